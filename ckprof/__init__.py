@@ -1,0 +1,1 @@
+"""A declarative GPU kernel registry and profiler."""

@@ -1,0 +1,35 @@
+// The one door to the hardware. Every back end defines the same primitives:
+//
+//   CKPROF_KERNEL(symbol, function, Config)   the entry point; calls function(config)
+//   thread_index(), block_index(), block_count()
+//   uniform(x)                    x is the same in all lanes, and may live in a scalar register
+//   block_sync()                  orders shared-memory accesses, but does not wait for copies
+//   multiply_high(a, b)           the upper half of a 32 by 32 bit product
+//   to_float(x), from_float<T>(x), pack_floats<T>(low, high)   rounding to nearest even
+//
+//   load_global<N>(tensor, offset, valid)         zeros, and no access, unless valid
+//   store_global(tensor, offset, vector, valid)
+//   atomic_add(tensor, offset, value), atomic_max(tensor, offset, value)
+//   load_shared<T, N>(address), store_shared(address, vector)
+//   copy_async<N>(address, tensor, offset, valid) global to shared; zeros unless valid
+//   commit_copies(), wait_copies<groups, copies_per_group>()   leaves the newest groups in flight
+//   load_matrices<T, count, transposed>(address)  ldmatrix, where Target::has_matrix_load
+//   multiply_add(instruction, a, b, accumulator)  see basics.hpp
+//
+//   schedule_barrier()            the compiler moves no instruction across it
+//   set_priority<level>()         of this wave against the others on its SIMD
+//   interleave<matrix, shared_reads, global_loads>()   asks for that mix in the code above it
+//
+// Global offsets count elements. An int32 offset must stay under 2^31 bytes; an int64 one has no
+// limit. Shared addresses count bytes from the start of the block's shared memory. An access is 2,
+// 4, 8 or 16 bytes wide and aligned to its width. On AMD targets all lanes of a wave take part in
+// a `copy_async`, and their addresses are consecutive.
+#pragma once
+
+#if defined(CKPROF_EMULATOR)
+#include "arch/emulator.hpp"
+#elif defined(__AMDGCN__)
+#include "arch/amd.hpp"
+#else
+#include "arch/nvidia.hpp"
+#endif

@@ -1,0 +1,127 @@
+// Types that every back end shares. Kernels include no standard header, so the few traits that
+// they need are here too.
+#pragma once
+
+namespace ckprof {
+
+using uint8 = unsigned char;
+using uint16 = unsigned short;
+using int32 = int;
+using uint32 = unsigned;
+using int64 = long long;
+using uint64 = unsigned long long;
+
+struct fp16 {
+  uint16 bits;
+};
+struct bf16 {
+  uint16 bits;
+};
+using fp32 = float;
+using tf32 = float;  // Only the matrix instruction tells the two apart.
+
+template <class A, class B>
+inline constexpr bool is_same = false;
+template <class A>
+inline constexpr bool is_same<A, A> = true;
+
+template <bool condition, class Then, class Else>
+struct Choice {
+  using Type = Then;
+};
+template <class Then, class Else>
+struct Choice<false, Then, Else> {
+  using Type = Else;
+};
+template <bool condition, class Then, class Else>
+using Conditional = typename Choice<condition, Then, Else>::Type;
+
+template <class T>
+DEVICE constexpr T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+DEVICE constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+template <class T>
+DEVICE constexpr T ceil_div(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class To, class From>
+DEVICE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  return __builtin_bit_cast(To, from);
+}
+
+// N elements in registers. Pairs of 16-bit elements share a word, as they do in the hardware, so
+// that compilers never unpack what is only moved.
+template <class T, int N>
+struct alignas(smaller<int>(16, (sizeof(T) * N) & -(sizeof(T) * N))) Vector {
+  using Element = T;
+  static constexpr int size = N;
+  static constexpr bool paired = sizeof(T) == 2 && N % 2 == 0;
+  static constexpr int word_count = paired ? N / 2 : N;
+  Conditional<paired, uint32, T> words[word_count];
+
+  DEVICE T get(int i) const {
+    if constexpr (paired) {
+      return T{static_cast<uint16>(words[i / 2] >> (i % 2 * 16))};
+    } else {
+      return words[i];
+    }
+  }
+
+  DEVICE void set(int i, T value) {
+    if constexpr (paired) {
+      const uint32 kept = words[i / 2] & (i % 2 ? 0x0000ffffu : 0xffff0000u);
+      words[i / 2] = kept | static_cast<uint32>(value.bits) << (i % 2 * 16);
+    } else {
+      words[i] = value;
+    }
+  }
+};
+
+// A tensor in global memory. Offsets and `size` count elements.
+template <class T>
+struct Global {
+  T* data;
+  int64 size;
+};
+
+// One tag per matrix instruction of registry/atoms.py. Each back end overloads
+// `multiply_add(tag, a, b, accumulator)` for those that its targets have.
+namespace instruction {
+struct mma_16x8x16 {};
+struct mma_16x8x8 {};
+struct mma_16x8x8_tf32 {};
+struct mfma_16x16x16 {};
+struct mfma_32x32x8 {};
+struct mfma_16x16x32 {};
+struct mfma_32x32x16 {};
+struct mfma_16x16x4 {};
+struct mfma_32x32x2 {};
+struct mfma_16x16x8_xf32 {};
+struct mfma_32x32x4_xf32 {};
+struct mfma_16x16x32_bf16x3 {};
+struct mfma_32x32x16_bf16x3 {};
+struct wmma_16x16x16_gfx11 {};
+struct wmma_16x16x16_gfx12 {};
+struct fma_8x4x4 {};
+}  // namespace instruction
+
+// How an instruction spreads its operands over lanes; see `Atom.lanes`.
+namespace lanes {
+struct rows {};
+struct quads {};
+struct grid {};
+}  // namespace lanes
+
+// The instruction of targets without an fp32 matrix unit: no lane needs another's data.
+DEVICE void multiply_add(instruction::fma_8x4x4, const Vector<float, 4>& a,
+                         const Vector<float, 4>& b, Vector<float, 1>& c) {
+  UNROLL for (int k = 0; k < 4; ++k) c.words[0] += a.words[k] * b.words[k];
+}
+
+}  // namespace ckprof

@@ -1,0 +1,1 @@
+"""Compiles, checks, times and selects the instances of the registry."""

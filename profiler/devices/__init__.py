@@ -1,0 +1,1 @@
+"""Where binaries run."""

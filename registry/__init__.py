@@ -1,0 +1,1 @@
+"""Problems, instances and their launches, as data. Nothing here touches a device."""

@@ -1,0 +1,15 @@
+"""Integer helpers for sizes."""
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
+
+
+def require_multiple(name: str, value: int, *, of: int, because: str) -> None:
+    """A rule of a model validator."""
+    if value % of:
+        raise ValueError(f"{name} is {value}, but must be a multiple of {of} ({because})")

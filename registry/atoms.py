@@ -1,0 +1,82 @@
+"""Matrix instructions as data. `kernels/tile/atom.hpp` derives every lane layout from these."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ckprof.registry.dtypes import BF16, FP16, FP32, TF32, DType, DTypeField
+from ckprof.registry.model import ByName, Named
+
+
+class Atom(Named):
+    """One wave-wide product of an m by k and a k by n matrix, accumulated in fp32.
+
+    The seven layout parameters are CK's. An operand's elements lie in `access` runs of
+    consecutive k per lane; the accumulator's lie in runs along M (along N for `quads`).
+    """
+
+    m: int
+    n: int
+    k: int
+    wave_size: int
+    dtypes: tuple[DTypeField, ...]
+    k_per_lane: int = Field(description="kABKPerLane: values of k that one lane holds.")
+    a_accesses: int = Field(description="kAKNumAccess: runs that they form in A.")
+    a_repeat: int = Field(description="kARepeat: lanes that hold each element of A.")
+    b_accesses: int = Field(description="kBKNumAccess: runs that they form in B.")
+    b_repeat: int = Field(description="kBRepeat: lanes that hold each element of B.")
+    c_per_lane: int = Field(description="kCMPerLane: results of one lane along the run's axis.")
+    c_accesses: int = Field(description="kCMNumAccess: runs that they form.")
+    lanes: Literal["rows", "quads", "grid"] = Field(
+        description="rows: neighbouring lanes hold neighbouring rows (AMD). quads: four lanes "
+        "share a row, and a lane holds every eighth row (NVIDIA). grid: no matrix unit; each "
+        "lane multiplies one row by one column."
+    )
+
+    @property
+    def uses_matrix_unit(self) -> bool:
+        return self.lanes != "grid"
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        """Rows and columns as kernels see them, with each lane's runs along the columns."""
+        return (self.n, self.m) if self.lanes == "rows" else (self.m, self.n)
+
+
+_PARAMETERS = (
+    "k_per_lane", "a_accesses", "a_repeat", "b_accesses", "b_repeat", "c_per_lane", "c_accesses",
+)  # fmt: skip
+_HALVES = (FP16, BF16)
+
+
+def _atom(name: str, wave_size: int, lanes: str, dtypes: tuple[DType, ...], *seven: int) -> Atom:
+    sizes = dict(zip("mnk", map(int, name.split("_")[1].split("x")), strict=True))
+    layout = dict(zip(_PARAMETERS, seven, strict=True))
+    return Atom.model_validate(
+        {"name": name, "wave_size": wave_size, "lanes": lanes, "dtypes": dtypes, **sizes, **layout}
+    )
+
+
+ATOMS = {
+    atom.name: atom
+    for atom in (
+        _atom("mma_16x8x16", 32, "quads", _HALVES, 4, 2, 1, 2, 1, 2, 1),
+        _atom("mma_16x8x8", 32, "quads", _HALVES, 2, 1, 1, 1, 1, 2, 1),
+        _atom("mma_16x8x8_tf32", 32, "quads", (TF32,), 2, 2, 1, 2, 1, 2, 1),
+        _atom("mfma_16x16x16", 64, "rows", _HALVES, 4, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x8", 64, "rows", _HALVES, 4, 1, 1, 1, 1, 16, 4),
+        _atom("mfma_16x16x32", 64, "rows", _HALVES, 8, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x16", 64, "rows", _HALVES, 8, 1, 1, 1, 1, 16, 4),
+        _atom("mfma_16x16x4", 64, "rows", (FP32,), 1, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x2", 64, "rows", (FP32,), 1, 1, 1, 1, 1, 16, 4),
+        _atom("mfma_16x16x8_xf32", 64, "rows", (TF32,), 2, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x4_xf32", 64, "rows", (TF32,), 2, 1, 1, 1, 1, 16, 4),
+        # Each operand is split into a high and a low bf16 part; low times low is dropped.
+        _atom("mfma_16x16x32_bf16x3", 64, "rows", (TF32,), 8, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x16_bf16x3", 64, "rows", (TF32,), 8, 1, 1, 1, 1, 16, 4),
+        _atom("wmma_16x16x16_gfx11", 32, "rows", _HALVES, 16, 1, 2, 1, 2, 8, 8),
+        _atom("wmma_16x16x16_gfx12", 32, "rows", _HALVES, 8, 1, 1, 1, 1, 8, 1),
+        _atom("fma_8x4x4", 32, "grid", (FP32,), 4, 1, 4, 1, 8, 1, 1),
+    )
+}
+AtomField = Annotated[Atom, ByName(ATOMS, "matrix instruction")]

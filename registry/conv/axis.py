@@ -1,0 +1,82 @@
+"""The geometry of one spatial axis of a convolution."""
+
+from math import gcd
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div
+
+
+class Axis(NamedTuple):
+    """Output o and tap f read input `o * stride + f * dilation - left_pad`.
+
+    Backward data groups the inputs into phases by their remainder modulo the stride. Input
+    `cell * stride + phase` then receives a fixed subset of the taps, from outputs at fixed
+    distances from `cell`.
+    """
+
+    filter: int
+    input: int
+    stride: int
+    dilation: int
+    left_pad: int
+    right_pad: int
+
+    @property
+    def window(self) -> int:
+        return (self.filter - 1) * self.dilation + 1
+
+    @property
+    def padded(self) -> int:
+        return self.input + self.left_pad + self.right_pad
+
+    @property
+    def output(self) -> int:
+        return (self.padded - self.window) // self.stride + 1
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.filter == self.stride == 1 and self.left_pad == self.right_pad == 0
+
+    @property
+    def phases(self) -> int:
+        return min(self.stride, self.input)
+
+    @property
+    def cells(self) -> int:
+        """Inputs in the longest phase."""
+        return ceil_div(self.input, self.stride)
+
+    @property
+    def tap_step(self) -> int:
+        """The distance between two taps of one phase."""
+        return self.stride // gcd(self.stride, self.dilation)
+
+    @property
+    def output_step(self) -> int:
+        """The distance between the outputs that those two taps read."""
+        return self.dilation // gcd(self.stride, self.dilation)
+
+    @property
+    def most_phase_taps(self) -> int:
+        return ceil_div(self.filter, self.tap_step)
+
+    def outputs_inside(self, tap: int) -> range:
+        """The outputs for which `tap` does not fall in the padding."""
+        shift = self.left_pad - tap * self.dilation
+        last = min(self.output - 1, (self.input - 1 + shift) // self.stride)
+        return range(max(0, ceil_div(shift, self.stride)), last + 1)
+
+    @property
+    def products(self) -> int:
+        """Pairs of output and tap that touch the input."""
+        return sum(len(self.outputs_inside(tap)) for tap in range(self.filter))
+
+    @property
+    def used_outputs(self) -> int:
+        """Outputs whose window touches the input."""
+        count = covered = 0
+        for tap in reversed(range(self.filter)):
+            if inside := self.outputs_inside(tap):
+                count += max(0, inside.stop - max(inside.start, covered))
+                covered = max(covered, inside.stop)
+        return count

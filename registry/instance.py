@@ -1,0 +1,86 @@
+"""The base of all instance models, and the identity derived from their fields."""
+
+import hashlib
+from abc import abstractmethod
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import Field
+
+from ckprof.registry.dtypes import DTypeField
+from ckprof.registry.errors import UnsupportedError, refuse_unless
+from ckprof.registry.launch import MAX_BLOCKS, Program
+from ckprof.registry.model import Model
+from ckprof.registry.problem import Problem
+from ckprof.registry.targets import Target
+
+ProblemType = TypeVar("ProblemType", bound=Problem)
+
+
+class AddedLater:
+    """Annotates a field that is newer than its model's first release.
+
+    The type string omits it while it has its default, so released UIDs stay as they are. That
+    default must never change.
+    """
+
+
+class Instance(Model, Generic[ProblemType]):
+    """One kernel, described completely. Its docstring and field descriptions are its manual."""
+
+    op: ClassVar[str]
+    kernel: ClassVar[str]
+
+    dtype: DTypeField = Field(description="Element type of the tensors.")
+
+    @property
+    def fields(self) -> dict[str, str | int | bool]:
+        """Every field, as YAML and JSON spell it."""
+        return self.model_dump(mode="json")
+
+    @property
+    def type_string(self) -> str:
+        declared = type(self).model_fields
+        written = (
+            f"{name}={str(value).lower() if isinstance(value, bool) else value}"
+            for name, value in self.fields.items()
+            if AddedLater not in declared[name].metadata
+            or getattr(self, name) != declared[name].default
+        )
+        return f"{self.op}.{self.kernel}<{','.join(written)}>"
+
+    @property
+    def uid(self) -> str:
+        return hashlib.sha256(self.type_string.encode()).hexdigest()[:16]
+
+    @abstractmethod
+    def summary(self) -> str:
+        """The few words that best tell this instance from others, for a narrow column."""
+
+    @abstractmethod
+    def require_target(self, target: Target) -> None:
+        """Raise `UnsupportedError` if no problem could run on `target`, saying what would."""
+
+    @abstractmethod
+    def _program(self, problem: ProblemType, target: Target, split_k: int) -> Program: ...
+
+    def program(self, problem: ProblemType, target: Target, split_k: int = 1) -> Program:
+        """The launches that solve `problem`, or `UnsupportedError` with the reason."""
+        refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
+        refuse_unless(problem.dtype == self.dtype, f"is for {self.dtype}")
+        self.require_target(target)
+        if not any(tensor.size for tensor in problem.outputs.values()):
+            return Program(())
+        program = self._program(problem, target, split_k)
+        for launch in program.launches:
+            # HIP counts a grid in threads, in 32 bits.
+            limit = MAX_BLOCKS if target.vendor == "nvidia" else (2**32 - 1) // launch.threads
+            refuse_unless(launch.blocks <= limit, "needs more blocks than one grid holds")
+        return program
+
+    def refusal(self, problem: ProblemType, target: Target, split_k: int = 1) -> str | None:
+        """Why this instance cannot solve `problem`, or None if it can."""
+        try:
+            self.program(problem, target, split_k)
+        except UnsupportedError as error:
+            return str(error)
+        return None

@@ -1,0 +1,96 @@
+"""What an instance does to solve a problem, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from ckprof.registry.atoms import Atom
+from ckprof.registry.dtypes import DType
+
+WORKSPACE = "workspace"
+MAX_BLOCKS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Elements `offset` to `offset + size` of a named tensor, or of the workspace.
+
+    The kernel sees a `Global<T>`. Every tensor starts on a multiple of 16 bytes.
+    """
+
+    name: str
+    dtype: DType
+    size: int
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A number that is passed at launch instead of being compiled in."""
+
+    value: int | float
+    kind: Literal["int32", "uint32", "int64", "uint64", "float"] = "int32"
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A type that the kernel headers declare."""
+
+    name: str
+
+
+Value: TypeAlias = "bool | int | DType | Atom | Symbol | Buffer | Runtime | Config"
+Config: TypeAlias = Mapping[str, Value]
+"""The members of a kernel's config struct.
+
+Plain numbers become `static constexpr` members and `Runtime` ones data members, so a kernel reads
+`config.channels` without knowing whether its instance baked the value in.
+"""
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one launch asks of the hardware, for the cost model. Sums are over all blocks."""
+
+    dtype: DType | None = None
+    matrix_flop: float = 0
+    """Issued to the matrix unit in `dtype`, padding included."""
+    matrix_efficiency: float = 1
+    """The share of the card's matrix rate that the instruction can reach."""
+    instructions: float = 0
+    """Other instructions, counted per lane."""
+    memory_bytes: float = 0
+    cache_bytes: float = 0
+    """Requested from the last-level cache, re-reads included."""
+    shared_bytes: float = 0
+    registers: int = 32
+    """Expected per lane."""
+    round_trips: float = 1
+    """Memory latencies that one block waits for in a row."""
+    utilisation: float = 1
+    """The share of the blocks' time that holds work, where they get unequal amounts."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kernel launch on a one-dimensional grid."""
+
+    header: str
+    """Relative to `kernels/`."""
+    entry: str
+    """A function template of that header, called with the config struct."""
+    config: Config
+    blocks: int
+    threads: int
+    shared_bytes: int = 0
+    blocks_per_unit: int = 1
+    """Blocks that must fit on a compute unit; the compiler limits registers to match."""
+    work: Work = Work()
+
+
+@dataclass(frozen=True)
+class Program:
+    """Launches that run in order on one stream. The workspace starts with arbitrary contents."""
+
+    launches: tuple[Launch, ...]
+    workspace_bytes: int = 0

@@ -1,0 +1,115 @@
+"""The frozen base model, and the field types that are written as one word."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import core_schema
+
+from ckprof.registry.errors import InputError
+
+
+class Model(BaseModel):
+    """Immutable and hashable; unknown keys are errors."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Named(Model):
+    """An entry of a fixed table, which other models refer to by name."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+Entry = TypeVar("Entry", bound=Named)
+
+
+def entry_named(table: Mapping[str, Entry], kind: str, name: object) -> Entry:
+    """Look a name up, or say which names exist."""
+    if isinstance(name, str) and name in table:
+        return table[name]
+    raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(table)}")
+
+
+class _Word:
+    """Annotates a field that YAML, JSON and type strings hold as the `str` of its value."""
+
+    json_schema: JsonSchemaValue
+
+    def parse(self, value: object) -> object:
+        raise NotImplementedError
+
+    def __get_pydantic_core_schema__(
+        self, source: Any, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(
+            self.parse, serialization=core_schema.plain_serializer_function_ser_schema(str)
+        )
+
+    def __get_pydantic_json_schema__(
+        self, schema: core_schema.CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        return dict(self.json_schema)
+
+
+class ByName(_Word):
+    """Annotates a field that holds an entry of `table`."""
+
+    def __init__(self, table: Mapping[str, Named], kind: str) -> None:
+        self.table, self.kind = table, kind
+        self.json_schema = {"type": "string", "enum": list(table)}
+
+    def parse(self, value: object) -> Named:
+        if isinstance(value, Named) and value.name in self.table:
+            return value
+        return entry_named(self.table, self.kind, value)
+
+
+class _Extents(_Word):
+    """Annotates a tuple of positive sizes, written `128x64`."""
+
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+        pattern = "x".join(["[1-9][0-9]{0,3}"] * len(kind._fields))
+        self.json_schema = {"type": "string", "pattern": f"^{pattern}$"}
+
+    def parse(self, value: object) -> object:
+        parts = str(value).split("x")
+        if len(parts) != len(self.kind._fields) or not all(
+            part.isdecimal() and len(part) <= 4 and int(part) for part in parts
+        ):
+            form = "x".join(self.kind._fields).upper().replace("X", "x")
+            raise InputError(f"expected {form} with sizes from 1 to 9999, found {value!r}")
+        return self.kind(*map(int, parts))
+
+
+class Tile(NamedTuple):
+    """Extents of a matrix product."""
+
+    m: int
+    n: int
+    k: int
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}x{self.k}"
+
+
+class Grid(NamedTuple):
+    """Counts along rows (M) and columns (N)."""
+
+    m: int
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}"
+
+
+TileField = Annotated[Tile, _Extents(Tile)]
+GridField = Annotated[Grid, _Extents(Grid)]

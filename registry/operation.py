@@ -1,0 +1,42 @@
+"""The table of operations. Each subpackage of the registry lists its own in `OPERATIONS`."""
+
+import importlib
+import pkgutil
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import ckprof.registry
+from ckprof.registry.errors import InputError
+from ckprof.registry.instance import Instance
+from ckprof.registry.problem import Problem
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A problem model, and the instance models that can solve it."""
+
+    problem: type[Problem]
+    kernels: tuple[type[Instance[Any]], ...]
+    aliases: tuple[str, ...]
+    example: Problem
+    """What `ckprof run` profiles when it is given no problem."""
+    example_name: str
+
+    @property
+    def name(self) -> str:
+        return self.problem.op
+
+
+@cache
+def operations() -> tuple[Operation, ...]:
+    modules = pkgutil.iter_modules(ckprof.registry.__path__, "ckprof.registry.")
+    packages = [importlib.import_module(module.name) for module in modules if module.ispkg]
+    return tuple(found for package in packages for found in getattr(package, "OPERATIONS", ()))
+
+
+def operation_named(name: str) -> Operation:
+    known = {word: found for found in operations() for word in (found.name, *found.aliases)}
+    if name not in known:
+        raise InputError(f"unknown operation {name!r}; choose from {', '.join(known)}")
+    return known[name]

@@ -1,0 +1,106 @@
+"""What every operation's problem model provides."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+from pydantic import Field
+
+from ckprof.registry.dtypes import DType, DTypeField
+from ckprof.registry.launch import Program
+from ckprof.registry.model import Model
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A logical shape, with strides in elements that carry the layout."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    element: DType
+
+    @property
+    def dtype(self) -> "np.dtype[Any]":
+        return self.element.numpy
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def span(self) -> int:
+        """Elements from the first to the last, gaps included."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return 1 + sum((length - 1) * stride for length, stride in pairs) if self.size else 0
+
+    @property
+    def span_bytes(self) -> int:
+        return self.span * self.element.bytes
+
+
+class Problem(Model):
+    """One thing to compute. Two problems that differ in any field never share a result."""
+
+    op: ClassVar[str]
+
+    dtype: DTypeField = Field(description="Element type of the tensors.")
+
+    @property
+    @abstractmethod
+    def inputs(self) -> dict[str, Tensor]: ...
+
+    @property
+    @abstractmethod
+    def outputs(self) -> dict[str, Tensor]: ...
+
+    @property
+    @abstractmethod
+    def flop(self) -> int:
+        """By CK's formula, for the printed TFLOP/s."""
+
+    @property
+    def bytes(self) -> int:
+        """By CK's formula, for the printed GB/s."""
+        tensors = (*self.inputs.values(), *self.outputs.values())
+        return sum(tensor.size * tensor.element.bytes for tensor in tensors)
+
+    @property
+    def needed_flop(self) -> int:
+        """Without products that no kernel has to compute. This sets the floor."""
+        return self.flop
+
+    @property
+    def needed_bytes(self) -> int:
+        """Without elements that no kernel has to touch. This sets the floor."""
+        return self.bytes
+
+    @property
+    @abstractmethod
+    def reduction_length(self) -> int:
+        """The most products that are summed into one output element."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """One line for people."""
+
+    @abstractmethod
+    def with_batch(self, batch: int) -> Self: ...
+
+    @abstractmethod
+    def shrink(self, flop: int) -> Self:
+        """A problem of about `flop` or less, where its types, alignment and tails allow one."""
+
+    @abstractmethod
+    def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """The outputs in float64, by NumPy. Arrays have the logical shapes and any strides."""
+
+    @abstractmethod
+    def reference_program(self) -> Program:
+        """A plain kernel for large problems. It sums in fp64 and writes fp32 outputs."""

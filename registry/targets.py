@@ -1,0 +1,164 @@
+"""GPU architectures: what they can do, their limits, and the rates of one typical card."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from ckprof.registry.dtypes import DType
+from ckprof.registry.model import ByName, Model, Named, entry_named
+
+KIB = 1024
+MIB = 1024 * KIB
+MAX_THREADS = 1024
+
+
+class Card(Model):
+    """The rates behind floors and estimates. A real device fills in what it can report."""
+
+    name: str
+    compute_units: int
+    clock_ghz: float
+    bandwidth_gbps: float
+    cache_bytes: int = Field(description="Size of the last-level cache.")
+    half_tflops: float = Field(description="Dense fp16 and bf16 matrix rate.")
+    tf32_tflops: float
+    fp32_tflops: float = Field(description="Best true fp32 rate, by matrix unit or not.")
+    scalar_tflops: float = Field(description="fp32 multiply-adds outside the matrix unit.")
+
+    def tflops(self, dtype: DType) -> float:
+        """The best rate for products of this type."""
+        rates = {"fp32": self.fp32_tflops, "tf32": self.tf32_tflops}
+        return rates.get(dtype.name, self.half_tflops)
+
+
+class Target(Named):
+    """An architecture that kernels are compiled for."""
+
+    vendor: Literal["amd", "nvidia"]
+    wave_size: int
+    atoms: tuple[str, ...]
+    base: str | None = Field(
+        default=None, description="An older target whose instances also run here, if they fit."
+    )
+    shared_bytes: int = Field(description="Shared memory (LDS) that one block may use.")
+    unit_shared_bytes: int = Field(description="Shared memory of one compute unit.")
+    reserved_shared_bytes: int = Field(default=0, description="Taken from it for each block.")
+    shared_banks: int = 32
+    simds: int = Field(default=4, description="Wave schedulers in one compute unit.")
+    simd_waves: int = Field(description="Most waves resident on one of them.")
+    simd_registers: int = Field(description="Registers per lane that those waves share.")
+    lane_registers: int = Field(description="Most registers that one lane may use.")
+    async_copy_bytes: tuple[int, ...] = Field(
+        default=(), description="Widths that can go from global to shared memory directly."
+    )
+    has_matrix_load: bool = Field(default=False, description="Has ldmatrix.")
+    card: Card
+
+    def resident_blocks(self, threads: int, shared_bytes: int, registers: int) -> int:
+        """Blocks that fit on one compute unit at once."""
+        granted = -(-max(registers, 1) // 8) * 8
+        waves = min(self.simd_waves, self.simd_registers // granted) * self.simds
+        by_shared = self.unit_shared_bytes // max(shared_bytes + self.reserved_shared_bytes, 1)
+        return min(waves // -(-threads // self.wave_size), by_shared, 32)
+
+    def register_budget(self, threads: int, blocks: int) -> int:
+        """Registers per lane that still let `blocks` blocks share a compute unit."""
+        waves_per_simd = -(-threads * blocks // (self.wave_size * self.simds))
+        return min(self.lane_registers, self.simd_registers // waves_per_simd // 8 * 8)
+
+    def shared_budget(self, blocks: int) -> int:
+        """Shared memory per block that still lets `blocks` blocks share a compute unit."""
+        return min(self.shared_bytes, self.unit_shared_bytes // blocks - self.reserved_shared_bytes)
+
+
+def _card(name: str, units: int, ghz: float, gbps: float, cache_mib: int, *tflops: float) -> Card:
+    half, tf32, fp32, scalar = tflops
+    return Card(
+        name=name, compute_units=units, clock_ghz=ghz, bandwidth_gbps=gbps,
+        cache_bytes=cache_mib * MIB, half_tflops=half, tf32_tflops=tf32, fp32_tflops=fp32,
+        scalar_tflops=scalar,
+    )  # fmt: skip
+
+
+def _nvidia(name: str, unit_shared_kib: int, simd_waves: int, card: Card) -> Target:
+    return Target(
+        name=name,
+        vendor="nvidia",
+        wave_size=32,
+        atoms=("mma_16x8x16", "mma_16x8x8", "mma_16x8x8_tf32", "fma_8x4x4"),
+        base=None if name == "sm_80" else "sm_80",
+        shared_bytes=(unit_shared_kib - 1) * KIB,
+        unit_shared_bytes=unit_shared_kib * KIB,
+        reserved_shared_bytes=KIB,
+        simd_waves=simd_waves,
+        simd_registers=512,
+        lane_registers=255,
+        async_copy_bytes=(4, 8, 16),
+        has_matrix_load=True,
+        card=card,
+    )
+
+
+def _cdna(name: str, atoms: tuple[str, ...], shared_kib: int, card: Card, **more: Any) -> Target:
+    return Target(
+        name=name,
+        vendor="amd",
+        wave_size=64,
+        atoms=("mfma_16x16x16", "mfma_32x32x8", "mfma_16x16x4", "mfma_32x32x2", *atoms),
+        shared_bytes=shared_kib * KIB,
+        unit_shared_bytes=shared_kib * KIB,
+        simd_waves=8,
+        simd_registers=512,
+        lane_registers=512,
+        card=card,
+        **more,
+    )
+
+
+def _rdna(name: str, atom: str, card: Card) -> Target:
+    # A block runs on a work-group processor, a pair of CUs, so that pair is the compute unit.
+    return Target(
+        name=name,
+        vendor="amd",
+        wave_size=32,
+        atoms=(atom, "fma_8x4x4"),
+        shared_bytes=64 * KIB,
+        unit_shared_bytes=128 * KIB,
+        simd_waves=16,
+        simd_registers=1536,
+        lane_registers=256,
+        card=card,
+    )
+
+
+_GFX11, _GFX12 = "wmma_16x16x16_gfx11", "wmma_16x16x16_gfx12"
+_XF32 = ("mfma_16x16x8_xf32", "mfma_32x32x4_xf32")
+_WIDE = ("mfma_16x16x32", "mfma_32x32x16", "mfma_16x16x32_bf16x3", "mfma_32x32x16_bf16x3")
+
+# The H100's bandwidth and 16-bit rate are measured ceilings. The rest are data-sheet figures.
+TARGETS = {
+    target.name: target
+    for target in (
+        _nvidia("sm_80", 164, 16, _card("A100", 108, 1.41, 2039, 40, 312, 156, 19.5, 19.5)),
+        _nvidia("sm_86", 100, 12, _card("A40", 84, 1.74, 696, 6, 150, 75, 37, 37)),
+        _nvidia("sm_89", 100, 12, _card("L40S", 142, 2.52, 864, 96, 362, 183, 92, 92)),
+        _nvidia("sm_90a", 228, 16, _card("H100", 132, 1.755, 3060, 50, 780, 390, 67, 67)),
+        _nvidia("sm_100", 228, 16, _card("B200", 148, 1.9, 7700, 126, 2250, 1100, 75, 75)),
+        _nvidia("sm_120", 100, 12, _card("RTX 5090", 170, 2.41, 1792, 96, 210, 105, 105, 105)),
+        _cdna("gfx90a", (), 64, _card("MI210", 104, 1.7, 1638, 8, 181, 45, 45, 22.6)),
+        _cdna("gfx942", _XF32, 64, _card("MI300X", 304, 2.1, 5300, 256, 1307, 654, 163, 82)),
+        _cdna(
+            "gfx950", _WIDE, 160, _card("MI355X", 256, 2.4, 8000, 256, 2517, 839, 157, 79),
+            shared_banks=64, async_copy_bytes=(4, 16),
+        ),
+        _rdna("gfx1100", _GFX11, _card("RX 7900 XTX", 48, 2.5, 960, 96, 123, 61, 61, 61)),
+        _rdna("gfx1151", _GFX11, _card("Radeon 8060S", 20, 2.9, 256, 32, 59, 30, 30, 30)),
+        _rdna("gfx1201", _GFX12, _card("RX 9070 XT", 32, 2.97, 640, 64, 195, 49, 49, 49)),
+    )
+}  # fmt: skip
+_SPELLINGS = {**TARGETS, "sm_90": TARGETS["sm_90a"]}
+TargetField = Annotated[Target, ByName(_SPELLINGS, "target")]
+
+
+def target_named(name: str) -> Target:
+    return entry_named(_SPELLINGS, "target", name)
