@@ -1,0 +1,110 @@
+// The primitives of arch.hpp for CDNA (gfx90a, gfx942, gfx950) and RDNA (gfx11, gfx12). They use
+// only what both the bundled clang and hiprtc 6.3 have, and none of ROCm's device libraries.
+#pragma once
+
+#define DEVICE __attribute__((device, always_inline)) inline
+#define INLINE_LAMBDA __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+// LDS is static, so that the compiler knows the occupancy that it allows and spends registers
+// to match.
+#define CKPROF_KERNEL(symbol, function, Config)                                                    \
+  DEVICE char* ckprof::shared_memory() {                                                           \
+    __attribute__((shared, aligned(16))) char bytes[ckprof::larger(Config::shared_bytes, 1)];      \
+    return bytes;                                                                                  \
+  }                                                                                                \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(Config::threads, Config::threads), \
+                            amdgpu_waves_per_eu(ckprof::waves_per_simd<Config>))) void             \
+  symbol(const Config config) {                                                                    \
+    function(config);                                                                              \
+  }
+
+#include "arch/basics.hpp"
+
+namespace ckprof {
+
+template <class Config>
+inline constexpr int waves_per_simd =
+    (Config::threads * Config::blocks_per_unit - 1) / (Target::wave_size * Target::simds) + 1;
+
+// A vector as clang's builtins take it.
+template <class T, int N>
+using Native = T __attribute__((ext_vector_type(N)));
+
+DEVICE int thread_index() { return __builtin_amdgcn_workitem_id_x(); }
+DEVICE int block_index() { return __builtin_amdgcn_workgroup_id_x(); }
+DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
+DEVICE uint32 multiply_high(uint32 a, uint32 b) { return uint64{a} * b >> 32; }
+
+// From code object version 5 on, the first hidden argument is hidden_block_count_x.
+DEVICE int block_count() {
+  using Constant = const __attribute__((address_space(4))) int;
+  return *(Constant*)__builtin_amdgcn_implicitarg_ptr();
+}
+
+// Fences on LDS alone leave global loads in flight, which is what lets a prefetch span a barrier.
+DEVICE void block_sync() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
+}
+
+DEVICE void schedule_barrier() { __builtin_amdgcn_sched_barrier(0); }
+
+template <int level>
+DEVICE void set_priority() {
+  __builtin_amdgcn_s_setprio(level);
+}
+
+// Deals the three kinds out in rounds, memory first, so that each access has matrix work to hide
+// behind. The rounds are few because the scheduler's time grows quickly with their number.
+template <int matrix, int shared_reads, int global_loads, int rounds = (matrix < 8 ? matrix : 8)>
+DEVICE void interleave() {
+  if constexpr (rounds > 0) {
+    constexpr int matrix_mask = 0x8, global_load_mask = 0x20, shared_read_mask = 0x100;
+    constexpr int products = matrix / rounds;
+    constexpr int reads = ceil_div(shared_reads, rounds), loads = ceil_div(global_loads, rounds);
+    if constexpr (reads > 0) __builtin_amdgcn_sched_group_barrier(shared_read_mask, reads, 0);
+    if constexpr (loads > 0) __builtin_amdgcn_sched_group_barrier(global_load_mask, loads, 0);
+    __builtin_amdgcn_sched_group_barrier(matrix_mask, products, 0);
+    interleave<matrix - products, shared_reads - reads, global_loads - loads, rounds - 1>();
+  }
+}
+
+DEVICE float to_float(float value) { return value; }
+DEVICE float to_float(fp16 value) { return bit_cast<_Float16>(value); }
+DEVICE float to_float(bf16 value) { return bit_cast<float>(uint32{value.bits} << 16); }
+
+// A word whose upper half is the nearest bf16. The carry would turn some NaNs into other values.
+DEVICE uint32 round_to_bf16(float value) {
+  const uint32 bits = bit_cast<uint32>(value);
+  return value != value ? 0x7fff0000 : bits + 0x7fff + (bits >> 16 & 1);
+}
+
+template <class T>
+DEVICE Vector<T, 2> pack_floats(float low, float high) {
+  const Native<float, 2> pair{low, high};
+  if constexpr (is_same<T, fp16>) {
+    return bit_cast<Vector<T, 2>>(__builtin_convertvector(pair, Native<_Float16, 2>));
+  } else if constexpr (is_same<T, bf16>) {
+#if defined(__gfx950__)
+    return bit_cast<Vector<T, 2>>(__builtin_convertvector(pair, Native<__bf16, 2>));
+#else
+    constexpr uint32 upper_halves = 0x07060302;
+    return {{__builtin_amdgcn_perm(round_to_bf16(high), round_to_bf16(low), upper_halves)}};
+#endif
+  } else {
+    return {{low, high}};
+  }
+}
+
+template <class T>
+DEVICE T from_float(float value) {
+  return pack_floats<T>(value, 0.0f).get(0);
+}
+
+}  // namespace ckprof
+
+#include "arch/amd_matrix.hpp"
+#include "arch/amd_memory.hpp"

@@ -1,0 +1,94 @@
+// MFMA and WMMA; a part of amd.hpp.
+#pragma once
+
+namespace ckprof {
+
+// `multiply_add` for one tag and type. `Operand` is the builtin's name for a lane's share of A.
+#define CKPROF_MATRIX(tag, T, Operand, results, builtin, ...)                                 \
+  DEVICE void multiply_add(instruction::tag, const Vector<T, sizeof(Operand) / sizeof(T)>& a, \
+                           const Vector<T, sizeof(Operand) / sizeof(T)>& b,                   \
+                           Vector<float, results>& c) {                                       \
+    c = bit_cast<Vector<float, results>>(__builtin_amdgcn_##builtin(                          \
+        bit_cast<Operand>(a), bit_cast<Operand>(b),                                           \
+        bit_cast<Native<float, results>>(c) __VA_OPT__(, ) __VA_ARGS__));                     \
+  }
+
+template <int N>
+using Halves = Native<_Float16, N>;
+template <int N>
+using Shorts = Native<short, N>;
+template <int N>
+using Floats = Native<float, N>;
+
+#if defined(__GFX9__)
+
+// The zeros turn off MFMA's broadcasts between lanes.
+#define CKPROF_MFMA(...) CKPROF_MATRIX(__VA_ARGS__, 0, 0, 0)
+CKPROF_MFMA(mfma_16x16x16, fp16, Halves<4>, 4, mfma_f32_16x16x16f16)
+CKPROF_MFMA(mfma_16x16x16, bf16, Shorts<4>, 4, mfma_f32_16x16x16bf16_1k)
+CKPROF_MFMA(mfma_32x32x8, fp16, Halves<4>, 16, mfma_f32_32x32x8f16)
+CKPROF_MFMA(mfma_32x32x8, bf16, Shorts<4>, 16, mfma_f32_32x32x8bf16_1k)
+CKPROF_MFMA(mfma_16x16x4, float, float, 4, mfma_f32_16x16x4f32)
+CKPROF_MFMA(mfma_32x32x2, float, float, 16, mfma_f32_32x32x2f32)
+
+#if defined(__gfx942__)
+CKPROF_MFMA(mfma_16x16x8_xf32, float, Floats<2>, 4, mfma_f32_16x16x8_xf32)
+CKPROF_MFMA(mfma_32x32x4_xf32, float, Floats<2>, 16, mfma_f32_32x32x4_xf32)
+#endif
+
+#if defined(__gfx950__)
+template <int N>
+using Bfloats = Native<__bf16, N>;
+CKPROF_MFMA(mfma_16x16x32, fp16, Halves<8>, 4, mfma_f32_16x16x32_f16)
+CKPROF_MFMA(mfma_16x16x32, bf16, Bfloats<8>, 4, mfma_f32_16x16x32_bf16)
+CKPROF_MFMA(mfma_32x32x16, fp16, Halves<8>, 16, mfma_f32_32x32x16_f16)
+CKPROF_MFMA(mfma_32x32x16, bf16, Bfloats<8>, 16, mfma_f32_32x32x16_bf16)
+
+// fp32 values as sums of two bf16 ones, which keep 16 bits of each. A fragment that takes part in
+// several products is split once: the compiler merges the equal computations.
+struct SplitFloats {
+  Vector<bf16, 8> high, low;
+
+  DEVICE explicit SplitFloats(const Vector<float, 8>& values) {
+    UNROLL for (int i = 0; i < 4; ++i) {
+      const float even = values.get(2 * i), odd = values.get(2 * i + 1);
+      const auto pair = pack_floats<bf16>(even, odd);
+      high.words[i] = pair.words[0];
+      low.words[i] =
+          pack_floats<bf16>(even - to_float(pair.get(0)), odd - to_float(pair.get(1))).words[0];
+    }
+  }
+};
+
+// The small terms come first, so that the large one does not round them away one by one.
+template <class Instruction, int results>
+DEVICE void multiply_add_split(SplitFloats a, SplitFloats b, Vector<float, results>& c) {
+  multiply_add(Instruction{}, a.low, b.high, c);
+  multiply_add(Instruction{}, a.high, b.low, c);
+  multiply_add(Instruction{}, a.high, b.high, c);
+}
+
+DEVICE void multiply_add(instruction::mfma_16x16x32_bf16x3, const Vector<float, 8>& a,
+                         const Vector<float, 8>& b, Vector<float, 4>& c) {
+  multiply_add_split<instruction::mfma_16x16x32>(SplitFloats(a), SplitFloats(b), c);
+}
+
+DEVICE void multiply_add(instruction::mfma_32x32x16_bf16x3, const Vector<float, 8>& a,
+                         const Vector<float, 8>& b, Vector<float, 16>& c) {
+  multiply_add_split<instruction::mfma_32x32x16>(SplitFloats(a), SplitFloats(b), c);
+}
+#endif
+
+#undef CKPROF_MFMA
+
+#elif defined(__GFX11__)
+CKPROF_MATRIX(wmma_16x16x16_gfx11, fp16, Halves<16>, 8, wmma_f32_16x16x16_f16_w32)
+CKPROF_MATRIX(wmma_16x16x16_gfx11, bf16, Shorts<16>, 8, wmma_f32_16x16x16_bf16_w32)
+#elif defined(__GFX12__)
+CKPROF_MATRIX(wmma_16x16x16_gfx12, fp16, Halves<8>, 8, wmma_f32_16x16x16_f16_w32_gfx12)
+CKPROF_MATRIX(wmma_16x16x16_gfx12, bf16, Shorts<8>, 8, wmma_f32_16x16x16_bf16_w32_gfx12)
+#endif
+
+#undef CKPROF_MATRIX
+
+}  // namespace ckprof
