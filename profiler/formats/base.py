@@ -1,0 +1,66 @@
+"""What every reader of problems produces."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from ckprof.registry.errors import InputError, UnsupportedError
+from ckprof.registry.problem import Problem
+from ckprof.registry.reading import quoted, scalar
+
+if TYPE_CHECKING:
+    from ckprof.profiler.results import Report
+
+SplitK: TypeAlias = int | Literal["sweep"]
+MOST_SPLIT_K = 2**16
+
+
+@dataclass(frozen=True)
+class Request:
+    """A problem, and what its command said about profiling it."""
+
+    problem: Problem
+    command: str
+    """The operation as it was spelt, which decides the form of CK's output."""
+    split_k: SplitK = "sweep"
+    verify: bool = True
+    time: bool = True
+    print_tensors: bool = False
+    line: int | None = None
+    label: str = ""
+    """The comment just above the line."""
+
+
+class NotBuiltError(UnsupportedError):
+    """Valid input that asks for something which ckprof does not have."""
+
+    def __init__(self, what: str, advice: str = "") -> None:
+        super().__init__(f"ckprof does not have {what} yet" + (f"; {advice}" if advice else ""))
+        self.what = what
+
+
+@dataclass(frozen=True)
+class Command:
+    """One of CK's programs or ckProfiler's operations: its arguments and its output."""
+
+    name: str
+    usage: str
+    read: Callable[[Sequence[str]], Request]
+    write: Callable[["Report", Sequence[str]], Iterator[str]]
+    """CK's lines for a report, given the UIDs in the order in which `--instance` counts them."""
+
+
+def integer(name: str, word: str) -> int:
+    value = scalar(word)
+    if type(value) is not int:
+        raise InputError(f"{name} is {quoted(word)}, but must be an integer of at most 15 digits")
+    return value
+
+
+def split_k_of(name: str, word: str) -> SplitK:
+    """As in ckProfiler, 0 or less asks for a sweep."""
+    if word in ("sweep", "all") or (count := integer(name, word)) <= 0:
+        return "sweep"
+    if count > MOST_SPLIT_K:
+        raise InputError(f"{name} is {count}, but may be at most {MOST_SPLIT_K}")
+    return count

@@ -1,0 +1,62 @@
+"""Named options, which are the fields of any operation's problem model."""
+
+import re
+from collections.abc import Sequence
+from typing import get_origin
+
+from ckprof.profiler.formats.base import Request, split_k_of
+from ckprof.registry.errors import InputError
+from ckprof.registry.operation import Operation
+from ckprof.registry.reading import quoted, scalar, unknown, validated
+
+_SEPARATOR = re.compile(r"(?<=[0-9])[x\N{MULTIPLICATION SIGN}](?=[0-9])|[,\s]+", re.IGNORECASE)
+
+
+def option_of(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def read_named(operation: Operation, command: str, words: Sequence[str]) -> Request:
+    """Options that give no size change the operation's example. The type defaults to its type."""
+    fields = operation.problem.model_fields
+    given = _options(words, [*fields, "split_k"])
+    split_k = split_k_of("--split-k", " ".join(given.pop("split_k", ["sweep"])))
+    sizes = [name for name, field in fields.items() if field.is_required() and name != "dtype"]
+    whole = any(name in given for name in sizes)
+    values: dict[str, object] = (
+        {"dtype": operation.example.dtype} if whole else dict(operation.example)
+    )
+    if "left_pads" in given:
+        values.pop("right_pads", None)
+    for name, parts in given.items():
+        if get_origin(fields[name].annotation) is tuple:
+            numbers = _SEPARATOR.split(" ".join(parts).strip("[]() "))
+            values[name] = tuple(map(scalar, numbers))
+        elif len(parts) == 1:
+            values[name] = scalar(parts[0])
+        else:
+            raise InputError(f"{option_of(name)} takes one value, found {quoted(' '.join(parts))}")
+    axes = max((len(value) for value in values.values() if type(value) is tuple), default=0)
+    for name, value in values.items():
+        if type(value) is tuple and len(value) == 1:
+            values[name] = value * axes
+    return Request(validated(operation.problem, values, option_of), command, split_k)
+
+
+def _options(words: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:
+    given: dict[str, list[str]] = {}
+    values: list[str] = []
+    for word in words:
+        if not re.match(r"--|-[A-Za-z]", word):
+            values.append(word)
+            continue
+        option, equals, value = word.partition("=")
+        name = option.removeprefix("--").replace("-", "_").lower()
+        if name not in names:
+            raise InputError(unknown("option", option, map(option_of, names)))
+        if name in given:
+            raise InputError(f"{option} is given twice")
+        values = given[name] = [value] if equals else []
+    if empty := [name for name, values in given.items() if not values]:
+        raise InputError(f"{option_of(empty[0])} needs a value")
+    return given

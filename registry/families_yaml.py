@@ -1,0 +1,113 @@
+"""YAML as plain data that remembers its lines. No tag is ever constructed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ckprof.registry.errors import InputError
+from ckprof.registry.reading import quoted, read_file, scalar
+
+MOST_MIB = 4
+MOST_DEPTH = 8
+MOST_VALUES = 500_000
+"""In one file, with every alias counted as all that it stands for."""
+
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_MERGE = "<<"
+
+
+class Block(dict[str, Any]):
+    """A YAML mapping, with the line where it starts and the line of each key."""
+
+    def __init__(self, line: int) -> None:
+        super().__init__()
+        self.line = line
+        self.lines: dict[str, int] = {}
+
+
+def read_documents(path: Path) -> list[Block]:
+    """The documents of a file, without the empty ones."""
+    text = read_file(path, MOST_MIB)
+    try:
+        return list(_Reader(path, text).documents())
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        began = f" ({error.context} on line {at.line + 1})" if (at := error.context_mark) else ""
+        raise InputError(f"{where}: not valid YAML: {error.problem}{began}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path}: not valid YAML: it holds control characters") from None
+
+
+class _Reader:
+    """Builds values from the parser's events, so the limits apply before anything is built."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.path = path
+        self.events: Iterator[Any] = yaml.parse(text, _Loader)
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.values = 0
+
+    def documents(self) -> Iterator[Block]:
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                document = self._value(first := next(self.events), depth=0)
+                if isinstance(document, Block):
+                    yield document
+                elif document != "":
+                    raise self._error(first, "expected a family, with keys op, kernel and targets")
+
+    def _error(self, event: Any, rule: str) -> InputError:
+        return InputError(f"{self.path}, line {event.start_mark.line + 1}: {rule}")
+
+    def _until(self, end: type) -> Iterator[Any]:
+        while not isinstance(event := next(self.events), end):
+            yield event
+
+    def _count(self, event: Any, values: int) -> None:
+        self.values += values
+        if self.values > MOST_VALUES:
+            raise self._error(event, f"more than {MOST_VALUES} values, counting those of aliases")
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise self._error(event, f"no anchor {quoted(event.anchor)} ends before its alias")
+            value, size = self.anchors[event.anchor]
+            self._count(event, size)
+            return value
+        if depth > MOST_DEPTH:
+            raise self._error(event, f"nested more than {MOST_DEPTH} levels deep")
+        if event.tag:
+            raise self._error(event, f"a family is plain data; remove the tag {quoted(event.tag)}")
+        before = self.values
+        self._count(event, 1)
+        if isinstance(event, yaml.ScalarEvent):
+            value = scalar(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
+        else:
+            value = self._block(event, depth)
+        if event.anchor:
+            self.anchors[event.anchor] = (value, self.values - before)
+        return value
+
+    def _block(self, start: Any, depth: int) -> Block:
+        block = Block(start.start_mark.line + 1)
+        for event in self._until(yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._error(event, "a key must be one word")
+            if first := block.lines.get(event.value):
+                raise self._error(event, f"{quoted(event.value)} is already given on line {first}")
+            block.lines[event.value] = event.start_mark.line + 1
+            value = self._value(next(self.events), depth + 1)
+            if event.value != _MERGE:
+                block[event.value] = value
+                continue
+            for merged in value if isinstance(value, list) else [value]:
+                if not isinstance(merged, Block):
+                    raise self._error(event, f"{_MERGE} takes a mapping or a list of mappings")
+                block.update({**merged, **block})
+        return block
