@@ -48,6 +48,7 @@ class Target(Named):
     simd_waves: int = Field(description="Most waves resident on one of them.")
     simd_registers: int = Field(description="Registers per lane that those waves share.")
     lane_registers: int = Field(description="Most registers that one lane may use.")
+    register_granule: int = Field(default=8, description="Registers are granted in such steps.")
     async_copy_bytes: tuple[int, ...] = Field(
         default=(), description="Widths that can go from global to shared memory directly."
     )
@@ -56,7 +57,7 @@ class Target(Named):
 
     def resident_blocks(self, threads: int, shared_bytes: int, registers: int) -> int:
         """Blocks that fit on one compute unit at once."""
-        granted = -(-max(registers, 1) // 8) * 8
+        granted = -(-max(registers, 1) // self.register_granule) * self.register_granule
         waves = min(self.simd_waves, self.simd_registers // granted) * self.simds
         by_shared = self.unit_shared_bytes // max(shared_bytes + self.reserved_shared_bytes, 1)
         return min(waves // -(-threads // self.wave_size), by_shared, 32)
@@ -64,7 +65,8 @@ class Target(Named):
     def register_budget(self, threads: int, blocks: int) -> int:
         """Registers per lane that still let `blocks` blocks share a compute unit."""
         waves_per_simd = -(-threads * blocks // (self.wave_size * self.simds))
-        return min(self.lane_registers, self.simd_registers // waves_per_simd // 8 * 8)
+        share = self.simd_registers // waves_per_simd
+        return min(self.lane_registers, share - share % self.register_granule)
 
     def shared_budget(self, blocks: int) -> int:
         """Shared memory per block that still lets `blocks` blocks share a compute unit."""
@@ -127,6 +129,7 @@ def _rdna(name: str, atom: str, card: Card) -> Target:
         simd_waves=16,
         simd_registers=1536,
         lane_registers=256,
+        register_granule=24,
         card=card,
     )
 
