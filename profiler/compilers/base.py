@@ -43,6 +43,15 @@ class Binary:
     """The loadable file."""
     resources: Resources | None
 
+    @property
+    def source_path(self) -> Path:
+        return self.path.with_name("source.cpp")
+
+    @property
+    def assembly_path(self) -> Path:
+        """PTX for NVIDIA targets. The file is empty for the emulator's host code."""
+        return self.path.with_name("assembly.txt")
+
 
 class Compiler(ABC):
     """Turns a translation unit into loadable code. `compile` is called from several threads."""
@@ -53,6 +62,11 @@ class Compiler(ABC):
     @abstractmethod
     def identity(self) -> str:
         """Everything but source and headers that decides the output: version, flags, target."""
+
+    @property
+    def unused_headers(self) -> tuple[str, ...]:
+        """Headers that an `#if` hides from this compiler. Editing them recompiles nothing."""
+        return ("arch/nvidia.hpp",) if self.target.vendor == "amd" else ("arch/amd.hpp",)
 
     @abstractmethod
     def compile(self, source: str) -> Compiled:

@@ -1,0 +1,77 @@
+"""Tensors as NumPy holds them, and as other libraries lend them through DLPack."""
+
+import ctypes
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ckprof.registry.problem import Array, Tensor
+
+HOST = 1
+DLPACK_KINDS = {"cuda": 2, "hip": 10}
+_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+
+
+def logical_view(flat: Array, tensor: Tensor) -> Array:
+    """The tensor's shape and strides, laid over an array of its `span` elements."""
+    strides = tuple(stride * flat.itemsize for stride in tensor.strides)
+    return np.ndarray(tensor.shape, flat.dtype, flat.view(np.uint8).data, strides=strides)
+
+
+def same_layout(tensor: Tensor, strides: tuple[int, ...]) -> bool:
+    """The stride of an axis of length 1 means nothing, and libraries fill it in as they like."""
+    triples = zip(tensor.shape, tensor.strides, strides, strict=True)
+    return not tensor.size or all(length == 1 or ours == theirs for length, ours, theirs in triples)
+
+
+def packed_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@dataclass(frozen=True)
+class DeviceArray:
+    """Another library's array. The capsule keeps its memory alive and frees nothing of ours."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype_name: str
+    nbytes: int
+    capsule: object
+
+
+def borrow(array: Any, stream: int) -> DeviceArray:
+    """Describe a DLPack array, whose library orders its pending work before `stream`."""
+    capsule = array.__dlpack__(stream=stream or None)
+    found = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    shape = tuple(found.shape[: found.ndim])
+    return DeviceArray(
+        address=(found.data or 0) + found.byte_offset,
+        shape=shape,
+        strides=tuple(found.strides[: found.ndim]) if found.strides else packed_strides(shape),
+        dtype_name=f"{_TYPE_NAMES.get(found.code, 'unknown')}{found.bits}",
+        nbytes=prod(shape) * found.bits // 8,
+        capsule=capsule,
+    )

@@ -1,0 +1,161 @@
+"""The content-addressed cache of compiled kernels.
+
+An entry is a folder named by its compile key. Each file arrives by renaming, and the manifest,
+which holds the others' checksums, arrives last. Readers therefore need no lock, and an entry that
+is cut short or half written is a miss.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Self
+
+from ckprof.profiler.compilers.base import KERNELS, Binary, Compiled, Compiler, Resources
+from ckprof.profiler.compilers.source import source_of
+from ckprof.profiler.home import home
+from ckprof.registry.errors import CkprofError, CompileError
+from ckprof.registry.launch import Launch
+
+# Versions of ckprof with different entry formats can share a home.
+_FOLDER = "kernels-1"
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+
+
+class CacheError(CkprofError):
+    """The cache cannot be written."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def compile_key(compiler: Compiler, source: str) -> str:
+    """A hash of the compiler's identity, the source, and the text of every header it reaches."""
+    seen = {KERNELS / name for name in compiler.unused_headers}
+    digest = hashlib.sha256()
+    for part in (compiler.identity.encode(), *_texts(source.encode(), KERNELS, seen)):
+        digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()[:32]
+
+
+def build(compiler: Compiler, launch: Launch) -> Binary:
+    """The launch's binary, compiled now unless the cache has it. May raise `CompileError`."""
+    return _build(compiler, source_of(launch, compiler.target))
+
+
+def build_all(
+    compiler: Compiler,
+    launches: Sequence[Launch],
+    progress: Callable[[int, int], None] | None = None,
+) -> list[Binary | CompileError]:
+    """Each launch's binary or failure, in order. `progress` gets the counts done and in all."""
+    built: list[Binary | CompileError] = []
+    with Builder() as builder:
+        for future in [builder.submit(compiler, launch) for launch in launches]:
+            try:
+                built.append(future.result())
+            except CompileError as error:
+                built.append(error)
+            if progress:
+                progress(len(built), len(launches))
+    return built
+
+
+class Builder:
+    """Builds in the background on every usable core, in the order asked, each source once."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(usable_cores())
+        self._builds: dict[tuple[Compiler, str], Future[Binary]] = {}
+
+    def submit(self, compiler: Compiler, launch: Launch) -> Future[Binary]:
+        request = compiler, source_of(launch, compiler.target)
+        if request not in self._builds:
+            self._builds[request] = self._pool.submit(_build, *request)
+        return self._builds[request]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+def _texts(text: bytes, folder: Path, seen: set[Path]) -> Iterator[bytes]:
+    """The text, and that of each header it includes, found as the compilers find them."""
+    yield text
+    for name in map(os.fsdecode, _INCLUDE.findall(text)):
+        places = (Path(os.path.normpath(base / name)) for base in (folder, KERNELS))
+        header = next((place for place in places if place.is_file()), None)
+        if header and header not in seen:
+            seen.add(header)
+            yield from _texts(header.read_bytes(), header.parent, seen)
+
+
+def _build(compiler: Compiler, source: str) -> Binary:
+    key = compile_key(compiler, source)
+    entry = Binary(key, home() / _FOLDER / key / "kernel.bin", None)
+    return _read(entry) or _fill(entry, compiler, source) or _build(compiler, source)
+
+
+def _fill(entry: Binary, compiler: Compiler, source: str) -> Binary | None:
+    """Compile into the entry. None if a header changed meanwhile, which makes the key a lie."""
+    from filelock import FileLock
+
+    try:
+        entry.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(entry.path.with_name("lock")):
+            if found := _read(entry):
+                return found
+            compiled = compiler.compile(source)
+            if compile_key(compiler, source) != entry.key:
+                return None
+            _write(entry, source, compiled)
+    except OSError as error:
+        raise CacheError(
+            f"cannot write the kernel cache in {home()}: {error.strerror or error}.\n"
+            "  Make room there, or set CKPROF_HOME to a folder that can be written."
+        ) from error
+    return replace(entry, resources=compiled.resources)
+
+
+def _checksums(entry: Binary) -> list[str]:
+    paths = (entry.path, entry.source_path, entry.assembly_path)
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
+
+
+def _manifest_path(entry: Binary) -> Path:
+    return entry.path.with_name("manifest.json")
+
+
+def _read(entry: Binary) -> Binary | None:
+    try:
+        manifest = json.loads(_manifest_path(entry).read_bytes())
+        if manifest["checksums"] != _checksums(entry):
+            return None
+        return replace(
+            entry, resources=manifest["resources"] and Resources(**manifest["resources"])
+        )
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _write(entry: Binary, source: str, compiled: Compiled) -> None:
+    _put(entry.path, compiled.code)
+    _put(entry.source_path, source.encode())
+    _put(entry.assembly_path, compiled.assembly.encode())
+    resources = asdict(compiled.resources) if compiled.resources else None
+    manifest = {"checksums": _checksums(entry), "resources": resources}
+    _put(_manifest_path(entry), json.dumps(manifest).encode())
+
+
+def _put(path: Path, content: bytes) -> None:
+    """The entry's lock is held, so one temporary name is enough."""
+    partial = path.with_name("partial")
+    partial.write_bytes(content)
+    partial.replace(path)

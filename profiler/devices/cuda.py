@@ -1,0 +1,203 @@
+"""NVIDIA GPUs through the CUDA driver, on the primary context that PyTorch and others use too."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ckprof.profiler.compilers.base import Binary
+from ckprof.profiler.compilers.nvrtc import Nvrtc
+from ckprof.profiler.compilers.source import symbol_of
+from ckprof.profiler.devices.base import Backend, DeviceInfo, Gpu
+from ckprof.registry.errors import DeviceError, OutOfMemoryError
+from ckprof.registry.launch import Launch
+from ckprof.registry.problem import Array
+from ckprof.registry.targets import TARGETS, Card, Target
+
+_CAPABILITIES = {
+    int(name.removeprefix("sm_").removesuffix("a")): target
+    for name, target in TARGETS.items()
+    if target.vendor == "nvidia"
+}
+# What a large copy reaches: measured on these cards, and as a share of the pins' rate on others.
+_MEASURED_GBPS = {
+    "NVIDIA H100 80GB HBM3": TARGETS["sm_90a"].card.bandwidth_gbps,
+    "NVIDIA H200": 4300,
+}
+_REACHABLE_BANDWIDTH = 0.91
+
+
+@cache
+def _driver() -> Any:
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise DeviceError("cuda-bindings is not installed; install ckprof[cuda]") from error
+    try:
+        [status] = driver.cuInit(0)
+    except RuntimeError as error:
+        raise DeviceError("no NVIDIA driver is installed (libcuda was not found)") from error
+    if status:
+        raise DeviceError(f"the NVIDIA driver offers no GPU: {status.name}")
+    return driver
+
+
+def _call(function: str, *arguments: object) -> Any:
+    status, *results = getattr(_driver(), function)(*arguments)
+    if status:
+        kind = OutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else DeviceError
+        raise kind(f"{function} failed with {status.name}")
+    return results[0] if results else None
+
+
+def discover() -> list[DeviceInfo]:
+    described = [_describe(index) for index in range(_call("cuDeviceGetCount"))]
+    if not any(described):
+        raise DeviceError("there is no NVIDIA GPU of compute capability 8.0 or later")
+    return [info for info in described if info]
+
+
+def _describe(index: int) -> DeviceInfo | None:
+    device = _call("cuDeviceGet", index)
+
+    def attribute(name: str) -> int:
+        code = getattr(_driver().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_call("cuDeviceGetAttribute", code, device))
+
+    capability = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
+    if capability < min(_CAPABILITIES):
+        return None
+    name = _call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
+    return DeviceInfo(
+        spec=f"cuda:{index}",
+        name=name,
+        target=_target(name, capability, attribute),
+        memory_bytes=int(_call("cuDeviceTotalMem", device)),
+        target_id="" if capability in _CAPABILITIES else f"sm_{capability}",
+    )
+
+
+def _target(name: str, capability: int, attribute: Callable[[str], int]) -> Target:
+    """The nearest older target of the table, with this device's own limits and rates."""
+    known = _CAPABILITIES[max(older for older in _CAPABILITIES if older <= capability)]
+    units = attribute("MULTIPROCESSOR_COUNT")
+    # Memory moves data on both edges of a clock that is given in kHz.
+    pin_gbps = 2 * attribute("MEMORY_CLOCK_RATE") * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8e6
+    bandwidth_gbps = _MEASURED_GBPS.get(name, pin_gbps * _REACHABLE_BANDWIDTH)
+    scale = units / known.card.compute_units
+    card = Card(
+        name=name,
+        compute_units=units,
+        clock_ghz=known.card.clock_ghz,
+        bandwidth_gbps=bandwidth_gbps or known.card.bandwidth_gbps,
+        cache_bytes=attribute("L2_CACHE_SIZE"),
+        **{field: rate * scale for field, rate in known.card if field.endswith("_tflops")},
+    )
+    limits = {
+        "shared_bytes": attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        "unit_shared_bytes": attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+    }
+    return known.model_copy(update={"card": card, **limits})
+
+
+class CudaDevice(Gpu):
+    """Any thread may call it, and finds its own current context unchanged afterwards."""
+
+    def __init__(self, info: DeviceInfo) -> None:
+        self.info = info
+        device = _call("cuDeviceGet", int(info.spec.partition(":")[2]))
+        self._context = _call("cuDevicePrimaryCtxRetain", device)
+        self._functions: dict[str, Any] = {}
+
+    def _call(self, function: str, *arguments: object) -> Any:
+        _call("cuCtxPushCurrent", self._context)
+        try:
+            return _call(function, *arguments)
+        finally:
+            _driver().cuCtxPopCurrent()
+
+    def allocate(self, size_bytes: int) -> int:
+        try:
+            return int(self._call("cuMemAlloc", max(size_bytes, 1)))
+        except OutOfMemoryError:
+            raise OutOfMemoryError(
+                f"{self.info.spec} is out of memory: {size_bytes:,} more bytes do not fit"
+            ) from None
+
+    def free(self, address: int) -> None:
+        self._call("cuMemFree", address)
+
+    def upload(self, address: int, source: Array) -> None:
+        self._call("cuMemcpyHtoD", address, source.ctypes.data, source.nbytes)
+        self.synchronize()  # A copy from pageable memory returns once it is staged.
+
+    def download(self, destination: Array, address: int) -> None:
+        self._call("cuMemcpyDtoH", destination.ctypes.data, address, destination.nbytes)
+
+    def copy(self, destination: int, source: int, size_bytes: int, stream: int = 0) -> None:
+        self._call("cuMemcpyDtoDAsync", destination, source, size_bytes, stream)
+
+    def fill(self, address: int, byte: int, size_bytes: int, stream: int = 0) -> None:
+        self._call("cuMemsetD8Async", address, byte, size_bytes, stream)
+
+    def load(self, binary: Binary, launch: Launch) -> Any:
+        if binary.key not in self._functions:
+            module = self._call("cuModuleLoadData", binary.path.read_bytes())
+            function = self._call("cuModuleGetFunction", module, symbol_of(launch).encode())
+            # Without this a block gets at most 48 KiB.
+            limit = _driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            self._call("cuFuncSetAttribute", function, limit, launch.shared_bytes)
+            self._functions[binary.key] = function
+        return self._functions[binary.key]
+
+    def launch(self, function: Any, launch: Launch, argument: bytes, stream: int = 0) -> None:
+        # The driver takes the address of an array of pointers, one to each argument.
+        pointers = (ctypes.c_char_p * 1)(argument)
+        shape = (launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes)
+        self._call("cuLaunchKernel", function, *shape, stream, ctypes.addressof(pointers), 0)
+
+    def synchronize(self, stream: int = 0) -> None:
+        self._call("cuStreamSynchronize", stream)
+
+    def create_stream(self) -> int:
+        return int(
+            self._call("cuStreamCreate", int(_driver().CUstream_flags.CU_STREAM_NON_BLOCKING))
+        )
+
+    def is_capturing(self, stream: int) -> bool:
+        return bool(self._call("cuStreamIsCapturing", stream))
+
+    def capture(self, stream: int, enqueue: Callable[[], None]) -> Any:
+        mode = _driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        self._call("cuStreamBeginCapture", stream, mode)
+        try:
+            enqueue()
+        finally:
+            graph = self._call("cuStreamEndCapture", stream)
+        executable = self._call("cuGraphInstantiate", graph, 0)
+        self._call("cuGraphDestroy", graph)
+        return executable
+
+    def replay(self, graph: Any, stream: int) -> None:
+        self._call("cuGraphLaunch", graph, stream)
+
+    def destroy_graph(self, graph: Any) -> None:
+        self._call("cuGraphExecDestroy", graph)
+
+    def record(self, stream: int) -> Any:
+        event = self._call("cuEventCreate", 0)
+        self._call("cuEventRecord", event, stream)
+        return event
+
+    def elapsed_us(self, start: Any, end: Any) -> float:
+        self._call("cuEventSynchronize", end)
+        return float(self._call("cuEventElapsedTime", start, end)) * 1e3
+
+    def destroy_event(self, event: Any) -> None:
+        self._call("cuEventDestroy", event)
+
+
+# Modules stay loaded for the life of the process, so plans share one device object.
+BACKEND = Backend(
+    discover, cache(CudaDevice), cache(lambda info: Nvrtc(info.target, info.target_id))
+)

@@ -1,0 +1,44 @@
+"""A program with its binaries, and the same loaded on a device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+from ckprof.profiler.compilers.base import Binary, Compiler
+from ckprof.profiler.compilers.cache import build
+from ckprof.profiler.compilers.source import argument_of
+from ckprof.profiler.devices.base import Device
+from ckprof.registry.launch import Program
+
+
+@dataclass(frozen=True)
+class Executable:
+    """Plain data, so it can be sent to a worker. There is one binary for each launch."""
+
+    program: Program
+    binaries: tuple[Binary, ...]
+
+    @classmethod
+    def build(cls, compiler: Compiler, program: Program) -> Self:
+        return cls(program, tuple(build(compiler, launch) for launch in program.launches))
+
+
+class Loaded:
+    """Once it exists, enqueueing neither loads nor allocates, so it is safe in a graph capture."""
+
+    def __init__(self, device: Device, executable: Executable) -> None:
+        self._device = device
+        self._launches = executable.program.launches
+        self._functions = list(map(device.load, executable.binaries, self._launches))
+        # Packing takes far longer than launching, and callers come back with the same buffers.
+        self._arguments = lru_cache(maxsize=256)(
+            lambda addresses: [
+                argument_of(launch, dict(addresses)) for launch in executable.program.launches
+            ]
+        )
+
+    def enqueue(self, addresses: Mapping[str, int], stream: int = 0) -> None:
+        arguments = self._arguments(tuple(addresses.items()))
+        for call in zip(self._functions, self._launches, arguments, strict=True):
+            self._device.launch(*call, stream)

@@ -1,0 +1,37 @@
+"""How a problem is to be profiled."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ckprof.registry.errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    split_k: int | Literal["sweep"] = "sweep"
+    """A sweep tries those of 1, 2, 4 ... 128 that the cost model says can help."""
+    verify: bool = True
+    time: bool = True
+    top: int | None = None
+    """Try only this many candidates, the best by estimate."""
+    first_pass: bool = False
+    """Try candidates one by one, in the order of their estimates, until one passes."""
+    peer: bool = False
+    """Time the vendor's library too."""
+    shrink: bool = False
+    """On the emulator, check a smaller problem of the same kind if this one is large."""
+    resources: bool = True
+    """On the emulator, also compile for the real target, to report registers and spills."""
+    deadline_s: float | None = None
+    """For one candidate's check and timing. By default it follows from the size of the problem."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.split_k != "sweep" and not _is_positive(self.split_k):
+            raise InputError(f"split_k must be 1 or more, or 'sweep'; found {self.split_k!r}")
+        if self.top is not None and not _is_positive(self.top):
+            raise InputError(f"top must be 1 or more; found {self.top!r}")
+
+
+def _is_positive(value: object) -> bool:
+    return isinstance(value, int) and value >= 1

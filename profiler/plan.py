@@ -1,0 +1,196 @@
+"""One instance, compiled for one problem and ready to run in the caller's process."""
+
+import threading
+import weakref
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+
+from ckprof.profiler.arrays import (
+    DLPACK_KINDS,
+    HOST,
+    DeviceArray,
+    borrow,
+    logical_view,
+    packed_strides,
+    same_layout,
+)
+from ckprof.profiler.devices.base import Device, DeviceInfo, Gpu
+from ckprof.profiler.devices.discovery import compiler_for, open_device
+from ckprof.profiler.executable import Executable, Loaded
+from ckprof.registry.errors import DeviceError, InputError, UnsupportedError
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import WORKSPACE
+from ckprof.registry.problem import Array, Problem, Tensor
+
+_ALIGNMENT = 16
+
+
+class Plan:
+    """Call it with the problem's tensors by name; it returns the outputs by name.
+
+    Everything is compiled and loaded when the plan is made. Threads may share a plan.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        instance: Instance[Any],
+        device_info: DeviceInfo,
+        split_k: int = 1,
+        *,
+        checked: bool = False,
+    ) -> None:
+        try:
+            program = instance.program(problem, device_info.target, split_k)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"instance {instance.uid} {error}") from None
+        self.problem, self.instance, self.split_k = problem, instance, split_k
+        self.device = device_info
+        self.checked = checked
+        """Whether these binaries have passed a check on this problem and device."""
+        self.workspace_bytes = program.workspace_bytes
+        self._inputs, self._outputs = problem.inputs, problem.outputs
+        self._tensors = {**self._inputs, **self._outputs}
+        self._device = open_device(device_info)
+        self._loaded = Loaded(self._device, Executable.build(compiler_for(device_info), program))
+        self._lock = threading.Lock()
+        self._workspaces: dict[int, int] = {}
+        weakref.finalize(self, _free, self._device, self._workspaces).atexit = False
+        self._own_workspace(0, capturing=False)
+
+    @property
+    def uid(self) -> str:
+        return self.instance.uid
+
+    def __repr__(self) -> str:
+        return f"<Plan {self.uid} split_k={self.split_k} on {self.device.spec}>"
+
+    def __call__(self, *, stream: int = 0, workspace: Any = None, **tensors: Any) -> dict[str, Any]:
+        """Enqueue the launches on `stream`, a raw handle. It waits only if NumPy arrays take part.
+
+        NumPy arrays of any strides are copied in and out. Device arrays (DLPack) are used where
+        they are, so they must have the problem's strides, and outputs must be passed too.
+        """
+        if not isinstance(stream, int) or stream < 0:
+            raise InputError(f"stream must be a raw handle, an integer; found {stream!r}")
+        arrays = self._accept(tensors, stream)
+        scratch = None if workspace is None else self._accept_workspace(workspace, stream)
+        on_host = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+        addresses = {name: array.address for name, array in arrays.items() if name not in on_host}
+        capturing = isinstance(self._device, Gpu) and self._device.is_capturing(stream)
+        if capturing and on_host:
+            raise InputError(
+                f"{', '.join(on_host)} must be on the device while a graph is being captured"
+            )
+        # The lock keeps two calls on one stream from interleaving over its workspace.
+        with self._lock, ExitStack() as cleanup:
+            for name, array in on_host.items():
+                addresses[name] = self._device.allocate(self._tensors[name].span_bytes)
+                cleanup.callback(_free, self._device, {name: addresses[name]})
+                if name in self._inputs:
+                    self._copy_in(addresses[name], array, self._tensors[name])
+            if isinstance(scratch, DeviceArray):
+                addresses[WORKSPACE] = scratch.address
+            else:
+                addresses[WORKSPACE] = self._own_workspace(stream, capturing)
+            self._loaded.enqueue(addresses, stream)
+            if on_host:
+                self._device.synchronize(stream)
+            for name in on_host.keys() & self._outputs.keys():
+                self._copy_out(on_host[name], addresses[name], self._tensors[name])
+        return {name: tensors.get(name, arrays[name]) for name in self._outputs}
+
+    def _accept(self, given: Mapping[str, Any], stream: int) -> dict[str, Any]:
+        """Every tensor as a NumPy array or a `DeviceArray`, with new arrays for absent outputs."""
+        if unknown := sorted(given.keys() - self._tensors.keys()):
+            raise InputError(
+                f"unknown tensor {unknown[0]!r}; the plan reads {', '.join(self._inputs)} "
+                f"and writes {', '.join(self._outputs)}"
+            )
+        if absent := [name for name in self._inputs if name not in given]:
+            raise InputError(f"the plan needs the input {', '.join(absent)}")
+        arrays = {name: self._as_array(name, value, stream) for name, value in given.items()}
+        for name, array in arrays.items():
+            _require_match(name, array, self._tensors[name])
+        for name, tensor in self._outputs.items():
+            if name not in arrays:
+                if any(isinstance(array, DeviceArray) for array in arrays.values()):
+                    raise InputError(f"with device arrays, pass the output too: {name}=...")
+                arrays[name] = logical_view(np.empty(tensor.span, tensor.dtype), tensor)
+            elif isinstance(arrays[name], np.ndarray) and not arrays[name].flags.writeable:
+                raise InputError(f"{name} is an output, but the array is read-only")
+        return arrays
+
+    def _as_array(self, name: str, value: Any, stream: int) -> "Array | DeviceArray":
+        if isinstance(value, np.ndarray):
+            return value
+        if not hasattr(value, "__dlpack_device__"):
+            raise InputError(
+                f"{name} must be a NumPy array or support DLPack; found {type(value).__name__}"
+            )
+        place = tuple(map(int, value.__dlpack_device__()))
+        kind, _, index = self.device.spec.partition(":")
+        if place[0] != HOST and (place[0], str(place[1])) != (DLPACK_KINDS.get(kind), index):
+            raise InputError(f"{name} is on another device than the plan's {self.device.spec}")
+        try:
+            array = np.from_dlpack(value) if place[0] == HOST else borrow(value, stream)
+        except (BufferError, RuntimeError) as error:
+            raise InputError(f"{name} cannot be shared through DLPack: {error}") from error
+        if isinstance(array, DeviceArray) and array.address % _ALIGNMENT:
+            raise InputError(f"{name} must start on a multiple of {_ALIGNMENT} bytes")
+        return array
+
+    def _accept_workspace(self, value: Any, stream: int) -> "Array | DeviceArray":
+        array = self._as_array(WORKSPACE, value, stream)
+        if array.nbytes < self.workspace_bytes:
+            raise InputError(
+                f"workspace has {array.nbytes} bytes, but the plan needs {self.workspace_bytes}"
+            )
+        if isinstance(array, DeviceArray):
+            packed = Tensor(array.shape, packed_strides(array.shape), self.problem.dtype)
+            if not same_layout(packed, array.strides):
+                raise InputError("workspace must be contiguous")
+        return array
+
+    def _own_workspace(self, stream: int, capturing: bool) -> int:
+        """One for each stream. A capture may not allocate, so it borrows the default stream's."""
+        if self.workspace_bytes and stream not in self._workspaces and not capturing:
+            self._workspaces[stream] = self._device.allocate(self.workspace_bytes)
+        return self._workspaces.get(stream, self._workspaces.get(0, 0))
+
+    def _copy_in(self, address: int, array: Array, tensor: Tensor) -> None:
+        if tensor.size:
+            flat = np.empty(tensor.span, tensor.dtype)
+            logical_view(flat, tensor)[...] = array
+            self._device.upload(address, flat)
+
+    def _copy_out(self, array: Array, address: int, tensor: Tensor) -> None:
+        if tensor.size:
+            flat = np.empty(tensor.span, tensor.dtype)
+            self._device.download(flat, address)
+            array[...] = logical_view(flat, tensor)
+
+
+def _require_match(name: str, array: "Array | DeviceArray", tensor: Tensor) -> None:
+    if array.shape != tensor.shape:
+        raise InputError(f"{name} has shape {array.shape}, but the problem needs {tensor.shape}")
+    found = array.dtype_name if isinstance(array, DeviceArray) else array.dtype.name
+    if found != tensor.element.numpy_name:
+        raise InputError(
+            f"{name} has dtype {found}, but the problem needs {tensor.element.numpy_name}"
+        )
+    if isinstance(array, DeviceArray) and not same_layout(tensor, array.strides):
+        raise InputError(
+            f"{name} has strides {array.strides}, but the problem needs {tensor.strides} "
+            "(in elements); device arrays are never copied"
+        )
+
+
+def _free(device: Device, addresses: Mapping[Any, int]) -> None:
+    # After a fault freeing fails too, and must not hide the fault.
+    with suppress(DeviceError):
+        for address in addresses.values():
+            device.free(address)

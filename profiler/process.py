@@ -1,0 +1,108 @@
+"""An object that lives in a process of its own, where a crash or a hang costs nothing else.
+
+The process is started with `python -m`, never forked, so callers need no main guard and a GPU
+context of theirs is not inherited.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import IO, Any
+
+import ckprof
+from ckprof.registry.errors import CkprofError
+
+_LAST_WORDS = 600
+
+
+class ChildDiedError(CkprofError):
+    """The process ended in the middle of a call."""
+
+
+class DeadlineError(CkprofError):
+    """A call took too long, and its process was ended."""
+
+
+class Child:
+    """Calls the methods of the object that `module` passes to `serve`, one call at a time."""
+
+    def __init__(self, module: str) -> None:
+        self._connection, theirs = Pipe()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process.
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, "PYTHONPATH": _import_path()},
+                process_group=0,  # Ctrl-C is the parent's to handle.
+            )
+        self.close = weakref.finalize(self, _end, self._process, self._output)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def call(self, method: str, *arguments: object, deadline_s: float | None = None) -> Any:
+        """The method's result. A `CkprofError` that it raises is raised again here."""
+        try:
+            self._connection.send((method, arguments))
+            if not self._connection.poll(deadline_s):
+                raise DeadlineError(f"no answer within {deadline_s:.3g} s")
+            result, error = self._connection.recv()
+        except (EOFError, ConnectionError):
+            raise ChildDiedError(self._post_mortem()) from None
+        except BaseException:
+            self.close()  # Its late answer would be taken for that of the next call.
+            raise
+        if error:
+            raise error
+        return result
+
+    def _post_mortem(self) -> str:
+        status = self._process.wait()
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        said = ""
+        if self.close.alive:
+            self._output.seek(0)
+            said = self._output.read().decode(errors="replace").strip()[-_LAST_WORDS:]
+            self.close()
+        return f"the process died ({cause})" + (f": {said}" if said else "")
+
+
+def serve(service: object) -> None:
+    """Answer the parent's calls until it goes away."""
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    connection = Connection(int(sys.argv[1]))
+    while True:
+        method, arguments = connection.recv()
+        try:
+            connection.send((getattr(service, method)(*arguments), None))
+        except CkprofError as error:
+            connection.send((None, error))
+
+
+def _exit_with_parent() -> None:
+    """Leave even if the main thread is stuck in a kernel that never ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def _import_path() -> str:
+    """The parent's, without anything that depends on the current folder."""
+    folders = [folder for folder in sys.path if Path(folder).is_absolute()]
+    root = str(Path(ckprof.__file__).parent.parent)
+    return os.pathsep.join(folders if root in folders else [root, *folders])
+
+
+def _end(process: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:
+    with output, process:
+        process.kill()

@@ -1,0 +1,43 @@
+"""What every test folder shares."""
+
+import os
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from ckprof.profiler.devices.discovery import describe
+
+
+def pytest_configure(config):
+    """Give the run one kernel cache. xdist's workers start later, and inherit the variable."""
+    if not os.environ.get("CKPROF_HOME"):
+        folder = tempfile.TemporaryDirectory(prefix="ckprof-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["CKPROF_HOME"] = folder.name
+
+
+@cache
+def _default_device():
+    return describe(None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and _default_device().emulated:
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The first GPU's description, for tests marked `gpu`."""
+    return _default_device()
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public files from CK, MIOpen and hipTensor, which lies beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared/data")
+    return folder
