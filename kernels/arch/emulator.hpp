@@ -1,0 +1,163 @@
+// The primitives of arch.hpp on the host. Each is a thin call into the runtime of emulator/, which
+// is compiled once, so that a kernel costs little more to compile than its own code.
+#pragma once
+
+#include "arch/emulator/interface.hpp"
+
+#define CKPROF_KERNEL(symbol, function, Config)                \
+  extern "C" CKPROF_EXPORT void symbol(const void* argument) { \
+    function(*static_cast<const Config*>(argument));           \
+  }
+
+// A last parameter that tells the runtime which line of the kernel made the call.
+#define CKPROF_CALLER emulator::Site site = {__builtin_FILE(), __builtin_LINE()}
+
+namespace ckprof {
+
+DEVICE int thread_index() { return emulator::place.thread; }
+DEVICE int block_index() { return emulator::place.block; }
+DEVICE int block_count() { return emulator::place.blocks; }
+DEVICE int uniform(int value, CKPROF_CALLER) { return emulator::uniform(value, site); }
+DEVICE void block_sync(CKPROF_CALLER) { emulator::block_sync(site); }
+DEVICE uint32 multiply_high(uint32 a, uint32 b) { return uint64{a} * b >> 32; }
+
+DEVICE void schedule_barrier() {}
+template <int level>
+DEVICE void set_priority() {}
+template <int matrix, int shared_reads, int global_loads>
+DEVICE void interleave() {}
+
+DEVICE float to_float(float value) { return value; }
+DEVICE float to_float(bf16 value) { return __builtin_bit_cast(float, uint32{value.bits} << 16); }
+DEVICE float to_float(fp16 value) { return emulator::fp16_values[value.bits]; }
+
+template <class T>
+DEVICE T from_float(float value) {
+  if constexpr (is_same<T, fp16>) {
+    return {emulator::round_to_fp16(value)};
+  } else if constexpr (is_same<T, bf16>) {
+    return {emulator::round_to_bf16(value)};
+  } else {
+    return value;
+  }
+}
+
+template <class T>
+DEVICE Vector<T, 2> pack_floats(float low, float high) {
+  if constexpr (sizeof(T) == 2) {
+    return {{from_float<T>(low).bits | uint32{from_float<T>(high).bits} << 16}};
+  } else {
+    return {{low, high}};
+  }
+}
+
+namespace emulator {
+
+template <int bytes>
+  requires(bytes == 2 || bytes == 4 || bytes == 8 || bytes == 16)
+inline constexpr uint8 width = bytes;
+
+template <class T, class Offset, int bytes>
+inline constexpr Form form = {width<bytes>, sizeof(T), sizeof(Offset)};
+
+template <class T>
+inline constexpr Format format = is_same<T, fp16>   ? Format::fp16
+                                 : is_same<T, bf16> ? Format::bf16
+                                                    : Format::fp32;
+
+}  // namespace emulator
+
+template <int N, class T, class Offset>
+DEVICE Vector<T, N> load_global(const Global<T>& tensor, Offset offset, bool valid, CKPROF_CALLER) {
+  Vector<T, N> vector{};
+  constexpr auto form = emulator::form<T, Offset, sizeof(T) * N>;
+  if (valid) emulator::load_global(&tensor, offset, form, &vector, site);
+  return vector;
+}
+
+template <int N, class T, class Offset>
+DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T, N>& vector,
+                         bool valid, CKPROF_CALLER) {
+  constexpr auto form = emulator::form<T, Offset, sizeof(T) * N>;
+  if (valid) emulator::store_global(&tensor, offset, form, &vector, site);
+}
+
+// Lanes never run at the same time, so a plain update is atomic.
+template <class T, class Offset, class Value>
+  requires(is_same<Value, float> || is_same<Value, uint32>)
+DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value, CKPROF_CALLER) {
+  void* word = emulator::update_global(&tensor, offset, emulator::form<T, Offset, 4>, site);
+  *static_cast<Value*>(word) += value;
+}
+
+template <class T, class Offset>
+DEVICE void atomic_max(const Global<T>& tensor, Offset offset, uint32 value, CKPROF_CALLER) {
+  void* word = emulator::update_global(&tensor, offset, emulator::form<T, Offset, 4>, site);
+  *static_cast<uint32*>(word) = larger(*static_cast<uint32*>(word), value);
+}
+
+template <class T, int N>
+DEVICE Vector<T, N> load_shared(int address, CKPROF_CALLER) {
+  Vector<T, N> vector;
+  emulator::load_shared(address, emulator::width<sizeof(T) * N>, &vector, site);
+  return vector;
+}
+
+template <class T, int N>
+DEVICE void store_shared(int address, const Vector<T, N>& vector, CKPROF_CALLER) {
+  emulator::store_shared(address, emulator::width<sizeof(T) * N>, &vector, site);
+}
+
+template <int N, class T, class Offset>
+DEVICE void copy_async(int address, const Global<T>& tensor, Offset offset, bool valid,
+                       CKPROF_CALLER) {
+  constexpr auto form = emulator::form<T, Offset, sizeof(T) * N>;
+  emulator::copy_async(address, valid ? &tensor : nullptr, offset, form, site);
+}
+
+DEVICE void commit_copies() { emulator::commit_copies(); }
+
+template <int groups, int copies_per_group>
+DEVICE void wait_copies(CKPROF_CALLER) {
+  emulator::wait_copies(groups, copies_per_group, site);
+}
+
+template <class T, int count, bool transposed>
+  requires(count == 1 || count == 2 || count == 4)
+DEVICE Vector<T, count * 4 / sizeof(T)> load_matrices(int address, CKPROF_CALLER) {
+  Vector<T, count * 4 / sizeof(T)> vector;
+  emulator::load_matrices(address, count, transposed, &vector, site);
+  return vector;
+}
+
+// The lengths are those of one lane's A, B and accumulator.
+#define CKPROF_INSTRUCTION(name, element_bytes, a_length, b_length, c_length)        \
+  template <class T>                                                                 \
+    requires(sizeof(T) == element_bytes)                                             \
+  DEVICE void multiply_add(instruction::name, const Vector<T, a_length>& a,          \
+                           const Vector<T, b_length>& b, Vector<float, c_length>& c, \
+                           CKPROF_CALLER) {                                          \
+    static constexpr emulator::Opcode opcode = {#name, emulator::format<T>};         \
+    emulator::multiply_add(opcode, &a, &b, c.words, site);                           \
+  }
+
+CKPROF_INSTRUCTION(mma_16x8x16, 2, 8, 4, 4)
+CKPROF_INSTRUCTION(mma_16x8x8, 2, 4, 2, 4)
+CKPROF_INSTRUCTION(mma_16x8x8_tf32, 4, 4, 2, 4)
+CKPROF_INSTRUCTION(mfma_16x16x16, 2, 4, 4, 4)
+CKPROF_INSTRUCTION(mfma_32x32x8, 2, 4, 4, 16)
+CKPROF_INSTRUCTION(mfma_16x16x32, 2, 8, 8, 4)
+CKPROF_INSTRUCTION(mfma_32x32x16, 2, 8, 8, 16)
+CKPROF_INSTRUCTION(mfma_16x16x4, 4, 1, 1, 4)
+CKPROF_INSTRUCTION(mfma_32x32x2, 4, 1, 1, 16)
+CKPROF_INSTRUCTION(mfma_16x16x8_xf32, 4, 2, 2, 4)
+CKPROF_INSTRUCTION(mfma_32x32x4_xf32, 4, 2, 2, 16)
+CKPROF_INSTRUCTION(mfma_16x16x32_bf16x3, 4, 8, 8, 4)
+CKPROF_INSTRUCTION(mfma_32x32x16_bf16x3, 4, 8, 8, 16)
+CKPROF_INSTRUCTION(wmma_16x16x16_gfx11, 2, 16, 16, 8)
+CKPROF_INSTRUCTION(wmma_16x16x16_gfx12, 2, 8, 8, 8)
+
+#undef CKPROF_INSTRUCTION
+#undef CKPROF_CALLER
+
+}  // namespace ckprof

@@ -1,0 +1,67 @@
+// What the emulator's runtime exports to kernels. runtime.hpp defines all of it.
+#pragma once
+
+// Forced inlining and unrolling would buy the host little speed for much compile time.
+#define DEVICE inline
+#define INLINE_LAMBDA
+#define UNROLL
+#define NO_UNROLL
+
+#define CKPROF_EXPORT __attribute__((visibility("default")))
+
+#include "arch/basics.hpp"
+
+#pragma GCC visibility push(default)
+namespace ckprof::emulator {
+
+// A line of a kernel's source.
+struct Site {
+  const char* file;
+  int line;
+};
+
+// Which thread is running.
+struct Place {
+  int thread, block, blocks;
+};
+
+// What the types of a global access say about it.
+struct alignas(4) Form {
+  uint8 bytes, element_bytes, offset_bytes;
+};
+
+enum class Format { fp16, bf16, fp32 };
+
+// A matrix instruction with the type of its operands. Each has one address in a kernel.
+struct Opcode {
+  const char* name;
+  Format format;
+};
+
+extern Place place;
+extern float fp16_values[1 << 16];
+
+uint16 round_to_fp16(float value);
+uint16 round_to_bf16(float value);
+
+int uniform(int value, Site site);
+void block_sync(Site site);
+
+// `tensor` points to a Global of any element type.
+void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site);
+void store_global(const void* tensor, int64 offset, Form form, const void* vector, Site site);
+void* update_global(const void* tensor, int64 offset, Form form, Site site);
+
+void load_shared(int address, int bytes, void* vector, Site site);
+void store_shared(int address, int bytes, const void* vector, Site site);
+
+// Without a tensor it copies zeros.
+void copy_async(int address, const void* tensor, int64 offset, Form form, Site site);
+void commit_copies();
+void wait_copies(int groups, int copies_per_group, Site site);
+
+void load_matrices(int address, int count, bool transposed, void* vector, Site site);
+void multiply_add(const Opcode& opcode, const void* a, const void* b, float* c, Site site);
+
+}  // namespace ckprof::emulator
+#pragma GCC visibility pop

@@ -1,0 +1,85 @@
+// The launch in progress: what Python asked for, what it gets back, and how a fault ends it.
+// profiler/devices/emu_runtime.py mirrors the structs.
+#pragma once
+
+#include "arch/emulator/fiber.hpp"
+
+namespace ckprof::emulator {
+
+constexpr int max_threads = 1024;
+constexpr int max_wave_size = 64;
+
+struct Allocation {
+  uint64 start, end;
+};
+
+struct Request {
+  void (*kernel)(const void* argument);
+  const void* argument;
+  const Allocation* allocations;
+  int allocation_count;
+  int blocks, threads, shared_bytes;
+  uint64 seed;
+
+  const char* target;
+  const char* const* instructions;  // Ends with a null.
+  int wave_size, shared_banks;
+  int copy_widths;  // The sum of the widths, each a power of two, that `copy_async` may have.
+  bool is_amd, has_matrix_load;
+};
+
+struct Outcome {
+  int64 global_bytes, shared_bytes, shared_cycles, bank_conflicts, matrix_flop;
+  char fault[512];  // Empty if there was none.
+};
+
+Place place;
+inline Request request;
+inline Outcome outcome;
+inline Fiber caller;  // The host thread's own stack.
+
+inline int lane_index() { return place.thread & (request.wave_size - 1); }
+
+// Abandons every fiber and returns to Python. Each launch sets up all state anew.
+[[noreturn, gnu::cold, gnu::format(printf, 3, 4)]] inline void fault(const char* kind, Site site,
+                                                                     const char* format, ...) {
+  char detail[256], line[160] = "";
+  __builtin_va_list values;
+  __builtin_va_start(values, format);
+  __builtin_vsnprintf(detail, sizeof detail, format, values);
+  __builtin_va_end(values);
+  if (site.file) __builtin_snprintf(line, sizeof line, " (%s:%d)", site.file, site.line);
+  __builtin_snprintf(outcome.fault, sizeof outcome.fault, "%s in block %d, thread %d: %s%s", kind,
+                     place.block, place.thread, detail, line);
+  Fiber abandoned;
+  abandoned.switch_to(caller);
+  __builtin_unreachable();
+}
+
+// A growing array of plain data. It keeps its memory for later launches.
+template <class T>
+struct List {
+  T* items;
+  int size, capacity;
+
+  void resize(int new_size) {
+    if (new_size > capacity) [[unlikely]] {
+      void* grown = new_size < 1 << 30 ? realloc(items, sizeof(T) * 2 * new_size) : nullptr;
+      if (!grown) fault("out of memory", {}, "the host cannot hold the emulator's records");
+      items = static_cast<T*>(grown);
+      capacity = 2 * new_size;
+    }
+    size = new_size;
+  }
+
+  T& append() {
+    resize(size + 1);
+    return items[size - 1];
+  }
+
+  T& operator[](int index) { return items[index]; }
+  T* begin() { return items; }
+  T* end() { return items + size; }
+};
+
+}  // namespace ckprof::emulator

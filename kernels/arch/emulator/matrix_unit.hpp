@@ -1,0 +1,194 @@
+// The matrix instructions and ldmatrix, carried out once all lanes of a wave have reached them.
+#pragma once
+
+#include "arch/emulator/lane_maps.hpp"
+#include "arch/emulator/numbers.hpp"
+#include "arch/emulator/scheduler.hpp"
+
+namespace ckprof::emulator {
+
+constexpr int max_matrix_size = 32 * 32;
+
+struct Fragments {
+  const void *a, *b;
+  float* c;
+};
+
+// A lane map as offsets into a row-major matrix, lane after lane.
+struct Layout {
+  int items;
+  uint16 offsets[max_matrix_size];
+
+  void tabulate(LaneMap map, int columns, int elements) {
+    items = elements / request.wave_size;
+    for (int i = 0; i < elements; ++i) {
+      const Position position = map(i / items, i % items);
+      offsets[i] = position.row * columns + position.column;
+    }
+  }
+
+  // Calls `visit(lane, item, offset)` for every element of every lane.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    const uint16* offset = offsets;
+    for (int lane = 0, lanes = request.wave_size, count = items; lane < lanes; ++lane) {
+      for (int item = 0; item < count; ++item) visit(lane, item, *offset++);
+    }
+  }
+};
+
+class MatrixUnit {
+ public:
+  void reset() { opcode = nullptr; }
+
+  void perform(Thread* wave) {
+    if (wave->variant != opcode) decode(static_cast<const Opcode*>(wave->variant), wave->site);
+    if (instruction->repeats == 2) {
+      require_repeated(wave, &Fragments::a, "A");
+      require_repeated(wave, &Fragments::b, "B");
+    }
+    const auto accumulator = [&](int lane) { return operands_of<Fragments>(wave[lane]).c; };
+    gather(a, a_layout, wave, &Fragments::a);
+    gather(b, b_layout, wave, &Fragments::b);
+    c_layout.for_each([&](int lane, int item, int at) { c[at] = accumulator(lane)[item]; });
+    if (instruction->products == Products::bf16x3) {
+      split(a, a_low, instruction->m * instruction->k);
+      split(b, b_low, instruction->k * instruction->n);
+      accumulate(a_low, b);
+      accumulate(a, b_low);
+    }
+    accumulate(a, b);
+    c_layout.for_each([&](int lane, int item, int at) { accumulator(lane)[item] = c[at]; });
+    outcome.matrix_flop += 2 * instruction->m * instruction->n * instruction->k;
+  }
+
+ private:
+  using Operand = const void* Fragments::*;
+
+  void decode(const Opcode* wanted, Site site) {
+    const auto is_wanted = [&](const char* name) { return !__builtin_strcmp(name, wanted->name); };
+    const char* const* offered = request.instructions;
+    while (*offered && !is_wanted(*offered)) ++offered;
+    instruction = nullptr;
+    for (const Instruction& known : instructions) {
+      if (*offered && is_wanted(known.name)) instruction = &known;
+    }
+    if (!instruction) {
+      fault("unsupported instruction", site, "%s has no %s", request.target, wanted->name);
+    }
+    const int m = instruction->m, n = instruction->n, k = instruction->k;
+    a_layout.tabulate(instruction->a, k, m * k * instruction->repeats);
+    b_layout.tabulate(instruction->b, n, k * n * instruction->repeats);
+    c_layout.tabulate(instruction->c, n, m * n);
+    opcode = wanted;
+  }
+
+  void require_repeated(Thread* wave, Operand operand, const char* name) const {
+    const auto vector = [&](int lane) { return operands_of<Fragments>(wave[lane]).*operand; };
+    for (int lane = 16; lane < 32; ++lane) {
+      if (!__builtin_memcmp(vector(lane), vector(lane - 16), 16 * sizeof(uint16))) continue;
+      place.thread += lane;
+      fault("operand not repeated", wave->site, "%s needs lane %d to hold the same %s as lane %d",
+            instruction->name, lane, name, lane - 16);
+    }
+  }
+
+  void gather(float* matrix, const Layout& layout, Thread* wave, Operand operand) const {
+    const auto convert = [&]<class Stored>(auto value_of) {
+      layout.for_each([&](int lane, int item, int at) {
+        const void* vector = operands_of<Fragments>(wave[lane]).*operand;
+        matrix[at] = value_of(static_cast<const Stored*>(vector)[item]);
+      });
+    };
+    if (opcode->format == Format::fp16) {
+      convert.operator()<uint16>([](uint16 bits) { return fp16_values[bits]; });
+    } else if (opcode->format == Format::bf16) {
+      convert.operator()<uint16>([](uint16 bits) { return bf16_value(bits); });
+    } else if (instruction->products == Products::tf32) {
+      convert.operator()<float>([](float value) { return truncate_to_tf32(value); });
+    } else {
+      convert.operator()<float>([](float value) { return value; });
+    }
+  }
+
+  // Leaves the high parts in `values`.
+  static void split(float* values, float* low_parts, int count) {
+    for (int i = 0; i < count; ++i) {
+      const float high = bf16_value(round_to_bf16(values[i]));
+      low_parts[i] = bf16_value(round_to_bf16(values[i] - high));
+      values[i] = high;
+    }
+  }
+
+  // Adds in fp32, in the order of k, on 4 by 8 results at a time to keep the host's vectors busy.
+  void accumulate(const float* left, const float* right) {
+    using Run = float __attribute__((vector_size(32), aligned(4)));
+    const int m = instruction->m, n = instruction->n, depth = instruction->k;
+    for (int row = 0; row < m; row += 4) {
+      for (int column = 0; column < n; column += 8) {
+        Run sums[4];
+        for (int i = 0; i < 4; ++i) sums[i] = *reinterpret_cast<Run*>(&c[(row + i) * n + column]);
+        for (int k = 0; k < depth; ++k) {
+          const Run factors = *reinterpret_cast<const Run*>(&right[k * n + column]);
+          for (int i = 0; i < 4; ++i) sums[i] += left[(row + i) * depth + k] * factors;
+        }
+        for (int i = 0; i < 4; ++i) *reinterpret_cast<Run*>(&c[(row + i) * n + column]) = sums[i];
+      }
+    }
+  }
+
+  const Opcode* opcode;
+  const Instruction* instruction;
+  Layout a_layout, b_layout, c_layout;
+  float a[max_matrix_size], b[max_matrix_size], c[max_matrix_size];
+  float a_low[max_matrix_size], b_low[max_matrix_size];
+};
+
+inline MatrixUnit matrix_unit;
+
+void multiply_add(const Opcode& opcode, const void* a, const void* b, float* c, Site site) {
+  static constexpr Stop stop = {"multiply_add", [](Thread* wave) { matrix_unit.perform(wave); }};
+  const Fragments fragments = {a, b, c};
+  stop_at(stop, site, &fragments, &opcode);
+}
+
+struct MatrixLoad {
+  int address, count;
+  bool transposed;
+  uint16* halves;
+};
+
+// Lanes 8i to 8i+7 name the rows of matrix i. Lane l gets elements 2(l%4) and 2(l%4)+1 of row l/4,
+// or, transposed, of column l/4.
+inline void perform_matrix_load(Thread* wave) {
+  const MatrixLoad& load = operands_of<MatrixLoad>(*wave);
+  const uint16* rows[32];
+  int addresses[32];
+  for (int lane = 0; lane < 8 * load.count; ++lane) {
+    place.thread = wave + lane - threads;
+    addresses[lane] = operands_of<MatrixLoad>(wave[lane]).address;
+    const void* row = shared_memory.read(addresses[lane], 16, SharedMemory::several, wave->site);
+    rows[lane] = static_cast<const uint16*>(row);
+  }
+  banks.serve(Direction::read, 16, (uint64{1} << 8 * load.count) - 1, addresses);
+  for (int lane = 0; lane < 32; ++lane) {
+    uint16* halves = operands_of<MatrixLoad>(wave[lane]).halves;
+    for (int item = 0; item < 2 * load.count; ++item) {
+      const uint16* const* matrix = rows + item / 2 * 8;
+      const int major = lane / 4, minor = lane % 4 * 2 + item % 2;
+      halves[item] = load.transposed ? matrix[minor][major] : matrix[major][minor];
+    }
+  }
+}
+
+void load_matrices(int address, int count, bool transposed, void* vector, Site site) {
+  static constexpr Stop stop = {"load_matrices", perform_matrix_load};
+  static constexpr char variants[5][2] = {};
+  if (!request.has_matrix_load) {
+    fault("unsupported instruction", site, "%s has no ldmatrix", request.target);
+  }
+  const MatrixLoad load = {address, count, transposed, static_cast<uint16*>(vector)};
+  stop_at(stop, site, &load, &variants[count][transposed]);
+}
+
+}  // namespace ckprof::emulator

@@ -1,0 +1,75 @@
+// The emulator's runtime, which runs one launch at a time. It is built and cached like a kernel,
+// with `emulate` as its entry.
+#pragma once
+
+#include "arch/emulator/copies.hpp"
+#include "arch/emulator/matrix_unit.hpp"
+
+#define CKPROF_KERNEL(symbol, function, Config)                                    \
+  extern "C" CKPROF_EXPORT auto symbol(const ckprof::emulator::Request& request) { \
+    return function(request);                                                      \
+  }
+
+namespace ckprof::emulator {
+
+int uniform(int value, Site site) {
+  wave_log.add_uniform(call_path(), value, site);
+  return value;
+}
+
+void block_sync(Site site) { stop_at(at_barrier, site); }
+
+void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site) {
+  move_bytes(vector, global_memory.locate("reads", tensor, offset, form, site), form.bytes);
+}
+
+void store_global(const void* tensor, int64 offset, Form form, const void* vector, Site site) {
+  move_bytes(global_memory.locate("writes", tensor, offset, form, site), vector, form.bytes);
+}
+
+void* update_global(const void* tensor, int64 offset, Form form, Site site) {
+  return global_memory.locate("updates", tensor, offset, form, site);
+}
+
+void load_shared(int address, int bytes, void* vector, Site site) {
+  move_bytes(vector, shared_memory.read(address, bytes, place.thread, site), bytes);
+  wave_log.add_access(call_path(), Direction::read, address, bytes);
+}
+
+void store_shared(int address, int bytes, const void* vector, Site site) {
+  shared_memory.write(address, bytes, vector, site);
+  wave_log.add_access(call_path(), Direction::write, address, bytes);
+}
+
+inline void run_launch() {
+  global_memory.reset();
+  banks.reset();
+  wave_log.reset();
+  matrix_unit.reset();
+  run_grid(reset_copies);
+  scheduler.switch_to(caller);
+}
+
+// Kernels are compiled to call this where the host would otherwise kill the process.
+extern "C" CKPROF_EXPORT void ckprof_trap() {
+  fault("division by zero", {}, "an integer is divided by zero");
+}
+
+// Null if there is no room for the threads' stacks.
+inline const Outcome* emulate(const Request& wanted) {
+  request = wanted;
+  outcome = {};
+  if (!scheduler.reserve(0)) return nullptr;
+  for (int thread = 0; thread < request.threads; ++thread) {
+    if (!threads[thread].fiber.reserve(thread)) return nullptr;
+  }
+  scheduler.restart(run_launch);
+  caller.switch_to(scheduler);
+  return &outcome;
+}
+
+}  // namespace ckprof::emulator
+
+namespace ckprof {
+using emulator::emulate;
+}

@@ -1,0 +1,69 @@
+"""The bundled clang, compiling for the host: kernels for the emulator, and its runtime."""
+
+import platform
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ckprof.profiler.compilers.base import KERNELS, Compiled, Compiler
+from ckprof.profiler.compilers.zig import run_zig, zig_version
+from ckprof.registry.errors import CompileError
+from ckprof.registry.targets import Target
+
+_MACHINES = ("x86_64", "aarch64")
+
+_FLAGS = (
+    # The baseline instruction set and no fused products: a cache suits any machine of its kind.
+    f"--target={platform.machine()}-linux-gnu", "-ffp-contract=off",
+    "-std=c++20", "-nostdinc", "-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing", "-fwrapv",
+    "-fPIC", "-fno-plt", "-fvisibility=hidden", "-fno-asynchronous-unwind-tables",
+    # The runtime tells a wave's instructions apart by walking the chain of calls.
+    "-fno-omit-frame-pointer", "-fno-optimize-sibling-calls",
+    "-DCKPROF_EMULATOR",
+)  # fmt: skip
+
+_KERNEL_FLAGS = (
+    "-O1",
+    # As on a GPU, one call in the source must not become two that different lanes reach.
+    "-fconvergent-functions",
+    "-fsanitize=integer-divide-by-zero", "-fsanitize-trap=integer-divide-by-zero",
+    "-ftrap-function=ckprof_trap",
+)  # fmt: skip
+
+
+class HostCompiler(Compiler):
+    """Makes a shared library whose calls the emulator's runtime resolves."""
+
+    flags: tuple[str, ...] = (*_FLAGS, *_KERNEL_FLAGS)
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    @property
+    def identity(self) -> str:
+        return " ".join(("zig", zig_version(), *self.flags))
+
+    @property
+    def unused_headers(self) -> tuple[str, ...]:
+        return ("arch/amd.hpp", "arch/nvidia.hpp")
+
+    def compile(self, source: str) -> Compiled:
+        if sys.platform != "linux" or platform.machine() not in _MACHINES:
+            raise CompileError(
+                f"the emulator needs Linux on {' or '.join(_MACHINES)}, "
+                f"but this is {platform.system()} on {platform.machine()}"
+            )
+        # Compiling and linking apart spares zig from building a C library of its own first.
+        with TemporaryDirectory(prefix="ckprof-") as folder:
+            text, unit, library = (Path(folder, f"kernel.{end}") for end in ("cpp", "o", "so"))
+            text.write_text(source, encoding="utf-8")
+            paths = (f"-I{KERNELS}", f"-fmacro-prefix-map={KERNELS}/=")
+            run_zig("clang", *self.flags, *paths, "-c", text, "-o", unit)
+            run_zig("ld.lld", "-shared", "-Bsymbolic", "--threads=1", unit, "-o", library)
+            return Compiled(library.read_bytes(), resources=None)
+
+
+class RuntimeCompiler(HostCompiler):
+    """The runtime is built once for all targets and does most of the work, so it is optimised."""
+
+    flags = (*_FLAGS, "-O2")
