@@ -53,6 +53,10 @@ void copy_async(int address, const void* tensor, int64 offset, Form form, Site s
     fault("unsupported instruction", site, "%s has no %d-byte copy_async", request.target,
           form.bytes);
   }
+  if (request.is_amd && form.offset_bytes == 8) {
+    fault("unsupported instruction", site, "%s has no copy_async with a 64-bit offset",
+          request.target);
+  }
   CopyQueue& queue = copy_queues[place.thread];
   const void* source = tensor ? global_memory.locate("reads", tensor, offset, form, site) : zeros;
   const Copy copy = {source, address, form.bytes, queue.open_group};

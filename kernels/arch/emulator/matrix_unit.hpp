@@ -122,7 +122,7 @@ class MatrixUnit {
 
   // Adds in fp32, in the order of k, on 4 by 8 results at a time to keep the host's vectors busy.
   void accumulate(const float* left, const float* right) {
-    using Run = float __attribute__((vector_size(32), aligned(4)));
+    using Run = float __attribute__((vector_size(32)));
     const int m = instruction->m, n = instruction->n, depth = instruction->k;
     for (int row = 0; row < m; row += 4) {
       for (int column = 0; column < n; column += 8) {
@@ -140,8 +140,8 @@ class MatrixUnit {
   const Opcode* opcode;
   const Instruction* instruction;
   Layout a_layout, b_layout, c_layout;
-  float a[max_matrix_size], b[max_matrix_size], c[max_matrix_size];
-  float a_low[max_matrix_size], b_low[max_matrix_size];
+  alignas(32) float a[max_matrix_size], b[max_matrix_size], c[max_matrix_size];
+  alignas(32) float a_low[max_matrix_size], b_low[max_matrix_size];
 };
 
 inline MatrixUnit matrix_unit;
