@@ -158,6 +158,30 @@ CKPROF_INSTRUCTION(wmma_16x16x16_gfx11, 2, 16, 16, 8)
 CKPROF_INSTRUCTION(wmma_16x16x16_gfx12, 2, 8, 8, 8)
 
 #undef CKPROF_INSTRUCTION
+
+// The runtime refuses these on a target without them.
+#define CKPROF_HAS_GROUP_PRODUCTS
+
+DEVICE void publish_to_group_unit() { emulator::publish_to_group_unit(); }
+DEVICE void begin_group_products(CKPROF_CALLER) { emulator::begin_group_products(site); }
+DEVICE void commit_group_products(CKPROF_CALLER) { emulator::commit_group_products(site); }
+
+template <int pending>
+DEVICE void wait_group_products(CKPROF_CALLER) {
+  emulator::wait_group_products(pending, site);
+}
+
+template <int count>
+DEVICE void claim_group_results(Vector<float, 4> (&)[count]) {}
+
+template <class T, bool a_k_contiguous, bool b_k_contiguous, int count>
+  requires(sizeof(T) == 2 && count <= 32)
+DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
+                               Vector<float, 4> (&sums)[count], CKPROF_CALLER) {
+  emulator::group_multiply_add(
+      {a, b, a_k_contiguous, b_k_contiguous, emulator::format<T>, count * 8}, sums->words, site);
+}
+
 #undef CKPROF_CALLER
 
 }  // namespace ckprof

@@ -17,6 +17,8 @@ struct CopyQueue {
   List<Copy> copies;  // Oldest first.
   int open_group;
 
+  void reset() { copies.size = open_group = 0; }
+
   int size_of(int group) {
     int size = 0;
     for (const Copy& copy : copies) size += copy.group == group;
@@ -25,12 +27,6 @@ struct CopyQueue {
 };
 
 inline CopyQueue copy_queues[max_threads];
-
-inline void reset_copies() {
-  for (int thread = 0; thread < request.threads; ++thread) {
-    copy_queues[thread].copies.size = copy_queues[thread].open_group = 0;
-  }
-}
 
 // AMD's instruction takes one shared address for the wave and adds each lane's place to it.
 inline void require_consecutive(Thread* wave) {
@@ -85,8 +81,7 @@ void wait_copies(int groups, int copies_per_group, Site site) {
           "shared address %d may still be in flight",
           copies_per_group, queue.size_of(group), queue.copies[landed - 1].address);
   }
-  queue.copies.size -= landed;
-  __builtin_memmove(&queue.copies[0], &queue.copies[landed], queue.copies.size * sizeof(Copy));
+  queue.copies.drop_first(landed);
 }
 
 }  // namespace ckprof::emulator

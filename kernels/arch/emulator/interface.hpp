@@ -38,6 +38,14 @@ struct Opcode {
   Format format;
 };
 
+// One wgmma, of 64 rows by `columns` by 16.
+struct GroupProduct {
+  SharedMatrix a, b;
+  bool a_k_contiguous, b_k_contiguous;
+  Format format;
+  int columns;
+};
+
 extern Place place;
 extern float fp16_values[1 << 16];
 
@@ -62,6 +70,12 @@ void wait_copies(int groups, int copies_per_group, Site site);
 
 void load_matrices(int address, int count, bool transposed, void* vector, Site site);
 void multiply_add(const Opcode& opcode, const void* a, const void* b, float* c, Site site);
+
+void publish_to_group_unit();
+void begin_group_products(Site site);
+void group_multiply_add(const GroupProduct& product, float* sums, Site site);
+void commit_group_products(Site site);
+void wait_group_products(int pending, Site site);
 
 }  // namespace ckprof::emulator
 #pragma GCC visibility pop

@@ -77,6 +77,11 @@ struct List {
     return items[size - 1];
   }
 
+  void drop_first(int count) {
+    size -= count;
+    __builtin_memmove(items, items + count, size * sizeof(T));
+  }
+
   T& operator[](int index) { return items[index]; }
   T* begin() { return items; }
   T* end() { return items + size; }

@@ -37,6 +37,30 @@ struct Layout {
   }
 };
 
+// Adds in fp32, in the order of k, on 4 by 8 results at a time to keep the host's vectors busy.
+// The matrices are row-major and aligned to 32 bytes.
+inline void accumulate(float* c, const float* left, const float* right, int m, int n, int depth) {
+  using Run = float __attribute__((vector_size(32)));
+  for (int row = 0; row < m; row += 4) {
+    for (int column = 0; column < n; column += 8) {
+      Run sums[4];
+      for (int i = 0; i < 4; ++i) sums[i] = *reinterpret_cast<Run*>(&c[(row + i) * n + column]);
+      for (int k = 0; k < depth; ++k) {
+        const Run factors = *reinterpret_cast<const Run*>(&right[k * n + column]);
+        for (int i = 0; i < 4; ++i) sums[i] += left[(row + i) * depth + k] * factors;
+      }
+      for (int i = 0; i < 4; ++i) *reinterpret_cast<Run*>(&c[(row + i) * n + column]) = sums[i];
+    }
+  }
+}
+
+inline void require_offered(const char* name, Site site) {
+  for (const char* const* offered = request.instructions; *offered; ++offered) {
+    if (!__builtin_strcmp(*offered, name)) return;
+  }
+  fault("unsupported instruction", site, "%s has no %s", request.target, name);
+}
+
 class MatrixUnit {
  public:
   void reset() { opcode = nullptr; }
@@ -47,34 +71,29 @@ class MatrixUnit {
       require_repeated(wave, &Fragments::a, "A");
       require_repeated(wave, &Fragments::b, "B");
     }
+    const int m = instruction->m, n = instruction->n, k = instruction->k;
     const auto accumulator = [&](int lane) { return operands_of<Fragments>(wave[lane]).c; };
     gather(a, a_layout, wave, &Fragments::a);
     gather(b, b_layout, wave, &Fragments::b);
     c_layout.for_each([&](int lane, int item, int at) { c[at] = accumulator(lane)[item]; });
     if (instruction->products == Products::bf16x3) {
-      split(a, a_low, instruction->m * instruction->k);
-      split(b, b_low, instruction->k * instruction->n);
-      accumulate(a_low, b);
-      accumulate(a, b_low);
+      split(a, a_low, m * k);
+      split(b, b_low, k * n);
+      accumulate(c, a_low, b, m, n, k);
+      accumulate(c, a, b_low, m, n, k);
     }
-    accumulate(a, b);
+    accumulate(c, a, b, m, n, k);
     c_layout.for_each([&](int lane, int item, int at) { accumulator(lane)[item] = c[at]; });
-    outcome.matrix_flop += 2 * instruction->m * instruction->n * instruction->k;
+    outcome.matrix_flop += 2 * m * n * k;
   }
 
  private:
   using Operand = const void* Fragments::*;
 
   void decode(const Opcode* wanted, Site site) {
-    const auto is_wanted = [&](const char* name) { return !__builtin_strcmp(name, wanted->name); };
-    const char* const* offered = request.instructions;
-    while (*offered && !is_wanted(*offered)) ++offered;
-    instruction = nullptr;
+    require_offered(wanted->name, site);
     for (const Instruction& known : instructions) {
-      if (*offered && is_wanted(known.name)) instruction = &known;
-    }
-    if (!instruction) {
-      fault("unsupported instruction", site, "%s has no %s", request.target, wanted->name);
+      if (!__builtin_strcmp(known.name, wanted->name)) instruction = &known;
     }
     const int m = instruction->m, n = instruction->n, k = instruction->k;
     a_layout.tabulate(instruction->a, k, m * k * instruction->repeats);
@@ -117,23 +136,6 @@ class MatrixUnit {
       const float high = bf16_value(round_to_bf16(values[i]));
       low_parts[i] = bf16_value(round_to_bf16(values[i] - high));
       values[i] = high;
-    }
-  }
-
-  // Adds in fp32, in the order of k, on 4 by 8 results at a time to keep the host's vectors busy.
-  void accumulate(const float* left, const float* right) {
-    using Run = float __attribute__((vector_size(32)));
-    const int m = instruction->m, n = instruction->n, depth = instruction->k;
-    for (int row = 0; row < m; row += 4) {
-      for (int column = 0; column < n; column += 8) {
-        Run sums[4];
-        for (int i = 0; i < 4; ++i) sums[i] = *reinterpret_cast<Run*>(&c[(row + i) * n + column]);
-        for (int k = 0; k < depth; ++k) {
-          const Run factors = *reinterpret_cast<const Run*>(&right[k * n + column]);
-          for (int i = 0; i < 4; ++i) sums[i] += left[(row + i) * depth + k] * factors;
-        }
-        for (int i = 0; i < 4; ++i) *reinterpret_cast<Run*>(&c[(row + i) * n + column]) = sums[i];
-      }
     }
   }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "arch/emulator/copies.hpp"
-#include "arch/emulator/matrix_unit.hpp"
+#include "arch/emulator/group_unit.hpp"
 
 #define CKPROF_KERNEL(symbol, function, Config)                                    \
   extern "C" CKPROF_EXPORT auto symbol(const ckprof::emulator::Request& request) { \
@@ -41,12 +41,18 @@ void store_shared(int address, int bytes, const void* vector, Site site) {
   wave_log.add_access(call_path(), Direction::write, address, bytes);
 }
 
+inline void reset_block() {
+  shared_memory.reset();
+  for (int thread = 0; thread < request.threads; ++thread) copy_queues[thread].reset();
+  for (GroupUnit& unit : group_units) unit.reset();
+}
+
 inline void run_launch() {
   global_memory.reset();
   banks.reset();
   wave_log.reset();
   matrix_unit.reset();
-  run_grid(reset_copies);
+  run_grid(reset_block);
   scheduler.switch_to(caller);
 }
 

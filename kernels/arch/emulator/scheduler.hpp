@@ -96,7 +96,6 @@ inline void run_block(Random& random) {
   };
   int order[larger(max_waves, max_wave_size)] = {};
   Thread* first_lane[max_waves];
-  shared_memory.reset();
   for (int wave = 0; wave < waves; ++wave) {
     random.permutation(order, lanes_of(wave));
     first_lane[wave] = nullptr;

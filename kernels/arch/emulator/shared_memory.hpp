@@ -8,6 +8,9 @@ namespace ckprof::emulator {
 
 class SharedMemory {
  public:
+  // The interval between barriers in the high bits, and the thread in the low ones.
+  using Mark = uint32;
+
   // The reader of a cell that more than one thread has read, or that a whole wave reads at once.
   static constexpr int several = max_threads;
 
@@ -18,34 +21,39 @@ class SharedMemory {
     reads.resize(request.shared_bytes / 2);
     for (uint8& byte : data) byte = 0xff;
     for (Mark& mark : writes) mark = 0;
-    for (Mark& mark : reads) mark = 0;
-    now = one_interval;
+    forget();
   }
+
+  Mark interval() const { return now; }
 
   void pass_barrier() {
     now += one_interval;
     if (now < in_flight) return;
     for (Mark& mark : writes) mark = mark < in_flight ? 0 : mark;
-    for (Mark& mark : reads) mark = 0;
-    now = one_interval;
+    forget();
   }
 
   const void* read(int address, int bytes, int reader, Site site) {
+    outcome.shared_bytes += bytes;
+    return read_since(now, address, bytes, reader, site);
+  }
+
+  // A read that may have happened at any time from the interval `since` until now.
+  const void* read_since(Mark since, int address, int bytes, int reader, Site site) {
     require_inside("reads", address, bytes, site);
     const Mark start = now, mine = now | reader;
     for (int cell = address / 2; cell < (address + bytes) / 2; ++cell) {
-      if (writes[cell] >= start && writes[cell] != mine) [[unlikely]] {
+      if (writes[cell] >= since && writes[cell] != mine) [[unlikely]] {
         clash("reads", cell, writes[cell], "wrote", site);
       }
       reads[cell] = reads[cell] < start || reads[cell] == mine ? mine : start | several;
     }
-    outcome.shared_bytes += bytes;
     return &data[address];
   }
 
   void write(int address, int bytes, const void* source, Site site) {
     claim(address, bytes, now, site);
-    move_bytes(&data[address], source, bytes);
+    deposit(address, bytes, source);
   }
 
   // From here until `finish_copy`, nobody may touch the destination, barrier or not.
@@ -56,13 +64,37 @@ class SharedMemory {
     for (int cell = address / 2; cell < (address + bytes) / 2; ++cell) {
       writes[cell] = now | place.thread;
     }
-    move_bytes(&data[address], source, bytes);
+    deposit(address, bytes, source);
+  }
+
+  void publish() { unpublished_since[place.thread] = in_flight; }
+
+  // For the 16 bytes at `address`, which Hopper's matrix unit is about to read.
+  void require_published(int address, Site site) {
+    require_inside("reads", address, 16, site);
+    for (int cell = address / 2; cell < address / 2 + 8; ++cell) {
+      const int writer = writes[cell] % one_interval;
+      if (writes[cell] >= now) clash("reads", cell, writes[cell], "wrote", site);
+      if (writes[cell] < unpublished_since[writer]) continue;
+      fault("missing fence", site,
+            "reads shared address %d, which thread %d wrote with no publish_to_group_unit after it",
+            cell * 2, writer);
+    }
   }
 
  private:
-  // The interval between barriers in the high bits, and the thread in the low ones.
-  using Mark = uint32;
   static constexpr Mark one_interval = 2 * max_threads, in_flight = -one_interval;
+
+  void forget() {
+    for (Mark& mark : reads) mark = 0;
+    for (Mark& mark : unpublished_since) mark = in_flight;
+    now = one_interval;
+  }
+
+  void deposit(int address, int bytes, const void* source) {
+    move_bytes(&data[address], source, bytes);
+    unpublished_since[place.thread] = smaller(unpublished_since[place.thread], now);
+  }
 
   void claim(int address, int bytes, Mark when, Site site) {
     require_inside("writes", address, bytes, site);
@@ -89,13 +121,17 @@ class SharedMemory {
     }
   }
 
-  [[noreturn, gnu::cold]] static void clash(const char* verb, int cell, Mark other,
-                                            const char* other_verb, Site site) {
+  [[noreturn, gnu::cold]] void clash(const char* verb, int cell, Mark other, const char* other_verb,
+                                     Site site) const {
     const int address = cell * 2, thread = other % one_interval;
     if (other >= in_flight) {
       fault("copy in flight", site,
             "%s shared address %d before thread %d has waited for its copy_async there", verb,
             address, thread);
+    }
+    if (other < now) {
+      fault("product in flight", site,
+            "still reads shared address %d, which thread %d has overwritten", address, thread);
     }
     char who[32] = "other threads";
     if (thread != several) __builtin_snprintf(who, sizeof who, "thread %d", thread);
@@ -105,6 +141,7 @@ class SharedMemory {
 
   List<uint8> data;
   List<Mark> writes, reads;
+  Mark unpublished_since[max_threads];
   Mark now;
 };
 
