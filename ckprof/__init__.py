@@ -5,7 +5,7 @@ Each function imports what it needs when it is called, so importing ckprof costs
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ckprof.registry.errors import (
     CkprofError,
@@ -17,6 +17,8 @@ from ckprof.registry.errors import (
 )
 
 if TYPE_CHECKING:
+    from ckprof.profiler.plan import Plan
+    from ckprof.profiler.results import Report
     from ckprof.registry.instance import Instance
     from ckprof.registry.problem import Problem
 
@@ -30,6 +32,8 @@ __all__ = [
     "instances",
     "lookup",
     "parse",
+    "profile",
+    "select",
 ]
 
 
@@ -65,3 +69,65 @@ def lookup(uid_or_type_string: str) -> Instance[Any]:
     from ckprof.registry.catalog import catalog
 
     return catalog().lookup(uid_or_type_string)
+
+
+def profile(
+    problem: Problem,
+    device: str | None = None,
+    *,
+    instance: str | None = None,
+    split_k: int | Literal["sweep"] = "sweep",
+    top: int | None = None,
+    peer: bool = False,
+) -> Report:
+    """Check and time the instances that suit `device`, as `ckprof run` does.
+
+    `instance` is a UID, a prefix, a type string or a glob. `top` tries only that many candidates,
+    the best by estimate. The report has `.results`, best first, and `.best`, which is None if no
+    candidate passed. The emulator times nothing, and may check a smaller problem of the same kind:
+    `.checked_problem`.
+    """
+    from ckprof.profiler.devices.discovery import describe
+    from ckprof.profiler.options import Options
+    from ckprof.profiler.profiling import Profiler
+    from ckprof.registry.catalog import catalog
+
+    _require_problem(problem)
+    options = Options(split_k=split_k, top=top, peer=peer, shrink=True)
+    info = describe(device)
+    patterns = () if instance is None else [instance]
+    candidates = catalog().candidates(problem.op, info.target, patterns, problem.dtype.name)
+    with Profiler(info) as profiler:
+        return profiler.profile(problem, candidates, options)
+
+
+def select(
+    problem: Problem,
+    device: str | None = None,
+    *,
+    algo: str | None = None,
+    instance: str | None = None,
+    check: bool = False,
+) -> Plan:
+    """A compiled plan: `plan(dy=dy, w=w)["dx"]`.
+
+    The one algorithm, "brute_force", checks and times every candidate. `instance`, a UID or a type
+    string, takes that instance without a search, and checks it only with `check=True`.
+    Raises `UnsupportedError` if no instance supports the problem.
+    """
+    from ckprof.profiler import selection
+    from ckprof.profiler.devices.discovery import describe
+    from ckprof.registry.catalog import catalog
+
+    _require_problem(problem)
+    info, known = describe(device), catalog()
+    candidates = known.candidates(problem.op, info.target, dtype=problem.dtype.name)
+    named = None if instance is None else known.lookup(instance)
+    return selection.select(problem, candidates, info, algo=algo, instance=named, check=check)
+
+
+def _require_problem(problem: object) -> None:
+    from ckprof.registry.problem import Problem
+
+    if not isinstance(problem, Problem):
+        raise InputError(f"expected one problem from ckprof.parse, found {type(problem).__name__}")

@@ -1,7 +1,7 @@
 """All declared instances: the shipped ones, and those of the user's own families."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -75,28 +75,34 @@ class Catalog:
             raise InputError(f"{len(uids)} UIDs start with {quoted(prefix)}: {named}")
         return self.declarations[uids[0]].instance
 
-    def matching(self, pattern: str) -> list[Instance[Any]]:
-        """What `lookup` finds, or for a glob the offered instances with such a UID or string."""
-        if not is_glob(pattern):
-            return [self.lookup(pattern)]
-        found = [
-            instance
-            for instance in self.instances()
-            if fnmatchcase(instance.type_string, pattern) or fnmatchcase(instance.uid, pattern)
-        ]
-        if not found:
-            raise InputError(f"no UID or type string matches {quoted(pattern)}")
-        return found
+    def candidates(
+        self, op: str | None, target: Target, patterns: Sequence[str] = (), dtype: str | None = None
+    ) -> list[Instance[Any]]:
+        """The instances worth asking whether they support a problem.
+
+        A glob narrows those on offer. One that is named outright is asked whatever it is declared
+        for, so that its refusal says why.
+        """
+        offered = [each for each in self.instances(op, target) if dtype in (None, each.dtype.name)]
+        chosen = [] if patterns else offered
+        for pattern in patterns:
+            if not any(wildcard in pattern for wildcard in "*?["):
+                chosen.append(self.lookup(pattern))
+            elif any(_matches(each, pattern) for each in self.instances()):
+                chosen += [each for each in offered if _matches(each, pattern)]
+            else:
+                raise InputError(f"no UID or type string matches {quoted(pattern)}")
+        return list(dict.fromkeys(chosen))
 
 
-def is_glob(pattern: str) -> bool:
-    return any(wildcard in pattern for wildcard in "*?[")
+def _matches(instance: Instance[Any], glob: str) -> bool:
+    return fnmatchcase(instance.type_string, glob) or fnmatchcase(instance.uid, glob)
 
 
 def catalog(paths: Iterable[Path | str] = ()) -> Catalog:
     """The shipped families, with those under `paths` and under `CKPROF_INSTANCES`."""
     own = (found for path in own_files(paths) for found in read_families(path))
-    return Catalog(_shipped(), own)
+    return Catalog(shipped(), own)
 
 
 def own_files(paths: Iterable[Path | str] = ()) -> list[Path]:
@@ -124,7 +130,7 @@ def _yaml_files(folder: Path) -> Iterator[Path]:
 
 
 @cache
-def _shipped() -> tuple[Declaration, ...]:
+def shipped() -> tuple[Declaration, ...]:
     # Fitting each to its targets would slow every start. `ckprof check` and the tests do that.
     files = _yaml_files(SHIPPED)
     return tuple(found for file in files for found in read_families(file, check_targets=False))

@@ -41,6 +41,10 @@ def read_documents(path: Path) -> list[Block]:
         raise InputError(f"{path}: not valid YAML: it holds control characters") from None
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 class _Reader:
     """Builds values from the parser's events, so the limits apply before anything is built."""
 
@@ -60,7 +64,7 @@ class _Reader:
                     raise self._error(first, "expected a family, with keys op, kernel and targets")
 
     def _error(self, event: Any, rule: str) -> InputError:
-        return InputError(f"{self.path}, line {event.start_mark.line + 1}: {rule}")
+        return InputError(f"{self.path}, line {_line(event)}: {rule}")
 
     def _until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self.events), end):
@@ -95,13 +99,13 @@ class _Reader:
         return value
 
     def _block(self, start: Any, depth: int) -> Block:
-        block = Block(start.start_mark.line + 1)
+        block = Block(_line(start))
         for event in self._until(yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be one word")
             if first := block.lines.get(event.value):
                 raise self._error(event, f"{quoted(event.value)} is already given on line {first}")
-            block.lines[event.value] = event.start_mark.line + 1
+            block.lines[event.value] = _line(event)
             value = self._value(next(self.events), depth + 1)
             if event.value != _MERGE:
                 block[event.value] = value

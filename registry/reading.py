@@ -58,12 +58,16 @@ def validated(
     try:
         return model.model_validate(dict(values), strict=True)
     except ValidationError as error:
-        faults = error.errors(include_url=False)
+        raise InputError(explained(error, model, label)) from None
+
+
+def explained(error: ValidationError, model: type[Model], label: Callable[[str], str] = str) -> str:
+    faults = error.errors(include_url=False)
     # A misspelt key is also a missing one, and the misspelling is the cause.
     stated = [fault for fault in faults if fault["type"] != "missing"]
     if stated:
-        raise InputError(_explain(stated[0], model, label))
-    raise InputError(f"missing {', '.join(label(str(fault['loc'][0])) for fault in faults)}")
+        return _explain(stated[0], model, label)
+    return f"missing {', '.join(label(str(fault['loc'][0])) for fault in faults)}"
 
 
 def _explain(fault: ErrorDetails, model: type[Model], label: Callable[[str], str]) -> str:

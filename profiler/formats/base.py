@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
+from ckprof.profiler.results import Report
 from ckprof.registry.errors import InputError, UnsupportedError
 from ckprof.registry.problem import Problem
 from ckprof.registry.reading import quoted, scalar
-
-if TYPE_CHECKING:
-    from ckprof.profiler.results import Report
 
 SplitK: TypeAlias = int | Literal["sweep"]
 MOST_SPLIT_K = 2**16
@@ -46,7 +44,9 @@ class Command:
     name: str
     usage: str
     read: Callable[[Sequence[str]], Request]
-    write: Callable[["Report", Sequence[str]], Iterator[str]]
+    read_type: Callable[[Sequence[str]], str]
+    """The data type, from the few arguments that ckProfiler's `--instances` takes."""
+    write: Callable[[Report, Sequence[str]], Iterator[str]]
     """CK's lines for a report, given the UIDs in the order in which `--instance` counts them."""
 
 

@@ -1,13 +1,11 @@
 """What ckProfiler's operations share: positional arguments, and the words of their output."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ckprof.profiler.formats.base import integer
+from ckprof.profiler.results import Report, Result
 from ckprof.registry.errors import InputError
-
-if TYPE_CHECKING:
-    from ckprof.profiler.results import Report, Result
 
 CONTROLS = ("verify", "init", "print", "time")
 CONTROLS_USAGE = """\
@@ -78,12 +76,12 @@ class Positionals:
         return {"verify": verify != 0, "print_tensors": show != 0, "time": time != 0}
 
 
-def name_of(result: "Result", report: "Report") -> str:
+def name_of(result: Result, report: Report) -> str:
     """An instance's name in a line that holds a time."""
     return result.instance.type_string + " (estimated)" * report.device.emulated
 
 
-def figures_of(result: "Result", report: "Report") -> tuple[float, float, float]:
+def figures_of(result: Result, report: Report) -> tuple[float, float, float]:
     """Milliseconds, TFlops and GB/s. As in CK, the time of an untimed run is 0."""
     time_us = result.estimate_us if report.device.emulated else result.time_us
     if not time_us:

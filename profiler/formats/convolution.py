@@ -8,10 +8,9 @@ from ckprof.registry.errors import InputError
 from ckprof.registry.problem import Problem
 
 PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
-GEOMETRY = f"ndim G N K C {' '.join(f'{name}...' for name in PER_AXIS)}"
 GEOMETRY_USAGE = """\
-ndim      spatial axes, 1 to 3; each name with dots takes that many numbers, in the order D H W
-G N K C   groups, batch, output channels per group, input channels per group"""
+ndim      spatial axes, 1 to 3; names with dots take one number each: D H W
+G N K C   groups, batch, and output and input channels per group"""
 
 
 def read_geometry(arguments: Positionals, *, optional: str) -> dict[str, object]:

@@ -4,7 +4,7 @@ import re
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
@@ -63,6 +63,16 @@ def read_source(path: str, op: str | None = None) -> Listing:
         source = "standard input"
         return read_list(read_stream(sys.stdin.buffer, source, MOST_MIB), source, op)
     return read_list(read_file(Path(path), MOST_MIB), path, op)
+
+
+def read_command(words: Sequence[str]) -> Listing | None:
+    """Words that start with the name of one of CK's or MIOpen's programs; otherwise None."""
+    if not _PROGRAM.search(words[0]):
+        return None
+    listing = read_list(shlex.join(words), "the command line")
+    listing.faults = [fault.split(": ", 1)[1] for fault in listing.faults]
+    listing.requests = [replace(request, line=None) for request in listing.requests]
+    return listing
 
 
 def read_list(text: str, source: str, op: str | None = None) -> Listing:

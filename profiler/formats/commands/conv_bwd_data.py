@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ckprof.profiler.formats.base import Command, Request, SplitK, split_k_of
 from ckprof.profiler.formats.ckprofiler import (
@@ -13,21 +12,20 @@ from ckprof.profiler.formats.ckprofiler import (
     name_of,
 )
 from ckprof.profiler.formats.convolution import (
-    GEOMETRY,
     GEOMETRY_USAGE,
+    PER_AXIS,
     read_geometry,
     require_layout,
 )
+from ckprof.profiler.results import FAILED, USABLE, Report
 from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.reading import validated
-
-if TYPE_CHECKING:
-    from ckprof.profiler.results import Report
 
 _DTYPES = {0: "fp32", 1: "fp16", 2: "bf16", 3: "tf32"}
 _LAYOUTS = {0: "GNHWC", 1: "NHWGC", 2: "NGCHW/GKYXC", 3: "NGCHW"}
 _USAGE = f"""\
-dtype layout {" ".join(CONTROLS)} {GEOMETRY} [split_k]
+dtype layout {" ".join(CONTROLS)} ndim G N K C
+  {" ".join(f"{name}..." for name in PER_AXIS)} [split_k]
 dtype     {", ".join(f"{number} {name}" for number, name in _DTYPES.items())}
 layout    1 NHWGC
 {CONTROLS_USAGE}
@@ -54,9 +52,14 @@ def _read(name: str, words: Sequence[str]) -> Request:
     return Request(problem, name, split_k, **controls)
 
 
-def _write(report: "Report", uids: Sequence[str]) -> Iterator[str]:
-    from ckprof.profiler.results import FAILED, USABLE
+def _read_type(words: Sequence[str]) -> str:
+    arguments = Positionals(words)
+    dtype: str = arguments.choice("dtype", _DTYPES)
+    require_layout(ConvBwdDataProblem, arguments.choice("layout", _LAYOUTS))
+    return dtype
 
+
+def _write(report: Report, uids: Sequence[str]) -> Iterator[str]:
     yield f"found {len(uids)} instances"
     for result in report.results:
         if result.status in USABLE:
@@ -77,9 +80,7 @@ def _write(report: "Report", uids: Sequence[str]) -> Iterator[str]:
         yield f"GB/s: {gbps:g}, SplitK {best.split_k}"
 
 
-def _write_tile(report: "Report", uids: Sequence[str]) -> Iterator[str]:
-    from ckprof.profiler.results import FAILED, USABLE
-
+def _write_tile(report: Report, uids: Sequence[str]) -> Iterator[str]:
     numbers = {uid: number for number, uid in enumerate(uids)}
     for result in report.results:
         split = f"SplitK {result.split_k}"
@@ -98,7 +99,7 @@ def _write_tile(report: "Report", uids: Sequence[str]) -> Iterator[str]:
 
 
 COMMANDS = tuple(
-    Command(name, _USAGE, partial(_read, name), write)
+    Command(name, _USAGE, partial(_read, name), _read_type, write)
     for name, write in (
         (ConvBwdDataProblem.op, _write),
         (f"{ConvBwdDataProblem.op}_tile", _write_tile),

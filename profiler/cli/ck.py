@@ -1,0 +1,108 @@
+"""`ckprof-ck`, which stands in for ckProfiler in existing scripts.
+
+It keeps CK's output and its two exit statuses, except that it never exits 0 when nothing ran.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from ckprof.profiler.cli.options import choose_device, load_catalog
+from ckprof.profiler.cli.run import Output, profile_all
+from ckprof.profiler.cli.status import Exit, guarded
+from ckprof.profiler.formats.base import Command, NotBuiltError, integer
+from ckprof.profiler.formats.commands import commands
+from ckprof.profiler.options import Options
+from ckprof.profiler.reports.terminal import plain
+from ckprof.registry.errors import InputError, UnsupportedError
+from ckprof.registry.instance import Instance
+
+_OPTIONS = """\
+--instance N      only the instance with this number, counted from 0
+--list-instances  number the instances that support the problem, and run nothing
+--instances       after dtype and layout: number all instances of that type
+--device D        hip:N, cuda:N or emu:ARCH"""
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one ckProfiler command line, and return its exit status."""
+    status = guarded(lambda: _dispatch(list(arguments)))
+    return Exit.FAILED if status in (Exit.BAD_INPUT, Exit.UNSUPPORTED) else status
+
+
+def main() -> NoReturn:
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def _dispatch(words: list[str]) -> Exit:
+    if not words or words == ["--help"]:
+        print("arg1: tensor operation (" + "\n\t\t\t".join(commands()) + ")")
+        return Exit.FINE
+    name = words.pop(0)
+    if name not in commands():
+        print(f"cannot find operation: {plain(name)}", file=sys.stderr)
+        return Exit.FAILED
+    command = commands()[name]
+    try:
+        return _run(command, words)
+    except NotBuiltError:
+        print("this data_type & layout is not implemented")
+        raise
+    except InputError:
+        print(f"ckprof-ck {name} {command.usage}\n{_OPTIONS}")
+        raise
+
+
+def _run(command: Command, words: list[str]) -> Exit:
+    device = choose_device(_take_value(words, "--device"))
+    chosen = _take_value(words, "--instance")
+    lists_all, lists_valid = _take(words, "--instances"), _take(words, "--list-instances")
+    known = load_catalog(None)
+
+    def numbered_for(dtype: str) -> dict[int, Instance[Any]]:
+        return dict(enumerate(known.candidates(command.name, device.target, dtype=dtype)))
+
+    if lists_all:
+        return _list(numbered_for(command.read_type(words)), "instances")
+    request = command.read(words)
+    problem = request.problem
+    numbered = numbered_for(problem.dtype.name)
+    # As in CK, -1 stands for all.
+    if chosen is not None and (number := integer("--instance", chosen)) != -1:
+        if number not in numbered:
+            raise UnsupportedError(f"--instance is {number}, but there are only {len(numbered)}")
+        numbered = {number: numbered[number]}
+    if lists_valid:
+        split_k = 1 if request.split_k == "sweep" else request.split_k
+        print("\nValid instances for this problem:")
+        valid = {
+            number: instance
+            for number, instance in numbered.items()
+            if not instance.refusal(problem, device.target, split_k)
+        }
+        return _list(valid, "valid instances")
+    output = Output("ck", device, known, [request])
+    return profile_all([(request, list(numbered.values()))], Options(resources=False), output)
+
+
+def _list(numbered: dict[int, Instance[Any]], kind: str) -> Exit:
+    for number, instance in numbered.items():
+        print(f"[{number}] {instance.type_string}")
+    print(f"\nTotal: {len(numbered)} {kind}")
+    return Exit.FINE if numbered else Exit.UNSUPPORTED
+
+
+def _take(words: list[str], flag: str) -> bool:
+    if found := flag in words:
+        words.remove(flag)
+    return found
+
+
+def _take_value(words: list[str], option: str) -> str | None:
+    if option not in words:
+        return None
+    index = words.index(option)
+    if index + 1 == len(words):
+        raise InputError(f"{option} needs a value")
+    del words[index]
+    return words.pop(index)

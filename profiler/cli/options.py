@@ -1,0 +1,77 @@
+"""Options that several commands share, and what they lead to."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ckprof.profiler.reports.terminal import note
+from ckprof.registry.catalog import VARIABLE, Catalog, catalog
+from ckprof.registry.errors import CkprofError, InputError
+from ckprof.registry.instance import Instance
+from ckprof.registry.targets import Target
+
+if TYPE_CHECKING:
+    from ckprof.profiler.devices.base import DeviceInfo
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
+Families = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--instances",
+        metavar="PATH",
+        help=f"A file or folder of your own YAML families, beside those of {VARIABLE}. Repeatable.",
+    ),
+]
+Patterns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--instance",
+        metavar="UID|GLOB",
+        help="Only this UID, UID prefix or type string, or what a glob over them matches, "
+        "as in '*.direct<*'. Repeatable.",
+    ),
+]
+DeviceSpec = Annotated[
+    str | None,
+    typer.Option(
+        "--device",
+        metavar="D",
+        help="hip:N, cuda:N or emu:ARCH. The default is the first GPU, or else emu:gfx942.",
+    ),
+]
+
+
+@contextmanager
+def blaming(argument: str) -> Iterator[None]:
+    """Whatever goes wrong inside is this argument's fault."""
+    try:
+        yield
+    except CkprofError as error:
+        raise InputError(f"{argument}: {error}") from None
+
+
+def load_catalog(paths: Sequence[str] | None) -> Catalog:
+    known = catalog(paths or ())
+    for text in known.notes:
+        note(text)
+    return known
+
+
+def choose_device(spec: str | None) -> "DeviceInfo":
+    from ckprof.profiler.devices.discovery import describe
+
+    with blaming("--device"):
+        return describe(spec)
+
+
+def choose_instances(
+    known: Catalog,
+    op: str | None,
+    target: Target,
+    patterns: Sequence[str] | None,
+    dtype: str | None = None,
+) -> list[Instance[Any]]:
+    with blaming("--instance"):
+        return known.candidates(op, target, patterns or (), dtype)

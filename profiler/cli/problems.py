@@ -1,0 +1,79 @@
+"""The words of a command line that describe a problem."""
+
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from ckprof.profiler.cli.options import blaming
+from ckprof.profiler.formats.arguments import operation_called, read_arguments
+from ckprof.profiler.formats.base import Request
+from ckprof.profiler.formats.commands import commands
+from ckprof.profiler.formats.lists import read_command
+from ckprof.profiler.formats.named import option_of
+from ckprof.profiler.reports.terminal import note
+from ckprof.registry.errors import InputError
+from ckprof.registry.operation import Operation, operations
+from ckprof.registry.problem import Problem
+from ckprof.registry.reading import explained
+
+Words = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="OP [PROBLEM]",
+        help="An operation, then ckProfiler's arguments or named options, as listed below.",
+    ),
+]
+
+
+def operation_of(name: str) -> Operation:
+    """On the command line, an operation that ckprof lacks is bad input like any other."""
+    with blaming("OP"):
+        return operation_called(name)
+
+
+def requests_of(words: Sequence[str]) -> list[Request]:
+    """The problems of one command line, which may be a pasted one of CK's or MIOpen's."""
+    if not words or words[0].startswith("-"):
+        names = ", ".join(operation.name for operation in operations())
+        found = f"expected an operation before {words[0]}" if words else "name an operation"
+        raise InputError(f"{found}: {names}")
+    listing = read_command(words)
+    if listing is None:
+        operation_of(words[0])
+        return [read_arguments(words[0], words[1:])]
+    if listing.faults:
+        raise InputError(listing.faults[0])
+    if not listing.requests:
+        raise listing.emptiness
+    for text in listing.notes:
+        note(text)
+    return listing.requests
+
+
+def rebatched(problem: Problem, batch: int) -> Problem:
+    try:
+        return problem.with_batch(batch)
+    except ValidationError as error:
+        raise InputError(f"--batch {batch}: {explained(error, type(problem))}") from None
+
+
+def problem_help() -> str:
+    """How each operation's problems are written. The mark keeps Typer from reflowing them."""
+    return "\n\n".join(f"\b\n{part}" for each in operations() for part in _forms(each))
+
+
+def _forms(operation: Operation) -> Iterator[str]:
+    yield (
+        f"{' or '.join((operation.name, *operation.aliases))}\n"
+        f"With no problem: {operation.example_name}."
+    )
+    if command := commands().get(operation.name):
+        yield f"ckProfiler's arguments:\n{indent(command.usage, '  ')}"
+    options = (
+        f"  {option_of(name):14}{field.description}"
+        for name, field in operation.problem.model_fields.items()
+    )
+    yield "\n".join(["Named options (3x3, 3,3 or 3 3; one value serves every axis):", *options])

@@ -1,0 +1,249 @@
+"""`ckprof run`."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal, TypeAlias
+
+import typer
+
+from ckprof.profiler.cli.options import (
+    DeviceSpec,
+    Families,
+    Json,
+    Patterns,
+    choose_device,
+    choose_instances,
+    load_catalog,
+)
+from ckprof.profiler.cli.problems import Words, operation_of, problem_help, rebatched, requests_of
+from ckprof.profiler.cli.status import Exit, reported, worst
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.formats.base import Request, split_k_of
+from ckprof.profiler.formats.commands import commands
+from ckprof.profiler.formats.lists import read_source
+from ckprof.profiler.options import Options
+from ckprof.profiler.reports import run_table
+from ckprof.profiler.reports.progress import progress
+from ckprof.profiler.reports.records import CsvWriter, problem_record, report_record
+from ckprof.profiler.reports.terminal import error, note, print_json, say
+from ckprof.profiler.results import FAILED, Report
+from ckprof.registry.catalog import Catalog
+from ckprof.registry.errors import CkprofError, InputError
+from ckprof.registry.instance import Instance
+from ckprof.registry.operation import operation_named
+from ckprof.registry.reading import quoted
+
+EPILOG = problem_help()
+Format: TypeAlias = Literal["table", "ck", "csv", "json"]
+
+
+def run_command(
+    words: Words = None,
+    sources: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help="A list of ckProfiler or MIOpenDriver lines; - is standard input. Repeatable.",
+        ),
+    ] = None,
+    device_spec: DeviceSpec = None,
+    patterns: Patterns = None,
+    batch: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Replace every problem's batch size.")
+    ] = None,
+    split_k: Annotated[
+        str | None,
+        typer.Option(metavar="N|sweep", help="Replace every problem's split-K; 0 also sweeps."),
+    ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Try only the N best-estimated candidates."),
+    ] = None,
+    peer: Annotated[
+        bool, typer.Option("--peer", help="Time the vendor's library too, through PyTorch.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the decoded problems and run nothing.")
+    ] = False,
+    as_json: Json = False,
+    form: Annotated[
+        Format | None,
+        typer.Option("--format", help="ck prints ckProfiler's lines. The default is table."),
+    ] = None,
+    families: Families = None,
+) -> Exit:
+    """Check and time a problem's instances.
+
+    \b
+    ckprof run grouped_conv_bwd_data
+    ckprof run grouped_conv_bwd_data 1 1 1 1 0 1 2 32 8 4 4 3 3 56 56 1 1 1 1 1 1 1 1
+    ckprof run grouped_conv_bwd_data --g 32 --n 8 --k 4 --c 4 --filter 3 --input 56x56
+    ckprof run --from layers.txt --json
+    """
+    if as_json and form not in (None, "json"):
+        raise InputError(f"--json and --format {form} exclude each other")
+    slices = None if split_k is None else split_k_of("--split-k", split_k)
+    device = choose_device(device_spec)
+    known = load_catalog(families)
+    requests, status = _read(words or [], sources or [])
+    requests = [
+        replace(
+            request,
+            problem=request.problem if batch is None else rebatched(request.problem, batch),
+            split_k=slices or request.split_k,
+        )
+        for request in requests
+    ]
+    candidates = {
+        (op, dtype): choose_instances(known, op, device.target, patterns, dtype)
+        for op, dtype in {(each.problem.op, each.problem.dtype.name) for each in requests}
+    }
+    if not requests:
+        return status
+    output = Output("json" if as_json else form or "table", device, known, requests)
+    if dry_run:
+        for request in requests:
+            output.decoded(request)
+        return status
+    jobs = [(each, candidates[each.problem.op, each.problem.dtype.name]) for each in requests]
+    return worst([status, profile_all(jobs, Options(top=top, peer=peer), output)])
+
+
+def _read(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
+    """The problems to run, and the status that reading them has earned."""
+    if not sources:
+        requests = requests_of(words)
+        if len(words) == 1 and requests[0].command == words[0]:
+            note(f"no problem given, so this is {operation_named(words[0]).example_name}")
+        return requests, Exit.FINE
+    if extra := [word for index, word in enumerate(words) if index or word.startswith("-")]:
+        raise InputError(f"with --from, only an operation may be given; found {quoted(extra[0])}")
+    if words:
+        operation_of(words[0])
+    requests, statuses = [], []
+    for listing in [read_source(source, *words) for source in sources]:
+        requests += listing.requests
+        statuses += [reported(InputError(fault)) for fault in listing.faults]
+        if listing.requests or listing.faults:
+            for text in listing.notes:
+                note(f"{listing.source}: {text}")
+        else:
+            statuses.append(reported(listing.emptiness))
+    return requests, worst(statuses)
+
+
+class Output:
+    """Prints each problem's results as soon as they exist."""
+
+    def __init__(
+        self, form: Format, device: DeviceInfo, known: Catalog, requests: Sequence[Request]
+    ) -> None:
+        self.form, self.device, self._known = form, device, known
+        self._csv = CsvWriter(request.problem for request in requests) if form == "csv" else None
+
+    def decoded(self, request: Request) -> None:
+        if self.form in ("table", "ck"):
+            run_table.print_problem(request)
+        else:
+            self._record(problem_record(request.problem, self.device), request)
+
+    def starting(self, request: Request) -> None:
+        if self.form == "table":
+            run_table.print_problem(request)
+            run_table.print_device(self.device)
+        else:
+            note(f"{request.problem.op} on {self.device.spec}: {request.problem.describe()}")
+
+    def finished(self, request: Request, report: Report) -> None:
+        if self.form == "table":
+            run_table.print_report(report)
+        elif self.form == "ck":
+            op, dtype = report.problem.op, report.problem.dtype.name
+            offered = self._known.candidates(op, self.device.target, dtype=dtype)
+            uids = dict.fromkeys(
+                [each.uid for each in offered] + [each.uid for each in report.results]
+            )
+            for line in commands()[request.command].write(report, list(uids)):
+                print(line, flush=True)
+        else:
+            self._record(report_record(report), request)
+        if self.form != "table":
+            _note_caveats(report)
+        if request.print_tensors:
+            from ckprof.profiler.reports.tensors import print_tensors
+
+            print_tensors(report, sys.stdout if self.form in ("table", "ck") else sys.stderr)
+
+    def _record(self, record: dict[str, Any], request: Request) -> None:
+        if self._csv:
+            self._csv.write(record)
+        else:
+            print_json({**record, "line": request.line, "label": request.label or None})
+
+
+def profile_all(
+    jobs: Sequence[tuple[Request, list[Instance[Any]]]],
+    options: Options,
+    output: Output,
+) -> Exit:
+    """One problem's trouble does not stop the next. A repeated problem is profiled once."""
+    from ckprof.profiler.profiling import Profiler
+
+    statuses, runs = [], []
+    reports: dict[object, Report] = {}
+    with Profiler(output.device) as profiler:
+        for number, (request, instances) in enumerate(jobs):
+            if number and output.form == "table":
+                say()
+            output.starting(request)
+            problem = request.problem
+            asked = replace(
+                options,
+                split_k=request.split_k,
+                verify=request.verify,
+                time=request.time,
+                shrink=True,
+            )
+            try:
+                if (problem, asked) not in reports:
+                    with progress() as update:
+                        reports[problem, asked] = profiler.profile(
+                            problem, instances, asked, update
+                        )
+                report = reports[problem, asked]
+                output.finished(request, report)
+            except CkprofError as trouble:
+                statuses.append(reported(trouble))
+            else:
+                statuses.append(_verdict(report))
+                runs.append((request, report))
+    if len(runs) > 1 and output.form == "table":
+        say()
+        run_table.print_summary(runs)
+    return worst(statuses)
+
+
+def _note_caveats(report: Report) -> None:
+    """What the table would have said, and other formats have no line for."""
+    if report.best and report.checked_problem != report.problem:
+        note(f"the emulator ran a smaller problem: {report.checked_problem.describe()}")
+    if report.peer and not report.peer.timing:
+        note(f"no time for {report.peer.name}: {report.peer.reason}")
+
+
+def _verdict(report: Report) -> Exit:
+    if failed := [result for result in report.results if result.status in FAILED]:
+        first = failed[0]
+        cause = (first.reason or "").partition("\n")[0]
+        more = f" (and {len(failed) - 1} more)" * (len(failed) > 1)
+        error(f"{first.uid} failed{more}: {first.status}: {cause}")
+        return Exit.FAILED
+    if report.best is None:
+        reasons = Counter(result.reason for result in report.results).most_common(1)
+        cause = f"; the commonest reason: {reasons[0][0]}" if reasons else ""
+        error(f"no instance supports this problem on {report.device.spec}{cause}")
+        return Exit.UNSUPPORTED
+    return Exit.FINE

@@ -1,0 +1,207 @@
+"""A report as a table for people."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.formats.base import Request
+from ckprof.profiler.reports.records import rates
+from ckprof.profiler.reports.tables import (
+    Column,
+    differences,
+    figure,
+    instance_columns,
+    is_wide,
+    kib,
+    print_table,
+    share,
+)
+from ckprof.profiler.reports.terminal import console, say, say_reasons
+from ckprof.profiler.results import FAILED, USABLE, Counts, Report, Result, Timing
+from ckprof.registry.reading import counted
+
+_MOST_ROWS = 15
+_MOST_REASON_LINES = 4
+
+
+def print_problem(request: Request) -> None:
+    """The decoded problem, so that a slip in a row of numbers shows before any work is done."""
+    problem = request.problem
+    origin = [f"line {request.line}"] * bool(request.line) + [request.label] * bool(request.label)
+    say(problem.op + (f" ({': '.join(origin)})" if origin else ""), "bold")
+    sizes = f"{figure(problem.flop / 1e9)} GFLOP, {figure(problem.bytes / 1e6)} MB"
+    _paragraph(f"{problem.describe()}; {sizes}")
+
+
+def print_device(device: DeviceInfo) -> None:
+    say(f"On {device.spec}: {device.name}")
+
+
+def print_report(report: Report) -> None:
+    usable = [result for result in report.results if result.status in USABLE]
+    failed = [result for result in report.results if result.status in FAILED]
+    if usable or failed:
+        say()
+        _print_results(report, usable[:_MOST_ROWS] + failed)
+        if hidden := len(usable[_MOST_ROWS:]):
+            say(f"... and {hidden} more, which --json and --format csv list", "dim")
+        say()
+    for result in failed:
+        reason = "\n    ".join((result.reason or "").splitlines()[:_MOST_REASON_LINES])
+        say(f"{result.uid}, split-K {result.split_k}: {result.status}: {reason}", "red")
+    for heading, status in (("Pruned", "pruned"), ("Refused", "unsupported")):
+        say_reasons(heading, (each.reason for each in report.results if each.status == status))
+    if usable:
+        _paragraph(_method(report, usable), "dim")
+    if report.peer and not report.peer.timing:
+        say(f"No time for {report.peer.name}: {report.peer.reason}")
+    if best := report.best:
+        say(_conclusion(report, best), "bold")
+
+
+def _paragraph(text: str, style: str = "") -> None:
+    console().print(text, style=style)
+
+
+def _print_results(report: Report, results: Sequence[Result]) -> None:
+    instances = [result.instance for result in results]
+    splits = [f"split-K {result.split_k}" * (result.split_k > 1) for result in results]
+    columns = [
+        Column("#", [_rank(result, rank) for rank, result in enumerate(results, start=1)]),
+        *instance_columns(instances, splits),
+    ]
+    timings = [result.timing for result in results]
+    if any(timings):
+        columns += _measured(report, timings)
+    else:
+        columns += _modelled(report, results)
+    columns += [
+        Column("Regs", [_registers(result) for result in results]),
+        Column("Shared\nKiB", [kib(each.shared_bytes) * is_wide() for each in results]),
+        Column("Check", [result.status for result in results], numeric=False),
+    ]
+    if is_wide():
+        columns.append(differences(instances))
+    styles = [
+        "red" if result.status in FAILED else "bold" * (result is report.best) for result in results
+    ]
+    if report.peer and report.peer.timing and any(timings):
+        cells = {each.heading: each.cells[0] for each in _measured(report, [report.peer.timing])}
+        cells |= {"UID": "peer", "Instance": report.peer.name}
+        if (ratio := _peer_ratio(report)) is not None:
+            cells["Check"] = f"{ratio:.2f}x"
+        columns = [
+            replace(column, cells=[*column.cells, cells.get(column.heading, "")])
+            for column in columns
+        ]
+        styles.append("cyan")
+    print_table(columns, styles)
+
+
+def _rank(result: Result, rank: int) -> str:
+    if result.status not in USABLE:
+        return ""
+    return "=" if result.tied and rank > 1 else str(rank)
+
+
+def _registers(result: Result) -> str:
+    resources = result.resources
+    return f"{resources.registers}{'!' * bool(resources.spills)}" if resources else ""
+
+
+def _measured(report: Report, timings: Sequence[Timing | None]) -> list[Column]:
+    rows = [rates(timing, report.problem) for timing in timings]
+    return [
+        Column("Time\nus", [figure(row["time_us"]) for row in rows]),
+        Column("IQR", [f"{timing.spread:.1%}" if timing else "" for timing in timings]),
+        Column("TFLOP\n/s", [figure(row["tflops"]) for row in rows]),
+        Column("GB/s", [figure(row["gbps"]) for row in rows]),
+        Column("Of\nfloor", [share(report.floor_us, row["time_us"]) for row in rows]),
+    ]
+
+
+def _modelled(report: Report, results: Sequence[Result]) -> list[Column]:
+    def counts(heading: str, cell: Callable[[Counts], str]) -> Column:
+        return Column(heading, [cell(each.counts) if each.counts else "" for each in results])
+
+    checked = report.checked_problem
+    estimates = [result.estimate_us for result in results]
+    floors = [share(report.floor_us, estimate) * is_wide() for estimate in estimates]
+    return [
+        Column("Est.\nus", list(map(figure, estimates))),
+        Column("Est. of\nfloor", floors),
+        counts(
+            "Bytes\nmoved", lambda seen: f"{seen.global_bytes / (checked.needed_bytes or 1):.1f}x"
+        ),
+        counts("Bank\nconfl.", lambda seen: share(seen.bank_conflicts, seen.shared_cycles)),
+        counts("Useful\nmatrix", lambda seen: share(checked.needed_flop, seen.matrix_flop)),
+    ]
+
+
+def _method(report: Report, usable: Sequence[Result]) -> str:
+    """What the figures above are, and what they are not."""
+    sentences = []
+    timing = usable[0].timing
+    if timing:
+        cache = "exceed" if timing.cold else "fit in"
+        sentences.append(f"Times are medians, over buffers that {cache} the cache.")
+    else:
+        card = report.device.target.card.name
+        sentences.append(f"Nothing was timed: Est. is a model's estimate for one {card}.")
+    floor = f"The floor is {figure(report.floor_us)} us"
+    empty = report.empty_launch_us
+    sentences.append(floor + (f"; an empty launch takes {figure(empty)} us." if empty else "."))
+    if any(result.tied for result in usable[1:_MOST_ROWS]):
+        sentences.append("= is within noise of the best.")
+    if any(result.resources and result.resources.spills for result in usable[:_MOST_ROWS]):
+        sentences.append("! marks spills.")
+    if any(result.counts for result in usable):
+        sentences.append("Bytes moved is a multiple of those needed.")
+    if report.checked_problem != report.problem:
+        done = "Checked and counted" if usable[0].status == "ok" else "Counted"
+        sentences.append(f"{done} on a smaller problem: {report.checked_problem.describe()}.")
+    return " ".join(sentences)
+
+
+def _peer_ratio(report: Report) -> float | None:
+    best, peer = report.best, report.peer
+    return (
+        peer.timing.time_us / best.time_us
+        if best and best.time_us and peer and peer.timing
+        else None
+    )
+
+
+def _conclusion(report: Report, best: Result) -> str:
+    name = f"{best.uid}, split-K {best.split_k}" + ", unchecked" * (best.status == "unchecked")
+    if best.time_us is None:
+        return f"Best by estimate: {name}"
+    line = f"Best: {name}, {figure(best.time_us)} us"
+    if report.peer and (ratio := _peer_ratio(report)):
+        line += f", {ratio:.2f}x the speed of {report.peer.name}"
+    return line
+
+
+def print_summary(runs: Sequence[tuple[Request, Report]]) -> None:
+    """The winner of each of several problems."""
+    reports = [report for _, report in runs]
+    winners = [report.best for report in reports]
+    measured = any(best and best.timing for best in winners)
+    times_us = [
+        (best.time_us if measured else best.estimate_us) if best else None for best in winners
+    ]
+    ratios = list(map(_peer_ratio, reports))
+    floors = [share(each.floor_us, time) for each, time in zip(reports, times_us, strict=True)]
+    names = [request.label or request.problem.describe() for request, _ in runs]
+    say(f"Best for each of {counted(len(runs), 'problem')}", "bold")
+    print_table(
+        [
+            Column("Line", [str(request.line or "") for request, _ in runs]),
+            Column("Problem", names, numeric=False, wraps=True),
+            Column("UID", [best.uid if best else "none" for best in winners], numeric=False),
+            Column("Split-K", [str(best.split_k) if best else "" for best in winners]),
+            Column("Time us" if measured else "Est. us", list(map(figure, times_us))),
+            Column("Of floor" if measured else "Est. of floor", floors),
+            Column("Peer/best", [f"{ratio:.2f}x" if ratio else "" for ratio in ratios]),
+        ]
+    )

@@ -1,0 +1,130 @@
+"""Tables that fit the terminal, and the way numbers are written in them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import floor, log10
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from ckprof.profiler.reports.terminal import console, plain
+from ckprof.registry.instance import Instance
+from ckprof.registry.reading import spelling
+from ckprof.registry.targets import KIB
+
+WIDE = 120
+"""From this many columns on, tables show whole UIDs and more about each instance."""
+_UID_PREFIX = 8
+_LEAST_FLEXIBLE = 12
+_RULED = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A heading and its cells. Columns with no text at all are left out."""
+
+    heading: str
+    cells: Sequence[str]
+    numeric: bool = True
+    wraps: bool = False
+    """Takes further lines where room is short."""
+    optional: bool = False
+    """Gets only the room that the others leave."""
+
+    @property
+    def width(self) -> int:
+        return max(map(len, (*self.heading.splitlines(), *self.cells)), default=0)
+
+
+def is_wide() -> bool:
+    return console().width >= WIDE
+
+
+def print_table(columns: Sequence[Column], styles: Sequence[str] = ()) -> None:
+    """Numbers are never cut: text gives way, and in the end the line is longer than the screen."""
+    screen = console()
+    gap = 2 if is_wide() else 1
+    columns = [column for column in columns if any(column.cells)]
+    rigid = [column for column in columns if not (column.wraps or column.optional)]
+    room = screen.width + gap - sum(column.width + gap for column in rigid)
+    table = Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, gap - 1, 0, 0))
+    shown, total = [], -gap
+    for column in columns:
+        width = column.width
+        if column.wraps or column.optional:
+            if column.optional and room - gap < min(width, _LEAST_FLEXIBLE):
+                continue
+            width = min(width, max(room - gap, _LEAST_FLEXIBLE))
+            room -= width + gap
+        table.add_column(
+            column.heading,
+            width=width,
+            justify="right" if column.numeric else "left",
+            no_wrap=not column.wraps,
+            overflow="fold" if column.wraps else "crop",
+        )
+        cells = column.cells
+        shown.append([_whole_words(cell, width) for cell in cells] if column.optional else cells)
+        total += width + gap
+    for index, row in enumerate(zip(*shown, strict=True)):
+        table.add_row(*(Text(plain(cell)) for cell in row), style=styles[index] if styles else "")
+    screen.width = max(screen.width, total)
+    screen.print(table)
+
+
+def _whole_words(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3].rpartition(" ")[0] + " ..."
+
+
+def instance_columns(instances: Sequence[Instance[Any]], marks: Sequence[str] = ()) -> list[Column]:
+    """The UID and the summary. A prefix is enough for `ckprof show`."""
+    length = None if is_wide() else _UID_PREFIX
+    names = [instance.summary() for instance in instances]
+    if marks:
+        names = [f"{name} {mark}".strip() for name, mark in zip(names, marks, strict=True)]
+    return [
+        Column("UID", [instance.uid[:length] for instance in instances], numeric=False),
+        Column("Instance", names, numeric=False, wraps=True),
+    ]
+
+
+def differences(instances: Sequence[Instance[Any]]) -> Column:
+    """The fields that vary among instances of one kernel, first those that summaries hide."""
+    rows = [(instance.kernel, instance.summary(), instance.fields) for instance in instances]
+    values = {
+        (kernel, summary, name, value)
+        for kernel, summary, fields in rows
+        for name, value in fields.items()
+    }
+    in_kernel = Counter(key[:2] for key in {(k, name, value) for k, _, name, value in values})
+    in_summary = Counter(key[:3] for key in values)
+    cells = []
+    for kernel, summary, fields in rows:
+        words = summary.split()
+        names = [
+            name
+            for name, value in fields.items()
+            if in_kernel[kernel, name] > 1 and not (isinstance(value, str) and value in words)
+        ]
+        names.sort(key=lambda name: in_summary[kernel, summary, name] == 1)
+        cells.append(" ".join(f"{name}={spelling(fields[name])}" for name in names))
+    return Column("Differs in", cells, numeric=False, optional=True)
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, or all that stand before the point."""
+    if value is None:
+        return ""
+    decimals = max(0, 2 - floor(log10(value))) if value > 0 else 0
+    return f"{value:.{min(decimals, 4)}f}"
+
+
+def share(part: float | None, whole: float | None) -> str:
+    return f"{part / whole:.0%}" if part is not None and whole else ""
+
+
+def kib(size_bytes: int | None) -> str:
+    return "" if size_bytes is None else f"{size_bytes / KIB:.1f}".removesuffix(".0")

@@ -1,0 +1,63 @@
+"""The two streams. Results go to standard output; progress, notes and errors to standard error."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MOST_REASONS = 6
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        # Rich would exit with status 1, which here means that a kernel was wrong.
+        raise BrokenPipeError
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Strings are never read as markup, since some come from the user."""
+    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def plain(text: object) -> str:
+    """Text that cannot steer a terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def say(text: object = "", style: str = "") -> None:
+    """One line of the results. The terminal wraps it, so it can be copied and searched whole."""
+    console().print(Text(plain(text), style), soft_wrap=True)
+
+
+def note(text: object) -> None:
+    _aside("note: ", "cyan", text)
+
+
+def error(text: object) -> None:
+    _aside("error: ", "bold red", text)
+
+
+def _aside(prefix: str, style: str, text: object) -> None:
+    message = re.sub(r"\n(?! )", "\n" + " " * len(prefix), plain(text))
+    console(stderr=True).print(Text.assemble((prefix, style), message), soft_wrap=True)
+
+
+def print_json(record: Mapping[str, Any]) -> None:
+    print(json.dumps(record), flush=True)
+
+
+def say_reasons(heading: str, reasons: Iterable[str | None]) -> None:
+    """Sum up equal reasons, the commonest first."""
+    counts = Counter(reason or "no reason given" for reason in reasons)
+    if not counts:
+        return
+    say(f"{heading} ({counts.total()}):", "dim")
+    for reason, count in counts.most_common(_MOST_REASONS):
+        say(f"{count:5} {reason}", "dim")
+    if rest := sum(count for _, count in counts.most_common()[_MOST_REASONS:]):
+        say(f"{rest:5} for other reasons, which --json lists", "dim")
