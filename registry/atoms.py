@@ -33,6 +33,12 @@ class Atom(Named):
         "lane multiplies one row by one column."
     )
 
+    group_waves: int = Field(
+        default=1,
+        description="Waves that issue it together. Above 1 it reads shared memory itself and spans "
+        "a wave's whole width; m and n are then one wave's share of its narrowest form.",
+    )
+
     @property
     def uses_matrix_unit(self) -> bool:
         return self.lanes != "grid"
@@ -57,10 +63,13 @@ def _atom(name: str, wave_size: int, lanes: str, dtypes: tuple[DType, ...], *sev
     )
 
 
+_MMA = _atom("mma_16x8x16", 32, "quads", _HALVES, 4, 2, 1, 2, 1, 2, 1)
+
 ATOMS = {
     atom.name: atom
     for atom in (
-        _atom("mma_16x8x16", 32, "quads", _HALVES, 4, 2, 1, 2, 1, 2, 1),
+        _MMA,
+        _MMA.model_copy(update={"name": "wgmma_64xNx16", "group_waves": 4}),
         _atom("mma_16x8x8", 32, "quads", _HALVES, 2, 1, 1, 1, 1, 2, 1),
         _atom("mma_16x8x8_tf32", 32, "quads", (TF32,), 2, 2, 1, 2, 1, 2, 1),
         _atom("mfma_16x16x16", 64, "rows", _HALVES, 4, 1, 1, 1, 1, 4, 1),

@@ -22,6 +22,8 @@ class Operation:
     example: Problem
     """What `ckprof run` profiles when it is given no problem."""
     example_name: str
+    samples: tuple[Problem, ...]
+    """Small problems of every type, such that each shipped instance supports at least one."""
 
     @property
     def name(self) -> str:

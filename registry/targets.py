@@ -10,6 +10,7 @@ from ckprof.registry.model import ByName, Model, Named, entry_named
 KIB = 1024
 MIB = 1024 * KIB
 MAX_THREADS = 1024
+_MMA_SYNC = ("mma_16x8x16", "mma_16x8x8", "mma_16x8x8_tf32", "fma_8x4x4")
 
 
 class Card(Model):
@@ -87,7 +88,7 @@ def _nvidia(name: str, unit_shared_kib: int, simd_waves: int, card: Card) -> Tar
         name=name,
         vendor="nvidia",
         wave_size=32,
-        atoms=("mma_16x8x16", "mma_16x8x8", "mma_16x8x8_tf32", "fma_8x4x4"),
+        atoms=(*_MMA_SYNC, "wgmma_64xNx16") if name == "sm_90a" else _MMA_SYNC,
         base=None if name == "sm_80" else "sm_80",
         shared_bytes=(unit_shared_kib - 1) * KIB,
         unit_shared_bytes=unit_shared_kib * KIB,

@@ -20,6 +20,14 @@
 //   set_priority<level>()         of this wave against the others on its SIMD
 //   interleave<matrix, shared_reads, global_loads>()   asks for that mix in the code above it
 //
+// Targets with instructions that a group of waves issues together define
+// CKPROF_HAS_GROUP_PRODUCTS, and add:
+//
+//   publish_to_group_unit()       before the barrier, for shared memory that the unit will read
+//   begin_group_products(), commit_group_products(), wait_group_products<pending>()
+//   group_multiply_add<T, a_k_contiguous, b_k_contiguous>(a, b, sums)   on two SharedMatrix
+//   claim_group_results(sums)     after the last wait
+//
 // Global offsets count elements. An int32 offset must stay under 2^31 bytes; an int64 one has no
 // limit. Shared addresses count bytes from the start of the block's shared memory. An access is 2,
 // 4, 8 or 16 bytes wide and aligned to its width. On AMD targets all lanes of a wave take part in

@@ -90,6 +90,12 @@ struct Global {
   int64 size;
 };
 
+// An operand that a group instruction reads from a swizzled SharedTile. `address` is that of its
+// first element as if the tile were not swizzled.
+struct SharedMatrix {
+  int address, line_bytes, panel_bytes;
+};
+
 // One tag per matrix instruction of registry/atoms.py. Each back end overloads
 // `multiply_add(tag, a, b, accumulator)` for those that its targets have.
 namespace instruction {
@@ -109,6 +115,7 @@ struct mfma_32x32x16_bf16x3 {};
 struct wmma_16x16x16_gfx11 {};
 struct wmma_16x16x16_gfx12 {};
 struct fma_8x4x4 {};
+struct wgmma_64xNx16 {};
 }  // namespace instruction
 
 // How an instruction spreads its operands over lanes; see `Atom.lanes`.

@@ -200,3 +200,7 @@ DEVICE void multiply_add(instruction::mma_16x8x8_tf32, const Vector<float, 4>& a
 #undef CKPROF_ACCUMULATOR
 
 }  // namespace ckprof
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+#include "arch/hopper.hpp"
+#endif

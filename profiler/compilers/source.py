@@ -38,6 +38,7 @@ def source_of(launch: Launch, target: Target) -> str:
         "shared_banks": target.shared_banks,
         "simds": target.simds,
         "has_matrix_load": target.has_matrix_load,
+        "counts_copies": target.vendor == "amd",
     }
     shape = {
         "threads": launch.threads,

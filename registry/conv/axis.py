@@ -60,6 +60,16 @@ class Axis(NamedTuple):
     def most_phase_taps(self) -> int:
         return ceil_div(self.filter, self.tap_step)
 
+    @property
+    def nearest(self) -> int:
+        """The lowest distance from a cell to an output that it reads."""
+        return ceil_div(self.left_pad - self.window + 1, self.stride)
+
+    @property
+    def halo(self) -> int:
+        """How much further than that the last output is."""
+        return ceil_div(self.left_pad, self.stride) - self.nearest
+
     def outputs_inside(self, tap: int) -> range:
         """The outputs for which `tap` does not fall in the padding."""
         shift = self.left_pad - tap * self.dilation

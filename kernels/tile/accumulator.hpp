@@ -1,0 +1,43 @@
+// A block's fp32 results, spread over the registers of its waves.
+#pragma once
+
+#include "tile/atom.hpp"
+
+namespace ckprof {
+
+// Waves take turns along the rows, so that the same repeat of all waves is one band of the tile.
+// Along the columns each has one contiguous share.
+template <class Config>
+struct Accumulator {
+  using Layout = AtomLayout<typename Config::Atom, typename Config::Element>;
+  static constexpr int band_rows = Config::waves_m * Layout::rows;
+  static constexpr int wave_columns = Config::BTile::extent / Config::waves_n;
+  static constexpr int row_repeats = Config::ATile::extent / band_rows;
+  static constexpr int column_repeats = wave_columns / Layout::columns;
+
+  static DEVICE int first_row(int repeat) {
+    return repeat * band_rows + wave_index() % uint32{Config::waves_m} * Layout::rows;
+  }
+  static DEVICE int first_column() {
+    return Config::waves_n == 1 ? 0 : wave_index() / uint32{Config::waves_m} * wave_columns;
+  }
+
+  // Calls visit(row, column, values) for this lane's results in one band, `run` columns at a time.
+  template <int run, class Visit>
+  DEVICE void for_each_run(int repeat, Visit visit) const {
+    const int lane = lane_index();
+    UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
+      const int row = first_row(repeat) + Layout::sum_row(lane, r);
+      UNROLL for (int across = 0; across < column_repeats; ++across) {
+        UNROLL for (int i = 0; i < Layout::columns_per_lane; i += run) {
+          visit(row, first_column() + across * Layout::columns + Layout::sum_column(lane, i),
+                slice<run>(sums[repeat][across], r * Layout::columns_per_lane + i));
+        }
+      }
+    }
+  }
+
+  typename Layout::Sums sums[row_repeats][column_repeats] = {};
+};
+
+}  // namespace ckprof

@@ -1,0 +1,77 @@
+// Reading a matrix instruction's operands from shared memory.
+//
+// `address_of(outer, k)` locates an element, with `outer` a row of the left operand or a column
+// of the right one. A lane only ever asks for one row of the left operand, `reader_row`.
+#pragma once
+
+#include "tile/atom.hpp"
+
+namespace ckprof {
+
+template <class Layout>
+DEVICE int reader_row(uint32 lane) {
+  return Layout::quads ? lane % Layout::rows : Layout::lane_row(lane);
+}
+
+// A lane's own elements for `steps` instructions, in reads of at most `pack` elements.
+template <class Layout, int runs, int steps, int pack, class Fragment, class AddressOf>
+DEVICE void read_own(Fragment (&fragments)[steps], int outer, AddressOf address_of) {
+  using T = typename Layout::Element;
+  constexpr int run = Layout::k_per_lane / runs;
+  constexpr int piece = smaller(pack, run * steps);
+  UNROLL for (int first = 0; first < Layout::k_per_lane; first += run) {
+    const int k = Layout::template operand_k<runs, steps>(lane_index(), first);
+    Vector<T, run * steps> values{};
+    UNROLL for (int i = 0; i < run * steps; i += piece) {
+      insert(values, i, load_shared<T, piece>(address_of(outer, k + i)));
+    }
+    UNROLL for (int step = 0; step < steps; ++step) {
+      insert(fragments[step], first, slice<run>(values, step * run));
+    }
+  }
+}
+
+// The left operand, from memory in which k is contiguous.
+template <class Layout, int pack, int steps, class AddressOf>
+DEVICE void read_left(typename Layout::Left (&fragments)[steps], AddressOf address_of) {
+  using T = typename Layout::Element;
+  const uint32 lane = lane_index();
+  if constexpr (Layout::quads) {
+    static_assert(steps == 1 && Target::has_matrix_load);
+    constexpr int matrices = Layout::rows_per_lane * Layout::left_runs;
+    const int k = lane / Layout::rows % Layout::left_runs * widest<T>;
+    fragments[0] = load_matrices<T, matrices, false>(address_of(reader_row<Layout>(lane), k));
+  } else {
+    read_own<Layout, Layout::left_runs, steps, pack>(fragments, reader_row<Layout>(lane),
+                                                     address_of);
+  }
+}
+
+// The right operands of `count` instructions side by side. In memory either k is contiguous in
+// packs, or the columns are.
+template <class Layout, int pack, bool k_contiguous, int count, int steps, class AddressOf>
+DEVICE void read_right(typename Layout::Right (&fragments)[count][steps], AddressOf address_of) {
+  using T = typename Layout::Element;
+  constexpr int runs = Layout::right_runs;
+  const uint32 lane = lane_index();
+  if constexpr (Layout::quads && (k_contiguous || sizeof(T) == 2)) {
+    static_assert(steps == 1 && Target::has_matrix_load);
+    constexpr int together = count % 2 ? 1 : 2;
+    const int column = lane / 8 / runs % together * Layout::columns + (k_contiguous ? lane % 8 : 0);
+    const int k = lane / 8 % runs * widest<T> + (k_contiguous ? 0 : lane % 8);
+    UNROLL for (int first = 0; first < count; first += together) {
+      const auto all = load_matrices<T, together * runs, !k_contiguous>(
+          address_of(first * Layout::columns + column, k));
+      UNROLL for (int i = 0; i < together; ++i) {
+        fragments[first + i][0] = slice<Layout::k_per_lane>(all, i * Layout::k_per_lane);
+      }
+    }
+  } else {
+    UNROLL for (int i = 0; i < count; ++i) {
+      const int column = i * Layout::columns + Layout::right_column(lane);
+      read_own<Layout, runs, steps, k_contiguous ? pack : 1>(fragments[i], column, address_of);
+    }
+  }
+}
+
+}  // namespace ckprof

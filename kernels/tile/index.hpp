@@ -1,0 +1,48 @@
+// Index arithmetic without a division instruction.
+#pragma once
+
+#include "arch/arch.hpp"
+
+namespace ckprof {
+
+// Where a view finds an element. Reading an invalid place gives zero; writing it does nothing.
+template <class Offset>
+struct Place {
+  Offset offset;
+  bool valid;
+};
+
+DEVICE int lane_index() { return static_cast<uint32>(thread_index()) % Target::wave_size; }
+DEVICE int wave_index() { return uniform(static_cast<uint32>(thread_index()) / Target::wave_size); }
+
+// Whether 0 <= index < extent, in one comparison.
+DEVICE bool inside(int index, int extent) {
+  return static_cast<uint32>(index) < static_cast<uint32>(extent);
+}
+
+// Splits the fastest coordinate off a flat, non-negative index.
+DEVICE int take(int& rest, int extent) {
+  const int coordinate = static_cast<uint32>(rest) % extent;
+  rest = static_cast<uint32>(rest) / extent;
+  return coordinate;
+}
+
+// The same for a divisor from `registry/divisor.py`. One that is not baked in brings its
+// reciprocal, which is exact below 2^31.
+template <class Index, class Divisor>
+  requires requires(const Divisor& divisor) { divisor.value; }
+DEVICE int take(Index& rest, const Divisor& divisor) {
+  Index quotient;
+  if constexpr (sizeof(Index) == 8) {
+    quotient = static_cast<uint64>(rest) / divisor.value;
+  } else if constexpr (requires { divisor.multiplier; }) {
+    quotient = (multiply_high(rest, divisor.multiplier) + rest) >> divisor.shift;
+  } else {
+    quotient = static_cast<uint32>(rest) / divisor.value;
+  }
+  const int coordinate = rest - quotient * divisor.value;
+  rest = quotient;
+  return coordinate;
+}
+
+}  // namespace ckprof

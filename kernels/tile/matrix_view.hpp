@@ -1,0 +1,38 @@
+// Views of a tile of a plain row-major matrix.
+#pragma once
+
+#include "tile/index.hpp"
+
+namespace ckprof {
+
+// As an output, or as an operand whose columns are k. The walk gives `k`, the first column of
+// its step, and `holds(k)`, whether the step has that many more.
+template <class T, class Offset>
+struct MatrixView {
+  static constexpr bool k_contiguous = true;
+
+  const Global<T>& tensor;
+  Offset corner;
+  Offset row_stride;
+  Offset rows;  // That exist from the corner on.
+  int columns;
+
+  DEVICE Place<Offset> row(int index) const {
+    return {corner + smaller<Offset>(index, rows - 1) * row_stride, index < rows};
+  }
+
+  struct Cursor {
+    Offset offset;
+    int k;
+  };
+
+  // Rows past the end repeat the last one. Their results are never stored.
+  DEVICE Cursor cursor(int index, int k) const { return {row(index).offset + k, k}; }
+
+  template <class Walk>
+  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
+    return {cursor.offset + walk.k, walk.holds(cursor.k)};
+  }
+};
+
+}  // namespace ckprof

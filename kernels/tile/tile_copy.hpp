@@ -1,0 +1,115 @@
+// Moves one operand's tile from a view of global memory to shared memory.
+//
+// A view has a `tensor`, says whether it is `k_contiguous`, and works in two steps so that the
+// main loop repeats as little as possible: `cursor(outer, k)` is computed once for each of a
+// thread's vectors, and `at(cursor, walk)` turns it into a Place for the current step.
+#pragma once
+
+#include "tile/pipeline.hpp"
+#include "tile/shared_tile.hpp"
+#include "tile/vector.hpp"
+
+namespace ckprof {
+
+// `Operand` is the config's `ATile` or `BTile`. Addresses count from the start of a stage.
+template <class Config, class Operand>
+struct OperandTile
+    : SharedTile<
+          typename Config::Element, Operand::k_contiguous ? Operand::extent : Config::block_k,
+          Operand::k_contiguous ? Config::block_k : Operand::extent, Operand::pack, Operand::pad> {
+  static DEVICE int address_of(int outer, int k) {
+    return Operand::offset + (Operand::k_contiguous ? OperandTile::address(outer, k)
+                                                    : OperandTile::address(k, outer));
+  }
+};
+
+// Where the tile has k contiguous and the view has not, each thread takes its vector from several
+// values of k and transposes that square in registers.
+template <class Config, class Operand, class View>
+class TileCopy {
+  using T = typename Config::Element;
+  using Tile = OperandTile<Config, Operand>;
+  static constexpr int vector = Operand::vector;
+  static constexpr bool transposes = View::k_contiguous != Operand::k_contiguous;
+  static constexpr int square = transposes ? Operand::transposed_k : 1;
+  static constexpr int pieces = Operand::extent * Config::block_k / (vector * square);
+  static constexpr int passes = ceil_div(pieces, Config::threads);
+  static_assert(!transposes || (Operand::k_contiguous && !is_async<Config>));
+
+ public:
+  // A last pass in which some waves have no part does not count: waiting for more is safe.
+  static constexpr int copies = pieces / Config::threads;
+
+  DEVICE explicit TileCopy(const View& view) : view_(view) {
+    UNROLL for (int pass = 0; pass < passes; ++pass) {
+      const Corner corner = corner_of(pass);
+      UNROLL for (int i = 0; i < square; ++i) {
+        cursors_[pass][i] = view.cursor(corner.outer, corner.k + i);
+      }
+    }
+  }
+
+  template <class Walk>
+  DEVICE void fetch(int stage_address, const Walk& walk) {
+    UNROLL for (int pass = 0; pass < passes; ++pass) {
+      UNROLL for (int i = 0; i < square; ++i) {
+        const auto place = view_.at(cursors_[pass][i], walk);
+        if constexpr (is_async<Config>) {
+          if (!takes_part(pass)) continue;
+          copy_async<vector>(stage_address + slot_address(pass), view_.tensor, place.offset,
+                             place.valid);
+        } else {
+          held_[pass][i] =
+              load_global<vector>(view_.tensor, place.offset, place.valid && takes_part(pass));
+        }
+      }
+    }
+  }
+
+  DEVICE void deposit(int stage_address) const {
+    UNROLL for (int pass = 0; pass < passes; ++pass) {
+      if (!takes_part(pass)) continue;
+      if constexpr (transposes) {
+        const Corner corner = corner_of(pass);
+        UNROLL for (int outer = 0; outer < vector; ++outer) {
+          Vector<T, square> along_k{};
+          UNROLL for (int i = 0; i < square; ++i) along_k.set(i, held_[pass][i].get(outer));
+          store_shared(stage_address + Tile::address_of(corner.outer + outer, corner.k), along_k);
+        }
+      } else {
+        store_shared(stage_address + slot_address(pass), held_[pass][0]);
+      }
+    }
+  }
+
+ private:
+  struct Corner {
+    int outer, k;
+  };
+
+  static DEVICE int index_of(int pass) { return pass * Config::threads + thread_index(); }
+  static DEVICE bool takes_part(int pass) { return pass < copies || index_of(pass) < pieces; }
+
+  static DEVICE int slot_address(int pass) {
+    return Operand::offset + Tile::template slot<vector>(index_of(pass)).address;
+  }
+
+  static DEVICE Corner corner_of(int pass) {
+    if constexpr (transposes) {
+      // Neighbouring lanes fill one line of the tile, so their stores share no bank.
+      int rest = index_of(pass);
+      const int k = take(rest, Config::block_k / square) * square;
+      return {rest * vector, k};
+    } else {
+      const auto slot = Tile::template slot<vector>(index_of(pass));
+      return Operand::k_contiguous ? Corner{slot.line, slot.position}
+                                   : Corner{slot.position, slot.line};
+    }
+  }
+
+  const View& view_;
+  typename View::Cursor cursors_[passes][square];
+  Vector<T, vector> held_[passes][square];
+};
+
+}  // namespace ckprof

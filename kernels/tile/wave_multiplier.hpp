@@ -1,0 +1,75 @@
+// The consumer of a GEMM pipeline for instructions that take their operands in registers.
+#pragma once
+
+#include "tile/accumulator.hpp"
+#include "tile/fragments.hpp"
+#include "tile/tile_copy.hpp"
+
+namespace ckprof {
+
+namespace scheduler {
+struct intrawave {};  // Each wave mixes its memory instructions in among its matrix ones.
+struct interwave {};  // Each wave alternates between the two, and waves overlap each other.
+}  // namespace scheduler
+
+template <class Config>
+struct WaveMultiplier {
+  using Sums = Accumulator<Config>;
+  using Layout = typename Sums::Layout;
+  using A = typename Config::ATile;
+  using B = typename Config::BTile;
+  static constexpr int lag = 0;
+  static constexpr int steps = Config::steps_per_read;
+  static constexpr int read_depth = steps * Layout::depth;
+  static constexpr bool interwave = is_same<typename Config::Scheduler, scheduler::interwave>;
+
+  Sums& accumulator;
+
+  DEVICE void publish() {}
+  DEVICE void start(int) {}
+  DEVICE void drain() {}
+
+  DEVICE void finish(int stage) {
+    const int base = stage * Config::stage_bytes;
+    UNROLL for (int first_k = 0; first_k < Config::block_k; first_k += read_depth) {
+      typename Layout::Left left[Sums::row_repeats][steps] = {};
+      typename Layout::Right right[Sums::column_repeats][steps] = {};
+      read_right<Layout, B::pack, B::k_contiguous>(right, [&](int column, int k) INLINE_LAMBDA {
+        return base +
+               OperandTile<Config, B>::address_of(Sums::first_column() + column, first_k + k);
+      });
+      UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
+        read_left<Layout, A::pack>(left[down], [&](int row, int k) INLINE_LAMBDA {
+          return base +
+                 OperandTile<Config, A>::address_of(Sums::first_row(down) + row, first_k + k);
+        });
+      }
+      prioritise<1>();
+      UNROLL for (int step = 0; step < steps; ++step) {
+        UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
+          UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
+            Layout::multiply(accumulator.sums[down][across], left[down][step], right[across][step]);
+          }
+        }
+      }
+      prioritise<0>();
+    }
+    if constexpr (!interwave) {
+      constexpr int reads = Config::block_k / read_depth;
+      interleave<reads * steps * Sums::row_repeats * Sums::column_repeats,
+                 reads*(Sums::row_repeats + Sums::column_repeats), 0>();
+    }
+  }
+
+ private:
+  template <int level>
+  static DEVICE void prioritise() {
+    if constexpr (interwave) {
+      schedule_barrier();
+      set_priority<level>();
+      schedule_barrier();
+    }
+  }
+};
+
+}  // namespace ckprof

@@ -1,0 +1,186 @@
+"""Cuts a layer into the tiles of the direct kernels, and lays those out in shared memory.
+
+The result depends on the layer but never on the batch, so that one binary serves every batch.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.conv.axis import Axis
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+
+_BANK_ROW_BYTES = 128
+# Costs in units of one cell's arithmetic, per channel.
+_LOADED_PIXEL_COST = 0.5
+_TILE_COST = 24
+
+
+class Extents(NamedTuple):
+    images: int
+    depth: int
+    height: int
+    width: int
+
+
+class Pitches(NamedTuple):
+    """Distances in shared memory; `kernels/conv/box.hpp` knows them by these names."""
+
+    image_bytes: int
+    plane_bytes: int
+    row_bytes: int
+    pixel_bytes: int
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a kernel asks of its tiles."""
+
+    axes: tuple[Axis, ...]
+    patch: Extents
+    """Cells that one slot computes at a time."""
+    slots: int
+    """The most patches that a block works on at once."""
+    slot_granule: int
+    """Slots that cost the same however few of them have work."""
+    most_cells: int
+    source_pixel_bytes: int
+    result_pixel_bytes: int
+    """0 if results are not staged."""
+    stages: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """One choice of tile, in cells."""
+
+    demands: Demands
+    tile: Extents
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        """Tiles along depth, height and width."""
+        pairs = zip(self.demands.axes, self.tile[1:], strict=True)
+        return tuple(ceil_div(axis.cells, extent) for axis, extent in pairs)
+
+    @property
+    def patch_grid(self) -> Extents:
+        return Extents(*(t // p for t, p in zip(self.tile, self.demands.patch, strict=True)))
+
+    @property
+    def patches(self) -> int:
+        return prod(self.patch_grid)
+
+    @property
+    def rounds(self) -> int:
+        return ceil_div(self.patches, self.demands.slots)
+
+    @property
+    def slots(self) -> int:
+        """As few as finish the tile in that many rounds."""
+        return round_up(ceil_div(self.patches, self.rounds), self.demands.slot_granule)
+
+    @property
+    def source(self) -> Extents:
+        pairs = zip(self.demands.axes, self.tile[1:], strict=True)
+        return Extents(self.tile.images, *(extent + axis.halo for axis, extent in pairs))
+
+    @property
+    def result(self) -> Extents:
+        pairs = zip(self.demands.axes, self.tile[1:], strict=True)
+        return Extents(self.tile.images, *(extent * axis.stride for axis, extent in pairs))
+
+    @property
+    def source_pitches(self) -> Pitches:
+        return self._pitches(self.source, self.demands.source_pixel_bytes, (1, 1, 1))
+
+    @property
+    def result_pitches(self) -> Pitches:
+        strides = tuple(axis.stride for axis in self.demands.axes)
+        return self._pitches(self.result, self.demands.result_pixel_bytes, strides)
+
+    @property
+    def stage_bytes(self) -> int:
+        return self.source_pitches.image_bytes * self.tile.images
+
+    @property
+    def shared_bytes(self) -> int:
+        staged = self.result_pitches.image_bytes * self.tile.images
+        return self.demands.stages * self.stage_bytes + staged
+
+    @property
+    def cost(self) -> float:
+        """Per image. A block with fewer slots than it may have leaves part of the unit idle."""
+        busy_slots = (self.slots + self.demands.slots) / 2
+        computed = self.rounds * busy_slots * prod(self.demands.patch)
+        per_tile = computed + _LOADED_PIXEL_COST * prod(self.source) + _TILE_COST
+        return per_tile * prod(self.counts) / self.tile.images
+
+    def _pitches(self, box: Extents, pixel_bytes: int, strides: tuple[int, ...]) -> Pitches:
+        """Pad rows, planes and images so that consecutive patches advance through the banks evenly,
+        also where they wrap from the end of one to the start of the next.
+        """
+        patch, grid = self.demands.patch, self.patch_grid
+        advance = grid.width * patch.width * strides[2] * pixel_bytes
+        row = _continuing(box.width * pixel_bytes, patch.height * strides[1], advance, grid.height)
+        advance *= grid.height
+        plane = _continuing(box.height * row, strides[0], advance, grid.depth)
+        image = _continuing(box.depth * plane, 1, advance * grid.depth, grid.images)
+        return Pitches(image, plane, row, pixel_bytes)
+
+
+def _continuing(least: int, step: int, advance: int, count: int) -> int:
+    """The smallest pitch of which `step` land in the same bank as `advance` bytes, if any does."""
+    first = round_up(least, WIDEST_ACCESS_BYTES)
+    pitches = range(first, first + _BANK_ROW_BYTES, WIDEST_ACCESS_BYTES) if count > 1 else ()
+    return next((p for p in pitches if (p * step - advance) % _BANK_ROW_BYTES == 0), first)
+
+
+def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
+    """A pixel pitch at which accesses to every `step`-th pixel fall in different banks."""
+    first = round_up(least_bytes, WIDEST_ACCESS_BYTES)
+    pitches = range(first, first + _BANK_ROW_BYTES, WIDEST_ACCESS_BYTES)
+    return next(
+        (p for p in pitches if p * step % (2 * access_bytes) == access_bytes),
+        first | WIDEST_ACCESS_BYTES,
+    )
+
+
+def even_patch(axis: Axis, most: int) -> int:
+    """The patch length up to `most` that covers the axis with the least work and reading."""
+
+    def cost(length: int) -> float:
+        return ceil_div(axis.cells, length) * (length + 0.25 * axis.halo + 0.1)
+
+    return min(range(1, min(most, axis.cells) + 1), key=cost)
+
+
+@lru_cache(maxsize=4096)
+def best_tiling(demands: Demands) -> Tiling | None:
+    """The cheapest tile that fits, if any does."""
+    tilings = sorted((Tiling(demands, tile) for tile in _tiles(demands)), key=lambda t: t.cost)
+    return next((t for t in tilings if t.shared_bytes <= demands.shared_bytes), None)
+
+
+def _tiles(demands: Demands) -> Iterator[Extents]:
+    most = max(demands.most_cells, prod(demands.patch))
+    pairs = zip(demands.axes, demands.patch[1:], strict=True)
+    choices = [_even_extents(axis.cells, patch, most) for axis, patch in pairs]
+    for extents in product(*choices):
+        # A tile that spans several images holds them whole.
+        whole = all(e >= axis.cells for e, axis in zip(extents, demands.axes, strict=True))
+        fitting = most // prod(extents)
+        for images in range(1, (min(fitting, 16) if whole else min(fitting, 1)) + 1):
+            yield Extents(images, *extents)
+
+
+def _even_extents(cells: int, patch: int, most: int) -> list[int]:
+    """Whole patches, and no longer than their number of tiles needs."""
+    patches = ceil_div(cells, patch)
+    lengths = range(1, min(patches, most // patch) + 1)
+    return sorted({ceil_div(patches, ceil_div(patches, length)) * patch for length in lengths})

@@ -1,0 +1,256 @@
+"""The fields and rules of `kernels/tile/gemm_block.hpp`, for every operation that is built on it."""
+
+from typing import Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
+from ckprof.registry.atoms import AtomField
+from ckprof.registry.dtypes import FP32, DType, DTypeField
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Symbol, Work
+from ckprof.registry.model import GridField, TileField
+from ckprof.registry.pipelined import (
+    WIDEST_ACCESS_BYTES,
+    Pipelined,
+    matrix_efficiency,
+    require_atom,
+    require_atom_type,
+)
+from ckprof.registry.targets import KIB, MAX_THREADS, Target
+
+Width = Literal[1, 2, 4, 8]
+_SUM_THREADS = 256
+
+
+class _Operand(NamedTuple):
+    """One operand's tile in shared memory; `kernels/tile/tile_copy.hpp` knows it by these names."""
+
+    extent: int
+    vector: int
+    pack: int
+    pad: int
+    k_contiguous: bool
+
+
+class GemmBlock(Pipelined):
+    """A block's tile of a product of A (M by K, K contiguous) and B (K by N, N contiguous)."""
+
+    dtype: DTypeField = Field(description="Element type of the tensors.")
+    atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
+    block: TileField = Field(description="M, N and K handled by one block per step.")
+    waves: GridField = Field(description="Waves along M and N.")
+    a_vector: Width = Field(description="Elements per global load of A.")
+    b_vector: Width = Field(description="Elements per global load of B.")
+    c_vector: Width = Field(description="Elements per global store.")
+    a_pack: Width = Field(description="Neighbouring elements of A that one shared read takes.")
+    b_pack: Width = Field(description="The same for B.")
+    a_pad: int = Field(
+        default=0, ge=0, le=64, description="Elements after each shared line of A; 0 swizzles."
+    )
+    b_pad: int = Field(default=0, ge=0, le=64, description="The same for B.")
+    scheduler: Literal["intrawave", "interwave"] = Field(
+        default="intrawave",
+        description="intrawave: each wave mixes memory and matrix instructions. "
+        "interwave (AMD): waves alternate between the two, and overlap each other.",
+    )
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        require_atom_type(self.atom, self.dtype)
+        rows, columns = self.atom.tile
+        depth = self.atom.k * self._steps_per_read
+        block, waves = self.block, self.waves
+        require_multiple("block M", block.m, of=waves.m * rows, because="waves by instruction")
+        require_multiple("block N", block.n, of=waves.n * columns, because="waves by instruction")
+        require_multiple("block K", block.k, of=depth, because="instruction and packs")
+        if self.threads > MAX_THREADS:
+            raise ValueError(
+                f"waves={waves} makes {self.threads} threads; {MAX_THREADS} is the most"
+            )
+        widest = WIDEST_ACCESS_BYTES // self.dtype.bytes
+        for name in ("a_vector", "b_vector", "c_vector", "a_pack", "b_pack"):
+            if getattr(self, name) > widest:
+                raise ValueError(f"{name} may be at most {widest} for {self.dtype}")
+        require_multiple("block N", block.n, of=self.c_vector, because="c_vector")
+        for name, operand in zip("ab", self._operands, strict=True):
+            self._check_operand(name, operand)
+        if self.atom.group_waves > 1:
+            self._check_group_instruction()
+        return self
+
+    def _check_operand(self, name: str, operand: _Operand) -> None:
+        pack = f"{name}_pack"
+        require_multiple(f"{name}_pad", operand.pad, of=operand.pack, because=pack)
+        require_multiple("block K", self.block.k, of=operand.pack, because=pack)
+        if name == "b":
+            require_multiple("block N", operand.extent, of=operand.vector, because="b_vector")
+        if name == "a" or not operand.k_contiguous:
+            require_multiple(pack, operand.pack, of=operand.vector, because=f"{name}_vector")
+        if self.atom.lanes == "quads" and operand.pack * self.dtype.bytes != WIDEST_ACCESS_BYTES:
+            raise ValueError(f"{self.atom} reads 16 bytes at a time; {pack} must match")
+
+    def _check_group_instruction(self) -> None:
+        because = str(self.atom)
+        require_multiple("waves M", self.waves.m, of=self.atom.group_waves, because=because)
+        columns = self.block.n // self.waves.n
+        panel = min(self.block.n & -self.block.n, 64)
+        require_multiple("a wave's share of N", columns, of=max(panel, 16), because=because)
+        if columns > 256 or self.a_pad or self.b_pad or self.pipeline != "async":
+            raise ValueError(
+                f"{self.atom} needs the async pipeline, no pads, and N up to 256 a wave"
+            )
+
+    @property
+    def threads(self) -> int:
+        return self.waves.m * self.waves.n * self.atom.wave_size
+
+    @property
+    def _operands(self) -> tuple[_Operand, _Operand]:
+        # B is transposed on its way through registers, unless ldmatrix does that for free.
+        by_matrix_load = self.atom.lanes == "quads" and self.dtype.bits == 16
+        transposed = self.pipeline != "async" and not by_matrix_load
+        return (
+            _Operand(self.block.m, self.a_vector, self.a_pack, self.a_pad, True),
+            _Operand(self.block.n, self.b_vector, self.b_pack, self.b_pad, transposed),
+        )
+
+    @property
+    def _steps_per_read(self) -> int:
+        if self.atom.lanes == "quads":
+            return 1
+        return ceil_div(max(self.a_pack, self.b_pack), self.atom.k_per_lane)
+
+    def _tile_bytes(self, operand: _Operand) -> int:
+        lines = operand.extent if operand.k_contiguous else self.block.k
+        size = (operand.extent * self.block.k + lines * operand.pad) * self.dtype.bytes
+        # A group instruction derives the swizzle from the address, in periods of 1 KiB.
+        return round_up(size, KIB if self.atom.group_waves > 1 else WIDEST_ACCESS_BYTES)
+
+    @property
+    def _stage_bytes(self) -> int:
+        return sum(map(self._tile_bytes, self._operands))
+
+    def _staging(self, output: DType) -> tuple[int, int, int]:
+        """Bands staged at once, bytes per staged row, and their total."""
+        band_rows = self.waves.m * self.atom.tile[0]
+        bands = self.block.m // band_rows
+        row_bytes = round_up(self.block.n * output.bytes, 32) + WIDEST_ACCESS_BYTES
+        room = self.stages * self._stage_bytes // (band_rows * row_bytes)
+        staged = max(n for n in range(1, bands + 1) if bands % n == 0 and n <= max(room, 1))
+        return staged, row_bytes, staged * band_rows * row_bytes
+
+    def _epilogue_for(self, output: DType) -> str:
+        """The fp32 partial sums of split-K are wide enough as they lie in the lanes."""
+        return self.epilogue if output == self.dtype else "direct"
+
+    def _shared_bytes(self, output: DType) -> int:
+        staged = self._staging(output)[2] if self._epilogue_for(output) == "shuffle" else 0
+        return max(self.stages * self._stage_bytes, staged)
+
+    def _require_gemm_target(self, target: Target) -> None:
+        require_atom(self.atom, target)
+        for operand in self._operands:
+            self._require_copy_width(target, operand.vector * self.dtype.bytes)
+            if self.pipeline == "async" and target.vendor == "amd":
+                whole_waves = operand.extent * self.block.k % (operand.vector * target.wave_size)
+                refuse_unless(
+                    not operand.pad and not whole_waves,
+                    "direct-to-LDS needs unpadded tiles that whole waves fill",
+                )
+        refuse_unless(
+            self.scheduler == "intrawave" or target.vendor == "amd",
+            f"{target} has no interwave scheduler",
+        )
+        needed, budget = self._shared_bytes(self.dtype), target.shared_budget(self.blocks_per_unit)
+        refuse_unless(
+            needed <= budget,
+            f"needs {needed / KIB:.4g} KiB of shared memory; with blocks_per_unit="
+            f"{self.blocks_per_unit}, {target} has {budget / KIB:.4g} KiB. "
+            "Use fewer stages or a smaller block",
+        )
+        refuse_unless(
+            target.resident_blocks(self.threads, 0, 1) >= self.blocks_per_unit,
+            f"{target} cannot hold {self.blocks_per_unit} blocks of {self.threads} threads",
+        )
+
+    def _gemm_launch(
+        self, header: str, entry: str, config: Config, blocks: int, output: DType, work: Work
+    ) -> Launch:
+        """A launch of a kernel that calls `gemm_block`; `config` describes its views."""
+        a, b = self._operands
+        staged_bands, staged_row_bytes, _ = self._staging(output)
+        # Enough of k to keep every thread loading, and at least a word per shared store.
+        per_thread = b.extent * self.block.k // (b.vector * self.threads)
+        transposed_k = min(
+            b.pack, max(1 << max(per_thread, 1).bit_length() - 1, 4 // self.dtype.bytes)
+        )
+        full: Config = {
+            "Element": self.dtype,
+            "Atom": self.atom,
+            **self._pipeline_config(),
+            "Epilogue": Symbol(f"epilogue::{self._epilogue_for(output)}"),
+            "Scheduler": Symbol(f"scheduler::{self.scheduler}"),
+            "block_k": self.block.k,
+            "waves_m": self.waves.m,
+            "waves_n": self.waves.n,
+            "steps_per_read": self._steps_per_read,
+            "stage_bytes": self._stage_bytes,
+            "a_tile": {**a._asdict(), "offset": 0, "transposed_k": 1},
+            "b_tile": {**b._asdict(), "offset": self._tile_bytes(a), "transposed_k": transposed_k},
+            "c_tile": {
+                "Element": output,
+                "vector": self._output_vector(output),
+                "staged_bands": staged_bands,
+                "staged_row_bytes": staged_row_bytes,
+            },
+            **config,
+        }
+        shared_bytes = self._shared_bytes(output)
+        return Launch(
+            header, entry, full, blocks, self.threads, shared_bytes, self.blocks_per_unit, work
+        )
+
+    def _output_vector(self, output: DType) -> int:
+        return min(self.c_vector, WIDEST_ACCESS_BYTES // output.bytes)
+
+    def _gemm_work(self, target: Target, blocks: int, steps: float, memory_bytes: float) -> Work:
+        """For `blocks` blocks of `steps` steps on average."""
+        m, n, k = self.block
+        size, total = self.dtype.bytes, blocks * steps
+        if self.atom.group_waves > 1:
+            shared_reads = m * self.waves.n + n * m // (self.atom.group_waves * self.atom.m)
+        else:
+            shared_reads = m * self.waves.n + n * self.waves.m
+        loads = m * k / self.a_vector + n * k / self.b_vector
+        stores = m * n / (self.c_vector if self.epilogue == "shuffle" else min(self.c_vector, 2))
+        hidden = max(self.stages - 1, 1)
+        return Work(
+            dtype=self.dtype,
+            matrix_flop=2 * m * n * k * total,
+            matrix_efficiency=matrix_efficiency(self.atom, target),
+            instructions=10 * loads * total + (25 * stores + 150 * self.threads) * blocks,
+            memory_bytes=memory_bytes,
+            cache_bytes=((m + n) * k * total + m * n * blocks) * size,
+            shared_bytes=((shared_reads + m + n) * k * total + 2 * m * n * blocks) * size,
+            registers=min(
+                m * n // self.threads + 64,
+                target.register_budget(self.threads, self.blocks_per_unit),
+            ),
+            round_trips=2 + steps / hidden / 2,
+        )
+
+    def _sum_slices(self, partials: Buffer, output: Buffer, slices: int, offset: Symbol) -> Launch:
+        """The second stage of split-K."""
+        vector = self._output_vector(FP32)
+        config: Config = {
+            "Element": self.dtype,
+            "Offset": offset,
+            "vector": vector,
+            "partials": partials,
+            "output": output,
+            "slices": Runtime(slices),
+        }
+        work = Work(memory_bytes=partials.size * FP32.bytes + output.size * self.dtype.bytes)
+        blocks = ceil_div(output.size, vector * _SUM_THREADS)
+        return Launch("tile/split_k.hpp", "sum_slices", config, blocks, _SUM_THREADS, work=work)
