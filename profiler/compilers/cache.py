@@ -10,7 +10,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Self
@@ -78,6 +78,9 @@ class Builder:
         if request not in self._builds:
             self._builds[request] = self._pool.submit(_build, *request)
         return self._builds[request]
+
+    def wait(self) -> None:
+        wait(self._builds.values())
 
     def __enter__(self) -> Self:
         return self

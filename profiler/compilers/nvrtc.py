@@ -4,6 +4,7 @@ NVRTC holds process-wide locks for parts of a compile, so threads alone would no
 Each compile runs in a helper process instead, and helpers are kept for the next one.
 """
 
+import os
 import re
 from functools import cached_property
 from queue import Empty, SimpleQueue
@@ -118,4 +119,5 @@ class _Helper:
 
 
 if __name__ == "__main__":
+    os.nice(5)  # A worker that is timing kernels must not wait for a core.
     serve(_Helper())

@@ -1,0 +1,71 @@
+"""The layers of `workloads/`, and the arguments that all benchmarks share."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.formats.lists import read_source
+from ckprof.registry.errors import CkprofError, InputError
+from ckprof.registry.problem import Problem
+
+WORKLOADS = {
+    path.stem: path for path in sorted((Path(__file__).parent / "workloads").glob("*.txt"))
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    workload: str
+    name: str
+    problem: Problem
+
+    @property
+    def key(self) -> str:
+        return f"{self.workload}/{self.problem.op}/{self.name}"
+
+
+def common_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--device", help="a GPU; by default the first")
+    parser.add_argument(
+        "--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="only these"
+    )
+    parser.add_argument(
+        "--name", nargs="+", default=[""], help="only layers whose name contains one of these"
+    )
+    parser.add_argument(
+        "--winners", type=Path, metavar="FILE", help="use this in place of the committed file"
+    )
+    return parser
+
+
+def chosen_layers(arguments: argparse.Namespace) -> list[Layer]:
+    layers = [
+        Layer(workload, request.label, request.problem)
+        for workload in dict.fromkeys(arguments.workload)
+        for request in read_source(str(WORKLOADS[workload])).requests
+        if any(part.lower() in request.label.lower() for part in arguments.name)
+    ]
+    if not layers:
+        raise InputError(f"no layer's name contains any of {arguments.name}")
+    return layers
+
+
+def chosen_gpu(arguments: argparse.Namespace) -> DeviceInfo:
+    device = describe(arguments.device)
+    if device.emulated:
+        raise InputError("this benchmark needs a GPU; the emulator measures no times")
+    return device
+
+
+def run(main: Callable[[], int]) -> NoReturn:
+    try:
+        sys.exit(main())
+    except (CkprofError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

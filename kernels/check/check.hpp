@@ -1,0 +1,80 @@
+// Test data and verdicts for tensors that are too large to bring to the host.
+#pragma once
+
+#include "arch/arch.hpp"
+
+namespace ckprof {
+
+template <class Config, class Visit>
+DEVICE void for_each_element(int64 size, Visit visit) {
+  const int64 first = int64{block_index()} * Config::threads + thread_index();
+  const int64 step = int64{block_count()} * Config::threads;
+  for (int64 element = first; element < size; element += step) visit(element);
+}
+
+template <class T>
+DEVICE float value_at(const Global<T>& tensor, int64 element) {
+  return to_float(load_global<1>(tensor, element, true).get(0));
+}
+
+// SplitMix64's output at `position`. Any element can be made again without the others.
+DEVICE uint32 random_bits(uint64 seed, int64 position) {
+  uint64 bits = seed + static_cast<uint64>(position) * 0x9e3779b97f4a7c15ull;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebull;
+  return bits >> 32;
+}
+
+// A random sign, times 1 or 2 for an exact pass and a value of [1/16, 1) otherwise.
+template <class Config>
+DEVICE auto generated(const Config& config, int64 element) {
+  const uint32 bits = random_bits(config.seed, element);
+  // Integer arithmetic and one exact scaling leave the compiler nothing to contract.
+  const int fraction = (1 << 20) + multiply_high(bits, 15 << 20);
+  const float magnitude = config.exact ? 1.0f + (bits >> 31) : fraction * (1.0f / (1 << 24));
+  return from_float<typename Config::Element>(bits & 1 ? -magnitude : magnitude);
+}
+
+// A verdict stays 0 while all is well. Otherwise it is the complement of the first bad chunk's
+// number, which fits 32 bits where an element's offset may not.
+template <class Config, class IsRight>
+DEVICE void judge(const Config& config, IsRight is_right) {
+  uint32 verdict = 0;
+  for_each_element<Config>(config.tensor.size, [&](int64 element) {
+    if (!is_right(element))
+      verdict = larger(verdict, ~static_cast<uint32>(element / Config::chunk));
+  });
+  if (verdict) atomic_max(config.verdict, 0, verdict);
+}
+
+template <class Config>
+DEVICE void generate(const Config& config) {
+  for_each_element<Config>(config.tensor.size, [&](int64 element) {
+    const Vector<typename Config::Element, 1> value{{generated(config, element)}};
+    store_global(config.tensor, element, value, true);
+  });
+}
+
+template <class Config>
+DEVICE void judge_input(const Config& config) {
+  judge(config, [&](int64 element) {
+    return value_at(config.tensor, element) == to_float(generated(config, element));
+  });
+}
+
+template <class Config>
+DEVICE void judge_output(const Config& config) {
+  judge(config, [&](int64 element) {
+    float expected = value_at(config.expected, element);
+    if (config.exact) expected = to_float(from_float<typename Config::Element>(expected));
+    const float error = value_at(config.tensor, element) - expected;
+    const float allowed = config.absolute + config.relative * larger(expected, -expected);
+    return error <= allowed && -error <= allowed;  // Both are false for NaN.
+  });
+}
+
+// Its time is what a launch alone costs.
+template <class Config>
+DEVICE void do_nothing(const Config&) {}
+
+}  // namespace ckprof

@@ -1,0 +1,1 @@
+"""Whether a candidate computes the right outputs, and touches nothing else."""

@@ -1,0 +1,80 @@
+"""Seeded inputs on a device, and the outputs that they must give."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+
+from ckprof.profiler.arrays import logical_view
+from ckprof.profiler.checking.memory import POISON, Arena, Region
+from ckprof.profiler.checking.tolerance import SMALLEST_MAGNITUDE, Tolerance, worst_element
+from ckprof.registry.problem import Array, Problem, Tensor
+
+
+def addresses_of(regions: Mapping[str, Region]) -> dict[str, int]:
+    return {name: region.address for name, region in regions.items()}
+
+
+class Case(ABC):
+    """An exact case holds the integers 1 and 2 with either sign; the other, real values."""
+
+    def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
+        self.arena, self.problem, self.seed, self.exact = arena, problem, seed, exact
+        self.inputs = {
+            name: arena.allocate(tensor.span_bytes) for name, tensor in problem.inputs.items()
+        }
+
+    @abstractmethod
+    def solve(self) -> None:
+        """Compute the reference, which `mismatch` needs."""
+
+    @abstractmethod
+    def changed_input(self) -> str | None:
+        """The name of an input that no longer holds its data."""
+
+    @abstractmethod
+    def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
+        """A wrong element of an output, with the value found and the value expected."""
+
+
+class HostCase(Case):
+    """Made and judged by NumPy."""
+
+    def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
+        super().__init__(arena, problem, seed, exact)
+        random = np.random.default_rng([seed, exact])
+        self._data = {name: self._draw(random, tensor) for name, tensor in problem.inputs.items()}
+        for name, flat in self._data.items():
+            arena.write(self.inputs[name], flat)
+
+    def _draw(self, random: np.random.Generator, tensor: Tensor) -> Array:
+        magnitudes = (
+            random.integers(1, 3, tensor.shape)
+            if self.exact
+            else random.uniform(SMALLEST_MAGNITUDE, 1, tensor.shape)
+        )
+        flat = np.full(tensor.span_bytes, POISON, np.uint8).view(tensor.dtype)
+        logical_view(flat, tensor)[...] = magnitudes * random.choice((-1, 1), tensor.shape)
+        return flat
+
+    def solve(self) -> None:
+        tensors = self.problem.inputs
+        self._expected = self.problem.reference(
+            {name: logical_view(flat, tensors[name]) for name, flat in self._data.items()}
+        )
+
+    def changed_input(self) -> str | None:
+        for name, flat in self._data.items():
+            if self.arena.read(self.inputs[name], np.uint8).tobytes() != flat.tobytes():
+                return name
+        return None
+
+    def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
+        tensor = self.problem.outputs[name]
+        flat = self.arena.read(output, tensor.dtype)
+        got = logical_view(flat, tensor)
+        if worst := worst_element(got, self._expected[name], tolerance):
+            position, values = worst
+            return f"{name}{list(map(int, np.unravel_index(position, tensor.shape)))} {values}"
+        got[...] = np.full(flat.itemsize, POISON, np.uint8).view(flat.dtype)
+        return f"wrote into a gap of {name}" if (flat.view(np.uint8) != POISON).any() else None

@@ -1,0 +1,64 @@
+"""The check that every candidate must pass."""
+
+from ckprof.profiler.checking.case import Case, HostCase, addresses_of
+from ckprof.profiler.checking.device_case import DeviceCase, Kit
+from ckprof.profiler.checking.memory import POISON, Arena, Region
+from ckprof.profiler.checking.tolerance import EXACT, tolerance_for
+from ckprof.profiler.executable import Loaded
+from ckprof.registry.errors import CkprofError
+from ckprof.registry.launch import WORKSPACE
+from ckprof.registry.problem import Problem
+
+
+class WrongError(CkprofError):
+    """A candidate's output is wrong."""
+
+
+class TrespassError(WrongError):
+    """It wrote where it must not, so none of the checker's data can be trusted any more."""
+
+
+class Checker:
+    """Two cases for one problem, on the device if there is a `kit`, and outputs for both."""
+
+    def __init__(
+        self, arena: Arena, problem: Problem, seed: int, kit: Kit | None, verify: bool = True
+    ) -> None:
+        def case(exact: bool) -> Case:
+            if kit:
+                return DeviceCase(arena, problem, seed, exact, kit)
+            return HostCase(arena, problem, seed, exact)
+
+        self._arena, self._problem = arena, problem
+        self.outputs = {
+            name: arena.allocate(tensor.span_bytes) for name, tensor in problem.outputs.items()
+        }
+        self.real = case(exact=False)
+        self.cases = (self.real, case(exact=True)) if verify else ()
+        for checked in self.cases:
+            checked.solve()
+        arena.device.synchronize(arena.stream)
+
+    def poison_outputs(self) -> None:
+        for region in self.outputs.values():
+            self._arena.fill(region, POISON)
+
+    def run(self, loaded: Loaded, case: Case, workspace: Region) -> None:
+        """Run on poisoned memory, so that nothing is left of an earlier candidate's answer."""
+        self.poison_outputs()
+        self._arena.fill(workspace, POISON)
+        regions = {**case.inputs, **self.outputs, WORKSPACE: workspace}
+        loaded.enqueue(addresses_of(regions), self._arena.stream)
+        self._arena.device.synchronize(self._arena.stream)
+
+    def judge(self, case: Case, workspace: Region, when: str = "") -> None:
+        """Raise `WrongError` unless the outputs are the case's and all else is untouched."""
+        for name, region in {**self.outputs, WORKSPACE: workspace, **case.inputs}.items():
+            if reason := self._arena.trespass(name, region):
+                raise TrespassError(when + reason)
+        if changed := case.changed_input():
+            raise TrespassError(f"{when}changed its input {changed}")
+        for name, tensor in self._problem.outputs.items():
+            tolerance = EXACT if case.exact else tolerance_for(self._problem, tensor.element)
+            if reason := case.mismatch(name, self.outputs[name], tolerance):
+                raise WrongError(when + ("on small integers, " if case.exact else "") + reason)

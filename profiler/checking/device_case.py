@@ -1,0 +1,140 @@
+"""A case that never leaves the device: kernels make its data, its reference and its verdicts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckprof.profiler.checking.case import Case, addresses_of
+from ckprof.profiler.checking.memory import Arena, Region
+from ckprof.profiler.checking.tolerance import EXACT, Tolerance, element_name, worst_element
+from ckprof.profiler.compilers.base import Binary
+from ckprof.profiler.compilers.source import argument_of, source_of
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.dtypes import FP32
+from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Runtime
+from ckprof.registry.problem import Problem, Tensor
+
+_HEADER = "check/check.hpp"
+_THREADS = 256
+_MOST_BLOCKS = 8192
+_ELEMENTS_PER_THREAD = 16
+_CHUNK = 4096
+# Up to these sizes NumPy takes a few milliseconds.
+_HOST_ELEMENTS = 2**18
+_HOST_FLOP = 2**28
+
+EMPTY_LAUNCH = Launch(_HEADER, "do_nothing", {}, blocks=1, threads=64)
+
+
+@dataclass(frozen=True)
+class Kit:
+    """The binaries of `kit_launches` by their source. The parent compiles them for its workers."""
+
+    binaries: Mapping[str, Binary]
+
+    def run(self, arena: Arena, launch: Launch, regions: Mapping[str, Region]) -> None:
+        device = arena.device
+        function = device.load(self.binaries[source_of(launch, device.info.target)], launch)
+        device.launch(function, launch, argument_of(launch, addresses_of(regions)), arena.stream)
+
+
+def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
+    """Whether kernels should check it. They read tensors as flat arrays, so gaps rule them out."""
+    tensors = (*problem.inputs.values(), *problem.outputs.values())
+    large = sum(tensor.size for tensor in tensors) > _HOST_ELEMENTS or problem.flop > _HOST_FLOP
+    return large and not device.emulated and all(tensor.size == tensor.span for tensor in tensors)
+
+
+def kit_launches(problem: Problem) -> list[Launch]:
+    """One launch of every kernel that a `DeviceCase` runs."""
+    return [
+        *(
+            _input_launch(entry, tensor, seed=0, exact=False)
+            for entry in ("generate", "judge_input")
+            for tensor in problem.inputs.values()
+        ),
+        *(_output_launch(tensor, EXACT) for tensor in problem.outputs.values()),
+        *problem.reference_program().launches,
+    ]
+
+
+class DeviceCase(Case):
+    def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool, kit: Kit) -> None:
+        super().__init__(arena, problem, seed, exact)
+        self._kit = kit
+        self._verdict = arena.allocate(4)
+        seeds = np.random.SeedSequence([seed, exact]).generate_state(len(self.inputs), np.uint64)
+        self._seeds = dict(zip(self.inputs, map(int, seeds), strict=True))
+        for name, region in self.inputs.items():
+            regions = {"tensor": region, "verdict": self._verdict}
+            kit.run(arena, self._input_launch("generate", name), regions)
+
+    def solve(self) -> None:
+        program = self.problem.reference_program()
+        self._expected = {
+            name: self.arena.allocate(tensor.span * FP32.bytes)
+            for name, tensor in self.problem.outputs.items()
+        }
+        workspace = self.arena.allocate(program.workspace_bytes)
+        for launch in program.launches:
+            self._kit.run(
+                self.arena, launch, {**self.inputs, **self._expected, WORKSPACE: workspace}
+            )
+
+    def changed_input(self) -> str | None:
+        for name, region in self.inputs.items():
+            if self._first_bad(self._input_launch("judge_input", name), tensor=region) is not None:
+                return name
+        return None
+
+    def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
+        tensor, expected = self.problem.outputs[name], self._expected[name]
+        first = self._first_bad(_output_launch(tensor, tolerance), tensor=output, expected=expected)
+        if first is None:
+            return None
+        count = min(_CHUNK, tensor.span - first)
+        # The kernel judges in fp32, so at the very edge NumPy may find nothing.
+        position, values = worst_element(
+            self.arena.read(output, tensor.dtype, first, count),
+            self.arena.read(expected, np.float32, first, count),
+            tolerance,
+        ) or (0, "or an element soon after it is at the edge of the tolerance")
+        return f"{element_name(name, tensor, first + position)} {values}"
+
+    def _input_launch(self, entry: str, name: str) -> Launch:
+        return _input_launch(entry, self.problem.inputs[name], self._seeds[name], self.exact)
+
+    def _first_bad(self, launch: Launch, **regions: Region) -> int | None:
+        """The offset of the first chunk that the launch objects to."""
+        self.arena.fill(self._verdict, 0)
+        self._kit.run(self.arena, launch, {**regions, "verdict": self._verdict})
+        [verdict] = self.arena.read(self._verdict, np.uint32)
+        return int(~verdict) * _CHUNK if verdict else None
+
+
+def _input_launch(entry: str, tensor: Tensor, seed: int, exact: bool) -> Launch:
+    return _launch(entry, tensor, {"seed": Runtime(seed, "uint64"), "exact": Runtime(int(exact))})
+
+
+def _output_launch(tensor: Tensor, tolerance: Tolerance) -> Launch:
+    config: Config = {
+        "expected": Buffer("expected", FP32, tensor.span),
+        "absolute": Runtime(tolerance.absolute, "float"),
+        "relative": Runtime(tolerance.relative, "float"),
+        "exact": Runtime(int(tolerance.exact)),
+    }
+    return _launch("judge_output", tensor, config)
+
+
+def _launch(entry: str, tensor: Tensor, more: Config) -> Launch:
+    config: Config = {
+        "Element": tensor.element,
+        "chunk": _CHUNK,
+        "tensor": Buffer("tensor", tensor.element, tensor.span),
+        "verdict": Buffer("verdict", FP32, 1),
+        **more,
+    }
+    blocks = ceil_div(max(tensor.span, 1), _THREADS * _ELEMENTS_PER_THREAD)
+    return Launch(_HEADER, entry, config, min(blocks, _MOST_BLOCKS), _THREADS)

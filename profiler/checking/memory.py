@@ -1,0 +1,75 @@
+"""Device memory with guard bands."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ckprof.profiler.devices.base import Device
+from ckprof.registry.problem import Array
+
+POISON = 0xFF
+"""A NaN in every floating-point type, so whatever reads it spoils its own result."""
+_GUARD_BYTES = 16384
+
+
+@dataclass(frozen=True)
+class Region:
+    """`size_bytes` at `address`, with a guard band that touches each end."""
+
+    address: int
+    size_bytes: int
+
+
+class Arena:
+    """Regions that are used on one stream and freed together."""
+
+    def __init__(self, device: Device, stream: int) -> None:
+        self.device, self.stream = device, stream
+        self._allocations: list[int] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.device.synchronize(self.stream)
+        while self._allocations:
+            self.device.free(self._allocations.pop())
+
+    def allocate(self, size_bytes: int) -> Region:
+        """A poisoned region."""
+        start = self.device.allocate(size_bytes + 2 * _GUARD_BYTES)
+        self._allocations.append(start)
+        self.device.fill(start, POISON, size_bytes + 2 * _GUARD_BYTES, self.stream)
+        return Region(start + _GUARD_BYTES, size_bytes)
+
+    def fill(self, region: Region, byte: int) -> None:
+        if region.size_bytes:
+            self.device.fill(region.address, byte, region.size_bytes, self.stream)
+
+    def write(self, region: Region, source: Array) -> None:
+        self.device.synchronize(self.stream)
+        self.device.upload(region.address, source)
+
+    def read(self, region: Region, dtype: Any, first: int = 0, count: int | None = None) -> Array:
+        """`count` elements from `first` on, or all."""
+        width = np.dtype(dtype).itemsize
+        array = np.empty(region.size_bytes // width if count is None else count, dtype)
+        self.device.synchronize(self.stream)
+        self.device.download(array, region.address + first * width)
+        return array
+
+    def trespass(self, name: str, region: Region) -> str | None:
+        """Where the region's guard bands were written, if anywhere."""
+        for first in (region.size_bytes, -_GUARD_BYTES):
+            [written] = np.nonzero(self.read(region, np.uint8, first, _GUARD_BYTES) != POISON)
+            if written.size:
+                side = "before the start" if first < 0 else "past the end"
+                return (
+                    f"wrote {side} of {name}, at byte {first + int(written[0])} "
+                    f"of its {region.size_bytes}"
+                )
+        return None

@@ -1,0 +1,114 @@
+"""The last round on a GPU: the fastest candidates and the peer, timed together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from math import inf
+
+from ckprof.profiler.bench import Task
+from ckprof.profiler.checking.checker import WrongError
+from ckprof.profiler.executable import Executable
+from ckprof.profiler.process import DeadlineError
+from ckprof.profiler.results import PeerResult, Result, Status, Timing
+from ckprof.profiler.timing import is_tie
+from ckprof.profiler.worker import SetUpError, Worker
+from ckprof.registry.errors import CkprofError, CompileError, OutOfMemoryError
+
+PEER_NAME = "vendor library"
+_MOST_FINALISTS = 5
+_FINALIST_MARGIN = 1.15
+_PEER_TUNING_S = 600
+_STATUSES: dict[type[CkprofError], Status] = {
+    WrongError: "wrong",
+    DeadlineError: "timeout",
+    CompileError: "compile_error",
+    OutOfMemoryError: "unsupported",
+}
+
+
+@dataclass(eq=False)
+class Entry:
+    """A candidate on its way through the rounds."""
+
+    result: Result
+    executable: Executable | None = None
+
+    @property
+    def time_us(self) -> float:
+        return self.result.time_us or inf
+
+    def fail(self, error: CkprofError) -> None:
+        status = next(
+            (word for kind, word in _STATUSES.items() if isinstance(error, kind)), "fault"
+        )
+        self.result = replace(self.result, status=status, reason=str(error), timing=None)
+
+
+class Finals:
+    """Updates the entries' results, so that the winner's time is always a thorough one."""
+
+    def __init__(self, worker: Worker, task: Task, deadline_s: float) -> None:
+        self._worker, self._task, self._deadline_s = worker, task, deadline_s
+        self._peer: PeerResult | None = None
+
+    def run(self, entries: list[Entry]) -> PeerResult | None:
+        if self._task.options.peer:
+            self._start_peer()
+        finalists = _leaders(entries)
+        self._race(finalists)
+        # A first, brief time may beat the thorough ones. It must then prove itself against them.
+        while (leaders := _leaders(entries)) and leaders[0] not in finalists:
+            finalists += [entry for entry in leaders if entry not in finalists]
+            self._race([entry for entry in finalists if entry.result.timing])
+        best = leaders[0].result.timing if leaders else None
+        for entry in finalists:
+            if best and entry.result.timing and entry is not leaders[0]:
+                entry.result = replace(entry.result, tied=is_tie(entry.result.timing, best))
+        return self._peer
+
+    def _start_peer(self) -> None:
+        try:
+            name = self._worker.call(self._task, "start_peer", deadline_s=_PEER_TUNING_S)
+            self._peer = PeerResult(name, None)
+        except SetUpError:
+            raise
+        except CkprofError as error:
+            self._peer = PeerResult(PEER_NAME, None, str(error))
+
+    def _race(self, finalists: list[Entry]) -> None:
+        with_peer = self._peer is not None and self._peer.reason is None
+        if (finalists or with_peer) and self._try_race(finalists, with_peer):
+            # Something failed, and only a run on its own tells what.
+            for entry in finalists:
+                if error := self._try_race([entry], with_peer=False):
+                    entry.fail(error)
+            if with_peer:
+                self._start_peer()
+                if self._peer and not self._peer.reason and (error := self._try_race([], True)):
+                    self._peer = PeerResult(self._peer.name, None, str(error))
+
+    def _try_race(self, finalists: list[Entry], with_peer: bool) -> CkprofError | None:
+        executables = [entry.executable for entry in finalists]
+        deadline_s = self._deadline_s * (len(finalists) + with_peer)
+        try:
+            timings = self._worker.call(
+                self._task, "final", executables, with_peer, deadline_s=deadline_s
+            )
+        except SetUpError:
+            raise
+        except CkprofError as error:
+            return error
+        for entry, timing in zip(finalists, timings, strict=False):
+            if isinstance(timing, Timing):
+                entry.result = replace(entry.result, timing=timing)
+            else:
+                entry.fail(timing)
+        if with_peer and self._peer:
+            valid = isinstance(last := timings[-1], Timing)
+            self._peer = PeerResult(self._peer.name, *((last,) if valid else (None, str(last))))
+        return None
+
+
+def _leaders(entries: Iterable[Entry]) -> list[Entry]:
+    timed = sorted((entry for entry in entries if entry.result.timing), key=lambda e: e.time_us)
+    close = [entry for entry in timed if entry.time_us <= _FINALIST_MARGIN * timed[0].time_us]
+    return close[:_MOST_FINALISTS]

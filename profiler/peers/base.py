@@ -1,0 +1,86 @@
+"""A library call on the same buffers, stream and rotation as the candidates."""
+
+import importlib
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from ckprof.profiler.arrays import same_layout
+from ckprof.profiler.checking.memory import Region
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.problem import Problem, Tensor
+
+
+class Peer:
+    """Making one runs the library's own search for its best kernel."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        device: DeviceInfo,
+        stream: int,
+        sets: Sequence[Mapping[str, Region]],
+    ) -> None:
+        kind, _, index = device.spec.partition(":")
+        refuse_unless(
+            torch.cuda.is_available() and bool(torch.version.hip) == (kind == "hip"),
+            f"the installed PyTorch cannot use {device.spec}",
+        )
+        module_name = f"ckprof.profiler.peers.{problem.op}"
+        refuse_unless(bool(find_spec(module_name)), f"there is no peer for {problem.op}")
+        module = importlib.import_module(module_name)
+        self.name: str = module.library()
+        torch.cuda.set_device(int(index))
+        self._stream = torch.cuda.ExternalStream(stream)
+        torch.cuda.set_stream(self._stream)
+        tensors = {**problem.inputs, **problem.outputs}
+        self._sets = [
+            {name: _wrap(regions[name], tensor) for name, tensor in tensors.items()}
+            for regions in sets
+        ]
+        self._calls = [module.prepare(problem, arrays) for arrays in self._sets]
+        self._outputs = problem.outputs
+
+    def write_outputs(self) -> None:
+        """Call it once, and leave its answer in the first set's outputs."""
+        for name, result in self._calls[0]().items():
+            tensor = self._outputs[name]
+            refuse_unless(
+                result.shape == tensor.shape and same_layout(tensor, result.stride()),
+                f"PyTorch gives {name} in another layout",
+            )
+            self._sets[0][name].copy_(result)
+        self._stream.synchronize()
+
+    def capture(self, indices: Sequence[int]) -> Callable[[], None]:
+        # PyTorch allocates its outputs. Holding the latest ones makes them rotate as ours do.
+        held: deque[object] = deque(maxlen=len(self._sets))
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=self._stream):
+            for index in indices:
+                held.append(self._calls[index]())
+        replay: Callable[[], None] = graph.replay
+        return replay
+
+
+def release_memory() -> None:
+    torch.cuda.empty_cache()
+
+
+def _wrap(region: Region, tensor: Tensor) -> Any:
+    lent = SimpleNamespace(
+        __cuda_array_interface__={
+            "shape": (region.size_bytes,),
+            "typestr": "|u1",
+            "data": (region.address, False),
+            "strides": None,
+            "version": 2,
+        }
+    )
+    flat = torch.as_tensor(lent, device="cuda").view(getattr(torch, tensor.element.numpy_name))
+    return flat.as_strided(tensor.shape, tensor.strides)

@@ -1,0 +1,267 @@
+"""From a problem and some instances to a report: compile, check, time and rank."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import replace
+from math import inf
+from queue import SimpleQueue
+from typing import Any, Literal, Self, TypeAlias, get_args
+
+from ckprof.profiler.bench import Task
+from ckprof.profiler.candidates import Candidate, shortlist
+from ckprof.profiler.checking.device_case import EMPTY_LAUNCH, Kit, kit_launches, stays_on_device
+from ckprof.profiler.compilers.base import Compiler, Resources
+from ckprof.profiler.compilers.cache import Builder, CacheError, usable_cores
+from ckprof.profiler.compilers.source import source_of
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.devices.discovery import compiler_for, cross_compiler
+from ckprof.profiler.executable import Executable
+from ckprof.profiler.finals import PEER_NAME, Entry, Finals
+from ckprof.profiler.options import Options
+from ckprof.profiler.results import PeerResult, Report, Result, Status
+from ckprof.profiler.worker import SetUpError, Worker
+from ckprof.registry.cost import floor_us
+from ckprof.registry.errors import CkprofError, CompileError, OutOfMemoryError, UnsupportedError
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import Launch, Program
+from ckprof.registry.problem import Problem
+
+__all__ = ["Options", "Profiler", "Progress"]
+
+Progress: TypeAlias = Callable[[Literal["candidates", "finalists"], int, int], None]
+"""Called in the caller's thread with the stage, and how much of how much is done."""
+
+_EMULATED_FLOP = 2 * 10**7
+_MOST_EMULATORS = 4
+_DEFAULTS = Options()
+
+
+class Profiler:
+    """Keeps its workers and its compiled kernels from one problem to the next."""
+
+    def __init__(self, device_info: DeviceInfo) -> None:
+        self.device = device_info
+        self._compiler = compiler_for(device_info)
+        self._builder = Builder()
+        # Two kernels on one GPU would spoil each other's times.
+        count = min(usable_cores(), _MOST_EMULATORS) if device_info.emulated else 1
+        self._workers = [Worker(device_info) for _ in range(count)]
+        self._empty_launch_us: float | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self._workers:
+            worker.close()
+        self._builder.__exit__()
+
+    def compile_ahead(
+        self, problem: Problem, instances: Iterable[Instance[Any]], options: Options = _DEFAULTS
+    ) -> None:
+        """Start on all that `profile` will compile for these arguments, without waiting."""
+        candidates, _ = shortlist(problem, instances, self.device.target, options)
+        self._submit(self._checked_problem(problem, options), candidates, options)
+
+    def wait_for_compiles(self) -> None:
+        self._builder.wait()
+
+    def profile(
+        self,
+        problem: Problem,
+        instances: Iterable[Instance[Any]],
+        options: Options = _DEFAULTS,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Every instance of the problem's operation and type, with its verdict, best first."""
+        progress = progress or (lambda stage, done, total: None)
+        candidates, left_out = shortlist(problem, instances, self.device.target, options)
+        checked = self._checked_problem(problem, options)
+        entries = [Entry(candidate.result) for candidate in candidates]
+        peer, why_untimed = None, None
+        if not any(tensor.size for tensor in problem.outputs.values()):
+            why_untimed = "the problem is empty"
+            for entry in entries:
+                entry.result = replace(entry.result, status="ok" if options.verify else "unchecked")
+        elif not candidates:
+            why_untimed = "there is no candidate to compare it with"
+        else:
+            task = self._start(checked, candidates, options)
+            self._run_all(task, candidates, entries, progress)
+            if options.time and not self.device.emulated:
+                progress("finalists", 0, 1)
+                peer = Finals(self._workers[0], task, self._deadline_s(task)).run(entries)
+                self._time_empty_launch(task)
+                progress("finalists", 1, 1)
+            else:
+                why_untimed = "the emulator does not time" if options.time else "timing is off"
+        if options.peer and why_untimed:
+            peer = PeerResult(PEER_NAME, None, why_untimed)
+        return Report(
+            problem=problem,
+            device=self.device,
+            results=tuple(sorted([*(entry.result for entry in entries), *left_out], key=_rank)),
+            checked_problem=checked,
+            floor_us=floor_us(problem, self.device.target),
+            empty_launch_us=None if why_untimed else self._empty_launch_us,
+            peer=peer,
+        )
+
+    def _checked_problem(self, problem: Problem, options: Options) -> Problem:
+        return (
+            problem.shrink(_EMULATED_FLOP) if options.shrink and self.device.emulated else problem
+        )
+
+    def _start(self, checked: Problem, candidates: list[Candidate], options: Options) -> Task:
+        """Set the compilers and the workers going together."""
+        tensors = (*checked.inputs.values(), *checked.outputs.values())
+        if (needed := sum(tensor.span_bytes for tensor in tensors)) > self.device.memory_bytes:
+            raise OutOfMemoryError(
+                f"the problem's tensors take {needed:,} bytes, "
+                f"but {self.device.spec} has {self.device.memory_bytes:,} of memory"
+            )
+        for worker in self._workers[: 1 if options.first_pass else len(candidates)]:
+            worker.start()
+        _ = self._compiler.identity  # A missing compiler is no candidate's fault.
+        self._submit(checked, [] if options.first_pass else candidates, options)
+        kit = {
+            source_of(launch, self.device.target): self._builder.submit(self._compiler, launch)
+            for launch in self._kit_launches(checked)
+        }
+        binaries = {source: future.result() for source, future in kit.items()}
+        return Task(checked, options, Kit(binaries) if binaries else None)
+
+    def _kit_launches(self, checked: Problem) -> list[Launch]:
+        return kit_launches(checked) if stays_on_device(checked, self.device) else []
+
+    def _submit(self, checked: Problem, candidates: list[Candidate], options: Options) -> None:
+        for launch in self._kit_launches(checked):
+            self._builder.submit(self._compiler, launch)
+        if options.time and not self.device.emulated:
+            self._builder.submit(self._compiler, EMPTY_LAUNCH)
+        cross = self._cross_compiler(options) if candidates else None
+        for candidate in candidates:
+            with suppress(UnsupportedError):
+                for launch in self._program(candidate, checked).launches:
+                    self._builder.submit(self._compiler, launch)
+            if cross:
+                for launch in candidate.program.launches:
+                    self._builder.submit(cross, launch)
+
+    def _cross_compiler(self, options: Options) -> Compiler | None:
+        if self.device.emulated and options.resources:
+            with suppress(CompileError):
+                compiler = cross_compiler(self.device.target)
+                return compiler if compiler.identity else None
+        return None
+
+    def _program(self, candidate: Candidate, checked: Problem) -> Program:
+        if not self.device.emulated:
+            return candidate.program
+        return candidate.instance.program(checked, self.device.target, candidate.split_k)
+
+    def _executable(self, compiler: Compiler, program: Program) -> Executable:
+        futures = [self._builder.submit(compiler, launch) for launch in program.launches]
+        return Executable(program, tuple(future.result() for future in futures))
+
+    def _run_all(
+        self, task: Task, candidates: list[Candidate], entries: list[Entry], progress: Progress
+    ) -> None:
+        options = task.options
+        workers = self._workers[: 1 if options.first_pass else len(candidates)]
+        cross = self._cross_compiler(options)
+        idle: SimpleQueue[Worker] = SimpleQueue()
+        for worker in workers:
+            idle.put(worker)
+
+        def run(candidate: Candidate, entry: Entry) -> None:
+            if options.first_pass and any(other.result.status == "ok" for other in entries):
+                reason = "a candidate with a better estimate passed"
+                entry.result = replace(entry.result, status="pruned", reason=reason)
+                return
+            worker = idle.get()
+            try:
+                worker.set_up(task)  # The reference is computed while the candidate compiles.
+                best_us = min(other.time_us for other in entries)
+                self._run_one(worker, task, candidate, entry, best_us, cross)
+            except (SetUpError, CacheError):
+                raise
+            except CkprofError as error:
+                entry.fail(error)
+            finally:
+                idle.put(worker)
+
+        progress("candidates", 0, len(entries))
+        pool = ThreadPoolExecutor(len(workers))
+        try:
+            runs = [pool.submit(run, *pair) for pair in zip(candidates, entries, strict=True)]
+            for done, finished in enumerate(as_completed(runs), 1):
+                finished.result()
+                progress("candidates", done, len(entries))
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for worker in workers:
+                worker.close()
+            raise
+        finally:
+            pool.shutdown()
+
+    def _run_one(
+        self,
+        worker: Worker,
+        task: Task,
+        candidate: Candidate,
+        entry: Entry,
+        best_us: float,
+        cross: Compiler | None,
+    ) -> None:
+        if cross:
+            resources = _resources(self._executable(cross, candidate.program))
+            entry.result = replace(entry.result, resources=resources)
+        try:
+            program = self._program(candidate, task.problem)
+        except UnsupportedError as error:
+            entry.result = replace(entry.result, reason=f"on the smaller problem it {error}")
+            return
+        entry.executable = executable = self._executable(self._compiler, program)
+        entry.result = replace(
+            entry.result,
+            resources=entry.result.resources or _resources(executable),
+            compile_key=_compile_key(executable),
+        )
+        deadline_s = self._deadline_s(task)
+        timing, counts = worker.call(task, "trial", executable, best_us, deadline_s=deadline_s)
+        status: Status = "ok" if task.options.verify else "unchecked"
+        entry.result = replace(entry.result, status=status, timing=timing, counts=counts)
+
+    def _deadline_s(self, task: Task) -> float:
+        """Enough for a kernel that is hundreds of times slower than it could be, run many times."""
+        if task.options.deadline_s is not None:
+            return task.options.deadline_s
+        if self.device.emulated:
+            return 60 + 1e-6 * (task.problem.flop + task.problem.bytes)
+        return 10 + 1e-2 * floor_us(task.problem, self.device.target)
+
+    def _time_empty_launch(self, task: Task) -> None:
+        if self._empty_launch_us is None:
+            executable = self._executable(self._compiler, Program((EMPTY_LAUNCH,)))
+            self._empty_launch_us = self._workers[0].call(
+                task, "empty_launch_us", executable, deadline_s=self._deadline_s(task)
+            )
+
+
+def _resources(executable: Executable) -> Resources | None:
+    """Those of its most demanding kernel."""
+    known = [binary.resources for binary in executable.binaries if binary.resources]
+    return max(known, key=lambda found: (found.spills, found.registers), default=None)
+
+
+def _compile_key(executable: Executable) -> str:
+    keys: Sequence[str] = [binary.key for binary in executable.binaries]
+    return keys[0] if len(keys) == 1 else hashlib.sha256(" ".join(keys).encode()).hexdigest()[:32]
+
+
+def _rank(result: Result) -> tuple[int, float, float]:
+    return get_args(Status).index(result.status), result.time_us or inf, result.estimate_us or inf

@@ -1,0 +1,76 @@
+"""Instances that are broken on purpose. All flaws of one data type share one binary."""
+
+from pathlib import Path
+from typing import Literal, get_args
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.conv.problem import ConvBwdDataProblem
+from ckprof.registry.dtypes import FP16, FP32, DTypeField
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import WORKSPACE, Buffer, Launch, Program, Runtime, Work
+
+Flaw = Literal[
+    "none",
+    "no_write",
+    "dropped_tile",
+    "dropped_term",
+    "one_nan",
+    "zeros",
+    "past_the_end",
+    "before_the_start",
+    "past_the_workspace",
+    "reads_past_the_end",
+    "changes_input",
+    "accumulates",
+    "narrow_sums",
+    "trusts_workspace",
+    "wears_out",
+    "hang",
+    "crash",
+]
+HEADER = Path(__file__).with_suffix(".hpp")
+
+
+def pointwise(**changes):
+    """A small problem of the only kind that `Flawed` solves."""
+    fields = {"dtype": FP16, "n": 2, "k": 80, "c": 5, "filter": (1,), "input": (7,)}
+    return ConvBwdDataProblem(**{**fields, **changes})
+
+
+class Flawed(Instance):
+    op = ConvBwdDataProblem.op
+    kernel = "flawed"
+
+    dtype: DTypeField = FP16
+    flaw: Flaw = "none"
+    cost: int = 1
+    """Scales its estimate, and so sets the order in which candidates run."""
+    best_split: int = 1
+    """The split-K with the best estimate. Only if it is above 1 are splits accepted."""
+    least_batch: int = 0
+    entry: str = "flawed"
+
+    def summary(self):
+        return self.flaw
+
+    def require_target(self, target):
+        pass
+
+    def _program(self, problem, target, split_k):
+        plain = problem.g == 1 and all(axis.is_pointwise for axis in problem.axes)
+        refuse_unless(plain, "needs a pointwise filter and one group")
+        refuse_unless(split_k == 1 or self.best_split > 1, "does not split K")
+        refuse_unless(problem.n >= self.least_batch, "needs a larger batch")
+        tensors = {**problem.inputs, **problem.outputs}
+        config = {
+            **{name: Buffer(name, self.dtype, tensor.span) for name, tensor in tensors.items()},
+            "scratch": Buffer(WORKSPACE, FP32, 4),
+            "k": Runtime(problem.k),
+            "c": Runtime(problem.c),
+            "flaw": Runtime(get_args(Flaw).index(self.flaw)),
+        }
+        distance = max(split_k / self.best_split, self.best_split / split_k)
+        work = Work(memory_bytes=1e8 * self.cost * distance)
+        blocks = ceil_div(problem.x.size, 64)
+        return Program((Launch(str(HEADER), self.entry, config, blocks, 64, work=work),), 16)
