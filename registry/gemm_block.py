@@ -1,4 +1,4 @@
-"""The fields and rules of `kernels/tile/gemm_block.hpp`, for every operation that is built on it."""
+"""The fields and rules of `kernels/tile/gemm_block.hpp`, for every operation built on it."""
 
 from typing import Literal, NamedTuple, Self
 

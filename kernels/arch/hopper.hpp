@@ -32,7 +32,8 @@ DEVICE void claim_group_results(Vector<float, 4> (&sums)[count]) {
 // lines, and the swizzle (1, 2 and 3 for lines of 128, 64 and 32 bytes).
 DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
   const uint32 swizzle = matrix.line_bytes == 128 ? 1 : matrix.line_bytes == 64 ? 2 : 3;
-  const uint32 low = (shared_window(matrix.address) & 0x3ffff) / 16 | matrix.panel_bytes / 16 << 16;
+  const uint32 low = (shared_window(0) & 0x3ffff) / 16 + (matrix.panel_bytes / 16 << 16) +
+                     static_cast<uint32>(matrix.address) / 16;
   const uint32 high = 8 * matrix.line_bytes / 16 | swizzle << 30;
   return uint64{high} << 32 | low;
 }

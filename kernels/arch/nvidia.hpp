@@ -21,7 +21,7 @@ namespace ckprof {
 DEVICE int thread_index() { return threadIdx.x; }
 DEVICE int block_index() { return blockIdx.x; }
 DEVICE int block_count() { return gridDim.x; }
-DEVICE int uniform(int value) { return value; }
+DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
 DEVICE void block_sync() { __syncthreads(); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return __umulhi(a, b); }
 

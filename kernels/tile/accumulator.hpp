@@ -15,11 +15,13 @@ struct Accumulator {
   static constexpr int row_repeats = Config::ATile::extent / band_rows;
   static constexpr int column_repeats = wave_columns / Layout::columns;
 
-  static DEVICE int first_row(int repeat) {
-    return repeat * band_rows + wave_index() % uint32{Config::waves_m} * Layout::rows;
+  // Of this wave's share. `together` rounds down to the first of that many waves.
+  template <int together = 1>
+  DEVICE int first_row(int repeat) const {
+    return repeat * band_rows + wave % Config::waves_m / together * together * Layout::rows;
   }
-  static DEVICE int first_column() {
-    return Config::waves_n == 1 ? 0 : wave_index() / uint32{Config::waves_m} * wave_columns;
+  DEVICE int first_column() const {
+    return wave / Config::waves_m % Config::waves_n * wave_columns;
   }
 
   // Calls visit(row, column, values) for this lane's results in one band, `run` columns at a time.
@@ -37,6 +39,7 @@ struct Accumulator {
     }
   }
 
+  const uint32 wave = wave_index();
   typename Layout::Sums sums[row_repeats][column_repeats] = {};
 };
 

@@ -21,13 +21,12 @@ struct GroupMultiplier {
   DEVICE void publish() { publish_to_group_unit(); }
 
   DEVICE void start(int stage) {
-    const int in_group = wave_index() % uint32{Config::Atom::group_waves} * Layout::rows;
     begin_group_products();
     UNROLL for (int k = 0; k < Config::block_k; k += Layout::depth) {
       UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
         group_multiply_add<typename Config::Element, A::k_contiguous, B::k_contiguous>(
-            matrix<A>(stage, Sums::first_row(down) - in_group, k),
-            matrix<B>(stage, Sums::first_column(), k), accumulator.sums[down]);
+            matrix<A>(stage, accumulator.template first_row<Config::Atom::group_waves>(down), k),
+            matrix<B>(stage, accumulator.first_column(), k), accumulator.sums[down]);
       }
     }
     commit_group_products();

@@ -49,6 +49,21 @@ struct SharedTile {
     return {static_cast<int>(line), static_cast<int>(panel * panel_length + swizzle(line, stored)),
             static_cast<int>(row * line_bytes + stored * sizeof(T))};
   }
+
+  // The same for index `pass * threads + thread`. Where a pass covers whole periods of the swizzle,
+  // a thread's slots lie at constant distances, which compilers do not see by themselves.
+  template <int vector, int threads>
+  static DEVICE Slot slot(int pass, int thread) {
+    constexpr int rows = threads * vector / panel_length;
+    constexpr int period = pad ? 1 : larger(bank_row / pack, 1);
+    if constexpr (threads * vector % panel_length == 0 && rows > 0 && rows % period == 0 &&
+                  (panels == 1 || lines % larger(rows, 1) == 0 || rows % lines == 0)) {
+      const Slot first = slot<vector>(thread), step = slot<vector>(pass * threads);
+      return {first.line + step.line, first.position + step.position, first.address + step.address};
+    } else {
+      return slot<vector>(pass * threads + thread);
+    }
+  }
 };
 
 }  // namespace ckprof

@@ -90,9 +90,10 @@ class TileCopy {
   static DEVICE int index_of(int pass) { return pass * Config::threads + thread_index(); }
   static DEVICE bool takes_part(int pass) { return pass < copies || index_of(pass) < pieces; }
 
-  static DEVICE int slot_address(int pass) {
-    return Operand::offset + Tile::template slot<vector>(index_of(pass)).address;
+  static DEVICE auto slot_of(int pass) {
+    return Tile::template slot<vector, Config::threads>(pass, thread_index());
   }
+  static DEVICE int slot_address(int pass) { return Operand::offset + slot_of(pass).address; }
 
   static DEVICE Corner corner_of(int pass) {
     if constexpr (transposes) {
@@ -101,7 +102,7 @@ class TileCopy {
       const int k = take(rest, Config::block_k / square) * square;
       return {rest * vector, k};
     } else {
-      const auto slot = Tile::template slot<vector>(index_of(pass));
+      const auto slot = slot_of(pass);
       return Operand::k_contiguous ? Corner{slot.line, slot.position}
                                    : Corner{slot.position, slot.line};
     }

@@ -36,12 +36,12 @@ struct WaveMultiplier {
       typename Layout::Right right[Sums::column_repeats][steps] = {};
       read_right<Layout, B::pack, B::k_contiguous>(right, [&](int column, int k) INLINE_LAMBDA {
         return base +
-               OperandTile<Config, B>::address_of(Sums::first_column() + column, first_k + k);
+               OperandTile<Config, B>::address_of(accumulator.first_column() + column, first_k + k);
       });
       UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
         read_left<Layout, A::pack>(left[down], [&](int row, int k) INLINE_LAMBDA {
           return base +
-                 OperandTile<Config, A>::address_of(Sums::first_row(down) + row, first_k + k);
+                 OperandTile<Config, A>::address_of(accumulator.first_row(down) + row, first_k + k);
         });
       }
       prioritise<1>();
