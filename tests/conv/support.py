@@ -74,3 +74,40 @@ def assert_exact(problem, instance, device, split_k=1):
     expected = problem.reference(inputs)["dx"].astype(problem.dtype.numpy).astype(np.float64)
     where = f"{instance.type_string} on {device.spec}, split-K {split_k}: {problem.describe()}"
     np.testing.assert_array_equal(run(problem, instance, device, inputs, split_k), expected, where)
+
+
+def shapes_for(instance):
+    """Shapes with tails along every axis, of which each instance supports at least three."""
+    fields = instance.fields
+    if instance.kernel == "depthwise":
+        return DEPTHWISE_SHAPES
+    if instance.kernel == "direct":
+        return DIRECT_SHAPES
+    if fields["pointwise"]:
+        return POINTWISE_SHAPES
+    return DIRECT_SHAPES + DEPTHWISE_SHAPES if fields["merged_groups"] > 1 else DENSE_SHAPES
+
+
+DENSE_SHAPES = (
+    "2 2 3 72 40 3 2 9 11 2 1 1 2 1 0 2 1",
+    "2 1 2 64 264 3 3 12 12 1 1 1 1 1 1 1 1",
+    "3 1 2 136 24 2 3 1 5 6 7 1 2 3 2 1 1 1 1 0 0 1 0",
+)
+POINTWISE_SHAPES = (
+    "2 2 3 72 40 1 1 9 11 1 1 1 1 0 0 0 0",
+    "2 1 2 256 256 1 1 16 16 1 1 1 1 0 0 0 0",
+    "1 3 5 136 88 1 61 1 1 0 0",
+)
+DIRECT_SHAPES = (
+    "2 19 3 8 8 3 3 15 19 1 1 1 1 1 1 1 1",
+    "2 22 2 4 4 3 2 13 10 2 1 1 2 1 0 2 1",
+    "2 5 5 24 24 1 3 7 7 1 2 1 1 0 1 0 1",
+    "3 18 2 8 8 2 1 2 5 6 7 1 1 1 2 1 1 1 0 1 0 0 0",
+    "1 10 3 16 8 3 101 1 1 1 1",
+)
+DEPTHWISE_SHAPES = (
+    "2 104 3 1 1 3 3 15 19 1 1 1 1 1 1 1 1",
+    "2 40 2 1 1 3 2 13 10 2 1 1 2 1 0 2 1",
+    "3 24 2 1 1 2 1 2 5 6 7 1 1 2 2 1 1 1 0 1 0 0 0",
+    "1 48 3 2 1 3 101 1 1 1 1",
+)
