@@ -23,11 +23,13 @@ _FLAGS = (
 )  # fmt: skip
 
 _KERNEL_FLAGS = (
-    "-O1",
+    # Measured: -O0 halves the compile but doubles each run; -Og and -Os gain nothing.
+    "-O1", "-fno-finite-loops",
     # As on a GPU, one call in the source must not become two that different lanes reach.
     "-fconvergent-functions",
-    "-fsanitize=integer-divide-by-zero", "-fsanitize-trap=integer-divide-by-zero",
-    "-ftrap-function=ckprof_trap",
+    # The runtime turns these into faults.
+    "-fsanitize=integer-divide-by-zero,array-bounds", "-fsanitize-minimal-runtime",
+    "-fno-sanitize-recover=all", "-fstrict-flex-arrays=3",
 )  # fmt: skip
 
 

@@ -56,9 +56,12 @@ inline void run_launch() {
   scheduler.switch_to(caller);
 }
 
-// Kernels are compiled to call this where the host would otherwise kill the process.
-extern "C" CKPROF_EXPORT void ckprof_trap() {
+// Clang's checks in a kernel call these. Both faults could otherwise kill the process.
+extern "C" CKPROF_EXPORT void __ubsan_handle_divrem_overflow_minimal_abort() {
   fault("division by zero", {}, "an integer is divided by zero");
+}
+extern "C" CKPROF_EXPORT void __ubsan_handle_out_of_bounds_minimal_abort() {
+  fault("register index out of bounds", {}, "an index lies outside its array");
 }
 
 // Null if there is no room for the threads' stacks.

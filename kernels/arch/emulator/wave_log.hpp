@@ -45,6 +45,8 @@ class WaveLog {
 
  private:
   static constexpr int none = -1, bucket_bits = 10;
+  // Later occurrences go unrecorded, so that a kernel in an endless loop cannot fill the memory.
+  static constexpr int most_entries = 1 << 18;
 
   struct Entry {
     uint64 path;
@@ -87,6 +89,7 @@ class WaveLog {
       const int previous = entries[first].latest_occurrence;
       index = entries[previous].next_occurrence;
       if (index == none) {
+        if (entries.size >= most_entries) return unrecorded = {};
         index = append(path);
         entries[previous].next_occurrence = index;
       }
@@ -97,6 +100,7 @@ class WaveLog {
   }
 
   List<Entry> entries;
+  Entry unrecorded;
   int buckets[1 << bucket_bits];
 };
 
