@@ -1,10 +1,11 @@
-"""Find each layer's fastest instance. A layer is skipped if nothing has changed since its search."""
+"""Find each layer's fastest instance. Layers are skipped if nothing has changed since."""
 
 import hashlib
 import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import correlation
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,7 @@ def rank_correlation(report: Report) -> float | None:
         np.sort(column).searchsorted(column, "left") + np.sort(column).searchsorted(column, "right")
         for column in columns
     ]
-    return round(float(np.corrcoef(ranks)[0, 1]), 3)
+    return round(float(correlation(*ranks)), 3)
 
 
 def winner_of(layer: Layer, report: Report, key: str | None) -> Winner | None:

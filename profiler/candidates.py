@@ -79,7 +79,8 @@ def _sweep(
     least_split, *others = supported
     yield least_split
     best_us = min(found.estimate_us for found in supported)
-    for found in others:
+    # A split that changes no launch is the same candidate again.
+    for found in (other for other in others if other.program != least_split.program):
         can_help = found.estimate_us < min(least_split.estimate_us, _SPLIT_MARGIN * best_us)
         yield found if can_help else _pruned(found, "by its estimate, this split-K cannot help")
 

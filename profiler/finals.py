@@ -22,6 +22,7 @@ _STATUSES: dict[type[CkprofError], Status] = {
     DeadlineError: "timeout",
     CompileError: "compile_error",
     OutOfMemoryError: "unsupported",
+    CkprofError: "fault",
 }
 
 
@@ -37,9 +38,7 @@ class Entry:
         return self.result.time_us or inf
 
     def fail(self, error: CkprofError) -> None:
-        status = next(
-            (word for kind, word in _STATUSES.items() if isinstance(error, kind)), "fault"
-        )
+        status = next(word for kind, word in _STATUSES.items() if isinstance(error, kind))
         self.result = replace(self.result, status=status, reason=str(error), timing=None)
 
 

@@ -120,7 +120,7 @@ class Plan:
                 if any(isinstance(array, DeviceArray) for array in arrays.values()):
                     raise InputError(f"with device arrays, pass the output too: {name}=...")
                 arrays[name] = logical_view(np.empty(tensor.span, tensor.dtype), tensor)
-            elif isinstance(arrays[name], np.ndarray) and not arrays[name].flags.writeable:
+            elif isinstance(output := arrays[name], np.ndarray) and not output.flags.writeable:
                 raise InputError(f"{name} is an output, but the array is read-only")
         return arrays
 

@@ -202,8 +202,9 @@ class Profiler:
                 progress("candidates", done, len(entries))
         except BaseException:
             pool.shutdown(wait=False, cancel_futures=True)
-            for worker in workers:
+            for worker in self._workers:
                 worker.close()
+            self._workers = [Worker(self.device) for _ in self._workers]
             raise
         finally:
             pool.shutdown()

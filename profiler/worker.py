@@ -24,9 +24,12 @@ class Worker:
         self._device = device
         self._child: Child | None = None
         self._task: Task | None = None
+        self._closed = False
 
     def start(self) -> Child:
         """Begin the process's start-up, without waiting for it."""
+        if self._closed:
+            raise SetUpError("profiling was stopped")
         if not (self._child and self._child.alive):
             self._child, self._task = Child(_MODULE), None
         return self._child
@@ -37,7 +40,7 @@ class Worker:
             try:
                 child.call("set_up", self._device, task, deadline_s=_SET_UP_S)
             except CkprofError as error:
-                self.close()
+                child.close()
                 raise SetUpError(
                     f"cannot set the problem up on {self._device.spec}: {error}"
                 ) from error
@@ -54,10 +57,12 @@ class Worker:
             self._task = None
             raise
         except (DeviceError, ChildDiedError, DeadlineError):
-            self.close()  # One illegal access spoils a GPU context for good.
+            child.close()  # One illegal access spoils a GPU context for good.
             raise
 
     def close(self) -> None:
+        """For good. A call that another thread is making ends at once."""
+        self._closed = True
         if self._child:
             self._child.close()
 

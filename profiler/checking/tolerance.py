@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from math import sqrt
 
-import ml_dtypes
 import numpy as np
 
-from ckprof.registry.dtypes import DType
+from ckprof.registry.dtypes import DTYPES, DType
 from ckprof.registry.problem import Array, Problem, Tensor
 
 SMALLEST_MAGNITUDE = 1 / 16
@@ -71,4 +70,5 @@ def element_name(name: str, tensor: Tensor, offset: int) -> str:
 
 
 def _stored_mantissa_bits(dtype: DType) -> int:
-    return int(ml_dtypes.finfo(dtype.numpy).nmant)
+    """More than `mantissa_bits` for a type such as tf32, which is stored as a wider one."""
+    return max(each.mantissa_bits for each in DTYPES.values() if each.numpy == dtype.numpy)

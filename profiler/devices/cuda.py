@@ -71,13 +71,13 @@ def _describe(index: int) -> DeviceInfo | None:
     return DeviceInfo(
         spec=f"cuda:{index}",
         name=name,
-        target=_target(name, capability, attribute),
+        target=target_of(name, capability, attribute),
         memory_bytes=int(_call("cuDeviceTotalMem", device)),
         target_id="" if capability in _CAPABILITIES else f"sm_{capability}",
     )
 
 
-def _target(name: str, capability: int, attribute: Callable[[str], int]) -> Target:
+def target_of(name: str, capability: int, attribute: Callable[[str], int]) -> Target:
     """The nearest older target of the table, with this device's own limits and rates."""
     known = _CAPABILITIES[max(older for older in _CAPABILITIES if older <= capability)]
     units = attribute("MULTIPROCESSOR_COUNT")

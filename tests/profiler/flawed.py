@@ -1,8 +1,16 @@
 """Instances that are broken on purpose. All flaws of one data type share one binary."""
 
+from math import inf
 from pathlib import Path
 from typing import Literal, get_args
 
+from ckprof.profiler.bench import Bench, Task
+from ckprof.profiler.checking.device_case import Kit, kit_launches
+from ckprof.profiler.compilers.cache import build
+from ckprof.profiler.compilers.source import source_of
+from ckprof.profiler.devices.discovery import compiler_for
+from ckprof.profiler.executable import Executable
+from ckprof.profiler.options import Options
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.dtypes import FP16, FP32, DTypeField
@@ -74,3 +82,24 @@ class Flawed(Instance):
         work = Work(memory_bytes=1e8 * self.cost * distance)
         blocks = ceil_div(problem.x.size, 64)
         return Program((Launch(str(HEADER), self.entry, config, blocks, 64, work=work),), 16)
+
+
+def kit_for(device, problem):
+    compiler, target = compiler_for(device.info), device.info.target
+    return Kit({source_of(each, target): build(compiler, each) for each in kit_launches(problem)})
+
+
+def bench_for(device, problem, on_device=False, **options):
+    """A worker's side of profiling, in the test's own process."""
+    kit = kit_for(device, problem) if on_device else None
+    return Bench(device, 0, Task(problem, Options(**options), kit))
+
+
+def executable_for(device, problem, flaw="none"):
+    program = Flawed(flaw=flaw, dtype=problem.dtype).program(problem, device.info.target)
+    return Executable.build(compiler_for(device.info), program)
+
+
+def trial(bench, device, problem, flaw="none"):
+    timing, _ = bench.trial(executable_for(device, problem, flaw), inf)
+    return timing

@@ -1,0 +1,87 @@
+"""The benchmarks' bookkeeping, over a profiler whose times are made up."""
+
+import json
+import sys
+from dataclasses import replace
+
+import pytest
+
+from benchmarks import measure, search
+from benchmarks.layers import chosen_layers, common_parser
+from ckprof.profiler.candidates import shortlist
+from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.profiling import Profiler
+from ckprof.profiler.results import PeerResult, Report, Result, Timing
+from ckprof.registry.errors import InputError
+from tests.profiler.flawed import Flawed, pointwise
+
+DEVICE = describe("emu:sm_80")
+
+
+def timed(time_us):
+    return Timing(time_us, 0.01, 10, True)
+
+
+class MadeUp(Profiler):
+    """Candidates take their estimates. The peer takes twice as long, or 8 times on a stride."""
+
+    def compile_ahead(self, *job):
+        pass
+
+    def profile(self, problem, instances, options):
+        candidates, _ = shortlist(problem, instances, self.device.target, options)
+        results = [replace(c.result, status="ok", timing=timed(c.estimate_us)) for c in candidates]
+        peer = timed(results[0].time_us * (8 if max(problem.strides) > 1 else 2))
+        return Report(problem, self.device, tuple(results), problem, 1, 1, PeerResult("lib", peer))
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    def run(module, *arguments):
+        monkeypatch.setattr(module, "Profiler", MadeUp)
+        monkeypatch.setattr(module, "chosen_gpu", lambda arguments: DEVICE)
+        shared = ["--winners", tmp_path / "winners.jsonl", "--workload", "conv_dense"]
+        layers = ["--name", "conv3 3x3", "stem"]
+        monkeypatch.setattr(sys, "argv", ["benchmark", *map(str, [*shared, *layers, *arguments])])
+        assert module.main() == 0
+        return capsys.readouterr().out
+
+    (tmp_path / "winners.jsonl").write_text("")
+    return run
+
+
+def test_every_layer_has_a_name_of_its_own():
+    layers = chosen_layers(common_parser("").parse_args([]))
+    assert all(layer.name for layer in layers)
+    assert len({layer.key for layer in layers}) == len(layers) > 30
+
+
+def test_shards_add_up_and_a_search_resumes(command, tmp_path):
+    log = tmp_path / "candidates.jsonl"
+    assert "2 layers to search" in command(search, "--shard", "1/2", "--candidates", log)
+    assert len({json.loads(line)["layer"] for line in log.read_text().splitlines()}) == 2
+    with pytest.raises(InputError, match="no winner"):
+        command(measure)
+    assert "1 layers to search, 2 up to date" in command(search)
+    assert "0 layers to search" in command(search)
+    assert "3 layers to search" in command(search, "--top", 1)
+
+
+def test_the_mean_is_geometric_and_leaves_out_the_stem(command):
+    command(search)
+    tables = command(measure)
+    assert "| conv_dense, without the stem | 2 | **4.00** | 2.00 | 8.00 |" in tables
+    assert f"Measured on {DEVICE.name}, beside lib." in tables
+
+
+@pytest.mark.parametrize(
+    ("times_us", "expected"),
+    [((1, 10, 99, 100), 1), ((9, 8, 7, 1), -1), ((2, 1, 4, 3), 0.6), ((1, 1, 2, 3), 0.949),
+     ((5, 5, 5, 5), None), ((1, 2), None), ((), None)],
+)  # fmt: skip
+def test_rank_correlation(times_us, expected):
+    results = tuple(
+        Result(Flawed(), 1, "ok", estimate_us=estimate, timing=timed(time_us))
+        for estimate, time_us in enumerate(times_us, 1)
+    )
+    assert search.rank_correlation(Report(pointwise(), DEVICE, results, pointwise(), 1)) == expected

@@ -1,0 +1,63 @@
+"""Naming devices, and what ckprof makes of an NVIDIA card's attributes."""
+
+import pytest
+
+from ckprof.profiler.devices import cuda
+from ckprof.profiler.devices.discovery import describe, survey
+from ckprof.registry.errors import DeviceError, InputError
+from ckprof.registry.targets import MIB, TARGETS
+
+H100 = {
+    "MULTIPROCESSOR_COUNT": 132,
+    "MEMORY_CLOCK_RATE": 2_619_000,
+    "GLOBAL_MEMORY_BUS_WIDTH": 5120,
+    "L2_CACHE_SIZE": 50 * MIB,
+    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 232_448,
+    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": 233_472,
+}
+
+
+@pytest.mark.parametrize(
+    ("spec", "meant"),
+    [("emu", "emu:gfx942"), (" EMU:SM_80 ", "emu:sm_80"), ("emu:sm_90", "emu:sm_90a")],
+)
+def test_spellings(spec, meant):
+    assert describe(spec).spec == meant
+
+
+@pytest.mark.parametrize("spec", ["", "gpu", "cuda:", "cuda:-1", "hip:x", "emu:", "emu:gfx1"])
+def test_a_bad_name_is_bad_input(spec):
+    with pytest.raises(InputError, match="unknown"):
+        describe(spec)
+
+
+def test_an_absent_gpu_is_a_device_error():
+    with pytest.raises(DeviceError):
+        describe("cuda:999")
+
+
+def test_the_default_is_the_first_gpu_or_else_the_emulator():
+    findings = survey()
+    assert all(bool(finding.devices) != bool(finding.missing) for finding in findings)
+    gpus = [found.spec for each in findings for found in each.devices if not found.emulated]
+    assert describe(None).spec == (gpus[0] if gpus else "emu:gfx942")
+
+
+def test_measured_cards_get_their_measured_rates():
+    h100 = cuda.target_of("NVIDIA H100 80GB HBM3", 90, H100.get)
+    assert (h100.name, h100.card.bandwidth_gbps, h100.card.half_tflops) == ("sm_90a", 3060, 780)
+    assert h100.shared_bytes == TARGETS["sm_90a"].shared_bytes
+    assert cuda.target_of("NVIDIA H200", 90, H100.get).card.bandwidth_gbps == 4300
+
+
+def test_other_cards_are_scaled_by_their_units_and_memory():
+    pcie = {**H100, "MULTIPROCESSOR_COUNT": 114, "MEMORY_CLOCK_RATE": 1_593_000}
+    card = cuda.target_of("NVIDIA H100 PCIe", 90, pcie.get).card
+    assert card.half_tflops == pytest.approx(780 * 114 / 132)
+    assert 0.85 * 2039 < card.bandwidth_gbps < 2039  # The data sheet's rate.
+
+
+@pytest.mark.parametrize(("capability", "name"), [(87, "sm_86"), (103, "sm_100"), (150, "sm_120")])
+def test_an_unknown_chip_takes_the_nearest_older_target_with_its_own_limits(capability, name):
+    target = cuda.target_of("new", capability, {**H100, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 9}.get)
+    assert (target.name, target.shared_bytes) == (name, 9)

@@ -1,0 +1,64 @@
+"""The peer is asked for the same problem, in the same layout."""
+
+import numpy as np
+import pytest
+
+from ckprof.profiler.arrays import same_layout
+from ckprof.profiler.profiling import Options, Profiler
+from ckprof.registry.catalog import catalog
+from ckprof.registry.conv.problem import ConvBwdDataProblem
+from ckprof.registry.dtypes import BF16, FP16, FP32
+from ckprof.registry.errors import UnsupportedError
+
+torch = pytest.importorskip("torch")
+
+
+def conv(dtype, **fields):
+    return ConvBwdDataProblem(dtype=dtype, n=2, **fields)
+
+
+LAYERS = {
+    "1d": conv(FP32, g=2, k=3, c=4, filter=(3,), input=(11,), strides=(2,), left_pads=(1,)),
+    "depthwise": conv(FP16, g=8, k=1, c=1, filter=(3, 2), input=(7, 9), dilations=(1, 2)),
+    "3d": conv(BF16, k=8, c=8, filter=(2, 3, 1), input=(4, 5, 6), left_pads=(0, 1, 0)),
+    "uneven pads that add no output": conv(
+        FP16, k=8, c=8, filter=(3,), input=(8,), strides=(2,), left_pads=(1,), right_pads=(0,)
+    ),
+}
+
+
+def call_on_the_host(problem):
+    from ckprof.profiler.peers.grouped_conv_bwd_data import prepare
+
+    generator = torch.Generator().manual_seed(0)
+    tensors = {
+        name: torch.randint(-2, 3, (tensor.span,), generator=generator)
+        .float()
+        .as_strided(tensor.shape, tensor.strides)
+        for name, tensor in {**problem.inputs, **problem.outputs}.items()
+    }
+    return tensors, prepare(problem, tensors)()["dx"]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_it_computes_the_reference(layer):
+    problem = LAYERS[layer]
+    tensors, dx = call_on_the_host(problem)
+    expected = problem.reference({name: tensor.numpy() for name, tensor in tensors.items()})["dx"]
+    assert np.array_equal(dx.numpy(), expected)
+    assert problem.ndim == 3 or same_layout(problem.x, dx.stride())
+
+
+def test_pads_that_pytorch_cannot_express_give_a_reason():
+    with pytest.raises(UnsupportedError, match="uneven pads"):
+        call_on_the_host(conv(FP32, k=1, c=1, filter=(3,), input=(8,), right_pads=(1,)))
+
+
+@pytest.mark.gpu
+def test_it_is_timed_beside_a_candidate(gpu):
+    instances = catalog().instances(arch=gpu.target)
+    with Profiler(gpu) as profiler:
+        for problem in LAYERS.values():
+            report = profiler.profile(problem, instances, Options(top=1, peer=True))
+            assert report.peer.reason is None
+            assert report.peer.timing.time_us > report.empty_launch_us / 2
