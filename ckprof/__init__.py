@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ckprof.registry.instance import Instance
     from ckprof.registry.problem import Problem
 
+__version__ = "0.1.0"
 __all__ = [
     "CkprofError",
     "CompileError",

@@ -81,7 +81,8 @@ def _explain(fault: ErrorDetails, model: type[Model], label: Callable[[str], str
     found = fault["input"]
     if isinstance(found, tuple | list | dict):
         return f"{name} {rule}"
-    return f"{name} is {found if type(found) is int else quoted(found)}, but {rule}"
+    verb = "holds" if len(fault["loc"]) > 1 else "is"
+    return f"{name} {verb} {found if type(found) is int else quoted(found)}, but {rule}"
 
 
 def read_stream(stream: BinaryIO, name: str, most_mib: int) -> str:

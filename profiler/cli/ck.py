@@ -5,7 +5,7 @@ It keeps CK's output and its two exit statuses, except that it never exits 0 whe
 
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from ckprof.profiler.cli.options import choose_device, load_catalog
 from ckprof.profiler.cli.run import Output, profile_all
@@ -28,10 +28,6 @@ def invoke(arguments: Sequence[str]) -> int:
     """Run one ckProfiler command line, and return its exit status."""
     status = guarded(lambda: _dispatch(list(arguments)))
     return Exit.FAILED if status in (Exit.BAD_INPUT, Exit.UNSUPPORTED) else status
-
-
-def main() -> NoReturn:
-    sys.exit(invoke(sys.argv[1:]))
 
 
 def _dispatch(words: list[str]) -> Exit:

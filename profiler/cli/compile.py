@@ -17,7 +17,7 @@ from ckprof.profiler.cli.options import (
     choose_instances,
     load_catalog,
 )
-from ckprof.profiler.cli.problems import Words, problem_help, requests_of
+from ckprof.profiler.cli.problems import Words, problem_help, refuse_misspelt, requests_of
 from ckprof.profiler.cli.status import Exit
 from ckprof.profiler.compilers.cache import Builder
 from ckprof.profiler.devices.discovery import cross_compiler
@@ -38,6 +38,7 @@ _SUFFIXES = {"amd": (".s", ".hsaco"), "nvidia": (".ptx", ".cubin")}
 
 
 def compile_command(
+    context: typer.Context,
     words: Words = None,
     archs: Annotated[
         list[str] | None,
@@ -69,6 +70,7 @@ def compile_command(
     ckprof compile grouped_conv_bwd_data --arch gfx1100 --instance UID --out build
     ckprof compile --all
     """
+    refuse_misspelt(words or [], context)
     request = _request(words or []) if words or not everything else None
     if not archs and not everything:
         raise InputError(f"--arch is missing; choose from {', '.join(TARGETS)}")

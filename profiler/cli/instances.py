@@ -21,14 +21,14 @@ from ckprof.registry.targets import target_named
 
 
 def list_command(
-    op: Annotated[str | None, typer.Argument(metavar="OP", help="Only this operation's.")] = None,
+    op: Annotated[str | None, typer.Argument(metavar="OP", hidden=True)] = None,
     arch: Annotated[
         str | None, typer.Option("--arch", metavar="A", help="Only those that suit this target.")
     ] = None,
     as_json: Json = False,
     families: Families = None,
 ) -> None:
-    """List the declared instances."""
+    """List the declared instances, or those of OP."""
     with blaming("--arch"):
         target = None if arch is None else target_named(arch)
     known = load_catalog(families)
@@ -41,17 +41,14 @@ def list_command(
 
 
 def show_command(
-    name: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="UID|PREFIX|TYPE_STRING",
-            help="A type string needs quotes in a shell, and need not be declared.",
-        ),
-    ],
+    name: Annotated[list[str], typer.Argument(metavar="UID|PREFIX|TYPE_STRING", hidden=True)],
     as_json: Json = False,
     families: Families = None,
 ) -> None:
-    """Explain one instance, field by field."""
+    """Explain one instance, field by field.
+
+    A type string needs quotes in a shell, and need not be declared.
+    """
     known = load_catalog(families)
     instance = known.lookup(" ".join(name))
     if as_json:
@@ -61,15 +58,13 @@ def show_command(
 
 
 def check_command(
-    paths: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="FILE...", help="Files or folders. By default, all families."),
-    ] = None,
+    paths: Annotated[list[str] | None, typer.Argument(metavar="FILE", hidden=True)] = None,
     families: Families = None,
 ) -> Exit:
     """Validate YAML families, without compiling.
 
-    Every row must be a valid instance that fits each listed target, and no two may share a UID.
+    FILE may be a folder. With none, the shipped families and your own are validated. Every row
+    must be a valid instance that fits each listed target, and no two may share a UID.
     """
     named = [file for path in paths or [str(SHIPPED)] for file in family_files(path)]
     own = own_files([*(families or ()), *(paths or ())])

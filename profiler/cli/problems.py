@@ -1,6 +1,7 @@
 """The words of a command line that describe a problem."""
 
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from textwrap import indent
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from ckprof.profiler.cli.options import blaming
-from ckprof.profiler.formats.arguments import operation_called, read_arguments
+from ckprof.profiler.formats.arguments import operation_called, operation_names, read_arguments
 from ckprof.profiler.formats.base import Request
 from ckprof.profiler.formats.commands import commands
 from ckprof.profiler.formats.lists import read_command
@@ -17,14 +18,13 @@ from ckprof.profiler.reports.terminal import note
 from ckprof.registry.errors import InputError
 from ckprof.registry.operation import Operation, operations
 from ckprof.registry.problem import Problem
-from ckprof.registry.reading import explained
+from ckprof.registry.reading import explained, unknown
+
+_SAME_OPTION = 0.8
 
 Words = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="OP [PROBLEM]",
-        help="An operation, then ckProfiler's arguments or named options, as listed below.",
-    ),
+    typer.Argument(metavar="OP PROBLEM", hidden=True),
 ]
 
 
@@ -32,6 +32,17 @@ def operation_of(name: str) -> Operation:
     """On the command line, an operation that ckprof lacks is bad input like any other."""
     with blaming("OP"):
         return operation_called(name)
+
+
+def refuse_misspelt(words: Sequence[str], context: typer.Context) -> None:
+    """A misspelt option of the command would otherwise be taken for part of the problem."""
+    if not words or words[0] not in operation_names():
+        return
+    own = [option for parameter in context.command.params for option in parameter.opts]
+    for word in words:
+        option = word.partition("=")[0]
+        if option.startswith("--") and get_close_matches(option, own, cutoff=_SAME_OPTION):
+            raise InputError(unknown("option", option, own))
 
 
 def requests_of(words: Sequence[str]) -> list[Request]:

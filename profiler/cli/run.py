@@ -17,7 +17,14 @@ from ckprof.profiler.cli.options import (
     choose_instances,
     load_catalog,
 )
-from ckprof.profiler.cli.problems import Words, operation_of, problem_help, rebatched, requests_of
+from ckprof.profiler.cli.problems import (
+    Words,
+    operation_of,
+    problem_help,
+    rebatched,
+    refuse_misspelt,
+    requests_of,
+)
 from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.formats.base import Request, split_k_of
@@ -32,7 +39,6 @@ from ckprof.profiler.results import FAILED, Report
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.errors import CkprofError, InputError
 from ckprof.registry.instance import Instance
-from ckprof.registry.operation import operation_named
 from ckprof.registry.reading import quoted
 
 EPILOG = problem_help()
@@ -40,6 +46,7 @@ Format: TypeAlias = Literal["table", "ck", "csv", "json"]
 
 
 def run_command(
+    context: typer.Context,
     words: Words = None,
     sources: Annotated[
         list[str] | None,
@@ -83,6 +90,7 @@ def run_command(
     ckprof run grouped_conv_bwd_data --g 32 --n 8 --k 4 --c 4 --filter 3 --input 56x56
     ckprof run --from layers.txt --json
     """
+    refuse_misspelt(words or [], context)
     if as_json and form not in (None, "json"):
         raise InputError(f"--json and --format {form} exclude each other")
     slices = None if split_k is None else split_k_of("--split-k", split_k)
@@ -115,10 +123,7 @@ def run_command(
 def _read(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
     """The problems to run, and the status that reading them has earned."""
     if not sources:
-        requests = requests_of(words)
-        if len(words) == 1 and requests[0].command == words[0]:
-            note(f"no problem given, so this is {operation_named(words[0]).example_name}")
-        return requests, Exit.FINE
+        return requests_of(words), Exit.FINE
     if extra := [word for index, word in enumerate(words) if index or word.startswith("-")]:
         raise InputError(f"with --from, only an operation may be given; found {quoted(extra[0])}")
     if words:

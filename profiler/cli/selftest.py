@@ -4,12 +4,12 @@ import json
 import platform
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
+import ckprof
 from ckprof.profiler.cli.options import (
     DeviceSpec,
     Families,
@@ -95,7 +95,7 @@ def selftest_command(
             results[Kind.of(result.instance)].append(result)
     verdicts = {kind: _verdict(found) for kind, found in results.items()}
     record = {
-        "ckprof": version("ckprof"),
+        "ckprof": ckprof.__version__,
         "python": platform.python_version(),
         "system": platform.platform(),
         "device": {**device_record(device), "target_id": device.target_id},
@@ -163,4 +163,4 @@ def _print_verdicts(results: dict[Kind, list[Result]], verdicts: dict[Kind, str]
     ]
     print_table(columns, ["red" * (verdict != "ok") for verdict in verdicts.values()])
     for result in (each for found in results.values() for each in found if each.status in FAILED):
-        say(f"{result.uid}: {result.status}: {(result.reason or '').splitlines()[0]}", "red")
+        say(f"{result.uid}: {result.status}: {result.reason}", "red")

@@ -40,8 +40,6 @@ def guarded(command: Callable[[], int]) -> int:
         sys.stdout.flush()
     except CkprofError as error:
         return reported(error)
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
     except BrokenPipeError:
         _discard_output()
         return 128 + signal.SIGPIPE

@@ -40,7 +40,8 @@ def read_named(operation: Operation, command: str, words: Sequence[str]) -> Requ
     for name, value in values.items():
         if type(value) is tuple and len(value) == 1:
             values[name] = value * axes
-    return Request(validated(operation.problem, values, option_of), command, split_k)
+    problem = validated(operation.problem, values, option_of)
+    return Request(problem, command, split_k, label="" if given else operation.example_name)
 
 
 def _options(words: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:

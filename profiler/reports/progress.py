@@ -26,7 +26,7 @@ def progress() -> Iterator[Update]:
             nonlocal last_line
             if time.monotonic() - last_line >= _QUIET_S:
                 last_line = time.monotonic()
-                screen.print(f"{stage}: {done}/{total}")
+                screen.print(f"{stage}: {done} of {total} done")
 
         yield log
         return

@@ -16,7 +16,7 @@ from ckprof.profiler.reports.tables import (
     print_table,
     share,
 )
-from ckprof.profiler.reports.terminal import console, say, say_reasons
+from ckprof.profiler.reports.terminal import say, say_phrases, say_reasons
 from ckprof.profiler.results import FAILED, USABLE, Counts, Report, Result, Timing
 from ckprof.registry.reading import counted
 
@@ -30,7 +30,7 @@ def print_problem(request: Request) -> None:
     origin = [f"line {request.line}"] * bool(request.line) + [request.label] * bool(request.label)
     say(problem.op + (f" ({': '.join(origin)})" if origin else ""), "bold")
     sizes = f"{figure(problem.flop / 1e9)} GFLOP, {figure(problem.bytes / 1e6)} MB"
-    _paragraph(f"{problem.describe()}; {sizes}")
+    say_phrases(f"{problem.describe()}; {sizes}")
 
 
 def print_device(device: DeviceInfo) -> None:
@@ -52,15 +52,11 @@ def print_report(report: Report) -> None:
     for heading, status in (("Pruned", "pruned"), ("Refused", "unsupported")):
         say_reasons(heading, (each.reason for each in report.results if each.status == status))
     if usable:
-        _paragraph(_method(report, usable), "dim")
+        say_phrases(_method(report, usable), "dim")
     if report.peer and not report.peer.timing:
         say(f"No time for {report.peer.name}: {report.peer.reason}")
     if best := report.best:
         say(_conclusion(report, best), "bold")
-
-
-def _paragraph(text: str, style: str = "") -> None:
-    console().print(text, style=style)
 
 
 def _print_results(report: Report, results: Sequence[Result]) -> None:

@@ -1,6 +1,6 @@
 """Tables that fit the terminal, and the way numbers are written in them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import floor, log10
@@ -92,24 +92,21 @@ def instance_columns(instances: Sequence[Instance[Any]], marks: Sequence[str] = 
 
 
 def differences(instances: Sequence[Instance[Any]]) -> Column:
-    """The fields that vary among instances of one kernel, first those that summaries hide."""
-    rows = [(instance.kernel, instance.summary(), instance.fields) for instance in instances]
-    values = {
-        (kernel, summary, name, value)
-        for kernel, summary, fields in rows
-        for name, value in fields.items()
-    }
-    in_kernel = Counter(key[:2] for key in {(k, name, value) for k, _, name, value in values})
-    in_summary = Counter(key[:3] for key in values)
+    """The fields that vary among instances of one kernel, first those that a summary hides."""
+    seen: dict[tuple[str, str], set[object]] = defaultdict(set)
+    for instance in instances:
+        for name, value in instance:
+            seen[instance.kernel, name].add(value)
     cells = []
-    for kernel, summary, fields in rows:
-        words = summary.split()
-        names = [
-            name
-            for name, value in fields.items()
-            if in_kernel[kernel, name] > 1 and not (isinstance(value, str) and value in words)
-        ]
-        names.sort(key=lambda name: in_summary[kernel, summary, name] == 1)
+    for instance in instances:
+        summary, fields = instance.summary(), instance.fields
+        is_shown = {
+            name: all(instance.model_copy(update={name: v}).summary() != summary for v in others)
+            for name, value in instance
+            if (others := seen[instance.kernel, name] - {value})
+            and not (isinstance(fields[name], str) and fields[name] in summary.split())
+        }
+        names = sorted(is_shown, key=is_shown.__getitem__)
         cells.append(" ".join(f"{name}={spelling(fields[name])}" for name in names))
     return Column("Differs in", cells, numeric=False, optional=True)
 
@@ -118,8 +115,7 @@ def figure(value: float | None) -> str:
     """Three significant digits, or all that stand before the point."""
     if value is None:
         return ""
-    decimals = max(0, 2 - floor(log10(value))) if value > 0 else 0
-    return f"{value:.{min(decimals, 4)}f}"
+    return f"{value:.{max(0, 2 - floor(log10(value)))}f}" if value >= 1 else f"{value:.3g}"
 
 
 def share(part: float | None, whole: float | None) -> str:

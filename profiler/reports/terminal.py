@@ -34,6 +34,16 @@ def say(text: object = "", style: str = "") -> None:
     console().print(Text(plain(text), style), soft_wrap=True)
 
 
+def say_phrases(text: str, style: str = "") -> None:
+    """Break a long line only after punctuation, so that `stride 2x2` stays together."""
+    lines = [""]
+    for phrase in re.split(r"(?<=[,;:.]) ", text):
+        if lines[-1] and len(lines[-1]) + len(phrase) >= console().width:
+            lines.append("")
+        lines[-1] = f"{lines[-1]} {phrase}".lstrip()
+    say("\n".join(lines), style)
+
+
 def note(text: object) -> None:
     _aside("note: ", "cyan", text)
 

@@ -1,0 +1,80 @@
+"""The `ckprof` command."""
+
+import importlib
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import ckprof
+from ckprof.profiler.cli.status import guarded
+from ckprof.registry.errors import InputError
+
+# Each command's module defines a function `<command>_command`, and may define its `EPILOG`.
+_MODULES = {
+    "run": "run",
+    "list": "instances",
+    "show": "instances",
+    "check": "instances",
+    "compile": "compile",
+    "devices": "devices",
+    "selftest": "selftest",
+}
+# These hand the words that they do not know, negative numbers among them, to a reader of problems.
+_TAKE_PROBLEMS = ("run", "compile")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"ckprof {ckprof.__version__}")
+        raise typer.Exit
+
+
+def _ckprof(
+    context: typer.Context,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Compile, check and time GPU kernel instances for the problem at hand.
+
+    Start with `ckprof run grouped_conv_bwd_data`. It needs no GPU.
+
+    Exit status: 0 fine; 1 a candidate failed; 2 bad input; 3 no instance supports a problem.
+    """
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def _app(first_word: str) -> typer.Typer:
+    """Only the command that is asked for is imported, which keeps the light ones quick."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(invoke_without_command=True)(_ckprof)
+    for name in [first_word] if first_word in _MODULES else _MODULES:
+        module = importlib.import_module(f"{__package__}.{_MODULES[name]}")
+        app.command(
+            name,
+            epilog=getattr(module, "EPILOG", None),
+            context_settings={"ignore_unknown_options": name in _TAKE_PROBLEMS},
+        )(getattr(module, f"{name}_command"))
+    return app
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+
+    def dispatch() -> int:
+        # Typer's own main turns a closed pipe into status 1, which here means a wrong kernel.
+        command = typer.main.get_command(_app(arguments[0] if arguments else ""))
+        try:
+            with command.make_context("ckprof", list(arguments)) as context:
+                return int(command.invoke(context) or 0)
+        except typer.Exit as done:
+            return done.exit_code
+        except typer.TyperException as error:
+            raise InputError(error.format_message().replace("Value error, ", "")) from None
+
+    return guarded(dispatch)

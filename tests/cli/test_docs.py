@@ -1,0 +1,28 @@
+"""The manual's examples work as they are written."""
+
+import re
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def example(page, language):
+    return re.search(rf"(?s)```{language}\n(.*?)```", (DOCS / page).read_text())[1]
+
+
+def test_the_three_forms_are_one_layer(cli):
+    lines = example("cli.md", "sh").splitlines()
+    records = [cli(line.removeprefix("ckprof"), "--dry-run", "--json").records for line in lines]
+    first, second, third = ([record["problem"] for record in each] for each in records)
+    assert first == second == third != []
+
+
+def test_the_family(cli, tmp_path):
+    (tmp_path / "mine.yaml").write_text(example("instances.md", "yaml"))
+    assert cli("check", tmp_path) == (0, "8 instances in 1 file: all valid.\n", "")
+
+
+def test_the_python_example():
+    names = {}
+    exec(example("python.md", "python"), names)
+    assert names["dx"].shape == (4, 2, 8, 14, 14)
