@@ -106,12 +106,13 @@ def _layer_table(reports: Mapping[Layer, Report], peer: str) -> Iterator[str]:
     for layer, report in reports.items():
         result, theirs_us, ratio = report.results[0], peer_us(report), speedup(report)
         timing = result.timing
+        stand_in = f" ({report.peer.name})" if report.peer and report.peer.name != peer else ""
         cells = (
             layer.name,
             result.instance.summary() + f", split-K {result.split_k}" * (result.split_k > 1),
             f"{timing.time_us:.1f}" if timing else result.status,
             f"{timing.spread:.1%}" if timing else "",
-            f"{theirs_us:.1f}" if theirs_us else "none",
+            f"{theirs_us:.1f}{stand_in}" if theirs_us else "none",
             f"{ratio:.2f}" if ratio else "",
             f"{report.floor_us / timing.time_us:.0%}" if timing else "",
         )

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,8 +16,14 @@ from ckprof.registry.errors import refuse_unless
 from ckprof.registry.problem import Problem, Tensor
 
 
+class Call(NamedTuple):
+    library: str
+    run: Callable[[], dict[str, Any]]
+    """Returns the outputs by name, with the problem's shapes."""
+
+
 class Peer:
-    """Making one runs the library's own search for its best kernel."""
+    """Its first call runs the library's own search for its best kernel."""
 
     def __init__(
         self,
@@ -34,7 +40,6 @@ class Peer:
         module_name = f"ckprof.profiler.peers.{problem.op}"
         refuse_unless(bool(find_spec(module_name)), f"there is no peer for {problem.op}")
         module = importlib.import_module(module_name)
-        self.name: str = module.library()
         torch.cuda.set_device(int(index))
         self._stream = torch.cuda.ExternalStream(stream)
         torch.cuda.set_stream(self._stream)
@@ -43,12 +48,13 @@ class Peer:
             {name: _wrap(regions[name], tensor) for name, tensor in tensors.items()}
             for regions in sets
         ]
-        self._calls = [module.prepare(problem, arrays) for arrays in self._sets]
+        self._calls: list[Call] = [module.prepare(problem, arrays) for arrays in self._sets]
+        self.name = self._calls[0].library
         self._outputs = problem.outputs
 
     def write_outputs(self) -> None:
         """Call it once, and leave its answer in the first set's outputs."""
-        for name, result in self._calls[0]().items():
+        for name, result in self._calls[0].run().items():
             tensor = self._outputs[name]
             refuse_unless(
                 result.shape == tensor.shape and same_layout(tensor, result.stride()),
@@ -63,7 +69,7 @@ class Peer:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=self._stream):
             for index in indices:
-                held.append(self._calls[index]())
+                held.append(self._calls[index].run())
         replay: Callable[[], None] = graph.replay
         return replay
 

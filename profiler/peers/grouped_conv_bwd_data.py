@@ -1,25 +1,18 @@
 """Backward data by cuDNN or MIOpen."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
+from ckprof.profiler.peers.base import Call
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.dtypes import TF32
 from ckprof.registry.errors import refuse_unless
 
 
-def library() -> str:
-    if torch.version.hip:
-        return "MIOpen"
-    version = torch.backends.cudnn.version()
-    refuse_unless(bool(version), "the installed PyTorch has no cuDNN")
-    return f"cuDNN {version // 10000}.{version % 10000 // 100}"
-
-
-def prepare(problem: ConvProblem, tensors: Mapping[str, Any]) -> Callable[[], dict[str, Any]]:
+def prepare(problem: ConvProblem, tensors: Mapping[str, Any]) -> Call:
     # PyTorch pads both ends alike. That is the same problem whenever it has as many outputs.
     refuse_unless(
         all(axis._replace(right_pad=axis.left_pad).output == axis.output for axis in problem.axes),
@@ -39,15 +32,21 @@ def prepare(problem: ConvProblem, tensors: Mapping[str, Any]) -> Callable[[], di
     geometry = [
         [getattr(axis, name) for axis in axes] for name in ("stride", "left_pad", "dilation")
     ]
-    only_data = [True, False, False]
+    arguments = (None, *geometry, False, [0] * len(axes), g)
 
-    def call() -> dict[str, Any]:
-        dx, _, _ = torch.ops.aten.convolution_backward(
-            dy, x, w, None, *geometry, False, [0] * len(axes), g, only_data
-        )
+    def run() -> dict[str, Any]:
+        dx, _, _ = torch.ops.aten.convolution_backward(dy, x, w, *arguments, [True, False, False])
         return {"dx": dx.view(n, g, c, *problem.input).transpose(0, 1)}
 
-    return call
+    return Call(_library(torch._C._select_conv_backend(x, w, *arguments).name), run)
+
+
+def _library(backend: str) -> str:
+    """PyTorch keeps some layers for its own kernels, which must not pass for the vendor's."""
+    if backend.startswith("Cudnn"):
+        version = torch.backends.cudnn.version()
+        return f"cuDNN {version // 10000}.{version % 10000 // 100}"
+    return "MIOpen" if backend.startswith("Miopen") else f"PyTorch {backend}"
 
 
 def _channels_last(array: Any, rows: int, channels: int, extents: list[int]) -> Any:

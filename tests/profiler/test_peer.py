@@ -37,7 +37,9 @@ def call_on_the_host(problem):
         .as_strided(tensor.shape, tensor.strides)
         for name, tensor in {**problem.inputs, **problem.outputs}.items()
     }
-    return tensors, prepare(problem, tensors)()["dx"]
+    call = prepare(problem, tensors)
+    assert call.library.startswith("PyTorch ")  # No vendor's library runs on the host.
+    return tensors, call.run()["dx"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

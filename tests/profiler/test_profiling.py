@@ -114,8 +114,8 @@ def splits(instances, **options):
 
 
 def test_a_sweep_runs_no_split_that_cannot_help():
-    pruned = [(split_k, "pruned") for split_k in (2, 4, 16, 32, 64, 128)]
-    assert splits([Flawed(best_split=8)]) == ([8, 1], pruned)
+    pruned = [(split_k, "pruned") for split_k in (2, 4, 8, 32, 64, 128)]
+    assert splits([Flawed(best_split=16)]) == ([16, 1], pruned)
     assert splits([Flawed()]) == ([1], [])
 
 
