@@ -1,5 +1,6 @@
 """The fields and rules of `kernels/tile/gemm_block.hpp`, for every operation built on it."""
 
+from abc import abstractmethod
 from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -30,11 +31,12 @@ class _Operand(NamedTuple):
     vector: int
     pack: int
     pad: int
+    source_k_contiguous: bool
     k_contiguous: bool
 
 
 class GemmBlock(Pipelined):
-    """A block's tile of a product of A (M by K, K contiguous) and B (K by N, N contiguous)."""
+    """A block's tile of a product of A (M by K) and B (K by N)."""
 
     dtype: DTypeField = Field(description="Element type of the tensors.")
     atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
@@ -83,9 +85,10 @@ class GemmBlock(Pipelined):
         pack = f"{name}_pack"
         require_multiple(f"{name}_pad", operand.pad, of=operand.pack, because=pack)
         require_multiple("block K", self.block.k, of=operand.pack, because=pack)
-        if name == "b":
-            require_multiple("block N", operand.extent, of=operand.vector, because="b_vector")
-        if name == "a" or not operand.k_contiguous:
+        if not operand.source_k_contiguous:
+            extent = "block M" if name == "a" else "block N"
+            require_multiple(extent, operand.extent, of=operand.vector, because=f"{name}_vector")
+        if operand.k_contiguous == operand.source_k_contiguous:
             require_multiple(pack, operand.pack, of=operand.vector, because=f"{name}_vector")
         if self.atom.lanes == "quads" and operand.pack * self.dtype.bytes != WIDEST_ACCESS_BYTES:
             raise ValueError(f"{self.atom} reads 16 bytes at a time; {pack} must match")
@@ -94,7 +97,7 @@ class GemmBlock(Pipelined):
         because = str(self.atom)
         require_multiple("waves M", self.waves.m, of=self.atom.group_waves, because=because)
         columns = self.block.n // self.waves.n
-        panel = min(self.block.n & -self.block.n, 64)
+        panel = 16 if self._k_contiguous[1] else min(self.block.n & -self.block.n, 64)
         require_multiple("a wave's share of N", columns, of=max(panel, 16), because=because)
         if columns > 256 or self.a_pad or self.b_pad or self.pipeline != "async":
             raise ValueError(
@@ -106,14 +109,30 @@ class GemmBlock(Pipelined):
         return self.waves.m * self.waves.n * self.atom.wave_size
 
     @property
+    @abstractmethod
+    def _k_contiguous(self) -> tuple[bool, bool]:
+        """Whether the views of A and B run along K in memory, rather than along M and N."""
+
+    def _staged_type(self, output: DType) -> DType:
+        """What the writer is given. One that computes more needs the sums before rounding."""
+        return output
+
+    @property
     def _operands(self) -> tuple[_Operand, _Operand]:
-        # B is transposed on its way through registers, unless ldmatrix does that for free.
+        # A tile is transposed on its way through registers, unless ldmatrix does that for free.
         by_matrix_load = self.atom.lanes == "quads" and self.dtype.bits == 16
-        transposed = self.pipeline != "async" and not by_matrix_load
+        transposes = self.pipeline != "async" and not by_matrix_load
+        a, b = self._k_contiguous
         return (
-            _Operand(self.block.m, self.a_vector, self.a_pack, self.a_pad, True),
-            _Operand(self.block.n, self.b_vector, self.b_pack, self.b_pad, transposed),
+            _Operand(self.block.m, self.a_vector, self.a_pack, self.a_pad, a, a or transposes),
+            _Operand(self.block.n, self.b_vector, self.b_pack, self.b_pad, b, b or transposes),
         )
+
+    def _transposed_k(self, operand: _Operand) -> int:
+        """Enough of K to keep every thread loading, and at least a word per shared store."""
+        per_thread = operand.extent * self.block.k // (operand.vector * self.threads)
+        busy = 1 << max(per_thread, 1).bit_length() - 1
+        return min(operand.pack, max(busy, 4 // self.dtype.bytes))
 
     @property
     def _steps_per_read(self) -> int:
@@ -135,7 +154,9 @@ class GemmBlock(Pipelined):
         """Bands staged at once, bytes per staged row, and their total."""
         band_rows = self.waves.m * self.atom.tile[0]
         bands = self.block.m // band_rows
-        row_bytes = round_up(self.block.n * output.bytes, 32) + WIDEST_ACCESS_BYTES
+        row_bytes = (
+            round_up(self.block.n * self._staged_type(output).bytes, 32) + WIDEST_ACCESS_BYTES
+        )
         room = self.stages * self._stage_bytes // (band_rows * row_bytes)
         staged = max(n for n in range(1, bands + 1) if bands % n == 0 and n <= max(room, 1))
         return staged, row_bytes, staged * band_rows * row_bytes
@@ -180,11 +201,6 @@ class GemmBlock(Pipelined):
         """A launch of a kernel that calls `gemm_block`; `config` describes its views."""
         a, b = self._operands
         staged_bands, staged_row_bytes, _ = self._staging(output)
-        # Enough of k to keep every thread loading, and at least a word per shared store.
-        per_thread = b.extent * self.block.k // (b.vector * self.threads)
-        transposed_k = min(
-            b.pack, max(1 << max(per_thread, 1).bit_length() - 1, 4 // self.dtype.bytes)
-        )
         full: Config = {
             "Element": self.dtype,
             "Atom": self.atom,
@@ -196,10 +212,15 @@ class GemmBlock(Pipelined):
             "waves_n": self.waves.n,
             "steps_per_read": self._steps_per_read,
             "stage_bytes": self._stage_bytes,
-            "a_tile": {**a._asdict(), "offset": 0, "transposed_k": 1},
-            "b_tile": {**b._asdict(), "offset": self._tile_bytes(a), "transposed_k": transposed_k},
+            "a_tile": {**a._asdict(), "offset": 0, "transposed_k": 0},
+            "b_tile": {
+                **b._asdict(),
+                "offset": self._tile_bytes(a),
+                "transposed_k": self._transposed_k(b) if b.k_contiguous else 0,
+            },
             "c_tile": {
                 "Element": output,
+                "Staged": self._staged_type(output),
                 "vector": self._output_vector(output),
                 "staged_bands": staged_bands,
                 "staged_row_bytes": staged_row_bytes,
@@ -212,7 +233,7 @@ class GemmBlock(Pipelined):
         )
 
     def _output_vector(self, output: DType) -> int:
-        return min(self.c_vector, WIDEST_ACCESS_BYTES // output.bytes)
+        return min(self.c_vector, WIDEST_ACCESS_BYTES // self._staged_type(output).bytes)
 
     def _gemm_work(self, target: Target, blocks: int, steps: float, memory_bytes: float) -> Work:
         """For `blocks` blocks of `steps` steps on average."""

@@ -57,6 +57,23 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 #define CKPROF_NAMES_30 CKPROF_NAMES_28 ", %114, %115, %116, %117, %118, %119, %120, %121"
 #define CKPROF_NAMES_32 CKPROF_NAMES_30 ", %122, %123, %124, %125, %126, %127, %128, %129"
 
+#define CKPROF_AFTER_2 "%10, %11"
+#define CKPROF_AFTER_4 "%18, %19"
+#define CKPROF_AFTER_6 "%26, %27"
+#define CKPROF_AFTER_8 "%34, %35"
+#define CKPROF_AFTER_10 "%42, %43"
+#define CKPROF_AFTER_12 "%50, %51"
+#define CKPROF_AFTER_14 "%58, %59"
+#define CKPROF_AFTER_16 "%66, %67"
+#define CKPROF_AFTER_18 "%74, %75"
+#define CKPROF_AFTER_20 "%82, %83"
+#define CKPROF_AFTER_22 "%90, %91"
+#define CKPROF_AFTER_24 "%98, %99"
+#define CKPROF_AFTER_26 "%106, %107"
+#define CKPROF_AFTER_28 "%114, %115"
+#define CKPROF_AFTER_30 "%122, %123"
+#define CKPROF_AFTER_32 "%130, %131"
+
 #define CKPROF_FOUR(i) \
   "+f"(c[i].words[0]), "+f"(c[i].words[1]), "+f"(c[i].words[2]), "+f"(c[i].words[3])
 #define CKPROF_PAIR(i) CKPROF_FOUR(i), CKPROF_FOUR(i + 1)
@@ -77,16 +94,11 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 #define CKPROF_SUMS_30 CKPROF_SUMS_28, CKPROF_PAIR(28)
 #define CKPROF_SUMS_32 CKPROF_SUMS_30, CKPROF_PAIR(30)
 
-#define CKPROF_WGMMA_AS(blocks, n, type, transposes)                            \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type  \
-               " {" CKPROF_NAMES_##blocks "}, %0, %1, 1, 1, 1, " transposes ";" \
-               : "+l"(left), "+l"(right), CKPROF_SUMS_##blocks)
-#define CKPROF_WGMMA_OF(blocks, n, type)      \
-  if constexpr (b_k_contiguous) {             \
-    CKPROF_WGMMA_AS(blocks, n, type, "0, 0"); \
-  } else {                                    \
-    CKPROF_WGMMA_AS(blocks, n, type, "0, 1"); \
-  }
+#define CKPROF_WGMMA_OF(blocks, n, type)                                                   \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type             \
+               " {" CKPROF_NAMES_##blocks "}, %0, %1, 1, 1, 1, " CKPROF_AFTER_##blocks ";" \
+               : "+l"(left), "+l"(right), CKPROF_SUMS_##blocks                             \
+               : "n"(int{!a_k_contiguous}), "n"(int{!b_k_contiguous}));
 #define CKPROF_WGMMA(blocks, n)                        \
   if constexpr (count == blocks && is_same<T, fp16>) { \
     CKPROF_WGMMA_OF(blocks, n, "f16")                  \
@@ -97,7 +109,7 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 template <class T, bool a_k_contiguous, bool b_k_contiguous, int count>
 DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
                                Vector<float, 4> (&c)[count]) {
-  static_assert(a_k_contiguous && count % 2 == 0 && count <= 32);
+  static_assert(count % 2 == 0 && count <= 32);
   uint64 left = descriptor_of(a), right = descriptor_of(b);
   CKPROF_WGMMA(2, 16)
   CKPROF_WGMMA(4, 32)

@@ -64,7 +64,7 @@ class MatrixCore {
     using Part = Conditional<(part < whole_parts), Layout, TailLayout>;
     constexpr int depth = part < whole_parts ? Layout::depth : tail_k;
     typename Part::Left fragment[1] = {};
-    read_left<Part, widest<T>>(fragment, [&](int, int k) INLINE_LAMBDA {
+    read_left<Part, widest<T>, true>(fragment, [&](int, int k) INLINE_LAMBDA {
       // Past the bundle's end the weights are zero, so any of its own channels will do.
       const int channel = depth == Part::depth || k < depth ? part * Layout::depth + k : 0;
       return address + channel * int{sizeof(T)};

@@ -42,11 +42,11 @@ DEVICE void implicit_gemm(const Config& config) {
         config.dy, first_row * dy_stride + first_group * config.k, dy_stride, rows, 0};
     const MatrixView<typename Config::CTile::Element, Offset> output{
         config.dx, first_row * dx_stride + corner, dx_stride, rows, columns};
-    gemm_block<Config>(gradient, weights, walk, steps.count, output);
+    gemm_block<Config>(gradient, weights, walk, steps.count, Store<decltype(output)>{output});
   } else {
     const GradientView<Config> gradient{config, config.dy, phase, bundle, first_row};
     const PhaseOutputView<Config> output{config, config.dx, phase, corner, first_row, columns};
-    gemm_block<Config>(gradient, weights, walk, steps.count, output);
+    gemm_block<Config>(gradient, weights, walk, steps.count, Store<decltype(output)>{output});
   }
 }
 

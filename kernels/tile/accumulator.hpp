@@ -14,6 +14,12 @@ struct Accumulator {
   static constexpr int wave_columns = Config::BTile::extent / Config::waves_n;
   static constexpr int row_repeats = Config::ATile::extent / band_rows;
   static constexpr int column_repeats = wave_columns / Layout::columns;
+  // Without a read that transposes, this many repeats share their reads; see `read_woven`.
+  static constexpr int weave = Layout::swapped && !Config::BTile::k_contiguous
+                                   ? smaller(column_repeats & -column_repeats, Config::BTile::pack)
+                                   : 1;
+  // Neighbouring columns that one lane holds.
+  static constexpr int column_run = weave * Layout::column_run;
 
   // Of this wave's share. `together` rounds down to the first of that many waves.
   template <int together = 1>
@@ -30,10 +36,15 @@ struct Accumulator {
     const int lane = lane_index();
     UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
       const int row = first_row(repeat) + Layout::sum_row(lane, r);
-      UNROLL for (int across = 0; across < column_repeats; ++across) {
-        UNROLL for (int i = 0; i < Layout::columns_per_lane; i += run) {
-          visit(row, first_column() + across * Layout::columns + Layout::sum_column(lane, i),
-                slice<run>(sums[repeat][across], r * Layout::columns_per_lane + i));
+      UNROLL for (int across = 0; across < column_repeats; across += weave) {
+        UNROLL for (int first = 0; first < weave * Layout::columns_per_lane; first += run) {
+          Vector<float, run> values;
+          UNROLL for (int i = first; i < first + run; ++i) {
+            const auto& own = sums[repeat][across + i % weave];
+            values.set(i - first, own.get(r * Layout::columns_per_lane + i / weave));
+          }
+          const int woven = weave * Layout::sum_column(lane, first / weave) + first % weave;
+          visit(row, first_column() + across * Layout::columns + woven, values);
         }
       }
     }

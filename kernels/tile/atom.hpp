@@ -25,7 +25,10 @@ struct AtomLayout {
   static constexpr int lane_rows = Atom::wave_size / lane_groups;
   static constexpr int rows_per_lane = rows / lane_rows;
   static constexpr int columns_per_lane = Atom::c_per_lane;
-  static constexpr int column_run = Atom::c_per_lane / Atom::c_accesses;
+  // gfx11 deals single columns to the lane groups in turn. Giving it the right operand's columns in
+  // that order leaves each lane with neighbours instead.
+  static constexpr bool dealt = Atom::c_accesses > 1 && Atom::c_accesses == Atom::c_per_lane;
+  static constexpr int column_run = Atom::c_per_lane / (dealt ? 1 : Atom::c_accesses);
 
   static constexpr int k_per_lane = Atom::k_per_lane;
   static constexpr int k_groups = depth / k_per_lane;
@@ -52,6 +55,11 @@ struct AtomLayout {
   }
 
   static DEVICE int right_column(int lane) {
+    if constexpr (dealt) {
+      int turn = lane_row(lane);
+      const int group = take(turn, lane_groups);
+      return group * column_run + turn;
+    }
     return swapped || quads ? lane_row(lane) : lane_group(lane);
   }
 

@@ -1,7 +1,6 @@
-// Writes a block's results to a view of global memory.
-//
-// An output view has a `tensor`, `row(index)`, the Place of the tile's first column in that row,
-// and `columns`, how many of the tile's columns exist.
+// Hands a block's results to a writer: `write(row, column, values)`, with positions inside the tile
+// and `CTile::vector` neighbours at most. The values have the type `CTile::Staged`, which is the
+// output's own unless the writer has more to compute.
 #pragma once
 
 #include "tile/accumulator.hpp"
@@ -13,31 +12,38 @@ struct direct {};   // Each lane stores the few neighbouring values that it hold
 struct shuffle {};  // They pass through shared memory, and leave as wide, contiguous stores.
 }  // namespace epilogue
 
-template <class View, class Values>
-DEVICE void store_run(const View& view, int row, int column, const Values& values) {
-  const auto start = view.row(row);
-  store_global(view.tensor, start.offset + column, values, start.valid && column < view.columns);
-}
+// The writer that only stores. An output view has a `tensor`, `row(index)`, the Place of the tile's
+// first column in that row, and `columns`, how many of the tile's columns exist.
+template <class View>
+struct Store {
+  const View& view;
 
-template <class Config, class View>
-DEVICE void store_direct(const Accumulator<Config>& accumulator, const View& view) {
+  template <class Values>
+  DEVICE void operator()(int row, int column, const Values& values) const {
+    const auto start = view.row(row);
+    store_global(view.tensor, start.offset + column, values, start.valid && column < view.columns);
+  }
+};
+
+template <class Config, class Writer>
+DEVICE void store_direct(const Accumulator<Config>& accumulator, const Writer& write) {
   using Sums = Accumulator<Config>;
-  constexpr int run = smaller(Sums::Layout::column_run, Config::CTile::vector);
+  constexpr int run = smaller(Sums::column_run, Config::CTile::vector);
   UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
     accumulator.template for_each_run<run>(
         repeat, [&](int row, int column, auto sums) INLINE_LAMBDA {
-          store_run(view, row, column, round_to<typename Config::CTile::Element>(sums));
+          write(row, column, round_to<typename Config::CTile::Staged>(sums));
         });
   }
 }
 
 // Reuses the pipeline's shared memory, for as many bands at a time as fit.
-template <class Config, class View>
-DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const View& view) {
+template <class Config, class Writer>
+DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer& write) {
   using Sums = Accumulator<Config>;
   using C = typename Config::CTile;
-  using T = typename C::Element;
-  constexpr int run = smaller(Sums::Layout::column_run, widest<T>);
+  using T = typename C::Staged;
+  constexpr int run = smaller(Sums::column_run, widest<T>);
   constexpr int rows = C::staged_bands * Sums::band_rows;
   constexpr int vectors = rows * Config::BTile::extent / C::vector;
   const auto address_of = [](int row, int column) INLINE_LAMBDA {
@@ -58,17 +64,17 @@ DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const View& v
       int row = pass * Config::threads + thread_index();
       if (vectors % Config::threads && row >= vectors) break;
       const int column = take(row, Config::BTile::extent / C::vector) * C::vector;
-      store_run(view, first_row + row, column, load_shared<T, C::vector>(address_of(row, column)));
+      write(first_row + row, column, load_shared<T, C::vector>(address_of(row, column)));
     }
   }
 }
 
-template <class Config, class View>
-DEVICE void store_tile(const Accumulator<Config>& accumulator, const View& view) {
+template <class Config, class Writer>
+DEVICE void store_tile(const Accumulator<Config>& accumulator, const Writer& write) {
   if constexpr (is_same<typename Config::Epilogue, epilogue::shuffle>) {
-    store_shuffled(accumulator, view);
+    store_shuffled(accumulator, write);
   } else {
-    store_direct(accumulator, view);
+    store_direct(accumulator, write);
   }
 }
 

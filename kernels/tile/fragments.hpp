@@ -1,7 +1,8 @@
 // Reading a matrix instruction's operands from shared memory.
 //
 // `address_of(outer, k)` locates an element, with `outer` a row of the left operand or a column
-// of the right one. A lane only ever asks for one row of the left operand, `reader_row`.
+// of the right one. In memory either k is contiguous, in packs, or `outer` is. In the first case a
+// lane only ever asks for one row of the left operand, `reader_row`.
 #pragma once
 
 #include "tile/atom.hpp"
@@ -31,25 +32,36 @@ DEVICE void read_own(Fragment (&fragments)[steps], int outer, AddressOf address_
   }
 }
 
-// The left operand, from memory in which k is contiguous.
-template <class Layout, int pack, int steps, class AddressOf>
+template <class Layout, int pack, bool k_contiguous, int steps, class AddressOf>
 DEVICE void read_left(typename Layout::Left (&fragments)[steps], AddressOf address_of) {
   using T = typename Layout::Element;
+  constexpr int runs = Layout::left_runs;
   const uint32 lane = lane_index();
-  if constexpr (Layout::quads) {
+  if constexpr (!Layout::quads) {
+    read_own<Layout, runs, steps, k_contiguous ? pack : 1>(fragments, reader_row<Layout>(lane),
+                                                           address_of);
+  } else if constexpr (k_contiguous || sizeof(T) == 2) {
     static_assert(steps == 1 && Target::has_matrix_load);
-    constexpr int matrices = Layout::rows_per_lane * Layout::left_runs;
-    const int k = lane / Layout::rows % Layout::left_runs * widest<T>;
-    fragments[0] = load_matrices<T, matrices, false>(address_of(reader_row<Layout>(lane), k));
+    const int row = k_contiguous ? reader_row<Layout>(lane) : lane % Layout::rows / 8 * 8;
+    const int k = lane / Layout::rows % runs * widest<T> + (k_contiguous ? 0 : lane % 8);
+    fragments[0] =
+        load_matrices<T, Layout::rows_per_lane * runs, !k_contiguous>(address_of(row, k));
   } else {
-    read_own<Layout, Layout::left_runs, steps, pack>(fragments, reader_row<Layout>(lane),
-                                                     address_of);
+    // A lane's runs alternate between its rows.
+    constexpr int run = Layout::k_per_lane / runs;
+    UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
+      Vector<T, Layout::k_per_lane> row[1] = {};
+      read_own<Layout, runs, 1, 1>(row, Layout::sum_row(lane, r), address_of);
+      UNROLL for (int i = 0; i < runs; ++i) {
+        insert(fragments[0], (i * Layout::rows_per_lane + r) * run, slice<run>(row[0], i * run));
+      }
+    }
   }
 }
 
-// The right operands of `count` instructions side by side. In memory either k is contiguous in
-// packs, or the columns are.
-template <class Layout, int pack, bool k_contiguous, int count, int steps, class AddressOf>
+// The right operands of `count` instructions side by side.
+template <class Layout, int pack, bool k_contiguous, int weave = 1, int count, int steps,
+          class AddressOf>
 DEVICE void read_right(typename Layout::Right (&fragments)[count][steps], AddressOf address_of) {
   using T = typename Layout::Element;
   constexpr int runs = Layout::right_runs;
@@ -66,11 +78,13 @@ DEVICE void read_right(typename Layout::Right (&fragments)[count][steps], Addres
         fragments[first + i][0] = slice<Layout::k_per_lane>(all, i * Layout::k_per_lane);
       }
     }
-  } else {
+  } else if constexpr (k_contiguous) {
     UNROLL for (int i = 0; i < count; ++i) {
       const int column = i * Layout::columns + Layout::right_column(lane);
-      read_own<Layout, runs, steps, k_contiguous ? pack : 1>(fragments[i], column, address_of);
+      read_own<Layout, runs, steps, pack>(fragments[i], column, address_of);
     }
+  } else {
+    read_woven<Layout, weave>(fragments, address_of);
   }
 }
 

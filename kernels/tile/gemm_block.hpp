@@ -36,10 +36,11 @@ struct GemmLoader {
   }
 };
 
-// With no steps at all, this writes zeros.
-template <class Config, class ViewA, class ViewB, class Walk, class ViewC>
-DEVICE void gemm_block(const ViewA& a, const ViewB& b, const Walk& walk, int steps,
-                       const ViewC& c) {
+// With no steps at all, the sums are zero. Other waves may still be reading shared memory when this
+// returns, so a block that goes on to another tile needs a barrier first.
+template <class Config, class ViewA, class ViewB, class Walk>
+DEVICE Accumulator<Config> multiply_block(const ViewA& a, const ViewB& b, const Walk& walk,
+                                          int steps) {
   using Loader = GemmLoader<Config, ViewA, ViewB, Walk>;
   using Multiplier =
       Conditional<(Config::Atom::group_waves > 1), GroupMultiplier<Config>, WaveMultiplier<Config>>;
@@ -50,7 +51,13 @@ DEVICE void gemm_block(const ViewA& a, const ViewB& b, const Walk& walk, int ste
   Multiplier multiplier{accumulator};
   pipeline.run(multiplier);
   multiplier.drain();
-  store_tile(accumulator, c);
+  return accumulator;
+}
+
+template <class Config, class ViewA, class ViewB, class Walk, class Writer>
+DEVICE void gemm_block(const ViewA& a, const ViewB& b, const Walk& walk, int steps,
+                       const Writer& write) {
+  store_tile(multiply_block<Config>(a, b, walk, steps), write);
 }
 
 }  // namespace ckprof

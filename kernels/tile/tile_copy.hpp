@@ -18,8 +18,25 @@ struct OperandTile
           typename Config::Element, Operand::k_contiguous ? Operand::extent : Config::block_k,
           Operand::k_contiguous ? Config::block_k : Operand::extent, Operand::pack, Operand::pad> {
   static DEVICE int address_of(int outer, int k) {
-    return Operand::offset + (Operand::k_contiguous ? OperandTile::address(outer, k)
+    return Operand::offset + (Operand::k_contiguous ? OperandTile::address(outer, k) ^ skew(outer)
                                                     : OperandTile::address(k, outer));
+  }
+
+ private:
+  // Where neighbouring lanes load neighbouring vectors, a transposing store writes every eighth
+  // line at once, and those start in the same bank. Bits 3 and 4 of the line therefore move its
+  // packs further, by amounts that keep the lanes of one 16-byte read in different banks too.
+  static DEVICE int skew(uint32 line) {
+    constexpr int line_bytes = OperandTile::line_bytes;
+    if constexpr (Target::coalesces_neighbours_only && Operand::transposed_k > 0 &&
+                  Operand::pad == 0 && line_bytes >= 32 && OperandTile::lines % 8 == 0) {
+      constexpr bool halves = 2 * line_bytes == 4 * Target::shared_banks;
+      constexpr int by_bit_3 = halves && line_bytes == 128 ? 0 : 96;
+      constexpr int by_bit_4 = !halves ? 32 : line_bytes == 128 ? 96 : 64;
+      return (line & 8 ? by_bit_3 : 0) ^ (line & 16 ? by_bit_4 : 0);
+    } else {
+      return 0;
+    }
   }
 };
 
@@ -97,10 +114,16 @@ class TileCopy {
 
   static DEVICE Corner corner_of(int pass) {
     if constexpr (transposes) {
-      // Neighbouring lanes fill one line of the tile, so their stores share no bank.
+      // Neighbouring lanes fill one line of the tile, so their stores share no bank. Where only
+      // neighbours' loads merge, they first cover 64 bytes of the view.
+      constexpr int vectors = Operand::extent / vector;
+      constexpr int abreast = Target::coalesces_neighbours_only
+                                  ? smaller<int>(64 / sizeof(T) / vector, vectors & -vectors)
+                                  : 1;
       int rest = index_of(pass);
+      const int beside = take(rest, abreast);
       const int k = take(rest, Config::block_k / square) * square;
-      return {rest * vector, k};
+      return {(rest * abreast + beside) * vector, k};
     } else {
       const auto slot = slot_of(pass);
       return Operand::k_contiguous ? Corner{slot.line, slot.position}

@@ -34,12 +34,13 @@ struct WaveMultiplier {
     UNROLL for (int first_k = 0; first_k < Config::block_k; first_k += read_depth) {
       typename Layout::Left left[Sums::row_repeats][steps] = {};
       typename Layout::Right right[Sums::column_repeats][steps] = {};
-      read_right<Layout, B::pack, B::k_contiguous>(right, [&](int column, int k) INLINE_LAMBDA {
-        return base +
-               OperandTile<Config, B>::address_of(accumulator.first_column() + column, first_k + k);
-      });
+      read_right<Layout, B::pack, B::k_contiguous, Sums::weave>(
+          right, [&](int column, int k) INLINE_LAMBDA {
+            return base + OperandTile<Config, B>::address_of(accumulator.first_column() + column,
+                                                             first_k + k);
+          });
       UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
-        read_left<Layout, A::pack>(left[down], [&](int row, int k) INLINE_LAMBDA {
+        read_left<Layout, A::pack, A::k_contiguous>(left[down], [&](int row, int k) INLINE_LAMBDA {
           return base +
                  OperandTile<Config, A>::address_of(accumulator.first_row(down) + row, first_k + k);
         });

@@ -66,6 +66,10 @@ class ImplicitGemm(GemmBlock, ConvBwdDataInstance):
         words = (word for word, applies in notes.items() if applies)
         return " ".join((name, str(self.block), self._pipeline_word(), *words))
 
+    @property
+    def _k_contiguous(self) -> tuple[bool, bool]:
+        return True, False
+
     def require_target(self, target: Target) -> None:
         self._require_gemm_target(target)
 
