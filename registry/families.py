@@ -14,7 +14,7 @@ from ckprof.registry.families_yaml import Block, read_documents
 from ckprof.registry.instance import Instance
 from ckprof.registry.model import Model
 from ckprof.registry.operation import operation_named
-from ckprof.registry.reading import Scalar, quoted, spelling, unknown, validated
+from ckprof.registry.reading import Scalar, counted, quoted, spelling, unknown, validated
 from ckprof.registry.targets import Target, TargetField
 from ckprof.registry.type_strings import instance_model
 
@@ -83,7 +83,7 @@ def misfit(instance: Instance[Any], target: Target) -> str | None:
 def read_families(path: Path, *, check_targets: bool = True) -> list[Declaration]:
     """Every declaration of a file, or one error that lists the rows at fault."""
     declarations: list[Declaration] = []
-    faults: dict[tuple[int, str], str] = {}
+    faults: dict[str, list[Place]] = {}
     room = MOST_INSTANCES
     for document in read_documents(path):
         family, model = _header(path, document)
@@ -103,7 +103,7 @@ def read_families(path: Path, *, check_targets: bool = True) -> list[Declaration
                     if reason := misfit(instance, target):
                         raise InputError(reason if target.name in reason else f"{target}: {reason}")
             except InputError as error:
-                faults.setdefault((place.line, str(error)), f"{place}: {error}")
+                faults.setdefault(str(error), []).append(place)
             else:
                 declarations.append(
                     Declaration(instance, uid, tuple(family.targets), retired, place)
@@ -114,11 +114,17 @@ def read_families(path: Path, *, check_targets: bool = True) -> list[Declaration
                 f"{quoted(min(strays))}, which is not the UID of an instance of this family"
             )
     if faults:
-        more = [f"and {len(faults) - _MOST_FAULTS} more"] * (len(faults) > _MOST_FAULTS)
-        raise InputError("\n".join([*faults.values()][:_MOST_FAULTS] + more))
+        raise InputError("\n".join(_listed(faults)))
     if not declarations:
         raise InputError(f"{path} declares no instance")
     return declarations
+
+
+def _listed(faults: Mapping[str, list[Place]]) -> Iterator[str]:
+    for rule, (first, *others) in list(faults.items())[:_MOST_FAULTS]:
+        yield f"{first}{f' and {len(others)} more' * bool(others)}: {rule}"
+    if len(faults) > _MOST_FAULTS:
+        yield f"and {counted(len(faults) - _MOST_FAULTS, 'other fault')}"
 
 
 def _places(path: Path, document: Block, family: Family) -> Iterator[Place]:

@@ -1,5 +1,6 @@
 """YAML as plain data that remembers its lines. No tag is ever constructed."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,12 +30,15 @@ class Block(dict[str, Any]):
 
 def read_documents(path: Path) -> list[Block]:
     """The documents of a file, without the empty ones."""
-    text = read_file(path, MOST_MIB)
+    # Text that is pasted from a web page has these where it shows spaces.
+    text = read_file(path, MOST_MIB).replace("\N{NO-BREAK SPACE}", " ")
     try:
         return list(_Reader(path, text).documents())
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         where = f"{path}, line {mark.line + 1}" if mark else path
+        if mark and re.match(r" *\t", "".join(text.splitlines()[mark.line : mark.line + 1])):
+            raise InputError(f"{where}: YAML is indented with spaces, not tabs") from None
         began = f" ({error.context} on line {at.line + 1})" if (at := error.context_mark) else ""
         raise InputError(f"{where}: not valid YAML: {error.problem}{began}") from None
     except yaml.YAMLError:

@@ -71,6 +71,8 @@ def test_files_as_windows_saves_them(write, encoding):
         ("rows: !!python/object:dict {}", "line 5: a family is plain data"),
         ("rows: &loop [*loop]", "line 5: no anchor 'loop'"),
         ("rows: " + "[" * 50, "line 5: nested more than"),
+        ("rows:\n\t- {}", "line 6: YAML is indented with spaces"),
+        ("rows: [{bake: all}, {bake: all}]", r"row 1 \(bake=all\) and 1 more: bake is 'all'"),
         ("---\n- op", "line 6: expected a family"),
         ("\0", "control characters"),
     ],
