@@ -57,18 +57,21 @@ DEVICE void set_priority() {
   __builtin_amdgcn_s_setprio(level);
 }
 
-// Deals the three kinds out in rounds, memory first, so that each access has matrix work to hide
-// behind. The rounds are few because the scheduler's time grows quickly with their number.
-template <int matrix, int shared_reads, int global_loads, int rounds = (matrix < 8 ? matrix : 8)>
+// Deals the three kinds out in rounds. The last third has only products, so that every access has
+// some to hide behind. The rounds are few because the scheduler's time grows quickly with them.
+template <int matrix, int shared_reads, int global_loads, int rounds = smaller(matrix, 8),
+          int quiet_rounds = rounds / 3>
 DEVICE void interleave() {
   if constexpr (rounds > 0) {
     constexpr int matrix_mask = 0x8, global_load_mask = 0x20, shared_read_mask = 0x100;
     constexpr int products = matrix / rounds;
-    constexpr int reads = ceil_div(shared_reads, rounds), loads = ceil_div(global_loads, rounds);
+    constexpr int early = larger(rounds - quiet_rounds, 1);
+    constexpr int reads = ceil_div(shared_reads, early), loads = ceil_div(global_loads, early);
     if constexpr (reads > 0) __builtin_amdgcn_sched_group_barrier(shared_read_mask, reads, 0);
     if constexpr (loads > 0) __builtin_amdgcn_sched_group_barrier(global_load_mask, loads, 0);
     __builtin_amdgcn_sched_group_barrier(matrix_mask, products, 0);
-    interleave<matrix - products, shared_reads - reads, global_loads - loads, rounds - 1>();
+    interleave<matrix - products, shared_reads - reads, global_loads - loads, rounds - 1,
+               quiet_rounds>();
   }
 }
 

@@ -75,8 +75,15 @@ struct alignas(smaller<int>(16, (sizeof(T) * N) & -(sizeof(T) * N))) Vector {
 
   DEVICE void set(int i, T value) {
     if constexpr (paired) {
+#if defined(__clang__)
+      // From this clang makes one byte permute for a pair of calls; from masks and shifts, three.
+      auto pair = bit_cast<uint16 __attribute__((ext_vector_type(2)))>(words[i / 2]);
+      pair[i % 2] = value.bits;
+      words[i / 2] = bit_cast<uint32>(pair);
+#else
       const uint32 kept = words[i / 2] & (i % 2 ? 0x0000ffffu : 0xffff0000u);
       words[i / 2] = kept | static_cast<uint32>(value.bits) << (i % 2 * 16);
+#endif
     } else {
       words[i] = value;
     }

@@ -27,7 +27,7 @@ struct AtomLayout {
   static constexpr int columns_per_lane = Atom::c_per_lane;
   // gfx11 deals single columns to the lane groups in turn. Giving it the right operand's columns in
   // that order leaves each lane with neighbours instead.
-  static constexpr bool dealt = Atom::c_accesses > 1 && Atom::c_accesses == Atom::c_per_lane;
+  static constexpr bool dealt = swapped && Atom::c_accesses == Atom::c_per_lane;
   static constexpr int column_run = Atom::c_per_lane / (dealt ? 1 : Atom::c_accesses);
 
   static constexpr int k_per_lane = Atom::k_per_lane;

@@ -45,6 +45,10 @@ struct WaveMultiplier {
                  OperandTile<Config, A>::address_of(accumulator.first_row(down) + row, first_k + k);
         });
       }
+      // What lies between two of these barriers is one slice's products and the next one's reads,
+      // which do not depend on each other.
+      if (!interwave && first_k > 0) interleave<slice_products, slice_reads, 0>();
+      schedule_barrier();
       prioritise<1>();
       UNROLL for (int step = 0; step < steps; ++step) {
         UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
@@ -55,14 +59,15 @@ struct WaveMultiplier {
       }
       prioritise<0>();
     }
-    if constexpr (!interwave) {
-      constexpr int reads = Config::block_k / read_depth;
-      interleave<reads * steps * Sums::row_repeats * Sums::column_repeats,
-                 reads*(Sums::row_repeats + Sums::column_repeats), 0>();
-    }
   }
 
  private:
+  static constexpr int lane_depth = steps * Layout::k_per_lane;
+  static constexpr int slice_products = steps * Sums::row_repeats * Sums::column_repeats;
+  static constexpr int slice_reads =
+      Sums::row_repeats * lane_depth / A::pack +
+      Sums::column_repeats * lane_depth / (B::k_contiguous ? B::pack : Sums::weave);
+
   template <int level>
   static DEVICE void prioritise() {
     if constexpr (interwave) {

@@ -39,6 +39,7 @@ def source_of(launch: Launch, target: Target) -> str:
         "simds": target.simds,
         "has_matrix_load": target.has_matrix_load,
         "counts_copies": target.vendor == "amd",
+        "coalesces_neighbours_only": target.vendor == "amd",
     }
     shape = {
         "threads": launch.threads,
