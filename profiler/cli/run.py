@@ -34,7 +34,7 @@ from ckprof.profiler.options import Options
 from ckprof.profiler.reports import run_table
 from ckprof.profiler.reports.progress import progress
 from ckprof.profiler.reports.records import CsvWriter, problem_record, report_record
-from ckprof.profiler.reports.terminal import error, note, print_json, say
+from ckprof.profiler.reports.terminal import error, gist, note, print_json, say
 from ckprof.profiler.results import FAILED, Report
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.errors import CkprofError, InputError
@@ -242,9 +242,8 @@ def _note_caveats(report: Report) -> None:
 def _verdict(report: Report) -> Exit:
     if failed := [result for result in report.results if result.status in FAILED]:
         first = failed[0]
-        cause = (first.reason or "").partition("\n")[0]
         more = f" (and {len(failed) - 1} more)" * (len(failed) > 1)
-        error(f"{first.uid} failed{more}: {first.status}: {cause}")
+        error(f"{first.uid} failed{more}: {first.status}: {gist(first.reason)}")
         return Exit.FAILED
     if report.best is None:
         reasons = Counter(result.reason for result in report.results).most_common(1)

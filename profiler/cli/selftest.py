@@ -26,7 +26,7 @@ from ckprof.profiler.reports.progress import progress
 from ckprof.profiler.reports.records import device_record, report_record
 from ckprof.profiler.reports.run_table import print_device
 from ckprof.profiler.reports.tables import Column, print_table
-from ckprof.profiler.reports.terminal import error, say
+from ckprof.profiler.reports.terminal import error, gist, say
 from ckprof.profiler.results import FAILED, Report, Result
 from ckprof.registry.errors import CkprofError, InputError, UnsupportedError
 from ckprof.registry.instance import Instance
@@ -163,4 +163,4 @@ def _print_verdicts(results: dict[Kind, list[Result]], verdicts: dict[Kind, str]
     ]
     print_table(columns, ["red" * (verdict != "ok") for verdict in verdicts.values()])
     for result in (each for found in results.values() for each in found if each.status in FAILED):
-        say(f"{result.uid}: {result.status}: {result.reason}", "red")
+        say(f"{result.uid}: {result.status}: {gist(result.reason)}", "red")

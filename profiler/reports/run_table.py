@@ -16,12 +16,11 @@ from ckprof.profiler.reports.tables import (
     print_table,
     share,
 )
-from ckprof.profiler.reports.terminal import say, say_phrases, say_reasons
+from ckprof.profiler.reports.terminal import gist, say, say_phrases, say_reasons
 from ckprof.profiler.results import FAILED, USABLE, Counts, Report, Result, Timing
 from ckprof.registry.reading import counted
 
 _MOST_ROWS = 15
-_MOST_REASON_LINES = 4
 
 
 def print_problem(request: Request) -> None:
@@ -47,8 +46,9 @@ def print_report(report: Report) -> None:
             say(f"... and {hidden} more, which --json and --format csv list", "dim")
         say()
     for result in failed:
-        reason = "\n    ".join((result.reason or "").splitlines()[:_MOST_REASON_LINES])
-        say(f"{result.uid}, split-K {result.split_k}: {result.status}: {reason}", "red")
+        say(
+            f"{result.uid}, split-K {result.split_k}: {result.status}: {gist(result.reason)}", "red"
+        )
     for heading, status in (("Pruned", "pruned"), ("Refused", "unsupported")):
         say_reasons(heading, (each.reason for each in report.results if each.status == status))
     if usable:

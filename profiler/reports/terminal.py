@@ -57,6 +57,12 @@ def _aside(prefix: str, style: str, text: object) -> None:
     console(stderr=True).print(Text.assemble((prefix, style), message), soft_wrap=True)
 
 
+def gist(reason: str | None) -> str:
+    """One line of a reason. Of a compiler's log, which opens with includes, the first error."""
+    lines = (reason or "").splitlines() or [""]
+    return next((line for line in lines if "error" in line), lines[0])
+
+
 def print_json(record: Mapping[str, Any]) -> None:
     print(json.dumps(record), flush=True)
 
