@@ -1,5 +1,6 @@
 """The last round on a GPU: the fastest candidates and the peer, timed together."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import inf
@@ -39,7 +40,9 @@ class Entry:
 
     def fail(self, error: CkprofError) -> None:
         status = next(word for kind, word in _STATUSES.items() if isinstance(error, kind))
-        self.result = replace(self.result, status=status, reason=str(error), timing=None)
+        # Reports show the first lines, and a compiler spends those on its chain of includes.
+        reason = re.sub(r"(?m)^In file included from .*\n", "", str(error))
+        self.result = replace(self.result, status=status, reason=reason, timing=None)
 
 
 class Finals:
