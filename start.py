@@ -43,10 +43,12 @@ def install(extras: set[str]) -> None:
     print(f"Installing ckprof into {VENV} ...", file=sys.stderr)
     pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     project = f".[{','.join(sorted(extras))}]" if extras else "."
+    # An editable install relies on the links in ckprof/, which some ways of unzipping lose.
+    editable = ["--editable"] if (ROOT / "ckprof" / "registry").is_dir() else []
     try:
         if not (PYTHON.exists() and (VENV / "bin" / "pip").exists()):
             venv.create(VENV, symlinks=True, with_pip=True)
-        subprocess.run([*pip, "--editable", project], cwd=ROOT, stdout=sys.stderr, check=True)
+        subprocess.run([*pip, *editable, project], cwd=ROOT, stdout=sys.stderr, check=True)
         STAMP.write_text(" ".join([digest, *sorted(extras)]))
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"error: could not install ckprof: {error}")
@@ -66,7 +68,7 @@ def main(arguments: list[str]) -> None:
         if not arguments or (is_option and arguments[0] not in ("--help", "--version")):
             arguments = MAIN_JOB + arguments
         command = ["ckprof", *arguments]
-    os.execv(PYTHON, [str(PYTHON), "-m", *command])
+    os.execv(PYTHON, [str(PYTHON), "-P", "-m", *command])
 
 
 if __name__ == "__main__":
