@@ -100,7 +100,7 @@ def rank_correlation(report: Report) -> float | None:
         np.sort(column).searchsorted(column, "left") + np.sort(column).searchsorted(column, "right")
         for column in columns
     ]
-    return round(float(correlation(*ranks)), 3)
+    return round(float(correlation(*np.array(ranks).tolist())), 3)
 
 
 def winner_of(layer: Layer, report: Report, key: str | None) -> Winner | None:

@@ -71,3 +71,6 @@ class Compiler(ABC):
     @abstractmethod
     def compile(self, source: str) -> Compiled:
         """Compile with `KERNELS` on the include path, or raise `CompileError`."""
+
+    def release(self) -> None:  # noqa: B027 - most compilers hold nothing.
+        """Give back memory that was kept to speed up a batch of compiles. It stays usable."""

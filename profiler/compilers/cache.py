@@ -87,6 +87,8 @@ class Builder:
 
     def __exit__(self, *exception: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+        for compiler in {compiler for compiler, _ in self._builds}:
+            compiler.release()
 
 
 def _texts(text: bytes, folder: Path, seen: set[Path]) -> Iterator[bytes]:

@@ -6,6 +6,7 @@ Each compile runs in a helper process instead, and helpers are kept for the next
 
 import os
 import re
+from contextlib import suppress
 from functools import cached_property
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -52,12 +53,23 @@ class Nvrtc(Compiler):
         compiled: Compiled = _ask_helper("compile", source, (*self._flags, f"-I{KERNELS}"))
         return compiled
 
+    def release(self) -> None:
+        with suppress(Empty):
+            while _idle_helpers.qsize() > 1:
+                _idle_helpers.get_nowait().close()
+
+
+def _take_helper() -> Child:
+    """Those that a fork inherited count as dead, so two processes never share one."""
+    with suppress(Empty):
+        while True:
+            if (helper := _idle_helpers.get_nowait()).alive:
+                return helper
+    return Child(_MODULE)
+
 
 def _ask_helper(method: str, *arguments: object) -> Any:
-    try:
-        helper = _idle_helpers.get_nowait()
-    except Empty:
-        helper = Child(_MODULE)
+    helper = _take_helper()
     try:
         return helper.call(method, *arguments)
     except ChildDiedError as error:

@@ -8,12 +8,26 @@ from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.devices.emu import Emulator
 
 
-class Clocked(Emulator, Gpu):
+class Clock:
+    """An event is the value of `now_us` when it was recorded."""
+
+    now_us = 0.0
+
+    def record(self, stream):
+        return self.now_us
+
+    def elapsed_us(self, start, end):
+        return end - start
+
+    def destroy_event(self, event):
+        pass
+
+
+class Clocked(Clock, Emulator, Gpu):
     def __init__(self, cache_bytes=4096, launch_us=200.0):
         info = describe("emu:sm_80")
         card = info.target.card.model_copy(update={"cache_bytes": cache_bytes})
         super().__init__(replace(info, target=info.target.model_copy(update={"card": card})))
-        self.now_us = 0.0
         self.launch_us = launch_us
         self.replayed = []
         """The argument of every launch that a graph made."""
@@ -53,12 +67,3 @@ class Clocked(Emulator, Gpu):
 
     def destroy_graph(self, graph):
         self.graphs.remove(graph)
-
-    def record(self, stream):
-        return self.now_us
-
-    def elapsed_us(self, start, end):
-        return end - start
-
-    def destroy_event(self, event):
-        pass

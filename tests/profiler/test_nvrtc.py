@@ -1,5 +1,7 @@
 """NVRTC, which needs no GPU."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -48,3 +50,23 @@ def test_a_chip_newer_than_the_compiler_gets_ptx():
     assert b".entry ckprof_flawed" in code
     assert code.endswith(b"\0")
     assert compiler.identity != Nvrtc(TARGETS["sm_120"]).identity
+
+
+FORKS = """
+from multiprocessing import get_context
+from ckprof.profiler.compilers.nvrtc import Nvrtc
+from ckprof.registry.targets import TARGETS
+
+def is_own(name):
+    source = f'extern "C" __global__ void {name}() {{}}'
+    return f".entry {name}(" in Nvrtc(TARGETS["sm_80"]).compile(source).assembly
+
+assert is_own("before")
+with get_context("fork").Pool(2) as pool:
+    assert all(pool.map(is_own, [f"forked_{index}" for index in range(6)], chunksize=1))
+assert is_own("after")
+"""
+
+
+def test_forked_processes_each_get_their_own_answers():
+    assert subprocess.run([sys.executable, "-c", FORKS], timeout=120).returncode == 0

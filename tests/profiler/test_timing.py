@@ -19,17 +19,17 @@ from ckprof.profiler.timing import (
     summarise,
 )
 from ckprof.registry.targets import MIB
-from tests.profiler.clocked import Clocked
+from tests.profiler.clocked import Clock, Clocked
 from tests.profiler.flawed import Flawed, bench_for, executable_for, pointwise, trial
 
 
-class Card:
+class Card(Clock):
     """A clock alone. `slowdown` maps the time that it has been busy to a factor on each call."""
 
     GRAPH_GAP_US = 4
 
     def __init__(self, slowdown=lambda busy_us: 1):
-        self.now_us, self.slowdown, self.calls = 0.0, slowdown, []
+        self.slowdown, self.calls = slowdown, []
 
     def kernel(self, time_us):
         def capture(indices):
@@ -42,15 +42,6 @@ class Card:
             return replay
 
         return capture
-
-    def record(self, stream):
-        return self.now_us
-
-    def elapsed_us(self, start, end):
-        return end - start
-
-    def destroy_event(self, event):
-        pass
 
     def race(self, times_us, effort=THOROUGH, sets=3, floor_us=0, best_us=inf):
         timer = Timer(self, 0, sets, cold=True, floor_us=floor_us)
