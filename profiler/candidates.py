@@ -13,7 +13,6 @@ from ckprof.registry.launch import Program
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
-SPLIT_K_SWEEP = (1, 2, 4, 8, 16, 32, 64, 128)
 # The model is too rough to choose between splits whose estimates are closer than this.
 _SPLIT_MARGIN = 1.15
 
@@ -44,11 +43,12 @@ def shortlist(
     problem: Problem, instances: Iterable[Instance[Any]], target: Target, options: Options
 ) -> tuple[list[Candidate], list[Result]]:
     """The candidates to run, best estimate first, and the results of all that will not be run."""
-    splits = SPLIT_K_SWEEP if options.split_k == "sweep" else (options.split_k,)
     candidates: list[Candidate] = []
     left_out: list[Result] = []
     for instance in instances:
         if instance.op == problem.op and instance.dtype == problem.dtype:
+            asked = options.split_k
+            splits = instance.split_choices(problem, target) if asked == "sweep" else (asked,)
             for found in _sweep(problem, instance, target, splits):
                 if isinstance(found, Candidate):
                     candidates.append(found)
@@ -76,12 +76,12 @@ def _sweep(
     if not supported:
         yield refusals[0]
         return
-    least_split, *others = supported
-    yield least_split
+    usual, *others = supported
+    yield usual
     best_us = min(found.estimate_us for found in supported)
     # A split that changes no launch is the same candidate again.
-    for found in (other for other in others if other.program != least_split.program):
-        can_help = found.estimate_us < min(least_split.estimate_us, _SPLIT_MARGIN * best_us)
+    for found in (other for other in others if other.program != usual.program):
+        can_help = found.estimate_us < min(usual.estimate_us, _SPLIT_MARGIN * best_us)
         yield found if can_help else _pruned(found, "by its estimate, this split-K cannot help")
 
 

@@ -14,6 +14,7 @@ from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 ProblemType = TypeVar("ProblemType", bound=Problem)
+SPLIT_K_SWEEP = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
 class AddedLater:
@@ -59,6 +60,10 @@ class Instance(Model, Generic[ProblemType]):
     @abstractmethod
     def require_target(self, target: Target) -> None:
         """Raise `UnsupportedError` if no problem could run on `target`, saying what would."""
+
+    def split_choices(self, problem: ProblemType, target: Target) -> tuple[int, ...]:
+        """The values of split-K that a sweep tries. The first runs when nobody chooses."""
+        return SPLIT_K_SWEEP
 
     @abstractmethod
     def _program(self, problem: ProblemType, target: Target, split_k: int) -> Program: ...

@@ -3,10 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from ckprof.profiler.formats.base import NotBuiltError, Request, integer
-from ckprof.profiler.formats.convolution import require_layout
-from ckprof.registry.dtypes import DTYPES
+from ckprof.profiler.formats.convolution import require_type
+from ckprof.registry.conv.problem import (
+    ConvBwdDataProblem,
+    ConvBwdWeightProblem,
+    ConvFwdProblem,
+    ConvProblem,
+)
 from ckprof.registry.errors import InputError
-from ckprof.registry.operation import operations
 from ckprof.registry.reading import quoted, unknown, validated
 
 DRIVERS = {
@@ -35,7 +39,9 @@ _FLAGS = {
     "weights": ("e", ""), "in_bias": ("a", ""), "dout_data": ("D", ""), "gpualloc": ("G", ""),
 }  # fmt: skip
 _NAMES = {f"--{name}": name for name in _FLAGS} | {f"-{v[0]}": name for name, v in _FLAGS.items()}
-_FORWARD, _DATA, _WEIGHT = "grouped_conv_fwd", "grouped_conv_bwd_data", "grouped_conv_bwd_weight"
+_PASSES = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
+# A transposed convolution's forward pass is the backward-data pass of a plain one.
+_TRANSPOSED_PASSES = (ConvBwdDataProblem, ConvFwdProblem, ConvBwdWeightProblem)
 _LAYOUTS = {"NCHW": "NGCHW", "NCDHW": "NGCHW", "NHWC": "NHWGC", "NDHWC": "NHWGC"}
 _VARIANTS = ("tensor_vect", "vector_length", "in_cast_type", "out_cast_type", "wei_cast_type")
 
@@ -98,35 +104,35 @@ def read_miopen(words: Sequence[str]) -> Iterator[Request | NotBuiltError]:
     transposed = flags.word("mode", ("conv", "trans")) == "trans"
     fields = _geometry(flags, transposed)
     mask = flags.number("forw", 0, 7) or 7
-    # A transposed convolution's forward pass is the backward-data pass of a plain one.
-    passes = (_DATA, _FORWARD, _WEIGHT) if transposed else (_FORWARD, _DATA, _WEIGHT)
-    for bit, op in enumerate(passes):
+    for bit, model in enumerate(_TRANSPOSED_PASSES if transposed else _PASSES):
         if mask >> bit & 1:
             try:
-                yield _request(op, DRIVERS[words[0]], flags, fields)
+                yield _request(model, DRIVERS[words[0]], flags, fields)
             except NotBuiltError as lacking:
                 yield lacking
 
 
-def _request(op: str, dtype: str, flags: _Flags, fields: dict[str, object]) -> Request:
+def _request(
+    model: type[ConvProblem], dtype: str, flags: _Flags, fields: dict[str, object]
+) -> Request:
     layout = _layout(flags)
-    model = next((found.problem for found in operations() if found.name == op), None)
-    if model is None:
-        raise NotBuiltError(op)
-    if dtype not in DTYPES:
-        raise NotBuiltError(f"{dtype} convolution")
+    require_type(model, dtype)
     for name in _VARIANTS:
         if flags.values[name] != _FLAGS[name][1]:
             raise NotBuiltError(f"MIOpenDriver's --{name}")
-    require_layout(model, layout)
-    return Request(validated(model, {"dtype": dtype, "layout": layout, **fields}), op)
+    return Request(validated(model, {"dtype": dtype, "layout": layout, **fields}), model.op)
 
 
 def _layout(flags: _Flags) -> str:
     """Real lines often name the layout of one tensor and mean all three."""
-    words = (flags.word(f"{tensor}_layout", ("", *_LAYOUTS)) for tensor in ("in", "fil", "out"))
-    layouts = {_LAYOUTS[word] for word in words if word} or {_LAYOUTS["NCHW"]}
-    return layouts.pop() if len(layouts) == 1 else "mixed"
+    words = [flags.word(f"{tensor}_layout", ("", *_LAYOUTS)) for tensor in ("in", "out", "fil")]
+    usual = next(filter(None, words), "NCHW")
+    x, y, w = (_LAYOUTS[word or usual] for word in words)
+    if (x, y, w) == ("NGCHW", "NGCHW", "NHWGC"):
+        return "NGCHW/GKYXC"
+    if not x == y == w:
+        raise NotBuiltError("this mix of layouts")
+    return x
 
 
 def _geometry(flags: _Flags, transposed: bool) -> dict[str, object]:

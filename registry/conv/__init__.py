@@ -5,8 +5,14 @@ from typing import Any
 from ckprof.registry.conv.depthwise import Depthwise
 from ckprof.registry.conv.direct import Direct
 from ckprof.registry.conv.implicit_gemm import ImplicitGemm
-from ckprof.registry.conv.problem import ConvBwdDataProblem
-from ckprof.registry.dtypes import DTYPES, FP16
+from ckprof.registry.conv.problem import (
+    ConvBwdDataProblem,
+    ConvBwdWeightProblem,
+    ConvFwdProblem,
+    ConvProblem,
+)
+from ckprof.registry.dtypes import BF16, FP16, FP32, TF32
+from ckprof.registry.instance import Instance
 from ckprof.registry.operation import Operation
 
 _SAMPLES: tuple[dict[str, Any], ...] = (
@@ -16,19 +22,26 @@ _SAMPLES: tuple[dict[str, Any], ...] = (
     {"g": 2, "k": 72, "c": 40, "filter": (1, 1), "input": (7, 11)},
 )
 
-OPERATIONS = (
-    Operation(
-        problem=ConvBwdDataProblem,
-        kernels=(ImplicitGemm, Direct, Depthwise),
-        aliases=("grouped_conv_bwd_data_tile",),
-        example=ConvBwdDataProblem(
+
+def _operation(problem: type[ConvProblem], *kernels: type[Instance[Any]]) -> Operation:
+    return Operation(
+        problem=problem,
+        kernels=kernels,
+        aliases=(f"{problem.op}_tile",),
+        example=problem(
             dtype=FP16, g=32, n=128, k=8, c=8, filter=(3, 3), input=(28, 28), left_pads=(1, 1)
         ),
         example_name="ResNeXt-50 conv3",
         samples=tuple(
-            ConvBwdDataProblem(dtype=dtype, n=3, **sample)
-            for dtype in DTYPES.values()
+            problem(dtype=dtype, n=3, **sample)
+            for dtype in (FP16, BF16, FP32, TF32)
             for sample in _SAMPLES
         ),
-    ),
+    )
+
+
+OPERATIONS = (
+    _operation(ConvBwdDataProblem, ImplicitGemm, Direct, Depthwise),
+    _operation(ConvFwdProblem),
+    _operation(ConvBwdWeightProblem),
 )

@@ -82,6 +82,20 @@ class Axis(NamedTuple):
         return sum(len(self.outputs_inside(tap)) for tap in range(self.filter))
 
     @property
+    def used_inputs(self) -> int:
+        """Inputs that some window touches."""
+        count = 0
+        # Taps with one remainder modulo the stride read overlapping runs of one phase's cells.
+        for first_tap in range(min(self.filter, self.tap_step)):
+            covered = 0
+            for tap in range(first_tap, self.filter, self.tap_step):
+                if inside := self.outputs_inside(tap):
+                    shift = (tap * self.dilation - self.left_pad) // self.stride
+                    count += max(0, inside.stop + shift - max(inside.start + shift, covered))
+                    covered = max(covered, inside.stop + shift)
+        return count
+
+    @property
     def used_outputs(self) -> int:
         """Outputs whose window touches the input."""
         count = covered = 0

@@ -1,39 +1,102 @@
-"""What all backward-data instances share: a batch too large for 32-bit offsets runs in parts."""
+"""What all convolution instances share.
+
+A family's `_program` sees only NHWGC problems with at least one image. Other layouts are
+transposed around it, and a batch too large for 32-bit offsets runs in `batch_parts`.
+"""
 
 from collections.abc import Iterator
 from math import prod
+from typing import TypeVar
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.conv.problem import ConvBwdDataProblem, Layout
+from ckprof.registry.conv.copies import sum_copies
+from ckprof.registry.conv.layouts import transposed_around
+from ckprof.registry.conv.problem import (
+    ConvBwdDataProblem,
+    ConvBwdWeightProblem,
+    ConvFwdProblem,
+    ConvProblem,
+    LayoutField,
+)
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Buffer
+from ckprof.registry.launch import Buffer, Program
+from ckprof.registry.targets import Target
 
 AXIS_NAMES = ("depth", "height", "width")
 OFFSET_LIMIT_BYTES = 2**31 - 1
 """The most that one launch may address of one tensor through 32-bit offsets."""
+_ACTIVATIONS = ("x", "dx", "y", "dy")
+
+Conv = TypeVar("Conv", bound=ConvProblem)
 
 
-class ConvBwdDataInstance(Instance[ConvBwdDataProblem]):
+class ConvInstance(Instance[Conv]):
+    """A kernel for one direction of grouped convolution."""
+
+    layout: LayoutField = "NHWGC"
+
+    def program(self, problem: Conv, target: Target, split_k: int = 1) -> Program:
+        refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
+        refuse_unless(problem.layout == self.layout, f"is for the {self.layout} layout")
+        if self.layout == "NHWGC":
+            return super().program(problem, target, split_k)
+        native = problem.model_copy(update={"layout": "NHWGC"})
+        return transposed_around(super().program(native, target, split_k), native, problem)
+
+
+class ConvFwdInstance(ConvInstance[ConvFwdProblem]):
+    """A kernel for forward grouped convolution."""
+
+    op = ConvFwdProblem.op
+
+
+class ConvBwdDataInstance(ConvInstance[ConvBwdDataProblem]):
     """A kernel for grouped convolution backward data."""
 
     op = ConvBwdDataProblem.op
 
-    layout: Layout = Field(default="NHWGC", description="Memory order of the activations.")
+
+class ConvBwdWeightInstance(ConvInstance[ConvBwdWeightProblem]):
+    """A kernel for grouped convolution backward weight. It writes dw in its `Buffer`'s type."""
+
+    op = ConvBwdWeightProblem.op
+
+    fp32_weights: bool = Field(default=False, description="Whether dw is fp32 whatever dtype is.")
+
+    def program(self, problem: ConvBwdWeightProblem, target: Target, split_k: int = 1) -> Program:
+        refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
+        refuse_unless(
+            problem.fp32_weights == self.fp32_weights,
+            f"writes dw in {'fp32' if self.fp32_weights else self.dtype}",
+        )
+        if problem.n:
+            return super().program(problem, target, split_k)
+        # It takes an empty batch if it takes one image. The sum of no copies is zero.
+        super().program(problem.with_batch(1), target, split_k)
+        return sum_copies((), problem, copies=0)
 
 
 def batch_parts(
-    problem: ConvBwdDataProblem, *, workspace_bytes_per_element: int = 0, wide: bool = False
+    problem: ConvProblem, *, workspace_bytes_per_element: int = 0, wide: bool = False
 ) -> Iterator[tuple[int, dict[str, Buffer]]]:
-    """Runs of images of about equal length, each with its part of the tensors."""
-    dtype = problem.dtype
-    dx_image, dy_image = problem.x.size // problem.n, problem.y.size // problem.n
+    """Runs of images of about equal length, each with its part of the tensors, by their names.
+
+    Every part has the whole of w or dw. `workspace_bytes_per_element` is for kernels that address
+    wider copies of an output activation.
+    """
+    tensors = {**problem.inputs, **problem.outputs}
+    image = {name: tensors[name].size // problem.n for name in _ACTIVATIONS if name in tensors}
     # Kernels compute the offsets of positions in the padding too, before they mask them.
-    padded_dy = problem.g * problem.k * prod(ceil_div(a.padded, a.stride) for a in problem.axes)
+    if "dx" in tensors:
+        padded = problem.k * prod(ceil_div(axis.padded, axis.stride) for axis in problem.axes)
+    else:
+        padded = problem.c * prod(axis.padded for axis in problem.axes)
     image_bytes = max(
-        max(dx_image, padded_dy) * dtype.bytes, dx_image * workspace_bytes_per_element
+        max(problem.g * padded, *image.values()) * problem.dtype.bytes,
+        *(image.get(name, 0) * workspace_bytes_per_element for name in problem.outputs),
     )
     refuse_unless(
         wide or max(image_bytes, problem.w.span_bytes) <= OFFSET_LIMIT_BYTES,
@@ -46,8 +109,9 @@ def batch_parts(
         yield (
             images,
             {
-                "dy": Buffer("dy", dtype, images * dy_image, first * dy_image),
-                "w": Buffer("w", dtype, problem.w.size),
-                "dx": Buffer("dx", dtype, images * dx_image, first * dx_image),
+                name: Buffer(name, tensor.element, images * image[name], first * image[name])
+                if name in image
+                else Buffer(name, tensor.element, tensor.size)
+                for name, tensor in tensors.items()
             },
         )

@@ -1,13 +1,14 @@
 """Grouped convolution problems. Every direction is described by its forward geometry."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from ckprof.registry.conv.axis import Axis
-from ckprof.registry.dtypes import DTypeField
+from ckprof.registry.dtypes import FP32, DType, DTypeField
 from ckprof.registry.launch import Program
 from ckprof.registry.problem import Array, Problem, Tensor
 
@@ -15,7 +16,27 @@ MAX_EXTENT = 2**30
 MAX_FILTER = 2**16
 MAX_ELEMENTS = 2**48
 
-Layout = Literal["NHWGC"]
+
+class _Orders(NamedTuple):
+    activations: str
+    weights: str
+
+
+_ORDERS = {
+    "NHWGC": _Orders("N*GC", "GK*C"),
+    "GNHWC": _Orders("GN*C", "GK*C"),
+    "NGCHW": _Orders("NGC*", "GKC*"),
+    "NGCHW/GKYXC": _Orders("NGC*", "GK*C"),
+    "GNCHW": _Orders("GNC*", "GKC*"),
+}
+Layout = Literal["NHWGC", "GNHWC", "NGCHW", "NGCHW/GKYXC", "GNCHW"]
+LayoutField = Annotated[
+    Layout,
+    Field(
+        description="Memory order of the activations. The weights have their channels last "
+        "(GKYXC) or first (GKCYX) as those do, unless their order follows a slash."
+    ),
+]
 Size = Annotated[int, Field(ge=1, le=MAX_EXTENT)]
 Count = Annotated[int, Field(ge=0, le=MAX_EXTENT)]
 FilterSize = Annotated[int, Field(ge=1, le=MAX_FILTER)]
@@ -25,8 +46,11 @@ _PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads
 class ConvProblem(Problem):
     """Spatial values are in the order D, H, W, with one to three axes."""
 
+    dtypes: ClassVar[tuple[str, ...]] = ("fp16", "bf16", "fp32", "tf32")
+    """Those for which the operation is defined."""
+
     dtype: DTypeField = Field(description="Element type of the tensors.")
-    layout: Layout = Field(default="NHWGC", description="Memory order of the activations.")
+    layout: LayoutField = "NHWGC"
     g: Size = Field(default=1, description="Groups.")
     n: Count = Field(description="Batch size.")
     k: Size = Field(description="Output channels per group.")
@@ -51,6 +75,8 @@ class ConvProblem(Problem):
 
     @model_validator(mode="after")
     def _geometry_is_possible(self) -> Self:
+        if self.dtype.name not in self.dtypes:
+            raise ValueError(f"dtype is {self.dtype}; {self.op} takes {', '.join(self.dtypes)}")
         for name in _PER_AXIS:
             if (count := len(getattr(self, name))) != self.ndim:
                 raise ValueError(f"{name} has {count} values, but input has {self.ndim}")
@@ -89,22 +115,18 @@ class ConvProblem(Problem):
 
     @property
     def x(self) -> Tensor:
-        return self._activation(self.c, self.input)
+        shape = (self.g, self.n, self.c, *self.input)
+        return _packed(shape, _ORDERS[self.layout].activations, self.dtype)
 
     @property
     def y(self) -> Tensor:
-        return self._activation(self.k, self.output)
+        shape = (self.g, self.n, self.k, *self.output)
+        return _packed(shape, _ORDERS[self.layout].activations, self.dtype)
 
     @property
     def w(self) -> Tensor:
-        per_output = prod(self.filter) * self.c
-        strides = (self.k * per_output, per_output, 1, *_packed(self.filter, self.c))
-        return Tensor((self.g, self.k, self.c, *self.filter), strides, self.dtype)
-
-    def _activation(self, channels: int, extents: tuple[int, ...]) -> Tensor:
-        pixel = self.g * channels
-        strides = (channels, prod(extents) * pixel, 1, *_packed(extents, pixel))
-        return Tensor((self.g, self.n, channels, *extents), strides, self.dtype)
+        shape = (self.g, self.k, self.c, *self.filter)
+        return _packed(shape, _ORDERS[self.layout].weights, self.dtype)
 
     @property
     def flop(self) -> int:
@@ -136,6 +158,46 @@ class ConvProblem(Problem):
 
         return shrink(self, flop)
 
+    @property
+    def _used_x(self) -> int:
+        return self.g * self.n * self.c * prod(axis.used_inputs for axis in self.axes)
+
+    @property
+    def _used_y(self) -> int:
+        return self.g * self.n * self.k * prod(axis.used_outputs for axis in self.axes)
+
+
+class ConvFwdProblem(ConvProblem):
+    """A grouped convolution."""
+
+    op = "grouped_conv_fwd"
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return {"x": self.x, "w": self.w}
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return {"y": self.y}
+
+    @property
+    def needed_bytes(self) -> int:
+        return (self._used_x + self.w.size + self.y.size) * self.dtype.bytes if self.n else 0
+
+    @property
+    def reduction_length(self) -> int:
+        return self.c * prod(self.filter)
+
+    def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        from ckprof.registry.conv.reference import forward
+
+        return {"y": forward(self, inputs["x"], inputs["w"])}
+
+    def reference_program(self) -> Program:
+        from ckprof.registry.conv.reference import forward_program
+
+        return forward_program(self)
+
 
 class ConvBwdDataProblem(ConvProblem):
     """The gradient of a grouped convolution with respect to its input."""
@@ -152,8 +214,7 @@ class ConvBwdDataProblem(ConvProblem):
 
     @property
     def needed_bytes(self) -> int:
-        read_dy = self.g * self.n * self.k * prod(axis.used_outputs for axis in self.axes)
-        return (read_dy + self.w.size + self.x.size) * self.dtype.bytes if self.n else 0
+        return (self._used_y + self.w.size + self.x.size) * self.dtype.bytes if self.n else 0
 
     @property
     def reduction_length(self) -> int:
@@ -170,5 +231,51 @@ class ConvBwdDataProblem(ConvProblem):
         return backward_data_program(self)
 
 
-def _packed(extents: tuple[int, ...], innermost: int) -> tuple[int, ...]:
-    return tuple(prod(extents[axis + 1 :]) * innermost for axis in range(len(extents)))
+class ConvBwdWeightProblem(ConvProblem):
+    """The gradient of a grouped convolution with respect to its weights."""
+
+    op = "grouped_conv_bwd_weight"
+
+    fp32_weights: bool = Field(default=False, description="Whether dw is fp32 whatever dtype is.")
+
+    @property
+    def w(self) -> Tensor:
+        return replace(super().w, element=FP32 if self.fp32_weights else self.dtype)
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return {"x": self.x, "dy": self.y}
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return {"dw": self.w}
+
+    @property
+    def needed_bytes(self) -> int:
+        return (self._used_x + self._used_y) * self.dtype.bytes + self.w.span_bytes
+
+    @property
+    def reduction_length(self) -> int:
+        return self.n * prod(self.output)
+
+    def describe(self) -> str:
+        return super().describe() + ", fp32 weights" * self.fp32_weights
+
+    def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        from ckprof.registry.conv.reference import backward_weight
+
+        return {"dw": backward_weight(self, inputs["x"], inputs["dy"])}
+
+    def reference_program(self) -> Program:
+        from ckprof.registry.conv.reference import backward_weight_program
+
+        return backward_weight_program(self)
+
+
+def _packed(shape: tuple[int, ...], order: str, element: DType) -> Tensor:
+    """`order` goes from the slowest axis to the fastest, with `*` for the spatial ones."""
+    places = {"G": [0], "N": [1], "K": [1], "C": [2], "*": list(range(3, len(shape)))}
+    strides, step = [0] * len(shape), 1
+    for axis in reversed([axis for letter in order for axis in places[letter]]):
+        strides[axis], step = step, step * max(shape[axis], 1)
+    return Tensor(shape, tuple(strides), element)
