@@ -29,7 +29,7 @@ rows:
   - {atom: mfma_16x16x32, block: 256x128x64, waves: 4x1, pipeline: async, stages: 3}
   - {atom: mfma_32x32x16, block: 128x128x32, waves: 4x1, pipeline: async, stages: 4, blocks_per_unit: 2, epilogue: direct}
   - {atom: mfma_16x16x32, block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
-  - {atom: mfma_32x32x16, block: 256x64x64, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 3, scheduler: interwave}
+  - {atom: mfma_32x32x16, block: 256x64x64, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, scheduler: interwave}
   - {atom: mfma_16x16x32, block: 64x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 4}  # Few rows.
   - {atom: mfma_16x16x32, block: 128x48x64, waves: 4x1, pipeline: double_buffer, stages: 2, blocks_per_unit: 3, epilogue: direct}
   - {atom: mfma_32x32x16, block: 128x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 4, scheduler: interwave}

@@ -41,9 +41,9 @@ fixed: {dtype: tf32, a_pack: 4, b_pack: 4, blocks_per_unit: 2}
 rows:
   - {atom: mfma_32x32x16_bf16x3, block: 256x128x16, waves: 4x1, pipeline: async, stages: 3, a_vector: 4, b_vector: 4, c_vector: 4}
   - {atom: mfma_32x32x16_bf16x3, block: 128x128x32, waves: 2x2, pipeline: async, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}
-  - {atom: mfma_32x32x16_bf16x3, block: 256x64x16, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 4, c_vector: 4, scheduler: interwave}
-  - {atom: mfma_16x16x32_bf16x3, block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4, epilogue: direct}
-  - {atom: mfma_32x32x16_bf16x3, block: 128x32x16, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}
+  - {atom: mfma_32x32x16_bf16x3, block: 256x64x32, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 4, c_vector: 4, scheduler: interwave}
+  - {atom: mfma_32x32x16_bf16x3, block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4, epilogue: direct}
+  - {atom: mfma_32x32x16_bf16x3, block: 128x32x32, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}
   - {atom: mfma_16x16x32_bf16x3, block: 128x16x32, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 4, c_vector: 4, epilogue: direct}
   - {atom: mfma_32x32x16_bf16x3, block: 128x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4, pointwise: true}
   - {atom: mfma_16x16x32_bf16x3, block: 64x16x32, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 1, c_vector: 1, epilogue: direct}

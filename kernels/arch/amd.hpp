@@ -7,17 +7,26 @@
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 
+// gfx950's banks serve 256 bytes a cycle to ds_read_b64, but not to the ds_read2_b64 that the
+// compiler would make of two.
+#if defined(__gfx950__)
+#define CKPROF_TUNING __attribute__((target("no-load-store-opt")))
+#else
+#define CKPROF_TUNING
+#endif
+
 // LDS is static, so that the compiler knows the occupancy that it allows and spends registers
 // to match.
-#define CKPROF_KERNEL(symbol, function, Config)                                                    \
-  DEVICE char* ckprof::shared_memory() {                                                           \
-    __attribute__((shared, aligned(16))) char bytes[ckprof::larger(Config::shared_bytes, 1)];      \
-    return bytes;                                                                                  \
-  }                                                                                                \
-  extern "C" __attribute__((global, amdgpu_flat_work_group_size(Config::threads, Config::threads), \
-                            amdgpu_waves_per_eu(ckprof::waves_per_simd<Config>))) void             \
-  symbol(const Config config) {                                                                    \
-    function(config);                                                                              \
+#define CKPROF_KERNEL(symbol, function, Config)                                               \
+  DEVICE char* ckprof::shared_memory() {                                                      \
+    __attribute__((shared, aligned(16))) char bytes[ckprof::larger(Config::shared_bytes, 1)]; \
+    return bytes;                                                                             \
+  }                                                                                           \
+  extern "C" CKPROF_TUNING                                                                    \
+      __attribute__((global, amdgpu_flat_work_group_size(Config::threads, Config::threads),   \
+                     amdgpu_waves_per_eu(ckprof::waves_per_simd<Config>))) void               \
+      symbol(const Config config) {                                                           \
+    function(config);                                                                         \
   }
 
 #include "arch/basics.hpp"

@@ -140,7 +140,9 @@ DEVICE Vector<T, count * 4 / sizeof(T)> load_matrices(int address) = delete;
 template <int N, class T>
 DEVICE void copy_async(int address, const Global<T>& tensor, int32 offset, bool valid) {
   using Lds = __attribute__((address_space(3))) char;
-  const int first = uniform(bit_cast<int>((Lds*)shared_memory() + address));
+  // This is uniform(address), written so that the compiler can keep it in the scalar unit.
+  const int own = thread_index() * int{sizeof(T) * N};
+  const int first = bit_cast<int>((Lds*)shared_memory()) + uniform(address - own) + uniform(own);
   const uint32 at = buffer::byte_offset<T>(offset, valid);
 #define CKPROF_COPY(width)                                                       \
   asm volatile("s_nop 4\n\tbuffer_load_" width " %0, %1, 0 offen lds" ::"v"(at), \

@@ -62,8 +62,14 @@ struct HaloLoader {
   }
 
   DEVICE void deposit(int stage) const {
+    // Pixels that are read 8 bytes at a time are aligned to no more.
+    constexpr int alignment = Shape::pixel_bytes & -Shape::pixel_bytes;
+    constexpr int piece = smaller<int>(Shape::vector, alignment / sizeof(typename Config::Element));
     Source::for_each_vector([&](int pass, const Point& point, int channel) INLINE_LAMBDA {
-      store_shared(stage * Config::stage_bytes + Source::address(point, channel), held[pass]);
+      UNROLL for (int i = 0; i < Shape::vector; i += piece) {
+        store_shared(stage * Config::stage_bytes + Source::address(point, channel + i),
+                     slice<piece>(held[pass], i));
+      }
     });
   }
 };

@@ -94,7 +94,10 @@ class Direct(HaloInstance):
             slots=self.waves // channel_waves * rows,
             slot_granule=rows,
             granule_threads=channel_waves * wave_size,
-            source_pixel_bytes=spread_pixels(bundles * bundle_k * size, WIDEST_ACCESS_BYTES),
+            source_pixel_bytes=spread_pixels(
+                bundles * bundle_k * size,
+                self._pixel_read_bytes(self.atom if bundle_k >= self.atom.k else tail, target),
+            ),
             result_pixel_bytes=spread_pixels(
                 bundles * bundle_c * size, self.wave_channels * size, width.stride
             ),
@@ -114,6 +117,15 @@ class Direct(HaloInstance):
         aligned = row // gcd(row, problem.k)
         wave, rest = divmod(self.wave_channels, aligned * problem.c)
         return aligned * (1 if rest else wave)
+
+    def _pixel_read_bytes(self, atom: Atom, target: Target) -> int:
+        """What one cycle of the banks takes from each pixel for an operand of `atom`."""
+        if atom.lanes == "quads":
+            return WIDEST_ACCESS_BYTES
+        lane_bytes = min(atom.k_per_lane * self.dtype.bytes, WIDEST_ACCESS_BYTES)
+        # A cycle serves lanes from a run of 32 if reads are 16 bytes wide, or if banks are many.
+        both_halves = lane_bytes == WIDEST_ACCESS_BYTES or target.shared_banks > 32
+        return lane_bytes * (2 if both_halves and atom.n == 16 and atom.b_repeat == 1 else 1)
 
     def _tail_atom(self, remainder: int, target: Target) -> Atom:
         """The shallowest instruction with the same result layout that covers `remainder`."""

@@ -114,6 +114,7 @@ class HaloInstance(Pipelined, ConvBwdDataInstance):
                 result_pixel_bytes=core.result_pixel_bytes if self.epilogue == "shuffle" else 0,
                 stages=self.stages,
                 shared_bytes=target.shared_budget(self.blocks_per_unit),
+                bank_row_bytes=4 * target.shared_banks,
             )
         )
         if tiling is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
@@ -53,6 +53,7 @@ class Demands:
     """0 if results are not staged."""
     stages: int
     shared_bytes: int
+    bank_row_bytes: int
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Tiling:
 
     @property
     def stage_bytes(self) -> int:
-        return self.source_pitches.image_bytes * self.tile.images
+        return round_up(self.source_pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
 
     @property
     def shared_bytes(self) -> int:
@@ -126,25 +127,25 @@ class Tiling:
         also where they wrap from the end of one to the start of the next.
         """
         patch, grid = self.demands.patch, self.patch_grid
+        bank_row, granule = self.demands.bank_row_bytes, gcd(pixel_bytes, WIDEST_ACCESS_BYTES)
+
+        def continuing(least: int, step: int, advance: int, count: int) -> int:
+            """The smallest pitch of which `step` land in the bank of `advance`, if any does."""
+            pitches = range(least, least + bank_row, granule) if count > 1 else ()
+            return next((p for p in pitches if (p * step - advance) % bank_row == 0), least)
+
         advance = grid.width * patch.width * strides[2] * pixel_bytes
-        row = _continuing(box.width * pixel_bytes, patch.height * strides[1], advance, grid.height)
+        row = continuing(box.width * pixel_bytes, patch.height * strides[1], advance, grid.height)
         advance *= grid.height
-        plane = _continuing(box.height * row, strides[0], advance, grid.depth)
-        image = _continuing(box.depth * plane, 1, advance * grid.depth, grid.images)
+        plane = continuing(box.height * row, strides[0], advance, grid.depth)
+        image = continuing(box.depth * plane, 1, advance * grid.depth, grid.images)
         return Pitches(image, plane, row, pixel_bytes)
-
-
-def _continuing(least: int, step: int, advance: int, count: int) -> int:
-    """The smallest pitch of which `step` land in the same bank as `advance` bytes, if any does."""
-    first = round_up(least, WIDEST_ACCESS_BYTES)
-    pitches = range(first, first + _BANK_ROW_BYTES, WIDEST_ACCESS_BYTES) if count > 1 else ()
-    return next((p for p in pitches if (p * step - advance) % _BANK_ROW_BYTES == 0), first)
 
 
 def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
     """A pixel pitch at which accesses to every `step`-th pixel fall in different banks."""
     first = round_up(least_bytes, WIDEST_ACCESS_BYTES)
-    pitches = range(first, first + _BANK_ROW_BYTES, WIDEST_ACCESS_BYTES)
+    pitches = range(first, first + _BANK_ROW_BYTES, min(access_bytes, WIDEST_ACCESS_BYTES))
     return next(
         (p for p in pitches if p * step % (2 * access_bytes) == access_bytes),
         first | WIDEST_ACCESS_BYTES,
