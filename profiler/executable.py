@@ -34,7 +34,8 @@ class Loaded:
         # Packing takes far longer than launching, and callers come back with the same buffers.
         self._arguments = lru_cache(maxsize=256)(
             lambda addresses: [
-                argument_of(launch, dict(addresses)) for launch in executable.program.launches
+                argument_of(launch, dict(addresses), device.encode_map)
+                for launch in executable.program.launches
             ]
         )
 

@@ -39,7 +39,35 @@ class Symbol:
     name: str
 
 
-Value: TypeAlias = "bool | int | DType | Atom | Symbol | Buffer | Runtime | Config"
+@dataclass(frozen=True)
+class Window:
+    """The positions that an im2col copy runs through: per spatial axis, from `lower` to the
+    tensor's last position plus `upper`, in `steps`.
+    """
+
+    lower: tuple[int, ...]
+    upper: tuple[int, ...]
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """A buffer as Hopper's copy engine sees it. Axes start with the contiguous one.
+
+    The box's first extent is one line in shared memory, which is swizzled as in a `SharedTile`.
+    Nothing here is compiled in. Maps go at the top level of a config.
+    """
+
+    buffer: Buffer
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements, for all axes but the first."""
+    box: tuple[int, ...]
+    """With a window: channels and positions."""
+    window: Window | None = None
+
+
+Value: TypeAlias = "bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap | Config"
 Config: TypeAlias = Mapping[str, Value]
 """The members of a kernel's config struct.
 
@@ -86,6 +114,7 @@ class Launch:
     blocks_per_unit: int = 1
     """Blocks that must fit on a compute unit; the compiler limits registers to match."""
     work: Work = Work()
+    cluster_blocks: int = 1
 
 
 @dataclass(frozen=True)

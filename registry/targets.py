@@ -54,6 +54,7 @@ class Target(Named):
         default=(), description="Widths that can go from global to shared memory directly."
     )
     has_matrix_load: bool = Field(default=False, description="Has ldmatrix.")
+    has_tensor_copy: bool = Field(default=False, description="Has TMA and clusters.")
     card: Card
 
     def resident_blocks(self, threads: int, shared_bytes: int, registers: int) -> int:
@@ -98,6 +99,7 @@ def _nvidia(name: str, unit_shared_kib: int, simd_waves: int, card: Card) -> Tar
         lane_registers=255,
         async_copy_bytes=(4, 8, 16),
         has_matrix_load=True,
+        has_tensor_copy=name == "sm_90a",
         card=card,
     )
 

@@ -1,5 +1,5 @@
-// The consumer of a GEMM pipeline for instructions that a group of waves issues together, and that
-// read both operands from shared memory while the waves go on (Hopper's wgmma).
+// Products by instructions that a group of waves issues together, and that read both operands from
+// shared memory while the waves go on (Hopper's wgmma).
 #pragma once
 
 #include "tile/accumulator.hpp"
@@ -7,49 +7,58 @@
 
 namespace ckprof {
 
-template <class Config>
-struct GroupMultiplier {
+// The unit applies the swizzle itself, so it is given the corner's address before swizzling.
+template <class Config, class Operand>
+DEVICE SharedMatrix shared_matrix(int stage_address, int outer, int k) {
+  using Tile = OperandTile<Config, Operand>;
+  const int line = Operand::k_contiguous ? outer : k;
+  const int position = Operand::k_contiguous ? k : outer;
+  const int corner = line * Tile::line_bytes + Tile::address(0, position);
+  return {stage_address + Operand::offset + corner, Tile::line_bytes, Tile::panel_bytes};
+}
+
+// Over the first `depth` values of k of the two tiles.
+template <int depth, class Config>
+DEVICE void start_group_products(Accumulator<Config>& accumulator, int a_address, int b_address) {
   using Sums = Accumulator<Config>;
-  using Layout = typename Sums::Layout;
   using A = typename Config::ATile;
   using B = typename Config::BTile;
+  begin_group_products();
+  UNROLL for (int k = 0; k < depth; k += Sums::Layout::depth) {
+    UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
+      const int row = accumulator.template first_row<Config::Atom::group_waves>(down);
+      group_multiply_add<typename Config::Element, A::k_contiguous, B::k_contiguous>(
+          shared_matrix<Config, A>(a_address, row, k),
+          shared_matrix<Config, B>(b_address, accumulator.first_column(), k),
+          accumulator.sums[down]);
+    }
+  }
+  commit_group_products();
+}
+
+template <class Config>
+DEVICE void finish_group_products(Accumulator<Config>& accumulator) {
+  wait_group_products<0>();
+  UNROLL for (auto& band : accumulator.sums) claim_group_results(band);
+}
+
+// The consumer of a GEMM pipeline.
+template <class Config>
+struct GroupMultiplier {
   // Leaving one step running keeps the matrix unit busy across the barrier, but costs a stage.
   static constexpr int lag = Config::stages > 3;
 
-  Sums& accumulator;
+  Accumulator<Config>& accumulator;
 
   DEVICE void publish() { publish_to_group_unit(); }
 
   DEVICE void start(int stage) {
-    begin_group_products();
-    UNROLL for (int k = 0; k < Config::block_k; k += Layout::depth) {
-      UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
-        group_multiply_add<typename Config::Element, A::k_contiguous, B::k_contiguous>(
-            matrix<A>(stage, accumulator.template first_row<Config::Atom::group_waves>(down), k),
-            matrix<B>(stage, accumulator.first_column(), k), accumulator.sums[down]);
-      }
-    }
-    commit_group_products();
+    const int address = stage * Config::stage_bytes;
+    start_group_products<Config::block_k>(accumulator, address, address);
   }
 
   DEVICE void finish(int) { wait_group_products<lag>(); }
-
-  DEVICE void drain() {
-    wait_group_products<0>();
-    UNROLL for (auto& band : accumulator.sums) claim_group_results(band);
-  }
-
- private:
-  // The unit applies the swizzle itself, so it is given the corner's address before swizzling.
-  template <class Operand>
-  static DEVICE SharedMatrix matrix(int stage, int outer, int k) {
-    using Tile = OperandTile<Config, Operand>;
-    const int line = Operand::k_contiguous ? outer : k;
-    const int position = Operand::k_contiguous ? k : outer;
-    const int corner = line * Tile::line_bytes + Tile::address(0, position);
-    return {stage * Config::stage_bytes + Operand::offset + corner, Tile::line_bytes,
-            Tile::panel_bytes};
-  }
+  DEVICE void drain() { finish_group_products(accumulator); }
 };
 
 }  // namespace ckprof

@@ -5,12 +5,12 @@ of ckprof's own tables reach the text.
 """
 
 import ctypes
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ckprof.registry.atoms import Atom
 from ckprof.registry.dtypes import DType
-from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Symbol, Value
+from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Symbol, TensorMap, Value
 from ckprof.registry.targets import Target
 
 _SCALARS = {
@@ -20,6 +20,10 @@ _SCALARS = {
     "uint64": ctypes.c_uint64,
     "float": ctypes.c_float,
 }
+_MAP_BYTES, _MAP_ALIGNMENT = 128, 64
+
+MapEncoder = Callable[[TensorMap, int], bytes]
+"""Gives the driver's encoding of a map whose tensor starts at an address."""
 
 
 class _Global(ctypes.Structure):
@@ -46,24 +50,45 @@ def source_of(launch: Launch, target: Target) -> str:
         "shared_bytes": launch.shared_bytes,
         "blocks_per_unit": launch.blocks_per_unit,
     }
-    size = ctypes.sizeof(_structure(launch.config))
+    config = _maps_first(launch.config)
+    size = ctypes.sizeof(_structure(config))
+    entry = f"{symbol_of(launch)}, ckprof::{launch.entry}, ckprof::Config"
     lines = (
         *_declare("Target", facts),
         "};",
         f'#include "{launch.header}"',
         "namespace ckprof {",
-        *_declare("Config", {**shape, **launch.config}),
+        *_declare("Config", {**shape, **config}),
         "};",
         f"static_assert(sizeof(Config) == {size});",
         "}  // namespace ckprof",
-        f"CKPROF_KERNEL({symbol_of(launch)}, ckprof::{launch.entry}, ckprof::Config)",
+        f"CKPROF_KERNEL({entry})"
+        if launch.cluster_blocks == 1
+        else f"CKPROF_CLUSTER_KERNEL({entry}, {launch.cluster_blocks})",
     )
     return "\n".join(lines) + "\n"
 
 
-def argument_of(launch: Launch, addresses: Mapping[str, int]) -> bytes:
+def argument_of(
+    launch: Launch, addresses: Mapping[str, int], encode: MapEncoder | None = None
+) -> bytes:
     """The config struct as the kernel receives it, given where each named buffer starts."""
-    return bytes(_filled(_structure(launch.config), launch.config, addresses))
+    config = _maps_first(launch.config)
+    filled = _filled(_structure(config), config, addresses)
+    for key, value in config.items():
+        if isinstance(value, TensorMap):
+            assert encode is not None, "only a device can encode a tensor map"
+            getattr(filled, key)[:] = encode(value, _start(value.buffer, addresses))
+    return bytes(filled)
+
+
+def _maps_first(config: Config) -> Config:
+    """There they are aligned without padding, which ctypes could not express."""
+    return {**{k: v for k, v in config.items() if isinstance(v, TensorMap)}, **config}
+
+
+def _start(buffer: Buffer, addresses: Mapping[str, int]) -> int:
+    return addresses[buffer.name] + buffer.offset * buffer.dtype.bytes
 
 
 def _declare(name: str, config: Config) -> Iterator[str]:
@@ -88,6 +113,8 @@ def _member(key: str, value: Value) -> Iterator[str]:
             yield "};"
         case Buffer():
             yield f"Global<{value.dtype}> {key};"
+        case TensorMap():
+            yield f"TensorMap {key};"
         case Runtime():
             yield f"{value.kind} {key};"
         case _:
@@ -102,8 +129,13 @@ def _structure(config: Config) -> Any:
             fields.append((key, _Global))
         elif isinstance(value, Runtime):
             fields.append((key, _SCALARS[value.kind]))
+        elif isinstance(value, TensorMap):
+            fields.append((key, ctypes.c_uint8 * _MAP_BYTES))
         elif isinstance(value, Mapping):
             fields.append((key, _structure(value)))
+    if any(isinstance(value, TensorMap) for value in config.values()):
+        size = ctypes.sizeof(type("Unpadded", (ctypes.Structure,), {"_fields_": fields}))
+        fields.append(("padding", ctypes.c_uint8 * (-size % _MAP_ALIGNMENT)))
     # C++ gives a struct without data members one byte.
     return type("Config", (ctypes.Structure,), {"_fields_": fields or [("empty", ctypes.c_char)]})
 
@@ -112,8 +144,7 @@ def _filled(structure: Any, config: Config, addresses: Mapping[str, int]) -> Any
     filled = structure()
     for key, value in config.items():
         if isinstance(value, Buffer):
-            start = addresses[value.name] + value.offset * value.dtype.bytes
-            setattr(filled, key, _Global(start, value.size))
+            setattr(filled, key, _Global(_start(value, addresses), value.size))
         elif isinstance(value, Runtime):
             setattr(filled, key, value.value)
             if value.kind != "float" and getattr(filled, key) != value.value:

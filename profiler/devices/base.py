@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ckprof.profiler.compilers.base import Binary, Compiler
-from ckprof.registry.launch import Launch
+from ckprof.registry.errors import DeviceError
+from ckprof.registry.launch import Launch, TensorMap
 from ckprof.registry.problem import Array
 from ckprof.registry.targets import Target
 
@@ -62,6 +63,10 @@ class Device(ABC):
     @abstractmethod
     def synchronize(self, stream: int = 0) -> None:
         """Wait for the stream, and raise if a kernel on it faulted."""
+
+    def encode_map(self, tensor_map: TensorMap, address: int) -> bytes:
+        """The map as a kernel argument, where the target `has_tensor_copy`."""
+        raise DeviceError(f"{self.info.spec} has no tensor copy engine")
 
 
 class Gpu(Device):

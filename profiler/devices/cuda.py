@@ -10,7 +10,7 @@ from ckprof.profiler.compilers.nvrtc import Nvrtc
 from ckprof.profiler.compilers.source import symbol_of
 from ckprof.profiler.devices.base import Backend, DeviceInfo, Gpu
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
-from ckprof.registry.launch import Launch
+from ckprof.registry.launch import Launch, TensorMap
 from ckprof.registry.problem import Array
 from ckprof.registry.targets import TARGETS, Card, Target
 
@@ -158,6 +158,32 @@ class CudaDevice(Gpu):
 
     def synchronize(self, stream: int = 0) -> None:
         self._call("cuStreamSynchronize", stream)
+
+    def encode_map(self, tensor_map: TensorMap, address: int) -> bytes:
+        driver, window, box = _driver(), tensor_map.window, tensor_map.box
+        size, rank = tensor_map.buffer.dtype.bytes, len(tensor_map.sizes)
+        tensor = (
+            getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * size}"),
+            rank,
+            address,
+            [driver.cuuint64_t(extent) for extent in tensor_map.sizes],
+            [driver.cuuint64_t(stride * size) for stride in tensor_map.strides],
+        )
+        steps = (1, *window.steps, 1) if window else (1,) * rank
+        manner = (
+            [driver.cuuint32_t(step) for step in steps],
+            driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{box[0] * size}B"),
+            driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+        if window:
+            corners = list(window.lower), list(window.upper)
+            encoded = self._call("cuTensorMapEncodeIm2col", *tensor, *corners, *box, *manner)
+        else:
+            extents = [driver.cuuint32_t(extent) for extent in box]
+            encoded = self._call("cuTensorMapEncodeTiled", *tensor, extents, *manner)
+        return ctypes.string_at(encoded.getPtr(), 128)
 
     def create_stream(self) -> int:
         return int(

@@ -115,7 +115,8 @@ def _discover() -> list[DeviceInfo]:
     memory_bytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
     return [
         DeviceInfo(f"emu:{name}", f"emulated {target.card.name}", target, memory_bytes, True)
-        for name, target in TARGETS.items()
+        for name, real in TARGETS.items()
+        for target in [real.model_copy(update={"has_tensor_copy": False})]
     ]
 
 

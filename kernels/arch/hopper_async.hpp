@@ -1,0 +1,170 @@
+// What sm_90a adds for waves that play different roles: the tensor copy engine (TMA), barriers that
+// count bytes, clusters, and registers that move between waves.
+#pragma once
+
+#define CKPROF_CLUSTER_KERNEL(symbol, function, Config, blocks)                                   \
+  extern "C" __global__ void __cluster_dims__(blocks, 1, 1) __launch_bounds__(Config::threads, 1) \
+      symbol(const __grid_constant__ Config config) {                                             \
+    function(config);                                                                             \
+  }
+
+namespace ckprof {
+
+// Encoded by the driver from a `TensorMap` of registry/launch.py.
+struct alignas(64) TensorMap {
+  uint64 opaque[16];
+};
+
+DEVICE void wave_sync() { __syncwarp(); }
+
+// True in one lane of the wave, always the same one.
+DEVICE bool is_elected() {
+  uint32 elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, ~0; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
+
+// Every wave of a group of four must make the same call.
+template <int registers>
+DEVICE void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(registers));
+}
+template <int registers>
+DEVICE void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
+}
+
+// A barrier for some of the block's waves. `threads` counts those that wait and those that only
+// arrive. `block_sync` uses number 0.
+DEVICE void wait_at(int number, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+DEVICE void arrive_at(int number, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
+DEVICE void cluster_sync() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// An mbarrier: eight bytes of shared memory. A phase ends when all arrivals, and all the bytes that
+// they announced, are in.
+struct CountingBarrier {
+  int address;
+
+  DEVICE void initialise(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_window(address)),
+                 "r"(arrivals));
+  }
+
+  // Between initialising and the barrier that lets other threads, blocks and engines use them.
+  static DEVICE void publish_all() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
+
+  DEVICE void arrive_expecting(int bytes) const {
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_window(address)),
+        "r"(bytes)
+        : "memory");
+  }
+
+  DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_window(address))
+                 : "memory");
+  }
+
+  // At the same address in the cluster's `block`-th block.
+  DEVICE void arrive_in(int block) const {
+    asm volatile(
+        "{.reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+        "mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(shared_window(address)),
+        "r"(block)
+        : "memory");
+  }
+
+  // Until the phase of this parity has ended. A new barrier counts as having ended parity 1.
+  DEVICE void wait(uint32 parity) const {
+    asm volatile(
+        "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
+        "@!done bra again;}" ::"r"(shared_window(address)),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+DEVICE void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// Where a box lands: at `address` in each of the cluster's first `blocks` blocks, or in this one
+// alone, with its bytes counted by the barrier of each. Coordinates start with the contiguous axis,
+// and what lies outside the tensor reads as zero.
+template <int blocks>
+struct BoxLoad {
+  int address;
+  CountingBarrier barrier;
+
+#define CKPROF_LOAD_BOX(form, coordinates, ...)                                             \
+  if constexpr (blocks == 1) {                                                              \
+    asm volatile("cp.async.bulk.tensor." form " [%0], [%3, " coordinates                    \
+                 ";" ::CKPROF_BOX_OPERANDS,                                                 \
+                 __VA_ARGS__                                                                \
+                 : "memory");                                                               \
+  } else {                                                                                  \
+    asm volatile("cp.async.bulk.tensor." form ".multicast::cluster [%0], [%3, " coordinates \
+                 ", %2;" ::CKPROF_BOX_OPERANDS,                                             \
+                 __VA_ARGS__                                                                \
+                 : "memory");                                                               \
+  }
+#define CKPROF_BOX_OPERANDS                                         \
+  "r"(shared_window(address)), "r"(shared_window(barrier.address)), \
+      "h"(uint16{(1 << blocks) - 1}), "l"(&map)
+#define CKPROF_TO_SHARED ".shared::cluster.global"
+#define CKPROF_COUNTED ".mbarrier::complete_tx::bytes"
+
+  DEVICE void tile(const TensorMap& map, int i0, int i1,
+                   int i2) const {CKPROF_LOAD_BOX("3d" CKPROF_TO_SHARED CKPROF_COUNTED,
+                                                  "{%4, %5, %6}], [%1]", "r"(i0), "r"(i1), "r"(i2))}
+
+  DEVICE void tile(const TensorMap& map, int i0, int i1, int i2, int i3) const {
+      CKPROF_LOAD_BOX("4d" CKPROF_TO_SHARED CKPROF_COUNTED, "{%4, %5, %6, %7}], [%1]", "r"(i0),
+                      "r"(i1), "r"(i2), "r"(i3))}
+
+  // A run of the map's window positions from (x, y, image) on, each moved by (right, down).
+  DEVICE void pixels(const TensorMap& map, int channel, int x, int y, int image, uint16 right,
+                     uint16 down) const {
+      CKPROF_LOAD_BOX("4d" CKPROF_TO_SHARED ".im2col" CKPROF_COUNTED,
+                      "{%4, %5, %6, %7}], [%1], {%8, %9}", "r"(channel), "r"(x), "r"(y), "r"(image),
+                      "h"(right), "h"(down))}
+
+  DEVICE void voxels(const TensorMap& map, int channel, int x, int y, int z, int image,
+                     uint16 right, uint16 down, uint16 back) const {
+    CKPROF_LOAD_BOX("5d" CKPROF_TO_SHARED ".im2col" CKPROF_COUNTED,
+                    "{%4, %5, %6, %7, %8}], [%1], {%9, %10, %11}", "r"(channel), "r"(x), "r"(y),
+                    "r"(z), "r"(image), "h"(right), "h"(down), "h"(back))
+  }
+
+#undef CKPROF_COUNTED
+#undef CKPROF_TO_SHARED
+#undef CKPROF_BOX_OPERANDS
+#undef CKPROF_LOAD_BOX
+};
+
+// Writes the box at `address`, less what lies outside the tensor. Call `publish_to_group_unit` in
+// the threads that filled it first.
+DEVICE void store_box(const TensorMap& map, int address, int i0, int i1, int i2, int i3, int i4) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];"
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(shared_window(address)), "r"(i0), "r"(i1), "r"(i2), "r"(i3), "r"(i4)
+      : "memory");
+}
+
+// Until all but this thread's `pending` newest stores have read their shared memory.
+template <int pending>
+DEVICE void wait_box_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
+}
+
+}  // namespace ckprof

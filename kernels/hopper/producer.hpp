@@ -1,0 +1,83 @@
+// The one thread that feeds the ring. It runs ahead into the next tile while the consumers store.
+#pragma once
+
+#include "hopper/ring.hpp"
+#include "tile/tile_copy.hpp"
+
+namespace ckprof {
+
+template <class Config>
+class Producer {
+  using Stages = Ring<Config>;
+  using A = typename Config::ATile;
+  using B = typename Config::BTile;
+
+ public:
+  DEVICE explicit Producer(int rank) : rank_(rank) {}
+
+  template <class Job>
+  DEVICE void feed(Job job) {
+    NO_UNROLL for (int step = 0; step < job.steps; ++step) {
+      const bool new_a = !Stages::holds_a || job.starts_a();
+      Stages::empty(ring_.stage).wait(ring_.parity ^ 1);
+      if (Stages::holds_a && new_a) claim_a_slot();
+      Stages::full(ring_.stage).arrive_expecting(B::loaded_bytes + (new_a ? A::loaded_bytes : 0));
+      if (new_a) {
+        load<A, Config::cluster_n>(ring_.a_address(), [&](auto box, int row, int k) INLINE_LAMBDA {
+          job.load_a(box, row, k);
+        });
+      }
+      load<B, Config::cluster_m>(ring_.b_address(), [&](auto box, int column, int k) INLINE_LAMBDA {
+        job.load_b(box, column, k);
+      });
+      job.advance();
+      ring_.advance();
+      ++fed_;
+    }
+  }
+
+  // The other block's consumers arrive at this block's barriers, so it must outlive their reads.
+  DEVICE void finish() {
+    if constexpr (Stages::cluster_blocks > 1) {
+      NO_UNROLL for (int stage = 0; stage < Stages::stages; ++stage, ring_.advance()) {
+        Stages::empty(ring_.stage).wait(ring_.parity ^ 1);
+      }
+    }
+  }
+
+ private:
+  // One box per panel. Blocks that share the operand each load some of its lines for all.
+  template <class Operand, int sharers, class Load>
+  DEVICE void load(int stage_address, Load load_box) const {
+    using Tile = OperandTile<Config, Operand>;
+    const int line = sharers == 1 ? 0 : rank_ * (Tile::lines / sharers);
+    UNROLL for (int panel = 0; panel < Tile::panels; ++panel) {
+      const int address = Operand::offset + panel * Tile::panel_bytes + line * Tile::line_bytes;
+      const BoxLoad<sharers> box{stage_address + address, Stages::full(ring_.stage)};
+      const int position = panel * Tile::panel_length;
+      load_box(box, Operand::k_contiguous ? line : position,
+               Operand::k_contiguous ? position : line);
+    }
+  }
+
+  // The oldest slot was last read in the step before the next oldest was first.
+  DEVICE void claim_a_slot() {
+    const int age = fed_ - first_steps_[0] + 1;
+    if (age < Stages::stages) {
+      const bool last_lap = age > ring_.stage;
+      Stages::empty(ring_.stage - age + last_lap * Stages::stages).wait(ring_.parity ^ last_lap);
+    }
+    UNROLL for (int i = 1; i < remembered; ++i) first_steps_[i - 1] = first_steps_[i];
+    first_steps_[remembered - 1] = fed_;
+    ring_.next_a();
+  }
+
+  static constexpr int remembered = Config::a_slots - 1;
+
+  const int rank_;
+  Stages ring_;
+  uint32 fed_ = 0;
+  uint32 first_steps_[remembered] = {};  // Of the newest tiles of A, oldest first.
+};
+
+}  // namespace ckprof

@@ -1,0 +1,122 @@
+// The Hopper schedule: a persistent block, in which one thread drives the copy engine and teams of
+// consumer waves issue wgmma. Two teams take tiles in turn, so that one stores while the other
+// multiplies. The two blocks of a cluster work on neighbouring tiles and share one operand's loads.
+//
+// An operation supplies a Job, made from (config, index below config.jobs, row rank, column rank):
+//   steps                      of its reduction; `advance()` goes to the next
+//   load_a(box, row, k), load_b(box, column, k)   fill a BoxLoad whose corner in the tile is given
+//   store(...) or writer()     see wave_epilogue.hpp
+//   prefetch(config)           static; names its tensor maps
+// With a halo (Config::halo_lines > 0), one tile of A serves several steps, and it adds:
+//   a_tiles, starts_a(), a_shift()   their number, whether one begins here, and this step's first
+//   line
+#pragma once
+
+#include "hopper/producer.hpp"
+#include "hopper/wave_epilogue.hpp"
+#include "tile/group_multiplier.hpp"
+
+namespace ckprof {
+
+// The part of a Job's interface that only halos need.
+struct JobWithoutHalo {
+  static constexpr int a_tiles = 0;
+  DEVICE bool starts_a() const { return true; }
+  DEVICE int a_shift() const { return 0; }
+};
+
+// The jobs of one block. Both blocks of a cluster see the same indices.
+template <class Config, class Job>
+struct JobQueue {
+  static constexpr int cluster_blocks = Ring<Config>::cluster_blocks;
+
+  const Config& config;
+  int index = static_cast<uint32>(block_index()) / cluster_blocks;
+
+  static DEVICE int rank() { return static_cast<uint32>(block_index()) % cluster_blocks; }
+  DEVICE bool empty() const { return index >= config.jobs; }
+
+  DEVICE Job pop() {
+    const int taken = index;
+    index += static_cast<uint32>(block_count()) / cluster_blocks;
+    return Job(config, taken, rank() % Config::cluster_m, rank() / Config::cluster_m);
+  }
+};
+
+// Leaves the last step running, and returns its stage, or -1 if there was none.
+template <class Config, class Job>
+DEVICE int multiply_steps(Accumulator<Config>& sums, Ring<Config>& ring, Job walk) {
+  using Stages = Ring<Config>;
+  constexpr int line_bytes = OperandTile<Config, typename Config::ATile>::line_bytes;
+  int running = -1;
+  NO_UNROLL for (int step = 0; step < walk.steps; ++step) {
+    if (Stages::holds_a && walk.starts_a()) ring.next_a();
+    Stages::full(ring.stage).wait(ring.parity);
+    start_group_products<Config::step_k>(sums, ring.a_address() + walk.a_shift() * line_bytes,
+                                         ring.b_address());
+    wait_group_products<1>();
+    if (running >= 0) Stages::release(running);
+    running = ring.stage;
+    ring.advance();
+    if constexpr (Stages::holds_a) walk.advance();
+  }
+  return running;
+}
+
+template <class Config, class Job>
+DEVICE void consume(const Config& config, int wave) {
+  using Stages = Ring<Config>;
+  constexpr bool take_turns = Config::teams > 1;
+  constexpr int both_teams = 2 * Stages::team_waves * Target::wave_size;
+  const int team = take_turns && wave >= Stages::team_waves;
+  JobQueue<Config, Job> queue{config};
+  Stages ring;
+  WaveEpilogue<Config> epilogue(wave);
+
+  for (bool waits = team == 1; !queue.empty(); waits = take_turns) {
+    if (waits) {
+      const Job others = queue.pop();
+      ring.skip(others.steps, others.a_tiles);
+      if (queue.empty()) break;
+    }
+    const Job job = queue.pop();
+    Accumulator<Config> sums;
+    // A parity tells only two laps apart, so a team may not look at the ring before its turn.
+    if (waits) wait_at(1 + team, both_teams);
+    const int running = multiply_steps(sums, ring, job);
+    if (take_turns && !queue.empty()) arrive_at(2 - team, both_teams);
+    finish_group_products(sums);
+    if (running >= 0) Stages::release(running);
+    epilogue.store(sums, job);
+  }
+  epilogue.finish();
+}
+
+template <class Job, class Config>
+DEVICE void run_schedule(const Config& config) {
+  using Stages = Ring<Config>;
+  constexpr int consumer_waves = Config::teams * Stages::team_waves;
+  const int wave = wave_index();
+  if (thread_index() == 0) Stages::initialise();
+  if (wave == consumer_waves && is_elected()) Job::prefetch(config);
+  if constexpr (Stages::cluster_blocks > 1) {
+    cluster_sync();
+  } else {
+    block_sync();
+  }
+
+  if (wave >= consumer_waves) {
+    if constexpr (Config::moves_registers) give_up_registers<Config::producer_registers>();
+    if (wave == consumer_waves && is_elected()) {
+      JobQueue<Config, Job> queue{config};
+      Producer<Config> producer(queue.rank());
+      while (!queue.empty()) producer.feed(queue.pop());
+      producer.finish();
+    }
+  } else {
+    if constexpr (Config::moves_registers) take_registers<Config::consumer_registers>();
+    consume<Config, Job>(config, wave);
+  }
+}
+
+}  // namespace ckprof

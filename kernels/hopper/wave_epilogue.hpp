@@ -1,0 +1,80 @@
+// Each consumer wave sends its own results out through its own shared memory, a chunk of columns at
+// a time. No wave waits for another, and the ring is left to the producer.
+#pragma once
+
+#include "tile/accumulator.hpp"
+#include "tile/shared_tile.hpp"
+
+#include "arch/hopper_async.hpp"
+
+namespace ckprof {
+
+template <class Config>
+class WaveEpilogue {
+  using Sums = Accumulator<Config>;
+  using Layout = typename Sums::Layout;
+  using C = typename Config::CTile;
+  using T = typename C::Staged;
+  using Chunk = SharedTile<T, Layout::rows, C::chunk_columns, widest<T>, 0>;
+
+ public:
+  DEVICE explicit WaveEpilogue(int wave) : buffers_(C::offset + wave * C::buffers * Chunk::bytes) {}
+
+  // With `C::by_engine` the job's `store(address, row, column)` hands a chunk to the copy engine,
+  // which drains it during the next tile. Otherwise lanes pass it to the job's `writer()`.
+  template <class Job>
+  DEVICE void store(const Sums& sums, const Job& job) {
+    UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
+      UNROLL for (int first = 0; first < Sums::wave_columns; first += C::chunk_columns) {
+        const int row = sums.first_row(repeat), column = sums.first_column() + first;
+        const int address = buffers_ + next_ * Chunk::bytes;
+        next_ = next_ + 1 == C::buffers ? 0 : next_ + 1;
+        if constexpr (C::by_engine) wait_box_stores<C::buffers - 1>();
+        wave_sync();
+        fill(address, sums.sums[repeat], first / Layout::columns);
+        if constexpr (C::by_engine) publish_to_group_unit();
+        wave_sync();
+        if constexpr (C::by_engine) {
+          if (is_elected()) job.store(address, row, column);
+        } else {
+          drain(address, row, column, job.writer());
+        }
+      }
+    }
+  }
+
+  // Shared memory must stay until the engine has read it.
+  DEVICE void finish() {
+    if constexpr (C::by_engine) wait_box_stores<0>();
+  }
+
+ private:
+  template <class Band>
+  static DEVICE void fill(int address, const Band& band, int first) {
+    constexpr int run = Layout::columns_per_lane;
+    const int lane = lane_index();
+    UNROLL for (int across = 0; across < C::chunk_columns / Layout::columns; ++across) {
+      UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
+        const int column = across * Layout::columns + Layout::sum_column(lane, 0);
+        store_shared(address + Chunk::address(Layout::sum_row(lane, r), column),
+                     round_to<T>(slice<run>(band[first + across], r * run)));
+      }
+    }
+  }
+
+  template <class Writer>
+  static DEVICE void drain(int address, int first_row, int first_column, const Writer& write) {
+    constexpr int passes = Layout::rows * C::chunk_columns / (C::vector * Target::wave_size);
+    _Pragma("unroll 8") for (int pass = 0; pass < passes; ++pass) {
+      int row = pass * Target::wave_size + lane_index();
+      const int column = take(row, C::chunk_columns / C::vector) * C::vector;
+      write(first_row + row, first_column + column,
+            load_shared<T, C::vector>(address + Chunk::address(row, column)));
+    }
+  }
+
+  const int buffers_;
+  int next_ = 0;
+};
+
+}  // namespace ckprof

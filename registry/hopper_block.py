@@ -1,0 +1,291 @@
+"""The fields and rules of the Hopper schedule, `kernels/hopper/schedule.hpp`."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
+from ckprof.registry.atoms import ATOMS, AtomField
+from ckprof.registry.dtypes import DType, DTypeField
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.launch import (
+    MAX_BLOCKS,
+    Buffer,
+    Config,
+    Launch,
+    Runtime,
+    TensorMap,
+    Window,
+    Work,
+)
+from ckprof.registry.model import Grid, GridField, Model, TileField
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, require_atom, require_atom_type
+from ckprof.registry.targets import KIB, Target
+
+_LINE_BYTES = 128
+_MOST_BOX_LINES = 256
+_BARRIER_BYTES = 16
+_PRODUCER_WAVES = 4
+# Registers of the producer's waves and of each consumer's, by the number of consumer waves.
+_REGISTERS = {4: (0, 255), 8: (40, 232), 12: (32, 160), 16: (32, 112)}
+_ADDRESS_REGISTERS = 24
+_STORE_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What an operation's jobs ask of the schedule."""
+
+    jobs: int
+    """Each is one tile for every block of a cluster."""
+    steps: float
+    """Of one job, on average."""
+    staged: DType
+    by_engine: bool
+    """Whether the copy engine stores the results, rather than the job's writer."""
+    memory_bytes: int
+    depth: int
+    """The values of K that exist in one run of the reduction; a step skips what lies beyond."""
+    halo_lines: int = 0
+    steps_per_a: float = 1
+
+
+class HopperBlock(Model):
+    """A persistent block that streams tiles of A (M by K) and B (K by N) through TMA and wgmma."""
+
+    dtype: DTypeField = Field(description="Element type of the tensors.")
+    atom: AtomField = Field(default=ATOMS["wgmma_64xNx16"], description="Matrix instruction.")
+    block: TileField = Field(description="M, N and K of one team's tile per step.")
+    waves: GridField = Field(description="One team's waves along M and N.")
+    teams: Literal[1, 2] = Field(
+        default=1,
+        description="Two teams take tiles in turn: one stores while the other multiplies.",
+    )
+    cluster: GridField = Field(
+        default=Grid(1, 1),
+        description="Blocks along M and N that share an operand's loads by multicast.",
+    )
+    stages: int = Field(ge=2, le=16, description="Shared-memory buffers in the ring.")
+    c_vector: Literal[1, 2, 4, 8] = Field(
+        default=8, description="Elements per store. With 8, TMA stores what is a plain matrix."
+    )
+
+    @property
+    @abstractmethod
+    def _k_contiguous(self) -> tuple[bool, bool]:
+        """Whether A and B run along K in memory, rather than along M and N."""
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        atom, block, waves = self.atom, self.block, self.waves
+        require_atom_type(atom, self.dtype)
+        if atom.group_waves == 1:
+            raise ValueError(f"{atom} cannot read the tiles that TMA writes; use wgmma")
+        require_multiple("waves M", waves.m, of=atom.group_waves, because=str(atom))
+        require_multiple("block M", block.m, of=waves.m * atom.m, because="waves by instruction")
+        require_multiple(
+            "block N", block.n, of=waves.n * 2 * atom.n, because="waves by instruction"
+        )
+        if block.k * self.dtype.bytes not in (_LINE_BYTES // 2, _LINE_BYTES):
+            raise ValueError(f"block K must make lines of 64 or 128 bytes; found {block.k}")
+        if self.cluster.m * self.cluster.n > 2:
+            raise ValueError("a cluster may have at most two blocks; larger ones leave units idle")
+        if self._consumer_waves not in _REGISTERS:
+            raise ValueError(f"teams times waves must be one of {list(_REGISTERS)}")
+        sums = block.m * block.n // (waves.m * waves.n * atom.wave_size)
+        most = _REGISTERS[self._consumer_waves][1] - _ADDRESS_REGISTERS
+        if sums > most or block.n > 256 * waves.n:
+            raise ValueError(f"a lane may hold {most} sums and a wave 256 columns; use more waves")
+        (_, a_lines), (b_line, b_lines) = self._boxes
+        if not self._k_contiguous[1]:
+            require_multiple("a wave's share of N", block.n // waves.n, of=b_line, because="panels")
+        if max(a_lines if self._tiled_a else 0, b_lines) > _MOST_BOX_LINES:
+            raise ValueError(f"one copy moves at most {_MOST_BOX_LINES} lines; use a smaller block")
+        return self
+
+    @property
+    def _tiled_a(self) -> bool:
+        """An im2col copy may be longer than a tiled one."""
+        return True
+
+    @property
+    def _consumer_waves(self) -> int:
+        return self.teams * self.waves.m * self.waves.n
+
+    @property
+    def _cluster_blocks(self) -> int:
+        return self.cluster.m * self.cluster.n
+
+    @property
+    def _boxes(self) -> list[tuple[int, int]]:
+        """The length and number of the lines in one copy of A, and in one of B."""
+        longest = _LINE_BYTES // self.dtype.bytes
+        operands = zip(self.block[:2], self._k_contiguous, self.cluster[::-1], strict=True)
+        return [
+            (self.block.k, extent // sharers)
+            if along_k
+            else (min(extent & -extent, longest), self.block.k // sharers)
+            for extent, along_k, sharers in operands
+        ]
+
+    def _store_box(self, staged: DType) -> tuple[int, int]:
+        """Columns and rows of one chunk of the epilogue."""
+        columns = self.block.n // self.waves.n
+        return min(columns & -columns, _LINE_BYTES // staged.bytes), _STORE_ROWS
+
+    def _tiles(self, rows: int, columns: int) -> tuple[int, int]:
+        """Clusters that cover a matrix, down and across."""
+        return (
+            ceil_div(rows, self.block.m * self.cluster.m),
+            ceil_div(columns, self.block.n * self.cluster.n),
+        )
+
+    def _hopper_words(self) -> str:
+        notes = {"x2": self.teams == 2, f"c{self.cluster}": self._cluster_blocks > 1}
+        notes[f"v{self.c_vector}"] = self.c_vector < 8
+        words = (word for word, applies in notes.items() if applies)
+        return " ".join((str(self.block), f"s{self.stages}", *words))
+
+    def _require_hopper_target(self, target: Target, a_slots: int | None = None) -> None:
+        require_atom(self.atom, target)
+        refuse_unless(target.has_tensor_copy, "needs TMA, which the emulator does not have")
+        needed = self._least_shared_bytes(self.dtype, 0, a_slots or self.stages)
+        refuse_unless(
+            needed <= target.shared_bytes,
+            f"needs {needed / KIB:.4g} KiB of shared memory; {target} has "
+            f"{target.shared_bytes / KIB:.4g} KiB. Use fewer stages or a smaller block",
+        )
+
+    def _tile_bytes(self, extent: int) -> int:
+        return round_up(extent * self.block.k * self.dtype.bytes, KIB)
+
+    def _buffer_bytes(self, staged: DType) -> int:
+        """One chunk for each consumer wave."""
+        columns, rows = self._store_box(staged)
+        return self._consumer_waves * columns * rows * staged.bytes
+
+    def _least_shared_bytes(self, staged: DType, halo_lines: int, a_slots: int) -> int:
+        a_bytes = a_slots * self._tile_bytes(self.block.m + halo_lines)
+        b_bytes = self.stages * (self._tile_bytes(self.block.n) + _BARRIER_BYTES)
+        return a_bytes + b_bytes + self._buffer_bytes(staged)
+
+    def _hopper_launch(
+        self, header: str, entry: str, config: Config, schedule: Schedule, target: Target
+    ) -> Launch:
+        """A launch of a kernel that calls `run_schedule`; `config` describes its jobs."""
+        refuse_unless(schedule.jobs <= MAX_BLOCKS // 2, "has more than 2^30 tiles")
+        m, n, k = self.block
+        staged, halo = schedule.staged, schedule.halo_lines
+        a_bytes, b_bytes = self._tile_bytes(m + halo), self._tile_bytes(n)
+        a_slots = 2 if halo else self.stages
+        room = target.shared_bytes - self._least_shared_bytes(staged, halo, a_slots)
+        refuse_unless(room >= 0, "its tiles do not fit in shared memory")
+        if halo:
+            more = min(room // a_bytes, self.stages - a_slots)
+            a_slots, room = a_slots + more, room - more * a_bytes
+        chunk_columns, _ = self._store_box(staged)
+        chunks = m * n // (self.waves.m * self.waves.n * _STORE_ROWS * chunk_columns)
+        buffers = min(1 + room // self._buffer_bytes(staged), chunks) if schedule.by_engine else 1
+        staging = a_slots * a_bytes + self.stages * b_bytes
+        barriers = staging + buffers * self._buffer_bytes(staged)
+        producer_registers, consumer_registers = _REGISTERS[self._consumer_waves]
+
+        def operand(extent: int, lines: int, along_k: bool, offset: int, size: int) -> Config:
+            return {
+                "extent": extent,
+                "k_contiguous": along_k,
+                "pack": WIDEST_ACCESS_BYTES // self.dtype.bytes,
+                "pad": 0,
+                "offset": offset,
+                "bytes": size,
+                "loaded_bytes": lines * k * self.dtype.bytes,
+            }
+
+        full: Config = {
+            "Element": self.dtype,
+            "Atom": self.atom,
+            "block_k": k,
+            "step_k": min(k, round_up(schedule.depth, self.atom.k)),
+            "waves_m": self.waves.m,
+            "waves_n": self.waves.n,
+            "teams": self.teams,
+            "cluster_m": self.cluster.m,
+            "cluster_n": self.cluster.n,
+            "stages": self.stages,
+            "a_slots": a_slots,
+            "halo_lines": halo,
+            "barriers": barriers,
+            "moves_registers": producer_registers > 0,
+            "producer_registers": producer_registers,
+            "consumer_registers": consumer_registers,
+            "a_tile": operand(m, m + halo, self._k_contiguous[0], 0, a_bytes),
+            "b_tile": operand(n, n, self._k_contiguous[1], a_slots * a_bytes, b_bytes),
+            "c_tile": {
+                "Staged": staged,
+                "vector": min(self.c_vector, WIDEST_ACCESS_BYTES // staged.bytes),
+                "by_engine": schedule.by_engine,
+                "chunk_columns": chunk_columns,
+                "buffers": buffers,
+                "offset": staging,
+            },
+            "jobs": Runtime(schedule.jobs),
+            **config,
+        }
+        clusters = min(schedule.jobs, target.card.compute_units // self._cluster_blocks)
+        return Launch(
+            header,
+            entry,
+            full,
+            blocks=clusters * self._cluster_blocks,
+            threads=(self._consumer_waves + _PRODUCER_WAVES) * self.atom.wave_size,
+            shared_bytes=barriers + self.stages * _BARRIER_BYTES,
+            work=self._hopper_work(schedule, clusters),
+            cluster_blocks=self._cluster_blocks,
+        )
+
+    def _hopper_work(self, schedule: Schedule, clusters: int) -> Work:
+        m, n, k = self.block
+        size, tiles = self.dtype.bytes, schedule.jobs * self._cluster_blocks
+        steps = tiles * schedule.steps
+        depth = min(k, round_up(schedule.depth, self.atom.k))
+        a_lines = (m + schedule.halo_lines) / schedule.steps_per_a
+        reads = m * self.waves.n + n * m // (self.atom.group_waves * self.atom.m)
+        stored = tiles * m * n * schedule.staged.bytes
+        # One team leaves the matrix unit idle while it stores, for about this many steps' time.
+        idle_steps = 0 if self.teams == 2 else (1.5 if schedule.by_engine else 3) * 64 / k
+        return Work(
+            dtype=self.dtype,
+            matrix_flop=2 * m * n * depth * (steps + tiles * idle_steps),
+            instructions=0 if schedule.by_engine else 12 * tiles * m * n / self.c_vector,
+            memory_bytes=schedule.memory_bytes,
+            cache_bytes=0.6 * (a_lines / self.cluster.n + n / self.cluster.m) * k * size * steps
+            + stored,
+            shared_bytes=0.6 * (reads * depth + (a_lines + n) * k) * size * steps + 2 * stored,
+            round_trips=3,
+            utilisation=schedule.jobs / round_up(schedule.jobs, clusters),
+        )
+
+
+def tensor_map(
+    buffer: Buffer, axes: list[tuple[int, int]], box: tuple[int, ...], window: Window | None = None
+) -> TensorMap:
+    """A map over axes given as (size, stride), or the reason why the engine cannot take them.
+
+    A box is completed with ones.
+    """
+    granule = WIDEST_ACCESS_BYTES // buffer.dtype.bytes
+    sizes = tuple(size for size, _ in axes)
+    strides = tuple(stride if size > 1 else granule for size, stride in axes[1:])
+    refuse_unless(
+        buffer.offset % granule == 0 and all(s > 0 and s % granule == 0 for s in strides),
+        "TMA needs rows that start on multiples of 16 bytes",
+    )
+    refuse_unless(
+        min(sizes) > 0 and max(sizes) < 2**31 and max(strides) * buffer.dtype.bytes < 2**40,
+        "a size or stride is outside TMA's range",
+    )
+    return TensorMap(
+        buffer, sizes, strides, box if window else (*box, 1, 1, 1)[: len(sizes)], window
+    )
