@@ -44,7 +44,7 @@ class ConvInstance(Instance[Conv]):
         if self.layout == "NHWGC":
             return super().program(problem, target, split_k)
         native = problem.model_copy(update={"layout": "NHWGC"})
-        return transposed_around(super().program(native, target, split_k), native, problem)
+        return transposed_around(super().program(native, target, split_k), problem)
 
 
 class ConvFwdInstance(ConvInstance[ConvFwdProblem]):

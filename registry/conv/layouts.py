@@ -1,9 +1,160 @@
-"""Other layouts than NHWGC, by transposing through the workspace."""
+"""Other layouts than NHWGC. Inputs are transposed into the workspace, and outputs out of it."""
 
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from math import prod
+from typing import Any, NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.conv.problem import ConvProblem
-from ckprof.registry.errors import UnsupportedError
-from ckprof.registry.launch import Program
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Work
+from ckprof.registry.pipelined import widest_vector
+
+_THREADS = 256
+_MOST_BLOCKS = (2**32 - 1) // _THREADS
+_TILE_ELEMENTS = 4096
+_VECTORS_PER_THREAD = 4
+# Runs of this length fill whole sectors on both sides, and need no tile.
+_LONG_RUN_BYTES = 64
+# An odd number of words between the tile's lines spreads a column over the banks.
+_PAD_BYTES = 4
+_ALIGNMENT_BYTES = 256
 
 
-def transposed_around(program: Program, native: ConvProblem, problem: ConvProblem) -> Program:
-    raise UnsupportedError("only NHWGC is built")
+class _Side(NamedTuple):
+    """The rows or columns of a matrix. The batch never decides what is compiled."""
+
+    per_image: int
+    images: int | None = None
+
+    @property
+    def length(self) -> int:
+        return self.per_image * (self.images or 1)
+
+    def exceeds(self, length: int) -> bool:
+        return self.images is not None or self.per_image > length
+
+
+class _Swap(NamedTuple):
+    """Turns [matrices, rows, columns, run] into [matrices, columns, rows, run]."""
+
+    matrices: int
+    rows: _Side
+    columns: _Side
+    run: int = 1
+
+
+def transposed_around(program: Program, problem: ConvProblem) -> Program:
+    """`program`, which is for NHWGC, between the transpositions that `problem` needs."""
+    before: list[Launch] = []
+    after: list[Launch] = []
+    moved: dict[str, Buffer] = {}
+    workspace_bytes = program.workspace_bytes
+    for name, tensor in {**problem.inputs, **problem.outputs}.items():
+        outer = Buffer(name, tensor.element, tensor.size)
+        for swap in _swaps(problem, name.removeprefix("d")) if tensor.size else ():
+            if not (swap.rows.exceeds(1) and swap.columns.exceeds(1)):
+                continue
+            start = round_up(workspace_bytes, _ALIGNMENT_BYTES)
+            inner = Buffer(WORKSPACE, tensor.element, tensor.size, start // tensor.element.bytes)
+            workspace_bytes = start + tensor.span_bytes
+            if name in problem.inputs:
+                before.append(_launch(swap, outer, inner))
+            else:
+                undone = swap._replace(rows=swap.columns, columns=swap.rows)
+                after.insert(0, _launch(undone, inner, outer))
+            moved[name] = outer = inner
+    launches = (replace(each, config=_redirected(each.config, moved)) for each in program.launches)
+    return Program((*before, *launches, *after), workspace_bytes)
+
+
+def _swaps(problem: ConvProblem, role: str) -> list[_Swap]:
+    """What leads from a tensor's own order to that of NHWGC."""
+    g, n = problem.g, problem.n
+    if role == "w" and problem.orders.weights == "GKC*":
+        return [_Swap(g * problem.k, _Side(problem.c), _Side(prod(problem.filter)))]
+    if role not in ("x", "y"):
+        return []
+    channels, extents = (problem.c, problem.input) if role == "x" else (problem.k, problem.output)
+    pixels = prod(extents)
+    channels_last = _Swap(n, _Side(g * channels), _Side(pixels))
+    return {
+        "GN*C": [_Swap(1, _Side(g), _Side(pixels, n), channels)],
+        "NGC*": [channels_last],
+        "GNC*": [_Swap(1, _Side(g), _Side(1, n), channels * pixels), channels_last],
+    }[problem.orders.activations]
+
+
+def _redirected(value: Any, moved: Mapping[str, Buffer]) -> Any:
+    """A config, or a part of one, whose buffers are the transposed copies."""
+    if isinstance(value, Buffer):
+        copy = moved.get(value.name)
+        return replace(value, name=copy.name, offset=copy.offset + value.offset) if copy else value
+    if isinstance(value, Mapping):
+        return {key: _redirected(member, moved) for key, member in value.items()}
+    if is_dataclass(value) and not isinstance(value, type):
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        return replace(value, **_redirected(parts, moved))
+    return value
+
+
+def _launch(swap: _Swap, source: Buffer, target: Buffer) -> Launch:
+    dtype = source.dtype
+    config: Config = {
+        "Element": dtype,
+        "source": source,
+        "target": target,
+        "rows": Runtime(swap.rows.length, "int64"),
+        "columns": Runtime(swap.columns.length, "int64"),
+    }
+    if swap.run * dtype.bytes >= _LONG_RUN_BYTES:
+        vector = widest_vector(dtype, swap.run)
+        entry, shared_bytes = "transpose_runs", 0
+        blocks = ceil_div(source.size, vector * _VECTORS_PER_THREAD * _THREADS)
+        more: Config = {
+            "vector": vector,
+            "vectors_per_thread": _VECTORS_PER_THREAD,
+            "run": Runtime(swap.run, "int64"),
+        }
+    else:
+        rows, columns = _tile(swap)
+        row_tiles, column_tiles = (
+            ceil_div(swap.rows.length, rows),
+            ceil_div(swap.columns.length, columns),
+        )
+        line_bytes = round_up(rows * swap.run * dtype.bytes, 2 * _PAD_BYTES) + _PAD_BYTES
+        entry, shared_bytes = "transpose_tiles", columns * line_bytes
+        blocks = swap.matrices * row_tiles * column_tiles
+        more = {
+            "run": swap.run,
+            "tile_rows": rows,
+            "tile_columns": columns,
+            "line_bytes": line_bytes,
+            "source_vector": widest_vector(
+                dtype, swap.columns.per_image * swap.run, columns * swap.run
+            ),
+            "target_vector": widest_vector(dtype, swap.rows.per_image * swap.run, rows * swap.run),
+            "row_tiles": Runtime(row_tiles),
+            "column_tiles": Runtime(column_tiles),
+        }
+    refuse_unless(blocks <= _MOST_BLOCKS, "a tensor is too large to transpose")
+    work = Work(memory_bytes=2 * source.size * dtype.bytes, instructions=8 * source.size)
+    return Launch(
+        "conv/transpose.hpp", entry, {**config, **more}, blocks, _THREADS, shared_bytes, work=work
+    )
+
+
+def _tile(swap: _Swap) -> tuple[int, int]:
+    """Powers of two, as square as the matrix allows."""
+    cells = _TILE_ELEMENTS >> (swap.run - 1).bit_length()
+    rows = columns = 1
+    while rows * columns < cells:
+        more_rows, more_columns = swap.rows.exceeds(rows), swap.columns.exceeds(columns)
+        if more_rows and (rows <= columns or not more_columns):
+            rows *= 2
+        elif more_columns:
+            columns *= 2
+        else:
+            break
+    return rows, columns

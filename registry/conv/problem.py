@@ -17,17 +17,19 @@ MAX_FILTER = 2**16
 MAX_ELEMENTS = 2**48
 
 
-class _Orders(NamedTuple):
+class Orders(NamedTuple):
+    """Axes from the slowest to the fastest, with `*` for the spatial ones."""
+
     activations: str
     weights: str
 
 
 _ORDERS = {
-    "NHWGC": _Orders("N*GC", "GK*C"),
-    "GNHWC": _Orders("GN*C", "GK*C"),
-    "NGCHW": _Orders("NGC*", "GKC*"),
-    "NGCHW/GKYXC": _Orders("NGC*", "GK*C"),
-    "GNCHW": _Orders("GNC*", "GKC*"),
+    "NHWGC": Orders("N*GC", "GK*C"),
+    "GNHWC": Orders("GN*C", "GK*C"),
+    "NGCHW": Orders("NGC*", "GKC*"),
+    "NGCHW/GKYXC": Orders("NGC*", "GK*C"),
+    "GNCHW": Orders("GNC*", "GKC*"),
 }
 Layout = Literal["NHWGC", "GNHWC", "NGCHW", "NGCHW/GKYXC", "GNCHW"]
 LayoutField = Annotated[
@@ -114,19 +116,23 @@ class ConvProblem(Problem):
         return tuple(axis.output for axis in self.axes)
 
     @property
+    def orders(self) -> Orders:
+        return _ORDERS[self.layout]
+
+    @property
     def x(self) -> Tensor:
         shape = (self.g, self.n, self.c, *self.input)
-        return _packed(shape, _ORDERS[self.layout].activations, self.dtype)
+        return _packed(shape, self.orders.activations, self.dtype)
 
     @property
     def y(self) -> Tensor:
         shape = (self.g, self.n, self.k, *self.output)
-        return _packed(shape, _ORDERS[self.layout].activations, self.dtype)
+        return _packed(shape, self.orders.activations, self.dtype)
 
     @property
     def w(self) -> Tensor:
         shape = (self.g, self.k, self.c, *self.filter)
-        return _packed(shape, _ORDERS[self.layout].weights, self.dtype)
+        return _packed(shape, self.orders.weights, self.dtype)
 
     @property
     def flop(self) -> int:
@@ -273,7 +279,6 @@ class ConvBwdWeightProblem(ConvProblem):
 
 
 def _packed(shape: tuple[int, ...], order: str, element: DType) -> Tensor:
-    """`order` goes from the slowest axis to the fastest, with `*` for the spatial ones."""
     places = {"G": [0], "N": [1], "K": [1], "C": [2], "*": list(range(3, len(shape)))}
     strides, step = [0] * len(shape), 1
     for axis in reversed([axis for letter in order for axis in places[letter]]):
