@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ckprof.registry.dtypes import BF16, FP16, FP32, TF32, DType, DTypeField
+from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT8, TF32, DType, DTypeField
 from ckprof.registry.model import ByName, Named
 
 
 class Atom(Named):
-    """One wave-wide product of an m by k and a k by n matrix, accumulated in fp32.
+    """One wave-wide product of an m by k and a k by n matrix, summed in fp32 or int32.
 
     The seven layout parameters are CK's. An operand's elements lie in `access` runs of
     consecutive k per lane; the accumulator's lie in runs along M (along N for `quads`).
@@ -85,6 +85,18 @@ ATOMS = {
         _atom("mfma_32x32x16_bf16x3", 64, "rows", (TF32,), 8, 1, 1, 1, 1, 16, 4),
         _atom("wmma_16x16x16_gfx11", 32, "rows", _HALVES, 16, 1, 2, 1, 2, 8, 8),
         _atom("wmma_16x16x16_gfx12", 32, "rows", _HALVES, 8, 1, 1, 1, 1, 8, 1),
+        _atom("mma_16x8x32_i8", 32, "quads", (INT8,), 8, 2, 1, 2, 1, 2, 1),
+        _atom("mma_16x8x32_f8", 32, "quads", (FP8,), 8, 2, 1, 2, 1, 2, 1),
+        _atom("mfma_16x16x16_i8", 64, "rows", (INT8,), 4, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x8_i8", 64, "rows", (INT8,), 4, 1, 1, 1, 1, 16, 4),
+        _atom("mfma_16x16x32_i8", 64, "rows", (INT8,), 8, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x16_i8", 64, "rows", (INT8,), 8, 1, 1, 1, 1, 16, 4),
+        # These read the flavour of fp8 that the target has.
+        _atom("mfma_16x16x32_f8", 64, "rows", (FP8, FP8_FNUZ), 8, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x16_f8", 64, "rows", (FP8, FP8_FNUZ), 8, 1, 1, 1, 1, 16, 4),
+        _atom("wmma_16x16x16_i8_gfx11", 32, "rows", (INT8,), 16, 1, 2, 1, 2, 8, 8),
+        _atom("wmma_16x16x16_i8_gfx12", 32, "rows", (INT8,), 8, 1, 1, 1, 1, 8, 1),
+        _atom("wmma_16x16x16_f8_gfx12", 32, "rows", (FP8,), 8, 1, 1, 1, 1, 8, 1),
         _atom("fma_8x4x4", 32, "grid", (FP32,), 4, 1, 4, 1, 8, 1, 1),
     )
 }

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class DType(Named):
-    """A floating-point type. Kernels know it by the same name."""
+    """A type of number. Kernels know it by the same name."""
 
     bits: int
     mantissa_bits: int
@@ -18,6 +18,15 @@ class DType(Named):
     @property
     def bytes(self) -> int:
         return self.bits // 8
+
+    @property
+    def is_integer(self) -> bool:
+        return self.numpy_name.startswith("int")
+
+    @property
+    def sum_type(self) -> "DType":
+        """What products of this type are summed in."""
+        return INT32 if self.is_integer else FP32
 
     @property
     def unit_roundoff(self) -> float:
@@ -37,6 +46,16 @@ BF16 = DType(name="bf16", bits=16, mantissa_bits=7, numpy_name="bfloat16")
 FP32 = DType(name="fp32", bits=32, mantissa_bits=23, numpy_name="float32")
 # Stored as fp32; the matrix instruction reads ten bits of each mantissa.
 TF32 = DType(name="tf32", bits=32, mantissa_bits=10, numpy_name="float32")
+# As in CK, integer results wrap around and fp8 results saturate.
+INT8 = DType(name="int8", bits=8, mantissa_bits=7, numpy_name="int8")
+INT32 = DType(name="int32", bits=32, mantissa_bits=31, numpy_name="int32")
+# E4M3 in OCP's flavour, and in gfx942's, in which the same byte is worth half as much.
+FP8 = DType(name="fp8", bits=8, mantissa_bits=3, numpy_name="float8_e4m3fn")
+FP8_FNUZ = DType(name="fp8_fnuz", bits=8, mantissa_bits=3, numpy_name="float8_e4m3fnuz")
 
-DTYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, TF32)}
+WIDE_FLOATS = (FP16, BF16, FP32, TF32)
+DTYPES = {dtype.name: dtype for dtype in (*WIDE_FLOATS, INT8, FP8, FP8_FNUZ)}
+"""Those that a kernel can multiply."""
+OUTPUT_TYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), INT32)}
 DTypeField = Annotated[DType, ByName(DTYPES, "data type")]
+OutputTypeField = Annotated[DType, ByName(OUTPUT_TYPES, "data type")]

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import AtomField
-from ckprof.registry.dtypes import FP32, DType, DTypeField
+from ckprof.registry.dtypes import FP8, FP8_FNUZ, FP32, DType, DTypeField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Symbol, Work
 from ckprof.registry.model import GridField, TileField
@@ -20,7 +20,7 @@ from ckprof.registry.pipelined import (
 )
 from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
-Width = Literal[1, 2, 4, 8]
+Width = Literal[1, 2, 4, 8, 16]
 _SUM_THREADS = 256
 
 
@@ -113,10 +113,6 @@ class GemmBlock(Pipelined):
     def _k_contiguous(self) -> tuple[bool, bool]:
         """Whether the views of A and B run along K in memory, rather than along M and N."""
 
-    def _staged_type(self, output: DType) -> DType:
-        """What the writer is given. One that computes more needs the sums before rounding."""
-        return output
-
     @property
     def _operands(self) -> tuple[_Operand, _Operand]:
         # A tile is transposed on its way through registers, unless ldmatrix does that for free.
@@ -130,6 +126,8 @@ class GemmBlock(Pipelined):
 
     def _transposed_k(self, operand: _Operand) -> int:
         """Enough of K to keep every thread loading, and at least a word per shared store."""
+        if operand.k_contiguous == operand.source_k_contiguous:
+            return 0
         per_thread = operand.extent * self.block.k // (operand.vector * self.threads)
         busy = 1 << max(per_thread, 1).bit_length() - 1
         return min(operand.pack, max(busy, 4 // self.dtype.bytes))
@@ -150,27 +148,30 @@ class GemmBlock(Pipelined):
     def _stage_bytes(self) -> int:
         return sum(map(self._tile_bytes, self._operands))
 
-    def _staging(self, output: DType) -> tuple[int, int, int]:
+    def _staging(self, staged_type: DType) -> tuple[int, int, int]:
         """Bands staged at once, bytes per staged row, and their total."""
         band_rows = self.waves.m * self.atom.tile[0]
         bands = self.block.m // band_rows
-        row_bytes = (
-            round_up(self.block.n * self._staged_type(output).bytes, 32) + WIDEST_ACCESS_BYTES
-        )
+        row_bytes = round_up(self.block.n * staged_type.bytes, 32) + WIDEST_ACCESS_BYTES
         room = self.stages * self._stage_bytes // (band_rows * row_bytes)
         staged = max(n for n in range(1, bands + 1) if bands % n == 0 and n <= max(room, 1))
         return staged, row_bytes, staged * band_rows * row_bytes
 
-    def _epilogue_for(self, output: DType) -> str:
-        """The fp32 partial sums of split-K are wide enough as they lie in the lanes."""
-        return self.epilogue if output == self.dtype else "direct"
+    def _epilogue_for(self, output: DType, staged_type: DType) -> str:
+        """Unrounded sums are wide enough as they lie in the lanes. Others may find no room."""
+        is_wide = output.bits == 32 > self.dtype.bits
+        fits = self._staging(staged_type)[2] <= self._shared_bytes
+        return self.epilogue if fits and not is_wide else "direct"
 
-    def _shared_bytes(self, output: DType) -> int:
-        staged = self._staging(output)[2] if self._epilogue_for(output) == "shuffle" else 0
+    @property
+    def _shared_bytes(self) -> int:
+        staged = self._staging(self.dtype)[2] if self.epilogue == "shuffle" else 0
         return max(self.stages * self._stage_bytes, staged)
 
     def _require_gemm_target(self, target: Target) -> None:
         require_atom(self.atom, target)
+        if self.dtype in (FP8, FP8_FNUZ):
+            refuse_unless(self.dtype == target.fp8, f"the fp8 of {target} is {target.fp8}")
         for operand in self._operands:
             self._require_copy_width(target, operand.vector * self.dtype.bytes)
             if self.pipeline == "async" and target.vendor == "amd":
@@ -183,7 +184,7 @@ class GemmBlock(Pipelined):
             self.scheduler == "intrawave" or target.vendor == "amd",
             f"{target} has no interwave scheduler",
         )
-        needed, budget = self._shared_bytes(self.dtype), target.shared_budget(self.blocks_per_unit)
+        needed, budget = self._shared_bytes, target.shared_budget(self.blocks_per_unit)
         refuse_unless(
             needed <= budget,
             f"needs {needed / KIB:.4g} KiB of shared memory; with blocks_per_unit="
@@ -196,44 +197,62 @@ class GemmBlock(Pipelined):
         )
 
     def _gemm_launch(
-        self, header: str, entry: str, config: Config, blocks: int, output: DType, work: Work
+        self,
+        header: str,
+        entry: str,
+        config: Config,
+        blocks: int,
+        output: DType,
+        work: Work,
+        *,
+        fused: bool = False,
     ) -> Launch:
-        """A launch of a kernel that calls `gemm_block`; `config` describes its views."""
+        """A launch of a kernel that calls `gemm_block`; `config` describes its views.
+
+        A `fused` writer is given the sums before they are rounded.
+        """
         a, b = self._operands
-        staged_bands, staged_row_bytes, _ = self._staging(output)
+        staged_type = self.dtype.sum_type if fused else output
+        staged_bands, staged_row_bytes, _ = self._staging(staged_type)
         full: Config = {
             "Element": self.dtype,
             "Atom": self.atom,
             **self._pipeline_config(),
-            "Epilogue": Symbol(f"epilogue::{self._epilogue_for(output)}"),
+            "Epilogue": Symbol(f"epilogue::{self._epilogue_for(output, staged_type)}"),
             "Scheduler": Symbol(f"scheduler::{self.scheduler}"),
             "block_k": self.block.k,
             "waves_m": self.waves.m,
             "waves_n": self.waves.n,
             "steps_per_read": self._steps_per_read,
             "stage_bytes": self._stage_bytes,
-            "a_tile": {**a._asdict(), "offset": 0, "transposed_k": 0},
+            "a_tile": {**a._asdict(), "offset": 0, "transposed_k": self._transposed_k(a)},
             "b_tile": {
                 **b._asdict(),
                 "offset": self._tile_bytes(a),
-                "transposed_k": self._transposed_k(b) if b.k_contiguous else 0,
+                "transposed_k": self._transposed_k(b),
             },
             "c_tile": {
                 "Element": output,
-                "Staged": self._staged_type(output),
-                "vector": self._output_vector(output),
+                "Staged": staged_type,
+                "vector": self._output_vector(staged_type),
                 "staged_bands": staged_bands,
                 "staged_row_bytes": staged_row_bytes,
             },
             **config,
         }
-        shared_bytes = self._shared_bytes(output)
         return Launch(
-            header, entry, full, blocks, self.threads, shared_bytes, self.blocks_per_unit, work
+            header,
+            entry,
+            full,
+            blocks,
+            self.threads,
+            self._shared_bytes,
+            self.blocks_per_unit,
+            work,
         )
 
-    def _output_vector(self, output: DType) -> int:
-        return min(self.c_vector, WIDEST_ACCESS_BYTES // self._staged_type(output).bytes)
+    def _output_vector(self, staged_type: DType) -> int:
+        return min(self.c_vector, WIDEST_ACCESS_BYTES // staged_type.bytes)
 
     def _gemm_work(self, target: Target, blocks: int, steps: float, memory_bytes: float) -> Work:
         """For `blocks` blocks of `steps` steps on average."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 from pydantic import Field
 
 from ckprof.registry.dtypes import DType, DTypeField
+from ckprof.registry.fusion import Fused
 from ckprof.registry.launch import Program
 from ckprof.registry.model import Model
 
@@ -86,6 +87,11 @@ class Problem(Model):
     def reduction_length(self) -> int:
         """The most products that are summed into one output element."""
 
+    @property
+    def fused(self) -> Fused:
+        """What is applied to each finished sum."""
+        return Fused()
+
     @abstractmethod
     def describe(self) -> str:
         """One line for people."""
@@ -103,4 +109,4 @@ class Problem(Model):
 
     @abstractmethod
     def reference_program(self) -> Program:
-        """A plain kernel for large problems. It sums in fp64 and writes fp32 outputs."""
+        """A plain kernel for large problems. It sums in fp64, and writes its type's `sum_type`."""

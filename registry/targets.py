@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ckprof.registry.dtypes import DType
+from ckprof.registry.dtypes import FP8, FP8_FNUZ, DType, DTypeField
 from ckprof.registry.model import ByName, Model, Named, entry_named
 
 KIB = 1024
 MIB = 1024 * KIB
 MAX_THREADS = 1024
-_MMA_SYNC = ("mma_16x8x16", "mma_16x8x8", "mma_16x8x8_tf32", "fma_8x4x4")
+_MMA_SYNC = ("mma_16x8x16", "mma_16x8x8", "mma_16x8x8_tf32", "mma_16x8x32_i8", "fma_8x4x4")
 
 
 class Card(Model):
@@ -25,11 +25,14 @@ class Card(Model):
     tf32_tflops: float
     fp32_tflops: float = Field(description="Best true fp32 rate, by matrix unit or not.")
     scalar_tflops: float = Field(description="fp32 multiply-adds outside the matrix unit.")
+    byte_speedup: int = Field(default=2, description="The 8-bit matrix rate over the 16-bit one.")
 
     def tflops(self, dtype: DType) -> float:
         """The best rate for products of this type."""
         rates = {"fp32": self.fp32_tflops, "tf32": self.tf32_tflops}
-        return rates.get(dtype.name, self.half_tflops)
+        return rates.get(
+            dtype.name, self.half_tflops * (self.byte_speedup if dtype.bits == 8 else 1)
+        )
 
 
 class Target(Named):
@@ -55,6 +58,7 @@ class Target(Named):
     )
     has_matrix_load: bool = Field(default=False, description="Has ldmatrix.")
     has_tensor_copy: bool = Field(default=False, description="Has TMA and clusters.")
+    fp8: DTypeField = Field(default=FP8, description="The flavour that its instructions read.")
     card: Card
 
     def resident_blocks(self, threads: int, shared_bytes: int, registers: int) -> int:
@@ -75,21 +79,24 @@ class Target(Named):
         return min(self.shared_bytes, self.unit_shared_bytes // blocks - self.reserved_shared_bytes)
 
 
-def _card(name: str, units: int, ghz: float, gbps: float, cache_mib: int, *tflops: float) -> Card:
+def _card(
+    name: str, units: int, ghz: float, gbps: float, cache_mib: int, *tflops: float, byte: int = 2
+) -> Card:
     half, tf32, fp32, scalar = tflops
     return Card(
         name=name, compute_units=units, clock_ghz=ghz, bandwidth_gbps=gbps,
         cache_bytes=cache_mib * MIB, half_tflops=half, tf32_tflops=tf32, fp32_tflops=fp32,
-        scalar_tflops=scalar,
+        scalar_tflops=scalar, byte_speedup=byte,
     )  # fmt: skip
 
 
 def _nvidia(name: str, unit_shared_kib: int, simd_waves: int, card: Card) -> Target:
+    atoms = _MMA_SYNC if name in ("sm_80", "sm_86") else (*_MMA_SYNC, "mma_16x8x32_f8")
     return Target(
         name=name,
         vendor="nvidia",
         wave_size=32,
-        atoms=(*_MMA_SYNC, "wgmma_64xNx16") if name == "sm_90a" else _MMA_SYNC,
+        atoms=(*atoms, "wgmma_64xNx16") if name == "sm_90a" else atoms,
         base=None if name == "sm_80" else "sm_80",
         shared_bytes=(unit_shared_kib - 1) * KIB,
         unit_shared_bytes=unit_shared_kib * KIB,
@@ -120,13 +127,13 @@ def _cdna(name: str, atoms: tuple[str, ...], shared_kib: int, card: Card, **more
     )
 
 
-def _rdna(name: str, atom: str, card: Card) -> Target:
+def _rdna(name: str, atoms: tuple[str, ...], card: Card) -> Target:
     # A block runs on a work-group processor, a pair of CUs, so that pair is the compute unit.
     return Target(
         name=name,
         vendor="amd",
         wave_size=32,
-        atoms=(atom, "fma_8x4x4"),
+        atoms=(*atoms, "fma_8x4x4"),
         shared_bytes=64 * KIB,
         unit_shared_bytes=128 * KIB,
         simd_waves=16,
@@ -137,7 +144,10 @@ def _rdna(name: str, atom: str, card: Card) -> Target:
     )
 
 
-_GFX11, _GFX12 = "wmma_16x16x16_gfx11", "wmma_16x16x16_gfx12"
+_GFX11 = ("wmma_16x16x16_gfx11", "wmma_16x16x16_i8_gfx11")
+_GFX12 = ("wmma_16x16x16_gfx12", "wmma_16x16x16_i8_gfx12", "wmma_16x16x16_f8_gfx12")
+_SHORT_INT8 = ("mfma_16x16x16_i8", "mfma_32x32x8_i8")
+_BYTES = ("mfma_16x16x32_i8", "mfma_32x32x16_i8", "mfma_16x16x32_f8", "mfma_32x32x16_f8")
 _XF32 = ("mfma_16x16x8_xf32", "mfma_32x32x4_xf32")
 _WIDE = ("mfma_16x16x32", "mfma_32x32x16", "mfma_16x16x32_bf16x3", "mfma_32x32x16_bf16x3")
 
@@ -150,15 +160,22 @@ TARGETS = {
         _nvidia("sm_89", 100, 12, _card("L40S", 142, 2.52, 864, 96, 362, 183, 92, 92)),
         _nvidia("sm_90a", 228, 16, _card("H100", 132, 1.755, 3060, 50, 780, 390, 67, 67)),
         _nvidia("sm_100", 228, 16, _card("B200", 148, 1.9, 7700, 126, 2250, 1100, 75, 75)),
-        _nvidia("sm_120", 100, 12, _card("RTX 5090", 170, 2.41, 1792, 96, 210, 105, 105, 105)),
-        _cdna("gfx90a", (), 64, _card("MI210", 104, 1.7, 1638, 8, 181, 45, 45, 22.6)),
-        _cdna("gfx942", _XF32, 64, _card("MI300X", 304, 2.1, 5300, 256, 1307, 654, 163, 82)),
+        _nvidia(
+            "sm_120", 100, 12, _card("RTX 5090", 170, 2.41, 1792, 96, 210, 105, 105, 105, byte=4)
+        ),
         _cdna(
-            "gfx950", _WIDE, 160, _card("MI355X", 256, 2.4, 8000, 256, 2517, 839, 157, 79),
+            "gfx90a", _SHORT_INT8, 64, _card("MI210", 104, 1.7, 1638, 8, 181, 45, 45, 22.6, byte=1)
+        ),
+        _cdna(
+            "gfx942", _XF32 + _BYTES, 64, _card("MI300X", 304, 2.1, 5300, 256, 1307, 654, 163, 82),
+            fp8=FP8_FNUZ,
+        ),
+        _cdna(
+            "gfx950", _WIDE + _BYTES, 160, _card("MI355X", 256, 2.4, 8000, 256, 2517, 839, 157, 79),
             shared_banks=64, async_copy_bytes=(4, 16),
         ),
-        _rdna("gfx1100", _GFX11, _card("RX 7900 XTX", 48, 2.5, 960, 96, 123, 61, 61, 61)),
-        _rdna("gfx1151", _GFX11, _card("Radeon 8060S", 20, 2.9, 256, 32, 59, 30, 30, 30)),
+        _rdna("gfx1100", _GFX11, _card("RX 7900 XTX", 48, 2.5, 960, 96, 123, 61, 61, 61, byte=1)),
+        _rdna("gfx1151", _GFX11, _card("Radeon 8060S", 20, 2.9, 256, 32, 59, 30, 30, 30, byte=1)),
         _rdna("gfx1201", _GFX12, _card("RX 9070 XT", 32, 2.97, 640, 64, 195, 49, 49, 49)),
     )
 }  # fmt: skip

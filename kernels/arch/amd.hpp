@@ -45,6 +45,8 @@ DEVICE int thread_index() { return __builtin_amdgcn_workitem_id_x(); }
 DEVICE int block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return uint64{a} * b >> 32; }
+DEVICE float power_of_two(float exponent) { return __builtin_amdgcn_exp2f(exponent); }
+DEVICE float reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
 
 // From code object version 5 on, the first hidden argument is hidden_block_count_x.
 DEVICE int block_count() {
@@ -106,6 +108,8 @@ DEVICE Vector<T, 2> pack_floats(float low, float high) {
     constexpr uint32 upper_halves = 0x07060302;
     return {{__builtin_amdgcn_perm(round_to_bf16(high), round_to_bf16(low), upper_halves)}};
 #endif
+  } else if constexpr (sizeof(T) == 1) {
+    return {{float_to_byte<T>(low), float_to_byte<T>(high)}};
   } else {
     return {{low, high}};
   }

@@ -7,10 +7,19 @@ namespace ckprof {
 #define CKPROF_MATRIX(tag, T, Operand, results, builtin, ...)                                 \
   DEVICE void multiply_add(instruction::tag, const Vector<T, sizeof(Operand) / sizeof(T)>& a, \
                            const Vector<T, sizeof(Operand) / sizeof(T)>& b,                   \
-                           Vector<float, results>& c) {                                       \
-    c = bit_cast<Vector<float, results>>(__builtin_amdgcn_##builtin(                          \
+                           Vector<SumOf<T>, results>& c) {                                    \
+    c = bit_cast<Vector<SumOf<T>, results>>(__builtin_amdgcn_##builtin(                       \
         bit_cast<Operand>(a), bit_cast<Operand>(b),                                           \
-        bit_cast<Native<float, results>>(c) __VA_OPT__(, ) __VA_ARGS__));                     \
+        bit_cast<Native<SumOf<T>, results>>(c) __VA_OPT__(, ) __VA_ARGS__));                  \
+  }
+
+// Integer WMMA is told that both operands are signed, and not to saturate.
+#define CKPROF_INTEGER_WMMA(tag, words, builtin)                                               \
+  DEVICE void multiply_add(instruction::tag, const Vector<int8, 4 * words>& a,                 \
+                           const Vector<int8, 4 * words>& b, Vector<int32, 8>& c) {            \
+    c = bit_cast<Vector<int32, 8>>(__builtin_amdgcn_##builtin(true, bit_cast<Words<words>>(a), \
+                                                              true, bit_cast<Words<words>>(b), \
+                                                              bit_cast<Words<8>>(c), false));  \
   }
 
 template <int N>
@@ -19,6 +28,8 @@ template <int N>
 using Shorts = Native<short, N>;
 template <int N>
 using Floats = Native<float, N>;
+template <int N>
+using Words = Native<int32, N>;
 
 #if defined(__GFX9__)
 
@@ -31,7 +42,17 @@ CKPROF_MFMA(mfma_32x32x8, bf16, Shorts<4>, 16, mfma_f32_32x32x8bf16_1k)
 CKPROF_MFMA(mfma_16x16x4, float, float, 4, mfma_f32_16x16x4f32)
 CKPROF_MFMA(mfma_32x32x2, float, float, 16, mfma_f32_32x32x2f32)
 
+#if defined(__gfx90a__)
+CKPROF_MFMA(mfma_16x16x16_i8, int8, int32, 4, mfma_i32_16x16x16i8)
+CKPROF_MFMA(mfma_32x32x8_i8, int8, int32, 16, mfma_i32_32x32x8i8)
+#else
+CKPROF_MFMA(mfma_16x16x32_i8, int8, long, 4, mfma_i32_16x16x32_i8)
+CKPROF_MFMA(mfma_32x32x16_i8, int8, long, 16, mfma_i32_32x32x16_i8)
+#endif
+
 #if defined(__gfx942__)
+CKPROF_MFMA(mfma_16x16x32_f8, fp8_fnuz, long, 4, mfma_f32_16x16x32_fp8_fp8)
+CKPROF_MFMA(mfma_32x32x16_f8, fp8_fnuz, long, 16, mfma_f32_32x32x16_fp8_fp8)
 CKPROF_MFMA(mfma_16x16x8_xf32, float, Floats<2>, 4, mfma_f32_16x16x8_xf32)
 CKPROF_MFMA(mfma_32x32x4_xf32, float, Floats<2>, 16, mfma_f32_32x32x4_xf32)
 #endif
@@ -39,6 +60,8 @@ CKPROF_MFMA(mfma_32x32x4_xf32, float, Floats<2>, 16, mfma_f32_32x32x4_xf32)
 #if defined(__gfx950__)
 template <int N>
 using Bfloats = Native<__bf16, N>;
+CKPROF_MFMA(mfma_16x16x32_f8, fp8, long, 4, mfma_f32_16x16x32_fp8_fp8)
+CKPROF_MFMA(mfma_32x32x16_f8, fp8, long, 16, mfma_f32_32x32x16_fp8_fp8)
 CKPROF_MFMA(mfma_16x16x32, fp16, Halves<8>, 4, mfma_f32_16x16x32_f16)
 CKPROF_MFMA(mfma_16x16x32, bf16, Bfloats<8>, 4, mfma_f32_16x16x32_bf16)
 CKPROF_MFMA(mfma_32x32x16, fp16, Halves<8>, 16, mfma_f32_32x32x16_f16)
@@ -84,11 +107,15 @@ DEVICE void multiply_add(instruction::mfma_32x32x16_bf16x3, const Vector<float, 
 #elif defined(__GFX11__)
 CKPROF_MATRIX(wmma_16x16x16_gfx11, fp16, Halves<16>, 8, wmma_f32_16x16x16_f16_w32)
 CKPROF_MATRIX(wmma_16x16x16_gfx11, bf16, Shorts<16>, 8, wmma_f32_16x16x16_bf16_w32)
+CKPROF_INTEGER_WMMA(wmma_16x16x16_i8_gfx11, 4, wmma_i32_16x16x16_iu8_w32)
 #elif defined(__GFX12__)
 CKPROF_MATRIX(wmma_16x16x16_gfx12, fp16, Halves<8>, 8, wmma_f32_16x16x16_f16_w32_gfx12)
 CKPROF_MATRIX(wmma_16x16x16_gfx12, bf16, Shorts<8>, 8, wmma_f32_16x16x16_bf16_w32_gfx12)
+CKPROF_MATRIX(wmma_16x16x16_f8_gfx12, fp8, Words<2>, 8, wmma_f32_16x16x16_fp8_fp8_w32_gfx12)
+CKPROF_INTEGER_WMMA(wmma_16x16x16_i8_gfx12, 2, wmma_i32_16x16x16_iu8_w32_gfx12)
 #endif
 
+#undef CKPROF_INTEGER_WMMA
 #undef CKPROF_MATRIX
 
 }  // namespace ckprof

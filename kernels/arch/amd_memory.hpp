@@ -7,7 +7,8 @@ namespace ckprof {
 template <int bytes>
 using Access = Conditional<
     bytes == 16, Native<uint32, 4>,
-    Conditional<bytes == 8, Native<uint32, 2>, Conditional<bytes == 4, uint32, uint16>>>;
+    Conditional<bytes == 8, Native<uint32, 2>,
+                Conditional<bytes == 4, uint32, Conditional<bytes == 2, uint16, uint8>>>>;
 
 // Buffer instructions check each offset against a range: past it, loads give zeros and stores are
 // dropped. So an invalid access costs one select and no branch.
@@ -54,6 +55,7 @@ struct Instruction;
     __attribute__((device)) static void store(Access<bytes>, Descriptor, uint32, int,           \
                                               int) __asm("llvm.amdgcn.raw.buffer.store." type); \
   };
+CKPROF_BUFFER_INSTRUCTION(1, "i8")
 CKPROF_BUFFER_INSTRUCTION(2, "i16")
 CKPROF_BUFFER_INSTRUCTION(4, "i32")
 CKPROF_BUFFER_INSTRUCTION(8, "v2i32")
@@ -94,7 +96,7 @@ DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T,
   }
 }
 
-// For float and uint32. The tensor's own type only sets the unit of `offset`.
+// For float, int32 and uint32. The tensor's own type only sets the unit of `offset`.
 template <class T, class Offset, class Value>
 DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value) {
   __scoped_atomic_fetch_add(global_pointer<Value>(tensor, offset), value, __ATOMIC_RELAXED,

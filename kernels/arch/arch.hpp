@@ -5,6 +5,7 @@
 //   uniform(x)                    x is the same in all lanes, and may live in a scalar register
 //   block_sync()                  orders shared-memory accesses, but does not wait for copies
 //   multiply_high(a, b)           the upper half of a 32 by 32 bit product
+//   power_of_two(x), reciprocal(x)                fast, and right to about two ulps
 //   to_float(x), from_float<T>(x), pack_floats<T>(low, high)   rounding to nearest even
 //
 //   load_global<N>(tensor, offset, valid)         zeros, and no access, unless valid
@@ -29,9 +30,9 @@
 //   claim_group_results(sums)     after the last wait
 //
 // Global offsets count elements. An int32 offset must stay under 2^31 bytes; an int64 one has no
-// limit. Shared addresses count bytes from the start of the block's shared memory. An access is 2,
-// 4, 8 or 16 bytes wide and aligned to its width. On AMD targets all lanes of a wave take part in
-// a `copy_async`, and their addresses are consecutive.
+// limit. Shared addresses count bytes from the start of the block's shared memory. An access is 1,
+// 2, 4, 8 or 16 bytes wide and aligned to its width. On AMD targets all lanes of a wave take part
+// in a `copy_async`, and their addresses are consecutive.
 #pragma once
 
 #if defined(CKPROF_EMULATOR)

@@ -17,6 +17,15 @@ struct fp16 {
 struct bf16 {
   uint16 bits;
 };
+struct int8 {
+  uint8 bits;
+};
+struct fp8 {
+  uint8 bits;
+};
+struct fp8_fnuz {
+  uint8 bits;
+};
 using fp32 = float;
 using tf32 = float;  // Only the matrix instruction tells the two apart.
 
@@ -35,6 +44,10 @@ struct Choice<false, Then, Else> {
 };
 template <bool condition, class Then, class Else>
 using Conditional = typename Choice<condition, Then, Else>::Type;
+
+// What products of T are summed in.
+template <class T>
+using SumOf = Conditional<is_same<T, int8> || is_same<T, int32>, int32, float>;
 
 template <class T>
 DEVICE constexpr T smaller(T a, T b) {
@@ -55,18 +68,20 @@ DEVICE To bit_cast(const From& from) {
   return __builtin_bit_cast(To, from);
 }
 
-// N elements in registers. Pairs of 16-bit elements share a word, as they do in the hardware, so
-// that compilers never unpack what is only moved.
+// N elements in registers. Narrow elements share a word, as they do in the hardware, so that
+// compilers never unpack what is only moved.
 template <class T, int N>
 struct alignas(smaller<int>(16, (sizeof(T) * N) & -(sizeof(T) * N))) Vector {
   using Element = T;
   static constexpr int size = N;
-  static constexpr bool paired = sizeof(T) == 2 && N % 2 == 0;
-  static constexpr int word_count = paired ? N / 2 : N;
-  Conditional<paired, uint32, T> words[word_count];
+  static constexpr int per_word = sizeof(T) < 4 && sizeof(T) * N % 4 == 0 ? 4 / sizeof(T) : 1;
+  static constexpr int word_count = N / per_word;
+  Conditional<(per_word > 1), uint32, T> words[word_count];
 
   DEVICE T get(int i) const {
-    if constexpr (paired) {
+    if constexpr (per_word == 4) {
+      return T{static_cast<uint8>(words[i / 4] >> (i % 4 * 8))};
+    } else if constexpr (per_word == 2) {
       return T{static_cast<uint16>(words[i / 2] >> (i % 2 * 16))};
     } else {
       return words[i];
@@ -74,7 +89,9 @@ struct alignas(smaller<int>(16, (sizeof(T) * N) & -(sizeof(T) * N))) Vector {
   }
 
   DEVICE void set(int i, T value) {
-    if constexpr (paired) {
+    if constexpr (per_word == 4) {
+      words[i / 4] = (words[i / 4] & ~(0xffu << (i % 4 * 8))) | uint32{value.bits} << (i % 4 * 8);
+    } else if constexpr (per_word == 2) {
 #if defined(__clang__)
       // From this clang makes one byte permute for a pair of calls; from masks and shifts, three.
       auto pair = bit_cast<uint16 __attribute__((ext_vector_type(2)))>(words[i / 2]);
@@ -121,6 +138,17 @@ struct mfma_16x16x32_bf16x3 {};
 struct mfma_32x32x16_bf16x3 {};
 struct wmma_16x16x16_gfx11 {};
 struct wmma_16x16x16_gfx12 {};
+struct mma_16x8x32_i8 {};
+struct mma_16x8x32_f8 {};
+struct mfma_16x16x16_i8 {};
+struct mfma_32x32x8_i8 {};
+struct mfma_16x16x32_i8 {};
+struct mfma_32x32x16_i8 {};
+struct mfma_16x16x32_f8 {};
+struct mfma_32x32x16_f8 {};
+struct wmma_16x16x16_i8_gfx11 {};
+struct wmma_16x16x16_i8_gfx12 {};
+struct wmma_16x16x16_f8_gfx12 {};
 struct fma_8x4x4 {};
 struct wgmma_64xNx16 {};
 }  // namespace instruction
@@ -139,3 +167,5 @@ DEVICE void multiply_add(instruction::fma_8x4x4, const Vector<float, 4>& a,
 }
 
 }  // namespace ckprof
+
+#include "arch/bytes.hpp"

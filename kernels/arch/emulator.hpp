@@ -20,6 +20,8 @@ DEVICE int block_count() { return emulator::place.blocks; }
 DEVICE int uniform(int value, CKPROF_CALLER) { return emulator::uniform(value, site); }
 DEVICE void block_sync(CKPROF_CALLER) { emulator::block_sync(site); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return uint64{a} * b >> 32; }
+DEVICE float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
+DEVICE float reciprocal(float value) { return 1 / value; }
 
 DEVICE void schedule_barrier() {}
 template <int level>
@@ -37,6 +39,8 @@ DEVICE T from_float(float value) {
     return {emulator::round_to_fp16(value)};
   } else if constexpr (is_same<T, bf16>) {
     return {emulator::round_to_bf16(value)};
+  } else if constexpr (sizeof(T) == 1) {
+    return float_to_byte<T>(value);
   } else {
     return value;
   }
@@ -47,23 +51,26 @@ DEVICE Vector<T, 2> pack_floats(float low, float high) {
   if constexpr (sizeof(T) == 2) {
     return {{from_float<T>(low).bits | uint32{from_float<T>(high).bits} << 16}};
   } else {
-    return {{low, high}};
+    return {{from_float<T>(low), from_float<T>(high)}};
   }
 }
 
 namespace emulator {
 
 template <int bytes>
-  requires(bytes == 2 || bytes == 4 || bytes == 8 || bytes == 16)
+  requires(bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8 || bytes == 16)
 inline constexpr uint8 width = bytes;
 
 template <class T, class Offset, int bytes>
 inline constexpr Form form = {width<bytes>, sizeof(T), sizeof(Offset)};
 
 template <class T>
-inline constexpr Format format = is_same<T, fp16>   ? Format::fp16
-                                 : is_same<T, bf16> ? Format::bf16
-                                                    : Format::fp32;
+inline constexpr Format format = is_same<T, fp16>       ? Format::fp16
+                                 : is_same<T, bf16>     ? Format::bf16
+                                 : is_same<T, int8>     ? Format::int8
+                                 : is_same<T, fp8>      ? Format::fp8
+                                 : is_same<T, fp8_fnuz> ? Format::fp8_fnuz
+                                                        : Format::fp32;
 
 }  // namespace emulator
 
@@ -84,7 +91,7 @@ DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T,
 
 // Lanes never run at the same time, so a plain update is atomic.
 template <class T, class Offset, class Value>
-  requires(is_same<Value, float> || is_same<Value, uint32>)
+  requires(is_same<Value, float> || is_same<Value, int32> || is_same<Value, uint32>)
 DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value, CKPROF_CALLER) {
   void* word = emulator::update_global(&tensor, offset, emulator::form<T, Offset, 4>, site);
   *static_cast<Value*>(word) += value;
@@ -131,14 +138,14 @@ DEVICE Vector<T, count * 4 / sizeof(T)> load_matrices(int address, CKPROF_CALLER
 }
 
 // The lengths are those of one lane's A, B and accumulator.
-#define CKPROF_INSTRUCTION(name, element_bytes, a_length, b_length, c_length)        \
-  template <class T>                                                                 \
-    requires(sizeof(T) == element_bytes)                                             \
-  DEVICE void multiply_add(instruction::name, const Vector<T, a_length>& a,          \
-                           const Vector<T, b_length>& b, Vector<float, c_length>& c, \
-                           CKPROF_CALLER) {                                          \
-    static constexpr emulator::Opcode opcode = {#name, emulator::format<T>};         \
-    emulator::multiply_add(opcode, &a, &b, c.words, site);                           \
+#define CKPROF_INSTRUCTION(name, element_bytes, a_length, b_length, c_length)           \
+  template <class T>                                                                    \
+    requires(sizeof(T) == element_bytes)                                                \
+  DEVICE void multiply_add(instruction::name, const Vector<T, a_length>& a,             \
+                           const Vector<T, b_length>& b, Vector<SumOf<T>, c_length>& c, \
+                           CKPROF_CALLER) {                                             \
+    static constexpr emulator::Opcode opcode = {#name, emulator::format<T>};            \
+    emulator::multiply_add(opcode, &a, &b, c.words, site);                              \
   }
 
 CKPROF_INSTRUCTION(mma_16x8x16, 2, 8, 4, 4)
@@ -156,6 +163,17 @@ CKPROF_INSTRUCTION(mfma_16x16x32_bf16x3, 4, 8, 8, 4)
 CKPROF_INSTRUCTION(mfma_32x32x16_bf16x3, 4, 8, 8, 16)
 CKPROF_INSTRUCTION(wmma_16x16x16_gfx11, 2, 16, 16, 8)
 CKPROF_INSTRUCTION(wmma_16x16x16_gfx12, 2, 8, 8, 8)
+CKPROF_INSTRUCTION(mma_16x8x32_i8, 1, 16, 8, 4)
+CKPROF_INSTRUCTION(mma_16x8x32_f8, 1, 16, 8, 4)
+CKPROF_INSTRUCTION(mfma_16x16x16_i8, 1, 4, 4, 4)
+CKPROF_INSTRUCTION(mfma_32x32x8_i8, 1, 4, 4, 16)
+CKPROF_INSTRUCTION(mfma_16x16x32_i8, 1, 8, 8, 4)
+CKPROF_INSTRUCTION(mfma_32x32x16_i8, 1, 8, 8, 16)
+CKPROF_INSTRUCTION(mfma_16x16x32_f8, 1, 8, 8, 4)
+CKPROF_INSTRUCTION(mfma_32x32x16_f8, 1, 8, 8, 16)
+CKPROF_INSTRUCTION(wmma_16x16x16_i8_gfx11, 1, 16, 16, 8)
+CKPROF_INSTRUCTION(wmma_16x16x16_i8_gfx12, 1, 8, 8, 8)
+CKPROF_INSTRUCTION(wmma_16x16x16_f8_gfx12, 1, 8, 8, 8)
 
 #undef CKPROF_INSTRUCTION
 

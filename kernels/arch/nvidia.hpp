@@ -25,6 +25,17 @@ DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
 DEVICE void block_sync() { __syncthreads(); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return __umulhi(a, b); }
 
+DEVICE float power_of_two(float exponent) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(exponent));
+  return result;
+}
+DEVICE float reciprocal(float value) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
+}
+
 // ptxas schedules on its own and takes no hints.
 DEVICE void schedule_barrier() {}
 template <int level>
@@ -47,6 +58,8 @@ DEVICE Vector<T, 2> pack_floats(float low, float high) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair.words[0]) : "f"(high), "f"(low));
   } else if constexpr (is_same<T, bf16>) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair.words[0]) : "f"(high), "f"(low));
+  } else if constexpr (sizeof(T) == 1) {
+    pair = {{float_to_byte<T>(low), float_to_byte<T>(high)}};
   } else {
     pair = {{low, high}};
   }
@@ -60,8 +73,10 @@ DEVICE T from_float(float value) {
 
 // The built-in type that moves `bytes` in one instruction.
 template <int bytes>
-using Access = Conditional<bytes == 16, uint4,
-                           Conditional<bytes == 8, uint2, Conditional<bytes == 4, uint32, uint16>>>;
+using Access = Conditional<
+    bytes == 16, uint4,
+    Conditional<bytes == 8, uint2,
+                Conditional<bytes == 4, uint32, Conditional<bytes == 2, uint16, uint8>>>>;
 
 template <int N, class T, class Offset>
 DEVICE Vector<T, N> load_global(const Global<T>& tensor, Offset offset, bool valid) {
@@ -77,7 +92,7 @@ DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T,
   if (valid) *reinterpret_cast<Bits*>(tensor.data + offset) = bit_cast<Bits>(vector);
 }
 
-// For float and uint32. The tensor's own type only sets the unit of `offset`.
+// For float, int32 and uint32. The tensor's own type only sets the unit of `offset`.
 template <class T, class Offset, class Value>
 DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value) {
   atomicAdd(reinterpret_cast<Value*>(tensor.data + offset), value);
@@ -193,6 +208,20 @@ DEVICE void multiply_add(instruction::mma_16x8x8_tf32, const Vector<float, 4>& a
   const auto a_bits = bit_cast<Vector<uint32, 4>>(a);
   const auto b_bits = bit_cast<Vector<uint32, 2>>(b);
   CKPROF_MMA_4_BY_2("m16n8k8", "tf32", a_bits, b_bits);
+}
+
+DEVICE void multiply_add(instruction::mma_16x8x32_i8, const Vector<int8, 16>& a,
+                         const Vector<int8, 8>& b, Vector<int32, 4>& c) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(c.words[0]), "+r"(c.words[1]), "+r"(c.words[2]), "+r"(c.words[3])
+      : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "r"(b.words[0]),
+        "r"(b.words[1]));
+}
+
+DEVICE void multiply_add(instruction::mma_16x8x32_f8, const Vector<fp8, 16>& a,
+                         const Vector<fp8, 8>& b, Vector<float, 4>& c) {
+  CKPROF_MMA_4_BY_2("m16n8k32", "e4m3", a, b);
 }
 
 #undef CKPROF_MMA_2_BY_1

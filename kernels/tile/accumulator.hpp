@@ -1,4 +1,4 @@
-// A block's fp32 results, spread over the registers of its waves.
+// A block's sums, spread over the registers of its waves.
 #pragma once
 
 #include "tile/atom.hpp"
@@ -38,7 +38,7 @@ struct Accumulator {
       const int row = first_row(repeat) + Layout::sum_row(lane, r);
       UNROLL for (int across = 0; across < column_repeats; across += weave) {
         UNROLL for (int first = 0; first < weave * Layout::columns_per_lane; first += run) {
-          Vector<float, run> values;
+          Vector<SumOf<typename Config::Element>, run> values;
           UNROLL for (int i = first; i < first + run; ++i) {
             const auto& own = sums[repeat][across + i % weave];
             values.set(i - first, own.get(r * Layout::columns_per_lane + i / weave));

@@ -40,7 +40,7 @@ struct AtomLayout {
   using Left = Vector<T, swapped ? b_size : a_size>;
   using Right = Vector<T, swapped ? a_size : b_size>;
   // Element `r * columns_per_lane + i` is at sum_row(lane, r) and sum_column(lane, i).
-  using Sums = Vector<float, rows_per_lane * columns_per_lane>;
+  using Sums = Vector<SumOf<T>, rows_per_lane * columns_per_lane>;
 
   static DEVICE int lane_row(uint32 lane) {
     return swapped ? lane % lane_rows : lane / lane_groups;

@@ -1,6 +1,9 @@
 // Hands a block's results to a writer: `write(row, column, values)`, with positions inside the tile
 // and `CTile::vector` neighbours at most. The values have the type `CTile::Staged`, which is the
 // output's own unless the writer has more to compute.
+//
+// A writer that reads memory offers `fetch<count>(row, column)`, and takes its result as a fourth
+// argument. No compiler moves a load above a store, so several fetches are issued at once here.
 #pragma once
 
 #include "tile/accumulator.hpp"
@@ -25,6 +28,9 @@ struct Store {
   }
 };
 
+template <class Writer>
+concept Fetches = requires(const Writer& write) { write.template fetch<1>(0, 0); };
+
 template <class Config, class Writer>
 DEVICE void store_direct(const Accumulator<Config>& accumulator, const Writer& write) {
   using Sums = Accumulator<Config>;
@@ -46,6 +52,7 @@ DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer&
   constexpr int run = smaller(Sums::column_run, widest<T>);
   constexpr int rows = C::staged_bands * Sums::band_rows;
   constexpr int vectors = rows * Config::BTile::extent / C::vector;
+  constexpr int passes = ceil_div(vectors, Config::threads);
   const auto address_of = [](int row, int column) INLINE_LAMBDA {
     return row * C::staged_row_bytes + column * int{sizeof(T)};
   };
@@ -60,11 +67,33 @@ DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer&
           });
     }
     block_sync();
-    _Pragma("unroll 4") for (int pass = 0; pass < ceil_div(vectors, Config::threads); ++pass) {
+    const auto visit_pass = [&](int pass, auto visit) INLINE_LAMBDA {
       int row = pass * Config::threads + thread_index();
-      if (vectors % Config::threads && row >= vectors) break;
+      if (vectors % Config::threads && row >= vectors) return;
       const int column = take(row, Config::BTile::extent / C::vector) * C::vector;
-      write(first_row + row, column, load_shared<T, C::vector>(address_of(row, column)));
+      visit(first_row + row, column, address_of(row, column));
+    };
+    if constexpr (Fetches<Writer>) {
+      constexpr int together = smaller(passes & -passes, 8);
+      NO_UNROLL for (int pass = 0; pass < passes; pass += together) {
+        decltype(write.template fetch<C::vector>(0, 0)) fetched[together] = {};
+        UNROLL for (int i = 0; i < together; ++i) {
+          visit_pass(pass + i, [&](int row, int column, int) INLINE_LAMBDA {
+            fetched[i] = write.template fetch<C::vector>(row, column);
+          });
+        }
+        UNROLL for (int i = 0; i < together; ++i) {
+          visit_pass(pass + i, [&](int row, int column, int address) INLINE_LAMBDA {
+            write(row, column, load_shared<T, C::vector>(address), fetched[i]);
+          });
+        }
+      }
+    } else {
+      _Pragma("unroll 4") for (int pass = 0; pass < passes; ++pass) {
+        visit_pass(pass, [&](int row, int column, int address) INLINE_LAMBDA {
+          write(row, column, load_shared<T, C::vector>(address));
+        });
+      }
     }
   }
 }

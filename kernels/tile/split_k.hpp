@@ -1,5 +1,5 @@
-// Split-K in two stages: each slice of the reduction writes its own fp32 copy of the output, and a
-// second kernel adds the copies in a fixed order and rounds once.
+// Split-K in two stages: each slice of the reduction writes its own unrounded copy of the output,
+// and a second kernel adds the copies in a fixed order and rounds once.
 #pragma once
 
 #include "tile/vector.hpp"
@@ -22,7 +22,7 @@ DEVICE void sum_slices(const Config& config) {
   const Offset size = config.output.size;
   const Offset first = (Offset{block_index()} * Config::threads + thread_index()) * Config::vector;
   if (first >= size) return;
-  Vector<float, Config::vector> total{};
+  Vector<SumOf<typename Config::Element>, Config::vector> total{};
   _Pragma("unroll 4") for (int slice = 0; slice < config.slices; ++slice) {
     const auto part = load_global<Config::vector>(config.partials, slice * size + first, true);
     UNROLL for (int i = 0; i < Config::vector; ++i) total.words[i] += part.words[i];

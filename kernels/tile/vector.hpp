@@ -12,8 +12,8 @@ inline constexpr int widest = 16 / sizeof(T);
 template <int count, class T, int N>
 DEVICE Vector<T, count> slice(const Vector<T, N>& whole, int first) {
   Vector<T, count> part{};
-  if constexpr (Vector<T, N>::paired && Vector<T, count>::paired) {
-    UNROLL for (int i = 0; i < count / 2; ++i) part.words[i] = whole.words[first / 2 + i];
+  if constexpr (constexpr int each = Vector<T, N>::per_word; each == Vector<T, count>::per_word) {
+    UNROLL for (int i = 0; i < count / each; ++i) part.words[i] = whole.words[first / each + i];
   } else {
     UNROLL for (int i = 0; i < count; ++i) part.set(i, whole.get(first + i));
   }
@@ -22,8 +22,8 @@ DEVICE Vector<T, count> slice(const Vector<T, N>& whole, int first) {
 
 template <int count, class T, int N>
 DEVICE void insert(Vector<T, N>& whole, int first, const Vector<T, count>& part) {
-  if constexpr (Vector<T, N>::paired && Vector<T, count>::paired) {
-    UNROLL for (int i = 0; i < count / 2; ++i) whole.words[first / 2 + i] = part.words[i];
+  if constexpr (constexpr int each = Vector<T, N>::per_word; each == Vector<T, count>::per_word) {
+    UNROLL for (int i = 0; i < count / each; ++i) whole.words[first / each + i] = part.words[i];
   } else {
     UNROLL for (int i = 0; i < count; ++i) whole.set(first + i, part.get(i));
   }
@@ -37,6 +37,13 @@ DEVICE Vector<T, N> round_to(const Vector<float, N>& exact) {
   }
   if constexpr (N % 2) rounded.set(N - 1, from_float<T>(exact.get(N - 1)));
   return rounded;
+}
+
+template <class T, int N>
+DEVICE Vector<T, N> round_to(const Vector<int32, N>& exact) {
+  Vector<T, N> wrapped{};
+  UNROLL for (int i = 0; i < N; ++i) wrapped.set(i, from_integer<T>(exact.get(i)));
+  return wrapped;
 }
 
 template <class T, int N>

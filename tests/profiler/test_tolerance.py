@@ -9,11 +9,11 @@ from ckprof.profiler.checking.tolerance import (
     tolerance_for,
     worst_element,
 )
-from ckprof.registry.dtypes import BF16, DTYPES, FP32, TF32
+from ckprof.registry.dtypes import BF16, FP32, TF32, WIDE_FLOATS
 from tests.profiler.flawed import pointwise
 
 LENGTHS = (1, 2, 9, 256, 4608, 65536)
-every_type = pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+every_type = pytest.mark.parametrize("dtype", WIDE_FLOATS, ids=str)
 
 
 def operands(dtype, length):

@@ -17,6 +17,9 @@ namespace ckprof::emulator {
 // Compiles to a single move for each width that an access can have.
 inline void move_bytes(void* destination, const void* source, int bytes) {
   switch (bytes) {
+    case 1:
+      __builtin_memcpy(destination, source, 1);
+      break;
     case 2:
       __builtin_memcpy(destination, source, 2);
       break;

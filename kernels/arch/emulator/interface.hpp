@@ -30,7 +30,7 @@ struct alignas(4) Form {
   uint8 bytes, element_bytes, offset_bytes;
 };
 
-enum class Format { fp16, bf16, fp32 };
+enum class Format { fp16, bf16, fp32, int8, fp8, fp8_fnuz };
 
 // A matrix instruction with the type of its operands. Each has one address in a kernel.
 struct Opcode {
@@ -69,7 +69,7 @@ void commit_copies();
 void wait_copies(int groups, int copies_per_group, Site site);
 
 void load_matrices(int address, int count, bool transposed, void* vector, Site site);
-void multiply_add(const Opcode& opcode, const void* a, const void* b, float* c, Site site);
+void multiply_add(const Opcode& opcode, const void* a, const void* b, void* c, Site site);
 
 void publish_to_group_unit();
 void begin_group_products(Site site);

@@ -21,6 +21,12 @@ inline Position a_16_bit(int lane, int item) {
 inline Position b_16_bit(int lane, int item) {
   return {lane % 4 * 2 + (item & 1) + (item >= 2 ? 8 : 0), lane / 4};
 }
+inline Position a_8_bit(int lane, int item) {
+  return {lane / 4 + (item & 4 ? 8 : 0), lane % 4 * 4 + (item & 3) + (item >= 8 ? 16 : 0)};
+}
+inline Position b_8_bit(int lane, int item) {
+  return {lane % 4 * 4 + (item & 3) + (item >= 4 ? 16 : 0), lane / 4};
+}
 inline Position a_tf32(int lane, int item) {
   return {lane / 4 + (item & 1 ? 8 : 0), lane % 4 + (item >= 2 ? 4 : 0)};
 }
@@ -104,6 +110,19 @@ inline constexpr Instruction instructions[] = {
     {"wmma_16x16x16_gfx11",  16, 16, 16, gfx11::a,       gfx11::b,       gfx11::c,
      Products::exact, 2},
     {"wmma_16x16x16_gfx12",  16, 16, 16, gfx12::a,       gfx12::b,       gfx12::c},
+    {"mma_16x8x32_i8",       16,  8, 32, mma::a_8_bit,   mma::b_8_bit,   mma::c},
+    {"mma_16x8x32_f8",       16,  8, 32, mma::a_8_bit,   mma::b_8_bit,   mma::c},
+    {"mfma_16x16x16_i8",     16, 16, 16, mfma::a<16, 4>, mfma::b<16, 4>, mfma::c_16x16},
+    {"mfma_32x32x8_i8",      32, 32,  8, mfma::a<32, 4>, mfma::b<32, 4>, mfma::c_32x32},
+    {"mfma_16x16x32_i8",     16, 16, 32, mfma::a<16, 8>, mfma::b<16, 8>, mfma::c_16x16},
+    {"mfma_32x32x16_i8",     32, 32, 16, mfma::a<32, 8>, mfma::b<32, 8>, mfma::c_32x32},
+    {"mfma_16x16x32_f8",     16, 16, 32, mfma::a<16, 8>, mfma::b<16, 8>, mfma::c_16x16},
+    {"mfma_32x32x16_f8",     32, 32, 16, mfma::a<32, 8>, mfma::b<32, 8>, mfma::c_32x32},
+    {"wmma_16x16x16_i8_gfx11", 16, 16, 16, gfx11::a,     gfx11::b,       gfx11::c,
+     Products::exact, 2},
+    // gfx12's 8-bit operands lie as MFMA's do.
+    {"wmma_16x16x16_i8_gfx12", 16, 16, 16, mfma::a<16, 8>, mfma::b<16, 8>, gfx12::c},
+    {"wmma_16x16x16_f8_gfx12", 16, 16, 16, mfma::a<16, 8>, mfma::b<16, 8>, gfx12::c},
 };
 // clang-format on
 

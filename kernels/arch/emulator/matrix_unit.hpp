@@ -11,7 +11,7 @@ constexpr int max_matrix_size = 32 * 32;
 
 struct Fragments {
   const void *a, *b;
-  float* c;
+  void* c;
 };
 
 // A lane map as offsets into a row-major matrix, lane after lane.
@@ -72,10 +72,13 @@ class MatrixUnit {
       require_repeated(wave, &Fragments::b, "B");
     }
     const int m = instruction->m, n = instruction->n, k = instruction->k;
-    const auto accumulator = [&](int lane) { return operands_of<Fragments>(wave[lane]).c; };
+    // One instruction's sum of int8 products is exact in fp32. Only the running total is not.
+    const bool integers = opcode->format == Format::int8;
+    const auto floats = [&](int lane) { return sums_of<float>(wave[lane]); };
     gather(a, a_layout, wave, &Fragments::a);
     gather(b, b_layout, wave, &Fragments::b);
-    c_layout.for_each([&](int lane, int item, int at) { c[at] = accumulator(lane)[item]; });
+    c_layout.for_each(
+        [&](int lane, int item, int at) { c[at] = integers ? 0 : floats(lane)[item]; });
     if (instruction->products == Products::bf16x3) {
       split(a, a_low, m * k);
       split(b, b_low, k * n);
@@ -83,12 +86,23 @@ class MatrixUnit {
       accumulate(c, a, b_low, m, n, k);
     }
     accumulate(c, a, b, m, n, k);
-    c_layout.for_each([&](int lane, int item, int at) { accumulator(lane)[item] = c[at]; });
+    c_layout.for_each([&](int lane, int item, int at) {
+      if (integers) {
+        sums_of<int32>(wave[lane])[item] += static_cast<int32>(c[at]);
+      } else {
+        floats(lane)[item] = c[at];
+      }
+    });
     outcome.matrix_flop += 2 * m * n * k;
   }
 
  private:
   using Operand = const void* Fragments::*;
+
+  template <class Sum>
+  static Sum* sums_of(Thread& thread) {
+    return static_cast<Sum*>(operands_of<Fragments>(thread).c);
+  }
 
   void decode(const Opcode* wanted, Site site) {
     require_offered(wanted->name, site);
@@ -104,8 +118,9 @@ class MatrixUnit {
 
   void require_repeated(Thread* wave, Operand operand, const char* name) const {
     const auto vector = [&](int lane) { return operands_of<Fragments>(wave[lane]).*operand; };
+    const int bytes = opcode->format == Format::int8 ? 16 : 32;
     for (int lane = 16; lane < 32; ++lane) {
-      if (!__builtin_memcmp(vector(lane), vector(lane - 16), 16 * sizeof(uint16))) continue;
+      if (!__builtin_memcmp(vector(lane), vector(lane - 16), bytes)) continue;
       place.thread += lane;
       fault("operand not repeated", wave->site, "%s needs lane %d to hold the same %s as lane %d",
             instruction->name, lane, name, lane - 16);
@@ -123,6 +138,12 @@ class MatrixUnit {
       convert.operator()<uint16>([](uint16 bits) { return fp16_values[bits]; });
     } else if (opcode->format == Format::bf16) {
       convert.operator()<uint16>([](uint16 bits) { return bf16_value(bits); });
+    } else if (opcode->format == Format::int8) {
+      convert.operator()<int8>([](int8 value) { return to_float(value); });
+    } else if (opcode->format == Format::fp8) {
+      convert.operator()<fp8>([](fp8 value) { return to_float(value); });
+    } else if (opcode->format == Format::fp8_fnuz) {
+      convert.operator()<fp8_fnuz>([](fp8_fnuz value) { return to_float(value); });
     } else if (instruction->products == Products::tf32) {
       convert.operator()<float>([](float value) { return truncate_to_tf32(value); });
     } else {
@@ -148,7 +169,7 @@ class MatrixUnit {
 
 inline MatrixUnit matrix_unit;
 
-void multiply_add(const Opcode& opcode, const void* a, const void* b, float* c, Site site) {
+void multiply_add(const Opcode& opcode, const void* a, const void* b, void* c, Site site) {
   static constexpr Stop stop = {"multiply_add", [](Thread* wave) { matrix_unit.perform(wave); }};
   const Fragments fragments = {a, b, c};
   stop_at(stop, site, &fragments, &opcode);

@@ -1,5 +1,6 @@
 // A block's shared memory. Each 2-byte cell remembers who last wrote and read it, and between which
 // barriers, so a missing barrier is found in whatever order the threads happen to run.
+// Two threads may each own one byte of a cell, so of single bytes only the odd ones leave a mark.
 #pragma once
 
 #include "arch/emulator/wave_log.hpp"
