@@ -32,6 +32,8 @@ _PRODUCER_WAVES = 4
 _REGISTERS = {4: (0, 255), 8: (40, 232), 12: (32, 160), 16: (32, 112)}
 _ADDRESS_REGISTERS = 24
 _STORE_ROWS = 16
+_FEWEST_SLICE_STEPS = 4
+_UNALIGNED = "TMA needs rows that start on multiples of 16 bytes"
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,10 @@ class HopperBlock(Model):
             raise ValueError(f"teams times waves must be one of {list(_REGISTERS)}")
         sums = block.m * block.n // (waves.m * waves.n * atom.wave_size)
         most = _REGISTERS[self._consumer_waves][1] - _ADDRESS_REGISTERS
-        if sums > most or block.n > 256 * waves.n:
-            raise ValueError(f"a lane may hold {most} sums and a wave 256 columns; use more waves")
+        # One instruction must fit the registers that a wave starts with, before it takes more.
+        widest = {12: 192, 16: 128}.get(self._consumer_waves, 256)
+        if sums > most or block.n > widest * waves.n:
+            raise ValueError(f"here a lane may hold {most} sums, and a wave {widest} columns")
         (_, a_lines), (b_line, b_lines) = self._boxes
         if not self._k_contiguous[1]:
             require_multiple("a wave's share of N", block.n // waves.n, of=b_line, because="panels")
@@ -141,6 +145,23 @@ class HopperBlock(Model):
             ceil_div(rows, self.block.m * self.cluster.m),
             ceil_div(columns, self.block.n * self.cluster.n),
         )
+
+    def _store_map(self, buffer: Buffer, axes: list[tuple[int, int]]) -> TensorMap:
+        """For `store_box`: columns, rows and up to three more axes."""
+        return tensor_map(buffer, [*axes, *[(1, 0)] * 3][:5], self._store_box(buffer.dtype))
+
+    def _require_rows(self, *lengths: int) -> None:
+        refuse_unless(
+            all(length * self.dtype.bytes % WIDEST_ACCESS_BYTES == 0 for length in lengths),
+            _UNALIGNED,
+        )
+
+    def _filling_splits(self, tiles: int, depth: int, target: Target) -> tuple[int, ...]:
+        """No split, and those that just fill the device a few times over."""
+        clusters = target.card.compute_units // self._cluster_blocks
+        most = depth // (_FEWEST_SLICE_STEPS * self.block.k)
+        splits = {min(rounds * clusters // max(tiles, 1), most) for rounds in (1, 2, 3)}
+        return 1, *sorted(splits - {0, 1})
 
     def _hopper_words(self) -> str:
         notes = {"x2": self.teams == 2, f"c{self.cluster}": self._cluster_blocks > 1}
@@ -280,7 +301,7 @@ def tensor_map(
     strides = tuple(stride if size > 1 else granule for size, stride in axes[1:])
     refuse_unless(
         buffer.offset % granule == 0 and all(s > 0 and s % granule == 0 for s in strides),
-        "TMA needs rows that start on multiples of 16 bytes",
+        _UNALIGNED,
     )
     refuse_unless(
         min(sizes) > 0 and max(sizes) < 2**31 and max(strides) * buffer.dtype.bytes < 2**40,

@@ -4,6 +4,8 @@ from typing import Any
 
 from ckprof.registry.conv.depthwise import Depthwise
 from ckprof.registry.conv.direct import Direct
+from ckprof.registry.conv.hopper_data import HopperBwdData, HopperFwd
+from ckprof.registry.conv.hopper_weight import HopperBwdWeight
 from ckprof.registry.conv.implicit_gemm import ImplicitGemm
 from ckprof.registry.conv.problem import (
     ConvBwdDataProblem,
@@ -41,7 +43,7 @@ def _operation(problem: type[ConvProblem], *kernels: type[Instance[Any]]) -> Ope
 
 
 OPERATIONS = (
-    _operation(ConvBwdDataProblem, ImplicitGemm, Direct, Depthwise),
-    _operation(ConvFwdProblem),
-    _operation(ConvBwdWeightProblem),
+    _operation(ConvBwdDataProblem, ImplicitGemm, Direct, Depthwise, HopperBwdData),
+    _operation(ConvFwdProblem, HopperFwd),
+    _operation(ConvBwdWeightProblem, HopperBwdWeight),
 )

@@ -1,0 +1,125 @@
+// Forward convolution and backward data on the Hopper schedule. Both sum taps of one activation,
+// the source, into another, the result; forward is the case of one phase whose taps read ahead.
+//
+// Without a halo, every tap loads its own rows. With one, the rows are those of the padded image,
+// so that a tap is a constant shift along them: one long run is loaded for all taps of a plane, and
+// the rows that belong to the padding are computed and dropped.
+#pragma once
+
+#include "conv/phase.hpp"
+#include "hopper/window.hpp"
+
+namespace ckprof {
+
+template <class Config>
+class ConvDataJob {
+  using Depth = typename Config::Depth;
+  using Height = typename Config::Height;
+  using Width = typename Config::Width;
+  static constexpr bool has_halo = Config::halo_lines > 0;
+  static constexpr int chunks = ceil_div(Config::source_channels, Config::block_k);
+
+ public:
+  int steps, a_tiles;
+
+  static DEVICE void prefetch(const Config& config) {
+    prefetch_map(config.source);
+    prefetch_map(config.weights);
+  }
+
+  DEVICE ConvDataJob(const Config& config, int index, int row_rank, int column_rank)
+      : config_(config) {
+    // Phases differ in length. Turning their order with each round gives every block its share.
+    int phase = take(index, Config::phases);
+    phase += index * Config::phases / (block_count() / Ring<Config>::cluster_blocks);
+    x_ = take_phase(phase, config.width);
+    y_ = take_phase(phase, config.height);
+    z_ = take_phase(phase, config.depth);
+    first_column_ = (take(index, Config::column_tiles) * Config::cluster_n + column_rank) *
+                    Config::BTile::extent;
+    group_ = take(index, Config::groups);
+    first_row_ = (index * Config::cluster_m + row_rank) * Config::ATile::extent;
+    steps = z_.taps * chunks * y_.taps * x_.taps;
+    a_tiles = steps ? z_.taps * chunks : 0;
+  }
+
+  DEVICE void advance() {
+    if (++tap_x_ < x_.taps) return;
+    tap_x_ = 0;
+    if (++tap_y_ < y_.taps) return;
+    tap_y_ = 0;
+    if (++chunk_ < chunks) return;
+    chunk_ = 0;
+    ++tap_z_;
+  }
+
+  DEVICE bool starts_a() const { return tap_x_ == 0 && tap_y_ == 0; }
+  DEVICE int a_shift() const { return has_halo ? down() * Width::extent + right() : 0; }
+
+  // A group's last chunk may run into its neighbour's channels. Their weights load as zeros.
+  template <class Box>
+  DEVICE void load_a(const Box& box, int row, int) const {
+    load_windows(config_, box, WindowPosition::of_row<Config>(first_row_ + row),
+                 group_ * Config::source_channels + chunk_ * Config::block_k,
+                 distance<Depth>(z_, tap_z_), has_halo ? 0 : down(), has_halo ? 0 : right());
+  }
+
+  template <class Box>
+  DEVICE void load_b(const Box& box, int column, int k) const {
+    const int tap =
+        (tap_of<Depth>(z_, tap_z_) * Height::filter + tap_of<Height>(y_, tap_y_)) * Width::filter +
+        tap_of<Width>(x_, tap_x_);
+    const int source = chunk_ * Config::block_k + k, result = first_column_ + column;
+    if constexpr (Config::BTile::k_contiguous) {
+      box.tile(config_.weights, source, result, tap, group_);
+    } else {
+      box.tile(config_.weights, result, source, tap, group_);
+    }
+  }
+
+  DEVICE void store(int address, int row, int column) const {
+    store_box(config_.result, address, first_column_ + column, first_row_ + row, group_, 0, 0);
+  }
+
+  DEVICE auto writer() const {
+    return [this](int row, int column, const auto& values) INLINE_LAMBDA {
+      const auto cell = WindowPosition::of_row<Config>(first_row_ + row);
+      const int z = cell.z * Depth::stride + z_.remainder;
+      const int y = cell.y * Height::stride + y_.remainder;
+      const int x = cell.x * Width::stride + x_.remainder;
+      const int channel = first_column_ + column;
+      const bool exists = (cell.image < config_.images) & (z < Depth::size) & (y < Height::size) &
+                          (x < Width::size) & (channel < Config::result_channels);
+      const int pixel = ((cell.image * Depth::size + z) * Height::size + y) * Width::size + x;
+      store_global(config_.result,
+                   (pixel * Config::groups + group_) * Config::result_channels + channel, values,
+                   exists);
+    };
+  }
+
+ private:
+  template <class Axis>
+  static DEVICE int tap_of(const AxisPhase& phase, int index) {
+    return phase.first_tap + index * Axis::tap_step;
+  }
+
+  // From the window's corner to what the phase's index-th tap reads.
+  template <class Axis>
+  static DEVICE int distance(const AxisPhase& phase, int index) {
+    return phase.first_distance - index * Axis::output_step - Axis::lower;
+  }
+  DEVICE int down() const { return distance<Height>(y_, tap_y_); }
+  DEVICE int right() const { return distance<Width>(x_, tap_x_); }
+
+  const Config& config_;
+  AxisPhase z_, y_, x_;
+  int first_row_, first_column_, group_;
+  int tap_x_ = 0, tap_y_ = 0, chunk_ = 0, tap_z_ = 0;
+};
+
+template <class Config>
+DEVICE void hopper_conv_data(const Config& config) {
+  run_schedule<ConvDataJob<Config>>(config);
+}
+
+}  // namespace ckprof

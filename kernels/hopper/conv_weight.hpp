@@ -1,0 +1,74 @@
+// Backward weight on the Hopper schedule. Rows are a group's channels of dy, columns are its taps
+// and channels of x, and the reduction runs over the positions of dy.
+#pragma once
+
+#include "hopper/window.hpp"
+#include "tile/split_k.hpp"
+
+namespace ckprof {
+
+template <class Config>
+class ConvWeightJob : public JobWithoutHalo {
+  using Depth = typename Config::Depth;
+  using Height = typename Config::Height;
+  using Width = typename Config::Width;
+
+ public:
+  int steps;
+
+  static DEVICE void prefetch(const Config& config) {
+    prefetch_map(config.gradient);
+    prefetch_map(config.source);
+  }
+
+  // Slices come last, so blocks that read the same positions run at the same time.
+  DEVICE ConvWeightJob(const Config& config, int index, int row_rank, int column_rank)
+      : config_(config) {
+    first_column_ = (take(index, Config::column_tiles) * Config::cluster_n + column_rank) *
+                    Config::BTile::extent;
+    first_row_ =
+        (take(index, Config::row_tiles) * Config::cluster_m + row_rank) * Config::ATile::extent;
+    group_ = take(index, Config::groups);
+    slice_ = index;
+    const StepRange range = slice_of(config.steps, slice_, config.slices);
+    steps = range.count;
+    position_ = range.first * Config::block_k;
+  }
+
+  DEVICE void advance() { position_ += Config::block_k; }
+
+  template <class Box>
+  DEVICE void load_a(const Box& box, int row, int k) const {
+    box.tile(config_.gradient, first_row_ + row, position_ + k, group_);
+  }
+
+  // A tap's channels are padded to whole panels. What the padding, or a tap past the last, picks up
+  // goes to results that are never stored.
+  template <class Box>
+  DEVICE void load_b(const Box& box, int column, int k) const {
+    int tap = first_column_ + column;
+    const int channel = group_ * Config::channels + take(tap, Config::padded_channels);
+    const int right = take(tap, Width::filter) * Width::dilation;
+    const int down = take(tap, Height::filter) * Height::dilation;
+    const int back = take(tap, Depth::filter) * Depth::dilation;
+    load_windows(config_, box, WindowPosition::of_row<Config>(position_ + k), channel, back, down,
+                 right);
+  }
+
+  DEVICE void store(int address, int row, int column) const {
+    int tap = first_column_ + column;
+    const int channel = take(tap, Config::padded_channels);
+    store_box(config_.result, address, channel, first_row_ + row, tap, group_, slice_);
+  }
+
+ private:
+  const Config& config_;
+  int first_row_, first_column_, group_, slice_, position_;
+};
+
+template <class Config>
+DEVICE void hopper_conv_weight(const Config& config) {
+  run_schedule<ConvWeightJob<Config>>(config);
+}
+
+}  // namespace ckprof

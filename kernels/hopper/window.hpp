@@ -1,0 +1,37 @@
+// A convolution's source tensor as the rows of a matrix, by the copy engine's im2col mode.
+#pragma once
+
+#include "hopper/schedule.hpp"
+
+namespace ckprof {
+
+// Rows run over `extent` positions per axis, and then over the images.
+struct WindowPosition {
+  int image, z, y, x;
+
+  template <class Config>
+  static DEVICE WindowPosition of_row(int row) {
+    const int x = take(row, Config::Width::extent);
+    const int y = take(row, Config::Height::extent);
+    const int z = take(row, Config::Depth::extent);
+    return {row, z, y, x};
+  }
+};
+
+// The rows from `first` on, each read at a distance of (back, down, right) from its window's
+// corner.
+template <class Config, class Box>
+DEVICE void load_windows(const Config& config, const Box& box, const WindowPosition& first,
+                         int channel, int back, int down, int right) {
+  const auto corner = [](const auto& axis, int position)
+                          INLINE_LAMBDA { return axis.lower + position * axis.step; };
+  const int y = corner(config.height, first.y), x = corner(config.width, first.x);
+  if constexpr (Config::volumetric) {
+    box.voxels(config.source, channel, x, y, corner(config.depth, first.z), first.image, right,
+               down, back);
+  } else {
+    box.pixels(config.source, channel, x, y, first.image, right, down);
+  }
+}
+
+}  // namespace ckprof

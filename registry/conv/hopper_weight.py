@@ -1,0 +1,98 @@
+"""Backward weight on the Hopper schedule."""
+
+from math import prod
+
+from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.conv.copies import copies_of_dw, sum_copies
+from ckprof.registry.conv.hopper_window import WindowAxis, window_map
+from ckprof.registry.conv.instance import AXIS_NAMES, ConvBwdWeightInstance, batch_parts
+from ckprof.registry.conv.problem import ConvBwdWeightProblem
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hopper_block import HopperBlock, Schedule, tensor_map
+from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.targets import Target
+
+
+class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
+    """Backward weight as a GEMM on Hopper's TMA and wgmma, compiled for one layer.
+
+    M runs over the channels of dy, N over the taps and the channels of x, and K over the positions
+    of dy. The slices of split-K write fp32 copies of dw, which a second launch adds in order.
+    """
+
+    kernel = "hopper"
+
+    def summary(self) -> str:
+        return f"tma {self._hopper_words()}"
+
+    @property
+    def _k_contiguous(self) -> tuple[bool, bool]:
+        return False, False
+
+    def require_target(self, target: Target) -> None:
+        refuse_unless(self.c_vector == 8, "always stores through TMA, so c_vector must be 8")
+        self._require_hopper_target(target)
+
+    def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
+        tiles = problem.g * prod(self._dw_tiles(problem))
+        return self._filling_splits(tiles, problem.reduction_length, target)
+
+    def _padded_channels(self, problem: ConvBwdWeightProblem) -> int:
+        return round_up(problem.c, self._boxes[1][0])
+
+    def _dw_tiles(self, problem: ConvBwdWeightProblem) -> tuple[int, int]:
+        return self._tiles(problem.k, prod(problem.filter) * self._padded_channels(problem))
+
+    def _program(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> Program:
+        self._require_rows(problem.k, problem.c)
+        parts = [tensors for _, tensors in batch_parts(problem)]
+        if split_k == len(parts) == 1:
+            return Program((self._launch(problem, target, parts[0], 1),))
+        launches = [
+            self._launch(
+                problem,
+                target,
+                {**part, "dw": copies_of_dw(problem, split_k, i * split_k)},
+                split_k,
+            )
+            for i, part in enumerate(parts)
+        ]
+        return sum_copies(launches, problem, split_k * len(parts))
+
+    def _launch(
+        self, problem: ConvBwdWeightProblem, target: Target, tensors: dict[str, Buffer], slices: int
+    ) -> Launch:
+        g, k, c, taps = problem.g, problem.k, problem.c, prod(problem.filter)
+        positions = tensors["dy"].size // (g * k)
+        steps = ceil_div(positions, self.block.k)
+        row_tiles, column_tiles = self._dw_tiles(problem)
+        windows = list(map(WindowAxis.forward, problem.volume))
+        a_box, b_box = self._boxes
+        dw_axes = [(c, 1), (k, taps * c), (taps, c), (g, k * taps * c), (slices, problem.w.size)]
+        config: Config = {
+            "gradient": tensor_map(tensors["dy"], [(k, 1), (positions, g * k), (g, k)], a_box),
+            "source": window_map(tensors["x"], g * c, windows[-max(problem.ndim, 2) :], b_box),
+            "result": self._store_map(tensors["dw"], dw_axes),
+            "steps": Runtime(steps),
+            "slices": Runtime(slices),
+            "volumetric": problem.ndim == 3,
+            "groups": g,
+            "channels": c,
+            "padded_channels": self._padded_channels(problem),
+            "row_tiles": row_tiles,
+            "column_tiles": column_tiles,
+            **{
+                name: {**window.config, "filter": axis.filter, "dilation": axis.dilation}
+                for name, axis, window in zip(AXIS_NAMES, problem.volume, windows, strict=True)
+            },
+        }
+        schedule = Schedule(
+            jobs=row_tiles * column_tiles * g * slices,
+            steps=steps / slices,
+            staged=tensors["dw"].dtype,
+            by_engine=True,
+            memory_bytes=sum(tensor.size * tensor.dtype.bytes for tensor in tensors.values()),
+            depth=self.block.k,
+        )
+        header = "hopper/conv_weight.hpp"
+        return self._hopper_launch(header, "hopper_conv_weight", config, schedule, target)
