@@ -7,8 +7,8 @@
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 
-// gfx950's banks serve 256 bytes a cycle to ds_read_b64, but not to the ds_read2_b64 that the
-// compiler would make of two.
+// On gfx950 tiles are laid out for ds_read_b64, which is served 32 lanes at a time from all 64
+// banks, so the compiler must not merge pairs of them into ds_read2_b64.
 #if defined(__gfx950__)
 #define CKPROF_TUNING __attribute__((target("no-load-store-opt")))
 #else

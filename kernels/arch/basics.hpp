@@ -107,6 +107,28 @@ struct alignas(smaller<int>(16, (sizeof(T) * N) & -(sizeof(T) * N))) Vector {
   }
 };
 
+// Computes the vector here. Otherwise clang may put that off until its first use, and keep
+// everything that it is made from in registers until then.
+template <class T, int N>
+DEVICE void settle(Vector<T, N>& vector) {
+#if defined(__AMDGCN__)
+  UNROLL for (auto& word : vector.words) asm volatile("" : "+v"(word));
+#endif
+}
+
+// sum += a * b, element by element. CDNA does two in one instruction.
+template <int N>
+DEVICE void multiply_add_each(Vector<float, N>& sum, const Vector<float, N>& a,
+                              const Vector<float, N>& b) {
+#if defined(__GFX9__)
+  using Floats = float __attribute__((ext_vector_type(N)));
+  sum =
+      bit_cast<Vector<float, N>>(bit_cast<Floats>(a) * bit_cast<Floats>(b) + bit_cast<Floats>(sum));
+#else
+  UNROLL for (int i = 0; i < N; ++i) sum.words[i] += a.words[i] * b.words[i];
+#endif
+}
+
 // A tensor in global memory. Offsets and `size` count elements.
 template <class T>
 struct Global {

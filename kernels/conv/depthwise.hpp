@@ -51,8 +51,12 @@ class ScalarCore {
   }
 
   DEVICE void accumulate(Sum& sum, const Sources& values, int tap, int) const {
-    UNROLL for (int i = 0; i < sources; ++i) {
-      sum.words[i / Config::k] += values.words[i] * weights_[tap].words[i];
+    if constexpr (Config::k == 1) {
+      multiply_add_each(sum, values, weights_[tap]);
+    } else {
+      UNROLL for (int i = 0; i < sources; ++i) {
+        sum.words[i / Config::k] += values.words[i] * weights_[tap].words[i];
+      }
     }
   }
 

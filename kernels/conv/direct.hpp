@@ -47,6 +47,12 @@ class MatrixCore {
               gather<TailLayout>(config, first_k, tap, repeat, whole_parts);
         }
       }
+      // A weight in flight takes a whole register, so they are packed a few taps at a time.
+      constexpr int batch = larger(48 / (repeats * parts * Layout::k_per_lane), 1);
+      if ((tap + 1) % batch == 0) {
+        UNROLL for (int done = tap + 1 - batch; done <= tap; ++done) settle_tap(done);
+        schedule_barrier();
+      }
     }
   }
 
@@ -93,6 +99,13 @@ class MatrixCore {
   }
 
  private:
+  DEVICE void settle_tap(int tap) {
+    UNROLL for (int repeat = 0; repeat < repeats; ++repeat) {
+      UNROLL for (int part = 0; part < whole_parts; ++part) settle(weights_[tap][repeat][part]);
+      if constexpr (tail_k > 0) settle(tail_weights_[tap][repeat]);
+    }
+  }
+
   DEVICE int lane_channel() const {
     return wave_channel_ + Layout::lane_group(lane_index()) * lane_channels;
   }

@@ -74,6 +74,8 @@ DEVICE void apply_stencil(const Core& core, int address, Emit emit) {
           if constexpr (is_read<Height>(row, phase_y)) {
             scatter_row<Config, phase_y, row>(core, sums, plane + row * Source::row_bytes, tap_z,
                                               part);
+            // Left alone, clang reads the whole patch first, and spills it.
+            schedule_barrier();
           }
         });
       });

@@ -15,14 +15,22 @@ _WITHOUT_ROCM = (
 )  # fmt: skip
 
 
-def amd_flags(target_id: str) -> tuple[str, ...]:
+def amd_flags(target: Target, target_id: str) -> tuple[str, ...]:
     """The options that the bundled clang and hiprtc share."""
-    # Without the last, a float atomic add is a compare-and-swap loop. It is unsafe only on
-    # fine-grained memory, which hipMalloc does not return.
     return (
-        f"--offload-arch={target_id}", "-O3", "-std=c++20", _CODE_OBJECT_VERSION,
+        f"--offload-arch={target_id or target.name}",
+        "-O3",
+        "-std=c++20",
+        _CODE_OBJECT_VERSION,
+        # Or a float atomic add is a compare-and-swap loop. It is unsafe only on fine-grained
+        # memory, which hipMalloc does not return.
         "-munsafe-fp-atomics",
-    )  # fmt: skip
+        # Pairing fp32 sums by itself, clang moves all arithmetic below all reads, and spills those.
+        "-fno-slp-vectorize",
+        # LLVM may sink a WMMA into the branch that stores its results, although the lanes that
+        # skip the branch hold operands of those that take it.
+        *(("-mllvm", "-disable-machine-sink") if target.wave_size == 32 else ()),
+    )
 
 
 class AmdClang(Compiler):
@@ -31,7 +39,7 @@ class AmdClang(Compiler):
     def __init__(self, target: Target, target_id: str = "") -> None:
         self.target = target
         self._target_id = target_id or target.name
-        self._flags = (*_WITHOUT_ROCM, *amd_flags(self._target_id))
+        self._flags = (*_WITHOUT_ROCM, *amd_flags(target, target_id))
 
     @property
     def identity(self) -> str:

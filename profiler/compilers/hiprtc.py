@@ -23,7 +23,7 @@ class Hiprtc(Compiler):
 
     def __init__(self, target: Target, target_id: str = "") -> None:
         self.target = target
-        self._flags = amd_flags(target_id or target.name)
+        self._flags = amd_flags(target, target_id)
         # hiprtcVersion is the same in many releases, but a code object names its compiler's build.
         self._toolchain = CodeObject.read(self._code(source_of(_EMPTY_KERNEL, target))).toolchain
 

@@ -123,9 +123,8 @@ class Direct(HaloInstance):
         if atom.lanes == "quads":
             return WIDEST_ACCESS_BYTES
         lane_bytes = min(atom.k_per_lane * self.dtype.bytes, WIDEST_ACCESS_BYTES)
-        # A cycle serves lanes from a run of 32 if reads are 16 bytes wide, or if banks are many.
-        both_halves = lane_bytes == WIDEST_ACCESS_BYTES or target.shared_banks > 32
-        return lane_bytes * (2 if both_halves and atom.n == 16 and atom.b_repeat == 1 else 1)
+        # With 64 banks a cycle serves lanes from a run of 32, so two of them read each of 16 pixels.
+        return lane_bytes * (2 if target.shared_banks == 64 and atom.n == 16 else 1)
 
     def _tail_atom(self, remainder: int, target: Target) -> Atom:
         """The shallowest instruction with the same result layout that covers `remainder`."""

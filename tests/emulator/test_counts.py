@@ -49,6 +49,8 @@ ACCESSES = [
     ("gfx950", read(4, NEAR), 4, 0),
     ("gfx950", write(2, "lane * 8"), 4, 0),
     ("gfx1100", read(4, "lane * 16"), 4, 0),
+    ("gfx1100", read(4, NEAR), 4, 0),
+    ("gfx1201", read(4, NEAR), 5, 1),
 ]
 
 

@@ -11,6 +11,7 @@ enum class Direction { read, write };
 class Banks {
  public:
   void reset() {
+    interleaves = request.is_amd && __builtin_strncmp(request.target, "gfx12", 5) != 0;
     served.resize(ceil_div(request.shared_bytes, 4));
     for (uint64& group : served) group = 0;
   }
@@ -21,7 +22,7 @@ class Banks {
     // gfx950 brings its 64 banks to bear on wide reads only.
     const int banks = direction == Direction::read && width > 4 ? request.shared_banks : 32;
     const int group_size = banks * 4 / width;
-    const bool interleaved = request.is_amd && direction == Direction::read && width == 16;
+    const bool interleaved = direction == Direction::read && width == 16 && interleaves;
     for (int group = 0; group * group_size < request.wave_size; ++group) {
       const uint64 members = interleaved ? amd_wide_read_group(group, group_size)
                                          : ((uint64{1} << group_size) - 1) << group * group_size;
@@ -56,6 +57,7 @@ class Banks {
 
   List<uint64> served;  // The last group that asked for each address.
   uint64 groups;
+  bool interleaves;  // gfx12 serves the lanes of a wide read in order.
 };
 
 inline Banks banks;
