@@ -16,6 +16,7 @@ _MODULES = {
     "list": "instances",
     "show": "instances",
     "check": "instances",
+    "import": "importing",
     "compile": "compile",
     "devices": "devices",
     "selftest": "selftest",

@@ -1,11 +1,13 @@
 """`ckprof list`, `show` and `check`."""
 
+import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ckprof.profiler.cli.options import Families, Json, blaming, load_catalog
-from ckprof.profiler.cli.status import Exit, reported
+from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.reports.instances import (
     declaration_record,
     instance_record,
@@ -18,6 +20,8 @@ from ckprof.registry.errors import InputError
 from ckprof.registry.families import Declaration, read_families
 from ckprof.registry.reading import counted
 from ckprof.registry.targets import target_named
+
+_OWN_NAME = re.compile(r"\s*([a-z_]+\.|[0-9a-f]*\s*$)")
 
 
 def list_command(
@@ -47,10 +51,16 @@ def show_command(
 ) -> None:
     """Explain one instance, field by field.
 
-    A type string needs quotes in a shell, and need not be declared.
+    A type string needs quotes in a shell, and need not be declared. One of CK's instance strings
+    finds every instance that it may mean.
     """
-    known = load_catalog(families)
-    instance = known.lookup(" ".join(name))
+    known, text = load_catalog(families), " ".join(name)
+    if not _OWN_NAME.match(text):
+        from ckprof.profiler.cli.importing import show_string
+
+        if show_string(text, known, as_json=as_json):
+            return
+    instance = known.lookup(text)
     if as_json:
         print_json(declaration_record(instance, known))
     else:
@@ -65,9 +75,23 @@ def check_command(
 
     FILE may be a folder. With none, the shipped families and your own are validated. Every row
     must be a valid instance that fits each listed target, and no two may share a UID.
+
+    In a list of CK's instance strings, this reports those that collide.
     """
-    named = [file for path in paths or [str(SHIPPED)] for file in family_files(path)]
-    own = own_files([*(families or ()), *(paths or ())])
+    from ckprof.profiler.cli.importing import check_list
+    from ckprof.profiler.importing.matching import is_ck_list
+
+    lists = [path for path in paths or () if is_ck_list(Path(path))]
+    statuses = [check_list(Path(path)) for path in lists]
+    others = [path for path in paths or () if path not in lists]
+    if others or families or not lists:
+        statuses.append(_check_families(others if paths else [str(SHIPPED)], families or []))
+    return worst(statuses)
+
+
+def _check_families(paths: list[str], families: list[str]) -> Exit:
+    named = [file for path in paths for file in family_files(path)]
+    own = own_files([*families, *paths])
     files = {file.resolve(): file for file in (*named, *own)}.values()
     status = Exit.FINE
     declared: list[Declaration] = []

@@ -1,0 +1,164 @@
+"""`ckprof import`, and the parts of `show` and `check` that take CK's strings."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ckprof.profiler.cli.options import Json, blaming
+from ckprof.profiler.cli.status import Exit, reported
+from ckprof.profiler.importing.entries import Entry, Status
+from ckprof.profiler.importing.matching import collisions, matches, would_become
+from ckprof.profiler.importing.outcomes import CDNA, Outcome, declared, outcomes, read_entries
+from ckprof.profiler.importing.signature import Signature, dialect_for
+from ckprof.profiler.importing.strings import find_string
+from ckprof.profiler.importing.writing import family_text
+from ckprof.profiler.reports.importing import (
+    outcome_record,
+    print_matches,
+    print_outcomes,
+    print_undeclared,
+)
+from ckprof.profiler.reports.instances import declaration_record, print_instance
+from ckprof.profiler.reports.terminal import error, note, print_json, say
+from ckprof.registry.catalog import Catalog
+from ckprof.registry.errors import CkprofError, InputError
+from ckprof.registry.reading import counted
+from ckprof.registry.targets import target_named
+
+_MOST_ERRORS = 20
+
+
+def import_command(
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE", hidden=True)],
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FAMILY.yaml", help="Without it, nothing is written."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    archs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--arch", metavar="A", help="Repeatable. The default is gfx90a, gfx942 and gfx950."
+        ),
+    ] = None,
+    dtype: Annotated[
+        str | None,
+        typer.Option("--dtype", metavar="T", help="The data type, whatever the file says."),
+    ] = None,
+    layout: Annotated[
+        str | None, typer.Option("--layout", metavar="L", help="The layout, likewise.")
+    ] = None,
+    op: Annotated[
+        str | None,
+        typer.Option("--op", metavar="OP", help="The operation, where the file leaves it open."),
+    ] = None,
+    as_json: Json = False,
+) -> Exit:
+    """Turn CK's instance lists into YAML families.
+
+    FILE is a .conf file, any other text with CK's instance strings, or one of tile_engine's JSON
+    files. For each line, this says what it became and what was lost, or why it has no counterpart.
+    """
+    with blaming("--arch"):
+        targets = list(dict.fromkeys(map(target_named, archs or ()))) or CDNA
+    with blaming("--op"):
+        op = op and dialect_for(op).op
+    entries: list[Entry] = []
+    for path in dict.fromkeys(paths):
+        entries += read_entries(signature := Signature(path, op, dtype, layout), targets)
+        for text in signature.notes:
+            note(text)
+    found = list(outcomes(entries, targets))
+    instances = counted(len(table := declared(found)), "instance")
+    if table and out:
+        _write(out, family_text(found), paths, force=force)
+    if as_json:
+        for outcome in found:
+            print_json(outcome_record(outcome))
+    else:
+        print_outcomes(found)
+    if not table:
+        error("there is no instance to write")
+    elif out:
+        (note if as_json else say)(
+            f"{instances} in {out}; `--instances {out}` adds them to a command."
+        )
+    else:
+        note(f"nothing is written; --out FAMILY.yaml saves the {instances}")
+    return _blame(found) or (Exit.FINE if table else Exit.UNSUPPORTED)
+
+
+def _write(out: Path, text: str, sources: Sequence[Path], *, force: bool) -> None:
+    try:
+        if out.exists():
+            if any(map(out.samefile, sources)):
+                raise InputError(f"--out: {out} is the file that is being imported")
+            if not out.is_file():
+                raise InputError(f"--out: {out} is not a regular file")
+            if not force and out.read_bytes() != text.encode():
+                raise InputError(f"--out: {out} exists, with other contents; --force replaces it")
+        # A write that fails halfway must not cost the old file.
+        with tempfile.TemporaryDirectory(dir=out.resolve().parent, prefix=".") as folder:
+            (draft := Path(folder, "draft")).write_bytes(text.encode())
+            draft.replace(out.resolve())
+    except OSError as failure:
+        raise InputError(f"--out: cannot write {out}: {failure.strerror}") from None
+
+
+def _blame(found: Sequence[Outcome]) -> Exit:
+    """Report the entries that are bad input."""
+    places: dict[tuple[Path | None, str | None], list[Entry]] = {}
+    for outcome in found:
+        if outcome.status == Status.INVALID:
+            places.setdefault((outcome.entry.path, outcome.reason), []).append(outcome.entry)
+    for (path, reason), (first, *others) in list(places.items())[:_MOST_ERRORS]:
+        place = (
+            "" if first.swept else f", {first.place}" + f" and {len(others)} more" * bool(others)
+        )
+        error(f"{path}{place}: {reason}")
+    if len(places) > _MOST_ERRORS:
+        error(f"and {counted(len(places) - _MOST_ERRORS, 'other fault')}")
+    return Exit.BAD_INPUT if places else Exit.FINE
+
+
+def show_string(text: str, known: Catalog, *, as_json: bool) -> bool:
+    """False if `text` holds none of CK's strings."""
+    if not (entry := find_string(text)):
+        return False
+    found = matches(entry, known)
+    unmatched = [] if found else would_become(entry)
+    if as_json:
+        for instance in found or declared(unmatched):
+            print_json(declaration_record(instance, known))
+    elif len(found) > 1:
+        print_matches(found, known)
+    elif found:
+        print_instance(found[0], known)
+    else:
+        print_undeclared(unmatched)
+    return True
+
+
+def check_list(path: Path) -> Exit:
+    try:
+        entries = read_entries(Signature(path, must_name_dtype=False), CDNA)
+    except CkprofError as failure:
+        return reported(failure)
+    found = list(outcomes(entries, CDNA))
+    # A sweep is meant to cross values that make no difference to some of its points.
+    clashes = [] if entries[0].swept else list(collisions(found))
+    for members, cause in clashes:
+        say(f"{path}: {', '.join(entry.place for entry in members)} collide: {cause}")
+    live = [each for each in found if each.status not in (Status.SKIPPED, Status.INVALID)]
+    foreign = sum(each.entry.count for each in live if not each.instances)
+    total = counted(sum(each.entry.count for each in live), "instance")
+    verdict = counted(len(clashes), "collision") if clashes else "no collision"
+    say(
+        f"{path}: {total} of CK's, {verdict}"
+        + f", {foreign} without a counterpart" * bool(foreign)
+        + "."
+    )
+    return _blame(found) or (Exit.BAD_INPUT if clashes else Exit.FINE)

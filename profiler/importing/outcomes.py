@@ -1,0 +1,125 @@
+"""From files to what becomes of each entry."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ckprof.profiler.importing.entries import Entry, Status
+from ckprof.profiler.importing.parameters import Counterpart, Parameters
+from ckprof.profiler.importing.signature import Signature, dialect_for
+from ckprof.profiler.importing.strings import read_strings
+from ckprof.profiler.importing.tile_engine import read_json
+from ckprof.registry.errors import InputError, UnsupportedError
+from ckprof.registry.families import MOST_INSTANCES, misfit
+from ckprof.registry.instance import Instance
+from ckprof.registry.reading import read_file
+from ckprof.registry.targets import TARGETS, Target
+
+MOST_MIB = 16
+CDNA = tuple(TARGETS[name] for name in ("gfx90a", "gfx942", "gfx950"))
+"""The targets of CK's Xdl kernels."""
+
+
+@dataclass
+class Outcome:
+    """What one entry became."""
+
+    entry: Entry
+    status: Status
+    reason: str | None = None
+    instances: dict[Instance[Any], list[Target]] = field(default_factory=dict)
+    """Usually one for all targets."""
+    lost: list[str] = field(default_factory=list)
+    first: Entry | None = None
+    """If it is merged, the earlier entry with the same instances."""
+
+    @property
+    def differences(self) -> list[str]:
+        """The parameters in which it differs from `first`."""
+        mine, theirs = self.entry.values, self.first.values if self.first else self.entry.values
+        return [name for name in {**theirs, **mine} if mine.get(name) != theirs.get(name)]
+
+
+def is_json(text: str) -> bool:
+    return text.lstrip().startswith("{")
+
+
+def read_entries(signature: Signature, targets: Sequence[Target]) -> list[Entry]:
+    path = signature.path
+    text = read_file(path, MOST_MIB)
+    if is_json(text) or path.suffix.lower() == ".json":
+        entries = read_json(path, text, signature, targets)
+    else:
+        entries = [_signed(each, signature) for each in read_strings(path, text, signature.notes)]
+    if not entries:
+        raise InputError(f"{path} holds none of CK's instances")
+    if len(entries) > MOST_INSTANCES:
+        raise InputError(f"{path} has more than {MOST_INSTANCES} entries; split it")
+    return entries
+
+
+def _signed(entry: Entry, signature: Signature) -> Entry:
+    if not entry.dialect:
+        return entry
+    dialect = entry.dialect
+    if signature.op and (dialect := dialect_for(signature.op)).op not in (
+        entry.dialect.op,
+        *entry.dialect.kin,
+    ):
+        reason = f"it is a string of {entry.dialect.op}, and --op says {dialect.op}"
+        return replace(entry, refusal=(Status.NO_COUNTERPART, reason))
+    values = signature.applied(entry.values, dialect, name_wins=True)
+    return replace(entry, dialect=dialect, values=values)
+
+
+def outcomes(entries: Iterable[Entry], targets: Sequence[Target]) -> Iterator[Outcome]:
+    """In order. An entry that adds no instance to those before it is merged."""
+    firsts: dict[frozenset[Instance[Any]], Entry] = {}
+    for entry in entries:
+        outcome = translated(entry, targets)
+        if outcome.instances:
+            first = firsts.setdefault(frozenset(outcome.instances), entry)
+            if first is not entry:
+                outcome.status, outcome.first = Status.MERGED, first
+        yield outcome
+
+
+def translated(entry: Entry, targets: Sequence[Target]) -> Outcome:
+    """One instance for as many targets as it suits, unless another target has a closer one."""
+    if entry.refusal:
+        return Outcome(entry, *entry.refusal)
+    assert entry.dialect
+    outcome = Outcome(entry, Status.IMPORTED)
+    refused: dict[str, list[str]] = {}
+    exact: list[Counterpart] = []
+    for target in targets:
+        try:
+            if reason := entry.excluded.get(target.name):
+                raise UnsupportedError(reason)
+            found = next((each for each in exact if not misfit(each.instance, target)), None)
+            found = found or entry.dialect.translate(Parameters(entry.values), target)
+        except UnsupportedError as error:
+            refused.setdefault(str(error).replace(target.name, "the target"), []).append(
+                target.name
+            )
+        except InputError as error:
+            return Outcome(entry, Status.INVALID, str(error))
+        else:
+            exact += [found] * (not found.adapted)
+            outcome.instances.setdefault(found.instance, []).append(target)
+            outcome.lost += (what for what in found.lost if what not in outcome.lost)
+    if not outcome.instances:
+        return Outcome(entry, Status.NO_COUNTERPART, list(refused)[-1])
+    outcome.lost += (f"not for {', '.join(names)}: {why}" for why, names in refused.items())
+    return outcome
+
+
+def declared(found: Iterable[Outcome]) -> dict[Instance[Any], tuple[list[Target], list[Entry]]]:
+    """Each instance once, with all its targets and the entries that it stands for."""
+    table: dict[Instance[Any], tuple[list[Target], list[Entry]]] = {}
+    for outcome in found:
+        for instance, suited in outcome.instances.items():
+            targets, entries = table.setdefault(instance, ([], []))
+            targets += (target for target in suited if target not in targets)
+            entries.append(outcome.entry)
+    return table
