@@ -56,12 +56,11 @@ class ConvDataJob {
   DEVICE bool starts_a() const { return tap_x_ == 0 && tap_y_ == 0; }
   DEVICE int a_shift() const { return has_halo ? down() * Width::extent + right() : 0; }
 
-  // A group's last chunk may run into its neighbour's channels. Their weights load as zeros.
   template <class Box>
   DEVICE void load_a(const Box& box, int row, int) const {
     load_windows(config_, box, WindowPosition::of_row<Config>(first_row_ + row),
-                 group_ * Config::source_channels + chunk_ * Config::block_k,
-                 distance<Depth>(z_, tap_z_), has_halo ? 0 : down(), has_halo ? 0 : right());
+                 group_ * Config::source_channels + first_channel(), distance<Depth>(z_, tap_z_),
+                 has_halo ? 0 : down(), has_halo ? 0 : right());
   }
 
   template <class Box>
@@ -69,7 +68,7 @@ class ConvDataJob {
     const int tap =
         (tap_of<Depth>(z_, tap_z_) * Height::filter + tap_of<Height>(y_, tap_y_)) * Width::filter +
         tap_of<Width>(x_, tap_x_);
-    const int source = chunk_ * Config::block_k + k, result = first_column_ + column;
+    const int source = first_channel() + k, result = first_column_ + column;
     if constexpr (Config::BTile::k_contiguous) {
       box.tile(config_.weights, source, result, tap, group_);
     } else {
@@ -98,6 +97,14 @@ class ConvDataJob {
   }
 
  private:
+  // Of this step, within the group. Where a group starts in the middle of a 32-byte sector, its
+  // chunks start with that sector, which the engine loads much faster. The weights for a
+  // neighbour's channels, at either end, lie outside their map and load as zeros.
+  DEVICE int first_channel() const {
+    constexpr uint32 sector = 32 / sizeof(typename Config::Element);
+    return chunk_ * Config::block_k - group_ * Config::source_channels % sector;
+  }
+
   template <class Axis>
   static DEVICE int tap_of(const AxisPhase& phase, int index) {
     return phase.first_tap + index * Axis::tap_step;

@@ -123,7 +123,7 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
         )
 
     def _taps(self, axis: Axis) -> Config:
-        """For `take_phase`. Forward is its mirror image at stride 1; the window does the striding."""
+        """For `take_phase`. Forward is its mirror image at stride 1; the window strides."""
         names = ("stride", "dilation", "left_pad", "tap_step", "output_step")
         if self.forward:
             values, phases, size = (
@@ -146,7 +146,7 @@ class HopperFwd(_HopperData[ConvFwdProblem], ConvFwdInstance):
     """Forward convolution as a GEMM on Hopper's TMA and wgmma, compiled for one layer.
 
     M runs over the positions of y, N over its channels, and K over the taps and the channels of x.
-    Where a group's channels do not fill the last step, a NaN can reach the previous group.
+    Where a group's channels do not fill the last step, a NaN can reach a neighbouring group.
     """
 
     forward = True
@@ -157,7 +157,7 @@ class HopperBwdData(_HopperData[ConvBwdDataProblem], ConvBwdDataInstance):
 
     M runs over the positions of a phase, N over the channels of dx, and K over the phase's taps
     and the channels of dy. Where a group's channels do not fill the last step, a NaN can reach the
-    previous group.
+    neighbouring groups.
     """
 
     forward = False
