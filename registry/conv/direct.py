@@ -123,7 +123,7 @@ class Direct(HaloInstance):
         if atom.lanes == "quads":
             return WIDEST_ACCESS_BYTES
         lane_bytes = min(atom.k_per_lane * self.dtype.bytes, WIDEST_ACCESS_BYTES)
-        # With 64 banks a cycle serves lanes from a run of 32, so two of them read each of 16 pixels.
+        # With 64 banks a cycle serves lanes from a run of 32, so two read each of 16 pixels.
         return lane_bytes * (2 if target.shared_banks == 64 and atom.n == 16 else 1)
 
     def _tail_atom(self, remainder: int, target: Target) -> Atom:
