@@ -6,8 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ckprof.profiler.home import home
 from ckprof.registry.errors import InputError
+from ckprof.registry.home import home
 from ckprof.registry.targets import Target
 
 

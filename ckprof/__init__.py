@@ -19,6 +19,7 @@ from ckprof.registry.errors import (
 if TYPE_CHECKING:
     from ckprof.profiler.plan import Plan
     from ckprof.profiler.results import Report
+    from ckprof.registry.catalog import Choices
     from ckprof.registry.instance import Instance
     from ckprof.registry.problem import Problem
 
@@ -58,11 +59,16 @@ def parse(text: str) -> list[Problem]:
     return [request.problem for request in listing.requests]
 
 
-def instances(op: str | None = None, arch: str | None = None) -> list[Instance[Any]]:
-    """The declared instances, shipped or under `CKPROF_INSTANCES`, without the retired ones."""
+def instances(
+    op: Choices = None, arch: Choices = None, *, dtype: Choices = None, layout: Choices = None
+) -> list[Instance[Any]]:
+    """The declared instances, shipped or under `CKPROF_INSTANCES`, without the retired ones.
+
+    Each condition is one name or a list of alternatives, and an instance must meet all of them.
+    """
     from ckprof.registry.catalog import catalog
 
-    return catalog().instances(op, arch)
+    return catalog().instances(op, arch, dtype, layout)
 
 
 def lookup(uid_or_type_string: str) -> Instance[Any]:

@@ -1,59 +1,102 @@
-"""All declared instances: the shipped ones, and those of the user's own families."""
+"""All declared instances: the shipped ones, and those of the user's own families.
+
+Nothing is read before it is asked for. A shipped file is read only for its own operation, and a
+shipped instance is validated only when it is used; `ckprof check` and the tests validate them all.
+The user's families are validated in full, once, into an index.
+"""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import ckprof
+from ckprof.registry.dtypes import DTYPES
 from ckprof.registry.errors import InputError
-from ckprof.registry.families import Declaration, misfit, read_families
+from ckprof.registry.families import Declaration, Place, misfit, read_families, skim_families
 from ckprof.registry.instance import Instance
-from ckprof.registry.operation import operation_named
-from ckprof.registry.reading import quoted
+from ckprof.registry.model import entry_named
+from ckprof.registry.operation import operation_named, operations
+from ckprof.registry.reading import quoted, unknown
 from ckprof.registry.targets import TARGETS, Target, target_named
 from ckprof.registry.type_strings import parse_type_string
+
+if TYPE_CHECKING:
+    from ckprof.registry.catalog_index import Index
 
 SHIPPED = (Path(ckprof.__file__).parent / "instances").resolve()
 VARIABLE = "CKPROF_INSTANCES"
 _MOST_NAMED = 8
+_UID_DIGITS = 16
+
+Choices: TypeAlias = str | Iterable[str] | None
+"""One value, any of several, or any at all."""
 
 
 class Catalog:
-    """Instances by UID, in the order of their declaration."""
+    """Instances by operation, each operation's in the order of their declaration."""
 
-    def __init__(self, shipped: Iterable[Declaration], own: Iterable[Declaration] = ()) -> None:
-        self.declarations = _by_uid(shipped)
-        self.notes: list[str] = []
-        for uid, mine in _by_uid(own).items():
-            if known := self.declarations.get(uid):
-                if known.instance != mine.instance:
-                    raise _collision(known, mine)
-                self.notes.append(f"{mine.place} is the shipped instance {uid}")
-                targets = tuple(dict.fromkeys((*known.targets, *mine.targets)))
-                mine = replace(known, targets=targets, retired=mine.retired)
-            self.declarations[uid] = mine
+    def __init__(self, own: "Index | None" = None) -> None:
+        self._own = own
+        self.notes = own.notes if own else []
+        self._offered: dict[object, list[Instance[Any]]] = {}
 
     def instances(
-        self, op: str | None = None, arch: str | Target | None = None
+        self,
+        op: Choices = None,
+        arch: Choices | Target = None,
+        dtype: Choices = None,
+        layout: Choices = None,
     ) -> list[Instance[Any]]:
-        """Those on offer, which leaves out the retired ones."""
-        name = None if op is None else operation_named(op).name
-        target = target_named(arch) if isinstance(arch, str) else arch
+        """Those on offer that meet every condition. The retired ones are not on offer."""
+        targets = (arch,) if isinstance(arch, Target) else tuple(map(target_named, _listed(arch)))
+        dtypes = tuple(entry_named(DTYPES, "dtype", name).name for name in _listed(dtype))
+        layouts = _listed(layout)
+        for word in layouts:
+            if word not in (declared := self._layouts()):
+                raise InputError(unknown("layout", word, declared))
+        ops = [operation_named(name) for name in _listed(op)] or operations()
         return [
-            found.instance
-            for found in self.declarations.values()
-            if not found.retired
-            and name in (None, found.instance.op)
-            and (target is None or _suits(found, target))
+            instance
+            for name in dict.fromkeys(each.name for each in ops)
+            for instance in self._offer(name, targets, dtypes, layouts)
         ]
+
+    def _offer(
+        self, op: str, targets: Sequence[Target], dtypes: Sequence[str], layouts: Sequence[str]
+    ) -> list[Instance[Any]]:
+        query = op, targets, dtypes, layouts
+        if query not in self._offered:
+            self._offered[query] = [
+                found.instance
+                for found in self._declarations(op, dtypes)
+                if not found.retired
+                and (not layouts or found.word("layout") in layouts)
+                and (not targets or any(_suits(found, target) for target in targets))
+            ]
+        return self._offered[query]
+
+    def _declarations(self, op: str, dtypes: Sequence[str] = ()) -> Iterable[Declaration]:
+        ours = [found for found in shipped(op) if not dtypes or found.word("dtype") in dtypes]
+        if not self._own:
+            return ours
+        return {found.uid: found for found in (*ours, *self._own.declarations(op, dtypes))}.values()
+
+    def _layouts(self) -> list[str]:
+        declared = (found for each in operations() for found in self._declarations(each.name))
+        return sorted(filter(None, {found.word("layout") for found in declared}))
+
+    def declaration(self, instance: Instance[Any]) -> Declaration | None:
+        mine = self._own.get(instance.uid) if self._own else None
+        return mine or _shipped_as(instance.op, instance.uid)
 
     def archs(self, instance: Instance[Any]) -> tuple[str, ...]:
         """The targets that it suits. An undeclared instance suits all on which it fits."""
-        found = self.declarations.get(instance.uid)
+        found = self.declaration(instance)
         return tuple(
             name
             for name, target in TARGETS.items()
@@ -65,7 +108,14 @@ class Catalog:
         if "<" in text:
             return parse_type_string(text)
         prefix = text.strip().lower()
-        uids = [uid for uid in self.declarations if prefix and uid.startswith(prefix)]
+        uids = self._own.starting_with(prefix) if self._own and prefix else []
+        ours: dict[str, Declaration] = {}
+        for operation in operations() if prefix else ():
+            if len(prefix) == _UID_DIGITS and (uids or ours):
+                break
+            written = _by_written_uid(operation.name)
+            ours |= {uid: found for uid, found in written.items() if uid.startswith(prefix)}
+        uids = list(dict.fromkeys((*ours, *uids)))
         if not uids:
             raise InputError(
                 f"{quoted(text)} is no UID, UID prefix or type string; `ckprof list` shows them"
@@ -73,7 +123,9 @@ class Catalog:
         if len(uids) > 1:
             named = ", ".join(uids[:_MOST_NAMED] + ["..."] * (len(uids) > _MOST_NAMED))
             raise InputError(f"{len(uids)} UIDs start with {quoted(prefix)}: {named}")
-        return self.declarations[uids[0]].instance
+        found = ours.get(uids[0]) or (self._own.get(uids[0]) if self._own else None)
+        assert found
+        return found.instance
 
     def candidates(
         self, op: str | None, target: Target, patterns: Sequence[str] = (), dtype: str | None = None
@@ -83,16 +135,20 @@ class Catalog:
         A glob narrows those on offer. One that is named outright is asked whatever it is declared
         for, so that its refusal says why.
         """
-        offered = [each for each in self.instances(op, target) if dtype in (None, each.dtype.name)]
+        offered = self.instances(op, target, dtype)
         chosen = [] if patterns else offered
         for pattern in patterns:
             if not any(wildcard in pattern for wildcard in "*?["):
                 chosen.append(self.lookup(pattern))
-            elif any(_matches(each, pattern) for each in self.instances()):
-                chosen += [each for each in offered if _matches(each, pattern)]
-            else:
+            elif matching := [each for each in offered if _matches(each, pattern)]:
+                chosen += matching
+            elif not any(_matches(each, pattern) for each in self.instances()):
                 raise InputError(f"no UID or type string matches {quoted(pattern)}")
-        return list(dict.fromkeys(chosen))
+        return list({each.uid: each for each in chosen}.values())
+
+
+def _listed(choices: Choices) -> tuple[str, ...]:
+    return (choices,) if isinstance(choices, str) else tuple(choices or ())
 
 
 def _matches(instance: Instance[Any], glob: str) -> bool:
@@ -101,8 +157,25 @@ def _matches(instance: Instance[Any], glob: str) -> bool:
 
 def catalog(paths: Iterable[Path | str] = ()) -> Catalog:
     """The shipped families, with those under `paths` and under `CKPROF_INSTANCES`."""
-    own = (found for path in own_files(paths) for found in read_families(path))
-    return Catalog(shipped(), own)
+    if not (files := own_files(paths)):
+        return _SHIPPED_ONLY
+    from ckprof.registry.catalog_index import Index
+
+    return Catalog(Index(files, partial(_read_own, files)))
+
+
+_SHIPPED_ONLY = Catalog()
+
+
+def _read_own(files: Sequence[Path], notes: list[str]) -> Iterator[Declaration]:
+    for mine in distinct(found for file in files for found in read_families(file)):
+        if known := _shipped_as(mine.model.op, mine.uid):
+            if known.instance != mine.instance:
+                raise _collision(known.uid, known.place, mine.place)
+            notes.append(f"{mine.place} is the shipped instance {mine.uid}")
+            targets = tuple(dict.fromkeys((*known.targets, *mine.targets)))
+            mine = replace(known, targets=targets, retired=mine.retired)
+        yield mine
 
 
 def own_files(paths: Iterable[Path | str] = ()) -> list[Path]:
@@ -130,10 +203,31 @@ def _yaml_files(folder: Path) -> Iterator[Path]:
 
 
 @cache
-def shipped() -> tuple[Declaration, ...]:
-    # Fitting each to its targets would slow every start. `ckprof check` and the tests do that.
-    files = _yaml_files(SHIPPED)
-    return tuple(found for file in files for found in read_families(file, check_targets=False))
+def shipped(op: str | None = None) -> tuple[Declaration, ...]:
+    if op is None:
+        return tuple(found for each in operations() for found in shipped(each.name))
+    names = {op, *operation_named(op).aliases}
+    files = (file for file, words in _shipped_words().items() if words & names)
+    return tuple(found for file in files for found in _skimmed(file) if found.model.op == op)
+
+
+@cache
+def _shipped_words() -> dict[Path, set[str]]:
+    """A file that never spells an operation's name cannot declare any of its instances."""
+    return {file: set(re.findall(r"\w+", file.read_text("utf-8"))) for file in _yaml_files(SHIPPED)}
+
+
+_skimmed = cache(skim_families)
+
+
+@cache
+def _by_written_uid(op: str) -> dict[str, Declaration]:
+    """A test holds that every shipped value is written as type strings spell it."""
+    return {found.written_uid: found for found in shipped(op)}
+
+
+def _shipped_as(op: str, uid: str) -> Declaration | None:
+    return _by_written_uid(op).get(uid)
 
 
 def _suits(found: Declaration, target: Target) -> bool:
@@ -141,17 +235,18 @@ def _suits(found: Declaration, target: Target) -> bool:
     return target.name in listed or (target.base in listed and not misfit(found.instance, target))
 
 
-def _by_uid(declarations: Iterable[Declaration]) -> dict[str, Declaration]:
-    table: dict[str, Declaration] = {}
+def distinct(declarations: Iterable[Declaration]) -> Iterator[Declaration]:
+    """The same declarations, or an error at the first UID that comes twice."""
+    places: dict[str, Place] = {}
     for found in declarations:
-        if found.uid in table:
-            raise _collision(table[found.uid], found)
-        table[found.uid] = found
-    return table
+        if found.uid in places:
+            raise _collision(found.uid, places[found.uid], found.place)
+        places[found.uid] = found.place
+        yield found
 
 
-def _collision(first: Declaration, second: Declaration) -> InputError:
+def _collision(uid: str, first: Place, second: Place) -> InputError:
     return InputError(
-        f"two declarations have the UID {first.uid}:\n  {first.place}\n  {second.place}\n"
+        f"two declarations have the UID {uid}:\n  {first}\n  {second}\n"
         "Change a field of one, or keep one and list the targets of both in its family."
     )

@@ -1,7 +1,8 @@
 """Families: the YAML documents that declare instances."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -11,14 +12,14 @@ from pydantic import Field
 
 from ckprof.registry.errors import InputError, UnsupportedError
 from ckprof.registry.families_yaml import Block, read_documents
-from ckprof.registry.instance import Instance
+from ckprof.registry.instance import AddedLater, Instance, uid_of
 from ckprof.registry.model import Model
 from ckprof.registry.operation import operation_named
 from ckprof.registry.reading import Scalar, counted, quoted, spelling, unknown, validated
 from ckprof.registry.targets import Target, TargetField
 from ckprof.registry.type_strings import instance_model
 
-MOST_INSTANCES = 20_000
+MOST_INSTANCES = 200_000
 """In one file."""
 _MOST_FAULTS = 10
 
@@ -62,13 +63,53 @@ class Place:
 
 @dataclass(frozen=True)
 class Declaration:
-    """An instance, and what its family says about it."""
+    """An instance, and what its family says about it. It is validated when it is first needed."""
 
-    instance: Instance[Any]
-    uid: str
+    model: type[Instance[Any]]
+    values: Mapping[str, Scalar]
     targets: tuple[Target, ...]
     retired: bool
     place: Place
+
+    @cached_property
+    def instance(self) -> Instance[Any]:
+        try:
+            return validated(self.model, self.values)
+        except InputError as error:
+            raise InputError(f"{self.place}: {error}") from None
+
+    @cached_property
+    def uid(self) -> str:
+        return self.instance.uid
+
+    def word(self, field: str) -> str | None:
+        """A field as it is written, without validating."""
+        if field in self.values:
+            return spelling(self.values[field])
+        return _default_words(self.model).get(field)
+
+    @property
+    def written_uid(self) -> str:
+        """The UID, provided that every value is written as type strings spell it.
+
+        This is some twenty times quicker than `uid`, as the model's validator is never built.
+        """
+        defaults, later = _default_words(self.model), _added_later(self.model)
+        words = {**defaults, **{name: spelling(value) for name, value in self.values.items()}}
+        for name in later:
+            if words[name] == defaults[name]:
+                del words[name]
+        return uid_of(self.model.type_string_of(words))
+
+
+@cache
+def _default_words(model: type[Instance[Any]]) -> dict[str, str]:
+    return {name: spelling(field.default) for name, field in model.model_fields.items()}
+
+
+@cache
+def _added_later(model: type[Instance[Any]]) -> list[str]:
+    return [name for name, field in model.model_fields.items() if AddedLater in field.metadata]
 
 
 def misfit(instance: Instance[Any], target: Target) -> str | None:
@@ -80,35 +121,22 @@ def misfit(instance: Instance[Any], target: Target) -> str | None:
     return None
 
 
-def read_families(path: Path, *, check_targets: bool = True) -> list[Declaration]:
+def read_families(path: Path) -> list[Declaration]:
     """Every declaration of a file, or one error that lists the rows at fault."""
     declarations: list[Declaration] = []
     faults: dict[str, list[Place]] = {}
-    room = MOST_INSTANCES
-    for document in read_documents(path):
-        family, model = _header(path, document)
-        size = len(family.rows) * prod(map(len, family.sweep.values()))
-        if (room := room - size) < 0:
-            raise InputError(
-                f"{path}, line {document.line}: this family of {size} instances takes the file "
-                f"past its limit of {MOST_INSTANCES}; sweep fewer values"
-            )
-        listed = family.retired if isinstance(family.retired, list) else []
-        for place in _places(path, document, family):
+    for document, family, declared in _families(path):
+        for found in declared:
             try:
-                instance = validated(model, {**family.fixed, **place.values})
-                uid = instance.uid
-                retired = family.retired is True or uid in listed
-                for target in family.targets if check_targets and not retired else ():
+                instance = validated(found.model, found.values)
+                for target in () if found.retired else found.targets:
                     if reason := misfit(instance, target):
                         raise InputError(reason if target.name in reason else f"{target}: {reason}")
             except InputError as error:
-                faults.setdefault(str(error), []).append(place)
-            else:
-                declarations.append(
-                    Declaration(instance, uid, tuple(family.targets), retired, place)
-                )
-        if not faults and (strays := set(listed) - {found.uid for found in declarations[-size:]}):
+                faults.setdefault(str(error), []).append(found.place)
+        declarations += declared
+        listed = set(family.retired) if isinstance(family.retired, list) else set()
+        if listed and not faults and (strays := listed - {found.uid for found in declared}):
             raise InputError(
                 f"{path}, line {document.lines.get('retired', document.line)}: retired lists "
                 f"{quoted(min(strays))}, which is not the UID of an instance of this family"
@@ -118,6 +146,31 @@ def read_families(path: Path, *, check_targets: bool = True) -> list[Declaration
     if not declarations:
         raise InputError(f"{path} declares no instance")
     return declarations
+
+
+def skim_families(path: Path) -> list[Declaration]:
+    """Every declaration of a file that is known to be sound, with no instance validated yet."""
+    return [found for _, _, declared in _families(path) for found in declared]
+
+
+def _families(path: Path) -> Iterator[tuple[Block, Family, list[Declaration]]]:
+    room = MOST_INSTANCES
+    for document in read_documents(path):
+        family, model = _header(path, document)
+        size = len(family.rows) * prod(map(len, family.sweep.values()))
+        if (room := room - size) < 0:
+            raise InputError(
+                f"{path}, line {document.line}: this family of {size} instances takes the file "
+                f"past its limit of {MOST_INSTANCES}; sweep fewer values"
+            )
+        targets, retired = tuple(family.targets), family.retired
+        declared = [
+            Declaration(model, {**family.fixed, **place.values}, targets, retired is True, place)
+            for place in _places(path, document, family)
+        ]
+        if isinstance(retired, list):
+            declared = [replace(found, retired=found.uid in retired) for found in declared]
+        yield document, family, declared
 
 
 def _listed(faults: Mapping[str, list[Place]]) -> Iterator[str]:
@@ -154,11 +207,12 @@ def _header(path: Path, document: Block) -> tuple[Family, type[Instance[Any]]]:
     except InputError as error:
         raise fault(document, key, error) from None
 
+    fields = model.model_fields
     fixed, sweep = (document.get(part, Block(0)) for part in ("fixed", "sweep"))
     for block in (fixed, sweep, *document.get("rows", ())):
         for key, value in block.items():
-            if key not in model.model_fields:
-                raise fault(block, key, unknown(f"{family.kernel} field", key, model.model_fields))
+            if key not in fields:
+                raise fault(block, key, unknown(f"{family.kernel} field", key, fields))
             if block is sweep:
                 listed = isinstance(value, list) and all(isinstance(v, Scalar) for v in value)
                 if not listed or not value:

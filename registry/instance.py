@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar, Generic, TypeVar
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from pydantic import Field
 from ckprof.registry.dtypes import DTypeField
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.launch import MAX_BLOCKS, Program
-from ckprof.registry.model import Model
+from ckprof.registry.model import Model, derived
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
@@ -25,11 +26,17 @@ class AddedLater:
     """
 
 
+def uid_of(type_string: str) -> str:
+    return hashlib.sha256(type_string.encode()).hexdigest()[:16]
+
+
 class Instance(Model, Generic[ProblemType]):
     """One kernel, described completely. Its docstring and field descriptions are its manual."""
 
     op: ClassVar[str]
     kernel: ClassVar[str]
+    kind: ClassVar[tuple[str, ...]] = ("dtype",)
+    """The fields in which it must equal a problem."""
 
     dtype: DTypeField = Field(description="Element type of the tensors.")
 
@@ -38,20 +45,24 @@ class Instance(Model, Generic[ProblemType]):
         """Every field, as YAML and JSON spell it."""
         return self.model_dump(mode="json")
 
-    @property
+    @derived
     def type_string(self) -> str:
         declared = type(self).model_fields
-        written = (
-            f"{name}={str(value).lower() if isinstance(value, bool) else value}"
+        words = {
+            name: str(value).lower() if isinstance(value, bool) else str(value)
             for name, value in self.fields.items()
             if AddedLater not in declared[name].metadata
             or getattr(self, name) != declared[name].default
-        )
-        return f"{self.op}.{self.kernel}<{','.join(written)}>"
+        }
+        return self.type_string_of(words)
 
-    @property
+    @classmethod
+    def type_string_of(cls, words: Mapping[str, str]) -> str:
+        return f"{cls.op}.{cls.kernel}<{','.join(map('='.join, words.items()))}>"
+
+    @derived
     def uid(self) -> str:
-        return hashlib.sha256(self.type_string.encode()).hexdigest()[:16]
+        return uid_of(self.type_string)
 
     @abstractmethod
     def summary(self) -> str:
@@ -60,6 +71,14 @@ class Instance(Model, Generic[ProblemType]):
     @abstractmethod
     def require_target(self, target: Target) -> None:
         """Raise `UnsupportedError` if no problem could run on `target`, saying what would."""
+
+    def is_of_kind(self, problem: Problem) -> bool:
+        same = (getattr(self, name) == getattr(problem, name) for name in self.kind)
+        return problem.op == self.op and all(same)
+
+    def in_own_kind(self, problem: ProblemType) -> ProblemType:
+        """The same sizes, in this instance's types and layout."""
+        return problem.model_copy(update={name: getattr(self, name) for name in self.kind})
 
     def split_choices(self, problem: ProblemType, target: Target) -> tuple[int, ...]:
         """The values of split-K that a sweep tries. The first runs when nobody chooses."""

@@ -1,7 +1,7 @@
 """The frozen base model, and the field types that are written as one word."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
@@ -14,6 +14,30 @@ class Model(BaseModel):
     """Immutable and hashable; unknown keys are errors."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    # Outside `__dict__`, so that copies, pickles and comparisons never see what was derived.
+    __slots__ = ("_derived",)
+
+
+_DERIVED = vars(Model)["_derived"]
+
+if TYPE_CHECKING:
+    derived = property
+else:
+
+    def derived(compute: Callable[[Any], Any]) -> property:
+        """A property of a `Model` that is computed once. Callers must not change its value."""
+
+        def get(self: Model) -> Any:
+            try:
+                known = _DERIVED.__get__(self)
+            except AttributeError:
+                _DERIVED.__set__(self, known := {})
+            if compute not in known:
+                known[compute] = compute(self)
+            return known[compute]
+
+        return property(get, doc=compute.__doc__)
 
 
 class Named(Model):

@@ -38,7 +38,7 @@ def _table(header, rows):
 
 
 def _support():
-    known = Catalog(shipped())
+    known = Catalog()
     offered = {name: known.instances(arch=name) for name in TARGETS}
     parts = [
         "# What is supported",

@@ -14,8 +14,8 @@ from ckprof.profiler.reports.instances import (
     print_instance,
     print_instances,
 )
-from ckprof.profiler.reports.terminal import note, print_json, say
-from ckprof.registry.catalog import SHIPPED, Catalog, family_files, own_files, shipped
+from ckprof.profiler.reports.terminal import print_json, say
+from ckprof.registry.catalog import SHIPPED, distinct, family_files, own_files
 from ckprof.registry.errors import InputError
 from ckprof.registry.families import Declaration, read_families
 from ckprof.registry.reading import counted
@@ -27,16 +27,26 @@ _OWN_NAME = re.compile(r"\s*([a-z_]+\.|[0-9a-f]*\s*$)")
 def list_command(
     op: Annotated[str | None, typer.Argument(metavar="OP", hidden=True)] = None,
     arch: Annotated[
-        str | None, typer.Option("--arch", metavar="A", help="Only those that suit this target.")
+        list[str] | None,
+        typer.Option("--arch", metavar="A", help="Only those that suit this target."),
+    ] = None,
+    dtype: Annotated[
+        list[str] | None, typer.Option("--dtype", metavar="T", help="Only those of this type.")
+    ] = None,
+    layout: Annotated[
+        list[str] | None, typer.Option("--layout", metavar="L", help="Only those of this layout.")
     ] = None,
     as_json: Json = False,
     families: Families = None,
 ) -> None:
-    """List the declared instances, or those of OP."""
+    """List the declared instances, or those of OP.
+
+    An instance must meet every option that is given. Repeat an option to allow several values.
+    """
     with blaming("--arch"):
-        target = None if arch is None else target_named(arch)
+        targets = [target_named(name).name for name in arch or ()]
     known = load_catalog(families)
-    instances = known.instances(op, target)
+    instances = known.instances(op, targets, dtype, layout)
     if as_json:
         for instance in instances:
             print_json(instance_record(instance, known))
@@ -101,7 +111,7 @@ def _check_families(paths: list[str], families: list[str]) -> Exit:
         except InputError as error:
             status = reported(error)
     if status == Exit.FINE:
-        for text in Catalog(shipped(), [each for each in declared if each.place.path in own]).notes:
-            note(text)
+        list(distinct(each for each in declared if each.place.path not in own))
+        load_catalog([*(families or ()), *(paths or ())])
         say(f"{counted(len(declared), 'instance')} in {counted(len(files), 'file')}: all valid.")
     return status

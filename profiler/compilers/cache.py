@@ -17,8 +17,8 @@ from typing import Self
 
 from ckprof.profiler.compilers.base import KERNELS, Binary, Compiled, Compiler, Resources
 from ckprof.profiler.compilers.source import source_of
-from ckprof.profiler.home import home
 from ckprof.registry.errors import CkprofError, CompileError
+from ckprof.registry.home import home
 from ckprof.registry.launch import Launch
 
 # Versions of ckprof with different entry formats can share a home.

@@ -6,8 +6,8 @@ from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
-from ckprof.profiler.home import home
 from ckprof.registry.errors import CompileError
+from ckprof.registry.home import home
 
 
 @cache

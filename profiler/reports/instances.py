@@ -24,7 +24,7 @@ def instance_record(instance: Instance[Any], known: Catalog) -> dict[str, Any]:
 
 
 def declaration_record(instance: Instance[Any], known: Catalog) -> dict[str, Any]:
-    found = known.declarations.get(instance.uid)
+    found = known.declaration(instance)
     return {
         **instance_record(instance, known),
         "declared": found and {"file": str(found.place.path), "line": found.place.line},
@@ -47,7 +47,7 @@ def print_instances(instances: Sequence[Instance[Any]], known: Catalog) -> None:
 
 
 def print_instance(instance: Instance[Any], known: Catalog) -> None:
-    model, found = type(instance), known.declarations.get(instance.uid)
+    model, found = type(instance), known.declaration(instance)
     say(f"{instance.uid}  {instance.summary()}", "bold")
     say(instance.type_string)
     for paragraph in (inspect.getdoc(model) or "").split("\n\n"):
