@@ -14,7 +14,7 @@ from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 # The model is too rough to choose between splits whose estimates are closer than this.
-_SPLIT_MARGIN = 1.15
+SPLIT_MARGIN = 1.15
 
 
 @dataclass(frozen=True)
@@ -45,15 +45,16 @@ def shortlist(
     """The candidates to run, best estimate first, and the results of all that will not be run."""
     candidates: list[Candidate] = []
     left_out: list[Result] = []
-    for instance in instances:
-        if instance.op == problem.op and instance.dtype == problem.dtype:
-            asked = options.split_k
-            splits = instance.split_choices(problem, target) if asked == "sweep" else (asked,)
-            for found in _sweep(problem, instance, target, splits):
-                if isinstance(found, Candidate):
-                    candidates.append(found)
-                else:
-                    left_out.append(found)
+    typed = [each for each in instances if (each.op, each.dtype) == (problem.op, problem.dtype)]
+    # Those for other layouts are worth a word only if there are no others.
+    for instance in [each for each in typed if each.is_of_kind(problem)] or typed:
+        asked = options.split_k
+        splits = instance.split_choices(problem, target) if asked == "sweep" else (asked,)
+        for found in _sweep(problem, instance, target, splits, options.prune):
+            if isinstance(found, Candidate):
+                candidates.append(found)
+            else:
+                left_out.append(found)
     candidates.sort(key=lambda found: (found.estimate_us, found.instance.uid, found.split_k))
     top = options.top or len(candidates)
     left_out += [
@@ -63,7 +64,7 @@ def shortlist(
 
 
 def _sweep(
-    problem: Problem, instance: Instance[Any], target: Target, splits: tuple[int, ...]
+    problem: Problem, instance: Instance[Any], target: Target, splits: tuple[int, ...], prune: bool
 ) -> Iterator[Candidate | Result]:
     """An instance is unsupported once, and only if it takes none of the splits."""
     supported, refusals = [], []
@@ -81,7 +82,7 @@ def _sweep(
     best_us = min(found.estimate_us for found in supported)
     # A split that changes no launch is the same candidate again.
     for found in (other for other in others if other.program != usual.program):
-        can_help = found.estimate_us < min(usual.estimate_us, _SPLIT_MARGIN * best_us)
+        can_help = not prune or found.estimate_us < min(usual.estimate_us, SPLIT_MARGIN * best_us)
         yield found if can_help else _pruned(found, "by its estimate, this split-K cannot help")
 
 

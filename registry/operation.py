@@ -2,7 +2,8 @@
 
 import importlib
 import pkgutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -24,6 +25,8 @@ class Operation:
     example_name: str
     samples: tuple[Problem, ...]
     """Small problems of every type, such that each shipped instance supports at least one."""
+    presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Values that an alias gives to the fields which named options leave out."""
 
     @property
     def name(self) -> str:

@@ -11,12 +11,11 @@ namespace ckprof {
 template <class Config>
 DEVICE void implicit_gemm(const Config& config) {
   using Offset = typename Config::Offset;
-  constexpr int merged = Config::merged_groups;
 
   // Rows come last, so blocks that read the same pixels of dy run at the same time.
   int rest = block_index();
   const int first_column = take(rest, config.column_tiles) * Config::BTile::extent;
-  const int first_group = take(rest, config.bundles) * merged;
+  const Bundle bundle = take_bundle(rest, config);
   Phase phase;
   phase.x = take_phase(rest, config.width);
   phase.y = take_phase(rest, config.height);
@@ -24,8 +23,6 @@ DEVICE void implicit_gemm(const Config& config) {
   const int slice = take(rest, config.slices);
   const Offset first_row = Offset{rest} * Config::ATile::extent;
 
-  const bool whole = config.groups % merged == 0;
-  const Bundle bundle{first_group, whole ? merged : smaller(merged, config.groups - first_group)};
   TapWalk<Config::block_k> walk{phase, bundle.groups * config.k};
   const StepRange steps = slice_of(walk.steps(), slice, config.slices.value);
   walk.seek(steps.first);
@@ -33,13 +30,13 @@ DEVICE void implicit_gemm(const Config& config) {
   const WeightView<Config> weights{config, config.w, phase, bundle, first_column};
   const int columns = bundle.groups * config.c.value - first_column;
   const Offset corner =
-      slice * Offset{config.slice_size} + first_group * config.c.value + first_column;
+      slice * Offset{config.slice_size} + bundle.first_group * config.c.value + first_column;
   if constexpr (Config::pointwise) {
     const Offset rows = config.rows - first_row;
     const Offset dy_stride = config.groups * config.k;
     const Offset dx_stride = config.groups * config.c.value;
     const MatrixView<typename Config::Element, Offset> gradient{
-        config.dy, first_row * dy_stride + first_group * config.k, dy_stride, rows, 0};
+        config.dy, first_row * dy_stride + bundle.first_group * config.k, dy_stride, rows, 0};
     const MatrixView<typename Config::CTile::Element, Offset> output{
         config.dx, first_row * dx_stride + corner, dx_stride, rows, columns};
     gemm_block<Config>(gradient, weights, walk, steps.count, Store<decltype(output)>{output});

@@ -23,10 +23,14 @@ DEVICE double read(const Tensor& tensor, int64 offset) {
   return to_float(load_global<1>(tensor.data, offset, true).get(0));
 }
 
+template <class T>
+DEVICE void write_sum(const Global<T>& tensor, int64 offset, double sum) {
+  store_global(tensor, offset, Vector<T, 1>{{static_cast<T>(sum)}}, true);
+}
+
 template <class Tensor>
-DEVICE void write(const Tensor& tensor, const Index& at, double value) {
-  const Vector<float, 1> rounded{{static_cast<float>(value)}};
-  store_global(tensor.data, offset_of(tensor, at), rounded, true);
+DEVICE void write(const Tensor& tensor, const Index& at, double sum) {
+  write_sum(tensor.data, offset_of(tensor, at), sum);
 }
 
 // The sum of `count` products, from these offsets on and with these strides.
@@ -118,7 +122,9 @@ DEVICE void reference_forward(const Config& config) {
       const int64 weight = offset_of(w, tap) + at.channel * w.outer;
       return dot(x, offset_of(x, pixel), x.channel, w, weight, w.channel, config.c);
     });
-    write(config.y, at, sum);
+    const double bias =
+        config.bias.data.size ? read(config.bias, at.group * config.k + at.channel) : 0;
+    write(config.y, at, smaller<double>(larger<double>(sum + bias, config.floor), config.ceiling));
   });
 }
 

@@ -2,35 +2,10 @@
 // image, a column is a channel of dx, and k runs over taps and channels of dy.
 #pragma once
 
+#include "conv/bundle.hpp"
 #include "conv/phase.hpp"
 
 namespace ckprof {
-
-// The groups that one block treats as a single wide one, with block-diagonal weights.
-struct Bundle {
-  int first_group, groups;
-};
-
-template <class Offset>
-struct Cell {
-  Offset image;
-  int z, y, x;
-};
-
-// Rows past the end repeat the last one.
-template <class Config, class Offset>
-DEVICE Cell<Offset> cell_of(const Config& config, Offset row) {
-  Offset rest = smaller<Offset>(row, config.rows - 1);
-  const int x = take(rest, config.width.cells);
-  const int y = take(rest, config.height.cells);
-  const int z = take(rest, config.depth.cells);
-  return {rest, z, y, x};
-}
-
-template <class Offset>
-DEVICE Offset flatten(Offset image, int z, int depth, int y, int height, int x, int width) {
-  return ((image * depth + z) * height + y) * width + x;
-}
 
 template <class Config>
 struct GradientView {

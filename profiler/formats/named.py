@@ -26,6 +26,7 @@ def read_named(operation: Operation, command: str, words: Sequence[str]) -> Requ
     values: dict[str, object] = (
         {"dtype": operation.example.dtype} if whole else dict(operation.example)
     )
+    values |= operation.presets.get(command, {})
     if "left_pads" in given:
         values.pop("right_pads", None)
     for name, parts in given.items():

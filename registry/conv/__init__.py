@@ -7,13 +7,15 @@ from ckprof.registry.conv.direct import Direct
 from ckprof.registry.conv.hopper_data import HopperBwdData, HopperFwd
 from ckprof.registry.conv.hopper_weight import HopperBwdWeight
 from ckprof.registry.conv.implicit_gemm import ImplicitGemm
+from ckprof.registry.conv.implicit_gemm_bwd_weight import ImplicitGemmBwdWeight
+from ckprof.registry.conv.implicit_gemm_fwd import ImplicitGemmFwd
 from ckprof.registry.conv.problem import (
     ConvBwdDataProblem,
     ConvBwdWeightProblem,
     ConvFwdProblem,
     ConvProblem,
 )
-from ckprof.registry.dtypes import BF16, FP16, FP32, TF32
+from ckprof.registry.dtypes import DTYPES, FP16
 from ckprof.registry.instance import Instance
 from ckprof.registry.operation import Operation
 
@@ -21,29 +23,38 @@ _SAMPLES: tuple[dict[str, Any], ...] = (
     {"g": 18, "k": 8, "c": 8, "filter": (3, 3), "input": (9, 13), "left_pads": (1, 1)},
     {"g": 40, "k": 1, "c": 1, "filter": (3, 3), "input": (13, 10), "left_pads": (1, 1)},
     {"g": 12, "k": 4, "c": 4, "filter": (3, 2), "input": (11, 14), "strides": (2, 2)},
-    {"g": 2, "k": 72, "c": 40, "filter": (1, 1), "input": (7, 11)},
+    {"g": 2, "k": 80, "c": 48, "filter": (1, 1), "input": (7, 11)},
 )
+_FUSED = {f"{ConvFwdProblem.op}_{name}": {"fusion": name} for name in ("clamp", "bias_clamp")}
 
 
 def _operation(problem: type[ConvProblem], *kernels: type[Instance[Any]]) -> Operation:
+    presets = _FUSED if problem is ConvFwdProblem else {}
     return Operation(
         problem=problem,
         kernels=kernels,
-        aliases=(f"{problem.op}_tile",),
+        aliases=(f"{problem.op}_tile", *presets),
+        presets=presets,
         example=problem(
             dtype=FP16, g=32, n=128, k=8, c=8, filter=(3, 3), input=(28, 28), left_pads=(1, 1)
         ),
         example_name="ResNeXt-50 conv3",
-        samples=tuple(
-            problem(dtype=dtype, n=3, **sample)
-            for dtype in (FP16, BF16, FP32, TF32)
-            for sample in _SAMPLES
+        samples=(
+            *(
+                problem(dtype=DTYPES[name], n=3, **sample)
+                for name in problem.dtypes
+                for sample in _SAMPLES
+            ),
+            *(
+                problem(dtype=FP16, n=3, layout=layout, **_SAMPLES[0])
+                for layout in ("NGCHW", "GNHWC")
+            ),
         ),
     )
 
 
 OPERATIONS = (
     _operation(ConvBwdDataProblem, ImplicitGemm, Direct, Depthwise, HopperBwdData),
-    _operation(ConvFwdProblem, HopperFwd),
-    _operation(ConvBwdWeightProblem, HopperBwdWeight),
+    _operation(ConvFwdProblem, ImplicitGemmFwd, HopperFwd),
+    _operation(ConvBwdWeightProblem, ImplicitGemmBwdWeight, HopperBwdWeight),
 )

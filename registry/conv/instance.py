@@ -6,7 +6,7 @@ transposed around it, and a batch too large for 32-bit offsets runs in `batch_pa
 
 from collections.abc import Iterator
 from math import prod
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from pydantic import Field
 
@@ -36,6 +36,8 @@ Conv = TypeVar("Conv", bound=ConvProblem)
 class ConvInstance(Instance[Conv]):
     """A kernel for one direction of grouped convolution."""
 
+    kind = ("dtype", "layout")
+
     layout: LayoutField = "NHWGC"
 
     def program(self, problem: Conv, target: Target, split_k: int = 1) -> Program:
@@ -51,6 +53,12 @@ class ConvFwdInstance(ConvInstance[ConvFwdProblem]):
     """A kernel for forward grouped convolution."""
 
     op = ConvFwdProblem.op
+    fuses: ClassVar[bool] = False
+    """Whether the family applies `problem.fused`."""
+
+    def program(self, problem: ConvFwdProblem, target: Target, split_k: int = 1) -> Program:
+        refuse_unless(self.fuses or not problem.fused, "has no fused epilogue")
+        return super().program(problem, target, split_k)
 
 
 class ConvBwdDataInstance(ConvInstance[ConvBwdDataProblem]):
@@ -63,6 +71,7 @@ class ConvBwdWeightInstance(ConvInstance[ConvBwdWeightProblem]):
     """A kernel for grouped convolution backward weight. It writes dw in its `Buffer`'s type."""
 
     op = ConvBwdWeightProblem.op
+    kind = (*ConvInstance.kind, "fp32_weights")
 
     fp32_weights: bool = Field(default=False, description="Whether dw is fp32 whatever dtype is.")
 

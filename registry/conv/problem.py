@@ -9,7 +9,9 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.conv.axis import Axis
 from ckprof.registry.dtypes import FP32, DType, DTypeField
+from ckprof.registry.fusion import FUSIONS, NO_FUSION, Fused, Fusion, ScalarField
 from ckprof.registry.launch import Program
+from ckprof.registry.model import ByName
 from ckprof.registry.problem import Array, Problem, Tensor
 
 MAX_EXTENT = 2**30
@@ -42,6 +44,8 @@ LayoutField = Annotated[
 Size = Annotated[int, Field(ge=1, le=MAX_EXTENT)]
 Count = Annotated[int, Field(ge=0, le=MAX_EXTENT)]
 FilterSize = Annotated[int, Field(ge=1, le=MAX_FILTER)]
+_FUSIONS = {name: FUSIONS[name] for name in ("none", "clamp", "bias_clamp")}
+_CLAMP = (0.0, 2048.0)  # As in ckProfiler.
 _PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
 
 
@@ -177,10 +181,32 @@ class ConvFwdProblem(ConvProblem):
     """A grouped convolution."""
 
     op = "grouped_conv_fwd"
+    dtypes = (*ConvProblem.dtypes, "int8")
+
+    fusion: Annotated[Fusion, ByName(_FUSIONS, "fusion")] = Field(
+        default=NO_FUSION, description="none, clamp, or bias_clamp, which adds bias [G, K] first."
+    )
+    floor: ScalarField = Field(default=_CLAMP[0], description="The clamp's lower limit.")
+    ceiling: ScalarField = Field(default=_CLAMP[1], description="The clamp's upper limit.")
+
+    @model_validator(mode="after")
+    def _fusion_is_possible(self) -> Self:
+        if self.floor > self.ceiling:
+            raise ValueError(f"floor is {self.floor:g}, which is above the ceiling")
+        if self.fused and self.dtype.is_integer:
+            raise ValueError(f"fusion is {self.fusion}, which needs a floating-point dtype")
+        if not self.fused and (self.floor, self.ceiling) != _CLAMP:
+            raise ValueError("floor and ceiling need the fusion clamp or bias_clamp")
+        return self
+
+    @property
+    def fused(self) -> Fused:
+        return Fused(self.fusion, {"floor": self.floor, "ceiling": self.ceiling})
 
     @property
     def inputs(self) -> dict[str, Tensor]:
-        return {"x": self.x, "w": self.w}
+        bias = Tensor((self.g, self.k), (self.k, 1), self.dtype)
+        return {"x": self.x, "w": self.w, **({"bias": bias} if self.fusion.tensors else {})}
 
     @property
     def outputs(self) -> dict[str, Tensor]:
@@ -194,10 +220,17 @@ class ConvFwdProblem(ConvProblem):
     def reduction_length(self) -> int:
         return self.c * prod(self.filter)
 
+    def describe(self) -> str:
+        limits = f", {self.fusion} from {self.floor:g} to {self.ceiling:g}"
+        return super().describe() + limits * bool(self.fused)
+
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.conv.reference import forward
 
-        return {"y": forward(self, inputs["x"], inputs["w"])}
+        sums = forward(self, inputs["x"], inputs["w"])
+        along_channels = (self.g, 1, self.k, *[1] * self.ndim)
+        addends = {name: inputs["bias"].reshape(along_channels) for name in self.fusion.tensors}
+        return {"y": self.fused.reference(sums, addends)}
 
     def reference_program(self) -> Program:
         from ckprof.registry.conv.reference import forward_program

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
-from math import prod
+from math import inf, prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -75,7 +75,14 @@ def _times(pixels: Array, matrices: Array) -> Array:
 
 
 def forward_program(problem: "ConvProblem") -> Program:
-    config = _config(problem, x="x", w="w", y="y")
+    clamp = problem.fused.scalars
+    bias = problem.inputs.get("bias")
+    config: Config = {
+        **_config(problem, x="x", w="w", y="y"),
+        "bias": {"data": Buffer("bias" if bias else "w", problem.dtype, bias.size if bias else 0)},
+        "floor": Runtime(clamp.get("floor", -inf), "float"),
+        "ceiling": Runtime(clamp.get("ceiling", inf), "float"),
+    }
     return Program(_launches("reference_forward", config, problem.y.size))
 
 
@@ -105,7 +112,7 @@ def _config(problem: "ConvProblem", **names: str) -> Config:
     """Nothing is baked in, so one binary serves all problems of a type."""
 
     def described(name: str, tensor: Tensor) -> Config:
-        element = FP32 if name in problem.outputs else tensor.element
+        element = problem.dtype.sum_type if name in problem.outputs else tensor.element
         strides = (*tensor.strides[:3], *[0] * (3 - problem.ndim), *tensor.strides[3:])
         pairs = zip(("group", "outer", "channel", *_AXES), strides, strict=True)
         return {

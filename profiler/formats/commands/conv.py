@@ -26,6 +26,7 @@ from ckprof.registry.conv.problem import (
     ConvFwdProblem,
     ConvProblem,
 )
+from ckprof.registry.operation import operation_named
 from ckprof.registry.reading import validated
 
 _FP32_WEIGHTS = "bf16 with fp32 weights"
@@ -53,6 +54,7 @@ class _Direction:
             for n, name in enumerate(self.dtypes)
             if name in (*self.model.dtypes, _FP32_WEIGHTS)
         }
+        per_axis = " ".join(f"{name}..." for name in PER_AXIS)
         index = ["index     0 or 1; offsets are as wide as the problem needs"] * self.is_forward
         split = [
             "split_k   slices of the reduction; 0 or less, or all, tries several; 1 if left out"
@@ -60,7 +62,7 @@ class _Direction:
         return "\n".join(
             (
                 f"dtype layout {'index ' * self.is_forward}{' '.join(CONTROLS)} ndim G N K C",
-                f"  {' '.join(f'{name}...' for name in PER_AXIS)}{' [split_k]' * (not self.is_forward)}",
+                f"  {per_axis}{' [split_k]' * (not self.is_forward)}",
                 f"dtype     {_numbered(built)}",
                 f"layout    {_numbered(dict(enumerate(self.layouts)))}",
                 *index,
@@ -72,7 +74,7 @@ class _Direction:
 
     def read(self, name: str, words: Sequence[str]) -> Request:
         arguments = Positionals(words)
-        fields = self._read_kind(arguments)
+        fields = {**self._read_kind(arguments), **operation_named(name).presets.get(name, {})}
         if self.is_forward:
             arguments.choice("index", _INDEX_TYPES)
         controls = arguments.controls()
@@ -145,10 +147,8 @@ class _Direction:
         return "" if self.is_forward else f", SplitK {result.split_k}"
 
     def commands(self) -> Iterator[Command]:
-        for name, write in (
-            (self.model.op, self.write),
-            (f"{self.model.op}_tile", self.write_tile),
-        ):
+        for name in (self.model.op, *operation_named(self.model.op).aliases):
+            write = self.write_tile if name.endswith("_tile") else self.write
             yield Command(name, self.usage, partial(self.read, name), self.read_type, write)
 
 

@@ -1,0 +1,127 @@
+# yaml-language-server: $schema=../../schemas/family.schema.json
+# For each type and target, one tile for aligned channels and one that takes any problem.
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [sm_80]
+fixed: {atom: mma_16x8x16, a_pack: 8, b_pack: 8, blocks_per_unit: 2}
+sweep: {dtype: [fp16, bf16], layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 4, a_vector: 8, b_vector: 8, c_vector: 8}
+  - {block: 64x32x16, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [sm_80]
+fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_pack: 4, b_pack: 4, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x32, waves: 2x2, pipeline: async, stages: 3, a_vector: 4, b_vector: 4, c_vector: 4}
+  - {block: 64x32x8, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [sm_80]
+fixed: {dtype: int8, atom: mma_16x8x32_i8, a_pack: 16, b_pack: 16}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x64, waves: 2x2, pipeline: async, stages: 3, a_vector: 16, b_vector: 16, c_vector: 16, blocks_per_unit: 3}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [sm_80, gfx1100, gfx1151, gfx1201]
+fixed: {dtype: fp32, atom: fma_8x4x4, a_pack: 4, b_pack: 4, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x16, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}
+  - {block: 64x32x8, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx90a, gfx942, gfx950]
+fixed: {a_pack: 8, b_pack: 8, blocks_per_unit: 2}
+sweep: {dtype: [fp16, bf16], layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {atom: mfma_32x32x8, block: 128x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8}
+  - {atom: mfma_16x16x16, block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx1100, gfx1151]
+fixed: {atom: wmma_16x16x16_gfx11, a_pack: 8, b_pack: 8}
+sweep: {dtype: [fp16, bf16], layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4}
+  - {block: 64x32x16, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx1201]
+fixed: {atom: wmma_16x16x16_gfx12, a_pack: 8, b_pack: 8}
+sweep: {dtype: [fp16, bf16], layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4}
+  - {block: 64x32x16, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx90a, gfx942, gfx950]
+fixed: {dtype: fp32, atom: mfma_32x32x2, a_pack: 4, b_pack: 4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x32, waves: 2x2, a_vector: 4, b_vector: 4, c_vector: 4}
+  - {block: 128x32x16, waves: 4x1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx942]
+fixed: {dtype: tf32, atom: mfma_32x32x4_xf32, a_pack: 4, b_pack: 4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x32, waves: 2x2, a_vector: 4, b_vector: 4, c_vector: 4}
+  - {block: 128x32x16, waves: 4x1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx950]
+fixed: {dtype: tf32, atom: mfma_32x32x16_bf16x3, a_pack: 4, b_pack: 4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x32, waves: 2x2, a_vector: 4, b_vector: 4, c_vector: 4}
+  - {block: 128x32x16, waves: 4x1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx90a]
+fixed: {dtype: int8, a_pack: 16, b_pack: 16, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {atom: mfma_32x32x8_i8, block: 128x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
+  - {atom: mfma_16x16x16_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx942, gfx950]
+fixed: {dtype: int8, a_pack: 16, b_pack: 16, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {atom: mfma_32x32x16_i8, block: 128x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
+  - {atom: mfma_16x16x32_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx1100, gfx1151]
+fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx11, a_pack: 16, b_pack: 16, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
+  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [gfx1201]
+fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx12, a_pack: 16, b_pack: 16, blocks_per_unit: 2}
+sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
+  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}

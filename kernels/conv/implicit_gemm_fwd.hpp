@@ -1,0 +1,107 @@
+// Forward as one GEMM per bundle of groups. A row is an output position, a column is a channel of
+// y, and k runs over the columns of im2col.
+#pragma once
+
+#include "conv/im2col.hpp"
+#include "tile/fusion.hpp"
+#include "tile/gemm_block.hpp"
+#include "tile/matrix_view.hpp"
+#include "tile/split_k.hpp"
+
+namespace ckprof {
+
+template <class Config>
+struct WindowView {
+  using Offset = typename Config::Offset;
+  static constexpr bool k_contiguous = true;
+
+  const Global<typename Config::Element>& tensor;
+  Im2col<Config> matrix;
+  Offset first_row;
+
+  struct Cursor {
+    typename Im2col<Config>::Share row;
+    int k;
+  };
+
+  DEVICE Cursor cursor(int row, int k) const { return {matrix.row(first_row + row), k}; }
+
+  template <class Walk>
+  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
+    // Where no step spans two taps, all lanes share the work of finding the tap.
+    const auto column =
+        Config::steps_fit_taps ? matrix.column(walk.k, cursor.k) : matrix.column(walk.k + cursor.k);
+    return matrix.at(cursor.row, column, walk.holds(cursor.k));
+  }
+};
+
+// The weights of a bundle, with zeros between the channels of different groups.
+template <class Config>
+struct FilterView {
+  using Offset = typename Config::Offset;
+  static constexpr bool k_contiguous = true;
+
+  const Global<typename Config::Element>& tensor;
+  const Config& config;
+  Bundle bundle;
+  int first_column;
+
+  struct Cursor {
+    Offset offset;
+    int k;
+    int first_channel;  // Of its group, within the bundle.
+  };
+
+  // Columns past the end repeat the last one. Their results are never stored.
+  DEVICE Cursor cursor(int column, int k) const {
+    int group = smaller(first_column + column, bundle.groups * config.k.value - 1);
+    const Offset filter = bundle.first_group * config.k.value + group;
+    take(group, config.k);
+    return {filter * config.filter_size, k, group * config.c.value};
+  }
+
+  template <class Walk>
+  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
+    if constexpr (Config::merged_groups == 1) {
+      return {cursor.offset + cursor.k + walk.k, walk.holds(cursor.k)};
+    } else {
+      int tap = walk.k + cursor.k;
+      const int channel = take(tap, config.tap_columns) - cursor.first_channel;
+      return {cursor.offset + tap * config.c.value + channel,
+              inside(channel, config.c.value) && walk.holds(cursor.k)};
+    }
+  }
+};
+
+template <class Config>
+DEVICE void implicit_gemm_fwd(const Config& config) {
+  using Offset = typename Config::Offset;
+  constexpr int block_k = Config::block_k;
+
+  // Rows come last, so blocks that read the same pixels of x run at the same time.
+  int rest = block_index();
+  const int first_column = take(rest, config.column_tiles) * Config::BTile::extent;
+  const Bundle bundle = take_bundle(rest, config);
+  const int slice = take(rest, config.slices);
+  const Offset first_row = Offset{rest} * Config::ATile::extent;
+
+  const StepRange steps =
+      slice_of(ceil_div(config.im2col_columns, block_k), slice, config.slices.value);
+  const FlatWalk<block_k, int> walk{steps.first * block_k, config.im2col_columns,
+                                    Config::steps_fit_taps};
+  const WindowView<Config> windows{config.x, {config, bundle}, first_row};
+  const FilterView<Config> filters{config.w, config, bundle, first_column};
+
+  const Offset rows = config.rows - first_row, stride = config.groups * config.k.value;
+  const Offset channel = bundle.first_group * config.k.value + first_column;
+  const int columns = bundle.groups * config.k.value - first_column;
+  const MatrixView<typename Config::CTile::Element, Offset> output{
+      config.y, slice * Offset{config.slice_size} + first_row * stride + channel, stride, rows,
+      columns};
+  const MatrixView<typename Config::Element, Offset> bias{config.bias, channel, 0, rows, columns};
+  const FusedStore<typename Config::Fusion, decltype(output), decltype(bias)> write{
+      config.fusion, output, bias, bias};
+  gemm_block<Config>(windows, filters, walk, steps.count, write);
+}
+
+}  // namespace ckprof
