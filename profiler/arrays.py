@@ -12,6 +12,7 @@ from ckprof.registry.problem import Array, Tensor
 HOST = 1
 DLPACK_KINDS = {"cuda": 2, "hip": 10}
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_FP8_NAMES = {10: "float8_e4m3fn", 11: "float8_e4m3fnuz"}
 
 
 def logical_view(flat: Array, tensor: Tensor) -> Array:
@@ -71,7 +72,8 @@ def borrow(array: Any, stream: int) -> DeviceArray:
         address=(found.data or 0) + found.byte_offset,
         shape=shape,
         strides=tuple(found.strides[: found.ndim]) if found.strides else packed_strides(shape),
-        dtype_name=f"{_TYPE_NAMES.get(found.code, 'unknown')}{found.bits}",
+        dtype_name=_FP8_NAMES.get(found.code)
+        or f"{_TYPE_NAMES.get(found.code, 'unknown')}{found.bits}",
         nbytes=prod(shape) * found.bits // 8,
         capsule=capsule,
     )

@@ -11,12 +11,20 @@ from ckprof.profiler.checking.case import addresses_of
 from ckprof.profiler.checking.checker import Checker, WrongError
 from ckprof.profiler.checking.device_case import Kit
 from ckprof.profiler.checking.memory import Arena, Region
-from ckprof.profiler.checking.tolerance import Tolerance, typical_output
+from ckprof.profiler.checking.tolerance import EXACT, Tolerance, typical_output
 from ckprof.profiler.devices.base import Device, Gpu
 from ckprof.profiler.executable import Executable, Loaded
 from ckprof.profiler.options import Options
 from ckprof.profiler.results import Counts, Timing
-from ckprof.profiler.timing import BRIEF, THOROUGH, Capture, InvalidTimeError, Timer, sets_needed
+from ckprof.profiler.timing import (
+    BRIEF,
+    QUICK,
+    THOROUGH,
+    Capture,
+    InvalidTimeError,
+    Timer,
+    sets_needed,
+)
 from ckprof.registry.cost import floor_us
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.launch import WORKSPACE
@@ -46,6 +54,7 @@ class Bench:
     def __init__(self, device: Device, stream: int, task: Task) -> None:
         problem, options = task.problem, task.options
         self._device, self._stream, self._problem = device, stream, problem
+        self._effort = QUICK if options.quick else BRIEF
         self._arena = Arena(device, stream)
         self._peer: Peer | None = None
         self._checker = Checker(self._arena, problem, options.seed, task.kit, options.verify)
@@ -74,8 +83,8 @@ class Bench:
                     self._checker.judge(case, workspace)
             if not self._timer:
                 return None, counts
-            contender = self._timer.enter(self._capture(loaded, workspace, cleanup), BRIEF)
-            [timing] = self._timer.race([contender], BRIEF, best_us)
+            contender = self._timer.enter(self._capture(loaded, workspace, cleanup), self._effort)
+            [timing] = self._timer.race([contender], self._effort, best_us)
             self._judge_after_timing(workspace)
             if isinstance(timing, InvalidTimeError):
                 raise timing
@@ -125,7 +134,9 @@ class Bench:
             self._peer.write_outputs()
         except RuntimeError as error:
             raise UnsupportedError(f"PyTorch failed: {str(error).splitlines()[0]}") from None
-        tolerance = Tolerance(_PEER_ERROR * typical_output(self._problem), _PEER_ERROR)
+        typical = self._problem.fused.bound(typical_output(self._problem), 1).size
+        tolerance = Tolerance(_PEER_ERROR * typical, _PEER_ERROR)
+        tolerance = EXACT if self._problem.dtype.is_integer else tolerance
         for name, output in self._checker.outputs.items() if self._checker.cases else ():
             if reason := self._checker.real.mismatch(name, output, tolerance):
                 raise WrongError(f"{self._peer.name} gave another answer: {reason}")

@@ -13,3 +13,8 @@ def require_multiple(name: str, value: int, *, of: int, because: str) -> None:
     """A rule of a model validator."""
     if value % of:
         raise ValueError(f"{name} is {value}, but must be a multiple of {of} ({because})")
+
+
+def halved(size: int, period: int, least: int) -> int:
+    """About half of `size`, no less than `least`, and with the same remainder."""
+    return size - max(0, size - max(least, size // 2)) // period * period

@@ -67,12 +67,13 @@ class TensorMap:
     window: Window | None = None
 
 
-Value: TypeAlias = "bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap | Config"
+Value: TypeAlias = "bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap | Config | tuple[Config, ...]"
 Config: TypeAlias = Mapping[str, Value]
 """The members of a kernel's config struct.
 
 Plain numbers become `static constexpr` members and `Runtime` ones data members, so a kernel reads
-`config.channels` without knowing whether its instance baked the value in.
+`config.channels` without knowing whether its instance baked the value in. A tuple of
+like configs becomes an array.
 """
 
 

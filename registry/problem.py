@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ from ckprof.registry.dtypes import DType, DTypeField
 from ckprof.registry.fusion import Fused
 from ckprof.registry.launch import Program
 from ckprof.registry.model import Model
+from ckprof.registry.targets import Target
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,6 +45,51 @@ class Tensor:
     @property
     def span_bytes(self) -> int:
         return self.span * self.element.bytes
+
+    @property
+    def runs(self) -> list[tuple[int, int]]:
+        """Stride and length of the axes that lead to other elements, innermost first.
+
+        Those that continue one another count as one.
+        """
+        runs: list[tuple[int, int]] = []
+        for stride, length in sorted(zip(self.strides, self.shape, strict=True)):
+            if runs and stride == prod(runs[-1]):
+                runs[-1] = runs[-1][0], runs[-1][1] * length
+            elif stride and length > 1:
+                runs.append((stride, length))
+        return runs
+
+    @property
+    def distinct(self) -> int:
+        """Elements in memory. An axis of stride 0 repeats them."""
+        return prod(length for _, length in self.runs) if self.size else 0
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether some axis steps into the range of those inside it."""
+        reach = 1
+        for stride, length in self.runs if self.size else ():
+            if stride < reach:
+                return True
+            reach += (length - 1) * stride
+        return False
+
+
+Item = TypeVar("Item")
+
+
+def member_name(name: str, index: int) -> str:
+    return f"{name}[{index}]"
+
+
+class Lists(dict[str, Item]):
+    """Holds lists of tensors as `a[0]`, `a[1]` and so on, and gives a whole list for `a`."""
+
+    def __missing__(self, name: str) -> list[Item]:
+        if items := [item for key, item in self.items() if key.startswith(f"{name}[")]:
+            return items
+        raise KeyError(name)
 
 
 class Problem(Model):
@@ -98,6 +144,10 @@ class Problem(Model):
 
     @abstractmethod
     def with_batch(self, batch: int) -> Self: ...
+
+    def native(self, target: Target) -> Self:
+        """The same problem with `fp8` as the flavour that `target` has, as CK reads that word."""
+        return self
 
     @abstractmethod
     def shrink(self, flop: int) -> Self:

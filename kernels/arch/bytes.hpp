@@ -35,9 +35,6 @@ struct Fp8Format {
   }
 };
 
-DEVICE int32 to_integer(int8 value) { return static_cast<signed char>(value.bits); }
-DEVICE int32 to_integer(int32 value) { return value; }
-
 // Keeps the low bits.
 template <class T>
 DEVICE T from_integer(int32 value) {
@@ -48,7 +45,7 @@ DEVICE T from_integer(int32 value) {
   }
 }
 
-DEVICE float to_float(int8 value) { return to_integer(value); }
+DEVICE float to_float(int8 value) { return static_cast<signed char>(value.bits); }
 DEVICE float to_float(fp8 value) { return Fp8Format<fp8>::decode(value.bits); }
 DEVICE float to_float(fp8_fnuz value) { return Fp8Format<fp8_fnuz>::decode(value.bits); }
 

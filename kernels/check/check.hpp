@@ -13,8 +13,34 @@ DEVICE void for_each_element(int64 size, Visit visit) {
 }
 
 template <class T>
-DEVICE float value_at(const Global<T>& tensor, int64 element) {
-  return to_float(load_global<1>(tensor, element, true).get(0));
+DEVICE T element_at(const Global<T>& tensor, int64 offset) {
+  return load_global<1>(tensor, offset, true).get(0);
+}
+
+// Only a tensor with gaps has `runs`: the stride and length of its axes, outermost first.
+template <class Config>
+DEVICE bool is_gap(const Config& config, int64 offset) {
+  if constexpr (requires { config.runs; }) {
+    for (const auto& run : config.runs) {
+      if (offset / run.stride >= run.length) return true;
+      offset %= run.stride;
+    }
+    return offset != 0;
+  }
+  return false;
+}
+
+template <class T>
+using BitsOf = Conditional<sizeof(T) == 4, uint32, Conditional<sizeof(T) == 2, uint16, uint8>>;
+
+template <class T>
+DEVICE bool have_same_bits(T a, T b) {
+  return bit_cast<BitsOf<T>>(a) == bit_cast<BitsOf<T>>(b);
+}
+
+template <class Config, class T = typename Config::Element>
+DEVICE T poison() {
+  return bit_cast<T>(static_cast<BitsOf<T>>(Config::poison * 0x01010101u));
 }
 
 // SplitMix64's output at `position`. Any element can be made again without the others.
@@ -25,13 +51,17 @@ DEVICE uint32 random_bits(uint64 seed, int64 position) {
   return bits >> 32;
 }
 
-// A random sign, times 1 or 2 for an exact pass and a value of [1/16, 1) otherwise.
+// A random sign, times 1 or 2 for an exact pass and otherwise a value of [1/16, 1), or
+// an integer up to 127.
 template <class Config>
 DEVICE auto generated(const Config& config, int64 element) {
+  if (is_gap(config, element)) return poison<Config>();
   const uint32 bits = random_bits(config.seed, element);
   // Integer arithmetic and one exact scaling leave the compiler nothing to contract.
   const int fraction = (1 << 20) + multiply_high(bits, 15 << 20);
-  const float magnitude = config.exact ? 1.0f + (bits >> 31) : fraction * (1.0f / (1 << 24));
+  const float varied = is_same<typename Config::Element, int8> ? 1.0f + multiply_high(bits, 127)
+                                                               : fraction * (1.0f / (1 << 24));
+  const float magnitude = config.exact ? 1.0f + (bits >> 31) : varied;
   return from_float<typename Config::Element>(bits & 1 ? -magnitude : magnitude);
 }
 
@@ -58,18 +88,26 @@ DEVICE void generate(const Config& config) {
 template <class Config>
 DEVICE void judge_input(const Config& config) {
   judge(config, [&](int64 element) {
-    return value_at(config.tensor, element) == to_float(generated(config, element));
+    return have_same_bits(element_at(config.tensor, element), generated(config, element));
   });
 }
 
 template <class Config>
 DEVICE void judge_output(const Config& config) {
   judge(config, [&](int64 element) {
-    float expected = value_at(config.expected, element);
-    if (config.exact) expected = to_float(from_float<typename Config::Element>(expected));
-    const float error = value_at(config.tensor, element) - expected;
-    const float allowed = config.absolute + config.relative * larger(expected, -expected);
-    return error <= allowed && -error <= allowed;  // Both are false for NaN.
+    using T = typename Config::Element;
+    const T got = element_at(config.tensor, element);
+    if (is_gap(config, element)) return have_same_bits(got, poison<Config>());
+    const auto expected = element_at(config.expected, element);
+    if constexpr (is_same<SumOf<T>, int32>) {
+      return have_same_bits(got, from_integer<T>(expected));
+    } else {
+      const float error = to_float(got) - expected;
+      const float allowed = config.absolute + config.relative * larger(expected, -expected);
+      // All three are false for NaN.
+      return to_float(got) == to_float(from_float<T>(expected)) ||
+             (error <= allowed && -error <= allowed);
+    }
   });
 }
 

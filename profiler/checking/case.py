@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ckprof.profiler.arrays import logical_view
-from ckprof.profiler.checking.memory import POISON, Arena, Region
+from ckprof.profiler.checking.memory import Arena, Region, poison_of
 from ckprof.profiler.checking.tolerance import SMALLEST_MAGNITUDE, Tolerance, worst_element
 from ckprof.registry.problem import Array, Problem, Tensor
 
@@ -16,7 +16,10 @@ def addresses_of(regions: Mapping[str, Region]) -> dict[str, int]:
 
 
 class Case(ABC):
-    """An exact case holds the integers 1 and 2 with either sign; the other, real values."""
+    """An exact case holds the integers 1 and 2 with either sign; the other, real values.
+
+    For an integer type, the other holds values of its whole range.
+    """
 
     def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
         self.arena, self.problem, self.seed, self.exact = arena, problem, seed, exact
@@ -49,11 +52,11 @@ class HostCase(Case):
 
     def _draw(self, random: np.random.Generator, tensor: Tensor) -> Array:
         magnitudes = (
-            random.integers(1, 3, tensor.shape)
-            if self.exact
+            random.integers(1, 3 if self.exact else 128, tensor.shape)
+            if self.exact or tensor.element.is_integer
             else random.uniform(SMALLEST_MAGNITUDE, 1, tensor.shape)
         )
-        flat = np.full(tensor.span_bytes, POISON, np.uint8).view(tensor.dtype)
+        flat = np.full(tensor.span_bytes, poison_of(tensor.element), np.uint8).view(tensor.dtype)
         logical_view(flat, tensor)[...] = magnitudes * random.choice((-1, 1), tensor.shape)
         return flat
 
@@ -76,5 +79,6 @@ class HostCase(Case):
         if worst := worst_element(got, self._expected[name], tolerance):
             position, values = worst
             return f"{name}{list(map(int, np.unravel_index(position, tensor.shape)))} {values}"
-        got[...] = np.full(flat.itemsize, POISON, np.uint8).view(flat.dtype)
-        return f"wrote into a gap of {name}" if (flat.view(np.uint8) != POISON).any() else None
+        poison = poison_of(tensor.element)
+        got[...] = np.full(flat.itemsize, poison, np.uint8).view(flat.dtype)
+        return f"wrote into a gap of {name}" if (flat.view(np.uint8) != poison).any() else None

@@ -2,8 +2,8 @@
 
 from ckprof.profiler.checking.case import Case, HostCase, addresses_of
 from ckprof.profiler.checking.device_case import DeviceCase, Kit
-from ckprof.profiler.checking.memory import POISON, Arena, Region
-from ckprof.profiler.checking.tolerance import EXACT, tolerance_for
+from ckprof.profiler.checking.memory import POISON, Arena, Region, poison_of
+from ckprof.profiler.checking.tolerance import tolerance_for
 from ckprof.profiler.executable import Loaded
 from ckprof.registry.errors import CkprofError
 from ckprof.registry.launch import WORKSPACE
@@ -40,8 +40,8 @@ class Checker:
         arena.device.synchronize(arena.stream)
 
     def poison_outputs(self) -> None:
-        for region in self.outputs.values():
-            self._arena.fill(region, POISON)
+        for name, tensor in self._problem.outputs.items():
+            self._arena.fill(self.outputs[name], poison_of(tensor.element))
 
     def run(self, loaded: Loaded, case: Case, workspace: Region) -> None:
         """Run on poisoned memory, so that nothing is left of an earlier candidate's answer."""
@@ -59,6 +59,6 @@ class Checker:
         if changed := case.changed_input():
             raise TrespassError(f"{when}changed its input {changed}")
         for name, tensor in self._problem.outputs.items():
-            tolerance = EXACT if case.exact else tolerance_for(self._problem, tensor.element)
+            tolerance = tolerance_for(self._problem, tensor.element, case.exact)
             if reason := case.mismatch(name, self.outputs[name], tolerance):
                 raise WrongError(when + ("on small integers, " if case.exact else "") + reason)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckprof.profiler.checking.case import Case, addresses_of
-from ckprof.profiler.checking.memory import Arena, Region
+from ckprof.profiler.checking.memory import Arena, Region, poison_of
 from ckprof.profiler.checking.tolerance import EXACT, Tolerance, element_name, worst_element
 from ckprof.profiler.compilers.base import Binary
 from ckprof.profiler.compilers.source import argument_of, source_of
@@ -14,7 +14,7 @@ from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Runtime
-from ckprof.registry.problem import Problem, Tensor
+from ckprof.registry.problem import Array, Problem, Tensor
 
 _HEADER = "check/check.hpp"
 _THREADS = 256
@@ -41,10 +41,10 @@ class Kit:
 
 
 def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
-    """Whether kernels should check it. They read tensors as flat arrays, so gaps rule them out."""
+    """Whether kernels should check it. They go by offset, so overlapping axes rule them out."""
     tensors = (*problem.inputs.values(), *problem.outputs.values())
-    large = sum(tensor.size for tensor in tensors) > _HOST_ELEMENTS or problem.flop > _HOST_FLOP
-    return large and not device.emulated and all(tensor.size == tensor.span for tensor in tensors)
+    large = sum(tensor.span for tensor in tensors) > _HOST_ELEMENTS or problem.flop > _HOST_FLOP
+    return large and not device.emulated and not any(tensor.overlaps for tensor in tensors)
 
 
 def kit_launches(problem: Problem) -> list[Launch]:
@@ -95,13 +95,18 @@ class DeviceCase(Case):
         if first is None:
             return None
         count = min(_CHUNK, tensor.span - first)
+        got = self.arena.read(output, tensor.dtype, first, count)
+        wanted = self.arena.read(expected, tensor.element.sum_type.numpy, first, count)
+        offsets = first + np.arange(count)
+        held = _holds(tensor, offsets)
+        if (got[~held].view(np.uint8) != poison_of(tensor.element)).any():
+            return f"wrote into a gap of {name}"
         # The kernel judges in fp32, so at the very edge NumPy may find nothing.
-        position, values = worst_element(
-            self.arena.read(output, tensor.dtype, first, count),
-            self.arena.read(expected, np.float32, first, count),
-            tolerance,
-        ) or (0, "or an element soon after it is at the edge of the tolerance")
-        return f"{element_name(name, tensor, first + position)} {values}"
+        position, values = worst_element(got[held], wanted[held], tolerance) or (
+            0,
+            "or an element soon after it is at the edge of the tolerance",
+        )
+        return f"{element_name(name, tensor, int(offsets[held][position]))} {values}"
 
     def _input_launch(self, entry: str, name: str) -> Launch:
         return _input_launch(entry, self.problem.inputs[name], self._seeds[name], self.exact)
@@ -114,23 +119,37 @@ class DeviceCase(Case):
         return int(~verdict) * _CHUNK if verdict else None
 
 
+def _holds(tensor: Tensor, offsets: Array) -> Array:
+    """Which offsets are those of elements, and not of gaps."""
+    inside = np.ones(offsets.shape, bool)
+    for stride, length in reversed(tensor.runs):
+        index, offsets = np.divmod(offsets, stride)
+        inside &= index < length
+    return np.logical_and(inside, offsets == 0)
+
+
 def _input_launch(entry: str, tensor: Tensor, seed: int, exact: bool) -> Launch:
     return _launch(entry, tensor, {"seed": Runtime(seed, "uint64"), "exact": Runtime(int(exact))})
 
 
 def _output_launch(tensor: Tensor, tolerance: Tolerance) -> Launch:
     config: Config = {
-        "expected": Buffer("expected", FP32, tensor.span),
+        "expected": Buffer("expected", tensor.element.sum_type, tensor.span),
         "absolute": Runtime(tolerance.absolute, "float"),
         "relative": Runtime(tolerance.relative, "float"),
-        "exact": Runtime(int(tolerance.exact)),
     }
     return _launch("judge_output", tensor, config)
 
 
 def _launch(entry: str, tensor: Tensor, more: Config) -> Launch:
+    runs = tuple(
+        {"stride": Runtime(stride, "int64"), "length": Runtime(length, "int64")}
+        for stride, length in reversed(tensor.runs)
+    )
     config: Config = {
         "Element": tensor.element,
+        "poison": poison_of(tensor.element),
+        **({"runs": runs} if tensor.distinct < tensor.span else {}),
         "chunk": _CHUNK,
         "tensor": Buffer("tensor", tensor.element, tensor.span),
         "verdict": Buffer("verdict", FP32, 1),

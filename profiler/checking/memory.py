@@ -6,11 +6,21 @@ from typing import Any, Self
 import numpy as np
 
 from ckprof.profiler.devices.base import Device
+from ckprof.registry.dtypes import FP8_FNUZ, DType
 from ckprof.registry.problem import Array
 
 POISON = 0xFF
-"""A NaN in every floating-point type, so whatever reads it spoils its own result."""
+"""A NaN in most floating-point types, so whatever reads it spoils its own result."""
 _GUARD_BYTES = 16384
+
+
+def poison_of(dtype: DType) -> int:
+    """The byte for a tensor's gaps and unwritten elements.
+
+    Integers have no NaN. Theirs is far from the usual sums, and odd, so that reading it changes
+    even a sum that wraps around.
+    """
+    return 0x81 if dtype.is_integer else 0x80 if dtype == FP8_FNUZ else POISON
 
 
 @dataclass(frozen=True)

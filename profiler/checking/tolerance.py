@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from math import sqrt
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ckprof.registry.dtypes import DTYPES, DType
@@ -12,19 +14,22 @@ SMALLEST_MAGNITUDE = 1 / 16
 """Real-valued inputs have magnitudes from this to 1, so no term is negligible or subnormal."""
 _MEAN_SQUARE = (1 + SMALLEST_MAGNITUDE + SMALLEST_MAGNITUDE**2) / 3
 _FP32_ULP = 2.0**-23
+# No sum lies further out than this many standard deviations.
+_MOST_DEVIATIONS = 8
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """An element passes if `|got - expected| <= absolute + relative * |expected|`."""
+    """An element passes if `|got - expected| <= absolute + relative * |expected|`.
+
+    So does one that is the expected value in the output's type, which may wrap or saturate.
+    """
 
     absolute: float
     relative: float
-    exact: bool = False
-    """Whether the expected value is first rounded to the output's type."""
 
 
-EXACT = Tolerance(0, 0, exact=True)
+EXACT = Tolerance(0, 0)
 """Sums of small integers are exact in fp32, in any order."""
 
 
@@ -33,40 +38,68 @@ def typical_output(problem: Problem) -> float:
     return sqrt(problem.reduction_length) * _MEAN_SQUARE
 
 
-def tolerance_for(problem: Problem, output: DType) -> Tolerance:
-    """What summing in fp32 and rounding once can explain, and no more."""
+def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Tolerance:
+    """What summing in fp32, a fused epilogue and rounding once can explain, and no more."""
+    if output.is_integer or (exact and not problem.fused):
+        return EXACT
     # Matrix units truncate, so errors add up instead of cancelling: up to an ulp of the partial
     # sum for each term. The cap keeps the tolerance far below the signal at any length.
     share = min(2 * (problem.reduction_length + 8) * _FP32_ULP, 1 / 8)
     relative = _FP32_ULP + 2.0 ** -(_stored_mantissa_bits(output) + 1)
-    if problem.dtype.mantissa_bits < _stored_mantissa_bits(problem.dtype):
+    if exact:
+        share = 0
+    elif problem.dtype.mantissa_bits < _stored_mantissa_bits(problem.dtype):
         # Truncating both operands shrinks every product by up to two of their ulps. That shrinks
         # the sum by the mean, and scatters it by less than a third of an ulp of a typical output.
         operand_ulp = 2 * problem.dtype.unit_roundoff
         share += 6 * operand_ulp
         relative += 2 * operand_ulp
-    return Tolerance(share * typical_output(problem), relative)
+    absolute = share * typical_output(problem)
+    if problem.fused:
+        # The exact case's terms have a mean square of 2.5 squared, and its tensors reach 2.
+        typical = 2.5 * sqrt(problem.reduction_length) if exact else typical_output(problem)
+        size, slope = problem.fused.bound(_MOST_DEVIATIONS * typical, 2 if exact else 1)
+        absolute = slope * absolute + 4 * _FP32_ULP * size
+    # Below the normal range, rounding errs by a fixed amount.
+    return Tolerance(
+        absolute + float(ml_dtypes.finfo(output.numpy).smallest_subnormal) / 2, relative
+    )
+
+
+def rounded(values: Array, dtype: "np.dtype[Any]") -> Array:
+    """As a kernel stores them: integers wrap around, and 8-bit floats saturate."""
+    if dtype.kind == "i":
+        return values.astype(np.int64).astype(dtype)
+    if dtype.itemsize == 1:
+        largest = float(ml_dtypes.finfo(dtype).max)
+        values = values.clip(-largest, largest)
+    with np.errstate(over="ignore"):
+        return values.astype(dtype)
 
 
 def worst_element(got: Array, expected: Array, tolerance: Tolerance) -> tuple[int, str] | None:
     """The flat position and the values of the element furthest outside the tolerance, if any."""
-    if tolerance.exact:
-        expected = expected.astype(got.dtype)
     with np.errstate(invalid="ignore"):
-        got, expected = got.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
+        stored = rounded(expected, got.dtype)
+        expected = stored if tolerance == EXACT else expected
+        got, expected, stored = (it.astype(np.float64).ravel() for it in (got, expected, stored))
         allowed = tolerance.absolute + tolerance.relative * np.abs(expected)
         excess = np.nan_to_num(np.abs(got - expected) - allowed, nan=np.inf)
+        excess[got == stored] = 0
     if not (excess > 0).any():
         return None
     worst = int(excess.argmax())
-    margin = "exactly" if tolerance.exact else f"within {allowed[worst]:.2g}"
+    margin = "exactly" if tolerance == EXACT else f"within {allowed[worst]:.2g}"
     return worst, f"is {got[worst]:.7g}, expected {expected[worst]:.7g} {margin}"
 
 
 def element_name(name: str, tensor: Tensor, offset: int) -> str:
-    """`dx[0, 1, 2, 3]`, for an offset into a tensor without gaps."""
-    pairs = zip(tensor.shape, tensor.strides, strict=True)
-    return f"{name}{[offset // stride % length for length, stride in pairs]}"
+    """`dx[0, 1, 2, 3]`, for an element's offset."""
+    index = [0] * len(tensor.shape)
+    for axis in np.argsort(tensor.strides)[::-1]:
+        if tensor.shape[axis] > 1:
+            index[axis], offset = divmod(offset, tensor.strides[axis])
+    return f"{name}{index}"
 
 
 def _stored_mantissa_bits(dtype: DType) -> int:

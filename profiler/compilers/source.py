@@ -117,6 +117,9 @@ def _member(key: str, value: Value) -> Iterator[str]:
             yield f"TensorMap {key};"
         case Runtime():
             yield f"{value.kind} {key};"
+        case tuple():
+            yield from _declare(key.title().replace("_", ""), value[0])
+            yield f"}} {key}[{len(value)}];"
         case _:
             yield from _declare(key.title().replace("_", ""), value)
             yield f"}} {key};"
@@ -133,6 +136,8 @@ def _structure(config: Config) -> Any:
             fields.append((key, ctypes.c_uint8 * _MAP_BYTES))
         elif isinstance(value, Mapping):
             fields.append((key, _structure(value)))
+        elif isinstance(value, tuple):
+            fields.append((key, _structure(value[0]) * len(value)))
     if any(isinstance(value, TensorMap) for value in config.values()):
         size = ctypes.sizeof(type("Unpadded", (ctypes.Structure,), {"_fields_": fields}))
         fields.append(("padding", ctypes.c_uint8 * (-size % _MAP_ALIGNMENT)))
@@ -151,4 +156,7 @@ def _filled(structure: Any, config: Config, addresses: Mapping[str, int]) -> Any
                 raise OverflowError(f"{key} = {value.value} does not fit {value.kind}")
         elif isinstance(value, Mapping):
             setattr(filled, key, _filled(type(getattr(filled, key)), value, addresses))
+        elif isinstance(value, tuple):
+            array = getattr(filled, key)
+            array[:] = [_filled(type(array[0]), item, addresses) for item in value]
     return filled

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.arithmetic import ceil_div, halved
 
 if TYPE_CHECKING:
     from ckprof.registry.conv.problem import ConvProblem
@@ -39,27 +39,22 @@ def _emulated_flop(problem: "ConvProblem") -> int:
     return 2 * problem.n * bundles * channels * products
 
 
-def _halved(size: int, period: int, least: int) -> int:
-    """About half of `size`, no less than `least`, and with the same remainder."""
-    return size - max(0, size - max(least, size // 2)) // period * period
-
-
 def _cuts(problem: "ConvProblem") -> Iterator[dict[str, Any]]:
     if problem.n > 2:
         yield {"n": 2}
     for fewest_cells in (4 * _FEWEST_CELLS, _FEWEST_CELLS):
         extents = tuple(
-            _halved(axis.input, axis.stride, max(axis.window, fewest_cells * axis.stride))
+            halved(axis.input, axis.stride, max(axis.window, fewest_cells * axis.stride))
             for axis in problem.axes
         )
         if extents != problem.input:
             yield {"input": extents}
         period = _GROUP_PERIOD if min(problem.k, problem.c) < _PADDED_CHANNELS else 1
-        if (groups := _halved(problem.g, period, max(period, 2))) != problem.g:
+        if (groups := halved(problem.g, period, max(period, 2))) != problem.g:
             yield {"g": groups}
     for name in ("k", "c"):
         channels = getattr(problem, name)
-        if (fewer := _halved(channels, _CHANNEL_PERIOD, _CHANNEL_PERIOD + 1)) != channels:
+        if (fewer := halved(channels, _CHANNEL_PERIOD, _CHANNEL_PERIOD + 1)) != channels:
             yield {name: fewer}
     if problem.n > 1:
         yield {"n": 1}

@@ -1,0 +1,81 @@
+// Tiles whose reduction is shared between blocks. Each piece leaves its unrounded sums in a slot of
+// the workspace, and a later launch adds a tile's slots in order and applies the epilogue once.
+#pragma once
+
+#include "gemm/product.hpp"
+#include "tile/gemm_block.hpp"
+
+namespace ckprof {
+
+template <class Config>
+DEVICE auto slot_view(const ProductTile<Config>& tile, int slot) {
+  return result_view(rest_of(tile.config.partials, int64{slot} * tile.rows * tile.columns),
+                     int{tile.columns}, tile.rows_left(), tile.columns_left());
+}
+
+template <class Config>
+DEVICE Accumulator<Config> multiply_piece(const ProductTile<Config>& tile, StepRange steps) {
+  const auto& product = tile.product;
+  return multiply_block<Config>(
+      tile.template operand<typename Config::ATile>(product.a, tile.first_row, tile.rows_left()),
+      tile.template operand<typename Config::BTile>(product.b, tile.first_column,
+                                                    tile.columns_left()),
+      StraightWalk<Config::block_k>{steps.first * Config::block_k, product.k}, steps.count);
+}
+
+template <class Config>
+DEVICE void store_whole(const ProductTile<Config>& tile, const Accumulator<Config>& accumulator) {
+  tile.with_writer([&](const auto& write) INLINE_LAMBDA { store_tile(accumulator, write); });
+}
+
+// A slot has room for whole vectors, also where the tile's last columns do not exist.
+template <bool atomic, class Config>
+DEVICE void store_partial(const ProductTile<Config>& tile, const Accumulator<Config>& accumulator,
+                          int slot) {
+  using Sums = Accumulator<Config>;
+  const auto view = slot_view(tile, slot);
+  UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
+    accumulator.template for_each_run<smaller(Sums::column_run, 4)>(
+        repeat, [&](int row, int column, auto sums) INLINE_LAMBDA {
+          if constexpr (!atomic) {
+            Store<decltype(view)>{view}(row, column, sums);
+          } else if (row < view.rows && column < view.columns) {
+            UNROLL for (int i = 0; i < sums.size; ++i) {
+              atomic_add(view.tensor, view.row(row).offset + column + i, sums.get(i));
+            }
+          }
+        });
+  }
+}
+
+// In a finishing launch, `Config::chunks` neighbouring blocks work on one tile.
+template <class Config>
+DEVICE int tile_to_finish() {
+  return static_cast<uint32>(block_index()) / Config::chunks;
+}
+
+template <class Config>
+DEVICE void finish_tile(const Config& config, int first_slot, int slots) {
+  constexpr int vector = Config::vector;
+  const ProductTile<Config> tile(config, tile_to_finish<Config>());
+  int row = static_cast<uint32>(block_index()) % Config::chunks * Config::threads + thread_index();
+  const int column = take(row, tile.columns / vector) * vector;
+  if (row >= smaller(int{tile.rows}, tile.rows_left()) || column >= tile.columns_left()) return;
+
+  Vector<SumOf<typename Config::Element>, vector> total{};
+  _Pragma("unroll 8") for (int slot = first_slot; slot < first_slot + slots; ++slot) {
+    const auto view = slot_view(tile, slot);
+    const auto part = load_global<vector>(view.tensor, view.row(row).offset + column, true);
+    UNROLL for (int i = 0; i < vector; ++i) total.words[i] += part.words[i];
+  }
+  tile.with_writer([&](const auto& write) INLINE_LAMBDA { write(row, column, total); });
+}
+
+template <class Config>
+DEVICE void clear_partials(const Config& config) {
+  const int64 first = (int64{block_index()} * Config::threads + thread_index()) * Config::vector;
+  store_global(config.partials, first, Vector<typename Config::Sum, Config::vector>{},
+               first < config.partials.size);
+}
+
+}  // namespace ckprof

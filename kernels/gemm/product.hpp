@@ -1,0 +1,86 @@
+// One tile of one product: where it lies, its views, and its way through the main loop.
+//
+// A config has a table of `products`. A plain GEMM's has one entry, with batch strides; a grouped
+// GEMM's has many, without.
+#pragma once
+
+#include "tile/fusion.hpp"
+#include "tile/split_k.hpp"
+#include "tile/strided_view.hpp"
+
+namespace ckprof {
+
+// Tiles are numbered down bands of this many rows, so that those that run at the same time share
+// both their rows of A and their columns of B in the cache.
+inline constexpr int band_tiles = 8;
+
+template <class Config>
+struct ProductTile {
+  using Offset = typename Config::Offset;
+  static constexpr int rows = Config::ATile::extent, columns = Config::BTile::extent;
+
+  const Config& config;
+  const typename Config::Products& product;
+  int first_row, first_column, batch;
+
+  DEVICE ProductTile(const Config& config, int tile)
+      : config(config), product(owner(config, tile)) {
+    const int down = ceil_div(product.m, rows), across = ceil_div(product.n, columns);
+    batch = tile - product.first_tile;
+    int band = take(batch, down * across);
+    int column = take(band, smaller(band_tiles, down) * across);
+    const int row = take(column, smaller(band_tiles, down - band * band_tiles));
+    first_row = (band * band_tiles + row) * rows;
+    first_column = column * columns;
+  }
+
+  DEVICE int steps() const { return ceil_div(product.k, Config::block_k); }
+  DEVICE int rows_left() const { return product.m - first_row; }
+  DEVICE int columns_left() const { return product.n - first_column; }
+
+  template <class Operand, class Matrix>
+  DEVICE auto operand(const Matrix& matrix, int first, int left) const {
+    constexpr bool along_k = Operand::source_k_contiguous;
+    return OperandView<typename Config::Element, Offset, along_k>{
+        from(matrix, along_k ? first : 0, along_k ? 0 : first), static_cast<Offset>(matrix.stride),
+        left};
+  }
+
+  // Calls use(write), with a writer that applies the epilogue and stores to C.
+  template <class Use>
+  DEVICE void with_writer(Use use) const {
+    using Fusion = typename Config::Fusion;
+    const auto c = result(product.c);
+    auto d0 = c, d1 = c;
+    if constexpr (Fusion::tensors > 0) d0 = result(product.d0);
+    if constexpr (Fusion::tensors > 1) d1 = result(product.d1);
+    use(FusedStore<Fusion, decltype(d0)>{config.fusion, c, d0, d1});
+  }
+
+ private:
+  static DEVICE const typename Config::Products& owner(const Config& config, int tile) {
+    int index = 0;
+    UNROLL for (int i = 1; i < Config::capacity; ++i) index +=
+        tile >= config.products[i].first_tile;
+    return config.products[index];
+  }
+
+  template <class Matrix>
+  DEVICE auto from(const Matrix& matrix, int line, int position) const {
+    int64 corner = line * matrix.stride + position;
+    if constexpr (requires { matrix.inner; }) {
+      int outer = batch;
+      corner += take(outer, product.inner_count) * matrix.inner;
+      corner += outer * matrix.outer;
+    }
+    return rest_of(matrix.tensor, corner);
+  }
+
+  template <class Matrix>
+  DEVICE auto result(const Matrix& matrix) const {
+    return result_view(from(matrix, first_row, first_column), static_cast<Offset>(matrix.stride),
+                       rows_left(), columns_left());
+  }
+};
+
+}  // namespace ckprof

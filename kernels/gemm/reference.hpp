@@ -1,0 +1,70 @@
+// GEMM in fp64, to judge the tuned kernels on large problems. Of the tile library it uses only the
+// fused expression, so that it cannot share their faults of indexing.
+#pragma once
+
+#include "tile/fusion.hpp"
+
+namespace ckprof {
+
+// Each thread has 4 by 4 elements of a tile, which lie 16 apart.
+template <class Config>
+DEVICE void reference_gemm(const Config& config) {
+  using Sum = SumOf<typename Config::Element>;
+  constexpr int tile = Config::tile, depth = Config::depth, side = 16, each = tile / side;
+  const int y = thread_index() / side, x = thread_index() % side;
+  const int across = ceil_div(config.n, tile), down = ceil_div(config.m, tile);
+  const auto slot = [](int operand, int k, int outer) {
+    return ((operand * depth + k) * (tile + 1) + outer) * 8;
+  };
+
+  for (int64 index = block_index(); index < config.tiles; index += block_count()) {
+    const int first_column = index % across * tile, first_row = index / across % down * tile;
+    const int64 batch = index / across / down;
+    const auto offset = [&](const auto& matrix, int row, int column) {
+      return batch / config.inner_count * matrix.outer + batch % config.inner_count * matrix.inner +
+             row * matrix.row + column * matrix.column;
+    };
+    const auto element = [&](const auto& matrix, int row, int column, bool exists) {
+      return to_float(load_global<1>(matrix.tensor, offset(matrix, row, column), exists).get(0));
+    };
+
+    double sums[each][each] = {};
+    for (int first_k = 0; first_k < config.k; first_k += depth) {
+      block_sync();
+      for (int outer = y; outer < tile; outer += side) {
+        const int row = first_row + outer, column = first_column + outer, k = first_k + x;
+        const double a = element(config.a, row, k, row < config.m && k < config.k);
+        const double b = element(config.b, k, column, column < config.n && k < config.k);
+        store_shared(slot(0, x, outer), Vector<double, 1>{{a}});
+        store_shared(slot(1, x, outer), Vector<double, 1>{{b}});
+      }
+      block_sync();
+      for (int k = 0; k < depth; ++k) {
+        double a[each], b[each];
+        UNROLL for (int i = 0; i < each; ++i) {
+          a[i] = load_shared<double, 1>(slot(0, k, y + i * side)).get(0);
+          b[i] = load_shared<double, 1>(slot(1, k, x + i * side)).get(0);
+        }
+        UNROLL for (int i = 0; i < each; ++i) {
+          UNROLL for (int j = 0; j < each; ++j) sums[i][j] += a[i] * b[j];
+        }
+      }
+    }
+
+    UNROLL for (int i = 0; i < each * each; ++i) {
+      const int row = first_row + y + i / each * side, column = first_column + x + i % each * side;
+      if (row >= config.m || column >= config.n) continue;
+      Addends<float, 1> addends{};
+      constexpr int tensors = Config::Fusion::tensors;
+      if constexpr (tensors > 0) addends.d0.set(0, element(config.d0, row, column, true));
+      if constexpr (tensors > 1) addends.d1.set(0, element(config.d1, row, column, true));
+      // By way of int64, an integer sum wraps around as the matrix unit's does.
+      using Wide = Conditional<is_same<Sum, int32>, int64, double>;
+      const Vector<Sum, 1> sum{{static_cast<Sum>(static_cast<Wide>(sums[i / each][i % each]))}};
+      store_global(config.c.tensor, offset(config.c, row, column),
+                   fuse<Sum>(config.fusion, sum, addends), true);
+    }
+  }
+}
+
+}  // namespace ckprof

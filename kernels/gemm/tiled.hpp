@@ -1,0 +1,34 @@
+// GEMM, plain or grouped, with one piece of work for each tile and slice of the reduction.
+#pragma once
+
+#include "gemm/partials.hpp"
+
+namespace ckprof {
+
+template <class Config>
+DEVICE void tiled(const Config& config) {
+  for (int piece = block_index();;) {
+    // Slices come last, so blocks that run at the same time read the same range of k.
+    int slice = Config::whole ? 0 : piece;
+    const int index = Config::whole ? piece : take(slice, config.tiles);
+    const ProductTile<Config> tile(config, index);
+    const auto accumulator = multiply_piece(tile, slice_of(tile.steps(), slice, config.slices));
+    if constexpr (Config::whole) {
+      store_whole(tile, accumulator);
+    } else {
+      const int slot = Config::atomic ? index : index * config.slices + slice;
+      store_partial<Config::atomic>(tile, accumulator, slot);
+    }
+    piece += block_count();
+    if (!Config::persistent || piece >= config.tiles * config.slices) return;
+    block_sync();
+  }
+}
+
+template <class Config>
+DEVICE void tiled_finish(const Config& config) {
+  const int slots = Config::atomic ? 1 : config.slices;
+  finish_tile(config, tile_to_finish<Config>() * slots, slots);
+}
+
+}  // namespace ckprof

@@ -1,0 +1,62 @@
+// Views of one tile of a strided matrix. Each starts at the tile's corner, so 32-bit offsets reach
+// far enough in tensors of any size, unless their strides are huge.
+#pragma once
+
+#include "tile/index.hpp"
+
+namespace ckprof {
+
+template <class T>
+DEVICE Global<T> rest_of(const Global<T>& tensor, int64 first) {
+  return {tensor.data + first, tensor.size - first};
+}
+
+// Leads operands along a reduction of `length` elements.
+template <int block_k>
+struct StraightWalk {
+  int k, length;
+
+  DEVICE void advance() { k += block_k; }
+};
+
+// A or B, whose lines run along k or across it.
+template <class T, class Offset, bool along_k>
+struct OperandView {
+  static constexpr bool k_contiguous = along_k;
+
+  Global<T> tensor;
+  Offset stride;
+  int extent;  // Rows of A, or columns of B, that exist from the corner on.
+
+  struct Cursor {
+    Offset offset;
+    int k;
+  };
+
+  // Past the edge, k is one that no step holds.
+  DEVICE Cursor cursor(int outer, int k) const {
+    return {along_k ? outer * stride + k : k * stride + outer, outer < extent ? k : 0x7fffffff};
+  }
+
+  template <class Walk>
+  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
+    return {cursor.offset + (along_k ? walk.k : walk.k * stride), cursor.k < walk.length - walk.k};
+  }
+};
+
+// C, or a tensor that the epilogue reads beside it.
+template <class T, class Offset>
+struct ResultView {
+  Global<T> tensor;
+  Offset stride;
+  int rows, columns;  // That exist from the corner on.
+
+  DEVICE Place<Offset> row(int index) const { return {index * stride, index < rows}; }
+};
+
+template <class T, class Offset>
+DEVICE ResultView<T, Offset> result_view(Global<T> tensor, Offset stride, int rows, int columns) {
+  return {tensor, stride, rows, columns};
+}
+
+}  // namespace ckprof

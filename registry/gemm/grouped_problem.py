@@ -1,0 +1,115 @@
+"""Grouped GEMM: products that each have their own sizes and their own tensors."""
+
+from functools import cached_property
+from typing import Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from ckprof.registry.gemm.problem import MATRICES, PACKED, Extent, GemmProblem, Products, Stride
+from ckprof.registry.problem import Lists, Tensor, member_name
+from ckprof.registry.reading import explained
+
+MAX_GROUPS = 1024
+_STRIDES = tuple(f"stride_{name}" for name in MATRICES)
+_PER_GROUP = (*"mnk", *_STRIDES)
+_MOST_SHOWN = 8
+
+
+class GroupedGemmProblem(Products):
+    """Independent products of different sizes. Each tensor is a list, and groups may be empty."""
+
+    op = "grouped_gemm"
+
+    m: tuple[Extent, ...] = Field(
+        min_length=1, max_length=MAX_GROUPS, description="Rows of A and C, per group."
+    )
+    n: tuple[Extent, ...] = Field(description="Columns of B and C, per group.")
+    k: tuple[Extent, ...] = Field(description="Length of the reduction, per group.")
+    stride_a: tuple[Stride, ...] = Field(default=(), description="Between A's lines; -1 is packed.")
+    stride_b: tuple[Stride, ...] = Field(default=(), description="The same for B.")
+    stride_c: tuple[Stride, ...] = Field(default=(), description="The same for C.")
+    stride_d0: tuple[Stride, ...] = Field(
+        default=(), description="The same for D0; 0 makes it a bias."
+    )
+    stride_d1: tuple[Stride, ...] = Field(default=(), description="The same for D1.")
+
+    @model_validator(mode="after")
+    def _every_group_is_a_product(self) -> Self:
+        for name in _PER_GROUP:
+            count = len(getattr(self, name))
+            if count != len(self.m) and (count or name not in _STRIDES):
+                raise ValueError(f"{name} has {count} values, but m has {len(self.m)}")
+        for name in _STRIDES:
+            strides = tuple(getattr(member, name) for member in self.members)
+            self._settle(**{name: strides if max(strides) > PACKED else ()})
+        return self
+
+    @property
+    def members(self) -> tuple[GemmProblem, ...]:
+        return self._members
+
+    @cached_property
+    def _members(self) -> tuple[GemmProblem, ...]:
+        return tuple(map(self._member, range(len(self.m))))
+
+    def _member(self, group: int) -> GemmProblem:
+        shared = {name: getattr(self, name) for name in Products.model_fields}
+        own = {name: values[group] for name in _PER_GROUP if (values := getattr(self, name))}
+        try:
+            return GemmProblem(**shared, **own)
+        except ValidationError as error:
+            raise ValueError(f"group {group}: {explained(error, GemmProblem)}") from None
+
+    def name_of(self, matrix: str, member: int) -> str:
+        return member_name(matrix, member)
+
+    def _lists(self, *names: str) -> dict[str, Tensor]:
+        return Lists(
+            (member_name(name, group), member.matrix(name))
+            for name in names
+            for group, member in enumerate(self.members)
+        )
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return self._lists("a", "b", *self.fusion.tensors)
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return self._lists("c")
+
+    @property
+    def flop(self) -> int:
+        return sum(member.flop for member in self.members)
+
+    @property
+    def bytes(self) -> int:
+        return sum(member.bytes for member in self.members)
+
+    @property
+    def needed_bytes(self) -> int:
+        return sum(member.needed_bytes for member in self.members)
+
+    @property
+    def reduction_length(self) -> int:
+        return max(self.k)
+
+    def describe(self) -> str:
+        def listed(name: str) -> str:
+            values = getattr(self, name)
+            shown = values[:1] if len(set(values)) == 1 else values[:_MOST_SHOWN]
+            return ",".join(map(str, shown)) + ",..." * (1 < len(shown) < len(values))
+
+        sizes = " ".join(f"{name.upper()}={listed(name)}" for name in "mnk")
+        strides = (f"{name}={listed(name)}" for name in _STRIDES if getattr(self, name))
+        return self._describe(f"G={len(self.m)} {sizes}", *strides)
+
+    def with_batch(self, batch: int) -> Self:
+        """Every group's M."""
+        return self.changed(m=(batch,) * len(self.m))
+
+    def shrink(self, flop: int) -> Self:
+        members = [member.shrink(flop // len(self.m)) for member in self.members]
+        return self.changed(
+            **{name: tuple(getattr(member, name) for member in members) for name in _PER_GROUP}
+        )

@@ -1,0 +1,71 @@
+"""What the instances of all GEMM kernels share."""
+
+from typing import ClassVar, TypeVar
+
+from pydantic import Field
+
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.gemm.grouped_problem import GroupedGemmProblem
+from ckprof.registry.gemm.problem import GemmProblem, Layout, Products, k_contiguous
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import Program
+from ckprof.registry.targets import Target
+
+ProductsType = TypeVar("ProductsType", bound=Products)
+
+
+class ProductsInstance(Instance[ProductsType]):
+    """A kernel for one layout.
+
+    The epilogue, which is the fusion and the type that it rounds to, is the problem's and is
+    compiled in. Sizes, strides and scalars are passed at launch.
+    """
+
+    layout: Layout = Field(description="Axes of A and of B in memory order. C is row-major.")
+
+    @property
+    def _k_contiguous(self) -> tuple[bool, bool]:
+        return k_contiguous(self.layout)
+
+    def program(self, problem: ProductsType, target: Target, split_k: int = 1) -> Program:
+        if problem.op == self.op and problem.dtype == self.dtype:
+            refuse_unless(problem.layout == self.layout, "is for another layout")
+            self._require_kind(problem)
+        return super().program(problem, target, split_k)
+
+    def _require_kind(self, problem: ProductsType) -> None:
+        """Refuse a problem that asks for another kind of kernel."""
+
+
+class GemmInstance(ProductsInstance[GemmProblem]):
+    """A kernel for one product, or for a batch of equal ones."""
+
+    op = GemmProblem.op
+    is_stream_k: ClassVar[bool] = False
+
+    def _require_kind(self, problem: GemmProblem) -> None:
+        refuse_unless(
+            problem.partition == "any" or problem.needs_stream_k == self.is_stream_k,
+            f"{'uses' if self.is_stream_k else 'does not use'} stream-K",
+        )
+
+
+class GroupedGemmInstance(ProductsInstance[GroupedGemmProblem]):
+    """A kernel for products of different sizes."""
+
+    op = GroupedGemmProblem.op
+
+
+def require_alignment(problem: GemmProblem, name: str, vector: int, *, whole: bool = True) -> None:
+    """Refuse unless every line of a matrix starts on a vector, and, if `whole`, ends on one."""
+    tensor = problem.matrix(name)
+    count, length = problem.lines(name)
+    axes = (*zip(problem.batch_count, tensor.strides, strict=False), (count, problem.stride(name)))
+    refuse_unless(
+        not tensor.size or not whole or length % vector == 0,
+        f"the lines of {name} are not a multiple of the vector width",
+    )
+    refuse_unless(
+        not tensor.size or all(extent == 1 or stride % vector == 0 for extent, stride in axes),
+        f"a stride of {name} is not a multiple of the vector width",
+    )
