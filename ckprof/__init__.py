@@ -100,7 +100,7 @@ def profile(
     from ckprof.registry.catalog import catalog
 
     _require_problem(problem)
-    options = Options(split_k=split_k, top=top, peer=peer, shrink=True)
+    options = Options(split_k=split_k, top=top, peer=peer, shrink=True, searched=instance is None)
     info = describe(device)
     patterns = () if instance is None else [instance]
     candidates = catalog().candidates(problem.op, info.target, patterns, problem.dtype.name)

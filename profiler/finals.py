@@ -33,6 +33,8 @@ class Entry:
 
     result: Result
     executable: Executable | None = None
+    thorough: bool = False
+    """Whether its time is from a final round."""
 
     @property
     def time_us(self) -> float:
@@ -101,13 +103,18 @@ class Finals:
             return error
         for entry, timing in zip(finalists, timings, strict=False):
             if isinstance(timing, Timing):
-                entry.result = replace(entry.result, timing=timing)
+                entry.result, entry.thorough = replace(entry.result, timing=timing), True
             else:
                 entry.fail(timing)
         if with_peer and self._peer:
             valid = isinstance(last := timings[-1], Timing)
             self._peer = PeerResult(self._peer.name, *((last,) if valid else (None, str(last))))
         return None
+
+
+def is_decided(entries: Iterable[Entry]) -> bool:
+    """Whether an earlier final round has already timed all that could win."""
+    return all(entry.thorough for entry in _leaders(entries))
 
 
 def _leaders(entries: Iterable[Entry]) -> list[Entry]:

@@ -16,6 +16,12 @@ class Options:
     """Try only this many candidates, the best by estimate."""
     first_pass: bool = False
     """Try candidates one by one, in the order of their estimates, until one passes."""
+    prune: bool = True
+    """Leave out the values of split-K that, by their estimates, cannot help."""
+    quick: bool = False
+    """Take a few short samples of each candidate, and hold no final round."""
+    searched: bool = False
+    """The instances are all that are on offer, so the best may be stored as the winner."""
     peer: bool = False
     """Time the vendor's library too."""
     shrink: bool = False

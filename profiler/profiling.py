@@ -1,10 +1,11 @@
 """From a problem and some instances to a report: compile, check, time and rank."""
 
-import hashlib
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import inf
 from queue import SimpleQueue
 from typing import Any, Literal, Self, TypeAlias, get_args
@@ -18,9 +19,11 @@ from ckprof.profiler.compilers.source import source_of
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.devices.discovery import compiler_for, cross_compiler
 from ckprof.profiler.executable import Executable
-from ckprof.profiler.finals import PEER_NAME, Entry, Finals
+from ckprof.profiler.finals import PEER_NAME, Entry, Finals, is_decided
 from ckprof.profiler.options import Options
-from ckprof.profiler.results import PeerResult, Report, Result, Status
+from ckprof.profiler.results import USABLE, PeerResult, Report, Result, Status
+from ckprof.profiler.store.journal import Journal
+from ckprof.profiler.store.keys import joined_key
 from ckprof.profiler.worker import SetUpError, Worker
 from ckprof.registry.cost import floor_us
 from ckprof.registry.errors import CkprofError, CompileError, OutOfMemoryError, UnsupportedError
@@ -33,17 +36,25 @@ __all__ = ["Options", "Profiler", "Progress"]
 Progress: TypeAlias = Callable[[Literal["candidates", "finalists"], int, int], None]
 """Called in the caller's thread with the stage, and how much of how much is done."""
 
+Recorder: TypeAlias = Callable[[Candidate, Entry], None]
+
 _EMULATED_FLOP = 2 * 10**7
 _MOST_EMULATORS = 4
 _DEFAULTS = Options()
 
 
 class Profiler:
-    """Keeps its workers and its compiled kernels from one problem to the next."""
+    """Keeps its workers and its compiled kernels from one problem to the next.
+
+    Every verdict goes to the store as soon as it exists.
+    """
 
     def __init__(self, device_info: DeviceInfo) -> None:
         self.device = device_info
         self._compiler = compiler_for(device_info)
+        self.journal = Journal(device_info, self._compiler)
+        self.stop_at_s = inf
+        """No candidate is started once `time.monotonic()` has passed this."""
         self._builder = Builder()
         # Two kernels on one GPU would spoil each other's times.
         count = min(usable_cores(), _MOST_EMULATORS) if device_info.emulated else 1
@@ -63,6 +74,11 @@ class Profiler:
     ) -> None:
         """Start on all that `profile` will compile for these arguments, without waiting."""
         candidates, _ = shortlist(problem, instances, self.device.target, options)
+        self.compile_candidates(problem, candidates, options)
+
+    def compile_candidates(
+        self, problem: Problem, candidates: Sequence[Candidate], options: Options
+    ) -> None:
         self._submit(self._checked_problem(problem, options), candidates, options)
 
     def wait_for_compiles(self) -> None:
@@ -76,45 +92,80 @@ class Profiler:
         progress: Progress | None = None,
     ) -> Report:
         """Every instance of the problem's operation and type, with its verdict, best first."""
-        progress = progress or (lambda stage, done, total: None)
         candidates, left_out = shortlist(problem, instances, self.device.target, options)
+        report = self.measure(problem, candidates, options, progress)
+        return replace(report, results=tuple(sorted([*report.results, *left_out], key=_rank)))
+
+    def measure(
+        self,
+        problem: Problem,
+        candidates: Sequence[Candidate],
+        options: Options = _DEFAULTS,
+        progress: Progress | None = None,
+        rivals: Sequence[tuple[Candidate, Entry]] = (),
+    ) -> Report:
+        """Try the candidates in this order. `rivals` were timed earlier, and join the finals."""
+        progress = progress or (lambda stage, done, total: None)
         checked = self._checked_problem(problem, options)
         entries = [Entry(candidate.result) for candidate in candidates]
+        record = partial(self._record, problem, checked, options)
         peer, why_untimed = None, None
         if not any(tensor.size for tensor in problem.outputs.values()):
             why_untimed = "the problem is empty"
             for entry in entries:
                 entry.result = replace(entry.result, status="ok" if options.verify else "unchecked")
-        elif not candidates:
+        elif not (candidates or rivals):
             why_untimed = "there is no candidate to compare it with"
         else:
             task = self._start(checked, candidates, options)
-            self._run_all(task, candidates, entries, progress)
-            if options.time and not self.device.emulated:
-                progress("finalists", 0, 1)
-                peer = Finals(self._workers[0], task, self._deadline_s(task)).run(entries)
-                self._time_empty_launch(task)
-                progress("finalists", 1, 1)
-            else:
+            self._run_all(task, candidates, entries, progress, record)
+            entries += [entry for _, entry in rivals]
+            if not options.time or self.device.emulated:
                 why_untimed = "the emulator does not time" if options.time else "timing is off"
+            elif not options.quick and time.monotonic() < self.stop_at_s:
+                progress("finalists", 0, 1)
+                peer = self._finals(task, [*candidates, *(c for c, _ in rivals)], entries, record)
+                progress("finalists", 1, 1)
         if options.peer and why_untimed:
             peer = PeerResult(PEER_NAME, None, why_untimed)
         return Report(
             problem=problem,
             device=self.device,
-            results=tuple(sorted([*(entry.result for entry in entries), *left_out], key=_rank)),
+            results=tuple(sorted((entry.result for entry in entries), key=_rank)),
             checked_problem=checked,
             floor_us=floor_us(problem, self.device.target),
             empty_launch_us=None if why_untimed else self._empty_launch_us,
             peer=peer,
         )
 
+    def _finals(
+        self, task: Task, candidates: Sequence[Candidate], entries: list[Entry], record: Recorder
+    ) -> PeerResult | None:
+        peer, before = None, [entry.result.timing for entry in entries]
+        if task.options.peer or not is_decided(entries):
+            for candidate, entry in zip(candidates, entries, strict=True):
+                if entry.result.timing and not entry.executable:
+                    entry.executable = self._executable(self._compiler, candidate.program)
+            peer = Finals(self._workers[0], task, self._deadline_s(task)).run(entries)
+        for candidate, entry, timing in zip(candidates, entries, before, strict=True):
+            if entry.result.timing is not timing:
+                record(candidate, entry)
+        self._time_empty_launch(task)
+        return peer
+
+    def _record(
+        self, problem: Problem, checked: Problem, options: Options, tried: Candidate, entry: Entry
+    ) -> None:
+        with suppress(UnsupportedError):
+            program = self._program(tried, checked)
+            self.journal.add(problem, checked, program, entry, searched=options.searched)
+
     def _checked_problem(self, problem: Problem, options: Options) -> Problem:
         return (
             problem.shrink(_EMULATED_FLOP) if options.shrink and self.device.emulated else problem
         )
 
-    def _start(self, checked: Problem, candidates: list[Candidate], options: Options) -> Task:
+    def _start(self, checked: Problem, candidates: Sequence[Candidate], options: Options) -> Task:
         """Set the compilers and the workers going together."""
         tensors = (*checked.inputs.values(), *checked.outputs.values())
         if (needed := sum(tensor.span_bytes for tensor in tensors)) > self.device.memory_bytes:
@@ -136,7 +187,7 @@ class Profiler:
     def _kit_launches(self, checked: Problem) -> list[Launch]:
         return kit_launches(checked) if stays_on_device(checked, self.device) else []
 
-    def _submit(self, checked: Problem, candidates: list[Candidate], options: Options) -> None:
+    def _submit(self, checked: Problem, candidates: Sequence[Candidate], options: Options) -> None:
         for launch in self._kit_launches(checked):
             self._builder.submit(self._compiler, launch)
         if options.time and not self.device.emulated:
@@ -167,10 +218,15 @@ class Profiler:
         return Executable(program, tuple(future.result() for future in futures))
 
     def _run_all(
-        self, task: Task, candidates: list[Candidate], entries: list[Entry], progress: Progress
+        self,
+        task: Task,
+        candidates: Sequence[Candidate],
+        entries: list[Entry],
+        progress: Progress,
+        record: Recorder,
     ) -> None:
         options = task.options
-        workers = self._workers[: 1 if options.first_pass else len(candidates)]
+        workers = self._workers[: 1 if options.first_pass else len(candidates) or 1]
         cross = self._cross_compiler(options)
         idle: SimpleQueue[Worker] = SimpleQueue()
         for worker in workers:
@@ -180,6 +236,9 @@ class Profiler:
             if options.first_pass and any(other.result.status == "ok" for other in entries):
                 reason = "a candidate with a better estimate passed"
                 entry.result = replace(entry.result, status="pruned", reason=reason)
+                return
+            if time.monotonic() >= self.stop_at_s:
+                entry.result = replace(entry.result, status="pruned", reason="the time was up")
                 return
             worker = idle.get()
             try:
@@ -192,13 +251,18 @@ class Profiler:
                 entry.fail(error)
             finally:
                 idle.put(worker)
+            if entry.result.status in USABLE:
+                record(candidate, entry)
 
         progress("candidates", 0, len(entries))
         pool = ThreadPoolExecutor(len(workers))
         try:
-            runs = [pool.submit(run, *pair) for pair in zip(candidates, entries, strict=True)]
+            runs = {pool.submit(run, *pair): pair for pair in zip(candidates, entries, strict=True)}
             for done, finished in enumerate(as_completed(runs), 1):
                 finished.result()
+                # Ctrl-C ends compilers and workers too. This thread never sees such a failure.
+                if runs[finished][1].result.status not in (*USABLE, "pruned"):
+                    record(*runs[finished])
                 progress("candidates", done, len(entries))
         except BaseException:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -230,7 +294,7 @@ class Profiler:
         entry.result = replace(
             entry.result,
             resources=entry.result.resources or _resources(executable),
-            compile_key=_compile_key(executable),
+            compile_key=joined_key([binary.key for binary in executable.binaries]),
         )
         deadline_s = self._deadline_s(task)
         timing, counts = worker.call(task, "trial", executable, best_us, deadline_s=deadline_s)
@@ -257,11 +321,6 @@ def _resources(executable: Executable) -> Resources | None:
     """Those of its most demanding kernel."""
     known = [binary.resources for binary in executable.binaries if binary.resources]
     return max(known, key=lambda found: (found.spills, found.registers), default=None)
-
-
-def _compile_key(executable: Executable) -> str:
-    keys: Sequence[str] = [binary.key for binary in executable.binaries]
-    return keys[0] if len(keys) == 1 else hashlib.sha256(" ".join(keys).encode()).hexdigest()[:32]
 
 
 def _rank(result: Result) -> tuple[int, float, float]:

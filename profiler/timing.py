@@ -42,6 +42,7 @@ class Effort:
     """For each contender, if the noise never settles."""
 
 
+QUICK = Effort(sample_us=200, batch=3, precision=0.02, budget_us=2_000)
 BRIEF = Effort(sample_us=400, batch=4, precision=0.005, budget_us=8_000)
 THOROUGH = Effort(sample_us=1500, batch=10, precision=0.002, budget_us=60_000)
 

@@ -18,6 +18,7 @@ _MODULES = {
     "check": "instances",
     "import": "importing",
     "compile": "compile",
+    "store": "store",
     "devices": "devices",
     "selftest": "selftest",
 }

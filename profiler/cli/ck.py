@@ -78,7 +78,8 @@ def _run(command: Command, words: list[str]) -> Exit:
         }
         return _list(valid, "valid instances")
     output = Output("ck", device, known, [request])
-    return profile_all([(request, list(numbered.values()))], Options(resources=False), output)
+    options = Options(resources=False, searched=chosen in (None, "-1"))
+    return profile_all([(request, list(numbered.values()))], options, output)
 
 
 def _list(numbered: dict[int, Instance[Any]], kind: str) -> Exit:

@@ -117,7 +117,8 @@ def run_command(
             output.decoded(request)
         return status
     jobs = [(each, candidates[each.problem.op, each.problem.dtype.name]) for each in requests]
-    return worst([status, profile_all(jobs, Options(top=top, peer=peer), output)])
+    options = Options(top=top, peer=peer, searched=not patterns)
+    return worst([status, profile_all(jobs, options, output)])
 
 
 def _read(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
@@ -204,7 +205,7 @@ def profile_all(
             if number and output.form == "table":
                 say()
             output.starting(request)
-            problem = request.problem
+            problem, profiler.journal.label = request.problem, request.label
             asked = replace(
                 options,
                 split_k=request.split_k,

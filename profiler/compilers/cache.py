@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self, TypeAlias
 
 from ckprof.profiler.compilers.base import KERNELS, Binary, Compiled, Compiler, Resources
 from ckprof.profiler.compilers.source import source_of
@@ -25,6 +25,18 @@ from ckprof.registry.launch import Launch
 _FOLDER = "kernels-1"
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
+HeaderDigests: TypeAlias = dict[tuple[bytes, ...], bytes]
+
+
+class Identified(Protocol):
+    """What a compile key takes from a `Compiler`."""
+
+    @property
+    def identity(self) -> str: ...
+
+    @property
+    def unused_headers(self) -> tuple[str, ...]: ...
+
 
 class CacheError(CkprofError):
     """The cache cannot be written."""
@@ -34,13 +46,23 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def compile_key(compiler: Compiler, source: str) -> str:
-    """A hash of the compiler's identity, the source, and the text of every header it reaches."""
-    seen = {KERNELS / name for name in compiler.unused_headers}
-    digest = hashlib.sha256()
-    for part in (compiler.identity.encode(), *_texts(source.encode(), KERNELS, seen)):
-        digest.update(hashlib.sha256(part).digest())
-    return digest.hexdigest()[:32]
+def compile_key(compiler: Identified, source: str, headers: HeaderDigests | None = None) -> str:
+    """A hash of the compiler's identity, the source, and the text of every header it reaches.
+
+    Calls for one compiler that share `headers` read the files only once.
+    """
+    headers = {} if headers is None else headers
+    text = source.encode()
+    if (includes := tuple(_INCLUDE.findall(text))) not in headers:
+        seen = {KERNELS / name for name in compiler.unused_headers}
+        _, *reached = _texts(text, KERNELS, seen)
+        headers[includes] = _digests(*reached)
+    digests = _digests(compiler.identity.encode(), text) + headers[includes]
+    return hashlib.sha256(digests).hexdigest()[:32]
+
+
+def _digests(*texts: bytes) -> bytes:
+    return b"".join(hashlib.sha256(text).digest() for text in texts)
 
 
 def build(compiler: Compiler, launch: Launch) -> Binary:

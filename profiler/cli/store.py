@@ -1,0 +1,70 @@
+"""`ckprof store`."""
+
+import io
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Annotated, Literal, cast
+
+import typer
+
+from ckprof.profiler.cli.status import Exit, reported, worst
+from ckprof.profiler.reports.terminal import note, say
+from ckprof.profiler.store.database import Store
+from ckprof.profiler.store.exchange import merge
+from ckprof.registry.errors import InputError
+from ckprof.registry.reading import counted
+
+
+def store_command(
+    action: Annotated[Literal["export", "merge"], typer.Argument(metavar="export|merge")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE")],
+) -> Exit:
+    """Export the stored results as JSON Lines, or merge other machines' exports.
+
+    FILE may be - for standard output or input. Merging a record twice changes nothing.
+    """
+    if action == "merge":
+        return worst([_merge(name) for name in files])
+    if len(files) > 1:
+        raise InputError(f"export writes one file; found {len(files)}")
+    note(f"exported {counted(_export(Store(), files[0]), 'record')}")
+    return Exit.FINE
+
+
+def _export(store: Store, name: str) -> int:
+    if name == "-":
+        return _write(store, sys.stdout.buffer)
+    path = Path(name)
+    try:
+        if path.resolve() == store.path.resolve():
+            raise InputError(f"{name} is the store itself")
+        if path.exists() and not path.is_file():
+            with path.open("wb") as pipe:
+                return _write(store, pipe)
+        # An earlier export stays as it is until this one is complete.
+        with TemporaryDirectory(dir=path.resolve().parent, prefix=".ckprof-") as folder:
+            with (partial := Path(folder, "export")).open("wb") as file:
+                count = _write(store, file)
+            partial.replace(path.resolve())
+    except OSError as error:
+        raise InputError(f"cannot write {name}: {error.strerror}") from None
+    return count
+
+
+def _write(store: Store, file: IO[bytes]) -> int:
+    return sum(bool(file.write(f"{line}\n".encode())) for line in store.lines())
+
+
+def _merge(name: str) -> Exit:
+    try:
+        if name == "-":
+            name = "standard input"
+            merged = merge(Store(), cast(io.BufferedReader, sys.stdin.buffer), name)
+        else:
+            with Path(name).open("rb") as file:
+                merged = merge(Store(), file, name)
+    except OSError as error:
+        return reported(InputError(f"cannot read {name}: {error.strerror}"))
+    say(f"Merged {counted(merged.read, 'record')}, of which {merged.new} new.")
+    return worst([reported(InputError(fault)) for fault in merged.faults])

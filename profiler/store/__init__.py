@@ -1,0 +1,1 @@
+"""The results of every run, kept in SQLite in ckprof's home."""

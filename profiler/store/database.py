@@ -1,0 +1,118 @@
+"""The SQLite file. Records are only ever added, and each addition is one transaction.
+
+It keeps SQLite's rollback journal: the write-ahead log does not work on network file systems,
+where the homes of clusters lie, nor in a folder that is read-only.
+"""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ckprof.profiler.store.records import FORMAT, Hardware, Record, problem_key
+from ckprof.registry.errors import CkprofError
+from ckprof.registry.home import home
+from ckprof.registry.problem import Problem
+
+LOCK_WAIT_S = 30
+_PAGE_ROWS = 1000
+_SCHEMA = (
+    "CREATE TABLE records (id BLOB UNIQUE, op TEXT, problem TEXT, device TEXT, record TEXT)",
+    "CREATE INDEX by_problem ON records (problem, device)",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+class StoreError(CkprofError):
+    """The store cannot be read or written. Nothing in it was changed."""
+
+
+class Store:
+    """Each call has a connection of its own, so threads and processes may share the store."""
+
+    additions = 0
+    """By this process. What was derived from the store is out of date when this changes."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path or home() / "store.sqlite"
+
+    def add(self, records: Iterable[Record]) -> int:
+        """How many of them were new."""
+        rows = list(map(_row, records))
+        with self._connection("write") as database:
+            database.execute("BEGIN IMMEDIATE")
+            for statement in () if self._has_tables(database) else _SCHEMA:
+                database.execute(statement)
+            database.executemany("INSERT OR IGNORE INTO records VALUES (?,?,?,?,?)", rows)
+            database.execute("COMMIT")
+            Store.additions += database.total_changes
+            return database.total_changes
+
+    def about(self, problem: Problem, hardware: Hardware) -> list[Record]:
+        return self.under(problem_key(problem.op, problem.model_dump(mode="json")), hardware.name)
+
+    def under(self, problem: str, device: str) -> list[Record]:
+        """The records of one problem key on one model of device, oldest first."""
+        rows = self._rows(
+            "SELECT record FROM records WHERE problem=? AND device=?", problem, device
+        )
+        try:
+            records = [Record.model_validate_json(text) for [text] in rows]
+        except ValidationError:
+            raise self._error("read", "a record is damaged") from None
+        return sorted(records, key=lambda record: record.recorded_us)
+
+    def contents(self) -> list[tuple[str, str, str]]:
+        """The device, operation and key of each problem that has records."""
+        return self._rows("SELECT DISTINCT device, op, problem FROM records ORDER BY 1, 2, 3")
+
+    def lines(self) -> Iterator[str]:
+        """Every record as JSON. It reads by pages, so a slow consumer never blocks a writer."""
+        query = f"SELECT rowid, record FROM records WHERE rowid>? ORDER BY 1 LIMIT {_PAGE_ROWS}"
+        last = 0
+        while page := self._rows(query, last):
+            last = page[-1][0]
+            yield from (text for _, text in page)
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self._connection("read") as database:
+            return database.execute(query, values).fetchall() if self._has_tables(database) else []
+
+    @contextmanager
+    def _connection(self, purpose: str) -> Iterator[sqlite3.Connection]:
+        try:
+            if purpose == "write":
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+            name = self.path if purpose == "write" or self.path.exists() else ":memory:"
+            with closing(sqlite3.connect(name, LOCK_WAIT_S, isolation_level=None)) as database:
+                yield database
+        except (OSError, sqlite3.Error) as error:
+            raise self._error(purpose, getattr(error, "strerror", None) or error) from error
+
+    def _has_tables(self, database: sqlite3.Connection) -> bool:
+        [version] = database.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise StoreError(
+                f"the store {self.path} has format {version}, and this ckprof knows only {FORMAT}."
+                "\n  Upgrade ckprof, or set CKPROF_HOME to another folder."
+            )
+        return bool(version)
+
+    def _error(self, purpose: str, cause: object) -> StoreError:
+        return StoreError(
+            f"cannot {purpose} the store {self.path}: {cause}.\n"
+            "  Put that right, move the file away, or set CKPROF_HOME to another folder."
+        )
+
+
+def _row(record: Record) -> tuple[bytes, str, str, str, str]:
+    text = record.model_dump_json()
+    problem = problem_key(record.op, record.problem)
+    # Other programs reorder keys and respell numbers, so the text cannot identify a record.
+    identity = record.run, record.recorded_us, problem, record.uid, record.split_k
+    digest = hashlib.sha256(repr(identity).encode()).digest()[:16]
+    return digest, record.op, problem, record.environment.hardware.name, text

@@ -1,0 +1,59 @@
+"""The two keys that tie a verdict to what was run. If either differs today, it is stale."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ckprof.profiler.compilers.cache import HeaderDigests, compile_key
+from ckprof.profiler.compilers.source import source_of
+from ckprof.registry.launch import Buffer, Config, Program, Runtime, TensorMap
+from ckprof.registry.targets import Target
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """Gives compile keys without the compiler. It reads each header once, so it is short-lived."""
+
+    identity: str
+    unused_headers: tuple[str, ...]
+    target: Target
+    _headers: HeaderDigests = field(default_factory=dict)
+
+    def compile_key(self, program: Program) -> str:
+        sources = (source_of(launch, self.target) for launch in program.launches)
+        return joined_key([compile_key(self, source, self._headers) for source in sources])
+
+
+def joined_key(keys: Sequence[str]) -> str:
+    """The compile key of a program, from those of its launches."""
+    return keys[0] if len(keys) == 1 else _key(" ".join(keys))
+
+
+def launch_key(program: Program) -> str:
+    """A hash of what is not compiled in: the grids, the arguments and the workspace."""
+    launches = [(launch.blocks, *_arguments(launch.config)) for launch in program.launches]
+    return _key(repr((program.workspace_bytes, launches)))
+
+
+def _arguments(config: Config) -> Iterator[object]:
+    for value in config.values():
+        if isinstance(value, Runtime):
+            yield value.value
+        elif isinstance(value, Buffer):
+            yield value.name, value.offset, value.size
+        elif isinstance(value, TensorMap):
+            yield (
+                *_arguments({"": value.buffer}),
+                value.sizes,
+                value.strides,
+                value.box,
+                value.window,
+            )
+        elif isinstance(value, Mapping):
+            yield from _arguments(value)
+        elif isinstance(value, tuple):
+            yield from (argument for item in value for argument in _arguments(item))
+
+
+def _key(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

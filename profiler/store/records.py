@@ -1,0 +1,159 @@
+"""One verdict, as the store holds it and as `store export` writes it."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+import ckprof
+from ckprof.profiler.compilers.base import Compiler
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.results import USABLE, Timing
+from ckprof.registry.instance import uid_of
+from ckprof.registry.model import Model
+from ckprof.registry.operation import operation_named
+from ckprof.registry.problem import Problem
+from ckprof.registry.reading import validated
+from ckprof.registry.targets import Card, Target, target_named
+
+FORMAT = 1
+"""Of the database and of its exports."""
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Hardware(Model):
+    """A model of device, with all that is needed to plan for it on another machine."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    arch: str
+    emulated: bool
+    card: Card
+    shared_bytes: Count
+    unit_shared_bytes: Count
+
+    @model_validator(mode="after")
+    def _rates_are_positive(self) -> Self:
+        for name, rate in self.card:
+            if not (isinstance(rate, str) or 0 <= rate < 2**63):
+                raise ValueError(f"card.{name} is {rate}")
+        return self
+
+    @classmethod
+    def of(cls, device: DeviceInfo) -> Self:
+        target = device.target
+        return cls(
+            arch=target.name,
+            emulated=device.emulated,
+            card=target.card,
+            shared_bytes=target.shared_bytes,
+            unit_shared_bytes=target.unit_shared_bytes,
+        )
+
+    @property
+    def name(self) -> str:
+        """Devices with one name share their results. A part of a card is another device."""
+        card = self.card
+        return (
+            "emulated " * self.emulated + f"{card.name} ({self.arch}, {card.compute_units} units)"
+        )
+
+    @property
+    def target(self) -> Target:
+        own = ("card", "shared_bytes", "unit_shared_bytes")
+        return target_named(self.arch).model_copy(update={key: getattr(self, key) for key in own})
+
+
+class Environment(Model):
+    """Where a run took place."""
+
+    hardware: Hardware
+    spec: str
+    host: str
+    system: str
+    ckprof: str
+    compiler: str
+    """Its version, flags and target."""
+    unused_headers: tuple[str, ...]
+
+    @classmethod
+    def of(cls, device: DeviceInfo, compiler: Compiler) -> Self:
+        return cls(
+            hardware=Hardware.of(device),
+            spec=device.spec,
+            host=platform.node(),
+            system=f"{platform.system()} {platform.release()} {platform.machine()}",
+            ckprof=ckprof.__version__,
+            compiler=compiler.identity,
+            unused_headers=compiler.unused_headers,
+        )
+
+
+class Record(Model):
+    """What became of one candidate in one run. A finalist has a second, thorough record."""
+
+    format: Literal[1]
+    run: str
+    recorded_us: Count
+    """Since 1970, in UTC."""
+    op: str
+    problem: dict[str, Any]
+    checked_problem: dict[str, Any] | None
+    """The smaller problem that the emulator ran instead. The verdict and the keys are its own."""
+    label: str
+    uid: str
+    type_string: str
+    split_k: int = Field(ge=1, lt=2**31)
+    status: Literal["ok", "unchecked", "unsupported", "wrong", "fault", "timeout", "compile_error"]
+    reason: str | None
+    time_us: Positive | None
+    spread: float | None = Field(ge=0, allow_inf_nan=False)
+    samples: Count | None
+    cold: bool | None
+    thorough: bool
+    estimate_us: Positive | None
+    registers: Count | None
+    spills: Count | None
+    searched: bool
+    """Whether the run chose among all instances on offer, and not among those that were named."""
+    compile_key: str
+    launch_key: str
+    environment: Environment
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.uid != uid_of(self.type_string):
+            raise ValueError("uid is not that of type_string")
+        if len({part is None for part in (self.time_us, self.spread, self.samples, self.cold)}) > 1:
+            raise ValueError("time_us, spread, samples and cold come together or not at all")
+        if self.time_us and (self.environment.hardware.emulated or self.checked_problem):
+            raise ValueError("time_us is given, but the emulator measures no times")
+        if self.time_us and self.status not in USABLE:
+            raise ValueError(f"time_us is given, but the status is {self.status}")
+        return self
+
+    @property
+    def timing(self) -> Timing | None:
+        if self.time_us is None:
+            return None
+        return Timing(self.time_us, self.spread or 0, self.samples or 0, bool(self.cold))
+
+
+def problem_key(op: str, fields: Mapping[str, Any]) -> str:
+    """Every field counts, so problems that differ anywhere never share a result."""
+    return hashlib.sha256(json.dumps([op, fields], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def problem_from(op: str, fields: Mapping[str, Any]) -> Problem:
+    """The inverse of `problem.model_dump(mode="json")`, or `InputError`."""
+    values = {name: _with_tuples(value) for name, value in fields.items()}
+    return validated(operation_named(op).problem, values)
+
+
+def _with_tuples(value: object) -> object:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
