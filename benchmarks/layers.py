@@ -9,13 +9,12 @@ from typing import NoReturn
 
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.formats.base import Request, SplitK
 from ckprof.profiler.formats.lists import read_source
 from ckprof.registry.errors import CkprofError, InputError
 from ckprof.registry.problem import Problem
 
-WORKLOADS = {
-    path.stem: path for path in sorted((Path(__file__).parent / "workloads").glob("*.txt"))
-}
+WORKLOADS = {path.stem: path for path in sorted((Path(__file__).parent / "workloads").iterdir())}
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Layer:
     workload: str
     name: str
     problem: Problem
+    split_k: SplitK = "sweep"
 
     @property
     def key(self) -> str:
@@ -46,7 +46,7 @@ def common_parser(description: str | None) -> argparse.ArgumentParser:
 
 def chosen_layers(arguments: argparse.Namespace) -> list[Layer]:
     layers = [
-        Layer(workload, request.label, request.problem)
+        Layer(workload, request.label, request.problem, _split_of(workload, request))
         for workload in dict.fromkeys(arguments.workload)
         for request in read_source(str(WORKLOADS[workload])).requests
         if any(part.lower() in request.label.lower() for part in arguments.name)
@@ -54,6 +54,11 @@ def chosen_layers(arguments: argparse.Namespace) -> list[Layer]:
     if not layers:
         raise InputError(f"no layer's name contains any of {arguments.name}")
     return layers
+
+
+def _split_of(workload: str, request: Request) -> SplitK:
+    """A table can fix a row's split-K. That of a ckProfiler line is only a required argument."""
+    return request.split_k if WORKLOADS[workload].suffix == ".csv" else "sweep"
 
 
 def chosen_gpu(arguments: argparse.Namespace) -> DeviceInfo:

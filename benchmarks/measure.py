@@ -14,6 +14,7 @@ from ckprof.profiler.results import Report
 from ckprof.registry.catalog import catalog
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.errors import InputError
+from ckprof.registry.gemm.problem import GemmProblem
 
 
 def main() -> int:
@@ -57,9 +58,15 @@ def speedup(report: Report) -> float | None:
     return theirs_us / ours_us if theirs_us and ours_us else None
 
 
-def is_stem(layer: Layer) -> bool:
-    """A network's first layer, which reads three colours. Means leave it out."""
-    return isinstance(layer.problem, ConvProblem) and layer.problem.g * layer.problem.c == 3
+def set_aside(layer: Layer) -> str | None:
+    """What a layer is called if means leave it out, because it would say little about the rest."""
+    problem = layer.problem
+    if isinstance(problem, ConvProblem) and problem.g * problem.c == 3:
+        return "the stem"
+    if isinstance(problem, GemmProblem) and problem.dtype.bits == 8:
+        return str(problem.dtype)
+    # The vendor's library is far from its best there, so the floor is the better yardstick.
+    return "the odd size" if isinstance(problem, GemmProblem) and problem.n % 2 else None
 
 
 def markdown(reports: Mapping[Layer, Report], winners: Mapping[str, Winner]) -> str:
@@ -90,9 +97,10 @@ def markdown(reports: Mapping[Layer, Report], winners: Mapping[str, Winner]) -> 
 
 def _mean_row(workload: str, reports: Mapping[Layer, Report]) -> str:
     """A layer that lacks a time shows in the count, so it cannot drop out of the mean unseen."""
-    wanted = [speedup(report) for layer, report in reports.items() if not is_stem(layer)]
+    wanted = [speedup(report) for layer, report in reports.items() if not set_aside(layer)]
     ratios = [ratio for ratio in wanted if ratio]
-    name = workload + ", without the stem" * (len(wanted) < len(reports))
+    aside = " and ".join(dict.fromkeys(filter(None, map(set_aside, reports))))
+    name = workload + f", without {aside}" * bool(aside)
     count = f"{len(ratios)}" + f" of {len(wanted)}" * (len(ratios) < len(wanted))
     if not ratios:
         return f"| {name} | {count} | | | |"

@@ -40,10 +40,12 @@ def main() -> int:
     layers = chosen_layers(arguments)[shard(arguments.shard)]
     device = chosen_gpu(arguments)
     instances = catalog().instances(arch=device.target)
-    options = Options(top=arguments.top, peer=arguments.peer)
+    options = {
+        layer: Options(layer.split_k, top=arguments.top, peer=arguments.peer) for layer in layers
+    }
     winners = Winners(device.target, arguments.winners)
     known = {} if arguments.again else winners.read()
-    keys = {layer: search_key(layer, instances, device, options) for layer in layers}
+    keys = {layer: search_key(layer, instances, device, options[layer]) for layer in layers}
     layers = [
         layer
         for layer in layers
@@ -54,9 +56,9 @@ def main() -> int:
     all_well, started = True, time.monotonic()
     with Profiler(device) as profiler:
         for layer in layers:
-            profiler.compile_ahead(layer.problem, instances, options)
+            profiler.compile_ahead(layer.problem, instances, options[layer])
         for layer in layers:
-            report = profiler.profile(layer.problem, instances, options)
+            report = profiler.profile(layer.problem, instances, options[layer])
             sound = not any(result.status in FAILED for result in report.results)
             if arguments.candidates:
                 append_candidates(arguments.candidates, layer, report)

@@ -23,7 +23,7 @@ from ckprof.profiler.executable import Executable, Loaded
 from ckprof.registry.errors import DeviceError, InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import WORKSPACE
-from ckprof.registry.problem import Array, Problem, Tensor
+from ckprof.registry.problem import Array, Lists, Problem, Tensor, member_name
 
 _ALIGNMENT = 16
 
@@ -76,6 +76,7 @@ class Plan:
         """
         if not isinstance(stream, int) or stream < 0:
             raise InputError(f"stream must be a raw handle, an integer; found {stream!r}")
+        tensors = self._unlisted(tensors)
         arrays = self._accept(tensors, stream)
         scratch = None if workspace is None else self._accept_workspace(workspace, stream)
         on_host = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
@@ -101,7 +102,24 @@ class Plan:
                 self._device.synchronize(stream)
             for name in on_host.keys() & self._outputs.keys():
                 self._copy_out(on_host[name], addresses[name], self._tensors[name])
-        return {name: tensors.get(name, arrays[name]) for name in self._outputs}
+        return type(self._outputs)(
+            {name: tensors.get(name, arrays[name]) for name in self._outputs}
+        )
+
+    def _unlisted(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Where the problem's tensors are lists, `a=[x, y]` stands for `a[0]` and `a[1]`."""
+        if not isinstance(self._outputs, Lists):
+            return given
+        named = {}
+        for name, value in given.items():
+            if member_name(name, 0) not in self._tensors:
+                named[name] = value
+                continue
+            count = len(self._outputs)
+            if not isinstance(value, list | tuple) or len(value) != count:
+                raise InputError(f"{name} must be a list of {count} arrays, one for each group")
+            named |= {member_name(name, index): item for index, item in enumerate(value)}
+        return named
 
     def _accept(self, given: Mapping[str, Any], stream: int) -> dict[str, Any]:
         """Every tensor as a NumPy array or a `DeviceArray`, with new arrays for absent outputs."""

@@ -67,7 +67,8 @@ class TensorMap:
     window: Window | None = None
 
 
-Value: TypeAlias = "bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap | Config | tuple[Config, ...]"
+Leaf: TypeAlias = bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap
+Value: TypeAlias = "Leaf | Config | tuple[Config, ...]"
 Config: TypeAlias = Mapping[str, Value]
 """The members of a kernel's config struct.
 
@@ -116,6 +117,8 @@ class Launch:
     """Blocks that must fit on a compute unit; the compiler limits registers to match."""
     work: Work = Work()
     cluster_blocks: int = 1
+    deterministic: bool = True
+    """False if blocks add floats to one place with atomics, so that the last bits vary."""
 
 
 @dataclass(frozen=True)

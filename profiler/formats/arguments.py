@@ -1,6 +1,6 @@
 """The words that follow an operation's name, in whichever form they take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ckprof.profiler.formats.base import NotBuiltError, Request
 from ckprof.profiler.formats.ckprofiler import CK_OPERATIONS
@@ -9,6 +9,18 @@ from ckprof.profiler.formats.named import read_named
 from ckprof.registry.errors import InputError
 from ckprof.registry.operation import Operation, operations
 from ckprof.registry.reading import quoted, unknown
+
+# Where the names do not show it.
+_NEAREST = {
+    "gemm_universal_batched": "batched_gemm",
+    "gemm_universal_reduce": "gemm_splitk",
+    "gemm_ab_scale": "gemm_multiply_multiply",
+    "gemm_bias_add_reduce": "gemm_add",
+    "gemm_blockscale_wp": "gemm_multiply_multiply",
+    "gemm_multi_abd": "gemm_multiply_add",
+    "batched_gemm_add_relu_gemm_add": "batched_gemm",
+    "grouped_gemm_multiply_tile_loop": "grouped_gemm_multi_d",
+}
 
 
 def operation_names() -> dict[str, Operation]:
@@ -21,8 +33,22 @@ def operation_called(name: str) -> Operation:
     if name in known:
         return known[name]
     if name in CK_OPERATIONS:
-        raise NotBuiltError(name, f"it has {', '.join(known)}")
+        raise NotBuiltError(name, _nearest(name, known))
     raise InputError(unknown("operation", name, known))
+
+
+def _nearest(name: str, known: Mapping[str, Operation]) -> str:
+    """The operation that shares the most words of its name, and adds the fewest."""
+
+    def closeness(other: str) -> tuple[int, int]:
+        words = set(other.split("_"))
+        return len(words & wanted), -len(words - wanted)
+
+    wanted = set(name.split("_"))
+    nearest = _NEAREST.get(name) or max(known, key=closeness)
+    if set(nearest.split("_")) & wanted & {"gemm", "conv", "contraction"}:
+        return f"the nearest is {nearest}"
+    return f"it has {', '.join(dict.fromkeys(found.name for found in known.values()))}"
 
 
 def read_arguments(name: str, words: Sequence[str]) -> Request:

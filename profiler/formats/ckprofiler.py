@@ -31,7 +31,7 @@ CK_OPERATIONS = frozenset(
     grouped_gemm_multiply_tile_loop grouped_gemm_tile_loop grouped_gemm_two_stage groupnorm
     groupnorm_bwd_data groupnorm_bwd_gamma_beta layernorm_bwd_data layernorm_bwd_gamma_beta
     layernorm_fwd max_pool2d_bwd max_pool2d_fwd max_pool3d_bwd permute_scale pool3d_fwd reduce
-    softmax transpose
+    softmax transpose gemm_blockscale_wp gemm_multi_abd gemm_multiply_multiply_wp gemm_quantization
     """.split()  # noqa: SIM905
 )
 

@@ -1,11 +1,12 @@
-"""Lists of problems: command lines, one to a line, as scripts and logs hold them."""
+"""Lists of problems: command lines, one to a line, as scripts and logs hold them, or tables."""
 
 import re
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ckprof.profiler.formats.arguments import operation_called, operation_names,
 from ckprof.profiler.formats.base import NotBuiltError, Request
 from ckprof.profiler.formats.ckprofiler import CK_OPERATIONS
 from ckprof.profiler.formats.miopen import DRIVERS, read_miopen
+from ckprof.profiler.formats.tables import Table
 from ckprof.registry.errors import CkprofError, InputError, UnsupportedError
 from ckprof.registry.reading import counted, quoted, read_file, read_stream
 
@@ -29,6 +31,9 @@ _SHELL_OPERATOR = re.compile(r"[0-9]?[<>|&]")
 _NAME = re.compile(r"[a-z]+_\w+")
 _SEARCH = "[LogCmdFind"
 
+_Entry = tuple[int, str, Callable[[], Iterable[Request | NotBuiltError]]]
+"""A line's number, its label, and what reads it."""
+
 
 @dataclass
 class Listing:
@@ -41,12 +46,14 @@ class Listing:
     """Problems by what ckprof would need for them."""
     ignored: Counter[str] = field(default_factory=Counter)
     """Lines that ask for no work, by their kind."""
+    unused_columns: list[str] = field(default_factory=list)
 
     @property
     def notes(self) -> list[str]:
         lacking = ", ".join(f"{what} ({count})" for what, count in self.lacking.most_common())
         skipped = f"skipped {counted(self.lacking.total(), 'problem')}, not built yet: {lacking}"
         ignored = [f"ignored {counted(count, kind)}" for kind, count in self.ignored.items()]
+        ignored += [f"ignored the column {quoted(column)}" for column in self.unused_columns]
         return [skipped] * bool(lacking) + ignored
 
     @property
@@ -79,16 +86,11 @@ def read_list(text: str, source: str, op: str | None = None) -> Listing:
     """With `op`, only that operation's problems, whose lines may leave its name out."""
     wanted = None if op is None else operation_called(op).name
     listing = Listing(source)
-    is_log = bool(_LOG_PREFIX.search(text))
-    for number, line, label in _commands(text):
-        if is_log and not _PROGRAM.search(line):
-            listing.ignored["other log line"] += 1
-            continue
-        if _SEARCH in line:
-            listing.ignored["logged search"] += 1
-            continue
+    table = Table.found_in(text)
+    entries = _rows(table, op, listing) if table else _lines(text, op, listing)
+    for number, label, read in entries:
         try:
-            items = list(_read_line(line, op))
+            items = list(read())
         except NotBuiltError as lacking:
             items = [lacking]
         except InputError as error:
@@ -101,10 +103,35 @@ def read_list(text: str, source: str, op: str | None = None) -> Listing:
             if isinstance(item, NotBuiltError):
                 listing.lacking[item.what] += 1
             elif wanted in (None, item.problem.op):
-                listing.requests.append(replace(item, line=number, label=label))
+                listing.requests.append(
+                    replace(item, line=number, label=item.label if table else label)
+                )
             else:
                 listing.ignored[f"{item.problem.op} problem"] += 1
     return listing
+
+
+def _lines(text: str, op: str | None, listing: Listing) -> Iterator[_Entry]:
+    is_log = bool(_LOG_PREFIX.search(text))
+    for number, line, label in _commands(text):
+        if is_log and not _PROGRAM.search(line):
+            listing.ignored["other log line"] += 1
+        elif _SEARCH in line:
+            listing.ignored["logged search"] += 1
+        else:
+            yield number, label, partial(_read_line, line, op)
+
+
+def _rows(table: Table, op: str | None, listing: Listing) -> Iterator[_Entry]:
+    def read(cells: list[str]) -> list[Request]:
+        return [table.request(cells, op, unused)]
+
+    try:
+        unused = table.unused_columns()
+        listing.unused_columns += unused
+        yield from ((number, "", partial(read, cells)) for number, cells in table.rows())
+    except InputError as error:
+        listing.faults.append(f"{listing.source}: {error}")
 
 
 def _commands(text: str) -> Iterator[tuple[int, str, str]]:

@@ -1,12 +1,13 @@
 """Named options, which are the fields of any operation's problem model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import get_origin
 
 from ckprof.profiler.formats.base import Request, split_k_of
 from ckprof.registry.errors import InputError
 from ckprof.registry.operation import Operation
+from ckprof.registry.problem import Problem
 from ckprof.registry.reading import quoted, scalar, unknown, validated
 
 _SEPARATOR = re.compile(r"(?<=[0-9])[x\N{MULTIPLICATION SIGN}](?=[0-9])|[,\s]+", re.IGNORECASE)
@@ -26,9 +27,22 @@ def read_named(operation: Operation, command: str, words: Sequence[str]) -> Requ
     values: dict[str, object] = (
         {"dtype": operation.example.dtype} if whole else dict(operation.example)
     )
-    values |= operation.presets.get(command, {})
     if "left_pads" in given:
         values.pop("right_pads", None)
+    problem = problem_of(
+        operation, values | dict(operation.presets.get(command, {})), given, option_of
+    )
+    return Request(problem, command, split_k, label="" if given else operation.example_name)
+
+
+def problem_of(
+    operation: Operation,
+    defaults: Mapping[str, object],
+    given: Mapping[str, Sequence[str]],
+    label: Callable[[str], str],
+) -> Problem:
+    """From the words that were given for each field. One value serves every axis or group."""
+    fields, values = operation.problem.model_fields, dict(defaults)
     for name, parts in given.items():
         if get_origin(fields[name].annotation) is tuple:
             numbers = _SEPARATOR.split(" ".join(parts).strip("[]() "))
@@ -36,13 +50,12 @@ def read_named(operation: Operation, command: str, words: Sequence[str]) -> Requ
         elif len(parts) == 1:
             values[name] = scalar(parts[0])
         else:
-            raise InputError(f"{option_of(name)} takes one value, found {quoted(' '.join(parts))}")
+            raise InputError(f"{label(name)} takes one value, found {quoted(' '.join(parts))}")
     axes = max((len(value) for value in values.values() if type(value) is tuple), default=0)
     for name, value in values.items():
         if type(value) is tuple and len(value) == 1:
             values[name] = value * axes
-    problem = validated(operation.problem, values, option_of)
-    return Request(problem, command, split_k, label="" if given else operation.example_name)
+    return validated(operation.problem, values, label)
 
 
 def _options(words: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:

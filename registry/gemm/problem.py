@@ -80,7 +80,7 @@ class Products(Problem):
         return self
 
     def _settle(self, **values: object) -> None:
-        """A value that equals its default's meaning becomes the default, so equals compare equal."""
+        """Put defaults in place of values that mean the same, so that equals compare equal."""
         self.__dict__.update(values)
 
     def changed(self, **values: Any) -> Self:

@@ -82,7 +82,7 @@ class Tiled(_Sliced, GemmInstance):
 
 
 class Grouped(_Sliced, GroupedGemmInstance):
-    """The tiles of up to 32 groups in one launch, whose argument holds their sizes and addresses."""
+    """The tiles of up to 32 groups in one launch, whose argument lists their tensors."""
 
     kernel = "tiled"
 

@@ -108,7 +108,7 @@ def assert_exact(problem, instance, device, split_k=1):
 
 
 def assert_all_pass(device, jobs):
-    """The profiler's own check, with poison and guard bands. Jobs are problem, instances, split-K."""
+    """By the profiler's own check. A job is a problem, its instances and a split-K."""
     options = {"time": False, "resources": False}
     jobs = [(p, found, Options(split_k=split_k, **options)) for p, found, split_k in jobs]
     failures = []
