@@ -134,12 +134,15 @@ class HopperBlock(Model):
             for extent, along_k, sharers in operands
         ]
 
+    def _output_vector(self, staged: DType) -> int:
+        return min(self.c_vector, WIDEST_ACCESS_BYTES // staged.bytes)
+
     def _store_box(self, staged: DType) -> tuple[int, int]:
         """Columns and rows of one chunk of the epilogue."""
         columns = self.block.n // self.waves.n
         return min(columns & -columns, _LINE_BYTES // staged.bytes), _STORE_ROWS
 
-    def _tiles(self, rows: int, columns: int) -> tuple[int, int]:
+    def _cluster_tiles(self, rows: int, columns: int) -> tuple[int, int]:
         """Clusters that cover a matrix, down and across."""
         return (
             ceil_div(rows, self.block.m * self.cluster.m),
@@ -245,7 +248,7 @@ class HopperBlock(Model):
             "b_tile": operand(n, n, self._k_contiguous[1], a_slots * a_bytes, b_bytes),
             "c_tile": {
                 "Staged": staged,
-                "vector": min(self.c_vector, WIDEST_ACCESS_BYTES // staged.bytes),
+                "vector": self._output_vector(staged),
                 "by_engine": schedule.by_engine,
                 "chunk_columns": chunk_columns,
                 "buffers": buffers,

@@ -10,14 +10,14 @@
 
 namespace ckprof {
 
-// Tiles are numbered down bands of this many rows, so that those that run at the same time share
-// both their rows of A and their columns of B in the cache.
-inline constexpr int band_tiles = 8;
-
 template <class Config>
 struct ProductTile {
   using Offset = typename Config::Offset;
   static constexpr int rows = Config::ATile::extent, columns = Config::BTile::extent;
+  // Tiles are numbered down bands of about 2048 rows, so that those that run at the same time share
+  // both their rows of A and their columns of B in the cache. `Config::stacked` consecutive ones
+  // always lie above each other, if need be past the last row.
+  static constexpr int band_tiles = larger(1024 / rows, 1) * 2;
 
   const Config& config;
   const typename Config::Products& product;
@@ -25,7 +25,8 @@ struct ProductTile {
 
   DEVICE ProductTile(const Config& config, int tile)
       : config(config), product(owner(config, tile)) {
-    const int down = ceil_div(product.m, rows), across = ceil_div(product.n, columns);
+    const int down = ceil_div(product.m, rows * Config::stacked) * Config::stacked;
+    const int across = ceil_div(product.n, columns);
     batch = tile - product.first_tile;
     int band = take(batch, down * across);
     int column = take(band, smaller(band_tiles, down) * across);

@@ -80,8 +80,9 @@ class ConvDataJob {
     store_box(config_.result, address, first_column_ + column, first_row_ + row, group_, 0, 0);
   }
 
-  DEVICE auto writer() const {
-    return [this](int row, int column, const auto& values) INLINE_LAMBDA {
+  template <class Use>
+  DEVICE void with_writer(Use use) const {
+    use([this](int row, int column, const auto& values) INLINE_LAMBDA {
       const auto cell = WindowPosition::of_row<Config>(first_row_ + row);
       const int z = cell.z * Depth::stride + z_.remainder;
       const int y = cell.y * Height::stride + y_.remainder;
@@ -93,7 +94,7 @@ class ConvDataJob {
       store_global(config_.result,
                    (pixel * Config::groups + group_) * Config::result_channels + channel, values,
                    exists);
-    };
+    });
   }
 
  private:

@@ -5,7 +5,7 @@
 // An operation supplies a Job, made from (config, index below config.jobs, row rank, column rank):
 //   steps                      of its reduction; `advance()` goes to the next
 //   load_a(box, row, k), load_b(box, column, k)   fill a BoxLoad whose corner in the tile is given
-//   store(...) or writer()     see wave_epilogue.hpp
+//   store(...) or with_writer(use)   see wave_epilogue.hpp
 //   prefetch(config)           static; names its tensor maps
 // With a halo (Config::halo_lines > 0), one tile of A serves several steps, and it adds:
 //   a_tiles, starts_a(), a_shift()   their number, whether one begins here, and this step's first

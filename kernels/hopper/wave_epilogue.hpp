@@ -2,7 +2,7 @@
 // a time. No wave waits for another, and the ring is left to the producer.
 #pragma once
 
-#include "tile/accumulator.hpp"
+#include "tile/epilogue.hpp"
 #include "tile/shared_tile.hpp"
 
 #include "arch/hopper_async.hpp"
@@ -21,7 +21,7 @@ class WaveEpilogue {
   DEVICE explicit WaveEpilogue(int wave) : buffers_(C::offset + wave * C::buffers * Chunk::bytes) {}
 
   // With `C::by_engine` the job's `store(address, row, column)` hands a chunk to the copy engine,
-  // which drains it during the next tile. Otherwise lanes pass it to the job's `writer()`.
+  // which drains it during the next tile. Otherwise lanes pass it to the writer of `with_writer`.
   template <class Job>
   DEVICE void store(const Sums& sums, const Job& job) {
     UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
@@ -37,7 +37,8 @@ class WaveEpilogue {
         if constexpr (C::by_engine) {
           if (is_elected()) job.store(address, row, column);
         } else {
-          drain(address, row, column, job.writer());
+          job.with_writer([&](const auto& write)
+                              INLINE_LAMBDA { drain(address, row, column, write); });
         }
       }
     }
@@ -65,11 +66,31 @@ class WaveEpilogue {
   template <class Writer>
   static DEVICE void drain(int address, int first_row, int first_column, const Writer& write) {
     constexpr int passes = Layout::rows * C::chunk_columns / (C::vector * Target::wave_size);
-    _Pragma("unroll 8") for (int pass = 0; pass < passes; ++pass) {
+    // A writer's own loads go out together, ahead of the stores that they might alias.
+    constexpr int together = smaller(passes, 8);
+    const auto visit = [](int pass, auto use) INLINE_LAMBDA {
       int row = pass * Target::wave_size + lane_index();
       const int column = take(row, C::chunk_columns / C::vector) * C::vector;
-      write(first_row + row, first_column + column,
-            load_shared<T, C::vector>(address + Chunk::address(row, column)));
+      return use(row, column);
+    };
+    NO_UNROLL for (int first = 0; first < passes; first += together) {
+      const auto store = [&](int pass, const auto&... fetched) INLINE_LAMBDA {
+        visit(first + pass, [&](int row, int column) INLINE_LAMBDA {
+          write(first_row + row, first_column + column,
+                load_shared<T, C::vector>(address + Chunk::address(row, column)), fetched...);
+        });
+      };
+      if constexpr (Fetches<Writer>) {
+        decltype(write.template fetch<C::vector>(0, 0)) fetched[together];
+        UNROLL for (int pass = 0; pass < together; ++pass) {
+          fetched[pass] = visit(first + pass, [&](int row, int column) INLINE_LAMBDA {
+            return write.template fetch<C::vector>(first_row + row, first_column + column);
+          });
+        }
+        UNROLL for (int pass = 0; pass < together; ++pass) store(pass, fetched[pass]);
+      } else {
+        UNROLL for (int pass = 0; pass < together; ++pass) store(pass);
+      }
     }
   }
 

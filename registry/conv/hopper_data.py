@@ -77,7 +77,7 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
         source_channels, result_channels = (c, k) if self.forward else (k, c)
         phases = 1 if self.forward else prod(axis.phases for axis in problem.axes)
         rows = images * prod(window.extent for window in windows)
-        row_tiles, column_tiles = self._tiles(rows, result_channels)
+        row_tiles, column_tiles = self._cluster_tiles(rows, result_channels)
         _, height, width = windows
         halo_lines = height.reach * width.extent + width.reach if self.halo else 0
         (a_length, a_lines), b_box = self._boxes

@@ -41,7 +41,7 @@ class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
         return round_up(problem.c, self._boxes[1][0])
 
     def _dw_tiles(self, problem: ConvBwdWeightProblem) -> tuple[int, int]:
-        return self._tiles(problem.k, prod(problem.filter) * self._padded_channels(problem))
+        return self._cluster_tiles(problem.k, prod(problem.filter) * self._padded_channels(problem))
 
     def _program(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> Program:
         self._require_rows(problem.k, problem.c)

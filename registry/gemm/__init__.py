@@ -4,6 +4,7 @@ from typing import Any
 
 from ckprof.registry.dtypes import BF16, DTYPES, FP16
 from ckprof.registry.gemm.grouped_problem import GroupedGemmProblem
+from ckprof.registry.gemm.hopper import HopperGemm
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS, GemmProblem
 from ckprof.registry.gemm.stream_k import StreamK
 from ckprof.registry.gemm.tiled import Grouped, Tiled
@@ -32,7 +33,7 @@ _KINDS: list[dict[str, Any]] = [
 OPERATIONS = (
     Operation(
         problem=GemmProblem,
-        kernels=(Tiled, StreamK),
+        kernels=(Tiled, StreamK, HopperGemm),
         aliases=tuple(_GEMMS),
         presets=_GEMMS,
         example=GemmProblem(dtype=FP16, m=3840, n=4096, k=4096),

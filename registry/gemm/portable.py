@@ -1,58 +1,36 @@
 """The launches of `kernels/gemm/`, which run the portable main loop on every target."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
 from pydantic import Field
 
-from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import require_alignment
-from ckprof.registry.gemm.problem import GemmProblem, Layout, Products, k_contiguous
+from ckprof.registry.gemm.problem import GemmProblem
+from ckprof.registry.gemm.table import ProductTable, Tiling
 from ckprof.registry.gemm_block import GemmBlock
 from ckprof.registry.launch import (
-    MAX_BLOCKS,
-    WORKSPACE,
-    Buffer,
     Config,
     Launch,
-    Runtime,
     Symbol,
     Work,
 )
 from ckprof.registry.targets import Target
 
 _OFFSET_LIMIT_BYTES = 2**31 - 1
-_FINISH_THREADS = 128
 
 
-@dataclass(frozen=True)
-class Tiling:
-    """The members of a problem that one launch computes, cut into tiles."""
-
-    problem: Products
-    config: Config
-    tiles: int
-    steps: float
-    """Per tile, on average."""
-    elements: int
-    memory_bytes: int
-
-
-class Portable(GemmBlock):
+class Portable(ProductTable, GemmBlock):
     """What the kernels on the portable main loop share."""
 
-    layout: Layout = Field(description="Axes of A and of B in memory order. C is row-major.")
     offset_bits: Literal[32, 64] = Field(
         default=32, description="64 is for strides with which one tile's lines span 2 GiB or more."
     )
 
     @property
-    def _k_contiguous(self) -> tuple[bool, bool]:
-        return k_contiguous(self.layout)
+    def _offset(self) -> Symbol:
+        return Symbol(f"int{self.offset_bits}")
 
     def require_target(self, target: Target) -> None:
         self._require_gemm_target(target)
@@ -78,48 +56,6 @@ class Portable(GemmBlock):
         """As many as are sure to run at once."""
         return target.card.compute_units * self.blocks_per_unit
 
-    def _tiles(self, member: GemmProblem) -> int:
-        return member.batch * ceil_div(member.m, self.block.m) * ceil_div(member.n, self.block.n)
-
-    def _tiling(self, problem: Products, indices: Sequence[int], capacity: int = 1) -> Tiling:
-        """The table always has `capacity` entries, so that one binary serves any number."""
-        members = [problem.members[index] for index in indices]
-        counts = list(map(self._tiles, members))
-        refuse_unless(sum(counts) <= MAX_BLOCKS, "has more than 2^31 tiles")
-        ends = list(accumulate(counts))
-        products = [
-            {**self._product(problem, index), "first_tile": Runtime(end - count)}
-            for index, count, end in zip(indices, counts, ends, strict=True)
-        ]
-        unused = {**products[-1], "first_tile": Runtime(ends[-1])}
-        config: Config = {
-            "Offset": Symbol(f"int{self.offset_bits}"),
-            "capacity": capacity,
-            "products": (*products, *[unused] * (capacity - len(products))),
-            "tiles": Runtime(ends[-1]),
-            "fusion": problem.fused.config,
-        }
-        steps = (ceil_div(member.k, self.block.k) * self._tiles(member) for member in members)
-        elements = sum(member.matrix("c").size for member in members)
-        memory_bytes = sum(member.needed_bytes for member in members)
-        return Tiling(problem, config, ends[-1], sum(steps) / ends[-1], elements, memory_bytes)
-
-    def _product(self, problem: Products, index: int) -> Config:
-        member = problem.members[index]
-        config: dict[str, Any] = {name: Runtime(getattr(member, name)) for name in "mnk"}
-        if member is problem:
-            config["inner_count"] = Runtime((1, *member.batch_count)[-1])
-        for name, tensor in {**member.inputs, **member.outputs}.items():
-            self._require_matrix(member, name)
-            strides = {"stride": member.stride(name)}
-            if member is problem:
-                strides["outer"], strides["inner"] = (0, 0, *tensor.strides)[-4:-2]
-            config[name] = {
-                "tensor": Buffer(problem.name_of(name, index), tensor.element, tensor.span),
-                **{key: Runtime(stride, "int64") for key, stride in strides.items()},
-            }
-        return config
-
     def _require_matrix(self, member: GemmProblem, name: str) -> None:
         """Offsets count from a tile's corner, and run along the whole reduction."""
         (count, length), block = member.lines(name), self.block
@@ -136,13 +72,6 @@ class Portable(GemmBlock):
             self.offset_bits == 64 or reach_bytes <= _OFFSET_LIMIT_BYTES, "needs 64-bit offsets"
         )
 
-    def _staged_type(self, problem: Products) -> DType:
-        return self.dtype.sum_type if problem.fused else problem.output_type
-
-    def _partials(self, slots: int) -> Buffer:
-        """Room for that many whole tiles of unrounded sums."""
-        return Buffer(WORKSPACE, self.dtype.sum_type, slots * self.block.m * self.block.n)
-
     def _work(self, target: Target, tiling: Tiling, pieces: int, blocks: int) -> Work:
         """For tiles that are cut into `pieces` in all, and dealt out to `blocks`."""
         steps = tiling.steps * tiling.tiles / pieces
@@ -157,30 +86,3 @@ class Portable(GemmBlock):
         return self._gemm_launch(
             header, entry, full, blocks, output, work, fused=bool(problem.fused)
         )
-
-    def _finish(self, entry: str, tiling: Tiling, config: Config, tiles: int, slots: int) -> Launch:
-        """The launch that adds the partial sums of the first `tiles`, and applies the epilogue."""
-        m, n, _ = self.block
-        vector = min(self._output_vector(self._staged_type(tiling.problem)), 4)
-        chunks = ceil_div(m * n, vector * _FINISH_THREADS)
-        full: Config = {
-            "Element": self.dtype,
-            "a_tile": {"extent": m},
-            "b_tile": {"extent": n},
-            "block_k": self.block.k,
-            "vector": vector,
-            "chunks": chunks,
-            **tiling.config,
-            **config,
-        }
-        per_tile = tiling.elements / tiling.tiles
-        # The partial sums went out to the cache once, and come back now.
-        traffic = 2 * slots * per_tile * self.dtype.sum_type.bytes
-        work = Work(
-            instructions=tiles * m * n / vector * 150,
-            memory_bytes=traffic / 2 + tiles * per_tile * tiling.problem.output_type.bytes,
-            cache_bytes=traffic,
-            round_trips=1 + slots / tiles / 8,
-        )
-        header = f"gemm/{entry}.hpp"
-        return Launch(header, f"{entry}_finish", full, tiles * chunks, _FINISH_THREADS, work=work)

@@ -9,8 +9,9 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.grouped_problem import GroupedGemmProblem
 from ckprof.registry.gemm.instance import GemmInstance, GroupedGemmInstance
-from ckprof.registry.gemm.portable import Portable, Tiling
+from ckprof.registry.gemm.portable import Portable
 from ckprof.registry.gemm.problem import GemmProblem, Products
+from ckprof.registry.gemm.table import Tiling
 from ckprof.registry.instance import SPLIT_K_SWEEP
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program, Runtime, Work
 from ckprof.registry.targets import Target

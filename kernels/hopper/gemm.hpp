@@ -1,0 +1,76 @@
+// GEMM on the Hopper schedule. Tiles, fused epilogues and the partial sums of split-K are those of
+// the portable kernels.
+#pragma once
+
+#include "gemm/product.hpp"
+#include "hopper/schedule.hpp"
+
+namespace ckprof {
+
+template <class Config>
+class GemmJob : public JobWithoutHalo {
+ public:
+  int steps;
+
+  static DEVICE void prefetch(const Config& config) {
+    prefetch_map(config.a);
+    prefetch_map(config.b);
+  }
+
+  // Consecutive tiles lie above each other. Slices come last, so blocks that run at the same time
+  // read the same range of k.
+  DEVICE GemmJob(const Config& config, int index, int row_rank, int)
+      : slice_(index * Config::cluster_m + row_rank),
+        index_(take(slice_, config.tiles)),
+        tile_(config, index_) {
+    const StepRange range = slice_of(tile_.steps(), slice_, config.slices);
+    steps = range.count;
+    k_ = range.first * Config::block_k;
+  }
+
+  DEVICE void advance() { k_ += Config::block_k; }
+
+  template <class Box>
+  DEVICE void load_a(const Box& box, int row, int k) const {
+    load<typename Config::ATile>(box, tile_.config.a, tile_.first_row + row, k_ + k);
+  }
+
+  template <class Box>
+  DEVICE void load_b(const Box& box, int column, int k) const {
+    load<typename Config::BTile>(box, tile_.config.b, tile_.first_column + column, k_ + k);
+  }
+
+  DEVICE void store(int address, int row, int column) const {
+    const Config& config = tile_.config;
+    if constexpr (Config::whole) {
+      store_box(config.c, address, tile_.first_column + column, tile_.first_row + row, tile_.batch,
+                0, 0);
+    } else {
+      store_box(config.c, address, column, row, index_ * config.slices + slice_, 0, 0);
+    }
+  }
+
+  template <class Use>
+  DEVICE void with_writer(Use use) const {
+    tile_.with_writer(use);
+  }
+
+ private:
+  template <class Operand, class Box>
+  DEVICE void load(const Box& box, const TensorMap& map, int outer, int k) const {
+    box.tile(map, Operand::k_contiguous ? k : outer, Operand::k_contiguous ? outer : k,
+             tile_.batch);
+  }
+
+  int slice_;
+  const int index_;
+  const ProductTile<Config> tile_;
+  int k_;
+};
+
+template <class Config>
+DEVICE void hopper_gemm(const Config& config) {
+  run_schedule<GemmJob<Config>>(config);
+}
+
+}  // namespace ckprof
