@@ -70,7 +70,7 @@ targets: [gfx1100, gfx1151]
 fixed: {atom: wmma_16x16x16_gfx11, a_pack: 8, b_pack: 8}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {block: 128x256x32, waves: 2x4, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 2}
+  - {block: 128x256x32, waves: 4x4, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 2}
   - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4}
   - {block: 256x64x32, waves: 8x1, pipeline: prefetch, stages: 1, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, scheduler: interwave}
   - {block: 64x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4}  # Few rows.
