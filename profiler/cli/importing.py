@@ -65,7 +65,8 @@ def import_command(
     with blaming("--arch"):
         targets = list(dict.fromkeys(map(target_named, archs or ()))) or CDNA
     with blaming("--op"):
-        op = op and dialect_for(op).op
+        if op:
+            dialect_for(op)
     entries: list[Entry] = []
     for path in dict.fromkeys(paths):
         entries += read_entries(signature := Signature(path, op, dtype, layout), targets)
@@ -149,9 +150,11 @@ def check_list(path: Path) -> Exit:
         return reported(failure)
     found = list(outcomes(entries, CDNA))
     # A sweep is meant to cross values that make no difference to some of its points.
-    clashes = [] if entries[0].swept else list(collisions(found))
-    for members, cause in clashes:
-        say(f"{path}: {', '.join(entry.place for entry in members)} collide: {cause}")
+    groups = [] if entries[0].swept else list(collisions(found))
+    for members, cause, is_in_name in groups:
+        places = ", ".join(entry.place for entry in members)
+        say(f"{path}: {places} {'collide' if is_in_name else 'would merge'}: {cause}")
+    clashes = [group for group in groups if group.is_in_name]
     live = [each for each in found if each.status not in (Status.SKIPPED, Status.INVALID)]
     foreign = sum(each.entry.count for each in live if not each.instances)
     total = counted(sum(each.entry.count for each in live), "instance")

@@ -16,7 +16,7 @@ NATIVE = (
     "vector_size_a vector_size_b vector_size_c num_groups_to_merge split_image explicit_gemm "
     "tile_m tile_n tile_k warp_m warp_n warp_k warp_tile_m warp_tile_n warp_tile_k dtype dtype "
     "pipeline scheduler double_smem_buffer num_wave_groups accumulator output_type d_types "
-    "elementwise"
+    "fused"
 )
 """The parameters of CK Tile's own strings."""
 _POINTWISE = "Filter1x1Stride1Pad0"
@@ -42,7 +42,8 @@ def conv_dialect(
     translate: Callable[[Parameters, Target], Counterpart],
     forms: Sequence[Form],
 ) -> Dialect:
-    return Dialect(op, translate, forms, _layout_named, "NHWGC", variants, _SWEEP_TILES)
+    names: dict[str, dict[str, Scalar]] = {name: {} for name in variants}
+    return Dialect(op, translate, forms, _layout_named, "NHWGC", names, _SWEEP_TILES)
 
 
 def _layout_named(word: str) -> str | None:
@@ -57,28 +58,25 @@ def _layout_named(word: str) -> str | None:
     return layout if layout in get_args(Layout) else None
 
 
-def conv_fields(ck: Parameters) -> dict[str, Scalar]:
-    """The fields that the implicit GEMMs of all directions have."""
+def conv_fields(ck: Parameters, channel_side: str) -> dict[str, Scalar]:
+    """The fields of all implicit GEMMs. Merged groups lie along the tile's `channel_side`."""
     layout = ck.take("layout")
     refuse_unless(layout in get_args(Layout), f"there is no layout {quoted(layout)}")
     ck.need("elementwise", "PassThrough")
-    ck.need("d_layouts", "EmptyTuple")
-    ck.need("d_types", "EmptyTuple")
-    # An instance takes one to three axes, and transposes other layouts in a launch of its own.
-    ck.ignore("ndim_spatial", "transpose_vectors", "shuffle_type")
+    # An instance takes one to three axes, and transposes other layouts in launches of its own.
+    ck.ignore("ndim_spatial", "transpose_vectors", "shuffle_type", "d_layouts", "d_types")
     specialization = ck.word("specialization", _SPECIALIZATIONS, "Default")
     if specialization not in ("Default", _POINTWISE):
         ck.lose(f"{specialization} becomes the general kernel, which is compiled for each layer")
+    # Split-K always has two stages here: fp32 partial sums, and a launch that adds them.
+    ck.ignore("two_stage", "streamk_reduction_strategy", "streamk_persistent")
+    if ck.flag("streamk_enabled"):
+        ck.lose("stream-K becomes split-K, which is chosen at run time")
+    if (groups := ck.size("num_groups_to_merge", 1)) > (room := ck.size(channel_side)):
+        ck.lose(f"{groups} merged groups become {room}, as many as one tile holds")
     return {
         "layout": layout,
-        "merged_groups": ck.size("num_groups_to_merge", 1),
+        "merged_groups": min(groups, room),
         "pointwise": ck.flag("explicit_gemm") or specialization == _POINTWISE,
         "offset_bits": 64 if ck.flag("split_image") else 32,
     }
-
-
-def lose_reductions(ck: Parameters) -> None:
-    """Every direction splits K in one way: fp32 partial sums, added by a second launch."""
-    if ck.flag("streamk_enabled"):
-        ck.lose("stream-K becomes split-K, which is chosen at run time")
-    ck.ignore("two_stage", "streamk_reduction_strategy", "streamk_persistent")

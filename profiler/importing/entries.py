@@ -14,7 +14,7 @@ class Status(StrEnum):
     MERGED = "merged"
     NO_COUNTERPART = "no_counterpart"
     SKIPPED = "skipped"
-    """CK itself does not build it."""
+    """CK itself does not build it, or the user does not want it."""
     INVALID = "invalid"
 
 

@@ -76,9 +76,7 @@ class Dialect:
     layout_named: Callable[[str], str | None]
     """The layout that a word of an option, a file's name or a string stands for, if any."""
     usual_layout: str
-    variants: Sequence[str] = ()
-    """What tile_engine calls the operation: in a file's `variant`, or else in its path."""
+    variants: Mapping[str, Mapping[str, Scalar]]
+    """Its names in `--op`, a JSON file's `variant` or that file's path, and what each implies."""
     sweep_tiles: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """The tiles for a sweep that has no `tile_config`."""
-    kin: Sequence[str] = ()
-    """Other operations whose kernels print the same strings; `--op` picks one of them."""

@@ -10,7 +10,7 @@ from ckprof.profiler.importing.entries import Entry, Status
 from ckprof.profiler.importing.forms import Dialect
 from ckprof.profiler.importing.outcomes import CDNA, MOST_MIB, Outcome, is_json, translated
 from ckprof.profiler.importing.parameters import Counterpart, Parameters
-from ckprof.profiler.importing.signature import Signature, dialect_for
+from ckprof.profiler.importing.signature import Signature
 from ckprof.profiler.importing.strings import find_string
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.errors import InputError, UnsupportedError
@@ -28,32 +28,26 @@ def _signed(entry: Entry, dialect: Dialect, dtype: str, layout: str) -> dict[str
 
 def matches(entry: Entry, known: Catalog) -> list[Instance[Any]]:
     """The declared instances that agree with all that the string says."""
-    if not entry.dialect:
+    if not (dialect := entry.dialect):
         return []
 
     @cache
-    def counterpart(op: str, dtype: str, layout: str, arch: str) -> Counterpart | None:
-        dialect = dialect_for(op)
-        with suppress(UnsupportedError):
-            values = _signed(entry, dialect, dtype, layout)
-            return dialect.translate(Parameters(values), TARGETS[arch])
-        return None
+    def readings(dtype: str, layout: str) -> list[Counterpart]:
+        """On every target, since an imported instance may serve more than it was made for."""
+        values, found = _signed(entry, dialect, dtype, layout), []
+        for target in TARGETS.values():
+            with suppress(UnsupportedError):
+                found.append(dialect.translate(Parameters(values), target))
+        return list(dict.fromkeys(found))
 
-    def agrees(instance: Instance[Any], arch: str) -> bool:
-        layout = str(getattr(instance, "layout", ""))
-        found = counterpart(instance.op, instance.dtype.name, layout, arch)
-        return (
-            found is not None
-            and type(found.instance) is type(instance)
-            and all(getattr(instance, n) == getattr(found.instance, n) for n in found.stated)
-        )
-
-    # One that is declared for gfx950 alone may still have come from another target's reading.
     return [
         instance
-        for op in (entry.dialect.op, *entry.dialect.kin)
-        for instance in known.instances(op)
-        if any(agrees(instance, arch) for arch in TARGETS)
+        for instance in known.instances(dialect.op)
+        if any(
+            type(found.instance) is type(instance)
+            and all(getattr(instance, n) == getattr(found.instance, n) for n in found.stated)
+            for found in readings(instance.dtype.name, getattr(instance, "layout", ""))
+        )
     ]
 
 
@@ -91,6 +85,8 @@ class Collision(NamedTuple):
 
     entries: Sequence[Entry]
     cause: str
+    is_in_name: bool = True
+    """If not, CK tells them apart and only `ckprof import` does not."""
 
 
 def collisions(found: Sequence[Outcome]) -> Iterator[Collision]:
@@ -112,5 +108,5 @@ def collisions(found: Sequence[Outcome]) -> Iterator[Collision]:
     for group in groups(lambda each: frozenset(each.instances), distinct=True):
         uids = " and ".join(instance.uid for instance in group[0].instances)
         names = dict.fromkeys(name for each in group for name in each.differences)
-        cause = f"they differ in {', '.join(names) or 'form'}, but would all import as {uids}"
-        yield Collision([each.entry for each in group], cause)
+        cause = f"they differ in {', '.join(names) or 'spelling'}, and import as {uids}"
+        yield Collision([each.entry for each in group], cause, is_in_name=False)

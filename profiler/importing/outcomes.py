@@ -37,7 +37,8 @@ class Outcome:
     def differences(self) -> list[str]:
         """The parameters in which it differs from `first`."""
         mine, theirs = self.entry.values, self.first.values if self.first else self.entry.values
-        return [name for name in {**theirs, **mine} if mine.get(name) != theirs.get(name)]
+        names = [name for name in mine if theirs.get(name, mine[name]) != mine[name]]
+        return names + ["form"] * (mine.keys() != theirs.keys())
 
 
 def is_json(text: str) -> bool:
@@ -59,17 +60,13 @@ def read_entries(signature: Signature, targets: Sequence[Target]) -> list[Entry]
 
 
 def _signed(entry: Entry, signature: Signature) -> Entry:
-    if not entry.dialect:
+    if not (dialect := entry.dialect):
         return entry
-    dialect = entry.dialect
-    if signature.op and (dialect := dialect_for(signature.op)).op not in (
-        entry.dialect.op,
-        *entry.dialect.kin,
-    ):
-        reason = f"it is a string of {entry.dialect.op}, and --op says {dialect.op}"
-        return replace(entry, refusal=(Status.NO_COUNTERPART, reason))
-    values = signature.applied(entry.values, dialect, name_wins=True)
-    return replace(entry, dialect=dialect, values=values)
+    if signature.op and dialect_for(signature.op) is not dialect:
+        reason = f"it is a string of {dialect.op}, and --op says {signature.op}"
+        return replace(entry, refusal=(Status.SKIPPED, reason))
+    values = {**dialect.variants.get(signature.op or "", {}), **entry.values}
+    return replace(entry, values=signature.applied(values, dialect, name_wins=True))
 
 
 def outcomes(entries: Iterable[Entry], targets: Sequence[Target]) -> Iterator[Outcome]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from ckprof.profiler.importing.dialects import dialects
@@ -83,18 +84,19 @@ class Signature:
             if not (chosen := self._named(key, word, dialect)):
                 raise InputError(f"--{key}: {quoted(word)} is no {_NOUNS[key]} of {dialect.op}")
             if own not in (None, chosen):
-                self._note(f"where it says {own}, --{key} makes that {chosen}")
+                self.note(f"where it says {own}, --{key} makes that {chosen}")
             return chosen
         words = re.split(r"[\W_]+", self.path.stem)
+        words += map("_".join, pairwise(words.copy()))
         in_name = sorted({each for word in words if (each := self._named(key, word, dialect))})
         if own and in_name and own not in in_name:
             if name_wins and len(in_name) == 1:
-                self._note(
+                self.note(
                     f"its name says {in_name[0]} and its lines say {own}. As in CK, the name "
                     f"decides; --{key} {own} follows the lines"
                 )
                 return in_name[0]
-            self._note(
+            self.note(
                 f"its name says {' and '.join(in_name)}, but its contents say {own} and decide"
             )
         if own or len(in_name) == 1:
@@ -105,9 +107,9 @@ class Signature:
                 f"{self.path} does not say which {_NOUNS[key]}, and {found}; give --{key}"
             )
         usual = USUAL_DTYPE if key == "dtype" else dialect.usual_layout
-        self._note(f"it names no {_NOUNS[key]}, so that is {usual}; --{key} says another")
+        self.note(f"where it names no {_NOUNS[key]}, that is {usual}; --{key} says another")
         return usual
 
-    def _note(self, text: str) -> None:
+    def note(self, text: str) -> None:
         if (note := f"{self.path}: {text}") not in self.notes:
             self.notes.append(note)

@@ -37,7 +37,12 @@ def find_string(line: str) -> Entry | None:
 
 def _why_unread(text: str) -> tuple[Status, str]:
     kernel = text.partition("<")[0]
-    forms = [form for each in dialects() for form in each.forms if form.head == f"{kernel}<"]
+    forms = [
+        form
+        for each in dialects()
+        for form in each.forms
+        if form.head and text.startswith(form.head)
+    ]
     if ">" not in text:
         return Status.INVALID, f"{kernel}< is not closed by >"
     if not forms:

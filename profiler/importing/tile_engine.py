@@ -41,7 +41,8 @@ def read_json(
 ) -> list[Entry]:
     try:
         document = _document(text)
-        dialect = _dialect(path, document.pop("variant", None), document, signature)
+        variant, dialect = _variant(document, signature)
+        document = {**dialect.variants.get(variant, {}), **document}
         if "instances" in document:
             return list(_listed(path, document, dialect, signature))
         axes = _axes(document, dialect, signature)
@@ -73,25 +74,24 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return {key: value for key, value in pairs if key not in _REMARKS and key[:1] not in "_$"}
 
 
-def _dialect(
-    path: Path, variant: object, document: Mapping[str, Any], signature: Signature
-) -> Dialect:
-    if signature.op:
-        return dialect_for(signature.op)
+def _variant(document: dict[str, Any], signature: Signature) -> tuple[str, Dialect]:
     known = {name: each for each in dialects() for name in each.variants}
-    if variant is not None:
-        if str(variant) not in known:
-            raise UnsupportedError(unknown("variant", str(variant), known))
-        return known[str(variant)]
+    name = document.pop("variant", None)
+    if signature.op:
+        return signature.op, dialect_for(signature.op)
+    if name is not None:
+        if str(name) not in known:
+            raise UnsupportedError(unknown("variant", str(name), known))
+        return name, known[name]
     tiles = document.get("tile_config")
     if isinstance(tiles, dict) and tiles and not {"tile_m", "tile_n", "tile_k"} & tiles.keys():
         raise UnsupportedError("its tile_config is not that of a GEMM or a convolution")
     # In CK's tree, each operation has a folder with its `configs`.
-    for part in reversed(path.absolute().parts[-3:]):
-        if names := [name for name in known if name in part.lower()]:
-            return known[max(names, key=len)]
-    signature.notes.append(f"{path} names no operation, so it is read as gemm; --op says another")
-    return dialect_for("gemm")
+    for part in reversed(signature.path.absolute().parts[-3:]):
+        if name := max((name for name in known if name in part.lower()), key=len, default=None):
+            return name, known[name]
+    signature.note("it names no operation, so that is gemm; --op says another")
+    return "gemm", known["gemm"]
 
 
 def _value(name: str, value: object) -> Scalar:
@@ -131,7 +131,7 @@ def _axes(document: Mapping[str, Any], dialect: Dialect, signature: Signature) -
                 raise InputError(f"{quoted(name)} is given in two places")
             axes[renamed] = _axis(name, axis)
     if "tile_config" not in document and dialect.sweep_tiles:
-        signature.notes.append(f"{signature.path} has no tile_config, so ckprof chooses the tiles")
+        signature.note("it has no tile_config, so ckprof chooses the tiles")
         axes |= dialect.sweep_tiles
     if missing := [name for name in SHAPE_KEYS if name not in axes]:
         raise InputError(f"tile_config is missing {', '.join(missing)}")

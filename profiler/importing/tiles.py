@@ -6,20 +6,20 @@ Parameters have tile_engine's names. Those of classic CK alone are `block_size`,
 
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 from ckprof.profiler.importing.parameters import Counterpart, Parameters
+from ckprof.profiler.importing.tiling import Tiling, tiling_of
 from ckprof.profiler.importing.widths import nearest
 from ckprof.registry.atoms import ATOMS, Atom
-from ckprof.registry.dtypes import DType
+from ckprof.registry.dtypes import FP8, DType
 from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless
 from ckprof.registry.instance import Instance
-from ckprof.registry.model import Grid, Tile
+from ckprof.registry.model import Grid
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, widest_vector
 from ckprof.registry.reading import Scalar
 from ckprof.registry.targets import Target
 
-CLASSIC_WAVE_SIZE = 64
 PIPELINES = {
     **dict.fromkeys(("compv1", "v1", "BASIC_V1"), "compv1"),
     **dict.fromkeys(("mem", "v2", "MEMORY"), "mem"),
@@ -35,14 +35,6 @@ EPILOGUES = {"cshuffle": "shuffle", "default": "direct"}
 _EXACT_PIPELINES = ("compv1", "compv4", "comp_async", "basic_async_v1")
 
 
-class _Tiling(NamedTuple):
-    block: Tile
-    waves: Grid
-    instruction: Grid
-    wave_size: int | None
-    """What the wave grid was made for, if CK says so."""
-
-
 def instructions(target: Target, dtype: DType) -> list[Atom]:
     """Those that one wave issues, the largest first."""
     atoms = (ATOMS[name] for name in target.atoms)
@@ -54,7 +46,8 @@ def block_counterpart(
     model: type[Instance[Any]], own: Mapping[str, Scalar], ck: Parameters, target: Target
 ) -> Counterpart:
     """The nearest instance that fits `target`. `own` has the fields that the operation decides."""
-    dtype, tiling = ck.dtype(), _tiling(ck)
+    dtype, tiling = ck.dtype(), tiling_of(ck)
+    dtype = target.fp8 if dtype == FP8 else dtype  # CK's fp8 is whichever the target has.
     scheduler = ck.word("scheduler", SCHEDULERS, "default")
     fields: dict[str, Scalar] = {
         "dtype": dtype.name,
@@ -108,43 +101,11 @@ def block_counterpart(
     raise UnsupportedError(reason)
 
 
-def _tiling(ck: Parameters) -> _Tiling:
-    depth = ck.size("k0") * ck.size("k1") if "k0" in ck else ck.size("tile_k")
-    block = Tile(ck.size("tile_m"), ck.size("tile_n"), depth)
-    if "block_size" not in ck:
-        waves, waves_k = Grid(ck.size("warp_m"), ck.size("warp_n")), ck.size("warp_k")
-        tiling = _Tiling(block, waves, Grid(ck.size("warp_tile_m"), ck.size("warp_tile_n")), None)
-    else:
-        tiling, waves_k = _classic_tiling(ck, block)
-    if waves_k > 1:
-        ck.lose(f"{waves_k} waves along K become one")
-    return tiling
-
-
-def _classic_tiling(ck: Parameters, block: Tile) -> tuple[_Tiling, int]:
-    threads, repeats = ck.size("block_size"), Grid(ck.size("repeat_m"), ck.size("repeat_n"))
-    if "warp_tile_m" in ck:
-        shapes = [Grid(ck.size("warp_tile_m"), ck.size("warp_tile_n"))]
-    else:
-        # Some strings leave the instruction out; only one of these accounts for all threads.
-        shapes = [Grid(16, 16), Grid(32, 32)]
-    for shape in shapes:
-        waves_m, rest_m = divmod(block.m, shape.m * repeats.m)
-        waves_n, rest_n = divmod(block.n, shape.n * repeats.n)
-        if not (rest_m or rest_n or threads % (used := waves_m * waves_n * CLASSIC_WAVE_SIZE)):
-            tiling = _Tiling(block, Grid(waves_m, waves_n), shape, CLASSIC_WAVE_SIZE)
-            return tiling, threads // used
-    raise InputError(
-        f"{threads} threads, in waves of {CLASSIC_WAVE_SIZE} with {repeats} instructions of "
-        f"{' or '.join(map(str, shapes))} each, do not cover a tile of {block.m}x{block.n}"
-    )
-
-
 def _k1(ck: Parameters, side: str) -> int | None:
     return next((ck.size(name) for name in (f"{side}_k1", "k1") if name in ck), None)
 
 
-def _atoms(ck: Parameters, tiling: _Tiling, dtype: DType, target: Target) -> list[Atom]:
+def _atoms(ck: Parameters, tiling: Tiling, dtype: DType, target: Target) -> list[Atom]:
     """Of CK's shape if the target has any, and first the deepest that CK's K packs feed."""
     k1 = max(_k1(ck, "a") or 0, _k1(ck, "b") or 0) or tiling.block.k
     depth = ck.size("warp_tile_k", tiling.block.k)
@@ -154,7 +115,7 @@ def _atoms(ck: Parameters, tiling: _Tiling, dtype: DType, target: Target) -> lis
     return fed + [atom for atom in reversed(alike) if atom not in fed] or atoms
 
 
-def _spread(tiling: _Tiling, atom: Atom) -> dict[str, Scalar]:
+def _spread(tiling: Tiling, atom: Atom) -> dict[str, Scalar]:
     """Narrower waves come in twice the number, so that a lane holds no more results than in CK."""
     block, (m, n) = tiling.block, tiling.waves
     if atom.wave_size < (tiling.wave_size or 0):
@@ -207,7 +168,7 @@ def _pipelines(ck: Parameters) -> list[dict[str, Scalar]]:
 
 
 def _lose_the_rest(ck: Parameters) -> None:
-    ck.need("accumulator", "int32" if ck.dtype().name == "int8" else "fp32")
+    ck.need("accumulator", ck.dtype().sum_type.name)
     # Every instance masks its tails, so it takes all that a padded one does.
     ck.ignore("padding", "pad_m", "pad_n", "pad_k")
     ck.lose("threads share the copies in ckprof's order", "copies", "lds_vector_a", "lds_vector_b")

@@ -117,7 +117,7 @@ def _print_sweep(found: Sequence[Outcome]) -> None:
 
 def print_matches(instances: Sequence[Instance[Any]], known: Catalog) -> None:
     say(f"{len(instances)} instances match; the string does not tell them apart.", "bold")
-    places = [known.declarations[instance.uid].place for instance in instances]
+    places = [found.place for found in map(known.declaration, instances) if found]
     print_table(
         [
             *instance_columns(instances),

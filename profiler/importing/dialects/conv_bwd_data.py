@@ -1,7 +1,7 @@
 """CK's backward-data kernels, which become the implicit GEMM."""
 
 from ckprof.profiler.importing.classic import INSTRUCTION, SHUFFLE, TILE, TRANSFERS
-from ckprof.profiler.importing.convolution import NATIVE, conv_dialect, conv_fields, lose_reductions
+from ckprof.profiler.importing.convolution import NATIVE, conv_dialect, conv_fields
 from ckprof.profiler.importing.forms import Form, listed
 from ckprof.profiler.importing.parameters import Counterpart, Parameters
 from ckprof.profiler.importing.tiles import block_counterpart
@@ -19,7 +19,7 @@ _LONG = Form(
     listed(
         _KERNEL,
         "ndim_spatial layout layout d_layouts layout dtype dtype accumulator d_types output_type "
-        "elementwise elementwise elementwise specialization pad_m pad_n prefetch_stages "
+        "elementwise elementwise fused specialization pad_m pad_n prefetch_stages "
         f"{TILE} a_k1 b_k1 {INSTRUCTION} {TRANSFERS} prefetch_stages scheduler "
         "compute_type compute_type transpose_vectors transpose_vectors",
     ),
@@ -31,8 +31,8 @@ _NATIVE = Form(listed("GroupedConvolutionBackwardDataKernel", NATIVE))
 
 def _translate(ck: Parameters, target: Target) -> Counterpart:
     ck.need("output_type", ck.take("dtype"))
-    lose_reductions(ck)
-    return block_counterpart(ImplicitGemm, conv_fields(ck), ck, target)
+    ck.need("fused", "PassThrough")
+    return block_counterpart(ImplicitGemm, conv_fields(ck, "tile_n"), ck, target)
 
 
 DIALECTS = (
