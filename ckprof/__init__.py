@@ -115,22 +115,39 @@ def select(
     algo: str | None = None,
     instance: str | None = None,
     check: bool = False,
+    workspace_limit: int | None = None,
+    deterministic: bool = False,
+    rank: int = 1,
 ) -> Plan:
-    """A compiled plan: `plan(dy=dy, w=w)["dx"]`.
+    """A compiled plan: `plan(dy=dy, w=w)["dx"]`. Asking again returns the same plan.
 
-    The one algorithm, "brute_force", checks and times every candidate. `instance`, a UID or a type
-    string, takes that instance without a search, and checks it only with `check=True`.
-    Raises `UnsupportedError` if no instance supports the problem.
+    `algo="brute_force"` checks and times every candidate, and "actor_critic" launches nothing. The
+    default takes a stored winner that is still valid, or else "actor_critic"; `plan.source` says
+    which it was. `instance`, a UID or a type string, leaves only the split-K to choose.
+
+    `check=True` takes only a candidate that passes its check. `workspace_limit` is in bytes,
+    `deterministic` asks for results that repeat bit for bit, and `rank=2` takes the second best.
+    Raises `UnsupportedError` if no instance is left.
     """
-    from ckprof.profiler import selection
-    from ckprof.profiler.devices.discovery import describe
-    from ckprof.registry.catalog import catalog
+
+    def make() -> Plan:
+        from ckprof.profiler import selection
+        from ckprof.profiler.devices.discovery import describe
+        from ckprof.profiler.proposals import Limits
+        from ckprof.registry.catalog import catalog
+
+        info, known, limits = describe(device), catalog(), Limits(workspace_limit, deterministic)
+        named = None if instance is None else known.lookup(instance)
+        offered = [] if named else known.instances(problem.op, info.target, problem.dtype.name)
+        return selection.select(
+            problem, offered, info, algo=algo, instance=named, check=check, limits=limits, rank=rank
+        )
+
+    from ckprof.profiler.plan_cache import cached_plan
 
     _require_problem(problem)
-    info, known = describe(device), catalog()
-    candidates = known.candidates(problem.op, info.target, dtype=problem.dtype.name)
-    named = None if instance is None else known.lookup(instance)
-    return selection.select(problem, candidates, info, algo=algo, instance=named, check=check)
+    question = problem, device, algo, instance, check, workspace_limit, deterministic, rank
+    return cached_plan(question, make)
 
 
 def _require_problem(problem: object) -> None:

@@ -1,6 +1,9 @@
 """Tensors as NumPy holds them, and as other libraries lend them through DLPack."""
 
 import ctypes
+import struct
+import sys
+from collections.abc import Hashable
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -46,6 +49,7 @@ class _DLTensor(ctypes.Structure):
     )
 
 
+_HEAD = struct.Struct("P8si4sPPQ")
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -77,3 +81,23 @@ def borrow(array: Any, stream: int) -> DeviceArray:
         nbytes=prod(shape) * found.bits // 8,
         capsule=capsule,
     )
+
+
+def glance(array: Any, stream: int) -> tuple[Hashable, int, object]:
+    """All that `borrow` reads but the address, in a form that only compares; the address; and what
+    keeps the memory alive.
+
+    PyTorch's DLPack export is written in Python, and is needed only to order two streams.
+    """
+    if (torch := sys.modules.get("torch")) and type(array) is torch.Tensor and array.is_cuda:
+        place = array.get_device()
+        current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        if current_stream and current_stream(place) == stream:
+            flags = array.requires_grad, array.is_conj()
+            return (place, array.dtype, array.shape, array.stride(), flags), array.data_ptr(), array
+    capsule = array.__dlpack__(stream=stream or None)
+    head = ctypes.string_at(_capsule_pointer(capsule, b"dltensor"), _HEAD.size)
+    data, place, ndim, dtype, shape, strides, offset = _HEAD.unpack(head)
+    shape = ctypes.string_at(shape, 8 * ndim)
+    strides = strides and ctypes.string_at(strides, 8 * ndim)
+    return (place, dtype, shape, strides), data + offset, capsule

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ from ckprof.profiler.arrays import (
     HOST,
     DeviceArray,
     borrow,
+    glance,
     logical_view,
     packed_strides,
     same_layout,
@@ -20,6 +21,9 @@ from ckprof.profiler.arrays import (
 from ckprof.profiler.devices.base import Device, DeviceInfo, Gpu
 from ckprof.profiler.devices.discovery import compiler_for, open_device
 from ckprof.profiler.executable import Executable, Loaded
+from ckprof.profiler.store.database import StoreError
+from ckprof.profiler.store.history import History
+from ckprof.profiler.store.keys import joined_key
 from ckprof.registry.errors import DeviceError, InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import WORKSPACE
@@ -42,6 +46,7 @@ class Plan:
         split_k: int = 1,
         *,
         checked: bool = False,
+        source: str | None = None,
     ) -> None:
         try:
             program = instance.program(problem, device_info.target, split_k)
@@ -49,13 +54,18 @@ class Plan:
             raise UnsupportedError(f"instance {instance.uid} {error}") from None
         self.problem, self.instance, self.split_k = problem, instance, split_k
         self.device = device_info
-        self.checked = checked
-        """Whether these binaries have passed a check on this problem and device."""
+        self.source = source
+        """What chose it: "store", "actor_critic", "cost_model" or "brute_force"."""
+        self._checked = checked
         self.workspace_bytes = program.workspace_bytes
         self._inputs, self._outputs = problem.inputs, problem.outputs
         self._tensors = {**self._inputs, **self._outputs}
         self._device = open_device(device_info)
-        self._loaded = Loaded(self._device, Executable.build(compiler_for(device_info), program))
+        self._executable = Executable.build(compiler_for(device_info), program)
+        self._loaded = Loaded(self._device, self._executable)
+        self._accepted: set[Hashable] = set()
+        """The looks of the device arrays that have passed `_accept`, with their names."""
+        self._lenders: set[type] = set()
         self._lock = threading.Lock()
         self._workspaces: dict[int, int] = {}
         weakref.finalize(self, _free, self._device, self._workspaces).atexit = False
@@ -64,6 +74,18 @@ class Plan:
     @property
     def uid(self) -> str:
         return self.instance.uid
+
+    @property
+    def checked(self) -> bool:
+        """Whether these very binaries have passed a check on this problem and model of device."""
+        keys = joined_key([binary.key for binary in self._executable.binaries])
+        with suppress(StoreError):
+            history = History.read(self.problem, self.device)
+            if history.failure(self.instance, self.split_k):
+                return False
+            if history.has_passed(self.instance, self.split_k, keys):
+                return True
+        return self._checked
 
     def __repr__(self) -> str:
         return f"<Plan {self.uid} split_k={self.split_k} on {self.device.spec}>"
@@ -77,6 +99,8 @@ class Plan:
         if not isinstance(stream, int) or stream < 0:
             raise InputError(f"stream must be a raw handle, an integer; found {stream!r}")
         tensors = self._unlisted(tensors)
+        if self._enqueue_familiar(tensors, workspace, stream):
+            return type(self._outputs)({name: tensors[name] for name in self._outputs})
         arrays = self._accept(tensors, stream)
         scratch = None if workspace is None else self._accept_workspace(workspace, stream)
         on_host = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
@@ -86,6 +110,10 @@ class Plan:
             raise InputError(
                 f"{', '.join(on_host)} must be on the device while a graph is being captured"
             )
+        if not (on_host or isinstance(scratch, np.ndarray)):
+            for name, value in _with_workspace(tensors, workspace).items():
+                self._accepted.add((name, glance(value, stream)[0]))
+                self._lenders.add(type(value))
         # The lock keeps two calls on one stream from interleaving over its workspace.
         with self._lock, ExitStack() as cleanup:
             for name, array in on_host.items():
@@ -105,6 +133,26 @@ class Plan:
         return type(self._outputs)(
             {name: tensors.get(name, arrays[name]) for name in self._outputs}
         )
+
+    def _enqueue_familiar(self, tensors: dict[str, Any], workspace: Any, stream: int) -> bool:
+        """The quick way, for device arrays that look like some that were accepted before."""
+        own = self._workspaces.get(stream) if self.workspace_bytes else 0
+        if tensors.keys() != self._tensors.keys() or (own is None and workspace is None):
+            return False
+        addresses, loans = {WORKSPACE: own or 0}, []
+        for name, value in _with_workspace(tensors, workspace).items():
+            if type(value) not in self._lenders:
+                return False
+            try:
+                look, addresses[name], loan = glance(value, stream)
+            except Exception:  # The slow way meets it again, and says what is wrong.
+                return False
+            if (name, look) not in self._accepted or addresses[name] % _ALIGNMENT:
+                return False
+            loans.append(loan)
+        with self._lock:
+            self._loaded.enqueue(addresses, stream)
+        return True
 
     def _unlisted(self, given: dict[str, Any]) -> dict[str, Any]:
         """Where the problem's tensors are lists, `a=[x, y]` stands for `a[0]` and `a[1]`."""
@@ -190,6 +238,10 @@ class Plan:
             flat = np.empty(tensor.span, tensor.dtype)
             self._device.download(flat, address)
             array[...] = logical_view(flat, tensor)
+
+
+def _with_workspace(tensors: dict[str, Any], workspace: Any) -> dict[str, Any]:
+    return tensors if workspace is None else {**tensors, WORKSPACE: workspace}
 
 
 def _require_match(name: str, array: "Array | DeviceArray", tensor: Tensor) -> None:

@@ -18,12 +18,15 @@ _MODULES = {
     "check": "instances",
     "import": "importing",
     "compile": "compile",
+    "tune": "tune",
+    "select": "select",
+    "train": "train",
     "store": "store",
     "devices": "devices",
     "selftest": "selftest",
 }
 # These hand the words that they do not know, negative numbers among them, to a reader of problems.
-_TAKE_PROBLEMS = ("run", "compile")
+_TAKE_PROBLEMS = ("run", "tune", "select", "compile")
 
 
 def _print_version(asked: bool) -> None:

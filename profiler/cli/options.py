@@ -33,6 +33,17 @@ Patterns = Annotated[
         "as in '*.direct<*'. Repeatable.",
     ),
 ]
+Sources = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--from",
+        metavar="FILE",
+        help="A list of ckProfiler or MIOpenDriver lines; - is standard input. Repeatable.",
+    ),
+]
+Batch = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="Replace every problem's batch size.")
+]
 DeviceSpec = Annotated[
     str | None,
     typer.Option(

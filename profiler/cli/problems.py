@@ -1,6 +1,7 @@
 """The words of a command line that describe a problem."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from textwrap import indent
 from typing import Annotated
@@ -9,16 +10,17 @@ import typer
 from pydantic import ValidationError
 
 from ckprof.profiler.cli.options import blaming
+from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.formats.arguments import operation_called, operation_names, read_arguments
 from ckprof.profiler.formats.base import Request
 from ckprof.profiler.formats.commands import commands
-from ckprof.profiler.formats.lists import read_command
+from ckprof.profiler.formats.lists import read_command, read_source
 from ckprof.profiler.formats.named import option_of
 from ckprof.profiler.reports.terminal import note
 from ckprof.registry.errors import InputError
 from ckprof.registry.operation import Operation, operations
 from ckprof.registry.problem import Problem
-from ckprof.registry.reading import explained, unknown
+from ckprof.registry.reading import explained, quoted, unknown
 
 _SAME_OPTION = 0.8
 
@@ -62,6 +64,33 @@ def requests_of(words: Sequence[str]) -> list[Request]:
     for text in listing.notes:
         note(text)
     return listing.requests
+
+
+def read_requests(
+    words: Sequence[str], sources: Sequence[str], batch: int | None
+) -> tuple[list[Request], Exit]:
+    """The problems of the words or the files, and the status that reading them has earned."""
+    requests, status = _read_files(words, sources) if sources else (requests_of(words), Exit.FINE)
+    if batch is not None:
+        requests = [replace(each, problem=rebatched(each.problem, batch)) for each in requests]
+    return requests, status
+
+
+def _read_files(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
+    if extra := [word for index, word in enumerate(words) if index or word.startswith("-")]:
+        raise InputError(f"with --from, only an operation may be given; found {quoted(extra[0])}")
+    if words:
+        operation_of(words[0])
+    requests, statuses = [], []
+    for listing in [read_source(source, *words) for source in sources]:
+        requests += listing.requests
+        statuses += [reported(InputError(fault)) for fault in listing.faults]
+        if listing.requests or listing.faults:
+            for text in listing.notes:
+                note(f"{listing.source}: {text}")
+        else:
+            statuses.append(reported(listing.emptiness))
+    return requests, worst(statuses)
 
 
 def rebatched(problem: Problem, batch: int) -> Problem:

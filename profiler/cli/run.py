@@ -9,27 +9,26 @@ from typing import Annotated, Any, Literal, TypeAlias
 import typer
 
 from ckprof.profiler.cli.options import (
+    Batch,
     DeviceSpec,
     Families,
     Json,
     Patterns,
+    Sources,
     choose_device,
     choose_instances,
     load_catalog,
 )
 from ckprof.profiler.cli.problems import (
     Words,
-    operation_of,
     problem_help,
-    rebatched,
+    read_requests,
     refuse_misspelt,
-    requests_of,
 )
 from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.formats.base import Request, split_k_of
 from ckprof.profiler.formats.commands import commands
-from ckprof.profiler.formats.lists import read_source
 from ckprof.profiler.options import Options
 from ckprof.profiler.reports import run_table
 from ckprof.profiler.reports.progress import progress
@@ -39,7 +38,6 @@ from ckprof.profiler.results import FAILED, Report
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.errors import CkprofError, InputError
 from ckprof.registry.instance import Instance
-from ckprof.registry.reading import quoted
 
 EPILOG = problem_help()
 Format: TypeAlias = Literal["table", "ck", "csv", "json"]
@@ -48,19 +46,10 @@ Format: TypeAlias = Literal["table", "ck", "csv", "json"]
 def run_command(
     context: typer.Context,
     words: Words = None,
-    sources: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--from",
-            metavar="FILE",
-            help="A list of ckProfiler or MIOpenDriver lines; - is standard input. Repeatable.",
-        ),
-    ] = None,
+    sources: Sources = None,
     device_spec: DeviceSpec = None,
     patterns: Patterns = None,
-    batch: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Replace every problem's batch size.")
-    ] = None,
+    batch: Batch = None,
     split_k: Annotated[
         str | None,
         typer.Option(metavar="N|sweep", help="Replace every problem's split-K; 0 also sweeps."),
@@ -96,15 +85,8 @@ def run_command(
     slices = None if split_k is None else split_k_of("--split-k", split_k)
     device = choose_device(device_spec)
     known = load_catalog(families)
-    requests, status = _read(words or [], sources or [])
-    requests = [
-        replace(
-            request,
-            problem=request.problem if batch is None else rebatched(request.problem, batch),
-            split_k=slices or request.split_k,
-        )
-        for request in requests
-    ]
+    requests, status = read_requests(words or [], sources or [], batch)
+    requests = [replace(request, split_k=slices or request.split_k) for request in requests]
     candidates = {
         (op, dtype): choose_instances(known, op, device.target, patterns, dtype)
         for op, dtype in {(each.problem.op, each.problem.dtype.name) for each in requests}
@@ -119,26 +101,6 @@ def run_command(
     jobs = [(each, candidates[each.problem.op, each.problem.dtype.name]) for each in requests]
     options = Options(top=top, peer=peer, searched=not patterns)
     return worst([status, profile_all(jobs, options, output)])
-
-
-def _read(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
-    """The problems to run, and the status that reading them has earned."""
-    if not sources:
-        return requests_of(words), Exit.FINE
-    if extra := [word for index, word in enumerate(words) if index or word.startswith("-")]:
-        raise InputError(f"with --from, only an operation may be given; found {quoted(extra[0])}")
-    if words:
-        operation_of(words[0])
-    requests, statuses = [], []
-    for listing in [read_source(source, *words) for source in sources]:
-        requests += listing.requests
-        statuses += [reported(InputError(fault)) for fault in listing.faults]
-        if listing.requests or listing.faults:
-            for text in listing.notes:
-                note(f"{listing.source}: {text}")
-        else:
-            statuses.append(reported(listing.emptiness))
-    return requests, worst(statuses)
 
 
 class Output:

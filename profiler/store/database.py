@@ -6,6 +6,7 @@ where the homes of clusters lie, nor in a folder that is read-only.
 
 import hashlib
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -26,6 +27,9 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT}",
 )
 
+ADDITIONS: Counter[str] = Counter()
+"""This process's, by problem key. What was derived from the store is old once they change."""
+
 
 class StoreError(CkprofError):
     """The store cannot be read or written. Nothing in it was changed."""
@@ -33,9 +37,6 @@ class StoreError(CkprofError):
 
 class Store:
     """Each call has a connection of its own, so threads and processes may share the store."""
-
-    additions = 0
-    """By this process. What was derived from the store is out of date when this changes."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or home() / "store.sqlite"
@@ -49,7 +50,7 @@ class Store:
                 database.execute(statement)
             database.executemany("INSERT OR IGNORE INTO records VALUES (?,?,?,?,?)", rows)
             database.execute("COMMIT")
-            Store.additions += database.total_changes
+            ADDITIONS.update(problem for _, _, problem, _, _ in rows)
             return database.total_changes
 
     def about(self, problem: Problem, hardware: Hardware) -> list[Record]:

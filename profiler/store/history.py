@@ -59,9 +59,10 @@ class History:
         found = self.verdict(instance, split_k)
         return found if found and found.status != "ok" else None
 
-    def has_passed(self, instance: Instance[Any], split_k: int) -> bool:
+    def has_passed(self, instance: Instance[Any], split_k: int, compile_key: str = "") -> bool:
         """Whether it passed on this very problem, and not only on a smaller one."""
-        records = self._records.get((instance.uid, split_k), ())
+        records = self._records.get((instance.uid, split_k), [])
+        records = [each for each in records if compile_key in ("", each.compile_key)]
         return not self.failure(instance, split_k) and any(
             each.status == "ok" and not each.checked_problem and self._holds(each, instance)
             for each in records

@@ -40,7 +40,7 @@ class Hardware(Model):
     @model_validator(mode="after")
     def _rates_are_positive(self) -> Self:
         for name, rate in self.card:
-            if not (isinstance(rate, str) or 0 <= rate < 2**63):
+            if not (isinstance(rate, str) or 0 < rate + (name == "cache_bytes") < 2**63):
                 raise ValueError(f"card.{name} is {rate}")
         return self
 

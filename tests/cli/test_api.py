@@ -29,7 +29,7 @@ def test_select_gives_a_plan_that_computes_the_gradient(uid, by_name):
         name: random.integers(-3, 4, tensor.shape).astype(tensor.dtype)
         for name, tensor in problem.inputs.items()
     }
-    assert plan.checked != by_name
+    assert ckprof.select(problem, device="emu:gfx942", instance=uid if by_name else None) is plan
     np.testing.assert_array_equal(plan(**inputs)["dx"], problem.reference(inputs)["dx"])
 
 

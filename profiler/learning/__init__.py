@@ -1,0 +1,1 @@
+"""The ranker that corrects the cost model with what has been measured."""

@@ -1,0 +1,100 @@
+"""A candidate as named numbers. They come from what every operation provides, so none is named.
+
+Trees only compare, so nothing is scaled. A feature that a candidate lacks counts as 0.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from functools import lru_cache
+from math import prod
+from typing import Any, TypeAlias
+
+from ckprof.profiler.candidates import Candidate
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.cost import floor_us
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import Work
+from ckprof.registry.model import Model, Named
+from ckprof.registry.problem import Problem
+from ckprof.registry.targets import Target
+
+Features: TypeAlias = dict[str, float]
+
+_WORK = [field.name for field in fields(Work) if field.type in (int, float)]
+_AMOUNTS = [field.name for field in fields(Work) if field.type is float and not field.default]
+_MOST_AXES = 3
+
+
+def features_of(
+    problem: Problem, candidates: Sequence[Candidate], target: Target
+) -> list[Features]:
+    floor = floor_us(problem, target)
+    least_us = min(candidate.estimate_us for candidate in candidates)
+    shared = {
+        **dict(_numbers("problem", problem)),
+        "floor_us": floor,
+        "intensity": problem.needed_flop / max(problem.needed_bytes, 1),
+        "cached": problem.needed_bytes / (target.card.cache_bytes or 1),
+        "reduction": problem.reduction_length,
+        "outputs": sum(tensor.size for tensor in problem.outputs.values()),
+    }
+    return [
+        {
+            **shared,
+            **_of_instance(candidate.instance),
+            **_of_program(candidate, shared, target),
+            "estimate_over_floor": candidate.estimate_us / (floor or 1),
+            "estimate_over_least": candidate.estimate_us / (least_us or 1),
+        }
+        for candidate in candidates
+    ]
+
+
+@lru_cache(maxsize=8192)
+def _of_instance(instance: Instance[Any]) -> Features:
+    return {**dict(_numbers("instance", instance)), f"kernel={instance.kernel}": 1}
+
+
+def _of_program(candidate: Candidate, problem: Features, target: Target) -> Features:
+    launches = candidate.program.launches
+    if not launches:
+        return {}
+    main = max(launches, key=lambda each: (each.work.matrix_flop, each.work.instructions))
+    units, work = target.card.compute_units, main.work
+    resident = max(1, target.resident_blocks(main.threads, main.shared_bytes, work.registers))
+    rounds = main.blocks / (units * resident)
+    features = {
+        "split_k": candidate.split_k,
+        "launches": len(launches),
+        "workspace_per_output": candidate.program.workspace_bytes / (problem["outputs"] or 1),
+        "threads": main.threads,
+        "shared_bytes": main.shared_bytes,
+        "cluster_blocks": main.cluster_blocks,
+        "resident_blocks": resident,
+        "resident_threads": resident * main.threads,
+        "blocks_per_unit": main.blocks / units,
+        "rounds": rounds,
+        "balance": main.blocks / (ceil_div(main.blocks, units) * units or 1),
+        "last_round": rounds % 1,
+    }
+    for name in _WORK:
+        features[f"work.{name}"] = getattr(work, name)
+    for name in _AMOUNTS:
+        total = sum([getattr(launch.work, name) for launch in launches])
+        features[f"{name}_per_estimate"] = total / candidate.estimate_us
+        features[f"{name}_per_floor"] = total / (problem["floor_us"] or 1)
+        features[f"{name}_per_thread"] = getattr(work, name) / (main.blocks * main.threads or 1)
+    return features
+
+
+def _numbers(prefix: str, model: Model) -> Iterator[tuple[str, float]]:
+    for field, value in model:
+        name = f"{prefix}.{field}"
+        if isinstance(value, int | float):
+            yield name, value
+        elif isinstance(value, str | Named):
+            yield f"{name}={value}", 1
+        elif isinstance(value, tuple) and all(isinstance(item, int) for item in value):
+            yield f"{name}.product", prod(value)
+            for back, item in enumerate(value[::-1][:_MOST_AXES], start=1):
+                yield f"{name}[-{back}]", item

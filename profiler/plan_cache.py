@@ -1,0 +1,49 @@
+"""The plans that this process has made, so that asking again costs microseconds."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from ckprof.profiler.plan import Plan
+from ckprof.profiler.store.database import ADDITIONS
+from ckprof.profiler.store.records import problem_key
+from ckprof.registry.catalog import VARIABLE
+
+MOST_PLANS = 1024
+
+
+class _Cached(NamedTuple):
+    plan: Plan
+    problem_key: str
+    additions: int
+
+
+_plans: OrderedDict[Hashable, _Cached] = OrderedDict()
+_lock = threading.Lock()
+
+
+def cached_plan(question: Hashable, make: Callable[[], Plan]) -> Plan:
+    """A plan stands until this process stores new results for its problem, or it is long unused."""
+    key = question, os.environ.get("CKPROF_HOME"), os.environ.get(VARIABLE)
+    with _lock:
+        if plan := _standing(key):
+            return plan
+    made = make()
+    problem = problem_key(made.problem.op, made.problem.model_dump(mode="json"))
+    with _lock:
+        if plan := _standing(key):
+            return plan
+        _plans[key] = _Cached(made, problem, ADDITIONS[problem])
+        if len(_plans) > MOST_PLANS:
+            _plans.popitem(last=False)
+    return made
+
+
+def _standing(key: Hashable) -> Plan | None:
+    found = _plans.get(key)
+    if not found or found.additions != ADDITIONS[found.problem_key]:
+        return None
+    _plans.move_to_end(key)
+    return found.plan
