@@ -9,6 +9,7 @@ rows:
   - {block: 256x64x16, waves: 4x1, pipeline: prefetch, stages: 1, scheduler: interwave, epilogue: direct}
   - {block: 128x64x32, waves: 2x2, pipeline: prefetch, stages: 1}
   - {block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, epilogue: direct}
+  - {block: 64x128x16, waves: 1x4, pipeline: double_buffer, stages: 2, epilogue: direct}
   - {block: 128x32x16, waves: 4x1, pipeline: double_buffer, stages: 2}
   - {atom: mfma_16x16x4, block: 128x16x32, waves: 4x1, pipeline: prefetch, stages: 1, epilogue: direct}
   - {block: 128x64x16, waves: 2x2, pipeline: double_buffer, stages: 2, pointwise: true}
@@ -26,6 +27,7 @@ rows:
   - {block: 256x64x16, waves: 4x1, pipeline: prefetch, stages: 1, scheduler: interwave, epilogue: direct}
   - {block: 128x64x32, waves: 2x2, pipeline: prefetch, stages: 1}
   - {block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, epilogue: direct}
+  - {block: 64x128x16, waves: 1x4, pipeline: double_buffer, stages: 2, epilogue: direct}
   - {block: 128x32x16, waves: 4x1, pipeline: double_buffer, stages: 2}
   - {atom: mfma_16x16x8_xf32, block: 128x16x32, waves: 4x1, pipeline: prefetch, stages: 1, epilogue: direct}
   - {block: 128x64x16, waves: 2x2, pipeline: double_buffer, stages: 2, pointwise: true}
@@ -43,6 +45,7 @@ rows:
   - {block: 256x64x16, waves: 4x1, pipeline: prefetch, stages: 1, scheduler: interwave, epilogue: direct}
   - {block: 128x64x32, waves: 2x2, pipeline: prefetch, stages: 1}
   - {block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, epilogue: direct}
+  - {block: 64x128x16, waves: 1x4, pipeline: double_buffer, stages: 2, epilogue: direct}
   - {block: 128x32x16, waves: 4x1, pipeline: double_buffer, stages: 2}
   - {atom: mfma_16x16x32_bf16x3, block: 128x16x32, waves: 4x1, pipeline: prefetch, stages: 1, epilogue: direct}
   - {block: 128x64x16, waves: 2x2, pipeline: double_buffer, stages: 2, pointwise: true}

@@ -12,8 +12,8 @@ rows:
   - {atom: mfma_16x16x16_i8, block: 128x16x64, waves: 4x1, pipeline: prefetch, stages: 1}
   - {atom: mfma_32x32x8_i8, block: 128x64x128, waves: 2x2, pipeline: prefetch, stages: 1, pointwise: true}
   - {atom: mfma_16x16x16_i8, block: 64x64x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 4, c_vector: 4}
-  - {atom: mfma_16x16x16_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
-  - {atom: mfma_16x16x16_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {atom: mfma_16x16x16_i8, block: 64x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
+  - {atom: mfma_16x16x16_i8, block: 64x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -28,8 +28,8 @@ rows:
   - {atom: mfma_16x16x32_i8, block: 128x16x64, waves: 4x1, pipeline: prefetch, stages: 1}
   - {atom: mfma_32x32x16_i8, block: 128x64x128, waves: 2x2, pipeline: prefetch, stages: 1, pointwise: true}
   - {atom: mfma_16x16x32_i8, block: 64x64x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 4, c_vector: 4}
-  - {atom: mfma_16x16x32_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
-  - {atom: mfma_16x16x32_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {atom: mfma_16x16x32_i8, block: 64x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
+  - {atom: mfma_16x16x32_i8, block: 64x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -44,8 +44,8 @@ rows:
   - {block: 128x16x64, waves: 4x1, pipeline: prefetch, stages: 1}
   - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, pointwise: true}
   - {block: 64x64x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 4, c_vector: 4}
-  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
-  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -60,5 +60,5 @@ rows:
   - {block: 128x16x64, waves: 4x1, pipeline: prefetch, stages: 1}
   - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, pointwise: true}
   - {block: 64x64x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 4, c_vector: 4}
-  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
-  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}

@@ -20,8 +20,8 @@ kernel: implicit_gemm
 targets: [sm_80]
 fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, layout: NGCHW, blocks_per_unit: 2}
 rows:
-  - {block: 128x128x16, waves: 2x2, pipeline: async, stages: 4}
-  - {block: 128x64x32, waves: 2x2, pipeline: async, stages: 3}
+  - {block: 128x128x16, waves: 2x2, pipeline: async, stages: 3}
+  - {block: 128x64x32, waves: 2x2, pipeline: async, stages: 2}
   - {block: 64x32x8, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
@@ -112,7 +112,7 @@ targets: [gfx90a]
 fixed: {dtype: int8, a_pack: 16, b_pack: 16, layout: NGCHW, blocks_per_unit: 2}
 rows:
   - {atom: mfma_32x32x8_i8, block: 128x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
-  - {atom: mfma_16x16x16_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {atom: mfma_16x16x16_i8, block: 64x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -120,7 +120,7 @@ targets: [gfx942, gfx950]
 fixed: {dtype: int8, a_pack: 16, b_pack: 16, layout: NGCHW, blocks_per_unit: 2}
 rows:
   - {atom: mfma_32x32x16_i8, block: 128x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
-  - {atom: mfma_16x16x32_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {atom: mfma_16x16x32_i8, block: 64x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -128,7 +128,7 @@ targets: [gfx1100, gfx1151]
 fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx11, a_pack: 16, b_pack: 16, layout: NGCHW, blocks_per_unit: 2}
 rows:
   - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
-  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -136,4 +136,4 @@ targets: [gfx1201]
 fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx12, a_pack: 16, b_pack: 16, layout: NGCHW, blocks_per_unit: 2}
 rows:
   - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
-  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}

@@ -41,13 +41,13 @@ kernel: implicit_gemm
 targets: [sm_80]
 fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, blocks_per_unit: 2}
 rows:
-  - {block: 128x128x16, waves: 2x2, pipeline: async, stages: 4}
-  - {block: 256x64x16, waves: 4x1, pipeline: async, stages: 3}
-  - {block: 128x64x32, waves: 2x2, pipeline: async, stages: 3}
+  - {block: 128x128x16, waves: 2x2, pipeline: async, stages: 3}
+  - {block: 256x64x16, waves: 4x1, pipeline: async, stages: 2}
+  - {block: 128x64x32, waves: 2x2, pipeline: async, stages: 2}
   - {block: 64x64x32, waves: 2x2, pipeline: async, stages: 3}
-  - {block: 128x32x16, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 4}
-  - {block: 128x16x16, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 4}
-  - {block: 128x64x16, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 3, pointwise: true}
+  - {block: 128x32x16, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 3}
+  - {block: 128x16x16, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 3}
+  - {block: 128x64x16, waves: 2x2, pipeline: async, stages: 4, pointwise: true}
   - {block: 128x64x16, waves: 4x1, pipeline: async, stages: 3, a_vector: 1, b_vector: 1}  # Stems.
   - {block: 64x32x8, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
   - {block: 64x32x8, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}

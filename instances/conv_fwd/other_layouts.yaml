@@ -12,11 +12,11 @@ rows:
 op: grouped_conv_fwd
 kernel: implicit_gemm
 targets: [sm_80]
-fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_pack: 4, b_pack: 4, blocks_per_unit: 2}
+fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_pack: 4, b_pack: 4, stages: 2, blocks_per_unit: 2}
 sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
 rows:
-  - {block: 128x64x32, waves: 2x2, pipeline: async, stages: 3, a_vector: 4, b_vector: 4, c_vector: 4}
-  - {block: 64x32x8, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 128x64x32, waves: 2x2, pipeline: async, a_vector: 4, b_vector: 4, c_vector: 4}
+  - {block: 64x32x8, waves: 4x1, pipeline: double_buffer, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -97,7 +97,7 @@ fixed: {dtype: int8, a_pack: 16, b_pack: 16, blocks_per_unit: 2}
 sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
 rows:
   - {atom: mfma_32x32x8_i8, block: 128x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
-  - {atom: mfma_16x16x16_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {atom: mfma_16x16x16_i8, block: 64x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -106,7 +106,7 @@ fixed: {dtype: int8, a_pack: 16, b_pack: 16, blocks_per_unit: 2}
 sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
 rows:
   - {atom: mfma_32x32x16_i8, block: 128x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
-  - {atom: mfma_16x16x32_i8, block: 32x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {atom: mfma_16x16x32_i8, block: 64x32x64, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -115,7 +115,7 @@ fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx11, a_pack: 16, b_pack: 16, block
 sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
 rows:
   - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
-  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm
@@ -124,4 +124,4 @@ fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx12, a_pack: 16, b_pack: 16, block
 sweep: {layout: [GNHWC, NGCHW/GKYXC, GNCHW]}
 rows:
   - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
-  - {block: 32x32x32, waves: 2x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}

@@ -94,7 +94,7 @@ def batch_parts(
     """Runs of images of about equal length, each with its part of the tensors, by their names.
 
     Every part has the whole of w or dw. `workspace_bytes_per_element` is for kernels that address
-    wider copies of an output activation.
+    wider copies of an output activation. A `wide` kernel takes an image of any size.
     """
     tensors = {**problem.inputs, **problem.outputs}
     image = {name: tensors[name].size // problem.n for name in _ACTIVATIONS if name in tensors}
@@ -111,7 +111,7 @@ def batch_parts(
         wide or max(image_bytes, problem.w.span_bytes) <= OFFSET_LIMIT_BYTES,
         "one image, or the weights, need 64-bit offsets",
     )
-    most = problem.n if wide else OFFSET_LIMIT_BYTES // image_bytes
+    most = max(OFFSET_LIMIT_BYTES // image_bytes, 1)
     length = ceil_div(problem.n, ceil_div(problem.n, most))
     for first in range(0, problem.n, length):
         images = min(length, problem.n - first)

@@ -1,29 +1,44 @@
 """Convolutions written as CK's tests write them, and an exact way to judge a kernel on one."""
 
+import os
+import random
+
 import numpy as np
 
+from ckprof.profiler.checking.tolerance import rounded
 from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
-from ckprof.registry.conv.problem import ConvBwdDataProblem
+from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvBwdWeightProblem, ConvFwdProblem
 
 PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
+FWD, DATA, WEIGHT = ConvFwdProblem.op, ConvBwdDataProblem.op, ConvBwdWeightProblem.op
+MODELS = {FWD: ConvFwdProblem, DATA: ConvBwdDataProblem, WEIGHT: ConvBwdWeightProblem}
+OTHER_LAYOUTS = ("GNHWC", "NGCHW", "NGCHW/GKYXC", "GNCHW")
+AMD = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1151", "gfx1201")
 
 
-def conv(line, dtype="fp16"):
+def sample(items, count):
+    """A seeded few, or all if CKPROF_TEST_ALL is set."""
+    if os.environ.get("CKPROF_TEST_ALL") or len(items) <= count:
+        return items
+    return random.Random(0).sample(items, count)
+
+
+def conv(line, dtype="fp16", op=DATA, **fields):
     """`ndim G N K C filter input strides dilations left_pads right_pads`."""
     ndim, g, n, k, c, *rest = map(int, line.split())
     assert len(rest) == 6 * ndim
     axes = {name: rest[i * ndim : (i + 1) * ndim] for i, name in enumerate(PER_AXIS)}
-    return ConvBwdDataProblem(dtype=dtype, g=g, n=n, k=k, c=c, **axes)
+    return MODELS[op](dtype=dtype, g=g, n=n, k=k, c=c, **axes, **fields)
 
 
-def ck_shapes(shared_data):
-    """The backward-data shapes of CK's own tests."""
+def ck_shapes(shared_data, op=DATA):
+    """The shapes of CK's own tests for one direction, the large ones included."""
     section, lines = "", []
     for line in (shared_data / "ck_test_shapes.txt").read_text().splitlines():
         if line.startswith("## "):
             section = line[3:]
-        elif line[:1].isdigit() and section.startswith("grouped_conv_bwd_data"):
+        elif line[:1].isdigit() and section.startswith(op):
             lines.append(line)
     return list(dict.fromkeys(lines))
 
@@ -45,15 +60,20 @@ def random_line(rng, widths=((1, 1), (2, 1), (3, 5), (4, 4), (8, 8), (16, 8), (2
     return " ".join(map(str, numbers))
 
 
-def shipped(target, **fields):
+def shipped(target, op=DATA, layout="NHWGC", **fields):
     """The shipped instances for a target that have these field values."""
-    found = catalog().instances(op=ConvBwdDataProblem.op, arch=target.name)
+    found = catalog().instances(op, target.name, fields.get("dtype"), layout)
     return [one for one in found if fields.items() <= {**one.fields, "kernel": one.kernel}.items()]
 
 
 def supporting(problem, target, split_k=1, **fields):
-    found = shipped(target, dtype=problem.dtype.name, **fields)
+    found = shipped(target, problem.op, problem.layout, dtype=problem.dtype.name, **fields)
     return [one for one in found if one.refusal(problem, target, split_k) is None]
+
+
+def emulated(instances):
+    """The Hopper schedule runs only on a GPU."""
+    return [one for one in instances if one.kernel != "hopper"]
 
 
 def small_integers(problem, seed=0):
@@ -66,37 +86,57 @@ def small_integers(problem, seed=0):
 
 
 def run(problem, instance, device, inputs, split_k=1):
-    return Plan(problem, instance, device, split_k)(**inputs)["dx"].astype(np.float64)
+    [output] = Plan(problem, instance, device, split_k)(**inputs).values()
+    return output.astype(np.float64)
 
 
 def assert_exact(problem, instance, device, split_k=1):
     inputs = small_integers(problem)
-    expected = problem.reference(inputs)["dx"].astype(problem.dtype.numpy).astype(np.float64)
+    [(name, exact)] = problem.reference(inputs).items()
+    expected = rounded(exact, problem.outputs[name].dtype).astype(np.float64)
     where = f"{instance.type_string} on {device.spec}, split-K {split_k}: {problem.describe()}"
     np.testing.assert_array_equal(run(problem, instance, device, inputs, split_k), expected, where)
 
 
 def shapes_for(instance):
-    """Shapes with tails along every axis, of which each instance supports at least three."""
+    """Shapes with tails along every axis, those that the instance is meant for first."""
     fields = instance.fields
-    if instance.kernel == "depthwise":
+    if instance.kernel.startswith("depthwise"):
         return DEPTHWISE_SHAPES
-    if instance.kernel == "direct":
-        return DIRECT_SHAPES
-    if fields["pointwise"]:
+    if instance.kernel.startswith("direct"):
+        return DIRECT_SHAPES + ODD_SHAPES + DENSE_SHAPES
+    if fields.get("pointwise"):
         return POINTWISE_SHAPES
-    return DIRECT_SHAPES + DEPTHWISE_SHAPES if fields["merged_groups"] > 1 else DENSE_SHAPES
+    if fields.get("merged_groups", 1) > 1:
+        return DIRECT_SHAPES + DEPTHWISE_SHAPES
+    return ODD_SHAPES + DENSE_SHAPES
 
 
+def problems_for(instance, target):
+    """Those of its shapes that it supports, in its own direction, types and layout."""
+    kind = {name: getattr(instance, name) for name in instance.kind}
+    problems = (conv(line, op=instance.op, **kind) for line in shapes_for(instance))
+    return [problem for problem in problems if instance.refusal(problem, target) is None]
+
+
+ODD_SHAPES = (
+    "2 1 2 72 3 7 5 21 18 2 2 1 1 3 2 3 1",
+    "3 3 2 5 7 2 3 2 5 6 7 1 2 3 2 1 1 1 1 0 0 1 0",
+)
 DENSE_SHAPES = (
     "2 2 3 72 40 3 2 9 11 2 1 1 2 1 0 2 1",
     "2 1 2 64 264 3 3 12 12 1 1 1 1 1 1 1 1",
     "3 1 2 136 24 2 3 1 5 6 7 1 2 3 2 1 1 1 1 0 0 1 0",
+    "2 2 3 80 48 3 2 9 11 2 1 1 2 1 0 2 1",
+    "2 1 2 144 272 3 3 10 13 1 1 1 1 1 1 1 1",
+    "3 3 2 48 16 2 3 3 5 6 7 1 1 1 1 1 1 1 1 1 0 1 1",
 )
 POINTWISE_SHAPES = (
     "2 2 3 72 40 1 1 9 11 1 1 1 1 0 0 0 0",
     "2 1 2 256 256 1 1 16 16 1 1 1 1 0 0 0 0",
     "1 3 5 136 88 1 61 1 1 0 0",
+    "1 3 5 144 80 1 61 1 1 0 0",
+    "3 2 2 16 176 1 1 1 3 5 7 1 1 1 1 1 1 0 0 0 0 0 0",
 )
 DIRECT_SHAPES = (
     "2 19 3 8 8 3 3 15 19 1 1 1 1 1 1 1 1",

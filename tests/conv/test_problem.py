@@ -7,9 +7,24 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from ckprof.profiler.arrays import logical_view
+from ckprof.profiler.compilers.cache import build
+from ckprof.profiler.compilers.source import argument_of, symbol_of
+from ckprof.profiler.devices.discovery import compiler_for, describe
+from ckprof.profiler.devices.emu_runtime import emulate, load_kernel
 from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.divisor import divisor
-from tests.conv.support import conv, random_line, small_integers
+from ckprof.registry.launch import WORKSPACE
+from tests.conv.support import (
+    DATA,
+    FWD,
+    MODELS,
+    OTHER_LAYOUTS,
+    WEIGHT,
+    conv,
+    random_line,
+    small_integers,
+)
 
 
 def links(problem):
@@ -24,63 +39,134 @@ def links(problem):
                 yield output, tap, position
 
 
-def seeded(seed, dtype="fp32"):
-    return conv(random_line(random.Random(seed), widths=((1, 1), (3, 2), (2, 5))), dtype)
+def seeded(seed, op, **fields):
+    line = random_line(random.Random(seed), widths=((1, 1), (3, 2), (2, 5)))
+    return conv(line, "fp32", op, **fields)
 
 
+@pytest.mark.parametrize("op", MODELS)
 @pytest.mark.parametrize("seed", range(20))
-def test_reference_is_the_transpose_of_the_forward_convolution(seed):
-    problem = seeded(seed)
+def test_reference_sums_over_the_links_of_the_convolution(seed, op):
+    problem = seeded(seed, op)
     inputs = small_integers(problem, seed)
-    expected = np.zeros(problem.x.shape)
-    for output, tap, position in links(problem):
-        terms = np.einsum("gnk,gkc->gnc", inputs["dy"][..., *output], inputs["w"][..., *tap])
-        expected[..., *position] += terms
-    np.testing.assert_array_equal(problem.reference(inputs)["dx"], expected)
+    [(name, tensor)] = problem.outputs.items()
+    letters = {"x": "gnc", "w": "gkc", "y": "gnk"}
+    formula = ",".join(letters[given[-1]] for given in inputs) + "->" + letters[name[-1]]
+    expected = np.zeros(tensor.shape)
+    for link in links(problem):
+        at = dict(zip("ywx", link, strict=True))
+        factors = (array[..., *at[given[-1]]] for given, array in inputs.items())
+        expected[..., *at[name[-1]]] += np.einsum(formula, *factors)
+    np.testing.assert_array_equal(problem.reference(inputs)[name], expected)
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_reference_agrees_with_pytorch(seed):
+def test_references_agree_with_pytorch(seed):
     torch = pytest.importorskip("torch")
-    problem = seeded(seed)
-    rng = np.random.default_rng(seed)
-    inputs = {name: rng.normal(size=tensor.shape) for name, tensor in problem.inputs.items()}
+    problem = seeded(seed, FWD, fusion="bias_clamp", floor=-1, ceiling=2)
     g, n, k, c = problem.g, problem.n, problem.k, problem.c
-
-    x = torch.zeros(n, g * c, *problem.input, dtype=torch.float64, requires_grad=True)
+    torch.manual_seed(seed)
+    x = torch.randn(n, g * c, *problem.input, dtype=torch.float64, requires_grad=True)
+    w = torch.randn(g * k, c, *problem.filter, dtype=torch.float64, requires_grad=True)
+    bias = torch.randn(g * k, dtype=torch.float64)
     ends = zip(problem.left_pads[::-1], problem.right_pads[::-1], strict=True)
-    y = getattr(torch.nn.functional, f"conv{problem.ndim}d")(
-        torch.nn.functional.pad(x, [pad for pair in ends for pad in pair]),
-        torch.from_numpy(inputs["w"]).reshape(g * k, c, *problem.filter),
-        stride=problem.strides,
-        dilation=problem.dilations,
-        groups=g,
-    )
-    y.backward(torch.from_numpy(inputs["dy"]).transpose(0, 1).reshape(y.shape))
-    expected = x.grad.reshape(n, g, c, *problem.input).transpose(0, 1).numpy()
-    np.testing.assert_allclose(problem.reference(inputs)["dx"], expected, atol=1e-12)
+    padded = torch.nn.functional.pad(x, [pad for pair in ends for pad in pair])
+    convolve = getattr(torch.nn.functional, f"conv{problem.ndim}d")
+    geometry = {"stride": problem.strides, "dilation": problem.dilations, "groups": g}
+    y = convolve(padded, w, **geometry)
+    dy = torch.randn_like(y)
+    y.backward(dy)
+    fused = convolve(padded, w, bias, **geometry).clamp(-1, 2)
+
+    activations = {"x": x, "dx": x.grad, "y": y, "dy": dy, "fused": fused}
+    weights = {"w": w, "dw": w.grad, "bias": bias}
+    arrays = {name: it.unflatten(1, (g, -1)).transpose(0, 1) for name, it in activations.items()}
+    arrays |= {name: it.unflatten(0, (g, k)) for name, it in weights.items()}
+    arrays = {name: it.detach().numpy() for name, it in arrays.items()}
+    np.testing.assert_allclose(problem.reference(arrays)["y"], arrays["fused"], atol=1e-12)
+    for op in MODELS:
+        [(name, found)] = seeded(seed, op).reference(arrays).items()
+        np.testing.assert_allclose(found, arrays[name], atol=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_needed_work_leaves_out_the_padding(seed):
-    problem = seeded(seed)
-    found = list(links(problem))
-    per_link = problem.g * problem.n * problem.k
-    read_dy = per_link * len({output for output, _, _ in found})
-    assert problem.needed_flop == 2 * per_link * problem.c * len(found)
-    assert problem.needed_bytes == 4 * (read_dy + problem.w.size + problem.x.size)
+@pytest.mark.parametrize(
+    ("op", "dtype", "fields"),
+    [
+        *((op, "fp16", {}) for op in MODELS),
+        (FWD, "fp16", {"fusion": "bias_clamp", "floor": -3, "ceiling": 9}),
+        (FWD, "int8", {}),
+    ],
+)
+def test_the_device_reference_agrees_with_numpy_in_every_layout(op, dtype, fields):
+    info, rng = describe("emu:gfx942"), random.Random(op)
+    for layout in ("NHWGC", *OTHER_LAYOUTS) * 2:
+        line = random_line(rng, widths=((1, 1), (3, 2), (2, 5)))
+        problem = conv(line, dtype, op, layout=layout, **fields)
+        [(name, tensor)] = problem.outputs.items()
+        inputs, program = small_integers(problem), problem.reference_program()
+        flat = {given: np.empty(it.span, it.dtype) for given, it in problem.inputs.items()}
+        for given, array in inputs.items():
+            logical_view(flat[given], problem.inputs[given])[...] = array
+        flat[name] = np.full(tensor.span, 12345, problem.dtype.sum_type.numpy)
+        flat[WORKSPACE] = np.full(program.workspace_bytes, 0xFF, np.uint8)
+        for launch in program.launches:
+            kernel = load_kernel(build(compiler_for(info), launch).path, symbol_of(launch))
+            argument = argument_of(launch, {key: it.ctypes.data for key, it in flat.items()})
+            emulate(kernel, argument, info.target, blocks=launch.blocks, threads=launch.threads)
+        np.testing.assert_array_equal(
+            logical_view(flat[name], tensor), problem.reference(inputs)[name]
+        )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_needed_work_leaves_out_the_padding_and_what_a_stride_skips(seed):
+    problems = {op: seeded(seed, op) for op in MODELS}
+    one = problems[FWD]
+    found = list(links(one))
+    read_y = one.g * one.n * one.k * len({output for output, _, _ in found})
+    read_x = one.g * one.n * one.c * len({position for _, _, position in found})
+    activations = {FWD: read_x + one.y.size, DATA: read_y + one.x.size, WEIGHT: read_x + read_y}
+    for op, problem in problems.items():
+        assert problem.needed_flop == 2 * one.g * one.n * one.k * one.c * len(found)
+        assert problem.needed_bytes == 4 * (activations[op] + one.w.size)
 
 
 def test_dilation_shortens_the_output():
     assert conv("1 1 1 1 1 3 8 1 2 0 0").output == (4,)
 
 
-def test_strides_are_those_of_nhwgc():
-    problem = conv("2 2 3 5 7 3 2 11 13 1 1 1 1 0 0 0 0")
-    x = np.empty((3, 11, 13, 2, 7), np.int8).transpose(3, 0, 4, 1, 2)
-    w = np.empty((2, 5, 3, 2, 7), np.int8).transpose(0, 1, 4, 2, 3)
-    assert (problem.x.shape, problem.x.strides) == (x.shape, x.strides)
-    assert (problem.w.shape, problem.w.strides) == (w.shape, w.strides)
+@pytest.mark.parametrize(
+    ("layout", "orders"),
+    [
+        ("NHWGC", "NHWGC GKYXC NPQGK"),
+        ("GNHWC", "GNHWC GKYXC GNPQK"),
+        ("NGCHW", "NGCHW GKCYX NGKPQ"),
+        ("NGCHW/GKYXC", "NGCHW GKYXC NGKPQ"),
+        ("GNCHW", "GNCHW GKCYX GNKPQ"),
+    ],
+)
+def test_strides_are_those_that_the_layout_spells(layout, orders):
+    problem = conv("2 2 3 5 7 4 6 11 14 1 1 1 1 0 0 0 0", layout=layout)
+    sizes = dict(zip("GNKCYXHWPQ", (2, 3, 5, 7, 4, 6, 11, 14, 8, 9), strict=True))
+    tensors = {"GNCHW": problem.x, "GKCYX": problem.w, "GNKPQ": problem.y}
+    for order, (logical, tensor) in zip(orders.split(), tensors.items(), strict=True):
+        stored = np.empty([sizes[letter] for letter in order], np.int8)
+        array = stored.transpose([order.index(letter) for letter in logical])
+        assert (tensor.shape, tensor.strides) == (array.shape, array.strides)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "fields", "message"),
+    [
+        (DATA, "int8", {}, "dtype is int8"),
+        (FWD, "int8", {"fusion": "clamp"}, "needs a floating-point dtype"),
+        (FWD, "fp16", {"fusion": "clamp", "floor": 7, "ceiling": 6}, "above the ceiling"),
+        (FWD, "fp16", {"ceiling": 6}, "need the fusion"),
+    ],
+)
+def test_a_type_or_an_epilogue_that_makes_no_sense_says_why(op, dtype, fields, message):
+    with pytest.raises(ValidationError, match=message):
+        conv("1 1 1 1 1 3 8 1 1 0 0", dtype, op, **fields)
 
 
 def test_counts_stay_exact_for_numpy_integers():

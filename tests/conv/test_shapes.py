@@ -8,18 +8,26 @@ import pytest
 from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.plan import Plan
 from ckprof.registry.conv import instance as conv_instance
+from ckprof.registry.dtypes import DTYPES
 from tests.conv.support import (
+    AMD,
+    DATA,
+    FWD,
+    MODELS,
+    WEIGHT,
     assert_exact,
     ck_shapes,
     conv,
+    emulated,
     random_line,
     run,
+    sample,
     small_integers,
     supporting,
 )
 
 TYPES = ("fp16", "bf16", "fp32")
-SMALL_FLOP = 10**8
+SMALL_WORK = 10**8
 
 
 @pytest.fixture(params=["sm_80", "gfx942"])
@@ -28,7 +36,7 @@ def device(request):
 
 
 def one_per_family(problem, device, rng, split_k=1):
-    found = supporting(problem, device.target, split_k)
+    found = emulated(supporting(problem, device.target, split_k))
     assert found
     families = sorted({instance.kernel for instance in found})
     return [rng.choice([one for one in found if one.kernel == family]) for family in families]
@@ -43,18 +51,28 @@ def unbaked(problem, device):
     return supporting(problem, device.target, bake="nothing", offset_bits=32)[0]
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_random_shapes(device, seed):
-    rng = random.Random(f"{device.spec} {seed}")
-    problem = conv(random_line(rng), rng.choice(TYPES))
+@pytest.mark.parametrize("op", MODELS)
+@pytest.mark.parametrize("seed", sample(range(30), 5))
+def test_random_shapes(device, seed, op):
+    rng = random.Random(f"{device.spec} {seed} {op}")
+    problem = conv(random_line(rng), rng.choice(TYPES), op)
     assert_families_exact(problem, device, seed, split_k=rng.choice((1, 1, 1, 2, 5)))
 
 
-def test_small_shapes_of_cks_tests(device, shared_data):
-    small = [line for line in ck_shapes(shared_data) if conv(line).flop < SMALL_FLOP]
-    assert len(small) >= 12
-    for index, line in enumerate(small):
-        assert_families_exact(conv(line, TYPES[index % 3]), device, index, split_k=1 + index % 2)
+@pytest.mark.parametrize("op", MODELS)
+@pytest.mark.parametrize("arch", AMD)
+def test_small_shapes_of_cks_tests(shared_data, arch, op):
+    """An instance that bakes nothing in takes them all with one binary. Others take a sample."""
+    device = describe(f"emu:{arch}")
+    problems = (conv(line, "fp16", op) for line in ck_shapes(shared_data, op))
+    small = [problem for problem in problems if problem.flop + 100 * problem.bytes < SMALL_WORK]
+    assert len(small) >= 5
+    for problem in small:
+        assert_exact(problem, unbaked(problem, device), device)
+    turn = AMD.index(arch)
+    for index, problem in sample(list(enumerate(small[turn:] + small[:turn])), 1):
+        typed = problem.model_copy(update={"dtype": DTYPES[TYPES[(index + turn) % 3]]})
+        assert_families_exact(typed, device, index, split_k=1 + (index + turn) % 2)
 
 
 @pytest.mark.parametrize("groups", [1, 2])
@@ -77,19 +95,33 @@ def test_inputs_that_feed_no_output_are_written_as_zero(device, groups, geometry
         assert_exact(problem, instance, device)
 
 
-def test_every_count_of_k_tiles_and_its_tails(device):
-    for instance in supporting(conv("1 1 1 8 8 1 5 1 1 0 0"), device.target, bake="nothing"):
+@pytest.mark.parametrize(
+    ("op", "line"),
+    [
+        (DATA, "1 1 1 {} 8 1 5 1 1 0 0"),
+        (FWD, "1 1 1 8 {} 1 5 1 1 0 0"),
+        (WEIGHT, "1 1 1 8 8 1 {} 1 1 0 0"),
+    ],
+)
+def test_every_count_of_k_tiles_and_its_tails(device, op, line):
+    for instance in supporting(conv(line.format(8), op=op), device.target, bake="nothing"):
         for tiles in range(1, instance.stages + 3):
             for tail in (-1, 0, 1):
                 k = tiles * instance.block.k + tail * instance.a_vector
                 if k:
-                    assert_exact(conv(f"1 1 1 {k} 8 1 5 1 1 0 0"), instance, device)
+                    assert_exact(conv(line.format(k), op=op), instance, device)
 
 
 @pytest.mark.parametrize(("k", "split_k"), [(9, 4), (1, 2), (200, 3), (70, 128)])
 def test_split_k_counts_each_term_once(device, k, split_k):
-    problem = conv(f"1 2 2 {k} 3 3 7 2 1 1 0")
-    assert_exact(problem, unbaked(problem, device), device, split_k)
+    lines = {
+        DATA: f"1 2 2 {k} 3 3 7 2 1 1 0",
+        FWD: f"1 2 2 3 {k} 3 7 2 1 1 0",
+        WEIGHT: f"1 2 {k} 3 3 3 7 2 1 1 0",
+    }
+    for op, line in lines.items():
+        problem = conv(line, op=op)
+        assert_exact(problem, unbaked(problem, device), device, split_k)
 
 
 def test_split_k_sums_in_fp32(device):
@@ -124,8 +156,9 @@ def test_a_batch_that_runs_in_parts_writes_every_image(device, monkeypatch, batc
         assert_exact(problem, instance, device, split_k)
 
 
-def test_an_image_past_the_limit_takes_64_bit_offsets(device, monkeypatch):
-    problem = conv("2 2 2 3 5 3 3 9 7 2 1 1 1 1 1 1 1")
+@pytest.mark.parametrize("op", MODELS)
+def test_an_image_past_the_limit_takes_64_bit_offsets(device, monkeypatch, op):
+    problem = conv("2 2 2 3 5 3 3 9 7 2 1 1 1 1 1 1 1", op=op)
     monkeypatch.setattr(conv_instance, "OFFSET_LIMIT_BYTES", 100)
     found = supporting(problem, device.target)
     assert {instance.offset_bits for instance in found} == {64}
