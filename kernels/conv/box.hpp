@@ -2,6 +2,8 @@
 #pragma once
 
 #include "tile/index.hpp"
+#include "tile/pipeline.hpp"
+#include "tile/vector.hpp"
 
 namespace ckprof {
 
@@ -13,14 +15,21 @@ struct Point {
   }
 };
 
-// `Shape` is the config's `Source` (of dy) or `Result` (of dx).
+// `Shape` is the config's `Source` or `Result`.
 template <class Config, class Shape>
 struct Box {
   using T = typename Config::Element;
 
-  static DEVICE int address(const Point& point, int channel) {
+  // A row is sorted by its columns' remainder modulo `column_phases`. The pixels that neighbouring
+  // cells read are then neighbours at any stride, and fall in different banks.
+  static DEVICE int address(const Point& point, int channel = 0) {
+    int x = point.x;
+    if constexpr (Shape::column_phases > 1) {
+      const int phase = take(x, Shape::column_phases);
+      x += phase * ceil_div(Shape::width, Shape::column_phases);
+    }
     return point.image * Shape::image_bytes + point.z * Shape::plane_bytes +
-           point.y * Shape::row_bytes + point.x * Shape::pixel_bytes + channel * int{sizeof(T)};
+           point.y * Shape::row_bytes + x * Shape::pixel_bytes + channel * int{sizeof(T)};
   }
 
   // Where a point of the box that starts at `corner` lies in the tensor.
@@ -69,6 +78,50 @@ struct Box {
       }
     }
   }
+};
+
+// One box's part of a pipeline's loader. A vector is one access to shared memory, and a piece one
+// to the tensor. They differ where pixels of few channels are padded with zeros.
+template <class Config, class Shape>
+class BoxLoader {
+  using Layout = Box<Config, Shape>;
+  using T = typename Config::Element;
+  static constexpr int pieces = Shape::vector / Shape::piece;
+  // Pixels that are read 8 bytes at a time are aligned to no more.
+  static constexpr int aligned =
+      smaller<int>(Shape::vector, (Shape::pixel_bytes & -Shape::pixel_bytes) / sizeof(T));
+
+ public:
+  DEVICE void fetch(int address, const Global<T>& tensor, const Point& corner, int slab,
+                    int images) {
+    Layout::for_each_vector([&](int pass, const Point& point, int channel) INLINE_LAMBDA {
+      const auto place = Layout::locate(corner, point, slab * Shape::channels + channel, images);
+      if constexpr (is_async<Config>) {
+        static_assert(pieces == 1);
+        copy_async<Shape::vector>(address + Layout::address(point, channel), tensor, place.offset,
+                                  place.valid);
+      } else {
+        UNROLL for (int i = 0; i < Shape::vector; i += Shape::piece) {
+          const bool exists = i == 0 || channel + i < Shape::Whole::channels;
+          held_[pass][i / Shape::piece] =
+              load_global<Shape::piece>(tensor, place.offset + i, place.valid & exists);
+        }
+      }
+    });
+  }
+
+  DEVICE void deposit(int address) const {
+    Layout::for_each_vector([&](int pass, const Point& point, int channel) INLINE_LAMBDA {
+      Vector<T, Shape::vector> whole{};
+      UNROLL for (int i = 0; i < pieces; ++i) insert(whole, i * Shape::piece, held_[pass][i]);
+      UNROLL for (int i = 0; i < Shape::vector; i += aligned) {
+        store_shared(address + Layout::address(point, channel + i), slice<aligned>(whole, i));
+      }
+    });
+  }
+
+ private:
+  Vector<T, Shape::piece> held_[Layout::passes][pieces];
 };
 
 }  // namespace ckprof

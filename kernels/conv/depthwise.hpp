@@ -1,61 +1,70 @@
-// Backward data for one input channel per group. There is no matrix in it, so each thread takes a
-// few channels of one patch and uses plain fp32 multiply-adds.
+// Forward and backward data for one input channel per group. There is no matrix in it, so each
+// thread takes a few groups of one patch and uses plain fp32 multiply-adds.
 #pragma once
 
 #include "conv/halo.hpp"
 
 namespace ckprof {
 
+template <class T, int count>
+DEVICE Vector<float, count> read_floats(int address) {
+  constexpr int piece = smaller(count & -count, widest<T>);
+  Vector<float, count> values;
+  UNROLL for (int i = 0; i < count; i += piece) {
+    insert(values, i, widen(load_shared<T, piece>(address + i * int{sizeof(T)})));
+  }
+  return values;
+}
+
 template <class Config>
 class ScalarCore {
   using T = typename Config::Element;
-  static constexpr int channels = Config::thread_channels;
-  // With a channel multiplier, each channel of dx sums over k neighbouring ones of dy.
-  static constexpr int sources = channels * Config::k;
-  using Sources = Vector<float, sources>;
+  static constexpr int groups = Config::thread_channels;
+  // With a channel multiplier, a group has k weights per tap, and k sources or k results.
+  static constexpr int source_width = Config::Source::group_channels;
+  static constexpr int result_width = Config::Result::group_channels;
+  static constexpr int slab_rows = Config::slab_groups * Config::k;
+  static constexpr int taps = Config::row_weights;
+  using Sources = Vector<float, groups * source_width>;
+  using Weights = Vector<float, groups * Config::k>;
 
  public:
   static constexpr int parts = 1;
   static constexpr int writers = 1;
-  using Sum = Vector<float, channels>;
+  static constexpr int result_channels = groups * result_width;
+  using Sum = Vector<float, result_channels>;
 
   DEVICE ScalarCore(const Config& config, int slab) {
     slot_ = thread_index();
-    channel_ = take(slot_, Config::Result::channels / channels) * channels;
+    group_ = take(slot_, Config::slab_groups / groups) * groups;
     if (slot_ >= Config::slots) slot_ = Config::patches;
 
-    const int first = slab * Config::Source::channels + source_channel();
-    const bool exists = first < Config::Source::Whole::channels;
-    UNROLL for (int i = 0; i < sources; ++i) {
-      UNROLL for (int tap = 0; tap < Config::taps; ++tap) {
-        const auto weight = load_global<1>(config.w, (first + i) * Config::taps + tap, exists);
-        weights_[tap].set(i, to_float(weight.get(0)));
-      }
+    share_weights(config, slab);
+    if constexpr (!Config::shared_weights) {
+      block_sync();
+      UNROLL for (int tap = 0; tap < taps; ++tap) weights_[tap] = read_weights(tap);
     }
   }
 
   DEVICE int first_slot() const { return slot_; }
   DEVICE int reader_slot() const { return slot_; }
   DEVICE int writer_slot(int) const { return slot_; }
-  DEVICE int source_channel() const { return channel_ * Config::k; }
-  DEVICE int result_channel() const { return channel_; }
+  DEVICE int source_channel() const { return group_ * source_width; }
+  DEVICE int result_channel() const { return group_ * result_width; }
   DEVICE bool has_channel(int) const { return true; }
 
-  DEVICE Sources read(int address, int) const {
-    constexpr int piece = smaller(sources & -sources, widest<T>);
-    Sources values;
-    UNROLL for (int i = 0; i < sources; i += piece) {
-      insert(values, i, widen(load_shared<T, piece>(address + i * int{sizeof(T)})));
-    }
-    return values;
+  DEVICE Sources read(int address, int) const { return read_floats<T, Sources::size>(address); }
+
+  DEVICE Weights weights(int tap, int) const {
+    return Config::shared_weights ? read_weights(tap) : weights_[tap];
   }
 
-  DEVICE void accumulate(Sum& sum, const Sources& values, int tap, int) const {
+  DEVICE void accumulate(Sum& sum, const Sources& values, const Weights& weights) const {
     if constexpr (Config::k == 1) {
-      multiply_add_each(sum, values, weights_[tap]);
+      multiply_add_each(sum, values, weights);
     } else {
-      UNROLL for (int i = 0; i < sources; ++i) {
-        sum.words[i / Config::k] += values.words[i] * weights_[tap].words[i];
+      UNROLL for (int i = 0; i < Weights::size; ++i) {
+        sum.words[i / source_width] += values.words[i / result_width] * weights.words[i];
       }
     }
   }
@@ -63,8 +72,33 @@ class ScalarCore {
   DEVICE Sum results(const Sum& sum, int) const { return sum; }
 
  private:
-  int slot_, channel_;
-  Sources weights_[Config::taps];
+  static DEVICE int weight_address(int tap, int row) {
+    return Config::weights_address + (tap * slab_rows + row) * int{sizeof(float)};
+  }
+
+  // A thread's own weights lie far from its neighbour's, so the block transposes them together.
+  static DEVICE void share_weights(const Config& config, int slab) {
+    constexpr int vector = Config::weight_vector, count = slab_rows * taps;
+    _Pragma("unroll 4") for (int pass = 0; pass < ceil_div(count, Config::threads * vector);
+                             ++pass) {
+      const int first = (pass * Config::threads + thread_index()) * vector;
+      const int offset = slab * count + first;
+      const auto values = widen(load_global<vector>(
+          config.w, offset, (first < count) & (offset < Config::weight_rows * taps)));
+      UNROLL for (int i = 0; i < vector; ++i) {
+        int row = first + i;
+        const int tap = take(row, taps);
+        if (first < count) store_shared(weight_address(tap, row), slice<1>(values, i));
+      }
+    }
+  }
+
+  DEVICE Weights read_weights(int tap) const {
+    return read_floats<float, Weights::size>(weight_address(tap, group_ * Config::k));
+  }
+
+  int slot_, group_;
+  Weights weights_[Config::shared_weights ? 1 : taps];
 };
 
 template <class Config>

@@ -1,8 +1,8 @@
-// Backward data for narrow groups. A row of the matrix instruction is a patch, one cell wide and
-// several high; its columns are channels of dx. Groups too narrow to fill the instruction are
-// merged into a bundle with block-diagonal weights.
+// Forward and backward data for narrow groups. A row of the matrix instruction is a patch, one cell
+// wide and several high; its columns are result channels of one bundle.
 #pragma once
 
+#include "conv/direct_bundle.hpp"
 #include "conv/halo.hpp"
 #include "tile/fragments.hpp"
 
@@ -14,17 +14,27 @@ class MatrixCore {
   using Layout = AtomLayout<typename Config::Atom, T>;
   // What remains of the channels after whole instructions may suit a shallower one.
   using TailLayout = AtomLayout<typename Config::TailAtom, T>;
-  static constexpr int bundle_k = Config::merged_groups * Config::k;
-  static constexpr int bundle_c = Config::merged_groups * Config::c;
-  static constexpr int whole_parts = bundle_k / Layout::depth;
-  static constexpr int tail_k = bundle_k % Layout::depth;
-  static constexpr int bundle_waves = ceil_div(bundle_c, Config::wave_channels);
+  static constexpr int whole_parts = Config::bundle_sources / Layout::depth;
+  static constexpr int tail = Config::bundle_sources % Layout::depth;
+  static constexpr int bundle_waves = ceil_div(Config::bundle_results, Config::wave_channels);
   static constexpr int repeats = Config::wave_channels / Layout::columns;
   static constexpr int lane_channels = repeats * Layout::columns_per_lane;
+  static constexpr int taps =
+      Config::Depth::filter * Config::Height::filter * Config::Columns::filter;
+
+  template <int part>
+  using PartLayout = Conditional<(part < whole_parts), Layout, TailLayout>;
+
+  // Of one tap and part.
+  template <class Part>
+  struct Weights {
+    typename Part::Right across[repeats];
+  };
 
  public:
-  static constexpr int parts = whole_parts + (tail_k > 0);
+  static constexpr int parts = whole_parts + (tail > 0);
   static constexpr int writers = Layout::rows_per_lane;
+  static constexpr int result_channels = lane_channels;
 
   struct Sum {
     typename Layout::Sums across[repeats];
@@ -36,39 +46,46 @@ class MatrixCore {
     bundle_ = take(wave, Config::slab_bundles);
     first_slot_ = wave * Layout::rows;
 
-    const int first_k = (slab * Config::slab_bundles + bundle_) * bundle_k;
-    UNROLL for (int tap = 0; tap < Config::taps; ++tap) {
-      UNROLL for (int repeat = 0; repeat < repeats; ++repeat) {
-        UNROLL for (int part = 0; part < whole_parts; ++part) {
-          weights_[tap][repeat][part] = gather<Layout>(config, first_k, tap, repeat, part);
+    const int first_row =
+        (slab * Config::slab_bundles + bundle_) * Config::merged_groups * Config::k;
+    for_each_constant<parts>([&](auto part) INLINE_LAMBDA {
+      if constexpr (Config::shared_weights) {
+        NO_UNROLL for (int tap = wave; tap < taps; tap += Config::slots / Layout::rows) {
+          const auto weights = gather(config, first_row, tap, part);
+          for_each_piece(weights, tap, part,
+                         [](int address, auto& fragment, int i, auto piece) INLINE_LAMBDA {
+                           store_shared(address, slice<piece.value>(fragment, i));
+                         });
         }
-        if constexpr (tail_k > 0) {
-          tail_weights_[tap][repeat] =
-              gather<TailLayout>(config, first_k, tap, repeat, whole_parts);
+      } else {
+        UNROLL for (int tap = 0; tap < taps; ++tap) {
+          held(*this, tap, part) = gather(config, first_row, tap, part);
+          // A weight in flight takes a whole register, so they are packed a few taps at a time.
+          constexpr int batch = larger(48 / (repeats * Layout::k_per_lane), 1);
+          if ((tap + 1) % batch != 0 && tap + 1 < taps) continue;
+          UNROLL for (int done = tap / batch * batch; done <= tap; ++done) {
+            UNROLL for (auto& fragment : held(*this, done, part).across) settle(fragment);
+          }
+          schedule_barrier();
         }
       }
-      // A weight in flight takes a whole register, so they are packed a few taps at a time.
-      constexpr int batch = larger(48 / (repeats * parts * Layout::k_per_lane), 1);
-      if ((tap + 1) % batch == 0) {
-        UNROLL for (int done = tap + 1 - batch; done <= tap; ++done) settle_tap(done);
-        schedule_barrier();
-      }
-    }
+    });
   }
 
   DEVICE int first_slot() const { return first_slot_; }
   DEVICE int reader_slot() const { return first_slot_ + reader_row<Layout>(lane_index()); }
   DEVICE int writer_slot(int i) const { return first_slot_ + Layout::sum_row(lane_index(), i); }
-  DEVICE int source_channel() const { return bundle_ * bundle_k; }
-  DEVICE int result_channel() const { return bundle_ * bundle_c + lane_channel(); }
+  DEVICE int source_channel() const { return bundle_ * Config::bundle_sources; }
+  DEVICE int result_channel() const { return bundle_ * Config::bundle_results + lane_channel(); }
   DEVICE bool has_channel(int i) const {
-    return bundle_c % Config::wave_channels == 0 || lane_channel() + i < bundle_c;
+    return Config::bundle_results % Config::wave_channels == 0 ||
+           lane_channel() + i < Config::bundle_results;
   }
 
   template <int part>
   DEVICE auto read(int address, Constant<part>) const {
-    using Part = Conditional<(part < whole_parts), Layout, TailLayout>;
-    constexpr int depth = part < whole_parts ? Layout::depth : tail_k;
+    using Part = PartLayout<part>;
+    constexpr int depth = part < whole_parts ? Layout::depth : tail;
     typename Part::Left fragment[1] = {};
     read_left<Part, widest<T>, true>(fragment, [&](int, int k) INLINE_LAMBDA {
       // Past the bundle's end the weights are zero, so any of its own channels will do.
@@ -78,66 +95,102 @@ class MatrixCore {
     return fragment[0];
   }
 
-  template <int part, class Left>
-  DEVICE void accumulate(Sum& sum, const Left& left, int tap, Constant<part>) const {
-    UNROLL for (int repeat = 0; repeat < repeats; ++repeat) {
-      if constexpr (part < whole_parts) {
-        Layout::multiply(sum.across[repeat], left, weights_[tap][repeat][part]);
-      } else {
-        TailLayout::multiply(sum.across[repeat], left, tail_weights_[tap][repeat]);
-      }
+  template <int part>
+  DEVICE Weights<PartLayout<part>> weights(int tap, Constant<part> constant) const {
+    if constexpr (Config::shared_weights) {
+      Weights<PartLayout<part>> weights{};
+      for_each_piece(weights, tap, part,
+                     [](int address, auto& fragment, int i, auto piece) INLINE_LAMBDA {
+                       insert(fragment, i, load_shared<T, piece.value>(address));
+                     });
+      return weights;
+    } else {
+      return held(*this, tap, constant);
     }
   }
 
+  template <class Part>
+  DEVICE void accumulate(Sum& sum, const typename Part::Left& left,
+                         const Weights<Part>& weights) const {
+    UNROLL for (int i = 0; i < repeats; ++i) Part::multiply(sum.across[i], left, weights.across[i]);
+  }
+
   DEVICE Vector<float, lane_channels> results(const Sum& sum, int writer) const {
-    constexpr int count = Layout::columns_per_lane;
     Vector<float, lane_channels> values;
-    UNROLL for (int repeat = 0; repeat < repeats; ++repeat) {
-      insert(values, repeat * count, slice<count>(sum.across[repeat], writer * count));
+    UNROLL for (int i = 0; i < lane_channels; ++i) {
+      values.set(i, sum.across[i % repeats].get(writer * Layout::columns_per_lane + i / repeats));
     }
     return values;
   }
 
  private:
-  DEVICE void settle_tap(int tap) {
-    UNROLL for (int repeat = 0; repeat < repeats; ++repeat) {
-      UNROLL for (int part = 0; part < whole_parts; ++part) settle(weights_[tap][repeat][part]);
-      if constexpr (tail_k > 0) settle(tail_weights_[tap][repeat]);
-    }
-  }
-
   DEVICE int lane_channel() const {
     return wave_channel_ + Layout::lane_group(lane_index()) * lane_channels;
   }
 
-  // Channels are dealt to columns such that all results of a lane are neighbours in memory.
-  DEVICE int channel_of(int repeat, int column) const {
+  // The channel of a column's first repeat; those of the others follow it. Channels are dealt to
+  // columns such that all results of a lane are neighbours in memory.
+  DEVICE int channel_of(int column) const {
     const int in_run = take(column, Layout::column_run);
     const int group = take(column, Layout::lane_groups);
-    return wave_channel_ + group * lane_channels + repeat * Layout::columns_per_lane +
-           column * Layout::column_run + in_run;
+    return wave_channel_ + group * lane_channels + (column * Layout::column_run + in_run) * repeats;
   }
 
-  template <class Part>
-  DEVICE typename Part::Right gather(const Config& config, int first_k, int tap, int repeat,
-                                     int part) const {
-    int group = channel_of(repeat, Part::right_column(lane_index()));
-    const int channel = take(group, Config::c);
-    typename Part::Right fragment{};
-    UNROLL for (int i = 0; i < Part::k_per_lane; ++i) {
-      const int k =
-          part * Layout::depth + Part::template operand_k<Part::right_runs>(lane_index(), i);
-      const bool linked = inside(k - group * Config::k, Config::k) & (k < bundle_k) &
-                          (first_k + k < Config::Source::Whole::channels);
-      const int offset = ((first_k + k) * Config::taps + tap) * Config::c + channel;
-      fragment.set(i, load_global<1>(config.w, offset, linked).get(0));
+  // Neighbours in `w` are neighbouring results in backward data, and neighbouring sources forward.
+  template <int part>
+  DEVICE auto gather(const Config& config, int first_row, int tap, Constant<part>) const {
+    using Part = PartLayout<part>;
+    constexpr int across = Config::transposed ? Config::weight_vector : 1;
+    constexpr int along =
+        smaller(Config::weight_vector / across, Part::k_per_lane / Part::right_runs);
+    const int result = channel_of(Part::right_column(lane_index()));
+    Weights<Part> weights{};
+    UNROLL for (int repeat = 0; repeat < repeats; repeat += across) {
+      UNROLL for (int i = 0; i < Part::k_per_lane; i += along) {
+        const int k = Part::template operand_k<Part::right_runs>(lane_index(), i);
+        const Link link = link_of<Config>(tap, part * Layout::depth + k, result + repeat);
+        const int row = first_row + link.row;
+        const auto values =
+            load_global<across * along>(config.w, row * Config::row_weights + link.position,
+                                        link.valid & (row < Config::weight_rows));
+        UNROLL for (int j = 0; j < across; ++j) {
+          insert(weights.across[repeat + j], i, slice<along>(values, j * along));
+        }
+      }
     }
-    return fragment;
+    return weights;
   }
 
+  template <class Self, int part>
+  static DEVICE auto& held(Self& self, int tap, Constant<part>) {
+    if constexpr (part < whole_parts) {
+      return self.weights_[tap][part];
+    } else {
+      return self.tail_weights_[tap];
+    }
+  }
+
+  // Shared weights lie as the lanes hold them, so that reading them never conflicts.
+  template <class Fragments, class Visit>
+  DEVICE void for_each_piece(Fragments& weights, int tap, int part, Visit visit) const {
+    constexpr int size = sizeof(weights.across[0]) / sizeof(T), piece = smaller(size, widest<T>);
+    constexpr int tap_elements =
+        repeats * (whole_parts * Layout::Right::size + (tail ? TailLayout::Right::size : 0));
+    const int owner = bundle_ * bundle_waves + wave_channel_ / Config::wave_channels;
+    const int first = (owner * taps + tap) * tap_elements + part * repeats * Layout::Right::size;
+    UNROLL for (int repeat = 0; repeat < repeats; ++repeat) {
+      UNROLL for (int i = 0; i < size; i += piece) {
+        const int element = (first + repeat * size + i) * Target::wave_size + lane_index() * piece;
+        visit(Config::weights_address + element * int{sizeof(T)}, weights.across[repeat], i,
+              Constant<piece>{});
+      }
+    }
+  }
+
+  static constexpr int held_taps = Config::shared_weights ? 1 : taps;
   int wave_channel_, bundle_, first_slot_;
-  typename Layout::Right weights_[Config::taps][repeats][larger(whole_parts, 1)];
-  typename TailLayout::Right tail_weights_[Config::taps][repeats];
+  Weights<Layout> weights_[held_taps][larger(whole_parts, 1)];
+  Weights<TailLayout> tail_weights_[held_taps];
 };
 
 template <class Config>

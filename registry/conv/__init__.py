@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ckprof.registry.conv.depthwise import Depthwise
-from ckprof.registry.conv.direct import Direct
+from ckprof.registry.conv.depthwise import DepthwiseBwdData, DepthwiseBwdWeight, DepthwiseFwd
+from ckprof.registry.conv.direct import DirectBwdData, DirectFwd
+from ckprof.registry.conv.direct_gradient import DirectBwdWeight
 from ckprof.registry.conv.hopper_data import HopperBwdData, HopperFwd
 from ckprof.registry.conv.hopper_weight import HopperBwdWeight
 from ckprof.registry.conv.implicit_gemm import ImplicitGemm
@@ -54,7 +55,13 @@ def _operation(problem: type[ConvProblem], *kernels: type[Instance[Any]]) -> Ope
 
 
 OPERATIONS = (
-    _operation(ConvBwdDataProblem, ImplicitGemm, Direct, Depthwise, HopperBwdData),
-    _operation(ConvFwdProblem, ImplicitGemmFwd, HopperFwd),
-    _operation(ConvBwdWeightProblem, ImplicitGemmBwdWeight, HopperBwdWeight),
+    _operation(ConvBwdDataProblem, ImplicitGemm, DirectBwdData, DepthwiseBwdData, HopperBwdData),
+    _operation(ConvFwdProblem, ImplicitGemmFwd, DirectFwd, DepthwiseFwd, HopperFwd),
+    _operation(
+        ConvBwdWeightProblem,
+        ImplicitGemmBwdWeight,
+        DirectBwdWeight,
+        DepthwiseBwdWeight,
+        HopperBwdWeight,
+    ),
 )

@@ -1,4 +1,4 @@
-"""The depthwise family of backward data."""
+"""The depthwise families, which use no matrix instruction."""
 
 from math import prod
 from typing import Literal
@@ -6,32 +6,35 @@ from typing import Literal
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.conv.halo import Core, HaloInstance, patch_reads
-from ckprof.registry.conv.problem import ConvBwdDataProblem
-from ckprof.registry.conv.tiling import Extents, even_patch
-from ckprof.registry.dtypes import TF32
+from ckprof.registry.conv.halo import Halo
+from ckprof.registry.conv.halo_gradient import HaloGradient
+from ckprof.registry.conv.halo_layer import Core, Layer
+from ckprof.registry.conv.halo_sweep import Sweep
+from ckprof.registry.conv.instance import (
+    ConvBwdDataInstance,
+    ConvBwdWeightInstance,
+    ConvFwdInstance,
+)
+from ckprof.registry.conv.tiling import Extents, Pixels
+from ckprof.registry.dtypes import FP32, TF32, DTypeField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Work
 from ckprof.registry.model import GridField
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, widest_vector
 from ckprof.registry.targets import Target
 
 _SECTOR_BYTES = 32
+# Code with more multiply-adds in a row than this outgrows the instruction cache.
+_CACHED_PRODUCTS = 1600
+_LONG_CODE_COST = 1.25
 
 
-class Depthwise(HaloInstance):
-    """Backward data for one input channel per group, compiled for one layer.
-
-    A tile of dy is loaded once with its halo. Each thread keeps the weights of a few channels in
-    registers and computes a patch of them with plain fp32 multiply-adds. Groups never mix.
-    """
-
+class _Scalar(Halo):
     kernel = "depthwise"
 
-    thread_channels: Literal[1, 2, 4] = Field(description="Channels that one thread computes.")
-    patch: GridField = Field(
-        description="The most cells, down and across, that it computes at once."
-    )
+    dtype: DTypeField
+    thread_channels: Literal[1, 2, 4] = Field(description="Input channels that one thread takes.")
+    patch: GridField = Field(description="The most cells, down and across, that it takes at once.")
 
     def summary(self) -> str:
         shape = f"{self.thread_channels}/{self.slab_channels}ch {self.patch}/{self.tile_cells}"
@@ -41,38 +44,18 @@ class Depthwise(HaloInstance):
         refuse_unless(self.dtype != TF32, "tf32 is a type of the matrix unit; use fp32")
         super().require_target(target)
 
-    def _core(self, problem: ConvBwdDataProblem, target: Target) -> Core:
-        refuse_unless(problem.c == 1, "needs one input channel per group")
-        channels = self.thread_channels
-        refuse_unless(problem.g % channels == 0, "G is not a multiple of the vector width")
-        threads = self.waves * target.wave_size
-        slab = self._slab(problem.g, min(self.slab_channels, threads * channels))
-        _, height, width = problem.volume
-        across = max(self.patch.n // width.stride, 1)
-        patch = Extents(1, 1, even_patch(height, self.patch.m), even_patch(width, across))
-        products = prod(problem.filter) * problem.k
-        reads = patch_reads(problem, patch) * problem.k
-        results = prod(patch) * prod(problem.strides)
-        return Core(
-            config={"thread_channels": channels, "result_piece": channels},
-            groups=slab,
-            patch=patch,
-            slots=threads // (slab // channels),
-            slot_granule=1,
-            granule_threads=slab // channels,
-            source_pixel_bytes=slab * problem.k * self.dtype.bytes,
-            result_pixel_bytes=slab * self.dtype.bytes,
-            registers=(products + prod(patch) * width.stride + 2 * problem.k) * channels,
-            patch_work=Work(
-                instructions=slab
-                * (prod(patch) * products + reads + (reads + 3 * results) / channels),
-                shared_bytes=reads * slab * max(self.dtype.bytes, 4 / channels),
-            ),
-        )
+    def _patch(self, layer: Layer) -> Extents:
+        _, height, width = layer.axes
+        across = width.even_patch(ceil_div(self.patch.n, width.source_step) // width.result_step)
+        return Extents(1, 1, height.even_patch(self.patch.m), across)
 
-    def _slab(self, groups: int, most: int) -> int:
+    def _slab(self, layer: Layer, threads: int) -> int:
         """The width that wastes least: on padding, on sectors used in part, and on being narrow."""
-        granule = WIDEST_ACCESS_BYTES // self.dtype.bytes
+        groups, granule = layer.problem.g, WIDEST_ACCESS_BYTES // self.dtype.bytes
+        refuse_unless(layer.problem.c == 1, "needs one input channel per group")
+        refuse_unless(groups % self.thread_channels == 0, "G is not a multiple of the vector width")
+        most = min(self.slab_channels, threads * self.thread_channels, round_up(groups, granule))
+        refuse_unless(most >= granule, "the filter has too many rows for its block")
 
         def cost(width: int) -> float:
             slabs, size = ceil_div(groups, width), width * self.dtype.bytes
@@ -80,4 +63,141 @@ class Depthwise(HaloInstance):
                 size + (_SECTOR_BYTES / 2 if size % _SECTOR_BYTES else _SECTOR_BYTES / 4)
             )
 
-        return min(range(granule, min(most, round_up(groups, granule)) + 1, granule), key=cost)
+        return min(range(granule, most + 1, granule), key=cost)
+
+    def _pixels(self, channels: int, column_phases: int = 1) -> Pixels:
+        return Pixels(channels, channels * self.dtype.bytes, column_phases=column_phases)
+
+    def _patch_work(self, slab: int, unrolled: int, repeats: int, reads: int, others: int) -> Work:
+        """One group has `unrolled` products `repeats` times over, and `reads` values to fetch and
+        widen. `others` are further instructions of a thread.
+        """
+        channels = self.thread_channels
+        instructions = unrolled * repeats + reads + (reads + others) / channels
+        stalls = _LONG_CODE_COST if unrolled * channels > _CACHED_PRODUCTS else 1
+        return Work(
+            instructions=slab * instructions * stalls,
+            shared_bytes=slab * reads * max(self.dtype.bytes, 4 / channels),
+        )
+
+
+class _Depthwise(_Scalar):
+    weights: Literal["registers", "shared"] = Field(
+        default="registers",
+        description="Where the weights stay. From shared memory a thread takes one row of the "
+        "filter at a time, which suits large filters.",
+    )
+
+    def summary(self) -> str:
+        return super().summary() + " sw" * (self.weights == "shared")
+
+    def _core(self, layer: Layer, target: Target) -> Core:
+        problem, channels, threads = (
+            layer.problem,
+            self.thread_channels,
+            self.waves * target.wave_size,
+        )
+        slab, patch = self._slab(layer, threads), self._patch(layer)
+        depth, height, width = layer.axes
+        shared = self.weights == "shared"
+        rows = Sweep.plain(1, height.source_step) if shared else height
+        row_reads = (
+            height.filter * patch.height
+            if shared
+            else height.reads(patch.height, height.result_step)
+        )
+        reads = depth.filter * row_reads * width.reads(patch.width) * layer.sources
+        weights = layer.row_weights * problem.k
+        held = min(width.filter, patch.width + 2) * problem.k if shared else weights
+        sums = prod(patch) * width.result_step * layer.results
+        results = sums * depth.result_step * height.result_step
+        products = rows.products(patch.height) * width.products(patch.width) * problem.k
+        weight_bytes = slab * weights * FP32.bytes
+        return Core(
+            layer=layer,
+            config={
+                "thread_channels": channels,
+                "slab_groups": slab,
+                "shared_weights": shared,
+                "by_column": shared,
+                "weight_vector": widest_vector(self.dtype, slab * weights, problem.g * weights),
+                "result_piece": widest_vector(self.dtype, channels * layer.results),
+            },
+            groups=slab,
+            patch=patch,
+            rows=rows,
+            columns=width,
+            row_turns=height.result_step,
+            slots=threads // (slab // channels),
+            slot_granule=1,
+            granule_threads=slab // channels,
+            source=self._pixels(slab * layer.sources, width.source_step),
+            result=self._pixels(slab * layer.results),
+            registers=(held + sums + 2 * layer.sources) * channels,
+            patch_work=self._patch_work(
+                slab,
+                products * depth.filter,
+                height.filter // rows.filter,
+                reads,
+                3 * results + shared * weights,
+            ),
+            kept_bytes=weight_bytes if shared else 0,
+            passing_bytes=0 if shared else weight_bytes,
+        )
+
+
+class DepthwiseBwdData(_Depthwise, ConvBwdDataInstance):
+    """Backward data for one input channel per group, compiled for one layer.
+
+    A tile of dy is loaded once with its halo. Each thread computes a patch of a few channels with
+    plain fp32 multiply-adds. Groups never mix.
+    """
+
+
+class DepthwiseFwd(_Depthwise, ConvFwdInstance):
+    """Forward convolution for one input channel per group, compiled for one layer.
+
+    A tile of x is loaded once with its halo. Each thread computes a patch of a few channels with
+    plain fp32 multiply-adds. Groups never mix.
+    """
+
+    fuses = True
+
+
+class DepthwiseBwdWeight(HaloGradient, _Scalar, ConvBwdWeightInstance):
+    """Backward weight for one input channel per group, compiled for one layer.
+
+    Tiles of x, with their halo, and of dy are loaded once. Each thread keeps the sums of a few
+    channels in registers, for one plane of the filter or, if that is large, one row. The blocks'
+    fp32 copies are added in a fixed order. Groups never mix.
+    """
+
+    def _core(self, layer: Layer, target: Target) -> Core:
+        channels, k, threads = self.thread_channels, layer.results, self.waves * target.wave_size
+        (depth, height, width), patch = layer.axes, self._patch(layer)
+        row_sums = width.filter * k * channels
+        live_rows = min(ceil_div(height.span(1), height.source_step), patch.height)
+        operands = (patch.width * k + 2) * channels
+        rows = self._own_rows(layer, target, row_sums, live_rows * operands)
+        shares = depth.filter * height.filter // rows.filter
+        slab = self._slab(layer, threads // shares)
+        slot_threads = slab // channels * shares
+        reads = rows.reads(patch.height) * width.reads(patch.width) + prod(patch) * k
+        products = rows.products(patch.height) * width.products(patch.width) * k
+        return Core(
+            layer=layer,
+            config={"thread_channels": channels, "slab_groups": slab, "by_column": False},
+            groups=slab,
+            patch=patch,
+            rows=rows,
+            columns=width,
+            row_turns=1,
+            slots=threads // slot_threads,
+            slot_granule=1,
+            granule_threads=slot_threads,
+            source=self._pixels(slab, width.source_step),
+            result=self._pixels(slab * k),
+            registers=rows.filter * row_sums + min(live_rows, rows.filter) * operands,
+            patch_work=self._patch_work(slab, products, shares, reads * shares, 16 * shares),
+            rows_side_by_side=rows != height,
+        )

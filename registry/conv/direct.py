@@ -1,130 +1,136 @@
-"""The direct family of backward data, for narrow groups."""
+"""The direct family of forward and backward data, for narrow groups and for stems."""
 
-from math import gcd, prod
-from typing import Self
+from math import prod
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
-from ckprof.registry.atoms import ATOMS, Atom, AtomField
-from ckprof.registry.conv.halo import Core, HaloInstance, even_share, patch_reads
-from ckprof.registry.conv.problem import ConvBwdDataProblem
-from ckprof.registry.conv.tiling import Extents, even_patch, spread_pixels
+from ckprof.registry.atoms import ATOMS, Atom
+from ckprof.registry.conv.direct_bundle import Bundled, pixel_read_bytes
+from ckprof.registry.conv.halo_layer import Core, Layer
+from ckprof.registry.conv.instance import ConvBwdDataInstance, ConvFwdInstance
+from ckprof.registry.dtypes import DTypeField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Work
-from ckprof.registry.pipelined import (
-    WIDEST_ACCESS_BYTES,
-    matrix_efficiency,
-    require_atom,
-    require_atom_type,
-    widest_vector,
-)
+from ckprof.registry.pipelined import matrix_efficiency, widest_vector
 from ckprof.registry.targets import Target
 
+_MOST_UNROLLED_PRODUCTS = 2000
+# Up to this many sums a lane, the phases down the image share their reads instead of taking turns.
+_FEW_SUMS = 64
 
-class Direct(HaloInstance):
-    """Backward data for narrow groups, compiled for one layer.
 
-    A tile of dy is loaded once with its halo, each tap is a constant offset into it, and the
-    weights stay in registers. Groups too narrow for the matrix instruction are merged, so a NaN or
-    infinity in one group's dy can reach the dx of its neighbours.
-    """
-
+class _Direct(Bundled):
     kernel = "direct"
 
-    atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
+    dtype: DTypeField
     wave_channels: int = Field(
-        ge=4, le=128, description="Channels of dx that one wave computes and holds the weights of."
+        ge=4, le=128, description="Result channels that one wave computes and holds the weights of."
     )
-    strip: int = Field(
-        ge=1, le=16, description="The most cells above each other that share their reads of dy."
+    weights: Literal["registers", "shared"] = Field(
+        default="registers",
+        description="Where the weights stay. Shared memory holds more, but each strip reads them.",
     )
 
     @model_validator(mode="after")
     def _instruction_suits(self) -> Self:
-        require_atom_type(self.atom, self.dtype)
-        if self.atom.group_waves > 1 or not self.atom.uses_matrix_unit:
-            raise ValueError(f"{self.atom} cannot take its weights from registers")
+        self._require_wave_atom(self.dtype)
         columns = self.atom.tile[1]
         require_multiple("wave_channels", self.wave_channels, of=columns, because=str(self.atom))
         return self
 
     def summary(self) -> str:
         shape = f"{self.wave_channels}/{self.slab_channels}ch {self.strip}/{self.tile_cells}"
-        return f"direct {shape} {self._pipeline_word()}"
+        notes = " sw" * (self.weights == "shared") + " fold" * self.folded
+        return f"direct {shape} {self._pipeline_word()}{notes}"
 
-    def require_target(self, target: Target) -> None:
-        require_atom(self.atom, target)
-        super().require_target(target)
-
-    def _core(self, problem: ConvBwdDataProblem, target: Target) -> Core:
-        size, wave_size = self.dtype.bytes, self.atom.wave_size
-        merged = self._merged_groups(problem)
-        bundle_k, bundle_c = merged * problem.k, merged * problem.c
-        bundle_waves = ceil_div(bundle_c, self.wave_channels)
-        most_bundles = min(self.waves // bundle_waves, self.slab_channels // bundle_c)
-        refuse_unless(most_bundles > 0, "a group is wider than its block")
-        bundles = even_share(ceil_div(problem.g, merged), most_bundles)
+    def _core(self, layer: Layer, target: Target) -> Core:
+        problem, atom, size = layer.problem, self.atom, self.dtype.bytes
+        folds_results = self.folded and layer.transposed
+        refuse_unless(not folds_results or self.epilogue == "shuffle", "folding dx needs shuffle")
+        bundle = self._bundle(layer, self.wave_channels, layer.sources)
+        bundle_waves = ceil_div(bundle.results, self.wave_channels)
+        bundles = self._slab_bundles(bundle, bundle_waves)
         channel_waves = bundles * bundle_waves
 
-        _, height, width = problem.volume
-        patch = Extents(1, 1, even_patch(height, self.strip), 1)
-        rows, columns = self.atom.tile
-        tail = self._tail_atom(bundle_k % self.atom.k, target)
-        depth = bundle_k // self.atom.k * self.atom.k + (tail.k if bundle_k % self.atom.k else 0)
-        weights = prod(problem.filter) * depth * self.wave_channels
-        sums = patch.height * width.stride * rows * self.wave_channels
-        repeat = self.atom.a_repeat
-        lane_channels = self.wave_channels // columns * self.atom.c_per_lane
-        reads = patch_reads(problem, patch) * depth * channel_waves
-        return Core(
-            config={
-                "Atom": self.atom,
-                "TailAtom": tail,
-                "c": problem.c,
-                "merged_groups": merged,
-                "slab_bundles": bundles,
-                "wave_channels": self.wave_channels,
-                "result_piece": widest_vector(
-                    self.dtype, lane_channels, bundle_c, problem.g * problem.c
-                ),
-            },
-            groups=bundles * merged,
-            patch=patch,
-            slots=self.waves // channel_waves * rows,
-            slot_granule=rows,
-            granule_threads=channel_waves * wave_size,
-            source_pixel_bytes=spread_pixels(
-                bundles * bundle_k * size,
-                self._pixel_read_bytes(self.atom if bundle_k >= self.atom.k else tail, target),
-            ),
-            result_pixel_bytes=spread_pixels(
-                bundles * bundle_c * size, self.wave_channels * size, width.stride
-            ),
-            registers=((weights + 3 * rows * self.atom.k) * size * repeat // 4 + sums) // wave_size,
-            patch_work=Work(
-                dtype=self.dtype,
-                matrix_flop=2 * patch.height * weights * channel_waves,
-                matrix_efficiency=matrix_efficiency(self.atom, target),
-                instructions=2 * prod(problem.strides) * patch.height * bundles * bundle_c,
-                shared_bytes=reads * size,
-            ),
+        depth, height, _ = layer.axes
+        patch, (rows, columns) = self._patch(layer), atom.tile
+        whole, rest = divmod(bundle.sources, atom.k)
+        tail = self._tail_atom(rest, target)
+        reduced = whole * atom.k + (tail.k if rest else 0)
+        taps = depth.filter * height.filter * bundle.columns.filter
+        repeats = self.wave_channels // columns
+        refuse_unless(
+            taps * ceil_div(reduced, atom.k) * repeats * patch.height <= _MOST_UNROLLED_PRODUCTS,
+            "too many products to unroll",
         )
 
-    def _merged_groups(self, problem: ConvBwdDataProblem) -> int:
-        """As few as make a bundle's dy whole 16-byte rows, and fill a wave if whole groups can."""
-        row = WIDEST_ACCESS_BYTES // self.dtype.bytes
-        aligned = row // gcd(row, problem.k)
-        wave, rest = divmod(self.wave_channels, aligned * problem.c)
-        return aligned * (1 if rest else wave)
+        # These count the elements of one wave.
+        weights = taps * reduced * self.wave_channels
+        sums = patch.height * bundle.columns.result_step * rows * self.wave_channels
+        shared = self.weights == "shared"
+        together = shared and sums * height.result_step <= _FEW_SUMS * atom.wave_size
+        turns = 1 if together else height.result_step
+        sums *= height.result_step // turns
+        held = (
+            height.filter * bundle.columns.result_step * atom.k * self.wave_channels
+            if shared
+            else weights
+        )
+        operands = (held + 3 * rows * atom.k) * size * atom.a_repeat // 4
 
-    def _pixel_read_bytes(self, atom: Atom, target: Target) -> int:
-        """What one cycle of the banks takes from each pixel for an operand of `atom`."""
-        if atom.lanes == "quads":
-            return WIDEST_ACCESS_BYTES
-        lane_bytes = min(atom.k_per_lane * self.dtype.bytes, WIDEST_ACCESS_BYTES)
-        # With 64 banks a cycle serves lanes from a run of 32, so two read each of 16 pixels.
-        return lane_bytes * (2 if target.shared_banks == 64 and atom.n == 16 else 1)
+        reads = depth.filter * height.reads(patch.height, turns) * bundle.columns.reads(1) * reduced
+        lane_channels = repeats * atom.c_per_lane
+        whole_results = bundle.results if folds_results else problem.g * layer.results
+        neighbours = widest_vector(
+            self.dtype, problem.c, repeats if layer.transposed else problem.c
+        )
+        return Core(
+            layer=bundle.layer,
+            config={
+                **bundle.config(bundles),
+                "Atom": atom,
+                "TailAtom": tail,
+                "wave_channels": self.wave_channels,
+                "shared_weights": shared,
+                "by_column": shared,
+                "weight_vector": neighbours,
+                "result_piece": widest_vector(
+                    self.dtype, lane_channels, bundle.results, whole_results
+                ),
+            },
+            groups=bundles * bundle.merged_groups,
+            patch=patch,
+            rows=height,
+            columns=bundle.columns,
+            row_turns=turns,
+            slots=self.waves // channel_waves * rows,
+            slot_granule=rows,
+            granule_threads=channel_waves * atom.wave_size,
+            source=bundle.source_pixels(
+                bundles, pixel_read_bytes(atom if whole else tail, self.dtype, target)
+            ),
+            result=bundle.result_pixels(bundles, self.wave_channels * size),
+            registers=(operands + sums) // atom.wave_size,
+            patch_work=Work(
+                dtype=self.dtype,
+                matrix_flop=2
+                * height.products(patch.height)
+                * weights
+                / height.filter
+                * channel_waves,
+                matrix_efficiency=matrix_efficiency(atom, target),
+                instructions=2
+                * prod(a.result_step for a in layer.axes)
+                * patch.height
+                * bundles
+                * bundle.merged_groups
+                * layer.results,
+                shared_bytes=(reads + shared * weights / rows) * channel_waves * size,
+            ),
+            kept_bytes=shared * weights * channel_waves * size * atom.a_repeat,
+        )
 
     def _tail_atom(self, remainder: int, target: Target) -> Atom:
         """The shallowest instruction with the same result layout that covers `remainder`."""
@@ -138,3 +144,25 @@ class Direct(HaloInstance):
             and atom.k >= remainder
         )
         return min(suitable, key=lambda atom: atom.k)
+
+
+class DirectBwdData(_Direct, ConvBwdDataInstance):
+    """Backward data for narrow groups, compiled for one layer.
+
+    A tile of dy is loaded once with its halo, each tap is a constant offset into it, and the
+    weights stay in the block. Groups too narrow for the matrix instruction are merged, so a NaN or
+    infinity in one group's dy can reach the dx of its neighbours; when folded, that of the next
+    pixels.
+    """
+
+
+class DirectFwd(_Direct, ConvFwdInstance):
+    """Forward convolution for narrow groups, compiled for one layer.
+
+    A tile of x is loaded once with its halo, each tap is a constant offset into it, and the
+    weights stay in the block. Groups too narrow for the matrix instruction are merged, so a NaN or
+    infinity in one group's x can reach the y of its neighbours; when folded, that of the next
+    pixels.
+    """
+
+    fuses = True

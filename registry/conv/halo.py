@@ -1,59 +1,61 @@
-"""What the direct and depthwise families share: the frame of `kernels/conv/halo.hpp`."""
+"""What the direct and depthwise families share, in every direction: a block owns a slab of
+channels and streams tiles with their halo (`kernels/conv/halo_tiles.hpp`).
+"""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.conv.instance import AXIS_NAMES, ConvBwdDataInstance, batch_parts
-from ckprof.registry.conv.problem import ConvBwdDataProblem
-from ckprof.registry.conv.tiling import Demands, Extents, Pitches, Tiling, best_tiling
+from ckprof.registry.conv.halo_layer import Core, Layer, boxes_of, layer_config, work_of
+from ckprof.registry.conv.instance import batch_parts
+from ckprof.registry.conv.problem import ConvProblem
+from ckprof.registry.conv.tiling import Demands, Tiling, best_tiling
 from ckprof.registry.errors import UnsupportedError, refuse_unless
-from ckprof.registry.launch import Config, Launch, Program, Runtime, Work
-from ckprof.registry.pipelined import Pipelined, widest_vector
+from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.pipelined import Pipelined
 from ckprof.registry.targets import Target
 
 # Phases, taps and the halo are unrolled; these keep the code, and the compiler's time, small.
 _MOST_PHASES = 16
 _MOST_HALO = 32
 _ADDRESS_REGISTERS = 28
+_MOST_REGISTERS = 256
+# Of the cost model.
+_STALLED_WAVES = 0.3
 
 
 @dataclass(frozen=True)
-class Core:
-    """How a kernel's arithmetic is laid over one layer."""
+class Stream:
+    """The launch for one part of the batch, as far as all directions agree on it."""
 
-    config: Config
-    groups: int
-    """In one block's slab."""
-    patch: Extents
-    slots: int
-    slot_granule: int
-    granule_threads: int
-    """The threads behind one granule of slots."""
-    source_pixel_bytes: int
-    result_pixel_bytes: int
-    registers: int
-    """For weights, sums and operands."""
-    patch_work: Work
-    """For one patch of one slab."""
+    launch: Launch
+    tensors: dict[str, Buffer]
+    blocks_per_slab: int
 
 
-class HaloInstance(Pipelined, ConvBwdDataInstance):
-    """A kernel that is compiled for one layer and keeps its weights in registers."""
+class Halo(Pipelined):
+    """The parameters of a kernel that is compiled for one layer and streams its tiles."""
+
+    kernel: ClassVar[str]
 
     waves: int = Field(ge=1, le=16, description="The most waves in a block.")
-    slab_channels: int = Field(ge=8, le=1024, description="The most channels of dx in a block.")
+    slab_channels: int = Field(
+        ge=8, le=1024, description="The most channels in a block: of dx backward, else of y or dy."
+    )
     tile_cells: int = Field(
         ge=1,
         le=4096,
-        description="The most cells in a tile. A cell is one position of each stride phase.",
+        description="The most cells in a tile. A cell is one position of y or dy. Where x is "
+        "read, this is divided by the stride down the image, as is the patch.",
     )
 
     @abstractmethod
-    def _core(self, problem: ConvBwdDataProblem, target: Target) -> Core: ...
+    def _core(self, layer: Layer, target: Target) -> Core: ...
 
     def require_target(self, target: Target) -> None:
         refuse_unless(
@@ -61,142 +63,113 @@ class HaloInstance(Pipelined, ConvBwdDataInstance):
             "direct-to-LDS cannot fill the padded tiles of the direct kernels",
         )
 
-    def _program(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> Program:
-        core = self._core(problem, target)
-        refuse_unless(split_k == 1, "the direct kernels do not split K")
-        refuse_unless(prod(problem.strides) <= _MOST_PHASES, "too many stride phases to unroll")
-        refuse_unless(max(a.halo for a in problem.axes) <= _MOST_HALO, "the halo is too wide")
-        source_vector = widest_vector(self.dtype, core.groups * problem.k, problem.g * problem.k)
-        self._require_copy_width(target, source_vector * self.dtype.bytes)
-        tiling = self._tiling(problem, target, core)
-        lanes = tiling.slots // core.slot_granule * core.granule_threads
-        threads = round_up(lanes, target.wave_size)
+    def split_choices(self, problem: ConvProblem, target: Target) -> tuple[int, ...]:
+        return (1,)
 
-        registers = core.registers + _ADDRESS_REGISTERS
-        if self.pipeline != "async":
-            # Threads share a tile unevenly, by whole rows.
-            vectors = prod(tiling.source) * core.groups * problem.k // source_vector
-            words = ceil_div(source_vector * self.dtype.bytes, 4)
-            registers += ceil_div(2 * vectors, threads) * words
+    def _program(self, problem: ConvProblem, target: Target, split_k: int) -> Program:
+        """Forward and backward data."""
+        results: Literal["staged", "stored"] = "staged" if self.epilogue == "shuffle" else "stored"
+        core, tiling = self._plan(problem, target, split_k, results)
+        # Passing weights borrow the stage that is filled last.
+        address = tiling.shared_bytes if core.kept_bytes else (self.stages - 1) * tiling.stage_bytes
+        shared_bytes = max(tiling.shared_bytes, address + core.kept_bytes + core.passing_bytes)
         refuse_unless(
-            registers <= min(target.register_budget(threads, self.blocks_per_unit), 256),
-            "weights and sums do not fit in registers",
+            shared_bytes <= target.shared_budget(self.blocks_per_unit),
+            "the weights do not fit in shared memory",
         )
-
-        slabs = ceil_div(problem.g, core.groups)
-        layer = {**self._layer_config(problem, core, tiling), "slabs": slabs}
+        source, result = ("dy", "dx") if core.layer.transposed else ("x", "y")
         launches = []
-        for images, tensors in batch_parts(problem):
-            tiles = ceil_div(images, tiling.tile.images) * prod(tiling.counts)
-            resident = target.card.compute_units * self.blocks_per_unit
-            streams = min(tiles, max(resident // slabs, 1))
-            work = replace(
-                self._work(problem, core, tiling, tiles * slabs),
-                memory_bytes=sum(t.size for t in tensors.values()) * self.dtype.bytes,
-                registers=registers,
-                round_trips=2 + ceil_div(tiles, streams) / max(self.stages - 1, 1),
-                utilisation=tiles / round_up(tiles, streams),
-            )
-            config = {**layer, **tensors, "images": Runtime(images), "tiles": Runtime(tiles)}
-            shape = (streams * slabs, threads, tiling.shared_bytes, self.blocks_per_unit)
-            launches.append(Launch(f"conv/{self.kernel}.hpp", self.kernel, config, *shape, work))
+        for stream in self._streams(core, tiling, target, self.kernel):
+            config: Config = {
+                **stream.launch.config,
+                **{name: stream.tensors[name] for name in ("w", "bias") if name in stream.tensors},
+                "fusion": problem.fused.config,
+                "weights_address": address,
+                "source_tensor": stream.tensors[source],
+                "result_tensor": stream.tensors[result],
+            }
+            launches.append(replace(stream.launch, config=config, shared_bytes=shared_bytes))
         return Program(tuple(launches))
 
-    def _tiling(self, problem: ConvBwdDataProblem, target: Target, core: Core) -> Tiling:
+    def _spare_registers(self, target: Target, threads: int) -> int:
+        """For a core, and for the tiles that wait in registers."""
+        budget = target.register_budget(threads, self.blocks_per_unit)
+        return min(budget, _MOST_REGISTERS) - _ADDRESS_REGISTERS
+
+    def _plan(
+        self,
+        problem: ConvProblem,
+        target: Target,
+        split_k: int,
+        results: Literal["stored", "staged", "loaded"],
+    ) -> tuple[Core, Tiling]:
+        layer = Layer.of(problem)
+        refuse_unless(split_k == 1, "the direct kernels do not split K")
+        refuse_unless(prod(problem.strides) <= _MOST_PHASES, "too many stride phases to unroll")
+        refuse_unless(max(axis.halo for axis in layer.axes) <= _MOST_HALO, "the halo is too wide")
+        core = self._core(layer, target)
         tiling = best_tiling(
             Demands(
-                axes=problem.volume,
+                axes=core.layer.axes,
                 patch=core.patch,
                 slots=core.slots,
                 slot_granule=core.slot_granule,
-                most_cells=self.tile_cells,
-                source_pixel_bytes=core.source_pixel_bytes,
-                result_pixel_bytes=core.result_pixel_bytes if self.epilogue == "shuffle" else 0,
+                most_cells=self.tile_cells // layer.axes[1].source_step,
+                source=core.source,
+                result=core.result,
+                results=results,
+                rows_side_by_side=core.rows_side_by_side,
                 stages=self.stages,
-                shared_bytes=target.shared_budget(self.blocks_per_unit),
+                shared_bytes=target.shared_budget(self.blocks_per_unit) - core.kept_bytes,
                 bank_row_bytes=4 * target.shared_banks,
             )
         )
         if tiling is None:
             raise UnsupportedError("no tile with its halo fits in shared memory")
-        return tiling
+        return core, tiling
 
-    def _layer_config(self, problem: ConvBwdDataProblem, core: Core, tiling: Tiling) -> Config:
-        axes = problem.volume
-        of_axis = ("filter", "stride", "dilation", "left_pad", "nearest", "halo")
-        per_axis = zip(
-            AXIS_NAMES, axes, core.patch[1:], tiling.tile[1:], tiling.counts, strict=True
+    def _streams(self, core: Core, tiling: Tiling, target: Target, entry: str) -> Iterator[Stream]:
+        problem = core.layer.problem
+        lanes = tiling.slots // core.slot_granule * core.granule_threads
+        threads = round_up(lanes, target.wave_size)
+        boxes = boxes_of(core, tiling)
+        loaded = list(boxes.values())[: 1 + (tiling.demands.results == "loaded")]
+        for box in loaded:
+            self._require_copy_width(target, box.piece * problem.dtype.bytes)
+        registers = core.registers
+        if self.pipeline != "async":
+            registers += sum(box.held_registers(threads) for box in loaded)
+        refuse_unless(
+            registers <= self._spare_registers(target, threads),
+            "weights and sums do not fit in registers",
         )
-        config = {
-            name: {
-                **{key: getattr(axis, key) for key in of_axis},
-                "patch": patch,
-                "tile": tile,
-                "tiles": count,
-            }
-            for name, axis, patch, tile, count in per_axis
-        }
-        covered = [tile * count for tile, count in zip(tiling.tile[1:], tiling.counts, strict=True)]
-        pairs = list(zip(axes, covered, strict=True))
 
-        def box(
-            extents: Extents, pitches: Pitches, width: int, spans: list[tuple[int, range]]
-        ) -> Config:
-            """`spans` has, per axis, the tensor's size and the positions that tiles reach."""
-            named = list(zip(AXIS_NAMES, spans, strict=True))
-            return {
-                **extents._asdict(),
-                **pitches._asdict(),
-                "channels": core.groups * width,
-                "vector": widest_vector(self.dtype, core.groups * width, problem.g * width),
-                **{
-                    f"fits_{n}": reach.start >= 0 and reach.stop <= size
-                    for n, (size, reach) in named
-                },
-                "whole": {"channels": problem.g * width, **{n: size for n, (size, _) in named}},
-            }
-
-        read = [(a.output, range(a.nearest, a.nearest + cells + a.halo)) for a, cells in pairs]
-        written = [(a.input, range(cells * a.stride)) for a, cells in pairs]
-        return {
-            "Element": self.dtype,
+        slabs = ceil_div(problem.g, core.groups)
+        layer = {
             **self._pipeline_config(),
-            **core.config,
-            **config,
-            "k": problem.k,
-            "taps": prod(problem.filter),
-            "patches": tiling.patches,
-            "slots": tiling.slots,
-            "stage_bytes": tiling.stage_bytes,
-            "source": box(tiling.source, tiling.source_pitches, problem.k, read),
-            "result": box(tiling.result, tiling.result_pitches, problem.c, written),
+            **layer_config(core, tiling),
+            **{name: box.config() for name, box in boxes.items()},
+            "slabs": slabs,
         }
-
-    def _work(self, problem: ConvBwdDataProblem, core: Core, tiling: Tiling, tiles: int) -> Work:
-        patches = tiles * round_up(tiling.patches, core.slot_granule)
-        loaded = tiles * prod(tiling.source) * core.groups * problem.k * self.dtype.bytes
-        stored = tiles * prod(tiling.result) * core.groups * problem.c * self.dtype.bytes
-        staged = stored if self.epilogue == "shuffle" else 0
-        each = core.patch_work
-        return replace(
-            each,
-            matrix_flop=patches * each.matrix_flop,
-            instructions=patches * each.instructions + (loaded + staged) / 2,
-            cache_bytes=loaded + stored,
-            shared_bytes=patches * each.shared_bytes + loaded + 2 * staged,
-        )
+        simd_waves = threads * self.blocks_per_unit / target.wave_size / target.simds
+        # With few waves, a SIMD has nothing to issue while they wait.
+        busy = simd_waves / (simd_waves + _STALLED_WAVES)
+        for images, tensors in batch_parts(problem):
+            tiles = ceil_div(images, tiling.tile.images) * prod(tiling.counts)
+            resident = target.card.compute_units * self.blocks_per_unit
+            streams = min(tiles, max(resident // slabs, 1))
+            work = replace(
+                work_of(core, tiling, boxes, tiles * slabs),
+                memory_bytes=sum(t.size * t.dtype.bytes for t in tensors.values()),
+                registers=registers + _ADDRESS_REGISTERS,
+                round_trips=2 + ceil_div(tiles, streams) / max(self.stages - 1, 1),
+                utilisation=tiles / round_up(tiles, streams) * busy,
+            )
+            config = {**layer, "images": Runtime(images), "tiles": Runtime(tiles)}
+            shape = (streams * slabs, threads, tiling.shared_bytes, self.blocks_per_unit)
+            yield Stream(Launch(f"conv/{entry}.hpp", entry, config, *shape, work), tensors, streams)
 
 
 def even_share(count: int, most: int) -> int:
     """The smallest share that needs no more parts than shares of `most` do."""
     return ceil_div(count, ceil_div(count, most))
-
-
-def patch_reads(problem: ConvBwdDataProblem, patch: Extents) -> int:
-    """Pixels of dy that the stencil reads for one patch, over all phases."""
-    depth, height, width = problem.volume
-    rows = min(
-        height.filter * patch.height,
-        height.tap_step * (patch.height - 1) + height.filter * height.output_step,
-    )
-    return depth.filter * rows * min(width.filter * patch.width, patch.width + width.halo)

@@ -5,13 +5,13 @@ The result depends on the layer but never on the batch, so that one binary serve
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
-from math import gcd, prod
-from typing import NamedTuple
+from math import prod
+from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.conv.axis import Axis
+from ckprof.registry.conv.halo_sweep import Sweep
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
 
 _BANK_ROW_BYTES = 128
@@ -36,11 +36,20 @@ class Pitches(NamedTuple):
     pixel_bytes: int
 
 
+class Pixels(NamedTuple):
+    """How a core wants the pixels of a box to lie in shared memory."""
+
+    channels: int
+    pitch_bytes: int
+    row_alignment_bytes: int = WIDEST_ACCESS_BYTES
+    column_phases: int = 1
+
+
 @dataclass(frozen=True)
 class Demands:
     """What a kernel asks of its tiles."""
 
-    axes: tuple[Axis, ...]
+    axes: tuple[Sweep, ...]
     patch: Extents
     """Cells that one slot computes at a time."""
     slots: int
@@ -48,9 +57,12 @@ class Demands:
     slot_granule: int
     """Slots that cost the same however few of them have work."""
     most_cells: int
-    source_pixel_bytes: int
-    result_pixel_bytes: int
-    """0 if results are not staged."""
+    source: Pixels
+    result: Pixels
+    results: Literal["stored", "staged", "loaded"]
+    """Results go straight out, pass through one buffer, or come in with the sources."""
+    rows_side_by_side: bool
+    """Whether neighbouring threads read neighbouring rows, rather than neighbouring patches."""
     stages: int
     shared_bytes: int
     bank_row_bytes: int
@@ -89,29 +101,39 @@ class Tiling:
     @property
     def source(self) -> Extents:
         pairs = zip(self.demands.axes, self.tile[1:], strict=True)
-        return Extents(self.tile.images, *(extent + axis.halo for axis, extent in pairs))
+        return Extents(self.tile.images, *(axis.span(extent) for axis, extent in pairs))
 
     @property
     def result(self) -> Extents:
         pairs = zip(self.demands.axes, self.tile[1:], strict=True)
-        return Extents(self.tile.images, *(extent * axis.stride for axis, extent in pairs))
+        return Extents(self.tile.images, *(extent * axis.result_step for axis, extent in pairs))
 
-    @property
+    @cached_property
     def source_pitches(self) -> Pitches:
-        return self._pitches(self.source, self.demands.source_pixel_bytes, (1, 1, 1))
+        demands = self.demands
+        steps = [axis.source_step for axis in demands.axes]
+        return self._pitches(self.source, demands.source, steps, demands.rows_side_by_side)
 
-    @property
+    @cached_property
     def result_pitches(self) -> Pitches:
-        strides = tuple(axis.stride for axis in self.demands.axes)
-        return self._pitches(self.result, self.demands.result_pixel_bytes, strides)
+        steps = [axis.result_step for axis in self.demands.axes]
+        return self._pitches(self.result, self.demands.result, steps, rows_side_by_side=False)
 
     @property
-    def stage_bytes(self) -> int:
+    def source_bytes(self) -> int:
         return round_up(self.source_pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
 
     @property
+    def result_bytes(self) -> int:
+        return round_up(self.result_pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
+
+    @property
+    def stage_bytes(self) -> int:
+        return self.source_bytes + self.result_bytes * (self.demands.results == "loaded")
+
+    @property
     def shared_bytes(self) -> int:
-        staged = self.result_pitches.image_bytes * self.tile.images
+        staged = self.result_bytes * (self.demands.results == "staged")
         return self.demands.stages * self.stage_bytes + staged
 
     @property
@@ -122,24 +144,32 @@ class Tiling:
         per_tile = computed + _LOADED_PIXEL_COST * prod(self.source) + _TILE_COST
         return per_tile * prod(self.counts) / self.tile.images
 
-    def _pitches(self, box: Extents, pixel_bytes: int, strides: tuple[int, ...]) -> Pitches:
+    def _pitches(
+        self, box: Extents, pixels: Pixels, steps: list[int], rows_side_by_side: bool
+    ) -> Pitches:
         """Pad rows, planes and images so that consecutive patches advance through the banks evenly,
         also where they wrap from the end of one to the start of the next.
         """
         patch, grid = self.demands.patch, self.patch_grid
-        bank_row, granule = self.demands.bank_row_bytes, gcd(pixel_bytes, WIDEST_ACCESS_BYTES)
+        bank_row, granule = self.demands.bank_row_bytes, pixels.row_alignment_bytes
 
         def continuing(least: int, step: int, advance: int, count: int) -> int:
             """The smallest pitch of which `step` land in the bank of `advance`, if any does."""
-            pitches = range(least, least + bank_row, granule) if count > 1 else ()
-            return next((p for p in pitches if (p * step - advance) % bank_row == 0), least)
+            first = round_up(least, granule)
+            pitches = range(first, first + bank_row, granule) if count > 1 else ()
+            return next((p for p in pitches if (p * step - advance) % bank_row == 0), first)
 
-        advance = grid.width * patch.width * strides[2] * pixel_bytes
-        row = continuing(box.width * pixel_bytes, patch.height * strides[1], advance, grid.height)
+        pitch = pixels.pitch_bytes
+        least_row = round_up(box.width, pixels.column_phases) * pitch
+        advance = grid.width * patch.width * steps[2] // pixels.column_phases * pitch
+        if rows_side_by_side:
+            row = continuing(least_row, 1, pitch, box.height)
+        else:
+            row = continuing(least_row, patch.height * steps[1], advance, grid.height)
         advance *= grid.height
-        plane = continuing(box.height * row, strides[0], advance, grid.depth)
+        plane = continuing(box.height * row, steps[0], advance, grid.depth)
         image = continuing(box.depth * plane, 1, advance * grid.depth, grid.images)
-        return Pitches(image, plane, row, pixel_bytes)
+        return Pitches(image, plane, row, pitch)
 
 
 def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
@@ -150,15 +180,6 @@ def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
         (p for p in pitches if p * step % (2 * access_bytes) == access_bytes),
         first | WIDEST_ACCESS_BYTES,
     )
-
-
-def even_patch(axis: Axis, most: int) -> int:
-    """The patch length up to `most` that covers the axis with the least work and reading."""
-
-    def cost(length: int) -> float:
-        return ceil_div(axis.cells, length) * (length + 0.25 * axis.halo + 0.1)
-
-    return min(range(1, min(most, axis.cells) + 1), key=cost)
 
 
 @lru_cache(maxsize=4096)

@@ -103,6 +103,8 @@ def shapes_for(instance):
     fields = instance.fields
     if instance.kernel.startswith("depthwise"):
         return DEPTHWISE_SHAPES
+    if fields.get("folded"):
+        return STEM_SHAPES
     if instance.kernel.startswith("direct"):
         return DIRECT_SHAPES + ODD_SHAPES + DENSE_SHAPES
     if fields.get("pointwise"):
@@ -144,6 +146,12 @@ DIRECT_SHAPES = (
     "2 5 5 24 24 1 3 7 7 1 2 1 1 0 1 0 1",
     "3 18 2 8 8 2 1 2 5 6 7 1 1 1 2 1 1 1 0 1 0 0 0",
     "1 10 3 16 8 3 101 1 1 1 1",
+)
+STEM_SHAPES = (
+    "2 1 2 24 3 5 5 21 37 2 2 1 1 2 2 2 1",
+    "2 1 3 32 3 3 3 9 19 1 1 1 1 1 1 1 1",
+    "2 1 2 16 4 4 4 12 28 4 4 1 1 0 0 0 0",
+    "1 1 3 40 1 7 101 2 1 3 3",
 )
 DEPTHWISE_SHAPES = (
     "2 104 3 1 1 3 3 15 19 1 1 1 1 1 1 1 1",

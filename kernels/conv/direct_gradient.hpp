@@ -1,0 +1,126 @@
+// Backward weight for narrow groups. The matrix instruction's rows are channels of dy, its columns
+// channels of x, and its k runs over patches, each one cell wide and several high. Products between
+// the different groups of a bundle are computed and dropped.
+#pragma once
+
+#include "conv/halo_gradient.hpp"
+#include "tile/fragments.hpp"
+
+namespace ckprof {
+
+template <class Config>
+class MatrixGradientCore {
+  using T = typename Config::Element;
+  using Layout = AtomLayout<typename Config::Atom, T>;
+  static constexpr int row_repeats = Config::wave_results / Layout::rows;
+  static constexpr int column_repeats = Config::wave_sources / Layout::columns;
+  static constexpr int taps = unrolled_taps<Config>;
+
+ public:
+  static constexpr int slots = Layout::depth;
+
+  struct Results {
+    typename Layout::Left down[row_repeats][1];
+  };
+  struct Sources {
+    typename Layout::Right across[column_repeats][1];
+  };
+
+  DEVICE MatrixGradientCore() {
+    int wave = wave_index();
+    source_ =
+        take(wave, ceil_div(Config::bundle_sources, Config::wave_sources)) * Config::wave_sources;
+    result_ =
+        take(wave, ceil_div(Config::bundle_results, Config::wave_results)) * Config::wave_results;
+    bundle_ = take(wave, Config::slab_bundles);
+    share_ = take(wave, tap_shares<Config>);
+    first_slot_ = wave * slots;
+  }
+
+  DEVICE int first_slot() const { return first_slot_; }
+  DEVICE int share() const { return share_; }
+
+  template <class AddressOf>
+  DEVICE Sources read_sources(AddressOf address_of) const {
+    Sources sources{};
+    read_right<Layout, widest<T>, false>(sources.across, [&](int column, int k) INLINE_LAMBDA {
+      return address_of(k) +
+             offset_of<Config::bundle_sources, Config::wave_sources>(source_ + column);
+    });
+    return sources;
+  }
+
+  template <class AddressOf>
+  DEVICE Results read_results(AddressOf address_of, int patches) const {
+    Results results{};
+    UNROLL for (int i = 0; i < row_repeats; ++i) {
+      read_left<Layout, widest<T>, false>(results.down[i], [&](int row, int k) INLINE_LAMBDA {
+        const int channel = result_ + i * Layout::rows + row;
+        return address_of(k) + offset_of<Config::bundle_results, Config::wave_results>(channel);
+      });
+      if constexpr (Config::patches % slots != 0) keep_first(results.down[i][0], patches);
+    }
+    return results;
+  }
+
+  DEVICE void accumulate(int tap, const Results& results, const Sources& sources) {
+    UNROLL for (int i = 0; i < row_repeats; ++i) {
+      UNROLL for (int j = 0; j < column_repeats; ++j) {
+        Layout::multiply(sums_[tap][i][j], results.down[i][0], sources.across[j][0]);
+      }
+    }
+  }
+
+  template <class Visit>
+  DEVICE void for_each_sum(Visit visit) const {
+    constexpr int run = Config::weight_vector, lane_columns = Layout::columns_per_lane;
+    const int lane = lane_index();
+    UNROLL for (int r = 0; r < row_repeats * Layout::rows_per_lane; ++r) {
+      const int i = r / Layout::rows_per_lane, own_row = r % Layout::rows_per_lane;
+      const int result = result_ + i * Layout::rows + Layout::sum_row(lane, own_row);
+      UNROLL for (int c = 0; c < column_repeats * lane_columns; c += run) {
+        const int j = c / lane_columns, own_column = c % lane_columns;
+        const int source = source_ + j * Layout::columns + Layout::sum_column(lane, own_column);
+        UNROLL for (int tap = 0; tap < taps; ++tap) {
+          Link link = link_of<Config>(share_ * taps + tap, source, result);
+          link.row += bundle_ * Config::bundle_results;
+          visit(link, slice<run>(sums_[tap][i][j], own_row * lane_columns + own_column));
+        }
+      }
+    }
+  }
+
+ private:
+  // Sums past the bundle's end are dropped, so any of its own channels will do there.
+  template <int bundle_channels, int wave_channels>
+  DEVICE int offset_of(int channel) const {
+    const bool exists = bundle_channels % wave_channels == 0 || channel < bundle_channels;
+    return (bundle_ * bundle_channels + (exists ? channel : 0)) * int{sizeof(T)};
+  }
+
+  // Clears the elements whose k is `count` or more.
+  static DEVICE void keep_first(typename Layout::Left& fragment, int count) {
+    using Words = Vector<uint32, sizeof(fragment) / 4>;
+    constexpr int run = Layout::k_per_lane / Layout::left_runs, bits = 8 * sizeof(T);
+    Words mask{};
+    UNROLL for (int e = 0; e < Layout::Left::size; ++e) {
+      // A lane's runs alternate between its rows.
+      const int i = e / run / Layout::rows_per_lane * run + e % run;
+      const bool kept = Layout::template operand_k<Layout::left_runs>(lane_index(), i) < count;
+      mask.words[e * bits / 32] |= kept ? ~0u >> (32 - bits) << (e * bits % 32) : 0;
+    }
+    auto words = bit_cast<Words>(fragment);
+    UNROLL for (int i = 0; i < Words::size; ++i) words.words[i] &= mask.words[i];
+    fragment = bit_cast<typename Layout::Left>(words);
+  }
+
+  int source_, result_, bundle_, share_, first_slot_;
+  typename Layout::Sums sums_[taps][row_repeats][column_repeats] = {};
+};
+
+template <class Config>
+DEVICE void direct_gradient(const Config& config) {
+  gradient_block<MatrixGradientCore<Config>>(config);
+}
+
+}  // namespace ckprof

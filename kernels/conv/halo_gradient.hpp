@@ -1,0 +1,137 @@
+// The frame of the direct kernels for backward weight. Tiles of x (the sources, with their halo)
+// and of dy (the results) stream past a slab's dw, which stays in registers for the block's whole
+// life. Each block then writes one fp32 copy of that slab for `sum_slices`.
+//
+// A core works for `slots` patches of a round from `first_slot()` on, and holds the sums of one
+// `share()` of the taps: a plane of the filter, or one row of it. `read_sources` and `read_results`
+// take a function that gives the address for each of those patches.
+#pragma once
+
+#include "conv/direct_bundle.hpp"
+#include "conv/halo_tiles.hpp"
+#include "tile/epilogue.hpp"
+
+namespace ckprof {
+
+template <class Config>
+inline constexpr int row_shares = Config::Height::filter / Config::Rows::filter;
+template <class Config>
+inline constexpr int tap_shares = Config::Depth::filter * row_shares<Config>;
+
+template <class Config, class Core>
+class GradientConsumer {
+  using Source = Box<Config, typename Config::Source>;
+  using Result = Box<Config, typename Config::Result>;
+  static constexpr int slab_rows = Config::Result::channels;
+  static constexpr int copy_bytes = slab_rows * Config::copy_row_bytes;
+
+ public:
+  DEVICE void publish() {}
+  DEVICE void start(int) {}
+
+  DEVICE void finish(int stage) {
+    NO_UNROLL for (int first = core_.first_slot(); first < Config::patches;
+                   first += Config::slots) {
+      compute_round(stage * Config::stage_bytes, first);
+    }
+  }
+
+  // Cores that worked on different patches add up in shared memory, `copies` at a time and in a
+  // fixed order.
+  DEVICE void store(const Config& config, int slab, int slice) const {
+    constexpr int teams = Config::slots / Core::slots;
+    int round = core_.first_slot() / Core::slots;
+    const bool has_sums = round < teams;
+    const int copy = take(round, Config::copies);
+    block_sync();
+    if (has_sums && round == 0) deposit<false>(copy);
+    NO_UNROLL for (int turn = 1; turn < ceil_div(teams, Config::copies); ++turn) {
+      block_sync();
+      if (has_sums && round == turn) deposit<true>(copy);
+    }
+    block_sync();
+
+    constexpr int vector = Config::copy_vector, vectors = slab_rows * Config::row_weights / vector;
+    _Pragma("unroll 4") for (int index = thread_index(); index < vectors;
+                             index += Config::threads) {
+      int row = index;
+      const int position = take(row, Config::row_weights / vector) * vector;
+      Vector<float, vector> total{};
+      UNROLL for (int i = 0; i < Config::copies; ++i) add(total, address_of(i, row, position));
+      row += slab * slab_rows;
+      store_global(config.partials,
+                   (slice * Config::weight_rows + row) * Config::row_weights + position, total,
+                   row < Config::weight_rows);
+    }
+  }
+
+ private:
+  DEVICE void compute_round(int address, int first) {
+    constexpr int columns = Config::Columns::patch;
+    // Slots past the last patch repeat it, and the core drops their results.
+    const auto cell = [&](int slot) INLINE_LAMBDA {
+      return cell_of<Config>(smaller(first + slot, Config::patches - 1));
+    };
+    int tap_z = core_.share();
+    const int tap_y = take(tap_z, row_shares<Config>);
+    const Point shift{0, linked_source<typename Config::Depth>(0, tap_z).offset,
+                      linked_source<typename Config::Height>(0, tap_y).offset, 0};
+    // A row of results is read for the first row of sources that needs it.
+    typename Core::Results results[Config::Rows::patch][columns];
+    const auto read_results = [&](int y, int tap) INLINE_LAMBDA {
+      if (tap > 0) return;
+      UNROLL for (int x = 0; x < columns; ++x) {
+        const int offset = Config::source_bytes + Result::address({0, 0, y, x});
+        const auto address_of = [&](int slot) INLINE_LAMBDA {
+          return address + Result::address(cell(slot)) + offset;
+        };
+        results[y][x] = core_.read_results(address_of, Config::patches - first);
+      }
+    };
+    for_each_product<Config, 0>(
+        [&](auto row) INLINE_LAMBDA {
+          for_each_link<typename Config::Rows, decltype(row)::value, 0>(read_results);
+        },
+        [&](int offset) INLINE_LAMBDA {
+          return core_.read_sources([&](int slot) INLINE_LAMBDA {
+            return address + Source::address(first_source<Config>(cell(slot)) + shift) + offset;
+          });
+        },
+        [&](int y, int x, int tap, const auto& sources)
+            INLINE_LAMBDA { core_.accumulate(tap, results[y][x], sources); });
+  }
+
+  static DEVICE int address_of(int copy, int row, int position) {
+    return copy * copy_bytes + row * Config::copy_row_bytes + position * int{sizeof(float)};
+  }
+
+  template <int count>
+  static DEVICE void add(Vector<float, count>& total, int address) {
+    const auto part = load_shared<float, count>(address);
+    UNROLL for (int i = 0; i < count; ++i) total.words[i] += part.words[i];
+  }
+
+  template <bool adds>
+  DEVICE void deposit(int copy) const {
+    core_.for_each_sum([&](const Link& link, auto sums) INLINE_LAMBDA {
+      if (!link.valid) return;
+      const int address = address_of(copy, link.row, link.position);
+      if constexpr (adds) add(sums, address);
+      store_shared(address, sums);
+    });
+  }
+
+  Core core_;
+};
+
+template <class Core, class Config>
+DEVICE void gradient_block(const Config& config) {
+  const auto walk = TileWalk<Config>::first();
+  HaloLoader<Config, true> loader{config, walk};
+  Pipeline<Config, decltype(loader)> pipeline(loader, walk.remaining(config.tiles));
+  GradientConsumer<Config, Core> consumer;
+  pipeline.run(consumer);
+  consumer.store(config, walk.slab, walk.tile);
+}
+
+}  // namespace ckprof

@@ -1,0 +1,95 @@
+"""The direct family of backward weight, for narrow groups and for stems."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from ckprof.registry.arithmetic import ceil_div, require_multiple
+from ckprof.registry.conv.direct_bundle import Bundled
+from ckprof.registry.conv.halo_gradient import HaloGradient
+from ckprof.registry.conv.halo_layer import Core, Layer
+from ckprof.registry.conv.instance import ConvBwdWeightInstance
+from ckprof.registry.dtypes import FP32
+from ckprof.registry.launch import Work
+from ckprof.registry.model import GridField
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, matrix_efficiency, widest_vector
+from ckprof.registry.targets import Target
+
+
+class DirectBwdWeight(HaloGradient, Bundled, ConvBwdWeightInstance):
+    """Backward weight for narrow groups, compiled for one layer.
+
+    Tiles of x, with their halo, and of dy are loaded once and serve every tap. A slab of dw stays
+    in registers; the blocks' fp32 copies are added in a fixed order. Groups never mix, but a NaN or
+    infinity can reach every tap of its channel.
+    """
+
+    kernel = "direct"
+
+    wave_channels: GridField = Field(description="Channels of dy and of x that one wave pairs.")
+
+    @model_validator(mode="after")
+    def _instruction_suits(self) -> Self:
+        self._require_wave_atom(self.dtype)
+        for name, channels, size in zip("mn", self.wave_channels, self.atom.tile, strict=True):
+            require_multiple(f"wave_channels.{name}", channels, of=size, because=str(self.atom))
+        return self
+
+    def summary(self) -> str:
+        shape = f"{self.wave_channels}/{self.slab_channels}ch {self.strip}/{self.tile_cells}"
+        return f"direct {shape} {self._pipeline_word()}" + " fold" * self.folded
+
+    def _core(self, layer: Layer, target: Target) -> Core:
+        atom, size, (results, sources) = self.atom, self.dtype.bytes, self.wave_channels
+        bundle = self._bundle(layer, results, layer.sources, layer.results)
+        depth, height, _ = layer.axes
+        patch, columns = self._patch(layer), bundle.columns
+
+        # A row of dy is in use from the first row of its window to the last, and is read early.
+        live_rows = min(ceil_div(height.span(1), height.source_step) + 1, patch.height)
+        operands = (live_rows * results + 2 * sources) * atom.k * size * atom.a_repeat // 4
+        row_sums = columns.filter * results * sources // atom.wave_size
+        others = operands // atom.wave_size + self._address_registers()
+        rows = self._own_rows(layer, target, row_sums, others)
+
+        shares = depth.filter * height.filter // rows.filter
+        bundle_waves = (
+            ceil_div(bundle.results, results) * ceil_div(bundle.sources, sources) * shares
+        )
+        bundles = self._slab_bundles(bundle, bundle_waves)
+        waves = bundles * bundle_waves
+        reads = rows.reads(patch.height) * columns.reads(1) * sources + patch.height * results
+        products = rows.products(patch.height) * columns.products(1)
+        return Core(
+            layer=bundle.layer,
+            config={
+                **bundle.config(bundles),
+                "Atom": atom,
+                "wave_results": results,
+                "wave_sources": sources,
+                "by_column": False,
+                "weight_vector": widest_vector(FP32, layer.sources, atom.c_per_lane),
+            },
+            groups=bundles * bundle.merged_groups,
+            patch=patch,
+            rows=rows,
+            columns=columns,
+            row_turns=1,
+            slots=self.waves // waves * atom.k,
+            slot_granule=atom.k,
+            granule_threads=waves * atom.wave_size,
+            source=bundle.source_pixels(bundles, WIDEST_ACCESS_BYTES),
+            result=bundle.result_pixels(bundles, WIDEST_ACCESS_BYTES),
+            registers=rows.filter * row_sums + others,
+            patch_work=Work(
+                dtype=self.dtype,
+                matrix_flop=2 * products * results * sources * waves,
+                matrix_efficiency=matrix_efficiency(atom, target),
+                instructions=0 if target.has_matrix_load else 2 * reads * waves,
+                shared_bytes=reads * waves * size * (1 if target.has_matrix_load else 2),
+            ),
+        )
+
+    def _address_registers(self) -> int:
+        """Without a read that transposes, a lane locates each of its patches in both boxes."""
+        return 0 if self.atom.lanes == "quads" else 3 * self.atom.k_per_lane

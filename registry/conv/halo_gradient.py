@@ -1,0 +1,70 @@
+"""What the direct and depthwise families of backward weight share: `conv/halo_gradient.hpp`."""
+
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import Field
+
+from ckprof.registry.arithmetic import round_up
+from ckprof.registry.conv.copies import copies_of_dw, sum_copies
+from ckprof.registry.conv.halo import Halo
+from ckprof.registry.conv.halo_layer import Layer
+from ckprof.registry.conv.halo_sweep import Sweep
+from ckprof.registry.conv.instance import OFFSET_LIMIT_BYTES
+from ckprof.registry.conv.problem import ConvProblem
+from ckprof.registry.dtypes import FP32
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.launch import Launch, Program
+from ckprof.registry.pipelined import widest_vector
+from ckprof.registry.targets import Target
+
+# The block adds this many copies of its slab in one go, and any more in turns.
+_MOST_COPIES = 16
+
+
+class HaloGradient(Halo):
+    """The parameters of a kernel whose dw stays in registers while tiles of x and dy pass."""
+
+    epilogue: Literal["shuffle"] = Field(
+        default="shuffle", description="A block's sums always meet in shared memory."
+    )
+
+    def _program(self, problem: ConvProblem, target: Target, split_k: int) -> Program:
+        core, tiling = self._plan(problem, target, split_k, "loaded")
+        row_weights = core.layer.row_weights
+        vector = widest_vector(FP32, row_weights)
+        # Rows an odd number of 32-byte pieces apart spread a wave's sums over the banks.
+        row_bytes = FP32.bytes * (round_up(row_weights, 8) | 8 if vector > 1 else row_weights)
+        copy_bytes = core.groups * problem.k * row_bytes
+        fitting = target.shared_budget(self.blocks_per_unit) // copy_bytes
+        refuse_unless(fitting > 0, "a slab of dw does not fit in shared memory")
+        copies = min(fitting, tiling.slots // core.slot_granule, _MOST_COPIES)
+
+        launches: list[Launch] = []
+        written = 0
+        for stream in self._streams(core, tiling, target, f"{self.kernel}_gradient"):
+            partials = copies_of_dw(problem, stream.blocks_per_slab, written)
+            written += stream.blocks_per_slab
+            partial_bytes = partials.size * FP32.bytes
+            refuse_unless(partial_bytes <= OFFSET_LIMIT_BYTES, "dw's copies need 64-bit offsets")
+            launch, work = stream.launch, stream.launch.work
+            config = {
+                **launch.config,
+                "copies": copies,
+                "copy_vector": vector,
+                "copy_row_bytes": row_bytes,
+                "source_tensor": stream.tensors["x"],
+                "result_tensor": stream.tensors["dy"],
+                "partials": partials,
+            }
+            shared_bytes = max(launch.shared_bytes, copies * copy_bytes)
+            work = replace(work, memory_bytes=work.memory_bytes + partial_bytes)
+            launches.append(replace(launch, config=config, shared_bytes=shared_bytes, work=work))
+        return sum_copies(launches, problem, written)
+
+    def _own_rows(self, layer: Layer, target: Target, row_registers: int, others: int) -> Sweep:
+        """All rows of the filter if one core has registers for their sums, and else one."""
+        height = layer.axes[1]
+        spare = self._spare_registers(target, self.waves * target.wave_size)
+        fits = height.filter * row_registers + others <= spare
+        return height if fits else Sweep.plain(1, height.source_step)

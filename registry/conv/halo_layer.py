@@ -1,0 +1,193 @@
+"""A layer as the direct kernels see it, and the config and the work that follow from its tiles."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.conv.halo_sweep import Sweep
+from ckprof.registry.conv.instance import AXIS_NAMES
+from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvProblem
+from ckprof.registry.conv.tiling import Extents, Pitches, Pixels, Tiling
+from ckprof.registry.launch import Config, Work
+from ckprof.registry.pipelined import widest_vector
+
+# What a run of bytes costs the cache beyond its length.
+_RUN_COST_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A problem in terms of sources and results. Only backward data goes from dy to dx."""
+
+    problem: ConvProblem
+    transposed: bool
+    axes: tuple[Sweep, ...]
+    sources: int
+    """Channels of one group, as is `results`."""
+    results: int
+
+    @classmethod
+    def of(cls, problem: ConvProblem) -> "Layer":
+        if isinstance(problem, ConvBwdDataProblem):
+            axes = tuple(map(Sweep.backward, problem.volume))
+            return cls(problem, True, axes, problem.k, problem.c)
+        return cls(problem, False, tuple(map(Sweep.forward, problem.volume)), problem.c, problem.k)
+
+    @property
+    def row_weights(self) -> int:
+        """The weights of one output channel."""
+        return prod(self.problem.filter) * self.problem.c
+
+
+@dataclass(frozen=True)
+class Core:
+    """How a kernel's arithmetic is laid over one layer."""
+
+    layer: Layer
+    config: Config
+    groups: int
+    """In one block's slab."""
+    patch: Extents
+    rows: Sweep
+    """The part of the height that is unrolled, and `columns` that of the width."""
+    columns: Sweep
+    row_turns: int
+    slots: int
+    slot_granule: int
+    granule_threads: int
+    """The threads behind one granule of slots."""
+    source: Pixels
+    result: Pixels
+    registers: int
+    """For weights, sums and operands."""
+    patch_work: Work
+    """For one patch of one slab."""
+    kept_bytes: int = 0
+    """Shared memory for weights that stay there."""
+    passing_bytes: int = 0
+    """Shared memory for weights on their way to registers."""
+    rows_side_by_side: bool = False
+
+
+@dataclass(frozen=True)
+class Box:
+    """The sources or the results of a tile; see `kernels/conv/box.hpp`."""
+
+    problem: ConvProblem
+    extents: Extents
+    pitches: Pitches
+    pixels: Pixels
+    groups: int
+    group_channels: int
+    sizes: tuple[int, ...]
+    reaches: tuple[range, ...]
+    """Per axis, the positions that tiles touch."""
+
+    @property
+    def piece(self) -> int:
+        """Elements in one access to the tensor."""
+        widths = (count * self.group_channels for count in (self.groups, self.problem.g))
+        return widest_vector(self.problem.dtype, *widths)
+
+    @property
+    def vector(self) -> int:
+        """Elements in one access to shared memory: a whole pixel, if that is padded."""
+        padded = self.pixels.channels > self.groups * self.group_channels
+        return widest_vector(self.problem.dtype, self.pixels.channels) if padded else self.piece
+
+    @property
+    def elements(self) -> int:
+        return prod(self.extents) * self.groups * self.group_channels
+
+    @property
+    def cache_bytes(self) -> int:
+        """A slab that is only part of a pixel moves in short runs, and each has its cost."""
+        runs = prod(self.extents) * (self.groups < self.problem.g)
+        return self.elements * self.problem.dtype.bytes + runs * _RUN_COST_BYTES
+
+    def held_registers(self, threads: int) -> int:
+        """Threads share a box by whole rows, as `Box::for_each_vector` deals them."""
+        row_vectors = self.extents.width * self.pixels.channels // self.vector
+        row_passes = ceil_div(self.extents.height, max(threads // row_vectors, 1))
+        passes = ceil_div(row_vectors, threads) * prod(self.extents[:2]) * row_passes
+        pieces = min(self.vector, self.groups * self.group_channels) // self.piece
+        return passes * pieces * ceil_div(self.piece * self.problem.dtype.bytes, 4)
+
+    def config(self) -> Config:
+        axes = list(zip(AXIS_NAMES, self.sizes, self.reaches, strict=True))
+        return {
+            **self.extents._asdict(),
+            **self.pitches._asdict(),
+            "channels": self.pixels.channels,
+            "group_channels": self.group_channels,
+            "column_phases": self.pixels.column_phases,
+            "vector": self.vector,
+            "piece": self.piece,
+            **{f"fits_{name}": r.start >= 0 and r.stop <= size for name, size, r in axes},
+            "whole": {
+                "channels": self.problem.g * self.group_channels,
+                **{name: size for name, size, _ in axes},
+            },
+        }
+
+
+def boxes_of(core: Core, tiling: Tiling) -> dict[str, Box]:
+    layer = core.layer
+    covered = (tile * count for tile, count in zip(tiling.tile[1:], tiling.counts, strict=True))
+    pairs = list(zip(layer.axes, covered, strict=True))
+    return {
+        "source": Box(
+            layer.problem, tiling.source, tiling.source_pitches, core.source, core.groups,
+            layer.sources, tuple(axis.sources for axis in layer.axes),
+            tuple(range(axis.origin, axis.origin + axis.span(cells)) for axis, cells in pairs),
+        ),
+        "result": Box(
+            layer.problem, tiling.result, tiling.result_pitches, core.result, core.groups,
+            layer.results, tuple(axis.results for axis in layer.axes),
+            tuple(range(cells * axis.result_step) for axis, cells in pairs),
+        ),
+    }  # fmt: skip
+
+
+def layer_config(core: Core, tiling: Tiling) -> Config:
+    layer, problem = core.layer, core.layer.problem
+    turns = (layer.axes[0].result_step, core.row_turns, 1)
+    per_axis = zip(
+        AXIS_NAMES, layer.axes, core.patch[1:], turns, tiling.tile[1:], tiling.counts, strict=True
+    )
+    return {
+        "Element": problem.dtype,
+        **core.config,
+        **{
+            name: {**axis.config(patch, turns), "tile": tile, "tiles": count}
+            for name, axis, patch, turns, tile, count in per_axis
+        },
+        "rows": core.rows.config(core.patch.height, min(core.row_turns, core.rows.result_step)),
+        "columns": core.columns.config(core.patch.width),
+        "transposed": layer.transposed,
+        "k": problem.k,
+        "c": problem.c,
+        "weight_rows": problem.g * problem.k,
+        "row_weights": layer.row_weights,
+        "patches": tiling.patches,
+        "slots": tiling.slots,
+        "source_bytes": tiling.source_bytes,
+        "stage_bytes": tiling.stage_bytes,
+    }
+
+
+def work_of(core: Core, tiling: Tiling, boxes: dict[str, Box], tiles: int) -> Work:
+    patches = tiles * round_up(tiling.patches, core.slot_granule)
+    size, each = core.layer.problem.dtype.bytes, core.patch_work
+    source, result = boxes.values()
+    # How often a box's elements are written to or read from shared memory on their way.
+    trips = ((source, 1), (result, {"stored": 0, "loaded": 1, "staged": 2}[tiling.demands.results]))
+    copies = sum(box.elements / box.piece for box, count in trips if count)
+    return replace(
+        each,
+        matrix_flop=patches * each.matrix_flop,
+        instructions=patches * each.instructions + 8 * tiles * copies,
+        cache_bytes=tiles * (source.cache_bytes + result.cache_bytes),
+        shared_bytes=patches * each.shared_bytes
+        + tiles * size * sum(box.elements * count for box, count in trips),
+    )
