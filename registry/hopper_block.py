@@ -30,7 +30,7 @@ _BARRIER_BYTES = 16
 _PRODUCER_WAVES = 4
 # Registers of the producer's waves and of each consumer's, by the number of consumer waves.
 _REGISTERS = {4: (0, 255), 8: (40, 232), 12: (32, 160), 16: (32, 112)}
-_ADDRESS_REGISTERS = 24
+_ADDRESS_REGISTERS = 32
 _STORE_ROWS = 16
 _FEWEST_SLICE_STEPS = 4
 _UNALIGNED = "TMA needs rows that start on multiples of 16 bytes"
@@ -47,7 +47,7 @@ class Schedule:
     staged: DType
     by_engine: bool
     """Whether the copy engine stores the results, rather than the job's writer."""
-    memory_bytes: int
+    memory_bytes: float
     depth: int
     """The values of K that exist in one run of the reduction; a step skips what lies beyond."""
     halo_lines: int = 0

@@ -6,34 +6,20 @@ sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 128x256x64, waves: 8x1, stages: 4}
   - {block: 128x256x64, waves: 8x1, stages: 4, cluster: 2x1}
-  - {block: 128x256x64, waves: 8x1, stages: 3, cluster: 2x1}
   - {block: 256x128x64, waves: 8x1, stages: 4, cluster: 2x1}
-  - {block: 256x192x32, waves: 8x1, stages: 7, cluster: 2x1}
-  - {block: 192x256x32, waves: 4x2, stages: 7, cluster: 2x1}
-  - {block: 192x128x64, waves: 4x1, stages: 5, teams: 2}
-  - {block: 192x128x64, waves: 4x1, stages: 5, teams: 2, cluster: 2x1}
   - {block: 128x192x64, waves: 4x1, stages: 5, teams: 2, cluster: 2x1}
+  - {block: 192x128x64, waves: 4x1, stages: 5, teams: 2}
   - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2}
-  - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2, cluster: 2x1}
-  - {block: 128x160x64, waves: 8x1, stages: 5}
+  # About one tile per compute unit: the one that divides the problem evenly wins.
   - {block: 192x192x64, waves: 12x1, stages: 4}
-  - {block: 192x96x64, waves: 12x1, stages: 6}
-  - {block: 128x128x64, waves: 8x1, stages: 6}
+  - {block: 128x160x64, waves: 8x1, stages: 5}
+  - {block: 192x96x64, waves: 12x1, stages: 5}
   - {block: 128x64x64, waves: 8x1, stages: 8}
+  # Few rows: what counts is keeping loads of B in flight on every unit.
   - {block: 64x128x64, waves: 4x1, stages: 8}
-  - {block: 64x224x64, waves: 4x1, stages: 6}
-  - {block: 64x64x64, waves: 4x1, stages: 12}
-  - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2, c_vector: 1}
-  - {block: 128x192x64, waves: 4x1, stages: 5, teams: 2, cluster: 2x1, c_vector: 1}
-  - {block: 128x256x64, waves: 8x1, stages: 4, cluster: 2x1, c_vector: 1}
----
-op: gemm
-kernel: hopper
-targets: [sm_90a]
-sweep: {dtype: [fp16, bf16], layout: [mk_nk]}
-rows:
-  - {block: 192x112x64, waves: 12x1, stages: 5}
   - {block: 64x112x64, waves: 4x1, stages: 9}
+  - {block: 64x64x64, waves: 4x1, stages: 12}
   - {block: 64x32x64, waves: 4x1, stages: 16}
-  - {block: 128x208x64, waves: 4x1, stages: 5, teams: 2, cluster: 2x1}
-  - {block: 128x144x64, waves: 8x1, stages: 6}
+  # Rows of C with any length and alignment.
+  - {block: 128x192x64, waves: 4x1, stages: 5, teams: 2, cluster: 2x1, c_vector: 1}
+  - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2, c_vector: 1}

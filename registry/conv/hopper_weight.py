@@ -7,6 +7,7 @@ from ckprof.registry.conv.copies import copies_of_dw, sum_copies
 from ckprof.registry.conv.hopper_window import WindowAxis, window_map
 from ckprof.registry.conv.instance import AXIS_NAMES, ConvBwdWeightInstance, batch_parts
 from ckprof.registry.conv.problem import ConvBwdWeightProblem
+from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hopper_block import HopperBlock, Schedule, tensor_map
 from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
@@ -91,7 +92,8 @@ class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
             steps=steps / slices,
             staged=tensors["dw"].dtype,
             by_engine=True,
-            memory_bytes=sum(tensor.size * tensor.dtype.bytes for tensor in tensors.values()),
+            memory_bytes=problem.needed_bytes * tensors["dy"].size / problem.y.size
+            + (slices - 1) * problem.w.size * FP32.bytes,
             depth=self.block.k,
         )
         header = "hopper/conv_weight.hpp"
