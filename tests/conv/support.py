@@ -101,6 +101,8 @@ def assert_exact(problem, instance, device, split_k=1):
 def shapes_for(instance):
     """Shapes with tails along every axis, those that the instance is meant for first."""
     fields = instance.fields
+    if instance.kernel == "hopper":
+        return HOPPER_SHAPES
     if instance.kernel.startswith("depthwise"):
         return DEPTHWISE_SHAPES
     if fields.get("folded"):
@@ -121,6 +123,11 @@ def problems_for(instance, target):
     return [problem for problem in problems if instance.refusal(problem, target) is None]
 
 
+HOPPER_SHAPES = (
+    "2 2 70 72 40 3 2 19 23 1 1 1 2 1 0 2 1",
+    "3 4 3 56 136 2 3 2 7 6 9 2 1 1 2 1 1 1 1 0 0 1 0",
+    "1 2 5 264 24 4 301 1 1 2 1",
+)
 ODD_SHAPES = (
     "2 1 2 72 3 7 5 21 18 2 2 1 1 3 2 3 1",
     "3 3 2 5 7 2 3 2 5 6 7 1 2 3 2 1 1 1 1 0 0 1 0",
