@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from ckprof.profiler.importing.entries import Entry, Status
@@ -51,7 +52,8 @@ def read_entries(signature: Signature, targets: Sequence[Target]) -> list[Entry]
     if is_json(text) or path.suffix.lower() == ".json":
         entries = read_json(path, text, signature, targets)
     else:
-        entries = [_signed(each, signature) for each in read_strings(path, text, signature.notes)]
+        strings = islice(read_strings(path, text, signature.notes), MOST_INSTANCES + 1)
+        entries = [_signed(entry, signature) for entry in strings]
     if not entries:
         raise InputError(f"{path} holds none of CK's instances")
     if len(entries) > MOST_INSTANCES:

@@ -61,7 +61,7 @@ def block_counterpart(
     pipelines = _pipelines(ck)
     padded = [f"{side}_pad" for side in "ab" if ck.flag(f"lds_pad_{side}")]
     _lose_the_rest(ck)
-    reason = f"{target} has no instruction for {dtype}"
+    reason = ""
     # The last two give way first, in case the block needs more LDS here than it does in CK.
     for pipeline, atom, epilogue, pads in product(
         pipelines,
@@ -74,7 +74,8 @@ def block_counterpart(
             instance = nearest(model, {**wished, "epilogue": epilogue}, pads, dtype)
             instance.require_target(target)
         except (InputError, UnsupportedError) as error:
-            reason = str(error)
+            # The first attempt is the most faithful, and the last needs the least LDS.
+            reason = str(error) if isinstance(error, UnsupportedError) else reason or str(error)
             continue
         if pads != padded:
             ck.lose("the tiles are swizzled, since LDS padding does not fit")
@@ -98,7 +99,7 @@ def block_counterpart(
         is_far = forced or ck.size("vector_size_a", 1) > int(fields["a_vector"])
         stated = instance.fields if is_far else (*_stated(ck), *own)
         return Counterpart(instance, ck.lost + forced, frozenset(stated), adapted=bool(forced))
-    raise UnsupportedError(reason)
+    raise UnsupportedError(reason or f"{target} has no instruction for {dtype}")
 
 
 def _k1(ck: Parameters, side: str) -> int | None:
@@ -184,6 +185,10 @@ def _lose_widths(ck: Parameters, instance: Instance[Any], wished: Mapping[str, S
         vector, pack = f"{side}_vector", fields[f"{side}_pack"]
         if f"vector_size_{side}" in ck and fields[vector] != wished[vector]:
             ck.lose(f"vectors of {wished[vector]} become {fields[vector]}, to fit the tile")
+        if "warp_tile_k" in ck and pack != (share := wished[f"{side}_pack"]):
+            ck.lose(
+                f"a lane's share of the wave tile's K is {pack}, not {share}, to suit the vectors"
+            )
         if (k1 := _k1(ck, side)) not in (None, pack):
             ck.lose(f"K packs of {k1} become {pack}: at most 16 bytes, and whole vectors")
 

@@ -117,13 +117,18 @@ def _print_sweep(found: Sequence[Outcome]) -> None:
 
 def print_matches(instances: Sequence[Instance[Any]], known: Catalog) -> None:
     say(f"{len(instances)} instances match; the string does not tell them apart.", "bold")
-    places = [found.place for found in map(known.declaration, instances) if found]
+    kinds: dict[str, list[Instance[Any]]] = {}
+    for each in instances:
+        kinds.setdefault(f"{each.dtype} {getattr(each, 'layout', '')}", []).append(each)
+    ordered = [each for alike in kinds.values() for each in alike]
+    places = [found.place for found in map(known.declaration, ordered) if found]
+    hidden = [cell for alike in kinds.values() for cell in differences(alike).cells]
     print_table(
         [
-            *instance_columns(instances),
-            Column("Type", [instance.dtype.name for instance in instances], numeric=False),
+            *instance_columns(ordered),
+            Column("Type", [kind for kind, alike in kinds.items() for _ in alike], numeric=False),
             Column("Declared", [f"{at.path.name}:{at.line}" for at in places], numeric=False),
-            differences(instances),
+            Column("Differs in", hidden, numeric=False, optional=True),
         ]
     )
 
