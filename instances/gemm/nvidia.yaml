@@ -15,14 +15,14 @@ rows:
 op: gemm
 kernel: tiled
 targets: [sm_80]
-fixed: {layout: mk_nk, atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async, stages: 4}
+fixed: {layout: mk_nk, atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {block: 256x128x32, waves: 4x2, blocks_per_unit: 1}
-  - {block: 128x64x32, waves: 2x2, blocks_per_unit: 3}
-  - {block: 64x128x32, waves: 2x2, blocks_per_unit: 3}
-  - {block: 32x128x64, waves: 1x4, blocks_per_unit: 1}  # Few rows.
-  - {block: 16x64x128, waves: 1x4, blocks_per_unit: 1}
+  - {block: 256x128x32, waves: 4x2, stages: 4, blocks_per_unit: 1}
+  - {block: 128x64x32, waves: 2x2, stages: 4, blocks_per_unit: 2}
+  - {block: 64x128x32, waves: 2x2, stages: 4, blocks_per_unit: 2}
+  - {block: 32x128x64, waves: 1x4, stages: 4, blocks_per_unit: 1}  # Few rows.
+  - {block: 16x64x128, waves: 1x4, stages: 3, blocks_per_unit: 1}
 ---
 # Stream-K.
 op: gemm

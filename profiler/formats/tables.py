@@ -21,8 +21,8 @@ _OWN_COLUMNS = ("name", "op", "split_k")
 _HEADER_WITHIN_LINES = 50
 _FEWEST_KNOWN_COLUMNS = 2
 _SAME_COLUMN = 0.8
-# A data frame writes a column of integers like this as soon as one cell of it is empty.
-_WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0+")
+# A data frame writes integers like this once their column has a gap. 4.000 may mean 4000.
+_WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Grouped GEMM: products that each have their own sizes and their own tensors."""
 
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -51,6 +51,11 @@ class GroupedGemmProblem(Products):
     @cached_property
     def _members(self) -> tuple[GemmProblem, ...]:
         return tuple(map(self._member, range(len(self.m))))
+
+    def model_copy(self, **changes: Any) -> Self:
+        copy = super().model_copy(**changes)
+        copy.__dict__.pop("_members", None)
+        return copy
 
     def _member(self, group: int) -> GemmProblem:
         shared = {name: getattr(self, name) for name in Products.model_fields}

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.grouped_problem import GroupedGemmProblem
-from ckprof.registry.gemm.problem import GemmProblem, Layout, Products, k_contiguous
+from ckprof.registry.gemm.problem import GemmProblem, Layout, Products
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Program
 from ckprof.registry.targets import Target
@@ -21,20 +21,18 @@ class ProductsInstance(Instance[ProductsType]):
     compiled in. Sizes, strides and scalars are passed at launch.
     """
 
-    layout: Layout = Field(description="Axes of A and of B in memory order. C is row-major.")
+    kind = ("dtype", "layout")
 
-    @property
-    def _k_contiguous(self) -> tuple[bool, bool]:
-        return k_contiguous(self.layout)
+    layout: Layout = Field(description="Axes of A and of B in memory order. C is row-major.")
 
     def program(self, problem: ProductsType, target: Target, split_k: int = 1) -> Program:
         if problem.op == self.op and problem.dtype == self.dtype:
             refuse_unless(problem.layout == self.layout, "is for another layout")
-            self._require_kind(problem)
+            self._require_partition(problem)
         return super().program(problem, target, split_k)
 
-    def _require_kind(self, problem: ProductsType) -> None:
-        """Refuse a problem that asks for another kind of kernel."""
+    def _require_partition(self, problem: ProductsType) -> None:
+        """Refuse a problem that asks for its tiles to be dealt out in another way."""
 
 
 class GemmInstance(ProductsInstance[GemmProblem]):
@@ -43,7 +41,7 @@ class GemmInstance(ProductsInstance[GemmProblem]):
     op = GemmProblem.op
     is_stream_k: ClassVar[bool] = False
 
-    def _require_kind(self, problem: GemmProblem) -> None:
+    def _require_partition(self, problem: GemmProblem) -> None:
         refuse_unless(
             problem.partition == "any" or problem.needs_stream_k == self.is_stream_k,
             f"{'uses' if self.is_stream_k else 'does not use'} stream-K",

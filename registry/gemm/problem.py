@@ -26,6 +26,7 @@ from ckprof.registry.fusion import (
     fusions_with,
 )
 from ckprof.registry.launch import Program
+from ckprof.registry.model import derived, remembered
 from ckprof.registry.problem import Array, Problem, Tensor
 from ckprof.registry.targets import Target
 
@@ -90,11 +91,11 @@ class Products(Problem):
     def _usual_output(self) -> DType:
         return BF16 if self.dtype in (FP8, FP8_FNUZ) else self.dtype
 
-    @property
+    @derived
     def output_type(self) -> DType:
         return self.c_dtype or self._usual_output
 
-    @property
+    @derived
     def fused(self) -> Fused:
         return Fused(self.fusion, {"alpha": self.alpha, "beta": self.beta})
 
@@ -108,7 +109,8 @@ class Products(Problem):
 
     def native(self, target: Target) -> Self:
         types = {"dtype": self.dtype, "c_dtype": self.c_dtype}
-        return self.changed(**{name: target.fp8 for name, it in types.items() if it == FP8})
+        changes = {name: target.fp8 for name, it in types.items() if it == FP8 != target.fp8}
+        return self.changed(**changes) if changes else self
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.gemm.reference import reference
@@ -216,15 +218,18 @@ class GemmProblem(Products):
     def _shape(self, name: str) -> tuple[int, int]:
         return {"a": (self.m, self.k), "b": (self.k, self.n)}.get(name, (self.m, self.n))
 
+    @remembered
     def lines(self, name: str) -> tuple[int, int]:
         """How many contiguous runs one matrix has, and their length."""
         rows, columns = self._shape(name)
         return (rows, columns) if self.is_row_major(name) else (columns, rows)
 
+    @remembered
     def stride(self, name: str) -> int:
         """From one line of a matrix to the next."""
         return self.matrix(name).strides[-2 if self.is_row_major(name) else -1]
 
+    @remembered
     def matrix(self, name: str) -> Tensor:
         """One of `MATRICES`, with the batch axes first."""
         given = getattr(self, f"stride_{name}"), getattr(self, f"batch_stride_{name}")
@@ -265,7 +270,7 @@ class GemmProblem(Products):
     def bytes(self) -> int:
         return sum(tensor.size * tensor.element.bytes for tensor in map(self.matrix, "abc"))
 
-    @property
+    @derived
     def needed_bytes(self) -> int:
         tensors = (*self.inputs.values(), self.matrix("c"))
         needed = sum(tensor.distinct * tensor.element.bytes for tensor in tensors)

@@ -37,7 +37,7 @@ def shrink(problem: Gemm, flop: int) -> Gemm:
     for name in tensors:
         shared = getattr(problem, f"batch_stride_{name}")
         changes[f"batch_stride_{name}"] = tuple(PACKED if stride else 0 for stride in shared)
-        changes[f"stride_{name}"] = 0 if problem.stride(name) == 0 else PACKED
+        changes[f"stride_{name}"] = PACKED if getattr(problem, f"stride_{name}") else 0
     small = small.changed(**sizes, **changes)
     for name in tensors:
         if getattr(problem, f"stride_{name}") > 0:

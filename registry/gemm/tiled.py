@@ -48,9 +48,10 @@ class _Sliced(Portable):
         if atomic:
             added_bytes = tiling.elements * slices * _BYTES_PER_ATOMIC
             work = replace(work, cache_bytes=work.cache_bytes + added_bytes)
+        repeats = not atomic or self.dtype.is_integer
         launches = (
             *[_clear(partials)] * atomic,
-            self._multiply("tiled", tiling, config, blocks, work),
+            replace(self._multiply("tiled", tiling, config, blocks, work), deterministic=repeats),
             self._finish("tiled", tiling, config, tiling.tiles, slots),
         )
         return Program(launches, partials.size * partials.dtype.bytes)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ckprof.registry.atoms import ATOMS
-from ckprof.registry.dtypes import BF16, FP16, FP32, TF32
+from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT8, TF32
 from ckprof.registry.errors import DeviceError
 from ckprof.registry.launch import Symbol
 from ckprof.registry.targets import TARGETS
@@ -23,9 +23,15 @@ TABLES = [
     ("mfma_32x32x2", FP32, "cdna3_v_mfma_f32_32x32x2_f32"),
     ("wmma_16x16x16_gfx11", FP16, "rdna3_v_wmma_f32_16x16x16_f16"),
     ("wmma_16x16x16_gfx12", FP16, "rdna4_v_wmma_f32_16x16x16_f16"),
+    ("mfma_16x16x32_f8", FP8_FNUZ, "cdna3_v_mfma_f32_16x16x32_fp8_fp8"),
+    ("mfma_32x32x16_f8", FP8_FNUZ, "cdna3_v_mfma_f32_32x32x16_fp8_fp8"),
+    ("wmma_16x16x16_f8_gfx12", FP8, "rdna4_v_wmma_f32_16x16x16_fp8_fp8"),
     # These have no table of their own. CK gives them the layout of the fp8 form of their shape.
     ("mfma_16x16x32", FP16, "cdna3_v_mfma_f32_16x16x32_fp8_fp8"),
     ("mfma_32x32x16", FP16, "cdna3_v_mfma_f32_32x32x16_fp8_fp8"),
+    ("mfma_16x16x32_i8", INT8, "cdna3_v_mfma_f32_16x16x32_fp8_fp8"),
+    ("mfma_32x32x16_i8", INT8, "cdna3_v_mfma_f32_32x32x16_fp8_fp8"),
+    ("wmma_16x16x16_i8_gfx12", INT8, "rdna4_v_wmma_f32_16x16x16_fp8_fp8"),
 ]
 
 MULTIPLY = """
@@ -36,11 +42,11 @@ MULTIPLY = """
     }
     return vector;
   };
-  auto c = fetch(Vector<float, Config::c_items>{}, config.c);
+  auto c = fetch(Vector<SumOf<T>, Config::c_items>{}, config.c);
   multiply_add(typename Config::Instruction{}, fetch(Vector<T, Config::a_items>{}, config.a),
                fetch(Vector<T, Config::b_items>{}, config.b), c);
   for (int i = 0; i < c.size; ++i) {
-    store_global(config.c, lane * c.size + i, Word{{c.get(i)}}, true);
+    store_global(config.c, lane * c.size + i, Vector<SumOf<T>, 1>{{c.get(i)}}, true);
   }
 """
 
@@ -91,7 +97,7 @@ def tabulated_maps(path, atom):
 
 def multiply(run, name, dtype, a, b, c, arch=None, threads=None):
     """The operands are given, and the result returned, by lane and item."""
-    a, b, c = a.astype(dtype.numpy), b.astype(dtype.numpy), c.astype(np.float32)
+    a, b, c = a.astype(dtype.numpy), b.astype(dtype.numpy), c.astype(dtype.sum_type.numpy)
     counts = run(
         MULTIPLY, arch or arch_with(name), threads=threads or len(c), a=a, b=b, c=c,
         Instruction=Symbol(f"instruction::{name}"), Element=dtype,
@@ -105,6 +111,7 @@ def check_product(run, name, dtype, maps):
     atom, random = ATOMS[name], np.random.default_rng(0)
     shapes = ((atom.m, atom.k), (atom.k, atom.n), (atom.m, atom.n))
     a, b, c = (random.integers(-99, 99, shape) for shape in shapes)
+    a, b = (operand.astype(dtype.numpy).astype(int) for operand in (a, b))
     result = multiply(run, name, dtype, a[maps[0]], b[maps[1]], c[maps[2]])
     np.testing.assert_array_equal(result, (a @ b + c)[maps[2]])
 
@@ -120,6 +127,13 @@ def test_instruction_equals_amds_table(run, shared_data, name, dtype, table):
 @pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
 def test_instruction_multiplies_and_accumulates(run, name, dtype):
     check_product(run, name, dtype, emulated_maps(run, name))
+
+
+@pytest.mark.parametrize("name", [name for name in ATOMS if "_i8" in name])
+def test_integer_sums_keep_more_bits_than_fp32(run, name):
+    a, b, c = shapes_of(ATOMS[name])
+    sums = multiply(run, name, INT8, np.full(a, -128), np.full(b, 127), np.full(c, 2**30 + 1))
+    assert (sums == 2**30 + 1 - 128 * 127 * ATOMS[name].k).all()
 
 
 def product_of_constants(run, name, dtype, left, right):

@@ -25,14 +25,14 @@ KERNEL = """
   };
   typename Layout::Left left[1] = {};
   typename Layout::Right right[1][1] = {};
-  read_left<Layout, 1>(left, from(0));
+  read_left<Layout, 1, true>(left, from(0));
   read_right<Layout, 1, true>(right, from(Layout::rows));
   typename Layout::Sums sums{};
   Layout::multiply(sums, left[0], right[0][0]);
   for (int i = 0; i < sums.size; ++i) {
     const int row = Layout::sum_row(lane, i / Layout::columns_per_lane);
     const int column = Layout::sum_column(lane, i % Layout::columns_per_lane);
-    store_global(config.out, row * Layout::columns + column, Word{{sums.get(i)}}, true);
+    store_global(config.out, row * Layout::columns + column, Word{{float(sums.get(i))}}, true);
   }
 """
 
@@ -40,6 +40,7 @@ KERNEL = """
 def multiplies_right(run, atom):
     (rows, columns), dtype = atom.tile, atom.dtypes[0]
     operands = np.random.default_rng(0).integers(-99, 99, (rows + columns, atom.k))
+    operands = operands.astype(dtype.numpy).astype(int)
     out = np.full((rows, columns), np.nan, np.float32)
     run(
         KERNEL, arch_with(atom.name), threads=atom.wave_size, headers=["tile/fragments.hpp"],
