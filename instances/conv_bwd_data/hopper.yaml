@@ -30,6 +30,3 @@ rows:
   - {block: 256x64x64, stages: 8}
   - {block: 256x48x64, stages: 10}
   - {block: 256x32x32, stages: 12}
-  - {block: 128x128x64, stages: 7, merged_groups: 2}
-  - {block: 128x112x64, stages: 8, merged_groups: 2}
-  - {block: 256x80x64, stages: 8, merged_groups: 2}

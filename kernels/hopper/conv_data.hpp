@@ -4,9 +4,6 @@
 // Without a halo, every tap loads its own rows. With one, the rows are those of the padded image,
 // so that a tap is a constant shift along them: one long run is loaded for all taps of a plane, and
 // the rows that belong to the padding are computed and dropped.
-//
-// A bundle of merged groups is one wide group with block-diagonal weights. Each chunk of its
-// reduction belongs to one member, whose weights the engine surrounds with zeros.
 #pragma once
 
 #include "conv/phase.hpp"
@@ -22,9 +19,7 @@ class ConvDataJob {
   using Height = typename Config::Height;
   using Width = typename Config::Width;
   static constexpr bool has_halo = Config::halo_lines > 0;
-  static constexpr int group_chunks = ceil_div(Config::source_channels, Config::block_k);
-  static constexpr int chunks = Config::merged_groups * group_chunks;
-  static constexpr int bundle_channels = Config::merged_groups * Config::result_channels;
+  static constexpr int chunks = ceil_div(Config::source_channels, Config::block_k);
 
  public:
   int steps, a_tiles;
@@ -44,7 +39,7 @@ class ConvDataJob {
     z_ = take_phase(phase, config.depth);
     first_column_ = (take(index, Config::column_tiles) * Config::cluster_n + column_rank) *
                     Config::BTile::extent;
-    bundle_ = take(index, Config::bundles);
+    group_ = take(index, Config::groups);
     first_row_ = (index * Config::cluster_m + row_rank) * Config::ATile::extent;
     steps = z_.taps * chunks * y_.taps * x_.taps;
     a_tiles = steps ? z_.taps * chunks : 0;
@@ -66,7 +61,7 @@ class ConvDataJob {
   template <class Box>
   DEVICE void load_a(const Box& box, int row, int) const {
     load_windows(config_, box, WindowPosition::of_row<Config>(first_row_ + row),
-                 group() * Config::source_channels + first_channel(), distance<Depth>(z_, tap_z_),
+                 group_ * Config::source_channels + first_channel(), distance<Depth>(z_, tap_z_),
                  has_halo ? 0 : down(), has_halo ? 0 : right());
   }
 
@@ -76,16 +71,16 @@ class ConvDataJob {
         (tap_of<Depth>(z_, tap_z_) * Height::filter + tap_of<Height>(y_, tap_y_)) * Width::filter +
         tap_of<Width>(x_, tap_x_);
     const int source = first_channel() + k;
-    const int result = first_column_ + column - member() * Config::result_channels;
+    const int result = first_column_ + column;
     if constexpr (Config::BTile::k_contiguous) {
-      box.tile(config_.weights, source, result, tap, group());
+      box.tile(config_.weights, source, result, tap, group_);
     } else {
-      box.tile(config_.weights, result, source, tap, group());
+      box.tile(config_.weights, result, source, tap, group_);
     }
   }
 
   DEVICE void store(int address, int row, int column) const {
-    store_box(config_.result, address, first_column_ + column, first_row_ + row, bundle_, 0, 0);
+    store_box(config_.result, address, first_column_ + column, first_row_ + row, group_, 0, 0);
   }
 
   template <class Use>
@@ -97,29 +92,25 @@ class ConvDataJob {
       const int x = cell.x * Width::stride + x_.remainder;
       const int channel = first_column_ + column;
       const bool exists = (cell.image < config_.images) & (z < Depth::size) & (y < Height::size) &
-                          (x < Width::size) & (channel < bundle_channels);
+                          (x < Width::size) & (channel < Config::result_channels);
       const int pixel = ((cell.image * Depth::size + z) * Height::size + y) * Width::size + x;
-      const int in_pixel = bundle_ * bundle_channels + channel;
+      const int in_pixel = group_ * Config::result_channels + channel;
       Addends<T, Config::CTile::vector> bias{};
       if constexpr (Config::Fusion::tensors > 0) {
         bias.d0 = load_global<Config::CTile::vector>(config_.bias, in_pixel, exists);
       }
-      store_global(config_.result, pixel * Config::bundles * bundle_channels + in_pixel,
+      store_global(config_.result, pixel * Config::groups * Config::result_channels + in_pixel,
                    fuse<T>(config_.fusion, values, bias), exists);
     });
   }
 
  private:
-  DEVICE int member() const { return Config::merged_groups == 1 ? 0 : chunk_ / group_chunks; }
-  DEVICE int group() const { return bundle_ * Config::merged_groups + member(); }
-
   // Of this step, within the group. Where a group starts in the middle of a 32-byte sector, its
   // chunks start with that sector, which the engine loads much faster. The weights for a
   // neighbour's channels, at either end, lie outside their map and load as zeros.
   DEVICE int first_channel() const {
     constexpr uint32 sector = 32 / sizeof(T);
-    return (chunk_ - member() * group_chunks) * Config::block_k -
-           group() * Config::source_channels % sector;
+    return chunk_ * Config::block_k - group_ * Config::source_channels % sector;
   }
 
   template <class Axis>
@@ -137,7 +128,7 @@ class ConvDataJob {
 
   const Config& config_;
   AxisPhase z_, y_, x_;
-  int first_row_, first_column_, bundle_;
+  int first_row_, first_column_, group_;
   int tap_x_ = 0, tap_y_ = 0, chunk_ = 0, tap_z_ = 0;
 };
 

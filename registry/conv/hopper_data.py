@@ -1,7 +1,7 @@
 """Forward convolution and backward data on the Hopper schedule."""
 
 from math import prod
-from typing import ClassVar, Generic, Literal
+from typing import ClassVar, Generic
 
 from pydantic import Field
 
@@ -22,10 +22,6 @@ from ckprof.registry.hopper_block import HopperBlock, Schedule, tensor_map
 from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.targets import Target
 
-_SECTOR_BYTES = 32
-# Writing part of a sector takes about as long as moving this much to or from memory.
-_TORN_SECTOR_BYTES = 200
-
 
 class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
     kernel = "hopper"
@@ -37,15 +33,8 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
         "It saves traffic, which bounds narrow tiles, and wastes the rows of the padding.",
     )
 
-    merged_groups: Literal[1, 2] = Field(
-        default=1,
-        description="Groups that one tile treats as one. Two double the products, but write whole "
-        "32-byte sectors where one group ends in the middle of one.",
-    )
-
     def summary(self) -> str:
-        words = f"{'halo' if self.halo else 'tma'} {self._hopper_words()}"
-        return words + f" g{self.merged_groups}" * (self.merged_groups > 1)
+        return f"{'halo' if self.halo else 'tma'} {self._hopper_words()}"
 
     @property
     def _k_contiguous(self) -> tuple[bool, bool]:
@@ -62,7 +51,6 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
     def _program(self, problem: Conv, target: Target, split_k: int) -> Program:
         self._require_rows(problem.k, problem.c)
         refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
-        refuse_unless(problem.g % self.merged_groups == 0, "cannot merge an odd number of groups")
         make = WindowAxis.forward if self.forward else WindowAxis.backward
         depth, height, width = map(make, problem.volume)
         if self.halo:
@@ -87,16 +75,15 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
         g, k, c, taps = problem.g, problem.k, problem.c, prod(problem.filter)
         source, result = ("x", "y") if self.forward else ("dy", "dx")
         source_channels, result_channels = (c, k) if self.forward else (k, c)
-        bundles, bundle_channels = g // self.merged_groups, self.merged_groups * result_channels
         phases = 1 if self.forward else prod(axis.phases for axis in problem.axes)
         rows = images * prod(window.extent for window in windows)
-        row_tiles, column_tiles = self._cluster_tiles(rows, bundle_channels)
+        row_tiles, column_tiles = self._cluster_tiles(rows, result_channels)
         _, height, width = windows
         halo_lines = height.reach * width.extent + width.reach if self.halo else 0
         (a_length, a_lines), b_box = self._boxes
         in_order = not self.halo and (self.forward or prod(problem.strides) == 1)
         by_engine = in_order and self.c_vector == 8 and not problem.fused
-        matrix = [(bundle_channels, 1), (rows, g * result_channels), (bundles, bundle_channels)]
+        matrix = [(result_channels, 1), (rows, g * result_channels), (g, result_channels)]
         config: Config = {
             "source": window_map(
                 tensors[source],
@@ -112,8 +99,7 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
             "volumetric": problem.ndim == 3,
             **({"bias": tensors["bias"]} if "bias" in tensors else {}),
             "fusion": problem.fused.config,
-            "merged_groups": self.merged_groups,
-            "bundles": bundles,
+            "groups": g,
             "source_channels": source_channels,
             "result_channels": result_channels,
             "phases": phases,
@@ -123,16 +109,13 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
                 for name, axis, window in zip(AXIS_NAMES, problem.volume, windows, strict=True)
             },
         }
-        tears = bundle_channels * self.dtype.bytes % _SECTOR_BYTES > 0
-        torn_sectors = tears * tensors[result].size // bundle_channels
         plane_taps = max(prod(problem.filter[-2:]) / phases, 1)
         schedule = Schedule(
-            jobs=phases * column_tiles * bundles * row_tiles,
-            steps=self.merged_groups * taps * ceil_div(source_channels, self.block.k) / phases,
+            jobs=phases * column_tiles * g * row_tiles,
+            steps=taps * ceil_div(source_channels, self.block.k) / phases,
             staged=self.dtype.sum_type if problem.fused else self.dtype,
             by_engine=by_engine,
-            memory_bytes=problem.needed_bytes * images / problem.n
-            + torn_sectors * _TORN_SECTOR_BYTES,
+            memory_bytes=problem.needed_bytes * images / problem.n,
             depth=source_channels,
             halo_lines=halo_lines,
             steps_per_a=plane_taps if self.halo else 1,

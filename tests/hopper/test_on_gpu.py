@@ -28,7 +28,7 @@ def test_random_convolutions(gpu):
         split_k = rng.choice((1, 3, 50)) if op == WEIGHT else 1
         found = supporting(problem, gpu.target, split_k, kernel="hopper")
         rng.shuffle(found)
-        kinds = {(one.fields.get("halo"), one.fields.get("merged_groups")): one for one in found}
+        kinds = {one.fields.get("halo"): one for one in found}
         jobs.append((problem, list(kinds.values()), split_k))
     assert_all_pass(gpu, jobs)
 
