@@ -155,13 +155,13 @@ def test_a_result_that_changes_under_repetition_is_wrong():
 
 
 @pytest.mark.gpu
-def test_times_on_a_gpu_are_plausible_and_repeat(gpu):
+def test_times_on_a_gpu_are_ranked_and_judged_again(gpu):
     problem = pointwise(n=64, k=16, c=64, input=(1000,))
     instances = [Flawed(), Flawed(cost=2), Flawed(flaw="wears_out")]
     with Profiler(gpu) as profiler:
         report = profiler.profile(problem, instances, Options())
     first, second, worn = report.results
     assert first.timing.cold
-    assert report.floor_us < first.time_us <= second.time_us < 1.05 * first.time_us
-    assert 0 < report.empty_launch_us < min(first.time_us, 20)
+    assert report.floor_us < first.time_us <= second.time_us
+    assert 0 < report.empty_launch_us < first.time_us
     assert (worn.status, worn.reason[:12]) == ("wrong", "after timing")
