@@ -9,7 +9,7 @@ from ckprof.registry.errors import InputError
 @dataclass(frozen=True)
 class Options:
     split_k: int | Literal["sweep"] = "sweep"
-    """A sweep tries those of 1, 2, 4 ... 128 that the cost model says can help."""
+    """A sweep tries those of the instance's `split_choices` that the cost model says can help."""
     verify: bool = True
     time: bool = True
     top: int | None = None

@@ -57,11 +57,11 @@ template <class Config>
 DEVICE auto generated(const Config& config, int64 element) {
   if (is_gap(config, element)) return poison<Config>();
   const uint32 bits = random_bits(config.seed, element);
-  // Integer arithmetic and one exact scaling leave the compiler nothing to contract.
+  // Integer arithmetic and exact scalings leave the compiler nothing to contract.
   const int fraction = (1 << 20) + multiply_high(bits, 15 << 20);
   const float varied = is_same<typename Config::Element, int8> ? 1.0f + multiply_high(bits, 127)
                                                                : fraction * (1.0f / (1 << 24));
-  const float magnitude = config.exact ? 1.0f + (bits >> 31) : varied;
+  const float magnitude = (config.exact ? 1.0f + (bits >> 31) : varied) * config.scale;
   return from_float<typename Config::Element>(bits & 1 ? -magnitude : magnitude);
 }
 

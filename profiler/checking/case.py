@@ -7,7 +7,12 @@ import numpy as np
 
 from ckprof.profiler.arrays import logical_view
 from ckprof.profiler.checking.memory import Arena, Region, poison_of
-from ckprof.profiler.checking.tolerance import SMALLEST_MAGNITUDE, Tolerance, worst_element
+from ckprof.profiler.checking.tolerance import (
+    SMALLEST_MAGNITUDE,
+    Tolerance,
+    input_scale,
+    worst_element,
+)
 from ckprof.registry.problem import Array, Problem, Tensor
 
 
@@ -18,7 +23,7 @@ def addresses_of(regions: Mapping[str, Region]) -> dict[str, int]:
 class Case(ABC):
     """An exact case holds the integers 1 and 2 with either sign; the other, real values.
 
-    For an integer type, the other holds values of its whole range.
+    For an integer type, the other holds values of its whole range. `input_scale` applies to both.
     """
 
     def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
@@ -57,7 +62,8 @@ class HostCase(Case):
             else random.uniform(SMALLEST_MAGNITUDE, 1, tensor.shape)
         )
         flat = np.full(tensor.span_bytes, poison_of(tensor.element), np.uint8).view(tensor.dtype)
-        logical_view(flat, tensor)[...] = magnitudes * random.choice((-1, 1), tensor.shape)
+        signs = random.choice((-1, 1), tensor.shape)
+        logical_view(flat, tensor)[...] = magnitudes * signs * input_scale(self.problem)
         return flat
 
     def solve(self) -> None:

@@ -7,7 +7,13 @@ import numpy as np
 
 from ckprof.profiler.checking.case import Case, addresses_of
 from ckprof.profiler.checking.memory import Arena, Region, poison_of
-from ckprof.profiler.checking.tolerance import EXACT, Tolerance, element_name, worst_element
+from ckprof.profiler.checking.tolerance import (
+    EXACT,
+    Tolerance,
+    element_name,
+    input_scale,
+    worst_element,
+)
 from ckprof.profiler.compilers.base import Binary
 from ckprof.profiler.compilers.source import argument_of, source_of
 from ckprof.profiler.devices.base import DeviceInfo
@@ -51,7 +57,7 @@ def kit_launches(problem: Problem) -> list[Launch]:
     """One launch of every kernel that a `DeviceCase` runs."""
     return [
         *(
-            _input_launch(entry, tensor, seed=0, exact=False)
+            _input_launch(entry, tensor, seed=0, exact=False, scale=1)
             for entry in ("generate", "judge_input")
             for tensor in problem.inputs.values()
         ),
@@ -109,7 +115,8 @@ class DeviceCase(Case):
         return f"{element_name(name, tensor, int(offsets[held][position]))} {values}"
 
     def _input_launch(self, entry: str, name: str) -> Launch:
-        return _input_launch(entry, self.problem.inputs[name], self._seeds[name], self.exact)
+        tensor, scale = self.problem.inputs[name], input_scale(self.problem)
+        return _input_launch(entry, tensor, self._seeds[name], self.exact, scale)
 
     def _first_bad(self, launch: Launch, **regions: Region) -> int | None:
         """The offset of the first chunk that the launch objects to."""
@@ -128,8 +135,13 @@ def _holds(tensor: Tensor, offsets: Array) -> Array:
     return np.logical_and(inside, offsets == 0)
 
 
-def _input_launch(entry: str, tensor: Tensor, seed: int, exact: bool) -> Launch:
-    return _launch(entry, tensor, {"seed": Runtime(seed, "uint64"), "exact": Runtime(int(exact))})
+def _input_launch(entry: str, tensor: Tensor, seed: int, exact: bool, scale: float) -> Launch:
+    config: Config = {
+        "seed": Runtime(seed, "uint64"),
+        "exact": Runtime(int(exact)),
+        "scale": Runtime(scale, "float"),
+    }
+    return _launch(entry, tensor, config)
 
 
 def _output_launch(tensor: Tensor, tolerance: Tolerance) -> Launch:

@@ -7,12 +7,14 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ckprof.registry.dtypes import DTYPES, DType
+from ckprof.registry.dtypes import DTYPES, FP16, DType
 from ckprof.registry.problem import Array, Problem, Tensor
 
 SMALLEST_MAGNITUDE = 1 / 16
 """Real-valued inputs have magnitudes from this to 1, so no term is negligible or subnormal."""
 _MEAN_SQUARE = (1 + SMALLEST_MAGNITUDE + SMALLEST_MAGNITUDE**2) / 3
+_EXACT_MEAN_SQUARE = (1**2 + 2**2) / 2
+_LARGEST_FP16 = 65504
 _FP32_ULP = 2.0**-23
 # No sum lies further out than this many standard deviations.
 _MOST_DEVIATIONS = 8
@@ -33,9 +35,21 @@ EXACT = Tolerance(0, 0)
 """Sums of small integers are exact in fp32, in any order."""
 
 
-def typical_output(problem: Problem) -> float:
+def input_scale(problem: Problem) -> float:
+    """A power of two that multiplies every input, so that no sum overflows fp16.
+
+    An infinity would hide any error in its sum. The scale is 1 up to ten million terms.
+    """
+    scale, largest = 1.0, _MOST_DEVIATIONS * _EXACT_MEAN_SQUARE * sqrt(problem.reduction_length)
+    while problem.dtype == FP16 and not problem.fused and largest * scale**2 > _LARGEST_FP16:
+        scale /= 2
+    return scale
+
+
+def typical_output(problem: Problem, exact: bool = False) -> float:
     """The standard deviation of the longest sum."""
-    return sqrt(problem.reduction_length) * _MEAN_SQUARE
+    mean_square = _EXACT_MEAN_SQUARE if exact else _MEAN_SQUARE
+    return sqrt(problem.reduction_length) * mean_square * input_scale(problem) ** 2
 
 
 def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Tolerance:
@@ -56,8 +70,7 @@ def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Toler
         relative += 2 * operand_ulp
     absolute = share * typical_output(problem)
     if problem.fused:
-        # The exact case's terms have a mean square of 2.5 squared, and its tensors reach 2.
-        typical = 2.5 * sqrt(problem.reduction_length) if exact else typical_output(problem)
+        typical = typical_output(problem, exact)
         size, slope = problem.fused.bound(_MOST_DEVIATIONS * typical, 2 if exact else 1)
         absolute = slope * absolute + 4 * _FP32_ULP * size
     # Below the normal range, rounding errs by a fixed amount.

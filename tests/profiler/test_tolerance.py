@@ -6,10 +6,11 @@ import pytest
 from ckprof.profiler.checking.tolerance import (
     EXACT,
     SMALLEST_MAGNITUDE,
+    input_scale,
     tolerance_for,
     worst_element,
 )
-from ckprof.registry.dtypes import BF16, FP32, TF32, WIDE_FLOATS
+from ckprof.registry.dtypes import BF16, FP16, FP32, TF32, WIDE_FLOATS
 from tests.profiler.flawed import pointwise
 
 LENGTHS = (1, 2, 9, 256, 4608, 65536)
@@ -78,3 +79,19 @@ def test_the_exact_pass_allows_the_final_rounding_and_nothing_else():
     assert worst_element(np.array([3, 256], BF16.numpy), expected, EXACT) is None
     found = worst_element(np.array([3, 258], BF16.numpy), expected, EXACT)
     assert found == (1, "is 258, expected 256 exactly")
+
+
+@pytest.mark.parametrize("dtype", [FP16, BF16], ids=str)
+@pytest.mark.parametrize("length", [2**20, 2**24, 2**30])
+def test_the_exact_pass_sees_a_dropped_tile_in_a_weight_gradients_sums(dtype, length):
+    """Sums of this many products of 1 or 2 with either sign, drawn by how often each occurs."""
+    random, products = np.random.default_rng(length), np.array([1, 2, 2, 4, -1, -2, -2, -4])
+    scale = input_scale(pointwise(dtype=dtype, k=length))
+    rest, tile = (
+        random.multinomial(terms, [1 / 8] * 8, 576) @ products * scale**2
+        for terms in (length - 32, 32)
+    )
+    right = (rest + tile).astype(np.float32).astype(dtype.numpy)
+    assert np.isfinite(right.astype(np.float64)).all()
+    assert worst_element(right, rest + tile, EXACT) is None
+    assert worst_element(rest.astype(dtype.numpy), rest + tile, EXACT)
