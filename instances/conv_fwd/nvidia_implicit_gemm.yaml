@@ -67,4 +67,4 @@ rows:
   - {block: 128x128x64, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2, pointwise: true}
   - {block: 64x64x32, waves: 2x2, pipeline: async, stages: 3, a_vector: 4, b_vector: 4, c_vector: 4, blocks_per_unit: 2}
   - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing}
-  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}

@@ -44,7 +44,8 @@ class Convolution:
         geometry = [
             [getattr(axis, name) for axis in axes] for name in ("stride", "left_pad", "dilation")
         ]
-        self.arguments = (None, *geometry, False, [0] * len(axes), g)
+        bias = arrays["bias"].view(g * k) if "bias" in arrays else None
+        self.arguments = (bias, *geometry, False, [0] * len(axes), g)
 
     def backward(self, which: int) -> Any:
         """The gradient of x (0) or of w (1)."""

@@ -12,4 +12,11 @@ from ckprof.registry.conv.problem import ConvProblem
 
 def prepare(problem: ConvProblem, tensors: Mapping[str, Any]) -> Call:
     conv = Convolution(problem, tensors)
-    return conv.call(lambda: torch.ops.aten.convolution(conv.x, conv.w, *conv.arguments))
+    limits = problem.fused.scalars
+
+    def compute() -> Any:
+        y = torch.ops.aten.convolution(conv.x, conv.w, *conv.arguments)
+        return y.clamp_(limits["floor"], limits["ceiling"]) if limits else y
+
+    call = conv.call(compute)
+    return call._replace(library=f"{call.library} and PyTorch's calls") if limits else call

@@ -108,7 +108,7 @@ def shapes_for(instance):
     if fields.get("folded"):
         return STEM_SHAPES
     if instance.kernel.startswith("direct"):
-        return DIRECT_SHAPES + ODD_SHAPES + DENSE_SHAPES
+        return DIRECT_SHAPES + ODD_SHAPES + DENSE_SHAPES + POINTWISE_SHAPES
     if fields.get("pointwise"):
         return POINTWISE_SHAPES
     if fields.get("merged_groups", 1) > 1:
@@ -153,6 +153,7 @@ DIRECT_SHAPES = (
     "2 5 5 24 24 1 3 7 7 1 2 1 1 0 1 0 1",
     "3 18 2 8 8 2 1 2 5 6 7 1 1 1 2 1 1 1 0 1 0 0 0",
     "1 10 3 16 8 3 101 1 1 1 1",
+    "2 7 2 8 8 2 3 11 12 2 1 1 2 1 0 2 1",
 )
 STEM_SHAPES = (
     "2 1 2 24 3 5 5 21 37 2 2 1 1 2 2 2 1",

@@ -42,10 +42,34 @@ def test_controls():
     assert (on.verify, on.print_tensors, on.time) == (True, True, True)
 
 
-@pytest.mark.parametrize("layout", [0, 2, 3])
-def test_other_layouts_are_valid_but_not_built(layout):
-    with pytest.raises(ckprof.UnsupportedError, match="layout yet"):
-        read(f"1 {layout} 1 1 0 1 {TAIL}")
+@pytest.mark.parametrize(
+    ("words", "dtype", "layout"),
+    [
+        ("bwd_data 3 0", "tf32", "GNHWC"),
+        ("bwd_data_tile 2 3", "bf16", "NGCHW"),
+        ("fwd 3 2 0", "int8", "NGCHW/GKYXC"),
+        ("fwd_tile 8 1 1", "tf32", "NHWGC"),
+        ("bwd_weight 1 0", "fp16", "GNCHW"),
+        ("bwd_weight 5 1", "bf16", "GNHWC"),
+        ("bwd_weight 2 2", "bf16", "NHWGC"),
+        ("bwd_weight_tile 6 4", "tf32", "NGCHW"),
+    ],
+)
+def test_each_direction_has_its_own_numbers_for_types_and_layouts(words, dtype, layout):
+    [problem] = ckprof.parse(f"grouped_conv_{words} 1 1 0 1 1 2 3 4 5 3 9 1 1 0 0")
+    assert (problem.dtype.name, problem.layout, problem.c) == (dtype, layout, 5)
+    assert problem.w.element.name == ("fp32" if words == "bwd_weight 2 2" else dtype)
+
+
+@pytest.mark.parametrize("words", ["fwd 4 1 0", "bwd_weight 4 2"])
+def test_other_types_are_valid_but_not_built(words):
+    with pytest.raises(ckprof.UnsupportedError, match="8"):
+        ckprof.parse(f"grouped_conv_{words} 1 1 0 1 1 2 3 4 5 3 9 1 1 0 0")
+
+
+def test_forward_takes_no_split_k():
+    with pytest.raises(ckprof.InputError, match="10 arguments must follow it; found 11"):
+        ckprof.parse("grouped_conv_fwd 1 1 0 1 1 0 1 1 2 3 4 5 3 9 1 1 0 0 2")
 
 
 @pytest.mark.parametrize("pair", ["3x4", "3,4", "3 4", "3, 4", "3X4", "[3,4]"])

@@ -52,9 +52,16 @@ def test_a_bad_line_is_named_and_the_others_are_read():
 
 
 def test_skips_are_summed_up(caplog):
-    assert len(ckprof.parse(f"{FLAGS} -F 3\n" * 50 + "ckProfiler gemm 1 2 3")) == 50
+    assert (
+        len(
+            ckprof.parse(
+                f"{FLAGS.replace('fp16', 'int8')} -F 3\n" * 50 + "ckProfiler softmax 1 2 3"
+            )
+        )
+        == 50
+    )
     assert caplog.messages == [
-        "skipped 51 problems, not built yet: grouped_conv_fwd (50), gemm (1)"
+        "skipped 51 problems, not built yet: grouped_conv_bwd_data in int8 (50), softmax (1)"
     ]
 
 

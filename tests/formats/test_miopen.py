@@ -4,6 +4,7 @@ import ckprof
 from ckprof.profiler.formats.lists import read_list, read_source
 
 OP = "grouped_conv_bwd_data"
+PASSES = ("grouped_conv_fwd", OP, "grouped_conv_bwd_weight")
 
 
 def driver(flags):
@@ -49,22 +50,54 @@ def test_a_transposed_convolution_starts_from_the_given_size():
     assert driver("-m trans -F 1 -H 5 -W 7 -l 2 -p 1 -Y 1").output == (5, 7)
 
 
+@pytest.mark.parametrize(
+    ("flags", "layout"),
+    [
+        ("", "NGCHW"),
+        ("-f NHWC", "NHWGC"),
+        ("-I NCHW -f NHWC", "NGCHW/GKYXC"),
+        ("-_ 3 -O NCDHW", "NGCHW"),
+    ],
+)
+def test_layouts(flags, layout):
+    assert {problem.layout for problem in ckprof.parse(f"MIOpenDriver conv {flags}")} == {layout}
+
+
+@pytest.mark.parametrize("extra", [0, 1, 2])
+def test_the_passes_of_a_transposed_convolution_agree_with_pytorch(extra):
+    torch = pytest.importorskip("torch")
+    flags = f"-n 2 -c 4 -k 6 -g 2 -H 5 -W 7 -x 2 -u 2 -v 3 -l 3 -p 2 -q 1 -Y {extra}"
+    forward, data, weight = ckprof.parse(f"MIOpenDriver conv -m trans {flags}")
+    torch.manual_seed(extra)
+    x = torch.randn(2, 4, 5, 7, dtype=torch.float64, requires_grad=True)
+    w = torch.randn(4, 3, 3, 2, dtype=torch.float64, requires_grad=True)
+    y = torch.nn.functional.conv_transpose2d(x, w, None, (2, 3), (2, 1), (extra, 0), 2, (3, 1))
+    dy = torch.randn_like(y)
+    y.backward(dy)
+
+    def grouped(tensor, axis=1):
+        return tensor.detach().unflatten(axis, (2, -1)).movedim(axis, 0).numpy()
+
+    inputs = {"dy": grouped(x), "x": grouped(dy), "w": grouped(w, 0)}
+    assert forward.reference(inputs)["dx"] == pytest.approx(grouped(y))
+    assert data.reference(inputs)["y"] == pytest.approx(grouped(x.grad))
+    assert weight.reference(inputs)["dw"] == pytest.approx(grouped(w.grad, 0))
+
+
 @pytest.mark.parametrize("mask", range(8))
 def test_one_problem_per_direction(mask):
     listing = read_list(f"MIOpenDriver conv -O NHWC -F {mask}", "text")
-    assert len(listing.requests) == (mask in (0, 2, 3, 6, 7))
-    assert len(listing.requests) + listing.lacking.total() == (mask.bit_count() or 3)
+    asked = [op for bit, op in zip((1, 2, 4), PASSES, strict=True) if mask & bit or not mask]
+    assert [each.problem.op for each in listing.requests] == asked
     assert all(each.split_k == "sweep" and each.verify and each.time for each in listing.requests)
 
 
 @pytest.mark.parametrize(
     ("command", "lacking"),
     [
-        ("conv -F 2", "NGCHW layout"),
-        ("conv -F 2 -I NHWC -O NCHW", "mixed layout"),
+        ("conv -F 2 -I NHWC -O NCHW", "mix of layouts"),
         ("convint8 -F 2 -I NHWC", "int8"),
         ("conv -F 2 -I NHWC -Z 1", "tensor_vect"),
-        ("conv -F 2 -I NHWC -m trans", "grouped_conv_fwd"),
         ("bnorm -n 1", "bnorm"),
     ],
 )

@@ -1,5 +1,7 @@
 """The peer is asked for the same problem, in the same layout."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from ckprof.registry.catalog import catalog
 from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.dtypes import BF16, FP16, FP32
 from ckprof.registry.errors import UnsupportedError
+from tests.conv.support import FWD, MODELS
 
 torch = pytest.importorskip("torch")
 
@@ -28,8 +31,7 @@ LAYERS = {
 
 
 def call_on_the_host(problem):
-    from ckprof.profiler.peers.grouped_conv_bwd_data import prepare
-
+    prepare = import_module(f"ckprof.profiler.peers.{problem.op}").prepare
     generator = torch.Generator().manual_seed(0)
     tensors = {
         name: torch.randint(-2, 3, (tensor.span,), generator=generator)
@@ -39,16 +41,24 @@ def call_on_the_host(problem):
     }
     call = prepare(problem, tensors)
     assert call.library.startswith("PyTorch ")  # No vendor's library runs on the host.
-    return tensors, call.run()["dx"]
+    return tensors, call.run()
+
+
+def variants(layer):
+    """In every direction, and in both layouts that PyTorch has."""
+    fields = [{**dict(layer), "layout": layout} for layout in ("NHWGC", "NGCHW")]
+    plain = [model(**each) for model in MODELS.values() for each in fields]
+    return [*plain, MODELS[FWD](**fields[0], fusion="bias_clamp", floor=-1, ceiling=3)]
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_it_computes_the_reference(layer):
-    problem = LAYERS[layer]
-    tensors, dx = call_on_the_host(problem)
-    expected = problem.reference({name: tensor.numpy() for name, tensor in tensors.items()})["dx"]
-    assert np.array_equal(dx.numpy(), expected)
-    assert problem.ndim == 3 or same_layout(problem.x, dx.stride())
+    for problem in variants(LAYERS[layer]):
+        tensors, outputs = call_on_the_host(problem)
+        expected = problem.reference({name: tensor.numpy() for name, tensor in tensors.items()})
+        for name, tensor in problem.outputs.items():
+            assert np.array_equal(outputs[name].numpy(), expected[name])
+            assert problem.ndim == 3 or same_layout(tensor, outputs[name].stride())
 
 
 def test_pads_that_pytorch_cannot_express_give_a_reason():
@@ -60,7 +70,7 @@ def test_pads_that_pytorch_cannot_express_give_a_reason():
 def test_it_is_timed_beside_a_candidate(gpu):
     instances = catalog().instances(arch=gpu.target)
     with Profiler(gpu) as profiler:
-        for problem in LAYERS.values():
+        for problem in (*LAYERS.values(), *variants(LAYERS["depthwise"])):
             report = profiler.profile(problem, instances, Options(top=1, peer=True))
             assert report.peer.reason is None
             assert report.peer.timing.time_us > report.empty_launch_us / 2
