@@ -12,8 +12,8 @@ rows:
   - {block: 96x96x32, waves: 2x2, pipeline: async, stages: 4, c_vector: 8, blocks_per_unit: 3, pointwise: true}
   - {block: 16x144x32, waves: 1x3, pipeline: async, stages: 4, c_vector: 1, blocks_per_unit: 4, merged_groups: 16, epilogue: direct}  # Depthwise.
   - {block: 64x64x32, waves: 2x2, pipeline: async, stages: 3, a_vector: 2, b_vector: 2, c_vector: 2}
-  - {block: 64x160x16, waves: 1x5, pipeline: double_buffer, stages: 2, b_vector: 1, c_vector: 1, epilogue: direct}  # Stems.
-  - {block: 64x32x64, waves: 2x2, pipeline: double_buffer, stages: 2, b_vector: 1, c_vector: 1, blocks_per_unit: 3, epilogue: direct}
+  - {block: 64x64x32, waves: 2x4, pipeline: double_buffer, stages: 2, b_vector: 1, c_vector: 1, epilogue: direct}  # Stems.
+  - {block: 64x32x32, waves: 2x2, pipeline: double_buffer, stages: 2, b_vector: 1, c_vector: 1, blocks_per_unit: 4, epilogue: direct}
   - {block: 32x64x16, waves: 1x4, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_bwd_weight
