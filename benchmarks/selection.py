@@ -22,7 +22,7 @@ from ckprof.profiler.arrays import DLPACK_KINDS, logical_view
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.plan import Plan
-from ckprof.profiler.selection import Selector
+from ckprof.profiler.selection import Selector, device_named
 from ckprof.registry.catalog import VARIABLE, catalog
 from ckprof.registry.problem import Tensor
 from ckprof.registry.reading import spelling
@@ -70,7 +70,7 @@ def new_selections(device: DeviceInfo) -> Rows:
     met: dict[object, int] = defaultdict(int)
     for problem in (entry.problems[0] for entry in entries()):
         started = time.perf_counter()
-        info = describe(device.spec)
+        info = device_named(device.spec)
         offered = catalog().instances(problem.op, info.target, problem.dtype.name)
         [choice], _ = Selector(problem, offered, info).choose()
         elapsed_ms = (time.perf_counter() - started) * 1e3

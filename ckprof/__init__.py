@@ -132,11 +132,11 @@ def select(
 
     def make() -> Plan:
         from ckprof.profiler import selection
-        from ckprof.profiler.devices.discovery import describe
         from ckprof.profiler.proposals import Limits
         from ckprof.registry.catalog import catalog
 
-        info, known, limits = describe(device), catalog(), Limits(workspace_limit, deterministic)
+        info, known = selection.device_named(device), catalog()
+        limits = Limits(workspace_limit, deterministic)
         named = None if instance is None else known.lookup(instance)
         offered = [] if named else known.instances(problem.op, info.target, problem.dtype.name)
         return selection.select(

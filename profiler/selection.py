@@ -5,11 +5,13 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
 from ckprof.profiler.candidates import Candidate, shortlist
 from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.learning.ranker import ranker_for
 from ckprof.profiler.options import Options
 from ckprof.profiler.proposals import Limits, Proposer
@@ -31,6 +33,9 @@ ALGORITHMS = ("brute_force", "actor_critic")
 _HIPTENSOR_NAMES = {"default": "brute_force", "default_patient": "brute_force"}
 # Two searches on one device would spoil each other's times.
 _MEASURING = threading.Lock()
+
+device_named = cache(describe)
+"""One object for each device, by which instances know that they have met its target."""
 
 
 class CheckError(CkprofError):

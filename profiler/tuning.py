@@ -137,9 +137,10 @@ class Tuner:
                 # A compiler may have failed for lack of memory, and compiling measures nothing.
                 if record.status == "compile_error" and not job.measured:
                     pending.append((place, candidate))
-            elif not (record and record.status == "unsupported"):
-                if not (self._options.first_pass and passed):
-                    pending.append((place, candidate))
+            elif record and record.status == "unsupported":
+                continue  # It ran out of memory.
+            elif not (self._options.first_pass and passed):
+                pending.append((place, candidate))
         passed.sort(key=lambda pair: standing_us(pair[0]))
         if passed and not (pending or history.last_search):
             pending.append((0, passed.pop(0)[1]))  # Only a search makes a winner of it.

@@ -10,7 +10,7 @@ from ckprof.registry.atoms import AtomField
 from ckprof.registry.dtypes import FP8, FP8_FNUZ, FP32, DType, DTypeField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Symbol, Work
-from ckprof.registry.model import GridField, TileField
+from ckprof.registry.model import GridField, TileField, derived, remembered
 from ckprof.registry.pipelined import (
     WIDEST_ACCESS_BYTES,
     Pipelined,
@@ -104,7 +104,7 @@ class GemmBlock(Pipelined):
                 f"{self.atom} needs the async pipeline, no pads, and N up to 256 a wave"
             )
 
-    @property
+    @derived
     def threads(self) -> int:
         return self.waves.m * self.waves.n * self.atom.wave_size
 
@@ -113,7 +113,7 @@ class GemmBlock(Pipelined):
     def _k_contiguous(self) -> tuple[bool, bool]:
         """Whether the views of A and B run along K in memory, rather than along M and N."""
 
-    @property
+    @derived
     def _operands(self) -> tuple[_Operand, _Operand]:
         # A tile is transposed on its way through registers, unless ldmatrix does that for free.
         by_matrix_load = self.atom.lanes == "quads" and self.dtype.bits == 16
@@ -124,6 +124,7 @@ class GemmBlock(Pipelined):
             _Operand(self.block.n, self.b_vector, self.b_pack, self.b_pad, b, b or transposes),
         )
 
+    @remembered
     def _transposed_k(self, operand: _Operand) -> int:
         """Enough of K to keep every thread loading, and at least a word per shared store."""
         if operand.k_contiguous == operand.source_k_contiguous:
@@ -132,22 +133,24 @@ class GemmBlock(Pipelined):
         busy = 1 << max(per_thread, 1).bit_length() - 1
         return min(operand.pack, max(busy, 4 // self.dtype.bytes))
 
-    @property
+    @derived
     def _steps_per_read(self) -> int:
         if self.atom.lanes == "quads":
             return 1
         return ceil_div(max(self.a_pack, self.b_pack), self.atom.k_per_lane)
 
+    @remembered
     def _tile_bytes(self, operand: _Operand) -> int:
         lines = operand.extent if operand.k_contiguous else self.block.k
         size = (operand.extent * self.block.k + lines * operand.pad) * self.dtype.bytes
         # A group instruction derives the swizzle from the address, in periods of 1 KiB.
         return round_up(size, KIB if self.atom.group_waves > 1 else WIDEST_ACCESS_BYTES)
 
-    @property
+    @derived
     def _stage_bytes(self) -> int:
         return sum(map(self._tile_bytes, self._operands))
 
+    @remembered
     def _staging(self, staged_type: DType) -> tuple[int, int, int]:
         """Bands staged at once, bytes per staged row, and their total."""
         band_rows = self.waves.m * self.atom.tile[0]
@@ -157,13 +160,14 @@ class GemmBlock(Pipelined):
         staged = max(n for n in range(1, bands + 1) if bands % n == 0 and n <= max(room, 1))
         return staged, row_bytes, staged * band_rows * row_bytes
 
+    @remembered
     def _epilogue_for(self, output: DType, staged_type: DType) -> str:
         """Unrounded sums are wide enough as they lie in the lanes. Others may find no room."""
         is_wide = output.bits == 32 > self.dtype.bits
         fits = self._staging(staged_type)[2] <= self._shared_bytes
         return self.epilogue if fits and not is_wide else "direct"
 
-    @property
+    @derived
     def _shared_bytes(self) -> int:
         staged = self._staging(self.dtype)[2] if self.epilogue == "shuffle" else 0
         return max(self.stages * self._stage_bytes, staged)

@@ -10,7 +10,7 @@ from pydantic import Field
 from ckprof.registry.dtypes import DTypeField
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.launch import MAX_BLOCKS, Program
-from ckprof.registry.model import Model, derived
+from ckprof.registry.model import Model, derived, remembered
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
@@ -72,6 +72,10 @@ class Instance(Model, Generic[ProblemType]):
     def require_target(self, target: Target) -> None:
         """Raise `UnsupportedError` if no problem could run on `target`, saying what would."""
 
+    @remembered
+    def _require_target_once(self, target: Target) -> None:
+        self.require_target(target)
+
     def is_of_kind(self, problem: Problem) -> bool:
         same = (getattr(self, name) == getattr(problem, name) for name in self.kind)
         return problem.op == self.op and all(same)
@@ -91,7 +95,7 @@ class Instance(Model, Generic[ProblemType]):
         """The launches that solve `problem`, or `UnsupportedError` with the reason."""
         refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
         refuse_unless(problem.dtype == self.dtype, f"is for {self.dtype}")
-        self.require_target(target)
+        self._require_target_once(target)
         if not any(tensor.size for tensor in problem.outputs.values()):
             return Program(())
         program = self._program(problem, target, split_k)

@@ -1,7 +1,8 @@
 """The frozen base model, and the field types that are written as one word."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
@@ -20,24 +21,37 @@ class Model(BaseModel):
 
 
 _DERIVED = vars(Model)["_derived"]
+_known_to = _DERIVED.__get__
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def remembered(method: Method) -> Method:
+    """A method of a `Model` that runs once for equal arguments. Nobody may change its result.
+
+    Selection asks a hundred instances about one problem, so each fact is needed many times.
+    """
+
+    @wraps(method)
+    def recall(self: Model, *arguments: Hashable) -> Any:
+        try:
+            return _known_to(self)[method, arguments]
+        except AttributeError:
+            _DERIVED.__set__(self, {})
+        except KeyError:
+            pass
+        value = _known_to(self)[method, arguments] = method(self, *arguments)
+        return value
+
+    return cast(Method, recall)
+
 
 if TYPE_CHECKING:
     derived = property
 else:
 
-    def derived(compute: Callable[[Any], Any]) -> property:
-        """A property of a `Model` that is computed once. Callers must not change its value."""
-
-        def get(self: Model) -> Any:
-            try:
-                known = _DERIVED.__get__(self)
-            except AttributeError:
-                _DERIVED.__set__(self, known := {})
-            if compute not in known:
-                known[compute] = compute(self)
-            return known[compute]
-
-        return property(get, doc=compute.__doc__)
+    def derived(method: Callable[[Any], Any]) -> property:
+        """A property that is `remembered`."""
+        return property(remembered(method))
 
 
 class Named(Model):
@@ -47,6 +61,11 @@ class Named(Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def __eq__(self, other: object) -> bool:
+        if self is other or not isinstance(other, Named) or self.name != other.name:
+            return self is other
+        return super().__eq__(other)
 
     def __hash__(self) -> int:
         return hash(self.name)

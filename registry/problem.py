@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar
 
@@ -32,11 +33,11 @@ class Tensor:
     def dtype(self) -> "np.dtype[Any]":
         return self.element.numpy
 
-    @property
+    @cached_property
     def size(self) -> int:
         return prod(self.shape)
 
-    @property
+    @cached_property
     def span(self) -> int:
         """Elements from the first to the last, gaps included."""
         pairs = zip(self.shape, self.strides, strict=True)

@@ -11,7 +11,7 @@ from ckprof.registry.conv.axis import Axis
 from ckprof.registry.dtypes import FP32, DType, DTypeField
 from ckprof.registry.fusion import FUSIONS, NO_FUSION, Fused, Fusion, ScalarField
 from ckprof.registry.launch import Program
-from ckprof.registry.model import ByName
+from ckprof.registry.model import ByName, derived
 from ckprof.registry.problem import Array, Problem, Tensor
 
 MAX_EXTENT = 2**30
@@ -106,16 +106,16 @@ class ConvProblem(Problem):
     def ndim(self) -> int:
         return len(self.input)
 
-    @property
+    @derived
     def axes(self) -> tuple[Axis, ...]:
         return tuple(map(Axis, *(getattr(self, name) for name in _PER_AXIS)))
 
-    @property
+    @derived
     def volume(self) -> tuple[Axis, ...]:
         """Depth, height and width, as kernels see every problem."""
         return (Axis(1, 1, 1, 1, 0, 0),) * (3 - self.ndim) + self.axes
 
-    @property
+    @derived
     def output(self) -> tuple[int, ...]:
         return tuple(axis.output for axis in self.axes)
 
@@ -123,17 +123,17 @@ class ConvProblem(Problem):
     def orders(self) -> Orders:
         return _ORDERS[self.layout]
 
-    @property
+    @derived
     def x(self) -> Tensor:
         shape = (self.g, self.n, self.c, *self.input)
         return _packed(shape, self.orders.activations, self.dtype)
 
-    @property
+    @derived
     def y(self) -> Tensor:
         shape = (self.g, self.n, self.k, *self.output)
         return _packed(shape, self.orders.activations, self.dtype)
 
-    @property
+    @derived
     def w(self) -> Tensor:
         shape = (self.g, self.k, self.c, *self.filter)
         return _packed(shape, self.orders.weights, self.dtype)
@@ -142,7 +142,7 @@ class ConvProblem(Problem):
     def flop(self) -> int:
         return 2 * self.y.size * self.c * prod(self.filter)
 
-    @property
+    @derived
     def needed_flop(self) -> int:
         return 2 * self.g * self.n * self.k * self.c * prod(axis.products for axis in self.axes)
 
@@ -199,7 +199,7 @@ class ConvFwdProblem(ConvProblem):
             raise ValueError("floor and ceiling need the fusion clamp or bias_clamp")
         return self
 
-    @property
+    @derived
     def fused(self) -> Fused:
         return Fused(self.fusion, {"floor": self.floor, "ceiling": self.ceiling})
 
@@ -212,7 +212,7 @@ class ConvFwdProblem(ConvProblem):
     def outputs(self) -> dict[str, Tensor]:
         return {"y": self.y}
 
-    @property
+    @derived
     def needed_bytes(self) -> int:
         return (self._used_x + self.w.size + self.y.size) * self.dtype.bytes if self.n else 0
 
@@ -251,7 +251,7 @@ class ConvBwdDataProblem(ConvProblem):
     def outputs(self) -> dict[str, Tensor]:
         return {"dx": self.x}
 
-    @property
+    @derived
     def needed_bytes(self) -> int:
         return (self._used_y + self.w.size + self.x.size) * self.dtype.bytes if self.n else 0
 
@@ -277,7 +277,7 @@ class ConvBwdWeightProblem(ConvProblem):
 
     fp32_weights: bool = Field(default=False, description="Whether dw is fp32 whatever dtype is.")
 
-    @property
+    @derived
     def w(self) -> Tensor:
         return replace(super().w, element=FP32 if self.fp32_weights else self.dtype)
 
@@ -289,7 +289,7 @@ class ConvBwdWeightProblem(ConvProblem):
     def outputs(self) -> dict[str, Tensor]:
         return {"dw": self.w}
 
-    @property
+    @derived
     def needed_bytes(self) -> int:
         return (self._used_x + self._used_y) * self.dtype.bytes + self.w.span_bytes
 

@@ -3,10 +3,8 @@
 The result depends on the layer but never on the batch, so that one binary serves every batch.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import product
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -75,13 +73,13 @@ class Tiling:
     demands: Demands
     tile: Extents
 
-    @property
+    @cached_property
     def counts(self) -> tuple[int, ...]:
         """Tiles along depth, height and width."""
         pairs = zip(self.demands.axes, self.tile[1:], strict=True)
         return tuple(ceil_div(axis.cells, extent) for axis, extent in pairs)
 
-    @property
+    @cached_property
     def patch_grid(self) -> Extents:
         return Extents(*(t // p for t, p in zip(self.tile, self.demands.patch, strict=True)))
 
@@ -98,12 +96,12 @@ class Tiling:
         """As few as finish the tile in that many rounds."""
         return round_up(ceil_div(self.patches, self.rounds), self.demands.slot_granule)
 
-    @property
+    @cached_property
     def source(self) -> Extents:
         pairs = zip(self.demands.axes, self.tile[1:], strict=True)
         return Extents(self.tile.images, *(axis.span(extent) for axis, extent in pairs))
 
-    @property
+    @cached_property
     def result(self) -> Extents:
         pairs = zip(self.demands.axes, self.tile[1:], strict=True)
         return Extents(self.tile.images, *(extent * axis.result_step for axis, extent in pairs))
@@ -119,11 +117,11 @@ class Tiling:
         steps = [axis.result_step for axis in self.demands.axes]
         return self._pitches(self.result, self.demands.result, steps, rows_side_by_side=False)
 
-    @property
+    @cached_property
     def source_bytes(self) -> int:
         return round_up(self.source_pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
 
-    @property
+    @cached_property
     def result_bytes(self) -> int:
         return round_up(self.result_pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
 
@@ -131,18 +129,10 @@ class Tiling:
     def stage_bytes(self) -> int:
         return self.source_bytes + self.result_bytes * (self.demands.results == "loaded")
 
-    @property
+    @cached_property
     def shared_bytes(self) -> int:
         staged = self.result_bytes * (self.demands.results == "staged")
         return self.demands.stages * self.stage_bytes + staged
-
-    @property
-    def cost(self) -> float:
-        """Per image. A block with fewer slots than it may have leaves part of the unit idle."""
-        busy_slots = (self.slots + self.demands.slots) / 2
-        computed = self.rounds * busy_slots * prod(self.demands.patch)
-        per_tile = computed + _LOADED_PIXEL_COST * prod(self.source) + _TILE_COST
-        return per_tile * prod(self.counts) / self.tile.images
 
     def _pitches(
         self, box: Extents, pixels: Pixels, steps: list[int], rows_side_by_side: bool
@@ -185,20 +175,42 @@ def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
 @lru_cache(maxsize=4096)
 def best_tiling(demands: Demands) -> Tiling | None:
     """The cheapest tile that fits, if any does."""
-    tilings = sorted((Tiling(demands, tile) for tile in _tiles(demands)), key=lambda t: t.cost)
+    tiles = _cheapest_first(
+        demands.axes, demands.patch, demands.slots, demands.slot_granule, demands.most_cells
+    )
+    tilings = (Tiling(demands, Extents(*tile)) for tile in tiles)
     return next((t for t in tilings if t.shared_bytes <= demands.shared_bytes), None)
 
 
-def _tiles(demands: Demands) -> Iterator[Extents]:
-    most = max(demands.most_cells, prod(demands.patch))
-    pairs = zip(demands.axes, demands.patch[1:], strict=True)
-    choices = [_even_extents(axis.cells, patch, most) for axis, patch in pairs]
-    for extents in product(*choices):
+@lru_cache(maxsize=1024)
+def _cheapest_first(
+    axes: tuple[Sweep, ...], patch: Extents, slots: int, granule: int, most_cells: int
+) -> list[tuple[int, ...]]:
+    """Tiles by their cost per image, in plain integers, since selection waits for this."""
+    patch_cells = prod(patch)
+    most = max(most_cells, patch_cells)
+    # Each shape has its extents, and the cells, sources and count of its tiles.
+    shapes: list[tuple[tuple[int, ...], int, int, int]] = [((), 1, 1, 1)]
+    for axis, length in zip(axes, patch[1:], strict=True):
+        lengths = _even_extents(axis.cells, length, most)
+        options = [(each, axis.span(each), ceil_div(axis.cells, each)) for each in lengths]
+        shapes = [
+            ((*extents, extent), cells * extent, sources * span, tiles * count)
+            for extents, cells, sources, tiles in shapes
+            for extent, span, count in options
+            if cells * extent <= most
+        ]
+    costs = {}
+    for extents, cells, sources, tiles in shapes:
         # A tile that spans several images holds them whole.
-        whole = all(e >= axis.cells for e, axis in zip(extents, demands.axes, strict=True))
-        fitting = most // prod(extents)
-        for images in range(1, (min(fitting, 16) if whole else min(fitting, 1)) + 1):
-            yield Extents(images, *extents)
+        for images in range(1, min(most // cells, 16 if tiles == 1 else 1) + 1):
+            patches = images * cells // patch_cells
+            rounds = ceil_div(patches, slots)
+            # A block with fewer slots than it may have leaves part of the unit idle.
+            busy_slots = (round_up(ceil_div(patches, rounds), granule) + slots) / 2
+            per_tile = rounds * busy_slots * patch_cells + _LOADED_PIXEL_COST * images * sources
+            costs[images, *extents] = (per_tile + _TILE_COST) * tiles / images
+    return sorted(costs, key=costs.__getitem__)
 
 
 def _even_extents(cells: int, patch: int, most: int) -> list[int]:
