@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ckprof.profiler.cli.options import choose_device, load_catalog
+from ckprof.profiler.cli.problems import on_target
 from ckprof.profiler.cli.run import Output, profile_all
 from ckprof.profiler.cli.status import Exit, guarded
 from ckprof.profiler.formats.base import Command, NotBuiltError, integer
@@ -59,8 +60,9 @@ def _run(command: Command, words: list[str]) -> Exit:
         return dict(enumerate(known.candidates(command.name, device.target, dtype=dtype)))
 
     if lists_all:
-        return _list(numbered_for(command.read_type(words)), "instances")
-    request = command.read(words)
+        dtype = command.read_type(words)
+        return _list(numbered_for(device.target.fp8.name if dtype == "fp8" else dtype), "instances")
+    [request] = on_target([command.read(words)], device.target)
     problem = request.problem
     numbered = numbered_for(problem.dtype.name)
     # As in CK, -1 stands for all.

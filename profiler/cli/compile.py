@@ -17,7 +17,13 @@ from ckprof.profiler.cli.options import (
     choose_instances,
     load_catalog,
 )
-from ckprof.profiler.cli.problems import Words, problem_help, refuse_misspelt, requests_of
+from ckprof.profiler.cli.problems import (
+    Words,
+    on_target,
+    problem_help,
+    refuse_misspelt,
+    requests_of,
+)
 from ckprof.profiler.cli.status import Exit
 from ckprof.profiler.compilers.cache import Builder
 from ckprof.profiler.devices.discovery import cross_compiler
@@ -82,14 +88,15 @@ def compile_command(
     may_sample = everything or bool(patterns and len(words or ()) == 1)
     known = load_catalog(families)
     op = request.problem.op if request else None
-    dtype = request.problem.dtype.name if request and not may_sample else None
     planned = []
     for target in targets:
+        native = on_target([request], target)[0] if request else None
+        dtype = native.problem.dtype.name if native and not may_sample else None
         instances = choose_instances(known, op, target, patterns, dtype)
         if not archs:
             instances = [each for each in instances if target.name in known.archs(each)]
         for instance in instances:
-            problems = _problems(instance, request, may_sample)
+            problems = _problems(instance, native, may_sample)
             planned.append(_plan(instance, target, problems, slices))
     if out:
         with _writing(out):
@@ -119,12 +126,12 @@ def _request(words: Sequence[str]) -> Request:
 
 
 def _problems(instance: Instance[Any], request: Request | None, may_sample: bool) -> list[Problem]:
-    """Those to try, in order. The first stands for its shape in the instance's type."""
+    """Those to try, in order. Each stands for its shape in the instance's types and layout."""
     operation = operation_named(instance.op)
     given = request.problem if request else operation.example
     if not may_sample:
         return [given]
-    return [given.model_copy(update={"dtype": instance.dtype}), *operation.samples]
+    return [instance.in_own_kind(problem) for problem in (given, *operation.samples)]
 
 
 def _plan(

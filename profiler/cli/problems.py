@@ -21,6 +21,7 @@ from ckprof.registry.errors import InputError
 from ckprof.registry.operation import Operation, operations
 from ckprof.registry.problem import Problem
 from ckprof.registry.reading import explained, quoted, unknown
+from ckprof.registry.targets import Target
 
 _SAME_OPTION = 0.8
 
@@ -67,13 +68,21 @@ def requests_of(words: Sequence[str]) -> list[Request]:
 
 
 def read_requests(
-    words: Sequence[str], sources: Sequence[str], batch: int | None
+    words: Sequence[str], sources: Sequence[str], batch: int | None, target: Target
 ) -> tuple[list[Request], Exit]:
     """The problems of the words or the files, and the status that reading them has earned."""
     requests, status = _read_files(words, sources) if sources else (requests_of(words), Exit.FINE)
     if batch is not None:
         requests = [replace(each, problem=rebatched(each.problem, batch)) for each in requests]
-    return requests, status
+    return on_target(requests, target), status
+
+
+def on_target(requests: Sequence[Request], target: Target) -> list[Request]:
+    """As in CK, `fp8` on a command line or in a list means the flavour that the device has."""
+    native = [replace(each, problem=each.problem.native(target)) for each in requests]
+    if native != list(requests):
+        note(f"on {target}, fp8 stands for {target.fp8}")
+    return native
 
 
 def _read_files(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
@@ -113,7 +122,7 @@ def _forms(operation: Operation) -> Iterator[str]:
     if command := commands().get(operation.name):
         yield f"ckProfiler's arguments:\n{indent(command.usage, '  ')}"
     options = (
-        f"  {option_of(name):14}{field.description}"
+        f"  {option_of(name):18}{field.description}"
         for name, field in operation.problem.model_fields.items()
     )
     yield "\n".join(["Named options (3x3, 3,3 or 3 3; one value serves every axis):", *options])

@@ -85,7 +85,7 @@ def run_command(
     slices = None if split_k is None else split_k_of("--split-k", split_k)
     device = choose_device(device_spec)
     known = load_catalog(families)
-    requests, status = read_requests(words or [], sources or [], batch)
+    requests, status = read_requests(words or [], sources or [], batch, device.target)
     requests = [replace(request, split_k=slices or request.split_k) for request in requests]
     candidates = {
         (op, dtype): choose_instances(known, op, device.target, patterns, dtype)

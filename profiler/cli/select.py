@@ -75,7 +75,7 @@ def select_command(
     device, known = choose_device(device_spec), load_catalog(families)
     with blaming("--why-not"):
         asked = [known.lookup(text) for text in why_not or ()]
-    requests, status = read_requests(words or [], sources or [], batch)
+    requests, status = read_requests(words or [], sources or [], batch, device.target)
     statuses, said = [status], set()
     for request in requests:
         problem = request.problem

@@ -62,7 +62,7 @@ def tune_command(
     if not (sources or words):
         raise InputError("name a list of problems with --from FILE")
     device, known = choose_device(device_spec), load_catalog(families)
-    requests, status = read_requests(words or [], sources or [], batch)
+    requests, status = read_requests(words or [], sources or [], batch, device.target)
     if not requests:
         return status
     jobs = jobs_of(requests)
