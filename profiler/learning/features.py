@@ -23,6 +23,7 @@ Features: TypeAlias = dict[str, float]
 _WORK = [field.name for field in fields(Work) if field.type in (int, float)]
 _AMOUNTS = [field.name for field in fields(Work) if field.type is float and not field.default]
 _MOST_AXES = 3
+_MOST_FACTORS = 6
 
 
 def features_of(
@@ -95,6 +96,7 @@ def _numbers(prefix: str, model: Model) -> Iterator[tuple[str, float]]:
         elif isinstance(value, str | Named):
             yield f"{name}={value}", 1
         elif isinstance(value, tuple) and all(isinstance(item, int) for item in value):
-            yield f"{name}.product", prod(value)
+            yield f"{name}.sum", sum(value)
+            yield f"{name}.product", prod(map(float, value[-_MOST_FACTORS:]))
             for back, item in enumerate(value[::-1][:_MOST_AXES], start=1):
                 yield f"{name}[-{back}]", item

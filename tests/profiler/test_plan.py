@@ -1,8 +1,10 @@
 """Plans and selection."""
 
 import ctypes
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -197,3 +199,45 @@ def test_selection_says_why_it_has_no_answer():
         select(PROBLEM, [], device, instance=Flawed(dtype=BF16))
     with pytest.raises(InputError, match="unknown algo 'best'; choose from brute_force"):
         select(PROBLEM, [Flawed()], device, algo="best")
+
+
+def test_arrays_that_change_after_a_call_are_checked_again(lending):
+    device, make_plan, arrays, expected = lending
+    plan = make_plan()
+    plan(**arrays)
+    moved = Lent(device, PROBLEM.x)
+    assert (plan(**{**arrays, "dx": moved})["dx"].array == expected).all()
+    wrong = {
+        "shape": moved.array[:, :1],
+        "strides": np.lib.stride_tricks.as_strided(moved.array, strides=(0, 0, 0, 2)),
+        "dtype": moved.array.view(np.int16),
+        "multiple of 16": Lent(device, PROBLEM.x, shift=2).array,
+    }
+    for message, moved.array in wrong.items():
+        with pytest.raises(InputError, match=message):
+            plan(**{**arrays, "dx": moved})
+
+
+def test_pytorch_tensors_skip_dlpack_only_on_their_own_stream(lending, monkeypatch):
+    class Stand(Lent):
+        is_cuda, requires_grad = True, False
+        dtype = property(lambda self: self.array.dtype)
+        shape = property(lambda self: self.array.shape)
+        get_device = is_conj = staticmethod(int)
+
+        def stride(self):
+            return self.array.strides
+
+        def data_ptr(self):
+            return self.array.ctypes.data
+
+    _, make_plan, arrays, expected = lending
+    native = SimpleNamespace(_cuda_getCurrentRawStream=lambda index: 5)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Stand, _C=native))
+    for array in arrays.values():
+        array.__class__ = Stand
+    plan = make_plan()
+    for stream, exported_for in ((5, 5), (5, None), (6, 6), (6, 6)):
+        arrays["dx"].array[...], arrays["dy"].stream = np.nan, None
+        assert (plan(stream=stream, **arrays)["dx"].array == expected).all()
+        assert arrays["dy"].stream == exported_for

@@ -1,0 +1,23 @@
+import pytest
+
+from ckprof.registry.home import home
+from tests.cli.conftest import cli  # noqa: F401
+from tests.store.support import Scripted
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    """An empty store, beside the compiled kernels that all tests share."""
+    (folder := tmp_path / "home").mkdir()
+    for name in ("kernels-1", "zig"):
+        (home() / name).mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(home() / name)
+    monkeypatch.setenv("CKPROF_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def worker(monkeypatch):
+    scripted = Scripted()
+    monkeypatch.setattr("ckprof.profiler.profiling.Worker", lambda device: scripted)
+    return scripted

@@ -1,0 +1,148 @@
+"""The ranker, on stores whose times follow a known rule."""
+
+import json
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ckprof
+from benchmarks import networks
+from benchmarks import ranker as benchmark
+from ckprof.profiler.candidates import shortlist
+from ckprof.profiler.devices.discovery import compiler_for, describe
+from ckprof.profiler.finals import Entry
+from ckprof.profiler.learning import training
+from ckprof.profiler.learning.features import features_of
+from ckprof.profiler.learning.ranker import Ranker, own_models
+from ckprof.profiler.learning.samples import Sample
+from ckprof.profiler.options import Options
+from ckprof.profiler.results import Report, Timing
+from ckprof.profiler.selection import Selector
+from ckprof.profiler.store import keys
+from ckprof.profiler.store.journal import Journal
+from ckprof.profiler.store.records import Hardware
+from ckprof.registry.operation import operations
+
+lightgbm = pytest.importorskip("lightgbm")
+
+OP = "grouped_conv_bwd_data"
+GPU = replace(describe("emu:gfx942"), name="test card", emulated=False)
+OFFERED = [each for each in ckprof.instances(OP, "gfx942", dtype="fp16") if each.layout == "NHWGC"]
+
+
+def layer(size, groups=16, n=64):
+    text = f"{OP} --g {groups} --n {n} --k 8 --c 8 --filter 3 --input {size}x{size} --left-pads 1"
+    return ckprof.parse(text)[0]
+
+
+def results(problem):
+    """The cost model is right, except that the direct kernels are slow on large images."""
+    candidates, _ = shortlist(problem, OFFERED, GPU.target, Options(split_k=1))
+    for each in candidates[:10]:
+        slow = each.instance.kernel == "direct" and problem.input[0] > 30
+        timing = Timing(each.estimate_us * (20 if slow else 1), 0.01, 4, True)
+        yield each, replace(each.result, status="ok", timing=timing)
+
+
+def workload():
+    for network in range(4):
+        for size in (14, 20, 48, 56):
+            yield f"net{network}", layer(size, 16 + 8 * network)
+
+
+def samples():
+    for network, problem in workload():
+        times_us = {(each.instance, 1): result.time_us for each, result in results(problem)}
+        yield Sample(Hardware.of(GPU), problem, network, times_us)
+
+
+def chosen_kernel(problem, device=GPU):
+    selector = Selector(problem, OFFERED, device)
+    [choice], _ = selector.choose("actor_critic")
+    return choice.candidate.instance.kernel, choice.source, selector.warnings
+
+
+def test_train_learns_what_the_cost_model_misses(cli, monkeypatch):
+    journal = Journal(GPU, compiler_for(GPU))
+    for journal.label, problem in workload():
+        for each, result in results(problem):
+            journal.add(problem, problem, each.program, Entry(result), searched=True)
+    [record] = cli("train --json").records
+    assert (record["problems"], record["networks"]) == (16, 4)
+    assert record["actor_critic"]["tenth_percentile"] > 0.9 > record["cost_model"]["mean"]
+    assert chosen_kernel(layer(52, 20)) == ("implicit_gemm", "actor_critic", [])
+    assert chosen_kernel(layer(16, 20)) == ("direct", "actor_critic", [])
+    assert chosen_kernel(layer(52, 20), describe("emu:gfx942")) == ("direct", "cost_model", [])
+
+    [path] = own_models().iterdir()
+    path.write_text(json.dumps({**json.loads(path.read_text()), "roots": [10**6]}))
+    _, source, [warning] = chosen_kernel(layer(52, 20))
+    assert (source, "cannot use the model" in warning) == ("cost_model", True)
+
+    monkeypatch.setattr(keys, "compile_key", lambda *arguments: "edited")
+    status, _, err = cli("train", columns=200)
+    assert (status, "left out 16 problems: stale" in err) == (2, True)
+
+
+def test_held_out_problems_are_never_trained_on(monkeypatch):
+    [first, *_] = given = list(samples())
+    given.append(replace(first, problem=first.problem.with_batch(8), network="net3"))
+    fitted, fit = [], training._fit
+    monkeypatch.setattr(training, "_fit", lambda cases: fitted.append(cases) or fit(cases))
+    training.train(given)
+    seen = [{case.sample.problem.g for case in cases} for cases in fitted]
+    assert sorted(len(groups) for groups in seen) == [3, 3, 3, 3, 4]
+
+
+def test_numpy_evaluates_the_trees_as_lightgbm_does():
+    values = np.random.default_rng(0).integers(0, 50, (400, 4)).astype(float)
+    labels = np.sin(values[:, 0]) + (values[:, 1] > values[:, 3])
+    booster = lightgbm.train(training._SETTINGS, lightgbm.Dataset(values, labels), 30)
+    trees = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
+    ranker = Ranker(format=1, device="", op="", problems=1, **training.flattened(trees, "abcd"))
+    rows = [dict(zip("abcd", row, strict=True)) for row in values]
+    np.testing.assert_allclose(ranker.predict(rows), booster.predict(values), atol=1e-4)
+
+
+@pytest.mark.parametrize("operation", operations(), ids=lambda each: each.name)
+def test_features_tell_every_operation_s_candidates_apart(operation):
+    problem = operation.example
+    offered = ckprof.instances(operation.name, "gfx942", dtype=problem.dtype.name)
+    candidates, _ = shortlist(problem, offered, GPU.target, Options())
+    rows = features_of(problem, candidates, GPU.target)
+    assert len({frozenset(row.items()) for row in rows}) == len(candidates)
+    assert all(np.isfinite(list(row.values())).all() for row in rows)
+
+
+class Ruled(benchmark.Profiler):
+    def compile_candidates(self, *job):
+        pass
+
+    def measure(self, problem, candidates, options):
+        return Report(problem, GPU, tuple(result for _, result in results(problem)), problem, 1)
+
+
+def test_the_table_is_gathered_in_shards_resumed_and_fitted(monkeypatch, tmp_path, capsys):
+    layers = [networks.Entry(network, (problem,)) for network, problem in workload()]
+    monkeypatch.setattr(benchmark, "entries", lambda: layers)
+    monkeypatch.setattr(benchmark, "chosen_gpu", lambda arguments: GPU)
+    monkeypatch.setattr(benchmark, "Profiler", Ruled)
+    table = tmp_path / "table.jsonl"
+
+    def command(*words):
+        monkeypatch.setattr(sys, "argv", ["ranker", *map(str, words), "--table", str(table)])
+        assert benchmark.main() == 0
+        return capsys.readouterr().out
+
+    assert "8 problems to measure" in command("gather", "--shard", "1/2")
+    table.write_text(table.read_text()[:-30])
+    assert "9 problems to measure" in command("gather")
+    assert "16 problems of 4 networks" in command("fit", "--out", own_models())
+    assert chosen_kernel(layer(52, 20))[:2] == ("implicit_gemm", "actor_critic")
+
+
+def test_the_training_problems_all_parse():
+    problems = {problem for entry in networks.entries() for problem in entry.problems}
+    assert len(problems) > 800
