@@ -2,10 +2,11 @@
 op: grouped_conv_fwd
 kernel: depthwise
 targets: [gfx90a, gfx942, gfx950, gfx1100, gfx1151, gfx1201]
+fixed: {pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp16, bf16, fp32]}
 rows:
-  - {thread_channels: 4, patch: 2x2, waves: 8, slab_channels: 128, tile_cells: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
-  - {thread_channels: 2, patch: 2x7, waves: 4, slab_channels: 64, tile_cells: 112, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
-  - {thread_channels: 2, patch: 2x7, waves: 4, slab_channels: 32, tile_cells: 224, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
-  - {thread_channels: 2, patch: 1x14, waves: 4, slab_channels: 8, tile_cells: 448, pipeline: prefetch, stages: 1, blocks_per_unit: 1, epilogue: direct, weights: shared}
-  - {thread_channels: 1, patch: 2x4, waves: 8, slab_channels: 64, tile_cells: 64, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
+  - {thread_channels: 4, patch: 2x2, waves: 8, slab_channels: 128, tile_cells: 128, blocks_per_unit: 2}
+  - {thread_channels: 2, patch: 2x7, waves: 4, slab_channels: 64, tile_cells: 112, blocks_per_unit: 2}
+  - {thread_channels: 2, patch: 2x7, waves: 4, slab_channels: 32, tile_cells: 224, blocks_per_unit: 2}
+  - {thread_channels: 2, patch: 1x14, waves: 4, slab_channels: 8, tile_cells: 448, blocks_per_unit: 1, weights: shared}
+  - {thread_channels: 1, patch: 2x4, waves: 8, slab_channels: 64, tile_cells: 64, blocks_per_unit: 2}

@@ -2,32 +2,32 @@
 op: grouped_conv_fwd
 kernel: direct
 targets: [gfx90a, gfx942, gfx950]
-fixed: {atom: mfma_16x16x16}
+fixed: {atom: mfma_16x16x16, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {wave_channels: 16, strip: 7, waves: 4, slab_channels: 64, tile_cells: 224, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
-  - {wave_channels: 16, strip: 4, waves: 4, slab_channels: 64, tile_cells: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {wave_channels: 32, strip: 4, waves: 4, slab_channels: 128, tile_cells: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 1, epilogue: direct}
-  - {wave_channels: 32, strip: 4, waves: 4, slab_channels: 128, tile_cells: 256, pipeline: prefetch, stages: 1, blocks_per_unit: 2, folded: true}
+  - {wave_channels: 16, strip: 7, waves: 4, slab_channels: 64, tile_cells: 224, blocks_per_unit: 2, epilogue: direct}
+  - {wave_channels: 16, strip: 4, waves: 4, slab_channels: 64, tile_cells: 128, blocks_per_unit: 2}
+  - {wave_channels: 32, strip: 4, waves: 4, slab_channels: 128, tile_cells: 128, blocks_per_unit: 1, epilogue: direct}
+  - {wave_channels: 32, strip: 4, waves: 4, slab_channels: 128, tile_cells: 256, blocks_per_unit: 2, folded: true}
 ---
 op: grouped_conv_fwd
 kernel: direct
 targets: [gfx1100, gfx1151]
-fixed: {atom: wmma_16x16x16_gfx11}
+fixed: {atom: wmma_16x16x16_gfx11, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {wave_channels: 16, strip: 7, waves: 8, slab_channels: 64, tile_cells: 224, pipeline: prefetch, stages: 1, blocks_per_unit: 1, epilogue: direct}
-  - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 128, tile_cells: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 1}
-  - {wave_channels: 16, strip: 2, waves: 4, slab_channels: 64, tile_cells: 64, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
-  - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 128, tile_cells: 256, pipeline: prefetch, stages: 1, blocks_per_unit: 1, folded: true, weights: shared}
+  - {wave_channels: 16, strip: 7, waves: 8, slab_channels: 64, tile_cells: 224, blocks_per_unit: 1, epilogue: direct}
+  - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 128, tile_cells: 128, blocks_per_unit: 1}
+  - {wave_channels: 16, strip: 2, waves: 4, slab_channels: 64, tile_cells: 64, blocks_per_unit: 2, epilogue: direct}
+  - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 128, tile_cells: 256, blocks_per_unit: 1, folded: true, weights: shared}
 ---
 op: grouped_conv_fwd
 kernel: direct
 targets: [gfx1201]
-fixed: {atom: wmma_16x16x16_gfx12}
+fixed: {atom: wmma_16x16x16_gfx12, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {wave_channels: 16, strip: 7, waves: 8, slab_channels: 64, tile_cells: 224, pipeline: prefetch, stages: 1, blocks_per_unit: 1, epilogue: direct}
-  - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 128, tile_cells: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 1}
-  - {wave_channels: 16, strip: 2, waves: 4, slab_channels: 64, tile_cells: 64, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
-  - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 128, tile_cells: 256, pipeline: prefetch, stages: 1, blocks_per_unit: 1, folded: true, weights: shared}
+  - {wave_channels: 16, strip: 7, waves: 8, slab_channels: 64, tile_cells: 224, blocks_per_unit: 1, epilogue: direct}
+  - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 128, tile_cells: 128, blocks_per_unit: 1}
+  - {wave_channels: 16, strip: 2, waves: 4, slab_channels: 64, tile_cells: 64, blocks_per_unit: 2, epilogue: direct}
+  - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 128, tile_cells: 256, blocks_per_unit: 1, folded: true, weights: shared}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "conv/halo.hpp"
+#include "conv/halo_weights.hpp"
 
 namespace ckprof {
 
@@ -23,7 +24,6 @@ class ScalarCore {
   // With a channel multiplier, a group has k weights per tap, and k sources or k results.
   static constexpr int source_width = Config::Source::group_channels;
   static constexpr int result_width = Config::Result::group_channels;
-  static constexpr int slab_rows = Config::slab_groups * Config::k;
   static constexpr int taps = Config::row_weights;
   using Sources = Vector<float, groups * source_width>;
   using Weights = Vector<float, groups * Config::k>;
@@ -39,7 +39,13 @@ class ScalarCore {
     group_ = take(slot_, Config::slab_groups / groups) * groups;
     if (slot_ >= Config::slots) slot_ = Config::patches;
 
-    share_weights(config, slab);
+    load_slab_weights(config, slab, [](int first, const auto& values) INLINE_LAMBDA {
+      UNROLL for (int i = 0; i < Config::run_vector; ++i) {
+        int row = first + i;
+        const int tap = take(row, taps);
+        store_shared(weight_address(tap, row), widen(slice<1>(values, i)));
+      }
+    });
     if constexpr (!Config::shared_weights) {
       block_sync();
       UNROLL for (int tap = 0; tap < taps; ++tap) weights_[tap] = read_weights(tap);
@@ -73,24 +79,7 @@ class ScalarCore {
 
  private:
   static DEVICE int weight_address(int tap, int row) {
-    return Config::weights_address + (tap * slab_rows + row) * int{sizeof(float)};
-  }
-
-  // A thread's own weights lie far from its neighbour's, so the block transposes them together.
-  static DEVICE void share_weights(const Config& config, int slab) {
-    constexpr int vector = Config::weight_vector, count = slab_rows * taps;
-    _Pragma("unroll 4") for (int pass = 0; pass < ceil_div(count, Config::threads * vector);
-                             ++pass) {
-      const int first = (pass * Config::threads + thread_index()) * vector;
-      const int offset = slab * count + first;
-      const auto values = widen(load_global<vector>(
-          config.w, offset, (first < count) & (offset < Config::weight_rows * taps)));
-      UNROLL for (int i = 0; i < vector; ++i) {
-        int row = first + i;
-        const int tap = take(row, taps);
-        if (first < count) store_shared(weight_address(tap, row), slice<1>(values, i));
-      }
-    }
+    return Config::weights_address + (tap * Config::slab_rows + row) * int{sizeof(float)};
   }
 
   DEVICE Weights read_weights(int tap) const {

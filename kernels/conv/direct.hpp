@@ -4,6 +4,7 @@
 
 #include "conv/direct_bundle.hpp"
 #include "conv/halo.hpp"
+#include "conv/halo_weights.hpp"
 #include "tile/fragments.hpp"
 
 namespace ckprof {
@@ -46,12 +47,17 @@ class MatrixCore {
     bundle_ = take(wave, Config::slab_bundles);
     first_slot_ = wave * Layout::rows;
 
-    const int first_row =
-        (slab * Config::slab_bundles + bundle_) * Config::merged_groups * Config::k;
+    if constexpr (Config::passes_weights) {
+      load_slab_weights(config, slab, [](int row, const auto& values) INLINE_LAMBDA {
+        const int position = take(row, Config::row_weights);
+        store_shared(passing_address(row, position), values);
+      });
+      block_sync();
+    }
     for_each_constant<parts>([&](auto part) INLINE_LAMBDA {
       if constexpr (Config::shared_weights) {
         NO_UNROLL for (int tap = wave; tap < taps; tap += Config::slots / Layout::rows) {
-          const auto weights = gather(config, first_row, tap, part);
+          const auto weights = gather(config, slab, tap, part);
           for_each_piece(weights, tap, part,
                          [](int address, auto& fragment, int i, auto piece) INLINE_LAMBDA {
                            store_shared(address, slice<piece.value>(fragment, i));
@@ -59,7 +65,7 @@ class MatrixCore {
         }
       } else {
         UNROLL for (int tap = 0; tap < taps; ++tap) {
-          held(*this, tap, part) = gather(config, first_row, tap, part);
+          held(*this, tap, part) = gather(config, slab, tap, part);
           // A weight in flight takes a whole register, so they are packed a few taps at a time.
           constexpr int batch = larger(48 / (repeats * Layout::k_per_lane), 1);
           if ((tap + 1) % batch != 0 && tap + 1 < taps) continue;
@@ -136,9 +142,26 @@ class MatrixCore {
     return wave_channel_ + group * lane_channels + (column * Layout::column_run + in_run) * repeats;
   }
 
+  static DEVICE int passing_address(int row, int position) {
+    return Config::weights_address + row * Config::passing_row_bytes + position * int{sizeof(T)};
+  }
+
+  template <int count>
+  DEVICE Vector<T, count> fetch(const Config& config, int slab, const Link& link) const {
+    int row = bundle_ * Config::merged_groups * Config::k + link.row;
+    if constexpr (Config::passes_weights) {
+      return link.valid ? load_shared<T, count>(passing_address(row, link.position))
+                        : Vector<T, count>{};
+    } else {
+      row += slab * Config::slab_rows;
+      return load_global<count>(config.w, row * Config::row_weights + link.position,
+                                link.valid & (row < Config::weight_rows));
+    }
+  }
+
   // Neighbours in `w` are neighbouring results in backward data, and neighbouring sources forward.
   template <int part>
-  DEVICE auto gather(const Config& config, int first_row, int tap, Constant<part>) const {
+  DEVICE auto gather(const Config& config, int slab, int tap, Constant<part>) const {
     using Part = PartLayout<part>;
     constexpr int across = Config::transposed ? Config::weight_vector : 1;
     constexpr int along =
@@ -149,10 +172,7 @@ class MatrixCore {
       UNROLL for (int i = 0; i < Part::k_per_lane; i += along) {
         const int k = Part::template operand_k<Part::right_runs>(lane_index(), i);
         const Link link = link_of<Config>(tap, part * Layout::depth + k, result + repeat);
-        const int row = first_row + link.row;
-        const auto values =
-            load_global<across * along>(config.w, row * Config::row_weights + link.position,
-                                        link.valid & (row < Config::weight_rows));
+        const auto values = fetch<across * along>(config, slab, link);
         UNROLL for (int j = 0; j < across; ++j) {
           insert(weights.across[repeat + j], i, slice<along>(values, j * along));
         }

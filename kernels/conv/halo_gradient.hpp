@@ -22,7 +22,7 @@ template <class Config, class Core>
 class GradientConsumer {
   using Source = Box<Config, typename Config::Source>;
   using Result = Box<Config, typename Config::Result>;
-  static constexpr int slab_rows = Config::Result::channels;
+  static constexpr int slab_rows = Config::slab_rows;
   static constexpr int copy_bytes = slab_rows * Config::copy_row_bytes;
 
  public:

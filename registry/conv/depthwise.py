@@ -8,7 +8,7 @@ from pydantic import Field
 from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.conv.halo import Halo
 from ckprof.registry.conv.halo_gradient import HaloGradient
-from ckprof.registry.conv.halo_layer import Core, Layer
+from ckprof.registry.conv.halo_layer import SECTOR_BYTES, Core, Layer
 from ckprof.registry.conv.halo_sweep import Sweep
 from ckprof.registry.conv.instance import (
     ConvBwdDataInstance,
@@ -23,7 +23,6 @@ from ckprof.registry.model import GridField
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, widest_vector
 from ckprof.registry.targets import Target
 
-_SECTOR_BYTES = 32
 # Code with more multiply-adds in a row than this outgrows the instruction cache.
 _CACHED_PRODUCTS = 1600
 _LONG_CODE_COST = 1.25
@@ -59,9 +58,7 @@ class _Scalar(Halo):
 
         def cost(width: int) -> float:
             slabs, size = ceil_div(groups, width), width * self.dtype.bytes
-            return slabs * (
-                size + (_SECTOR_BYTES / 2 if size % _SECTOR_BYTES else _SECTOR_BYTES / 4)
-            )
+            return slabs * (size + (SECTOR_BYTES / 2 if size % SECTOR_BYTES else SECTOR_BYTES / 4))
 
         return min(range(granule, most + 1, granule), key=cost)
 
@@ -120,7 +117,7 @@ class _Depthwise(_Scalar):
                 "slab_groups": slab,
                 "shared_weights": shared,
                 "by_column": shared,
-                "weight_vector": widest_vector(self.dtype, slab * weights, problem.g * weights),
+                "run_vector": widest_vector(self.dtype, slab * weights, problem.g * weights),
                 "result_piece": widest_vector(self.dtype, channels * layer.results),
             },
             groups=slab,

@@ -10,15 +10,18 @@ from ckprof.registry.atoms import ATOMS, Atom
 from ckprof.registry.conv.direct_bundle import Bundled, pixel_read_bytes
 from ckprof.registry.conv.halo_layer import Core, Layer
 from ckprof.registry.conv.instance import ConvBwdDataInstance, ConvFwdInstance
+from ckprof.registry.conv.tiling import spread_pixels
 from ckprof.registry.dtypes import DTypeField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Work
-from ckprof.registry.pipelined import matrix_efficiency, widest_vector
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, matrix_efficiency, widest_vector
 from ckprof.registry.targets import Target
 
 _MOST_UNROLLED_PRODUCTS = 2000
 # Up to this many sums a lane, the phases down the image share their reads instead of taking turns.
 _FEW_SUMS = 64
+# Compilers keep the addresses of a lane's own stores for all stride phases.
+_STORE_REGISTERS = 4
 
 
 class _Direct(Bundled):
@@ -86,6 +89,11 @@ class _Direct(Bundled):
         neighbours = widest_vector(
             self.dtype, problem.c, repeats if layer.transposed else problem.c
         )
+        groups = bundles * bundle.merged_groups
+        row_bytes = spread_pixels(layer.row_weights * size, WIDEST_ACCESS_BYTES)
+        products = height.products(patch.height) * weights // height.filter
+        results = patch.height * prod(axis.result_step for axis in layer.axes) * layer.results
+        further_stores = (results // layer.results - patch.height) * (self.epilogue == "direct")
         return Core(
             layer=bundle.layer,
             config={
@@ -96,11 +104,13 @@ class _Direct(Bundled):
                 "shared_weights": shared,
                 "by_column": shared,
                 "weight_vector": neighbours,
+                "run_vector": widest_vector(self.dtype, layer.row_weights),
+                "passing_row_bytes": row_bytes,
                 "result_piece": widest_vector(
                     self.dtype, lane_channels, bundle.results, whole_results
                 ),
             },
-            groups=bundles * bundle.merged_groups,
+            groups=groups,
             patch=patch,
             rows=height,
             columns=bundle.columns,
@@ -112,24 +122,17 @@ class _Direct(Bundled):
                 bundles, pixel_read_bytes(atom if whole else tail, self.dtype, target)
             ),
             result=bundle.result_pixels(bundles, self.wave_channels * size),
-            registers=(operands + sums) // atom.wave_size,
+            registers=(operands + sums) // atom.wave_size + _STORE_REGISTERS * further_stores,
             patch_work=Work(
                 dtype=self.dtype,
-                matrix_flop=2
-                * height.products(patch.height)
-                * weights
-                / height.filter
-                * channel_waves,
+                matrix_flop=2 * products * channel_waves,
                 matrix_efficiency=matrix_efficiency(atom, target),
-                instructions=2
-                * prod(a.result_step for a in layer.axes)
-                * patch.height
-                * bundles
-                * bundle.merged_groups
-                * layer.results,
+                instructions=2 * results * groups,
                 shared_bytes=(reads + shared * weights / rows) * channel_waves * size,
             ),
             kept_bytes=shared * weights * channel_waves * size * atom.a_repeat,
+            passing_bytes=0 if shared else groups * problem.k * row_bytes,
+            can_gather=not shared,
         )
 
     def _tail_atom(self, remainder: int, target: Target) -> Atom:

@@ -26,7 +26,7 @@ _MOST_HALO = 32
 _ADDRESS_REGISTERS = 28
 _MOST_REGISTERS = 256
 # Of the cost model.
-_STALLED_WAVES = 0.3
+_STALLED_WAVES = 0.2
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Halo(Pipelined):
     """The parameters of a kernel that is compiled for one layer and streams its tiles."""
 
     kernel: ClassVar[str]
+    joins_pixels: ClassVar[bool] = False
 
     waves: int = Field(ge=1, le=16, description="The most waves in a block.")
     slab_channels: int = Field(
@@ -72,11 +73,10 @@ class Halo(Pipelined):
         core, tiling = self._plan(problem, target, split_k, results)
         # Passing weights borrow the stage that is filled last.
         address = tiling.shared_bytes if core.kept_bytes else (self.stages - 1) * tiling.stage_bytes
-        shared_bytes = max(tiling.shared_bytes, address + core.kept_bytes + core.passing_bytes)
-        refuse_unless(
-            shared_bytes <= target.shared_budget(self.blocks_per_unit),
-            "the weights do not fit in shared memory",
-        )
+        end = address + core.kept_bytes + core.passing_bytes
+        fits = end <= target.shared_budget(self.blocks_per_unit)
+        refuse_unless(fits or core.can_gather, "the weights do not fit in shared memory")
+        shared_bytes = max(tiling.shared_bytes, end if fits else 0)
         source, result = ("dy", "dx") if core.layer.transposed else ("x", "y")
         launches = []
         for stream in self._streams(core, tiling, target, self.kernel):
@@ -85,6 +85,7 @@ class Halo(Pipelined):
                 **{name: stream.tensors[name] for name in ("w", "bias") if name in stream.tensors},
                 "fusion": problem.fused.config,
                 "weights_address": address,
+                "passes_weights": fits and core.passing_bytes > 0,
                 "source_tensor": stream.tensors[source],
                 "result_tensor": stream.tensors[result],
             }

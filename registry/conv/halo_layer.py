@@ -12,7 +12,10 @@ from ckprof.registry.launch import Config, Work
 from ckprof.registry.pipelined import widest_vector
 
 # What a run of bytes costs the cache beyond its length.
-_RUN_COST_BYTES = 32
+_RUN_COST_BYTES = 16
+SECTOR_BYTES = 32
+# Lanes that store their own results may fill sectors in several parts, each at the whole's cost.
+_SPLIT_SECTOR_COST = 3
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class Core:
     """Shared memory for weights that stay there."""
     passing_bytes: int = 0
     """Shared memory for weights on their way to registers."""
+    can_gather: bool = False
+    """Whether, without room for that, threads can fetch their weights by themselves."""
     rows_side_by_side: bool = False
 
 
@@ -167,6 +172,7 @@ def layer_config(core: Core, tiling: Tiling) -> Config:
         "transposed": layer.transposed,
         "k": problem.k,
         "c": problem.c,
+        "slab_rows": core.groups * problem.k,
         "weight_rows": problem.g * problem.k,
         "row_weights": layer.row_weights,
         "patches": tiling.patches,
@@ -183,11 +189,14 @@ def work_of(core: Core, tiling: Tiling, boxes: dict[str, Box], tiles: int) -> Wo
     # How often a box's elements are written to or read from shared memory on their way.
     trips = ((source, 1), (result, {"stored": 0, "loaded": 1, "staged": 2}[tiling.demands.results]))
     copies = sum(box.elements / box.piece for box, count in trips if count)
+    slab_bytes = result.groups * result.group_channels * size
+    splits = tiling.demands.results == "stored" and slab_bytes % SECTOR_BYTES
+    result_bytes = result.cache_bytes * (_SPLIT_SECTOR_COST if splits else 1)
     return replace(
         each,
         matrix_flop=patches * each.matrix_flop,
         instructions=patches * each.instructions + 8 * tiles * copies,
-        cache_bytes=tiles * (source.cache_bytes + result.cache_bytes),
+        cache_bytes=tiles * (source.cache_bytes + result_bytes),
         shared_bytes=patches * each.shared_bytes
         + tiles * size * sum(box.elements * count for box, count in trips),
     )

@@ -13,6 +13,7 @@ from pydantic import Field
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.copies import sum_copies
 from ckprof.registry.conv.layouts import transposed_around
+from ckprof.registry.conv.patches import with_joined_pixels
 from ckprof.registry.conv.problem import (
     ConvBwdDataProblem,
     ConvBwdWeightProblem,
@@ -37,16 +38,20 @@ class ConvInstance(Instance[Conv]):
     """A kernel for one direction of grouped convolution."""
 
     kind = ("dtype", "layout")
+    joins_pixels: ClassVar[bool] = True
+    """Whether the family sees a patch embedding `with_joined_pixels`."""
 
     layout: LayoutField = "NHWGC"
 
     def program(self, problem: Conv, target: Target, split_k: int = 1) -> Program:
         refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
         refuse_unless(problem.layout == self.layout, f"is for the {self.layout} layout")
-        if self.layout == "NHWGC":
-            return super().program(problem, target, split_k)
-        native = problem.model_copy(update={"layout": "NHWGC"})
-        return transposed_around(super().program(native, target, split_k), problem)
+        is_native = self.layout == "NHWGC"
+        native = problem if is_native else problem.model_copy(update={"layout": "NHWGC"})
+        if self.joins_pixels:
+            native = with_joined_pixels(native)
+        program = super().program(native, target, split_k)
+        return program if is_native else transposed_around(program, problem)
 
 
 class ConvFwdInstance(ConvInstance[ConvFwdProblem]):

@@ -1,0 +1,23 @@
+"""Patch embeddings, whose windows tile the image, as convolutions with wider channels."""
+
+from typing import TypeVar
+
+from ckprof.registry.conv.problem import ConvProblem
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+
+Conv = TypeVar("Conv", bound=ConvProblem)
+
+
+def with_joined_pixels(problem: Conv) -> Conv:
+    """An equal NHWGC problem on the same memory, in which each row of a window is one pixel.
+
+    Only a problem whose own pixels are too odd for wide accesses is changed.
+    """
+    width = problem.axes[-1]
+    tiles = width.filter == width.stride == width.window and width.padded == width.input
+    odd = problem.c * problem.dtype.bytes % WIDEST_ACCESS_BYTES
+    if not (problem.g == 1 and odd and tiles and width.input % width.stride == 0):
+        return problem
+    last = {"filter": 1, "strides": 1, "input": width.output}
+    axes = {name: (*getattr(problem, name)[:-1], size) for name, size in last.items()}
+    return problem.model_copy(update={"c": problem.c * width.filter, **axes})
