@@ -126,8 +126,9 @@ DEVICE void copy_async(int address, const Global<T>& tensor, Offset offset, bool
   // With a source size of 0 nothing is read, so the pointer need not be a valid one.
   const T* source = tensor.data + offset;
   if constexpr (bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_window(address)),
-                 "l"(source), "r"(valid ? 16 : 0));
+    asm volatile(
+        "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_window(address)),
+        "l"(source), "r"(valid ? 16 : 0));
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_window(address)),
                  "l"(source), "n"(bytes), "r"(valid ? bytes : 0));
