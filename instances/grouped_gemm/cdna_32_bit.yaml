@@ -7,7 +7,7 @@ fixed: {dtype: fp32, layout: mk_nk, atom: mfma_16x16x4, a_vector: 4, b_vector: 4
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, atom: mfma_32x32x2, epilogue: direct}
   - {block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2}
-  - {block: 256x128x16, waves: 2x2, pipeline: prefetch, stages: 1, atom: mfma_32x32x2}
+  - {block: 256x128x16, waves: 2x2, pipeline: prefetch, stages: 1, atom: mfma_32x32x2, epilogue: direct}
   - {block: 128x64x32, waves: 2x2, pipeline: prefetch, stages: 1}
   - {block: 64x128x32, waves: 2x2, pipeline: prefetch, stages: 1}
   - {block: 128x32x16, waves: 4x1, pipeline: double_buffer, stages: 2}

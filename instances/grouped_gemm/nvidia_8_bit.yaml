@@ -22,7 +22,7 @@ kernel: tiled
 targets: [sm_89, sm_90a, sm_100, sm_120]
 fixed: {dtype: fp8, layout: mk_nk, atom: mma_16x8x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 rows:
-  - {block: 128x128x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
+  - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
 ---
 # Any sizes and strides.
 op: grouped_gemm
