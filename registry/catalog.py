@@ -7,6 +7,7 @@ The user's families are validated in full, once, into an index.
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 SHIPPED = (Path(ckprof.__file__).parent / "instances").resolve()
 VARIABLE = "CKPROF_INSTANCES"
 _MOST_NAMED = 8
-_UID_DIGITS = 16
+HINTS = Path(__file__).with_name("catalog_hints.txt")
+_HINT_DIGITS = 8
 
 Choices: TypeAlias = str | Iterable[str] | None
 """One value, any of several, or any at all."""
@@ -109,12 +111,10 @@ class Catalog:
             return parse_type_string(text)
         prefix = text.strip().lower()
         uids = self._own.starting_with(prefix) if self._own and prefix else []
-        ours: dict[str, Declaration] = {}
-        for operation in operations() if prefix else ():
-            if len(prefix) == _UID_DIGITS and (uids or ours):
-                break
-            written = _by_written_uid(operation.name)
-            ours |= {uid: found for uid, found in written.items() if uid.startswith(prefix)}
+        ours = _hinted(prefix)
+        if prefix and not (ours or prefix in uids):
+            written = (pair for each in operations() for pair in _by_written_uid(each.name).items())
+            ours = {uid: found for uid, found in written if uid.startswith(prefix)}
         uids = list(dict.fromkeys((*ours, *uids)))
         if not uids:
             raise InputError(
@@ -227,7 +227,37 @@ def _by_written_uid(op: str) -> dict[str, Declaration]:
 
 
 def _shipped_as(op: str, uid: str) -> Declaration | None:
-    return _by_written_uid(op).get(uid)
+    return _hinted(uid).get(uid) or _by_written_uid(op).get(uid)
+
+
+def _hinted(prefix: str) -> dict[str, Declaration]:
+    """Shipped declarations, from only the files that the hints name. A stale hint finds nothing."""
+    files = _hints().get(prefix[:_HINT_DIGITS], ())
+    declared = (found for file in files for found in _by_hint(file).get(prefix[:_HINT_DIGITS], ()))
+    return {found.written_uid: found for found in declared if found.written_uid.startswith(prefix)}
+
+
+@cache
+def _hints() -> dict[str, set[str]]:
+    files = defaultdict(set)
+    for file, *hints in map(str.split, HINTS.read_text("utf-8").splitlines()):
+        for hint in hints:
+            files[hint].add(file)
+    return files
+
+
+@cache
+def _by_hint(file: str) -> dict[str, list[Declaration]]:
+    declared = defaultdict(list)
+    for found in _skimmed(SHIPPED / file) if (SHIPPED / file).is_file() else ():
+        declared[found.written_uid[:_HINT_DIGITS]].append(found)
+    return declared
+
+
+def hints_text() -> str:
+    """What `HINTS` should hold: each shipped file, with the first digits of its UIDs."""
+    names = (file.relative_to(SHIPPED).as_posix() for file in _yaml_files(SHIPPED))
+    return "".join(f"{name} {' '.join(_by_hint(name))}\n" for name in names)
 
 
 def _suits(found: Declaration, target: Target) -> bool:

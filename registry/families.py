@@ -88,11 +88,11 @@ class Declaration:
             return spelling(self.values[field])
         return _default_words(self.model).get(field)
 
-    @property
+    @cached_property
     def written_uid(self) -> str:
         """The UID, provided that every value is written as type strings spell it.
 
-        This is some twenty times quicker than `uid`, as the model's validator is never built.
+        This is far quicker than `uid`, as the model's validator is never built.
         """
         defaults, later = _default_words(self.model), _added_later(self.model)
         words = {**defaults, **{name: spelling(value) for name, value in self.values.items()}}

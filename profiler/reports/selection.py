@@ -148,7 +148,7 @@ def job_record(job: "Job", device: DeviceInfo) -> Record:
 
 def print_jobs(jobs: Sequence["Job"], device: DeviceInfo) -> None:
     bests = [job.best for job in jobs]
-    times = [best and best.time_us for best in bests]
+    times = [best.time_us if best else None for best in bests]
     floors = [floor_us(job.problem, device.target) for job in jobs]
     names = [
         f"{best.uid[:8]} {parse_type_string(best.type_string).summary()}"

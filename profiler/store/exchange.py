@@ -4,13 +4,14 @@ import io
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
-from typing import IO
+from typing import IO, Any
 
 from pydantic import ValidationError
 
 from ckprof.profiler.store.database import Store
-from ckprof.profiler.store.records import FORMAT, Record
+from ckprof.profiler.store.records import FORMAT, Record, problem_from
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import explained
 
@@ -55,7 +56,7 @@ def _records(text: IO[str], name: str, faults: list[str]) -> Iterator[Record]:
 
 def _record(line: str) -> Record:
     try:
-        return Record.model_validate_json(line, strict=True)
+        record = Record.model_validate_json(line, strict=True)
     except ValidationError as error:
         faults = {fault["loc"]: fault for fault in error.errors()}
         whole, version = faults.get(()), faults.get(("format",))
@@ -67,3 +68,10 @@ def _record(line: str) -> Record:
         if version or (whole and whole["type"] == "model_type"):
             raise InputError("not a record that `ckprof store export` wrote") from None
         raise InputError(explained(error, Record)) from None
+    return record.model_copy(update={"problem": _spelt_out(record.op, json.dumps(record.problem))})
+
+
+@lru_cache(maxsize=256)
+def _spelt_out(op: str, problem: str) -> dict[str, Any]:
+    """As this version writes it, so that selection finds it."""
+    return problem_from(op, json.loads(problem)).model_dump(mode="json")

@@ -36,6 +36,14 @@ def test_shipped_values_are_written_as_type_strings_spell_them():
     assert [str(each.place) for each in distinct(shipped()) if each.written_uid != each.uid] == []
 
 
+@pytest.mark.parametrize("file", ["gone.yaml", "conv_bwd_data/nvidia_direct.yaml"])
+def test_a_stale_hint_changes_no_answer(monkeypatch, file):
+    instance = ckprof.instances(OP, "gfx942")[0]
+    monkeypatch.setattr("ckprof.registry.catalog._hints", lambda: {instance.uid[:8]: {file}})
+    assert ckprof.lookup(instance.uid[:8]) == instance
+    assert catalog().declaration(instance).instance == instance
+
+
 def test_an_index_is_built_once_and_gives_the_same_answers(reads, mine):
     instance = added(mine)
     known = catalog([mine])

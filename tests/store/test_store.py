@@ -179,6 +179,7 @@ def test_tuning_on_one_machine_serves_another(cli, exported, encoding):
         ('"time_us":30.0', '"time_us":0', "greater than 0"),
         ('"time_us":30.0', '"time_us":NaN', "finite"),
         ('"status":"ok"', '"status":"wrong"', "the status is wrong"),
+        ('"layout":"NHWGC"', '"layout":"nhwgc"', "layout is 'nhwgc'"),
         ("cost=1", "cost=9", "uid is not that of type_string"),
         ('"split_k":1', '"split_k":"1"', "split_k is '1'"),
         ('"]}}\n', "\n", "not one whole line of JSON"),
