@@ -8,34 +8,47 @@
 
 namespace ckprof {
 
+// Runs are in proportion, so if every tile has as many blocks, all are cut at the same places.
+template <class Config>
+DEVICE int first_step_of(const Config& config, int block) {
+  if (block >= config.sharing_blocks) {
+    return (config.shared_tiles + block - config.sharing_blocks) * config.steps;
+  }
+  return uint64{1} * block * config.shared_tiles * config.steps / config.sharing_blocks;
+}
+
+template <class Config>
+DEVICE int block_with(const Config& config, int step) {
+  return ((step + uint64{1}) * config.sharing_blocks - 1) / (config.shared_tiles * config.steps);
+}
+
+// A block takes its last piece first. All then start at k = 0 and move on nearly abreast, so they
+// find each other's operands in the cache. In the other order each would read its own from memory.
 template <class Config>
 DEVICE void stream_k(const Config& config) {
-  const int block = block_index(), own_tile = config.shared_tiles + block - config.sharing_blocks;
-  StepRange run = block < config.sharing_blocks
-                      ? slice_of(config.shared_tiles * config.steps, block, config.sharing_blocks)
-                      : StepRange{own_tile * config.steps, config.steps};
-  for (;;) {
-    int index = run.first;
-    const int first = take(index, config.steps);
-    const int count = smaller(run.count, config.steps - first);
+  const int block = block_index(), begin = uniform(first_step_of(config, block));
+  for (int end = uniform(first_step_of(config, block + 1));;) {
+    int index = end - 1;
+    const int last = take(index, config.steps);
+    const int count = smaller(last + 1, end - begin);
     const ProductTile<Config> tile(config, index);
-    const auto accumulator = multiply_piece(tile, {first, count});
+    const auto accumulator = multiply_piece(tile, {last + 1 - count, count});
     if (count == config.steps) {
       store_whole(tile, accumulator);
     } else {
       store_partial<false>(tile, accumulator, block + index);
     }
-    run = {run.first + count, run.count - count};
-    if (run.count == 0) return;
+    end -= count;
+    if (end == begin) return;
     block_sync();
   }
 }
 
 template <class Config>
 DEVICE void stream_k_finish(const Config& config) {
-  const int index = tile_to_finish<Config>(), steps = config.shared_tiles * config.steps;
-  const int first = slice_holding(steps, index * config.steps, config.sharing_blocks);
-  const int last = slice_holding(steps, (index + 1) * config.steps - 1, config.sharing_blocks);
+  const int index = tile_to_finish<Config>();
+  const int first = block_with(config, index * config.steps);
+  const int last = block_with(config, (index + 1) * config.steps - 1);
   if (first < last) finish_tile(config, first + index, last - first + 1);
 }
 

@@ -16,12 +16,6 @@ DEVICE StepRange slice_of(int steps, int slice, int slices) {
   return {slice * share + smaller(slice, longer), share + (slice < longer)};
 }
 
-// The inverse, where no slice is empty.
-DEVICE int slice_holding(int steps, int step, int slices) {
-  const int share = steps / slices, longer = steps % slices;
-  return step < longer * (share + 1) ? step / (share + 1) : (step - longer) / share;
-}
-
 template <class Config>
 DEVICE void sum_slices(const Config& config) {
   using Offset = typename Config::Offset;

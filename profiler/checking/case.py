@@ -51,7 +51,9 @@ class HostCase(Case):
     def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
         super().__init__(arena, problem, seed, exact)
         random = np.random.default_rng([seed, exact])
-        self._data = {name: self._draw(random, tensor) for name, tensor in problem.inputs.items()}
+        self._data = {
+            name: self._draw(random, tensor.parts) for name, tensor in problem.inputs.items()
+        }
         for name, flat in self._data.items():
             arena.write(self.inputs[name], flat)
 
@@ -69,7 +71,10 @@ class HostCase(Case):
     def solve(self) -> None:
         tensors = self.problem.inputs
         self._expected = self.problem.reference(
-            {name: logical_view(flat, tensors[name]) for name, flat in self._data.items()}
+            {
+                name: logical_view(flat.view(tensors[name].dtype), tensors[name])
+                for name, flat in self._data.items()
+            }
         )
 
     def changed_input(self) -> str | None:
@@ -79,10 +84,12 @@ class HostCase(Case):
         return None
 
     def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
-        tensor = self.problem.outputs[name]
+        tensor, expected = self.problem.outputs[name].parts, self._expected[name]
+        if np.iscomplexobj(expected):
+            expected = np.stack((expected.real, expected.imag), axis=-1)
         flat = self.arena.read(output, tensor.dtype)
         got = logical_view(flat, tensor)
-        if worst := worst_element(got, self._expected[name], tolerance):
+        if worst := worst_element(got, expected, tolerance):
             position, values = worst
             return f"{name}{list(map(int, np.unravel_index(position, tensor.shape)))} {values}"
         poison = poison_of(tensor.element)

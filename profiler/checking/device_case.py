@@ -57,11 +57,11 @@ def kit_launches(problem: Problem) -> list[Launch]:
     """One launch of every kernel that a `DeviceCase` runs."""
     return [
         *(
-            _input_launch(entry, tensor, seed=0, exact=False, scale=1)
+            _input_launch(entry, tensor.parts, seed=0, exact=False, scale=1)
             for entry in ("generate", "judge_input")
             for tensor in problem.inputs.values()
         ),
-        *(_output_launch(tensor, EXACT) for tensor in problem.outputs.values()),
+        *(_output_launch(tensor.parts, EXACT) for tensor in problem.outputs.values()),
         *problem.reference_program().launches,
     ]
 
@@ -80,7 +80,7 @@ class DeviceCase(Case):
     def solve(self) -> None:
         program = self.problem.reference_program()
         self._expected = {
-            name: self.arena.allocate(tensor.span * FP32.bytes)
+            name: self.arena.allocate(tensor.span * tensor.element.sum_type.bytes)
             for name, tensor in self.problem.outputs.items()
         }
         workspace = self.arena.allocate(program.workspace_bytes)
@@ -96,7 +96,7 @@ class DeviceCase(Case):
         return None
 
     def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
-        tensor, expected = self.problem.outputs[name], self._expected[name]
+        tensor, expected = self.problem.outputs[name].parts, self._expected[name]
         first = self._first_bad(_output_launch(tensor, tolerance), tensor=output, expected=expected)
         if first is None:
             return None
@@ -115,7 +115,7 @@ class DeviceCase(Case):
         return f"{element_name(name, tensor, int(offsets[held][position]))} {values}"
 
     def _input_launch(self, entry: str, name: str) -> Launch:
-        tensor, scale = self.problem.inputs[name], input_scale(self.problem)
+        tensor, scale = self.problem.inputs[name].parts, input_scale(self.problem)
         return _input_launch(entry, tensor, self._seeds[name], self.exact, scale)
 
     def _first_bad(self, launch: Launch, **regions: Region) -> int | None:
@@ -132,7 +132,8 @@ def _holds(tensor: Tensor, offsets: Array) -> Array:
     for stride, length in reversed(tensor.runs):
         index, offsets = np.divmod(offsets, stride)
         inside &= index < length
-    return np.logical_and(inside, offsets == 0)
+    inside &= offsets == 0
+    return inside
 
 
 def _input_launch(entry: str, tensor: Tensor, seed: int, exact: bool, scale: float) -> Launch:

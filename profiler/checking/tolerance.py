@@ -7,7 +7,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ckprof.registry.dtypes import DTYPES, FP16, DType
+from ckprof.registry.dtypes import ALL_DTYPES, FP16, DType
 from ckprof.registry.problem import Array, Problem, Tensor
 
 SMALLEST_MAGNITUDE = 1 / 16
@@ -15,7 +15,7 @@ SMALLEST_MAGNITUDE = 1 / 16
 _MEAN_SQUARE = (1 + SMALLEST_MAGNITUDE + SMALLEST_MAGNITUDE**2) / 3
 _EXACT_MEAN_SQUARE = (1**2 + 2**2) / 2
 _LARGEST_FP16 = 65504
-_FP32_ULP = 2.0**-23
+_limits: Any = ml_dtypes.finfo
 # No sum lies further out than this many standard deviations.
 _MOST_DEVIATIONS = 8
 
@@ -53,13 +53,14 @@ def typical_output(problem: Problem, exact: bool = False) -> float:
 
 
 def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Tolerance:
-    """What summing in fp32, a fused epilogue and rounding once can explain, and no more."""
+    """What summing, a fused epilogue and rounding once can explain, and no more."""
     if output.is_integer or (exact and not problem.fused):
         return EXACT
+    ulp = 2 * problem.operand_type.sum_type.unit_roundoff
     # Matrix units truncate, so errors add up instead of cancelling: up to an ulp of the partial
     # sum for each term. The cap keeps the tolerance far below the signal at any length.
-    share = min(2 * (problem.reduction_length + 8) * _FP32_ULP, 1 / 8)
-    relative = _FP32_ULP + 2.0 ** -(_stored_mantissa_bits(output) + 1)
+    share = min(2 * (problem.reduction_length + 8) * ulp, 1 / 8)
+    relative = ulp + 2.0 ** -(_stored_mantissa_bits(output) + 1)
     if exact:
         share = 0
     elif problem.dtype.mantissa_bits < _stored_mantissa_bits(problem.dtype):
@@ -72,11 +73,9 @@ def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Toler
     if problem.fused:
         typical = typical_output(problem, exact)
         size, slope = problem.fused.bound(_MOST_DEVIATIONS * typical, 2 if exact else 1)
-        absolute = slope * absolute + 4 * _FP32_ULP * size
+        absolute = slope * absolute + 4 * ulp * size
     # Below the normal range, rounding errs by a fixed amount.
-    return Tolerance(
-        absolute + float(ml_dtypes.finfo(output.numpy).smallest_subnormal) / 2, relative
-    )
+    return Tolerance(absolute + float(_limits(output.numpy).smallest_subnormal) / 2, relative)
 
 
 def rounded(values: Array, dtype: "np.dtype[Any]") -> Array:
@@ -84,7 +83,7 @@ def rounded(values: Array, dtype: "np.dtype[Any]") -> Array:
     if dtype.kind == "i":
         return values.astype(np.int64).astype(dtype)
     if dtype.itemsize == 1:
-        largest = float(ml_dtypes.finfo(dtype).max)
+        largest = float(_limits(dtype).max)
         values = values.clip(-largest, largest)
     with np.errstate(over="ignore"):
         return values.astype(dtype)
@@ -117,4 +116,4 @@ def element_name(name: str, tensor: Tensor, offset: int) -> str:
 
 def _stored_mantissa_bits(dtype: DType) -> int:
     """More than `mantissa_bits` for a type such as tf32, which is stored as a wider one."""
-    return max(each.mantissa_bits for each in DTYPES.values() if each.numpy == dtype.numpy)
+    return max(each.mantissa_bits for each in ALL_DTYPES.values() if each.numpy == dtype.numpy)

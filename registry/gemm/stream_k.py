@@ -1,5 +1,6 @@
 """Stream-K: blocks share the steps of several tiles evenly, so that no last wave is half empty."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
@@ -12,6 +13,8 @@ from ckprof.registry.targets import Target
 
 # A block with fewer steps spends more time on its partial sums than it saves.
 _FEWEST_STEPS = 4
+# Tiles that are cut alike share their operands in the cache, which is worth a few idle blocks.
+_EVEN_SHARE = 0.8
 
 
 class Partition(NamedTuple):
@@ -24,6 +27,12 @@ class Partition(NamedTuple):
     @property
     def grid(self) -> int:
         return self.sharing_blocks + self.whole_tiles
+
+    @property
+    def is_staggered(self) -> bool:
+        """Whether runs start at a different k in every tile, so that no block gains by another."""
+        shared = self.shared_tiles
+        return self.sharing_blocks > shared and self.sharing_blocks % shared != 0
 
 
 def partition(
@@ -38,8 +47,11 @@ def partition(
     shared = tiles % wave
     if shared and two_tile and tiles > wave:
         shared += wave
-    most = shared * steps if asked_blocks else max(shared, shared * steps // _FEWEST_STEPS)
-    return Partition(shared, min(wave, most), tiles - shared)
+    if asked_blocks or not shared:
+        return Partition(shared, min(wave, shared * steps), tiles - shared)
+    blocks = min(wave, max(shared, shared * steps // _FEWEST_STEPS))
+    even = blocks - blocks % shared
+    return Partition(shared, even if even >= _EVEN_SHARE * blocks else blocks, tiles - shared)
 
 
 class StreamK(Portable, GemmInstance):
@@ -80,6 +92,10 @@ class StreamK(Portable, GemmInstance):
             "partials": partials,
         }
         work = self._work(target, tiling, parts.whole_tiles + slots, parts.grid)
+        if parts.is_staggered and tiling.memory_bytes > target.card.cache_bytes / 2:
+            m, n, k = self.block
+            reread_bytes = parts.shared_tiles * steps * (m + n) * k * self.dtype.bytes
+            work = replace(work, memory_bytes=work.memory_bytes + reread_bytes)
         launches = [self._multiply(self.kernel, tiling, config, parts.grid, work)]
         if parts.sharing_blocks != parts.shared_tiles:
             launches.append(self._finish(self.kernel, tiling, config, parts.shared_tiles, slots))

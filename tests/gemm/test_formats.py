@@ -139,3 +139,11 @@ def test_fp8_on_a_command_line_is_the_flavour_of_the_device(capsys):
 def test_an_operation_that_we_lack_is_named_with_the_nearest(capsys):
     assert app.invoke(["run", "gemm_add_relu_add_layernorm"]) == 2
     assert "yet; the nearest is gemm_add_relu" in " ".join(capsys.readouterr().err.split())
+
+
+def test_the_manuals_examples_have_instances():
+    page = (Path(__file__).parents[2] / "docs" / "gemm.md").read_text()
+    commands, table = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("sh", "csv"))
+    problems = ckprof.parse(commands.replace(" --peer", "")) + ckprof.parse(table)
+    assert len(problems) == 6
+    assert all(supporting(problem, TARGETS["gfx942"]) for problem in problems)
