@@ -30,7 +30,7 @@ targets: [sm_80]
 fixed: {dtype: int8, atom: mma_16x8x32_i8, a_pack: 16, b_pack: 16, layout: NGCHW}
 rows:
   - {block: 128x64x64, waves: 2x2, pipeline: async, stages: 3, a_vector: 16, b_vector: 16, c_vector: 16, blocks_per_unit: 3}
-  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing, offset_bits: 64, epilogue: direct}
+  - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_fwd
 kernel: implicit_gemm

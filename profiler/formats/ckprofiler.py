@@ -1,10 +1,10 @@
 """What ckProfiler's operations share: positional arguments, and the words of their output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ckprof.profiler.formats.base import integer
-from ckprof.profiler.results import Report, Result
+from ckprof.profiler.results import FAILED, USABLE, Report, Result
 from ckprof.registry.errors import InputError
 
 CONTROLS = ("verify", "init", "print", "time")
@@ -87,3 +87,17 @@ def figures_of(result: Result, report: Report) -> tuple[float, float, float]:
     if not time_us:
         return 0, 0, 0
     return time_us / 1e3, report.problem.flop / time_us / 1e6, report.problem.bytes / time_us / 1e3
+
+
+def result_lines(report: Report, suffix: Callable[[Result], str]) -> Iterator[str]:
+    """ckProfiler's line for each instance. `suffix` gives the words for its split-K."""
+    for result in report.results:
+        if result.status in USABLE:
+            time_ms, tflops, gbps = figures_of(result, report)
+            rates = f"{time_ms:10g} ms, {tflops:g} TFlops, {gbps:g} GB/s"
+            yield f"Perf: {rates}, {name_of(result, report)}{suffix(result)}"
+        elif result.status == "unsupported":
+            yield f"{result.instance.type_string} does not support this problem"
+        elif result.status in FAILED:
+            verdict = "Incorrect results!" if result.status == "wrong" else f"{result.status}!"
+            yield f"Error: {verdict} {result.instance.type_string}{suffix(result)}"

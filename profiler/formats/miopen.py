@@ -39,9 +39,9 @@ _FLAGS = {
     "weights": ("e", ""), "in_bias": ("a", ""), "dout_data": ("D", ""), "gpualloc": ("G", ""),
 }  # fmt: skip
 _NAMES = {f"--{name}": name for name in _FLAGS} | {f"-{v[0]}": name for name, v in _FLAGS.items()}
-_PASSES = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
+_PASSES: Sequence[type[ConvProblem]] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
 # A transposed convolution's forward pass is the backward-data pass of a plain one.
-_TRANSPOSED_PASSES = (ConvBwdDataProblem, ConvFwdProblem, ConvBwdWeightProblem)
+_TRANSPOSED_PASSES = (_PASSES[1], _PASSES[0], _PASSES[2])
 _LAYOUTS = {"NCHW": "NGCHW", "NCDHW": "NGCHW", "NHWC": "NHWGC", "NDHWC": "NHWGC"}
 _VARIANTS = ("tensor_vect", "vector_length", "in_cast_type", "out_cast_type", "wei_cast_type")
 

@@ -37,7 +37,7 @@ Conv = TypeVar("Conv", bound=ConvProblem)
 class ConvInstance(Instance[Conv]):
     """A kernel for one direction of grouped convolution."""
 
-    kind = ("dtype", "layout")
+    kind: ClassVar[tuple[str, ...]] = ("dtype", "layout")
     joins_pixels: ClassVar[bool] = True
     """Whether the family sees a patch embedding `with_joined_pixels`."""
 

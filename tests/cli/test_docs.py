@@ -26,3 +26,9 @@ def test_the_python_example():
     names = {}
     exec(example("python.md", "python"), names)
     assert names["dx"].shape == (4, 2, 8, 14, 14)
+
+
+def test_the_convolutions(cli):
+    lines = example("convolution.md", "sh").splitlines()
+    records = [cli(line.removeprefix("ckprof"), "--dry-run", "--json").records for line in lines]
+    assert [len(each) for each in records] == [1, 1, 3]

@@ -12,6 +12,7 @@ from ckprof.profiler.formats.ckprofiler import (
     Positionals,
     figures_of,
     name_of,
+    result_lines,
 )
 from ckprof.profiler.formats.convolution import (
     GEOMETRY_USAGE,
@@ -103,17 +104,7 @@ class _Direction:
 
     def write(self, report: Report, uids: Sequence[str]) -> Iterator[str]:
         yield f"{'ckProfiler ' * self.is_forward}found {len(uids)} instances"
-        for result in report.results:
-            split = self._split(result)
-            if result.status in USABLE:
-                time_ms, tflops, gbps = figures_of(result, report)
-                rates = f"{time_ms:10g} ms, {tflops:g} TFlops, {gbps:g} GB/s"
-                yield f"Perf: {rates}, {name_of(result, report)}{split}"
-            elif result.status == "unsupported":
-                yield f"{result.instance.type_string} does not support this problem"
-            elif result.status in FAILED:
-                verdict = "Incorrect results!" if result.status == "wrong" else f"{result.status}!"
-                yield f"Error: {verdict} {result.instance.type_string}{split}"
+        yield from result_lines(report, self._split)
         if best := report.best:
             time_ms, tflops, gbps = figures_of(best, report)
             yield "Best configuration parameters:"

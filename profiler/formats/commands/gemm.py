@@ -11,8 +11,9 @@ from ckprof.profiler.formats.ckprofiler import (
     Positionals,
     figures_of,
     name_of,
+    result_lines,
 )
-from ckprof.profiler.results import FAILED, USABLE, Report
+from ckprof.profiler.results import Report
 from ckprof.registry.errors import InputError
 from ckprof.registry.gemm import OPERATIONS
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS, PACKED, GemmProblem
@@ -173,17 +174,9 @@ class _Gemm:
     def write(self, report: Report, uids: Sequence[str]) -> Iterator[str]:
         splits = "KBatch" in self.form.names
         yield f"found {len(uids)} instances"
-        for result in report.results:
-            split = f", KBatch {result.split_k}" * (splits or result.split_k > 1)
-            if result.status in USABLE:
-                time_ms, tflops, gbps = figures_of(result, report)
-                rates = f"{time_ms:10g} ms, {tflops:g} TFlops, {gbps:g} GB/s"
-                yield f"Perf: {rates}, {name_of(result, report)}{split}"
-            elif result.status == "unsupported":
-                yield f"{result.instance.type_string} does not support this problem"
-            elif result.status in FAILED:
-                verdict = "Incorrect results!" if result.status == "wrong" else f"{result.status}!"
-                yield f"Error: {verdict} {result.instance.type_string}{split}"
+        yield from result_lines(
+            report, lambda result: f", KBatch {result.split_k}" * (splits or result.split_k > 1)
+        )
         if best := report.best:
             time_ms, tflops, gbps = figures_of(best, report)
             rates = f"{time_ms:g} ms, {tflops:g} TFlops, {gbps:g} GB/s, {name_of(best, report)}"
