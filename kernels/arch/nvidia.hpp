@@ -89,7 +89,22 @@ template <int N, class T, class Offset>
 DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T, N>& vector,
                          bool valid) {
   using Bits = Access<sizeof(T) * N>;
-  if (valid) *reinterpret_cast<Bits*>(tensor.data + offset) = bit_cast<Bits>(vector);
+  if (!valid) return;
+  Bits* const address = reinterpret_cast<Bits*>(tensor.data + offset);
+  const Bits bits = bit_cast<Bits>(vector);
+  // Behind a sum of 64-bit terms, NVRTC cuts an assignment into one store for each word.
+  if constexpr (sizeof(Offset) == 8 && sizeof(Bits) == 16) {
+    asm volatile(
+        "st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(address)),
+        "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w)
+        : "memory");
+  } else if constexpr (sizeof(Offset) == 8 && sizeof(Bits) == 8) {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(address)),
+                 "r"(bits.x), "r"(bits.y)
+                 : "memory");
+  } else {
+    *address = bits;
+  }
 }
 
 // For float, int32 and uint32. The tensor's own type only sets the unit of `offset`.

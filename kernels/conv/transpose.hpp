@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tile/index.hpp"
+#include "tile/vector.hpp"
 
 namespace ckprof {
 
@@ -24,6 +25,8 @@ DEVICE void transpose_tiles(const Config& config) {
   constexpr int run = Config::run, tile_rows = Config::tile_rows,
                 tile_columns = Config::tile_columns;
   constexpr int in = Config::source_vector, out = Config::target_vector;
+  constexpr int word =
+      smaller<int>(out, 4 / sizeof(T));  // The tile's lines are aligned no further.
 
   int rest = block_index();
   const int64 first_column = int64{take(rest, config.column_tiles)} * tile_columns;
@@ -54,8 +57,8 @@ DEVICE void transpose_tiles(const Config& config) {
   for_each_vector<Config, tile_columns, tile_rows * run, out>(
       [&](int, int column, int position) INLINE_LAMBDA {
         Vector<T, out> values{};
-        UNROLL for (int i = 0; i < out; ++i) {
-          values.set(i, load_shared<T, 1>(address_of(column, position + i)).get(0));
+        UNROLL for (int i = 0; i < out; i += word) {
+          insert(values, i, load_shared<T, word>(address_of(column, position + i)));
         }
         store_global(config.target, target + column * config.rows * run + position, values,
                      column < columns && position < rows * run);

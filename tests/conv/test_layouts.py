@@ -1,10 +1,12 @@
 """Other layouts than NHWGC, which run between transpositions."""
 
 import random
+import re
 
 import pytest
 
-from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.compilers.cache import build
+from ckprof.profiler.devices.discovery import cross_compiler, describe
 from ckprof.registry.cost import estimate_us
 from ckprof.registry.targets import TARGETS
 from tests.conv.support import (
@@ -83,3 +85,11 @@ def test_an_instance_refuses_another_layout():
     target, problem = TARGETS["gfx942"], conv("1 2 2 4 4 3 9 1 1 0 0")
     other = conv("1 2 2 4 4 3 9 1 1 0 0", layout="NGCHW")
     assert general(problem, target).refusal(other, target) == "is for the NHWGC layout"
+
+
+def test_transpositions_store_whole_vectors_on_nvidia():
+    pytest.importorskip("cuda.bindings.nvrtc")
+    target, problem = TARGETS["sm_90a"], conv("1 1 2 64 64 1 784 1 1 0 0", layout="NGCHW")
+    launch = general(problem, target).program(problem, target).launches[0]
+    ptx = build(cross_compiler(target), launch).assembly_path.read_text()
+    assert set(re.findall(r"st\.global\S*", ptx)) == {"st.global.v4.u32"}
