@@ -34,14 +34,27 @@ class Operation:
 
 
 @cache
+def _packages() -> list[str]:
+    return [
+        module.name for module in pkgutil.iter_modules(ckprof.registry.__path__) if module.ispkg
+    ]
+
+
+def _operations_of(package: str) -> tuple[Operation, ...]:
+    return getattr(importlib.import_module(f"ckprof.registry.{package}"), "OPERATIONS", ())
+
+
+@cache
 def operations() -> tuple[Operation, ...]:
-    modules = pkgutil.iter_modules(ckprof.registry.__path__, "ckprof.registry.")
-    packages = [importlib.import_module(module.name) for module in modules if module.ispkg]
-    return tuple(found for package in packages for found in getattr(package, "OPERATIONS", ()))
+    return tuple(found for package in _packages() for found in _operations_of(package))
 
 
 def operation_named(name: str) -> Operation:
-    known = {word: found for found in operations() for word in (found.name, *found.aliases)}
-    if name not in known:
-        raise InputError(f"unknown operation {name!r}; choose from {', '.join(known)}")
-    return known[name]
+    """A package that the name mentions is tried first, so that the others need no importing."""
+    known: list[str] = []
+    for package in sorted(_packages(), key=lambda package: package not in str(name)):
+        for found in _operations_of(package):
+            known += (found.name, *found.aliases)
+            if name in known:
+                return found
+    raise InputError(f"unknown operation {name!r}; choose from {', '.join(known)}")

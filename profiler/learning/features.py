@@ -5,7 +5,6 @@ Trees only compare, so nothing is scaled. A feature that a candidate lacks count
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias
 
@@ -24,6 +23,7 @@ _WORK = [field.name for field in fields(Work) if field.type in (int, float)]
 _AMOUNTS = [field.name for field in fields(Work) if field.type is float and not field.default]
 _MOST_AXES = 3
 _MOST_FACTORS = 6
+_OF_INSTANCES: dict[str, Features] = {}
 
 
 def features_of(
@@ -51,9 +51,11 @@ def features_of(
     ]
 
 
-@lru_cache(maxsize=8192)
 def _of_instance(instance: Instance[Any]) -> Features:
-    return {**dict(_numbers("instance", instance)), f"kernel={instance.kernel}": 1}
+    if instance.uid not in _OF_INSTANCES:
+        features = {**dict(_numbers("instance", instance)), f"kernel={instance.kernel}": 1}
+        _OF_INSTANCES[instance.uid] = features
+    return _OF_INSTANCES[instance.uid]
 
 
 def _of_program(candidate: Candidate, problem: Features, target: Target) -> Features:

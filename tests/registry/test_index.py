@@ -1,6 +1,8 @@
 """Lazy shipped declarations, the index of a user's families, and queries."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -42,6 +44,15 @@ def test_a_stale_hint_changes_no_answer(monkeypatch, file):
     monkeypatch.setattr("ckprof.registry.catalog._hints", lambda: {instance.uid[:8]: {file}})
     assert ckprof.lookup(instance.uid[:8]) == instance
     assert catalog().declaration(instance).instance == instance
+
+
+def test_a_lookup_loads_only_its_own_operation():
+    script = (
+        "import sys, ckprof; ckprof.lookup(sys.argv[1]); ckprof.instances('grouped_conv_fwd');"
+        "print(*{'ckprof.registry.gemm', 'numpy', 'sqlite3'} & {*sys.modules})"
+    )
+    uid = ckprof.instances(OP)[0].uid
+    assert subprocess.check_output([sys.executable, "-c", script, uid]).split() == []
 
 
 def test_an_index_is_built_once_and_gives_the_same_answers(reads, mine):
