@@ -10,10 +10,10 @@ rows:
   - {thread_channels: 4, patch: 2x2, waves: 8, slab_channels: 96, tile_cells: 64, stages: 3, blocks_per_unit: 2}
   - {thread_channels: 2, patch: 2x7, waves: 8, slab_channels: 64, tile_cells: 256, stages: 2, blocks_per_unit: 2}
   - {thread_channels: 2, patch: 2x7, waves: 4, slab_channels: 32, tile_cells: 448, stages: 2, blocks_per_unit: 3}
-  - {thread_channels: 2, patch: 4x7, waves: 4, slab_channels: 32, tile_cells: 448, stages: 2, blocks_per_unit: 2}
+  - {thread_channels: 2, patch: 2x14, waves: 4, slab_channels: 32, tile_cells: 448, stages: 2, blocks_per_unit: 3}
   - {thread_channels: 2, patch: 7x2, waves: 12, slab_channels: 64, tile_cells: 448, stages: 2, blocks_per_unit: 1}
   - {thread_channels: 1, patch: 7x7, waves: 4, slab_channels: 32, tile_cells: 196, stages: 2, blocks_per_unit: 4}
-  - {thread_channels: 1, patch: 2x14, waves: 8, slab_channels: 32, tile_cells: 448, stages: 2, blocks_per_unit: 2}
+  - {thread_channels: 1, patch: 2x14, waves: 4, slab_channels: 32, tile_cells: 224, stages: 2, blocks_per_unit: 4}
 ---
 # Large filters.
 op: grouped_conv_bwd_data
@@ -25,6 +25,7 @@ rows:
   - {thread_channels: 2, patch: 2x14, waves: 4, slab_channels: 32, tile_cells: 448, blocks_per_unit: 2}
   - {thread_channels: 2, patch: 1x14, waves: 8, slab_channels: 16, tile_cells: 896, blocks_per_unit: 2}
   - {thread_channels: 2, patch: 1x14, waves: 8, slab_channels: 8, tile_cells: 896, blocks_per_unit: 1}
+  - {thread_channels: 2, patch: 1x28, waves: 8, slab_channels: 8, tile_cells: 1792, blocks_per_unit: 1}
 ---
 # Odd channel counts, which no 4-byte copy can take.
 op: grouped_conv_bwd_data

@@ -8,7 +8,7 @@ rows:
   - {thread_channels: 4, patch: 2x4, waves: 8, slab_channels: 160, tile_cells: 128, blocks_per_unit: 1}
   - {thread_channels: 4, patch: 2x4, waves: 8, slab_channels: 96, tile_cells: 128, blocks_per_unit: 2}
   - {thread_channels: 2, patch: 2x7, waves: 8, slab_channels: 64, tile_cells: 256, blocks_per_unit: 2}
-  - {thread_channels: 2, patch: 4x7, waves: 4, slab_channels: 32, tile_cells: 448, blocks_per_unit: 2}
+  - {thread_channels: 2, patch: 2x14, waves: 4, slab_channels: 32, tile_cells: 448, blocks_per_unit: 2}
   - {thread_channels: 2, patch: 7x2, waves: 12, slab_channels: 64, tile_cells: 448, blocks_per_unit: 1}
   - {thread_channels: 1, patch: 7x7, waves: 4, slab_channels: 32, tile_cells: 196, blocks_per_unit: 3}
   - {thread_channels: 1, patch: 7x4, waves: 8, slab_channels: 32, tile_cells: 448, blocks_per_unit: 2}

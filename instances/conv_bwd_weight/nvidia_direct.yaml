@@ -13,7 +13,7 @@ rows:
   - {wave_channels: 16x16, strip: 7, waves: 12, slab_channels: 64, tile_cells: 112, stages: 3, blocks_per_unit: 1}
   - {wave_channels: 32x16, strip: 7, waves: 8, slab_channels: 64, tile_cells: 224, stages: 2, blocks_per_unit: 1}
   - {wave_channels: 32x16, strip: 7, waves: 4, slab_channels: 32, tile_cells: 224, stages: 2, blocks_per_unit: 2}
-  - {wave_channels: 32x8, strip: 7, waves: 9, slab_channels: 72, tile_cells: 112, stages: 3, blocks_per_unit: 1}
+  - {wave_channels: 16x16, strip: 7, waves: 4, slab_channels: 32, tile_cells: 112, stages: 3, blocks_per_unit: 2}
   - {wave_channels: 16x24, strip: 7, waves: 6, slab_channels: 72, tile_cells: 112, stages: 2, blocks_per_unit: 2}
 ---
 # Wide groups.

@@ -194,7 +194,7 @@ class DepthwiseBwdWeight(HaloGradient, _Scalar, ConvBwdWeightInstance):
             granule_threads=slot_threads,
             source=self._pixels(slab, width.source_step),
             result=self._pixels(slab * k),
-            registers=rows.filter * row_sums + min(live_rows, rows.filter) * operands,
+            registers=rows.filter * row_sums + min(live_rows, rows.filter + 1) * operands,
             patch_work=self._patch_work(slab, products, shares, reads * shares, 16 * shares),
             rows_side_by_side=rows != height,
         )

@@ -20,8 +20,9 @@ from ckprof.registry.targets import Target
 _MOST_UNROLLED_PRODUCTS = 2000
 # Up to this many sums a lane, the phases down the image share their reads instead of taking turns.
 _FEW_SUMS = 64
-# Compilers keep the addresses of a lane's own stores for all stride phases.
-_STORE_REGISTERS = 4
+# With the direct epilogue, compiled kernels take about this many more registers for each store of a
+# further stride phase, and for each tap beyond 3x3.
+_CROWDING_REGISTERS = 4
 
 
 class _Direct(Bundled):
@@ -93,7 +94,9 @@ class _Direct(Bundled):
         row_bytes = spread_pixels(layer.row_weights * size, WIDEST_ACCESS_BYTES)
         products = height.products(patch.height) * weights // height.filter
         results = patch.height * prod(axis.result_step for axis in layer.axes) * layer.results
-        further_stores = (results // layer.results - patch.height) * (self.epilogue == "direct")
+        phases = results // layer.results // patch.height
+        further_taps = max(height.filter * bundle.columns.filter - 9, 0)
+        crowding = ((phases - 1) * patch.height + further_taps) * (self.epilogue == "direct")
         return Core(
             layer=bundle.layer,
             config={
@@ -122,7 +125,7 @@ class _Direct(Bundled):
                 bundles, pixel_read_bytes(atom if whole else tail, self.dtype, target)
             ),
             result=bundle.result_pixels(bundles, self.wave_channels * size),
-            registers=(operands + sums) // atom.wave_size + _STORE_REGISTERS * further_stores,
+            registers=(operands + sums) // atom.wave_size + _CROWDING_REGISTERS * crowding,
             patch_work=Work(
                 dtype=self.dtype,
                 matrix_flop=2 * products * channel_waves,
