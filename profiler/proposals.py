@@ -43,7 +43,7 @@ class Proposer:
     """Builds each candidate of one problem at most once, and remembers why any is out."""
 
     def __init__(self, problem: Problem, target: Target, limits: Limits) -> None:
-        self._problem, self._target, self._limits = problem, target, limits
+        self.problem, self.target, self._limits = problem, target, limits
         self._built: dict[tuple[str, int], Candidate | Result] = {}
 
     @property
@@ -54,16 +54,19 @@ class Proposer:
         """Or the result that says why not: `unsupported`, or `pruned` by the limits."""
         if (key := (instance.uid, split_k)) not in self._built:
             try:
-                program = instance.program(self._problem, self._target, split_k)
+                program = instance.program(self.problem, self.target, split_k)
             except UnsupportedError as error:
                 self._built[key] = Result(instance, split_k, "unsupported", str(error))
             else:
-                found = Candidate(instance, split_k, program, estimate_us(program, self._target))
+                found = Candidate(instance, split_k, program, estimate_us(program, self.target))
                 reason = self._limits.objection(found)
                 self._built[key] = (
                     replace(found.result, status="pruned", reason=reason) if reason else found
                 )
         return self._built[key]
+
+    def supports(self, instance: Instance[Any]) -> bool:
+        return next(self._splits(instance), None) is not None
 
     def propose(self, instances: Iterable[Instance[Any]]) -> list[Candidate]:
         """Each instance at its usual split-K, and others that promise to help; best estimate first.
@@ -83,7 +86,7 @@ class Proposer:
 
     def _splits(self, instance: Instance[Any]) -> Iterator[Candidate]:
         """It ends at the first split-K that is unsupported, and skips those beyond the limits."""
-        for split_k in instance.split_choices(self._problem, self._target):
+        for split_k in instance.split_choices(self.problem, self.target):
             found = self.candidate(instance, split_k)
             if isinstance(found, Candidate):
                 yield found
@@ -93,7 +96,7 @@ class Proposer:
     def _hope_us(self, usual: Candidate) -> float:
         """Its estimate if a split filled the idle part of the card for free."""
         blocks = max((launch.blocks for launch in usual.program.launches[:1]), default=0)
-        full = _FULL_BLOCKS_PER_UNIT * self._target.card.compute_units
+        full = _FULL_BLOCKS_PER_UNIT * self.target.card.compute_units
         return usual.estimate_us * min(1, blocks / full)
 
 

@@ -5,14 +5,14 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
 from ckprof.profiler.candidates import Candidate, shortlist
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.devices.discovery import describe
-from ckprof.profiler.learning.ranker import ranker_for
+from ckprof.profiler.learning.ranker import Ranker, ranker_for
 from ckprof.profiler.options import Options
 from ckprof.profiler.proposals import Limits, Proposer
 from ckprof.profiler.results import FAILED, Report, Result
@@ -51,7 +51,7 @@ class Choice:
     time_us: float | None = None
     """Measured."""
     score: float | None = None
-    """The ranker's: predicted speed, as a share of its favourite's."""
+    """The ranker's: predicted speed, as a share of its favourite's. None off its shortlist."""
     checked: bool = False
     """Whether it passed a check during this selection."""
 
@@ -156,8 +156,7 @@ class Selector:
                 self.notes.append(f"the stored winner {record.uid} {why}")
 
     def _predicted(self) -> Iterator[Choice]:
-        candidates = self._proposer.propose(self._instances) or self._all_candidates()
-        for choice in self.ranked(candidates):
+        for choice in self._proposals():
             candidate = choice.candidate
             failure = self.history.failure(candidate.instance, candidate.split_k)
             if failure and not self._named:
@@ -168,20 +167,36 @@ class Selector:
                 self.warnings.append(f"{failure.uid} failed in an earlier run: {failure.reason}")
             yield choice
 
+    def _proposals(self) -> Iterator[Choice]:
+        """The ranker's shortlist first. The others are built only if more places are asked for."""
+        ranker, proposer, instances = self._ranker, self._proposer, self._instances
+        first = self.ranked(ranker.propose(proposer, instances)) if ranker else []
+        yield from first
+        seen = {choice.key for choice in first}
+        others = self.ranked(proposer.propose(instances) or self._all_candidates())
+        yield from (replace(each, score=None) for each in others if each.key not in seen)
+
     def ranked(self, candidates: Sequence[Candidate]) -> list[Choice]:
         """In the ranker's order. With no ranker, they keep that of their estimates."""
+        if not (self._ranker and candidates):
+            return [Choice(candidate, "cost_model") for candidate in candidates]
+        scores = self._ranker.scores(self.problem, candidates, self.device.target)
+        pairs = sorted(zip(candidates, scores, strict=True), key=lambda pair: -pair[1])
+        return [Choice(candidate, "actor_critic", score=score) for candidate, score in pairs]
+
+    @cached_property
+    def _ranker(self) -> Ranker | None:
         ranker, device, op = None, self.device, self.problem.op
         try:
             ranker = ranker_for(Hardware.of(device).name, op)
         except InputError as error:
             self.warnings.append(str(error))
-        if not (ranker and candidates):
-            self.notes.append(f"the cost model ranks: {device.name} has no trained model for {op}")
-            return [Choice(candidate, "cost_model") for candidate in candidates]
-        self.notes.append(f"a model that was trained on {ranker.problems} problems ranks")
-        scores = ranker.scores(self.problem, candidates, device.target)
-        pairs = sorted(zip(candidates, scores, strict=True), key=lambda pair: -pair[1])
-        return [Choice(candidate, "actor_critic", score=score) for candidate, score in pairs]
+        self.notes.append(
+            f"a model that was trained on {ranker.problems} problems ranks"
+            if ranker
+            else f"the cost model ranks: {device.name} has no trained model for {op}"
+        )
+        return ranker
 
     def _all_candidates(self) -> list[Candidate]:
         # Pruning compares the splits with the best one, which the limits may rule out.

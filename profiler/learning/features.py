@@ -26,32 +26,35 @@ _MOST_FACTORS = 6
 _OF_INSTANCES: dict[str, Features] = {}
 
 
-def features_of(
-    problem: Problem, candidates: Sequence[Candidate], target: Target
-) -> list[Features]:
-    floor = floor_us(problem, target)
-    least_us = min(candidate.estimate_us for candidate in candidates)
-    shared = {
+def problem_features(problem: Problem, target: Target) -> Features:
+    return {
         **dict(_numbers("problem", problem)),
-        "floor_us": floor,
+        "floor_us": floor_us(problem, target),
         "intensity": problem.needed_flop / max(problem.needed_bytes, 1),
         "cached": problem.needed_bytes / (target.card.cache_bytes or 1),
         "reduction": problem.reduction_length,
         "outputs": sum(tensor.size for tensor in problem.outputs.values()),
     }
+
+
+def features_of(
+    shared: Features, candidates: Sequence[Candidate], target: Target
+) -> list[Features]:
+    """`shared` are those of their problem."""
+    least_us = min(candidate.estimate_us for candidate in candidates)
     return [
         {
             **shared,
-            **_of_instance(candidate.instance),
+            **instance_features(candidate.instance),
             **_of_program(candidate, shared, target),
-            "estimate_over_floor": candidate.estimate_us / (floor or 1),
+            "estimate_over_floor": candidate.estimate_us / (shared["floor_us"] or 1),
             "estimate_over_least": candidate.estimate_us / (least_us or 1),
         }
         for candidate in candidates
     ]
 
 
-def _of_instance(instance: Instance[Any]) -> Features:
+def instance_features(instance: Instance[Any]) -> Features:
     if instance.uid not in _OF_INSTANCES:
         features = {**dict(_numbers("instance", instance)), f"kernel={instance.kernel}": 1}
         _OF_INSTANCES[instance.uid] = features

@@ -1,20 +1,24 @@
-"""A fitted ranker: trees as plain data, which NumPy evaluates."""
+"""A fitted ranker, and the files that hold it."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError
 
 from ckprof.profiler.candidates import Candidate
-from ckprof.profiler.learning.features import Features, features_of
+from ckprof.profiler.learning.features import features_of, instance_features, problem_features
+from ckprof.profiler.learning.forest import Forest, matrix
+from ckprof.profiler.proposals import Proposer
 from ckprof.registry.errors import InputError
 from ckprof.registry.home import home
+from ckprof.registry.instance import Instance
 from ckprof.registry.model import Model, derived
-from ckprof.registry.problem import Array, Problem
+from ckprof.registry.problem import Problem
 from ckprof.registry.reading import explained, read_file
 from ckprof.registry.targets import Target
 
@@ -23,56 +27,49 @@ _MOST_MIB = 16
 
 
 class Ranker(Model):
-    """Predicts the logarithm of time over estimate, up to a constant for each problem.
-
-    The nodes of all trees share the lists. Node `i` leads to `children[2 * i + 1]` if its feature
-    exceeds its number, and else to `children[2 * i]`. A leaf leads to itself, and adds its number.
+    """Two forests. Building a candidate's program is what takes the time, so the scout, which
+    needs none, says which instances are worth it. The critic then scores those.
     """
-
-    model_config = ConfigDict(allow_inf_nan=False)
 
     format: Literal[1]
     device: str
     op: str
     problems: int
     """How many it was fitted to."""
-    names: tuple[str, ...] = Field(min_length=1)
-    depth: int = Field(ge=0, le=64)
-    roots: tuple[int, ...] = Field(min_length=1)
-    features: tuple[int, ...] = Field(min_length=1)
-    numbers: tuple[float, ...]
-    children: tuple[int, ...]
-
-    @model_validator(mode="after")
-    def _is_a_forest(self) -> Self:
-        count, links = len(self.features), self.roots + self.children
-        if not (
-            2 * count == 2 * len(self.numbers) == len(self.children)
-            and 0 <= min(links) <= max(links) < count
-            and 0 <= min(self.features) <= max(self.features) < len(self.names)
-        ):
-            raise ValueError("its lists do not describe trees")
-        return self
+    scout: Forest
+    """Predicts an instance's standing from its fields and the problem's."""
+    known: tuple[str, ...]
+    """The UIDs that the scout has seen. All others are always built."""
+    width: int | None = Field(ge=1)
+    """How many of the scout's favourites are built, if not all."""
+    critic: Forest
+    """Predicts the logarithm of time over estimate, up to a constant for each problem."""
 
     @derived
-    def _arrays(self) -> list[Array]:
-        return [np.array(each) for each in (self.roots, self.features, self.numbers, self.children)]
+    def _scout_rows(self) -> dict[str, Any]:
+        """By UID, filled in as instances are met."""
+        return dict.fromkeys(self.known)
 
-    def predict(self, rows: Sequence[Features]) -> Array:
-        roots, features, numbers, children = self._arrays
-        values = matrix(rows, self.names)
-        starts = np.arange(len(rows))[:, None] * len(self.names)
-        nodes = np.tile(roots, (len(rows), 1))
-        for _ in range(self.depth):
-            above = values.take(starts + features.take(nodes)) > numbers.take(nodes)
-            nodes = children.take(2 * nodes + above)
-        return np.asarray(numbers.take(nodes).sum(axis=1))
+    def propose(self, proposer: Proposer, instances: Sequence[Instance[Any]]) -> list[Candidate]:
+        rows, names = self._scout_rows, self.scout.names
+        known = [each for each in instances if each.uid in rows]
+        if self.width is None or len(known) <= self.width:
+            return proposer.propose(instances)
+        for instance in known:
+            if rows[instance.uid] is None:
+                [rows[instance.uid]] = matrix([instance_features(instance)], names)
+        shared = matrix([problem_features(proposer.problem, proposer.target)], names)
+        standing = self.scout.predict(shared + np.array([rows[each.uid] for each in known]))
+        favourites = (known[index] for index in np.argsort(-standing, kind="stable"))
+        supported = islice(filter(proposer.supports, favourites), self.width)
+        return proposer.propose([*supported, *(each for each in instances if each.uid not in rows)])
 
     def scores(
         self, problem: Problem, candidates: Sequence[Candidate], target: Target
     ) -> list[float]:
         """Each candidate's predicted speed, as a share of the best one's."""
-        factors = np.exp(self.predict(features_of(problem, candidates, target)).clip(-20, 20))
+        rows = features_of(problem_features(problem, target), candidates, target)
+        factors = np.exp(self.critic.predict(matrix(rows, self.critic.names)).clip(-20, 20))
         times = factors * [candidate.estimate_us or 1 for candidate in candidates]
         return list((times.min() / times).tolist())
 
@@ -81,11 +78,6 @@ class Ranker(Model):
         folder.mkdir(parents=True, exist_ok=True)
         (partial := path.with_suffix(".partial")).write_text(self.model_dump_json() + "\n", "utf-8")
         return partial.replace(path)
-
-
-def matrix(rows: Sequence[Features], names: Sequence[str]) -> Array:
-    zeros = [0] * len(names)
-    return np.array([list(map(row.get, names, zeros)) for row in rows], float)
 
 
 def own_models() -> Path:

@@ -2,26 +2,36 @@
 
 import importlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ckprof.profiler.candidates import Candidate
-from ckprof.profiler.learning.features import Features, features_of
-from ckprof.profiler.learning.ranker import Ranker, matrix
+from ckprof.profiler.learning.features import (
+    Features,
+    features_of,
+    instance_features,
+    problem_features,
+)
+from ckprof.profiler.learning.forest import Forest, matrix
+from ckprof.profiler.learning.ranker import Ranker
 from ckprof.profiler.learning.samples import Sample
 from ckprof.profiler.proposals import Limits, Proposer
 from ckprof.registry.errors import InputError
-from ckprof.registry.problem import Array, Problem
+from ckprof.registry.problem import Problem
 
 LEAST_PROBLEMS = 10
 _FOLDS = 5
-_TREES = 200
+_CRITIC_TREES, _SCOUT_TREES = 200, 80
+_TOTAL_RATE = 14
+"""The learning rate times the number of trees."""
+_WIDTHS = (8, 16, None)
+# The share of the best speed that a narrower, quicker shortlist may cost on average.
+_WIDTH_COST = 0.003
 _SETTINGS = {
     "objective": "l2",
-    "learning_rate": 0.07,
     "num_leaves": 16,
     "max_depth": 5,
     "min_data_in_leaf": 10,
@@ -45,7 +55,7 @@ class Shares(NamedTuple):
 
     @classmethod
     def of(cls, shares: Sequence[float]) -> Self:
-        return cls(float(np.mean(shares)), float(np.percentile(shares, 10)), min(shares))
+        return cls(float(np.mean(shares)), float(np.percentile(shares, 10)), float(min(shares)))
 
 
 @dataclass(frozen=True)
@@ -66,21 +76,34 @@ class Outcome:
         return self.actor_critic.mean > self.cost_model.mean
 
 
-@dataclass(frozen=True)
 class _Case:
-    """A sample with its measured candidates as arrays."""
+    """A sample with its measured candidates built."""
 
-    sample: Sample
-    candidates: list[Candidate]
-    features: list[Features]
-    estimates_us: Array
-    times_us: Array
-    proposed: Array
-    """Whether selection would consider each."""
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.proposer = Proposer(sample.problem, sample.hardware.target, Limits())
+        # Samples often come fastest first, and a tie must not profit from that.
+        keys = sorted(sample.times_us, key=lambda key: (key[0].uid, key[1]))
+        built = (self.proposer.candidate(*key) for key in keys)
+        self.candidates = [found for found in built if isinstance(found, Candidate)]
+        times_us = [sample.times_us[each.instance, each.split_k] for each in self.candidates]
+        self.shares = min(times_us, default=0) / np.array(times_us)
+        self.instances = {each.instance.uid: each.instance for each in self.candidates}
+        self.instance_shares: dict[str, float] = {}
+        """Each instance's at its best split-K."""
+        for index in self.shares.argsort():
+            self.instance_shares[self.candidates[index].instance.uid] = self.shares[index]
 
-    def share(self, predicted: Array) -> float:
-        choice = np.where(self.proposed, predicted, np.inf).argmin()
-        return float(self.times_us.min() / self.times_us[choice])
+    def share(self, ranker: Ranker | None) -> float:
+        """That of selection's choice. A pruned search may lack it; then of the next one."""
+        problem, target = self.proposer.problem, self.proposer.target
+        instances = list(self.instances.values())
+        ranking = (ranker.propose if ranker else Proposer.propose)(self.proposer, instances)
+        if ranker and ranking:
+            order = np.argsort(np.negative(ranker.scores(problem, ranking, target)), kind="stable")
+            ranking = [ranking[index] for index in order]
+        shares = dict(zip(map(id, self.candidates), self.shares.tolist(), strict=True))
+        return float(next((shares[id(each)] for each in ranking if id(each) in shares), 0))
 
 
 def require_lightgbm() -> Any:
@@ -92,7 +115,7 @@ def require_lightgbm() -> Any:
 
 def train(samples: Sequence[Sample]) -> Outcome:
     """The samples are of one operation on one model of device."""
-    cases = list(filter(None, map(_case, samples)))
+    cases = [case for case in map(_Case, samples) if len(case.candidates) > 1]
     groups = _networks([case.sample for case in cases])
     if len(cases) < LEAST_PROBLEMS or len(groups) < 2:
         raise InputError(
@@ -102,44 +125,19 @@ def train(samples: Sequence[Sample]) -> Outcome:
     folds: list[list[int]] = [[] for _ in groups[:_FOLDS]]
     for group in sorted(groups, key=len, reverse=True):
         min(folds, key=len).extend(group)
-    shares = []
+    shares: dict[object, list[float]] = defaultdict(list)
     for fold in folds:
         seen = [case for index, case in enumerate(cases) if index not in fold]
-        ranker, totals = _fit(seen), Counter[str]()
-        for case in seen:
-            totals.update(_instance_shares(case))
+        ranker = _fit(seen)
+        rankers = {width: ranker.model_copy(update={"width": width}) for width in _WIDTHS}
         for case in (cases[index] for index in fold):
-            factors = np.exp(ranker.predict(case.features))
-            shares.append(
-                (
-                    case.share(case.estimates_us * factors),
-                    case.share(case.estimates_us),
-                    _instance_shares(case).get(_favourite(case, seen, totals), 0),
-                )
-            )
-    return Outcome(_fit(cases), len(groups), *map(Shares.of, zip(*shares, strict=True)))
-
-
-def _case(sample: Sample) -> _Case | None:
-    target = sample.hardware.target
-    proposer = Proposer(sample.problem, target, Limits())
-    built = [(proposer.candidate(*key), time_us) for key, time_us in sample.times_us.items()]
-    timed = [(found, time_us) for found, time_us in built if isinstance(found, Candidate)]
-    # Samples often come fastest first, and a tie between estimates must not profit from that.
-    timed.sort(key=lambda pair: (pair[0].instance.uid, pair[0].split_k))
-    candidates = [candidate for candidate, _ in timed]
-    proposals = proposer.propose(dict.fromkeys(each.instance for each in candidates))
-    proposed = np.isin(list(map(id, candidates)), list(map(id, proposals)))
-    if len(timed) < 2 or not proposed.any():
-        return None
-    return _Case(
-        sample,
-        candidates,
-        features_of(sample.problem, candidates, target),
-        np.array([each.estimate_us for each in candidates]),
-        np.array([time_us for _, time_us in timed]),
-        proposed,
-    )
+            for name, chooser in (*rankers.items(), ("cost model", None)):
+                shares[name].append(case.share(chooser))
+            shares["single"].append(case.instance_shares.get(_favourite(case, seen), 0))
+    enough = np.mean(shares[None]) - _WIDTH_COST
+    width = next(width for width in _WIDTHS if np.mean(shares[width]) >= enough)
+    figures = (Shares.of(shares[name]) for name in (width, "cost model", "single"))
+    return Outcome(_fit(cases).model_copy(update={"width": width}), len(groups), *figures)
 
 
 def _networks(samples: Sequence[Sample]) -> list[list[int]]:
@@ -152,64 +150,44 @@ def _networks(samples: Sequence[Sample]) -> list[list[int]]:
     return list(groups.values())
 
 
-def _instance_shares(case: _Case) -> dict[str, float]:
-    """Each instance at its best split-K."""
-    pairs = sorted(
-        zip(case.times_us.min() / case.times_us, case.candidates, strict=True), key=lambda p: p[0]
-    )
-    return {candidate.instance.uid: float(share) for share, candidate in pairs}
-
-
-def _favourite(case: _Case, seen: Sequence[_Case], totals: Counter[str]) -> str:
-    alike = {
-        candidate.instance.uid
-        for other in seen
-        if other.candidates[0].instance.is_of_kind(case.sample.problem)
-        for candidate in other.candidates
-    }
-    return max(sorted(alike), key=totals.__getitem__, default="")
+def _favourite(case: _Case, seen: Sequence[_Case]) -> str:
+    """The instance with the most to show on the problems of the same types and layout."""
+    totals: Counter[str] = Counter()
+    for other in seen:
+        if other.candidates[0].instance.is_of_kind(case.sample.problem):
+            totals.update(other.instance_shares)
+    return max(totals, key=totals.__getitem__, default="")
 
 
 def _fit(cases: Sequence[_Case]) -> Ranker:
     """Only the order of the fast candidates matters, so they weigh most and set each level."""
-    lightgbm = require_lightgbm()
-    rows = [row for case in cases for row in case.features]
-    names = sorted({name for row in rows for name in row})
-    labels, weights = [], []
+    scouted: list[Features] = []
+    built: list[Features] = []
+    standings, errors, weights = [], [], []
     for case in cases:
-        weight = (case.times_us.min() / case.times_us) ** 2
-        errors = np.log(case.times_us / case.estimates_us)
-        labels.append(errors - np.average(errors, weights=weight))
-        weights.append(weight)
-    data = lightgbm.Dataset(
-        matrix(rows, names), np.concatenate(labels), weight=np.concatenate(weights)
+        shared = problem_features(case.proposer.problem, case.proposer.target)
+        scouted += ({**shared, **instance_features(each)} for each in case.instances.values())
+        standings += [case.instance_shares[uid] ** 2 for uid in case.instances]
+        built += features_of(shared, case.candidates, case.proposer.target)
+        error = -np.log(case.shares * [each.estimate_us for each in case.candidates])
+        errors += list(error - np.average(error, weights=case.shares**2))
+        weights += list(case.shares**2)
+    return Ranker(
+        format=1,
+        device=cases[0].sample.hardware.name,
+        op=cases[0].sample.problem.op,
+        problems=len(cases),
+        scout=_boost(scouted, standings, None, _SCOUT_TREES),
+        known=tuple(sorted({uid for case in cases for uid in case.instances})),
+        width=None,
+        critic=_boost(built, errors, weights, _CRITIC_TREES),
     )
-    trees = lightgbm.train(_SETTINGS, data, _TREES).dump_model()["tree_info"]
-    sample = cases[0].sample
-    about = {"device": sample.hardware.name, "op": sample.problem.op, "problems": len(cases)}
-    return Ranker(format=1, **about, **flattened([tree["tree_structure"] for tree in trees], names))
 
 
-def flattened(roots: Sequence[dict[str, Any]], names: Sequence[str]) -> dict[str, Any]:
-    """LightGBM's nested trees as the lists of a `Ranker`, with only the names that they use."""
-    nodes = [node for root in roots for node in _nodes(root)]
-    place = {id(node): index for index, node in enumerate(nodes)}
-    used = sorted({node.get("split_feature", 0) for node in nodes})
-    sides = ("left_child", "right_child")
-    return {
-        "names": [names[index] for index in used],
-        "depth": _SETTINGS["max_depth"],
-        "roots": [place[id(root)] for root in roots],
-        "features": [used.index(node.get("split_feature", 0)) for node in nodes],
-        "numbers": [
-            float(f"{node.get('threshold', node.get('leaf_value')):.6g}") for node in nodes
-        ],
-        "children": [place[id(node.get(side, node))] for node in nodes for side in sides],
-    }
-
-
-def _nodes(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield node
-    if "left_child" in node:
-        yield from _nodes(node["left_child"])
-        yield from _nodes(node["right_child"])
+def _boost(
+    rows: Sequence[Features], labels: Sequence[float], weights: Sequence[float] | None, trees: int
+) -> Forest:
+    lightgbm, names = require_lightgbm(), sorted({name for row in rows for name in row})
+    data = lightgbm.Dataset(matrix(rows, names), labels, weight=weights)
+    booster = lightgbm.train({**_SETTINGS, "learning_rate": _TOTAL_RATE / trees}, data, trees)
+    return Forest.of_lightgbm(booster.dump_model(), names)

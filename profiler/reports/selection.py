@@ -53,6 +53,8 @@ def _grounds(choice: Choice) -> str:
     estimate = f"estimated at {figure(choice.candidate.estimate_us)} us"
     if choice.time_us:
         return f"measured at {figure(choice.time_us)} us" + ", stored" * (choice.source == "store")
+    if choice.source == "actor_critic" and choice.score is None:
+        return f"not on the ranker's shortlist; {estimate}"
     if choice.source == "actor_critic":
         return f"the ranker predicts {choice.score:.0%} of its favourite's speed; {estimate}"
     if choice.source == "cost_model":

@@ -1,6 +1,5 @@
 """The ranker, on stores whose times follow a known rule."""
 
-import json
 import sys
 from dataclasses import replace
 
@@ -14,8 +13,9 @@ from ckprof.profiler.candidates import shortlist
 from ckprof.profiler.devices.discovery import compiler_for, describe
 from ckprof.profiler.finals import Entry
 from ckprof.profiler.learning import training
-from ckprof.profiler.learning.features import features_of
-from ckprof.profiler.learning.ranker import Ranker, own_models
+from ckprof.profiler.learning.features import features_of, problem_features
+from ckprof.profiler.learning.forest import Forest, matrix
+from ckprof.profiler.learning.ranker import own_models
 from ckprof.profiler.learning.samples import Sample
 from ckprof.profiler.options import Options
 from ckprof.profiler.results import Report, Timing
@@ -23,6 +23,7 @@ from ckprof.profiler.selection import Selector
 from ckprof.profiler.store import keys
 from ckprof.profiler.store.journal import Journal
 from ckprof.profiler.store.records import Hardware
+from ckprof.registry.conv.instance import ConvInstance
 from ckprof.registry.operation import operations
 
 lightgbm = pytest.importorskip("lightgbm")
@@ -77,13 +78,28 @@ def test_train_learns_what_the_cost_model_misses(cli, monkeypatch):
     assert chosen_kernel(layer(52, 20), describe("emu:gfx942")) == ("direct", "cost_model", [])
 
     [path] = own_models().iterdir()
-    path.write_text(json.dumps({**json.loads(path.read_text()), "roots": [10**6]}))
+    path.write_text(path.read_text().replace('"roots":[0', '"roots":[999999'))
     _, source, [warning] = chosen_kernel(layer(52, 20))
     assert (source, "cannot use the model" in warning) == ("cost_model", True)
 
     monkeypatch.setattr(keys, "compile_key", lambda *arguments: "edited")
     status, _, err = cli("train", columns=200)
     assert (status, "left out 16 problems: stale" in err) == (2, True)
+
+
+def test_only_the_scout_s_favourites_and_new_instances_are_built(monkeypatch):
+    fitted = training.train(list(samples())).ranker
+    fitted.model_copy(update={"width": 3}).save(own_models())
+    known = [each for each in OFFERED if each.uid in fitted.known]
+    new = next(each for each in known if each.kernel == "implicit_gemm").model_copy(
+        update={"bake": "filter"}
+    )
+    built, program = set(), ConvInstance.program
+    monkeypatch.setattr(ConvInstance, "program", lambda *all: built.add(all[0]) or program(*all))
+    [choice], rest = Selector(layer(52, 20), [*known, new], GPU).choose()
+    assert (choice.candidate.instance.kernel, new in built) == ("implicit_gemm", True)
+    assert len(built) == 4 < len(known)
+    assert len({each.candidate.instance for each in (choice, *rest)}) == len(known) + 1
 
 
 def test_held_out_problems_are_never_trained_on(monkeypatch):
@@ -100,10 +116,9 @@ def test_numpy_evaluates_the_trees_as_lightgbm_does():
     values = np.random.default_rng(0).integers(0, 50, (400, 4)).astype(float)
     labels = np.sin(values[:, 0]) + (values[:, 1] > values[:, 3])
     booster = lightgbm.train(training._SETTINGS, lightgbm.Dataset(values, labels), 30)
-    trees = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
-    ranker = Ranker(format=1, device="", op="", problems=1, **training.flattened(trees, "abcd"))
-    rows = [dict(zip("abcd", row, strict=True)) for row in values]
-    np.testing.assert_allclose(ranker.predict(rows), booster.predict(values), atol=1e-4)
+    forest = Forest.of_lightgbm(booster.dump_model(), "abcd")
+    rows = matrix([dict(zip("abcd", row, strict=True)) for row in values], forest.names)
+    np.testing.assert_allclose(forest.predict(rows), booster.predict(values), atol=1e-4)
 
 
 @pytest.mark.parametrize("operation", operations(), ids=lambda each: each.name)
@@ -111,7 +126,7 @@ def test_features_tell_every_operation_s_candidates_apart(operation):
     problem = operation.example
     offered = ckprof.instances(operation.name, "gfx942", dtype=problem.dtype.name)
     candidates, _ = shortlist(problem, offered, GPU.target, Options())
-    rows = features_of(problem, candidates, GPU.target)
+    rows = features_of(problem_features(problem, GPU.target), candidates, GPU.target)
     assert len({frozenset(row.items()) for row in rows}) == len(candidates)
     assert all(np.isfinite(list(row.values())).all() for row in rows)
 
