@@ -110,6 +110,43 @@ DiT-XL: bf16 8192 512
 DLRM: fp16 65536 2048
     256x512; 1024x480; 128x256
 """
+# Expression, type, two lengths of the first mode that is listed, and the lengths of the others.
+_CONTRACTIONS = """
+abk,kcd->acbd: fp16 96 24
+    a b=64 c=64 d=64 k=1024; a b=16 c=40 d=24 k=4096
+kab,ckd->bacd: bf16 64 16
+    a b=48 c=48 d=96 k=768; a b=128 c=8 d=32 k=128
+aib,ic->acb: fp16 512 64
+    a b=512 c=64 i=256; a b=96 c=384 i=384
+abi,ic->abc: fp32 256 32
+    a b=256 c=48 i=256; a b=120 c=200 i=200
+iab,ci->cab: fp64 192 48
+    a b=192 c=32 i=192; a b=64 c=256 i=256
+aibj,jcid->abcd: fp16 56 24
+    a b=56 c=56 d=56 i=56 j=56; a b=96 c=96 d=24 i=16 j=32
+ijab,cdji->acdb: fp32 48 16
+    a b=48 c=48 d=48 i=32 j=32; a b=20 c=60 d=60 i=20 j=60
+abij,ijcd->abcd: fp64 40 16
+    a b=40 c=40 d=40 i=40 j=40; a b=80 c=16 d=16 i=80 j=80
+abci,idef->adbecf: bf16 24 8
+    a b=16 c=16 d=16 e=24 f=32 i=32; a b=24 c=24 d=8 e=8 f=16 i=128
+bhqk,bkhd->bqhd: bf16 16 2
+    b h=12 q=512 k=512 d=64; b h=32 q=128 k=2048 d=128
+bsd,hde->bhse: fp16 32 4
+    b s=512 d=768 h=12 e=64; b s=200 d=1024 h=8 e=128
+bhse,hed->bsd: bf16 32 4
+    b s=512 d=1024 h=16 e=64; b s=64 d=4096 h=32 e=128
+ecd,edf->ecf: bf16 32 8
+    e c=256 d=1024 f=2048; e c=24 d=2048 f=1408
+bikc,bjkc->bijc: fp16 4 1
+    b i=256 j=256 k=256 c=32; b i=128 j=128 k=128 c=128
+sia,sjb->ijab: fp16 512 64
+    s i=128 j=128 a=32 b=32; s i=64 j=256 a=16 b=16
+lpm,mqr->lpqr: fp64 512 128
+    l p=4 m=512 q=4 r=512; l p=2 m=1024 q=2 r=256
+lsr,ltr->st: fp32 1024 128
+    l s=64 t=64 r=512; l s=256 t=256 r=96
+"""
 _NETWORK = re.compile(r"(.+): (\w+) ([0-9 ]+)((?:\n +.+)+)")
 
 
@@ -124,14 +161,20 @@ def entries() -> list[Entry]:
     """Networks take turns, so that a run that is cut short has seen them all."""
     turns = [
         (turn, Entry(network, tuple(ckprof.parse("\n".join(lines)))))
-        for table, spell in ((_CONVOLUTIONS, _convolutions), (_LINEAR, _products))
+        for table, spell in (
+            (_CONVOLUTIONS, _convolutions),
+            (_LINEAR, _products),
+            (_CONTRACTIONS, _contractions),
+        )
         for network, dtype, batches, layers in _NETWORK.findall(table)
-        for turn, lines in enumerate(spell(dtype, batches.split(), layers.split(";")))
+        for turn, lines in enumerate(spell(network, dtype, batches.split(), layers.split(";")))
     ]
     return [entry for _, entry in sorted(turns, key=lambda pair: pair[0])]
 
 
-def _convolutions(dtype: str, batches: list[str], layers: list[str]) -> Iterator[list[str]]:
+def _convolutions(
+    network: str, dtype: str, batches: list[str], layers: list[str]
+) -> Iterator[list[str]]:
     for layer in layers:
         ins, outs, size, window, *more = layer.split()
         given = {"g": "1", "s": "1", "d": "1"} | {word[0]: word[1:] for word in more}
@@ -147,7 +190,9 @@ def _convolutions(dtype: str, batches: list[str], layers: list[str]) -> Iterator
         yield from ([f"{op} {options} --n {batch}" for batch in batches] for op in _DIRECTIONS)
 
 
-def _products(dtype: str, tokens: list[str], layers: list[str]) -> Iterator[list[str]]:
+def _products(
+    network: str, dtype: str, tokens: list[str], layers: list[str]
+) -> Iterator[list[str]]:
     """A linear layer's forward product, and the two of its gradient."""
     for layer in layers:
         outs, ins = layer.strip().split("x")
@@ -158,3 +203,11 @@ def _products(dtype: str, tokens: list[str], layers: list[str]) -> Iterator[list
         ):
             line = f"gemm --dtype {dtype} {product}"
             yield [line.format(tokens=count, outs=outs, ins=ins) for count in counts]
+
+
+def _contractions(
+    expression: str, dtype: str, lengths: list[str], shapes: list[str]
+) -> Iterator[list[str]]:
+    for shape in shapes:
+        mode, others = shape.split(maxsplit=1)
+        yield [f'contraction "{expression}" {mode}={n} {others} --dtype {dtype}' for n in lengths]

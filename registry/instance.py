@@ -3,6 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import ClassVar, Generic, TypeVar
 
 from pydantic import Field
@@ -77,8 +78,8 @@ class Instance(Model, Generic[ProblemType]):
         self.require_target(target)
 
     def is_of_kind(self, problem: Problem) -> bool:
-        same = (getattr(self, name) == getattr(problem, name) for name in self.kind)
-        return problem.op == self.op and all(same)
+        kind_of = attrgetter(*self.kind)
+        return problem.op == self.op and kind_of(self) == kind_of(problem)
 
     def in_own_kind(self, problem: ProblemType) -> ProblemType:
         """The same sizes, in this instance's types and layout."""
