@@ -6,7 +6,7 @@ targets: [sm_80]
 fixed: {atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, layout: NGCHW, blocks_per_unit: 2}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 4}
+  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 3}
   - {block: 128x64x32, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 3}
   - {block: 128x32x32, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 4}
   - {block: 128x80x16, waves: 4x1, pipeline: async, stages: 5, blocks_per_unit: 3, pointwise: true}

@@ -6,7 +6,7 @@ targets: [sm_80]
 fixed: {dtype: bf16, atom: mma_16x8x16, a_pack: 8, b_pack: 8, fp32_weights: true, blocks_per_unit: 2}
 sweep: {layout: [NHWGC, NGCHW, GNHWC, NGCHW/GKYXC, GNCHW]}
 rows:
-  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 4, a_vector: 8, b_vector: 8, c_vector: 8}
+  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 3, a_vector: 8, b_vector: 8, c_vector: 8}
   - {block: 32x64x16, waves: 1x4, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
 ---
 op: grouped_conv_bwd_weight

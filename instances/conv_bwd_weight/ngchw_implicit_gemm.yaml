@@ -6,11 +6,11 @@ targets: [sm_80]
 fixed: {atom: mma_16x8x16, a_vector: 8, b_vector: 8, a_pack: 8, b_pack: 8, layout: NGCHW, blocks_per_unit: 2}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 4, c_vector: 8}
+  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 3, c_vector: 8}
   - {block: 64x192x32, waves: 1x4, pipeline: async, stages: 3, c_vector: 8}
   - {block: 64x64x64, waves: 2x2, pipeline: async, stages: 3, c_vector: 8}
   - {block: 96x96x32, waves: 2x2, pipeline: async, stages: 4, c_vector: 8, blocks_per_unit: 3, pointwise: true}
-  - {block: 16x144x32, waves: 1x3, pipeline: async, stages: 4, c_vector: 1, blocks_per_unit: 4, merged_groups: 16, epilogue: direct}  # Depthwise.
+  - {block: 16x144x32, waves: 1x3, pipeline: async, stages: 3, c_vector: 1, blocks_per_unit: 3, merged_groups: 16, epilogue: direct}  # Depthwise.
   - {block: 64x64x32, waves: 2x2, pipeline: async, stages: 3, a_vector: 2, b_vector: 2, c_vector: 2}
   - {block: 64x64x32, waves: 2x4, pipeline: double_buffer, stages: 2, b_vector: 1, c_vector: 1, epilogue: direct}  # Stems.
   - {block: 64x32x32, waves: 2x2, pipeline: double_buffer, stages: 2, b_vector: 1, c_vector: 1, blocks_per_unit: 4, epilogue: direct}

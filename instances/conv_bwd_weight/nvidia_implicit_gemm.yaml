@@ -7,18 +7,18 @@ fixed: {atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_p
 sweep: {dtype: [fp16, bf16]}
 rows:
   - {block: 128x256x32, waves: 2x4, pipeline: async, stages: 4}
-  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 2}
+  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2}
   - {block: 256x64x32, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 2}
   - {block: 64x192x32, waves: 1x4, pipeline: async, stages: 3, blocks_per_unit: 2}
   - {block: 64x128x32, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 3}
   - {block: 64x64x64, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2}
-  - {block: 32x128x32, waves: 1x4, pipeline: async, stages: 4, blocks_per_unit: 4}
-  - {block: 16x144x32, waves: 1x3, pipeline: async, stages: 4, blocks_per_unit: 4}
+  - {block: 32x128x32, waves: 1x4, pipeline: async, stages: 3, blocks_per_unit: 3}
+  - {block: 16x144x32, waves: 1x3, pipeline: async, stages: 3, blocks_per_unit: 3}
   - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 2, pointwise: true}
   - {block: 96x96x32, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 3, pointwise: true}
   - {block: 64x128x32, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2, bake: nothing}
-  - {block: 32x96x32, waves: 1x3, pipeline: async, stages: 4, blocks_per_unit: 4, merged_groups: 4}
-  - {block: 16x144x32, waves: 1x3, pipeline: async, stages: 4, c_vector: 1, blocks_per_unit: 4, merged_groups: 16, epilogue: direct}  # Depthwise.
+  - {block: 32x96x32, waves: 1x3, pipeline: async, stages: 3, blocks_per_unit: 3, merged_groups: 4}
+  - {block: 16x144x32, waves: 1x3, pipeline: async, stages: 3, c_vector: 1, blocks_per_unit: 3, merged_groups: 16, epilogue: direct}  # Depthwise.
   - {block: 64x128x32, waves: 2x4, pipeline: async, stages: 3, a_vector: 4, b_vector: 4, c_vector: 4, blocks_per_unit: 2}
   - {block: 64x64x32, waves: 2x2, pipeline: async, stages: 3, a_vector: 2, b_vector: 2, c_vector: 2, blocks_per_unit: 2}
   - {block: 64x64x32, waves: 2x4, pipeline: double_buffer, stages: 2, b_vector: 1, c_vector: 1, blocks_per_unit: 2, epilogue: direct}  # Stems.

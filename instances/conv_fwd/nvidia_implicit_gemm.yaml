@@ -7,7 +7,7 @@ fixed: {atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_p
 sweep: {dtype: [fp16, bf16]}
 rows:
   - {block: 128x256x32, waves: 2x4, pipeline: async, stages: 4}
-  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 2}
+  - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2}
   - {block: 256x64x32, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 2}
   - {block: 128x64x32, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 3}
   - {block: 64x64x64, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2}  # Few rows.
@@ -60,9 +60,9 @@ rows:
   - {block: 128x256x64, waves: 2x4, pipeline: async, stages: 3}
   - {block: 128x128x64, waves: 2x2, pipeline: async, stages: 4, blocks_per_unit: 2}
   - {block: 256x64x64, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 2}
-  - {block: 128x64x64, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 3}
+  - {block: 128x64x64, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2}
   - {block: 64x64x128, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2}
-  - {block: 128x32x64, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 4}
+  - {block: 128x32x64, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 3}
   - {block: 128x16x32, waves: 4x1, pipeline: async, stages: 3, blocks_per_unit: 4}
   - {block: 128x128x64, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2, pointwise: true}
   - {block: 64x64x32, waves: 2x2, pipeline: async, stages: 3, a_vector: 4, b_vector: 4, c_vector: 4, blocks_per_unit: 2}

@@ -46,9 +46,14 @@ def test_a_mismatch_is_status_1(ckprof_ck, number, dropped_blocks):
     ("command", "status", "stream", "text"),
     [
         ("", 0, "out", OP),
-        ("gemm 1", 1, "err", "cannot find operation: gemm"),
+        ("softmax 1", 1, "err", "cannot find operation: softmax"),
         (f"{OP} 1 1", 1, "out", "dtype layout verify"),
-        (f"{OP} 1 0 1 1 0 1 {TAIL}", 1, "out", "this data_type & layout is not implemented"),
+        (
+            f"grouped_conv_fwd 4 1 0 1 1 0 1 {TAIL}",
+            1,
+            "out",
+            "this data_type & layout is not implemented",
+        ),
         (f"{LINE} --instance 99999", 1, "err", "--instance is 99999"),
         (f"{LINE} 60000 {EMULATOR} --instance", 1, "err", "--instance needs a value"),
     ],

@@ -103,7 +103,7 @@ def test_several_problems_end_with_a_summary(cli, uid, tmp_path):
 
 
 def test_a_list_with_nothing_to_run_is_no_success(cli, tmp_path):
-    (tmp_path / "skipped").write_text("MIOpenDriver conv -F 1\n")
+    (tmp_path / "skipped").write_text("MIOpenDriver convfp8 -F 1\n")
     (tmp_path / "empty").touch()
     assert cli("run --from", tmp_path / "skipped").status == 3
     assert cli("run --from", tmp_path / "empty").status == 2
@@ -113,7 +113,7 @@ def test_a_list_with_nothing_to_run_is_no_success(cli, tmp_path):
     ("command", "named"),
     [
         ("run", "name an operation"),
-        ("run gemm 1 2", "does not have gemm"),
+        ("run softmax 1 2", "does not have softmax"),
         (f"run {OP} 1 1 1 1 0 1 2 x", "ndim"),
         (f"run {OP} --top 0", "--top"),
         (f"run {OP} --devic emu", "did you mean --device"),
