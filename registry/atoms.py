@@ -4,12 +4,23 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT8, TF32, DType, DTypeField
+from ckprof.registry.dtypes import (
+    BF16,
+    FP8,
+    FP8_FNUZ,
+    FP16,
+    FP32,
+    FP64,
+    INT8,
+    TF32,
+    AnyTypeField,
+    DType,
+)
 from ckprof.registry.model import ByName, Named
 
 
 class Atom(Named):
-    """One wave-wide product of an m by k and a k by n matrix, summed in fp32 or int32.
+    """One wave-wide product of an m by k and a k by n matrix, summed in fp32, fp64 or int32.
 
     The seven layout parameters are CK's. An operand's elements lie in `access` runs of
     consecutive k per lane; the accumulator's lie in runs along M (along N for `quads`).
@@ -19,7 +30,7 @@ class Atom(Named):
     n: int
     k: int
     wave_size: int
-    dtypes: tuple[DTypeField, ...]
+    dtypes: tuple[AnyTypeField, ...]
     k_per_lane: int = Field(description="kABKPerLane: values of k that one lane holds.")
     a_accesses: int = Field(description="kAKNumAccess: runs that they form in A.")
     a_repeat: int = Field(description="kARepeat: lanes that hold each element of A.")
@@ -97,7 +108,10 @@ ATOMS = {
         _atom("wmma_16x16x16_i8_gfx11", 32, "rows", (INT8,), 16, 1, 2, 1, 2, 8, 8),
         _atom("wmma_16x16x16_i8_gfx12", 32, "rows", (INT8,), 8, 1, 1, 1, 1, 8, 1),
         _atom("wmma_16x16x16_f8_gfx12", 32, "rows", (FP8,), 8, 1, 1, 1, 1, 8, 1),
-        _atom("fma_8x4x4", 32, "grid", (FP32,), 4, 1, 4, 1, 8, 1, 1),
+        # Before sm_90 this is four instructions of 8x8x4.
+        _atom("mma_16x8x8_f64", 32, "quads", (FP64,), 2, 2, 1, 2, 1, 2, 1),
+        _atom("mfma_16x16x4_f64", 64, "rows", (FP64,), 1, 1, 1, 1, 1, 4, 4),
+        _atom("fma_8x4x4", 32, "grid", (FP32, FP64), 4, 1, 4, 1, 8, 1, 1),
     )
 }
 AtomField = Annotated[Atom, ByName(ATOMS, "matrix instruction")]

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import ckprof
-from ckprof.registry.dtypes import DTYPES
+from ckprof.registry.dtypes import ALL_DTYPES
 from ckprof.registry.errors import InputError
 from ckprof.registry.families import Declaration, Place, misfit, read_families, skim_families
 from ckprof.registry.instance import Instance
@@ -56,7 +56,7 @@ class Catalog:
     ) -> list[Instance[Any]]:
         """Those on offer that meet every condition. The retired ones are not on offer."""
         targets = (arch,) if isinstance(arch, Target) else tuple(map(target_named, _listed(arch)))
-        dtypes = tuple(entry_named(DTYPES, "dtype", name).name for name in _listed(dtype))
+        dtypes = tuple(entry_named(ALL_DTYPES, "dtype", name).name for name in _listed(dtype))
         layouts = _listed(layout)
         for word in layouts:
             if word not in (declared := self._layouts()):

@@ -15,7 +15,7 @@ _OVERLAP_NORM = 2.5
 
 def floor_us(problem: Problem, target: Target) -> float:
     """The time that the needed arithmetic or the needed traffic takes at the card's best rate."""
-    arithmetic_us = problem.needed_flop / target.card.tflops(problem.dtype) / 1e6
+    arithmetic_us = problem.needed_flop / target.card.tflops(problem.operand_type) / 1e6
     return max(arithmetic_us, problem.needed_bytes / target.card.bandwidth_gbps / 1e3)
 
 

@@ -24,9 +24,18 @@ class DType(Named):
         return self.numpy_name.startswith("int")
 
     @property
+    def is_complex(self) -> bool:
+        return self.numpy_name.startswith("complex")
+
+    @property
+    def real(self) -> "DType":
+        """The type of either part of a complex number. Any other type is its own."""
+        return (FP32 if self.bits == 64 else FP64) if self.is_complex else self
+
+    @property
     def sum_type(self) -> "DType":
         """What products of this type are summed in."""
-        return INT32 if self.is_integer else FP32
+        return self if self.bits > 32 else INT32 if self.is_integer else FP32
 
     @property
     def unit_roundoff(self) -> float:
@@ -52,10 +61,16 @@ INT32 = DType(name="int32", bits=32, mantissa_bits=31, numpy_name="int32")
 # E4M3 in OCP's flavour, and in gfx942's, in which the same byte is worth half as much.
 FP8 = DType(name="fp8", bits=8, mantissa_bits=3, numpy_name="float8_e4m3fn")
 FP8_FNUZ = DType(name="fp8_fnuz", bits=8, mantissa_bits=3, numpy_name="float8_e4m3fnuz")
+FP64 = DType(name="fp64", bits=64, mantissa_bits=52, numpy_name="float64")
+CFP32 = DType(name="cfp32", bits=64, mantissa_bits=23, numpy_name="complex64")
+CFP64 = DType(name="cfp64", bits=128, mantissa_bits=52, numpy_name="complex128")
 
 WIDE_FLOATS = (FP16, BF16, FP32, TF32)
 DTYPES = {dtype.name: dtype for dtype in (*WIDE_FLOATS, INT8, FP8, FP8_FNUZ)}
-"""Those that a kernel can multiply."""
+"""Those that convolution and GEMM multiply."""
+ALL_DTYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), FP64, CFP32, CFP64)}
+"""Those that any operation does."""
 OUTPUT_TYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), INT32)}
 DTypeField = Annotated[DType, ByName(DTYPES, "data type")]
+AnyTypeField = Annotated[DType, ByName(ALL_DTYPES, "data type")]
 OutputTypeField = Annotated[DType, ByName(OUTPUT_TYPES, "data type")]

@@ -59,7 +59,7 @@ class GemmBlock(Pipelined):
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        require_atom_type(self.atom, self.dtype)
+        require_atom_type(self.atom, self._element)
         rows, columns = self.atom.tile
         depth = self.atom.k * self._steps_per_read
         block, waves = self.block, self.waves
@@ -70,10 +70,10 @@ class GemmBlock(Pipelined):
             raise ValueError(
                 f"waves={waves} makes {self.threads} threads; {MAX_THREADS} is the most"
             )
-        widest = WIDEST_ACCESS_BYTES // self.dtype.bytes
+        widest = WIDEST_ACCESS_BYTES // self._element.bytes
         for name in ("a_vector", "b_vector", "c_vector", "a_pack", "b_pack"):
             if getattr(self, name) > widest:
-                raise ValueError(f"{name} may be at most {widest} for {self.dtype}")
+                raise ValueError(f"{name} may be at most {widest} for {self._element}")
         require_multiple("block N", block.n, of=self.c_vector, because="c_vector")
         for name, operand in zip("ab", self._operands, strict=True):
             self._check_operand(name, operand)
@@ -90,7 +90,7 @@ class GemmBlock(Pipelined):
             require_multiple(extent, operand.extent, of=operand.vector, because=f"{name}_vector")
         if operand.k_contiguous == operand.source_k_contiguous:
             require_multiple(pack, operand.pack, of=operand.vector, because=f"{name}_vector")
-        if self.atom.lanes == "quads" and operand.pack * self.dtype.bytes != WIDEST_ACCESS_BYTES:
+        if self.atom.lanes == "quads" and operand.pack * self._element.bytes != WIDEST_ACCESS_BYTES:
             raise ValueError(f"{self.atom} reads 16 bytes at a time; {pack} must match")
 
     def _check_group_instruction(self) -> None:
@@ -109,6 +109,11 @@ class GemmBlock(Pipelined):
         return self.waves.m * self.waves.n * self.atom.wave_size
 
     @property
+    def _element(self) -> DType:
+        """Of the tiles in shared memory. Copies through registers round to it."""
+        return self.dtype
+
+    @property
     @abstractmethod
     def _k_contiguous(self) -> tuple[bool, bool]:
         """Whether the views of A and B run along K in memory, rather than along M and N."""
@@ -116,7 +121,7 @@ class GemmBlock(Pipelined):
     @derived
     def _operands(self) -> tuple[_Operand, _Operand]:
         # A tile is transposed on its way through registers, unless ldmatrix does that for free.
-        by_matrix_load = self.atom.lanes == "quads" and self.dtype.bits == 16
+        by_matrix_load = self.atom.lanes == "quads" and self._element.bits == 16
         transposes = self.pipeline != "async" and not by_matrix_load
         a, b = self._k_contiguous
         return (
@@ -131,7 +136,7 @@ class GemmBlock(Pipelined):
             return 0
         per_thread = operand.extent * self.block.k // (operand.vector * self.threads)
         busy = 1 << max(per_thread, 1).bit_length() - 1
-        return min(operand.pack, max(busy, 4 // self.dtype.bytes))
+        return min(operand.pack, max(busy, 4 // self._element.bytes))
 
     @derived
     def _steps_per_read(self) -> int:
@@ -142,7 +147,7 @@ class GemmBlock(Pipelined):
     @remembered
     def _tile_bytes(self, operand: _Operand) -> int:
         lines = operand.extent if operand.k_contiguous else self.block.k
-        size = (operand.extent * self.block.k + lines * operand.pad) * self.dtype.bytes
+        size = (operand.extent * self.block.k + lines * operand.pad) * self._element.bytes
         # A group instruction derives the swizzle from the address, in periods of 1 KiB.
         return round_up(size, KIB if self.atom.group_waves > 1 else WIDEST_ACCESS_BYTES)
 
@@ -163,21 +168,21 @@ class GemmBlock(Pipelined):
     @remembered
     def _epilogue_for(self, output: DType, staged_type: DType) -> str:
         """Unrounded sums are wide enough as they lie in the lanes. Others may find no room."""
-        is_wide = output.bits == 32 > self.dtype.bits
+        is_wide = output.bits == 32 > self._element.bits
         fits = self._staging(staged_type)[2] <= self._shared_bytes
         return self.epilogue if fits and not is_wide else "direct"
 
     @derived
     def _shared_bytes(self) -> int:
-        staged = self._staging(self.dtype)[2] if self.epilogue == "shuffle" else 0
+        staged = self._staging(self._element)[2] if self.epilogue == "shuffle" else 0
         return max(self.stages * self._stage_bytes, staged)
 
     def _require_gemm_target(self, target: Target) -> None:
         require_atom(self.atom, target)
-        if self.dtype in (FP8, FP8_FNUZ):
-            refuse_unless(self.dtype == target.fp8, f"the fp8 of {target} is {target.fp8}")
+        if self._element in (FP8, FP8_FNUZ):
+            refuse_unless(self._element == target.fp8, f"the fp8 of {target} is {target.fp8}")
         for operand in self._operands:
-            self._require_copy_width(target, operand.vector * self.dtype.bytes)
+            self._require_copy_width(target, operand.vector * self._element.bytes)
             if self.pipeline == "async" and target.vendor == "amd":
                 whole_waves = operand.extent * self.block.k % (operand.vector * target.wave_size)
                 refuse_unless(
@@ -216,10 +221,10 @@ class GemmBlock(Pipelined):
         A `fused` writer is given the sums before they are rounded.
         """
         a, b = self._operands
-        staged_type = self.dtype.sum_type if fused else output
+        staged_type = self._element.sum_type if fused else output
         staged_bands, staged_row_bytes, _ = self._staging(staged_type)
         full: Config = {
-            "Element": self.dtype,
+            "Element": self._element,
             "Atom": self.atom,
             **self._pipeline_config(),
             "Epilogue": Symbol(f"epilogue::{self._epilogue_for(output, staged_type)}"),
@@ -261,7 +266,7 @@ class GemmBlock(Pipelined):
     def _gemm_work(self, target: Target, blocks: int, steps: float, memory_bytes: float) -> Work:
         """For `blocks` blocks of `steps` steps on average."""
         m, n, k = self.block
-        size, total = self.dtype.bytes, blocks * steps
+        size, total = self._element.bytes, blocks * steps
         if self.atom.group_waves > 1:
             shared_reads = m * self.waves.n + n * m // (self.atom.group_waves * self.atom.m)
         else:
@@ -270,7 +275,7 @@ class GemmBlock(Pipelined):
         stores = m * n / (self.c_vector if self.epilogue == "shuffle" else min(self.c_vector, 2))
         hidden = max(self.stages - 1, 1)
         return Work(
-            dtype=self.dtype,
+            dtype=self._element,
             matrix_flop=2 * m * n * k * total,
             matrix_efficiency=matrix_efficiency(self.atom, target),
             instructions=10 * loads * total + (25 * stores + 150 * self.threads) * blocks,
@@ -288,13 +293,13 @@ class GemmBlock(Pipelined):
         """The second stage of split-K."""
         vector = self._output_vector(FP32)
         config: Config = {
-            "Element": self.dtype,
+            "Element": self._element,
             "Offset": offset,
             "vector": vector,
             "partials": partials,
             "output": output,
             "slices": Runtime(slices),
         }
-        work = Work(memory_bytes=partials.size * FP32.bytes + output.size * self.dtype.bytes)
+        work = Work(memory_bytes=partials.size * FP32.bytes + output.size * self._element.bytes)
         blocks = ceil_div(output.size, vector * _SUM_THREADS)
         return Launch("tile/split_k.hpp", "sum_slices", config, blocks, _SUM_THREADS, work=work)

@@ -29,7 +29,7 @@ class Runtime:
     """A number that is passed at launch instead of being compiled in."""
 
     value: int | float
-    kind: Literal["int32", "uint32", "int64", "uint64", "float"] = "int32"
+    kind: Literal["int32", "uint32", "int64", "uint64", "float", "double"] = "int32"
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,10 @@ else:
         return property(remembered(method))
 
 
+class Verbatim:
+    """Annotates a text field whose case matters, and which may be given as several words."""
+
+
 class Named(Model):
     """An entry of a fixed table, which other models refer to by name."""
 

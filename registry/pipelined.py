@@ -68,7 +68,7 @@ class Pipelined(Model):
 
 def require_atom_type(atom: Atom, dtype: DType) -> None:
     """A rule of a model validator."""
-    if dtype not in atom.dtypes:
+    if dtype.real not in atom.dtypes:
         raise ValueError(f"{atom} multiplies {' or '.join(map(str, atom.dtypes))}, not {dtype}")
 
 
@@ -79,7 +79,7 @@ def require_atom(atom: Atom, target: Target) -> None:
 def matrix_efficiency(atom: Atom, target: Target) -> float:
     """The share of the target's best matrix rate that `atom` can reach."""
     outclassed = atom.lanes == "quads" and atom.group_waves == 1 and target.name == "sm_90a"
-    return _WAVE_INSTRUCTION_EFFICIENCY if outclassed else 1
+    return _WAVE_INSTRUCTION_EFFICIENCY if outclassed and atom.dtypes[0].bits < 64 else 1
 
 
 def widest_vector(dtype: DType, *sizes: int) -> int:

@@ -48,6 +48,14 @@ class Tensor:
         return self.span * self.element.bytes
 
     @property
+    def parts(self) -> "Tensor":
+        """The same memory as real numbers. A complex tensor gains a last axis of two."""
+        if not self.element.is_complex:
+            return self
+        strides = (2 * stride for stride in self.strides)
+        return Tensor((*self.shape, 2), (*strides, 1), self.element.real)
+
+    @property
     def runs(self) -> list[tuple[int, int]]:
         """Stride and length of the axes that lead to other elements, innermost first.
 
@@ -135,6 +143,11 @@ class Problem(Model):
         """The most products that are summed into one output element."""
 
     @property
+    def operand_type(self) -> DType:
+        """What the inputs are rounded to before they are multiplied."""
+        return self.dtype
+
+    @property
     def fused(self) -> Fused:
         """What is applied to each finished sum."""
         return Fused()
@@ -156,7 +169,7 @@ class Problem(Model):
 
     @abstractmethod
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs in float64, by NumPy. Arrays have the logical shapes and any strides."""
+        """The outputs in double precision, by NumPy. Arrays have the logical shapes and any strides."""
 
     @abstractmethod
     def reference_program(self) -> Program:

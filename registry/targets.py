@@ -10,7 +10,14 @@ from ckprof.registry.model import ByName, Model, Named, entry_named
 KIB = 1024
 MIB = 1024 * KIB
 MAX_THREADS = 1024
-_MMA_SYNC = ("mma_16x8x16", "mma_16x8x8", "mma_16x8x8_tf32", "mma_16x8x32_i8", "fma_8x4x4")
+_MMA_SYNC = (
+    "mma_16x8x16",
+    "mma_16x8x8",
+    "mma_16x8x8_tf32",
+    "mma_16x8x32_i8",
+    "mma_16x8x8_f64",
+    "fma_8x4x4",
+)
 
 
 class Card(Model):
@@ -26,12 +33,14 @@ class Card(Model):
     fp32_tflops: float = Field(description="Best true fp32 rate, by matrix unit or not.")
     scalar_tflops: float = Field(description="fp32 multiply-adds outside the matrix unit.")
     byte_speedup: int = Field(default=2, description="The 8-bit matrix rate over the 16-bit one.")
+    fp64_slowdown: int = Field(default=1, description="The best fp32 rate over the fp64 one.")
 
     def tflops(self, dtype: DType) -> float:
         """The best rate for products of this type."""
         rates = {"fp32": self.fp32_tflops, "tf32": self.tf32_tflops}
+        rates["fp64"] = self.fp32_tflops / self.fp64_slowdown
         return rates.get(
-            dtype.name, self.half_tflops * (self.byte_speedup if dtype.bits == 8 else 1)
+            dtype.real.name, self.half_tflops * (self.byte_speedup if dtype.bits == 8 else 1)
         )
 
 
@@ -80,13 +89,20 @@ class Target(Named):
 
 
 def _card(
-    name: str, units: int, ghz: float, gbps: float, cache_mib: int, *tflops: float, byte: int = 2
+    name: str,
+    units: int,
+    ghz: float,
+    gbps: float,
+    cache_mib: int,
+    *tflops: float,
+    byte: int = 2,
+    fp64: int = 1,
 ) -> Card:
     half, tf32, fp32, scalar = tflops
     return Card(
         name=name, compute_units=units, clock_ghz=ghz, bandwidth_gbps=gbps,
         cache_bytes=cache_mib * MIB, half_tflops=half, tf32_tflops=tf32, fp32_tflops=fp32,
-        scalar_tflops=scalar, byte_speedup=byte,
+        scalar_tflops=scalar, byte_speedup=byte, fp64_slowdown=fp64,
     )  # fmt: skip
 
 
@@ -116,7 +132,14 @@ def _cdna(name: str, atoms: tuple[str, ...], shared_kib: int, card: Card, **more
         name=name,
         vendor="amd",
         wave_size=64,
-        atoms=("mfma_16x16x16", "mfma_32x32x8", "mfma_16x16x4", "mfma_32x32x2", *atoms),
+        atoms=(
+            "mfma_16x16x16",
+            "mfma_32x32x8",
+            "mfma_16x16x4",
+            "mfma_32x32x2",
+            *atoms,
+            "mfma_16x16x4_f64",
+        ),
         shared_bytes=shared_kib * KIB,
         unit_shared_bytes=shared_kib * KIB,
         simd_waves=8,
@@ -140,7 +163,7 @@ def _rdna(name: str, atoms: tuple[str, ...], card: Card) -> Target:
         simd_registers=1536,
         lane_registers=256,
         register_granule=24,
-        card=card,
+        card=card.model_copy(update={"fp64_slowdown": 32}),
     )
 
 
@@ -156,12 +179,13 @@ TARGETS = {
     target.name: target
     for target in (
         _nvidia("sm_80", 164, 16, _card("A100", 108, 1.41, 2039, 40, 312, 156, 19.5, 19.5)),
-        _nvidia("sm_86", 100, 12, _card("A40", 84, 1.74, 696, 6, 150, 75, 37, 37)),
-        _nvidia("sm_89", 100, 12, _card("L40S", 142, 2.52, 864, 96, 362, 183, 92, 92)),
+        _nvidia("sm_86", 100, 12, _card("A40", 84, 1.74, 696, 6, 150, 75, 37, 37, fp64=64)),
+        _nvidia("sm_89", 100, 12, _card("L40S", 142, 2.52, 864, 96, 362, 183, 92, 92, fp64=64)),
         _nvidia("sm_90a", 228, 16, _card("H100", 132, 1.755, 3060, 50, 780, 390, 67, 67)),
-        _nvidia("sm_100", 228, 16, _card("B200", 148, 1.9, 7700, 126, 2250, 1100, 75, 75)),
+        _nvidia("sm_100", 228, 16, _card("B200", 148, 1.9, 7700, 126, 2250, 1100, 75, 75, fp64=2)),
         _nvidia(
-            "sm_120", 100, 12, _card("RTX 5090", 170, 2.41, 1792, 96, 210, 105, 105, 105, byte=4)
+            "sm_120", 100, 12,
+            _card("RTX 5090", 170, 2.41, 1792, 96, 210, 105, 105, 105, byte=4, fp64=64),
         ),
         _cdna(
             "gfx90a", _SHORT_INT8, 64, _card("MI210", 104, 1.7, 1638, 8, 181, 45, 45, 22.6, byte=1)
@@ -171,7 +195,8 @@ TARGETS = {
             fp8=FP8_FNUZ,
         ),
         _cdna(
-            "gfx950", _WIDE + _BYTES, 160, _card("MI355X", 256, 2.4, 8000, 256, 2517, 839, 157, 79),
+            "gfx950", _WIDE + _BYTES, 160,
+            _card("MI355X", 256, 2.4, 8000, 256, 2517, 839, 157, 79, fp64=2),
             shared_banks=64, async_copy_bytes=(4, 16),
         ),
         _rdna("gfx1100", _GFX11, _card("RX 7900 XTX", 48, 2.5, 960, 96, 123, 61, 61, 61, byte=1)),

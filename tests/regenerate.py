@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from ckprof.registry.catalog import HINTS, Catalog, hints_text, shipped
-from ckprof.registry.dtypes import DTYPES
+from ckprof.registry.dtypes import ALL_DTYPES
 from ckprof.registry.operation import operations
 from ckprof.registry.schemas import schemas
 from ckprof.registry.targets import KIB, TARGETS
@@ -72,7 +72,7 @@ def _support():
         rows = [
             [f"`{model.kernel}`", dtype, *(count or "" for count in row)]
             for model in operation.kernels
-            for dtype in DTYPES
+            for dtype in ALL_DTYPES
             if any(row := [counts[model.kernel, dtype, name] for name in TARGETS])
         ]
         aliases = ", ".join(f"`{alias}`" for alias in operation.aliases)

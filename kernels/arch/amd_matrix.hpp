@@ -41,6 +41,7 @@ CKPROF_MFMA(mfma_32x32x8, fp16, Halves<4>, 16, mfma_f32_32x32x8f16)
 CKPROF_MFMA(mfma_32x32x8, bf16, Shorts<4>, 16, mfma_f32_32x32x8bf16_1k)
 CKPROF_MFMA(mfma_16x16x4, float, float, 4, mfma_f32_16x16x4f32)
 CKPROF_MFMA(mfma_32x32x2, float, float, 16, mfma_f32_32x32x2f32)
+CKPROF_MFMA(mfma_16x16x4_f64, double, double, 4, mfma_f64_16x16x4f64)
 
 #if defined(__gfx90a__)
 CKPROF_MFMA(mfma_16x16x16_i8, int8, int32, 4, mfma_i32_16x16x16i8)

@@ -28,6 +28,20 @@ struct fp8_fnuz {
 };
 using fp32 = float;
 using tf32 = float;  // Only the matrix instruction tells the two apart.
+using fp64 = double;
+
+template <class T>
+struct alignas(2 * sizeof(T)) Complex {
+  using Part = T;
+  T real, imaginary;
+};
+using cfp32 = Complex<float>;
+using cfp64 = Complex<double>;
+
+template <class T>
+inline constexpr bool is_complex = false;
+template <class T>
+inline constexpr bool is_complex<Complex<T>> = true;
 
 template <class A, class B>
 inline constexpr bool is_same = false;
@@ -45,9 +59,21 @@ struct Choice<false, Then, Else> {
 template <bool condition, class Then, class Else>
 using Conditional = typename Choice<condition, Then, Else>::Type;
 
+template <class T>
+struct Unqualified {
+  using Type = T;
+};
+template <class T>
+struct Unqualified<const T> : Unqualified<T> {};
+template <class T>
+struct Unqualified<T&> : Unqualified<T> {};
+template <class T>
+using Plain = typename Unqualified<T>::Type;
+
 // What products of T are summed in.
 template <class T>
-using SumOf = Conditional<is_same<T, int8> || is_same<T, int32>, int32, float>;
+using SumOf = Conditional<is_same<T, int8> || is_same<T, int32>, int32,
+                          Conditional<(sizeof(T) > 4), T, float>>;
 
 template <class T>
 DEVICE constexpr T smaller(T a, T b) {
@@ -132,6 +158,7 @@ DEVICE void multiply_add_each(Vector<float, N>& sum, const Vector<float, N>& a,
 // A tensor in global memory. Offsets and `size` count elements.
 template <class T>
 struct Global {
+  using Element = T;
   T* data;
   int64 size;
 };
@@ -171,6 +198,8 @@ struct mfma_32x32x16_f8 {};
 struct wmma_16x16x16_i8_gfx11 {};
 struct wmma_16x16x16_i8_gfx12 {};
 struct wmma_16x16x16_f8_gfx12 {};
+struct mma_16x8x8_f64 {};
+struct mfma_16x16x4_f64 {};
 struct fma_8x4x4 {};
 struct wgmma_64xNx16 {};
 }  // namespace instruction
@@ -182,9 +211,10 @@ struct quads {};
 struct grid {};
 }  // namespace lanes
 
-// The instruction of targets without an fp32 matrix unit: no lane needs another's data.
-DEVICE void multiply_add(instruction::fma_8x4x4, const Vector<float, 4>& a,
-                         const Vector<float, 4>& b, Vector<float, 1>& c) {
+// The instruction of targets without a matrix unit for T: no lane needs another's data.
+template <class T>
+DEVICE void multiply_add(instruction::fma_8x4x4, const Vector<T, 4>& a, const Vector<T, 4>& b,
+                         Vector<T, 1>& c) {
   UNROLL for (int k = 0; k < 4; ++k) c.words[0] += a.words[k] * b.words[k];
 }
 

@@ -67,6 +67,7 @@ inline constexpr Form form = {width<bytes>, sizeof(T), sizeof(Offset)};
 template <class T>
 inline constexpr Format format = is_same<T, fp16>       ? Format::fp16
                                  : is_same<T, bf16>     ? Format::bf16
+                                 : is_same<T, fp64>     ? Format::fp64
                                  : is_same<T, int8>     ? Format::int8
                                  : is_same<T, fp8>      ? Format::fp8
                                  : is_same<T, fp8_fnuz> ? Format::fp8_fnuz
@@ -174,6 +175,8 @@ CKPROF_INSTRUCTION(mfma_32x32x16_f8, 1, 8, 8, 16)
 CKPROF_INSTRUCTION(wmma_16x16x16_i8_gfx11, 1, 16, 16, 8)
 CKPROF_INSTRUCTION(wmma_16x16x16_i8_gfx12, 1, 8, 8, 8)
 CKPROF_INSTRUCTION(wmma_16x16x16_f8_gfx12, 1, 8, 8, 8)
+CKPROF_INSTRUCTION(mma_16x8x8_f64, 8, 4, 2, 4)
+CKPROF_INSTRUCTION(mfma_16x16x4_f64, 8, 1, 1, 4)
 
 #undef CKPROF_INSTRUCTION
 

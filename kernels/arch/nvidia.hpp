@@ -240,6 +240,23 @@ DEVICE void multiply_add(instruction::mma_16x8x32_f8, const Vector<fp8, 16>& a,
   CKPROF_MMA_4_BY_2("m16n8k32", "e4m3", a, b);
 }
 
+DEVICE void multiply_add(instruction::mma_16x8x8_f64, const Vector<double, 4>& a,
+                         const Vector<double, 2>& b, Vector<double, 4>& c) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+d"(c.words[0]), "+d"(c.words[1]), "+d"(c.words[2]), "+d"(c.words[3])
+      : "d"(a.words[0]), "d"(a.words[1]), "d"(a.words[2]), "d"(a.words[3]), "d"(b.words[0]),
+        "d"(b.words[1]));
+#else
+  UNROLL for (int i = 0; i < 4; ++i) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(c.words[i % 2 * 2]), "+d"(c.words[i % 2 * 2 + 1])
+        : "d"(a.words[i]), "d"(b.words[i / 2]));
+  }
+#endif
+}
+
 #undef CKPROF_MMA_2_BY_1
 #undef CKPROF_MMA_4_BY_2
 #undef CKPROF_ACCUMULATOR

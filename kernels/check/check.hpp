@@ -31,7 +31,9 @@ DEVICE bool is_gap(const Config& config, int64 offset) {
 }
 
 template <class T>
-using BitsOf = Conditional<sizeof(T) == 4, uint32, Conditional<sizeof(T) == 2, uint16, uint8>>;
+using BitsOf =
+    Conditional<sizeof(T) == 8, uint64,
+                Conditional<sizeof(T) == 4, uint32, Conditional<sizeof(T) == 2, uint16, uint8>>>;
 
 template <class T>
 DEVICE bool have_same_bits(T a, T b) {
@@ -40,7 +42,7 @@ DEVICE bool have_same_bits(T a, T b) {
 
 template <class Config, class T = typename Config::Element>
 DEVICE T poison() {
-  return bit_cast<T>(static_cast<BitsOf<T>>(Config::poison * 0x01010101u));
+  return bit_cast<T>(static_cast<BitsOf<T>>(Config::poison * 0x0101010101010101ull));
 }
 
 // SplitMix64's output at `position`. Any element can be made again without the others.
@@ -62,7 +64,13 @@ DEVICE auto generated(const Config& config, int64 element) {
   const float varied = is_same<typename Config::Element, int8> ? 1.0f + multiply_high(bits, 127)
                                                                : fraction * (1.0f / (1 << 24));
   const float magnitude = (config.exact ? 1.0f + (bits >> 31) : varied) * config.scale;
-  return from_float<typename Config::Element>(bits & 1 ? -magnitude : magnitude);
+  const float value = bits & 1 ? -magnitude : magnitude;
+  if constexpr (is_same<typename Config::Element, fp64>) {
+    // The factor fills the bits that a kernel would lose by rounding to fp32.
+    return value * (config.exact ? 1 : 1 + 0x1p-24 / 3);
+  } else {
+    return from_float<typename Config::Element>(value);
+  }
 }
 
 // A verdict stays 0 while all is well. Otherwise it is the complement of the first bad chunk's
@@ -101,6 +109,9 @@ DEVICE void judge_output(const Config& config) {
     const auto expected = element_at(config.expected, element);
     if constexpr (is_same<SumOf<T>, int32>) {
       return have_same_bits(got, from_integer<T>(expected));
+    } else if constexpr (is_same<T, fp64>) {
+      const double allowed = config.absolute + config.relative * larger(expected, -expected);
+      return got - expected <= allowed && expected - got <= allowed;
     } else {
       const float error = to_float(got) - expected;
       const float allowed = config.absolute + config.relative * larger(expected, -expected);

@@ -10,6 +10,17 @@
 
 namespace ckprof {
 
+// The real (0) or imaginary (1) parts.
+template <int part, int sign = 1, class T, int N>
+DEVICE Vector<T, N> part_of(const Vector<Complex<T>, N>& values) {
+  Vector<T, N> parts;
+  UNROLL for (int i = 0; i < N; ++i) {
+    const T value = part ? values.get(i).imaginary : values.get(i).real;
+    parts.set(i, sign < 0 ? -value : value);
+  }
+  return parts;
+}
+
 template <class Atom, class T>
 struct AtomLayout {
   using Element = T;
@@ -72,7 +83,15 @@ struct AtomLayout {
   }
 
   static DEVICE void multiply(Sums& sums, const Left& left, const Right& right) {
-    if constexpr (swapped) {
+    if constexpr (is_complex<T>) {
+      using Real = AtomLayout<Atom, typename T::Part>;
+      auto real = part_of<0>(sums), imaginary = part_of<1>(sums);
+      Real::multiply(real, part_of<0>(left), part_of<0>(right));
+      Real::multiply(imaginary, part_of<0>(left), part_of<1>(right));
+      Real::multiply(real, part_of<1>(left), part_of<1, -1>(right));
+      Real::multiply(imaginary, part_of<1>(left), part_of<0>(right));
+      UNROLL for (int i = 0; i < Sums::size; ++i) sums.set(i, {real.get(i), imaginary.get(i)});
+    } else if constexpr (swapped) {
       multiply_add(typename Atom::Instruction{}, right, left, sums);
     } else {
       multiply_add(typename Atom::Instruction{}, left, right, sums);

@@ -9,6 +9,10 @@
 
 namespace ckprof {
 
+// ldmatrix gives a lane one word, and can transpose only halves of one.
+template <class T, bool k_contiguous>
+inline constexpr bool by_matrix_load = k_contiguous ? sizeof(T) <= 4 : sizeof(T) == 2;
+
 template <class Layout>
 DEVICE int reader_row(uint32 lane) {
   return Layout::quads ? lane % Layout::rows : Layout::lane_row(lane);
@@ -40,7 +44,7 @@ DEVICE void read_left(typename Layout::Left (&fragments)[steps], AddressOf addre
   if constexpr (!Layout::quads) {
     read_own<Layout, runs, steps, k_contiguous ? pack : 1>(fragments, reader_row<Layout>(lane),
                                                            address_of);
-  } else if constexpr (k_contiguous || sizeof(T) == 2) {
+  } else if constexpr (by_matrix_load<T, k_contiguous>) {
     static_assert(steps == 1 && Target::has_matrix_load);
     const int row = k_contiguous ? reader_row<Layout>(lane) : lane % Layout::rows / 8 * 8;
     const int k = lane / Layout::rows % runs * widest<T> + (k_contiguous ? 0 : lane % 8);
@@ -83,7 +87,7 @@ DEVICE void read_right(typename Layout::Right (&fragments)[count][steps], Addres
   using T = typename Layout::Element;
   constexpr int runs = Layout::right_runs;
   const uint32 lane = lane_index();
-  if constexpr (Layout::quads && (k_contiguous || sizeof(T) == 2)) {
+  if constexpr (Layout::quads && by_matrix_load<T, k_contiguous>) {
     static_assert(steps == 1 && Target::has_matrix_load);
     constexpr int together = count % 2 ? 1 : 2;
     const int column = lane / 8 / runs % together * Layout::columns + (k_contiguous ? lane % 8 : 0);

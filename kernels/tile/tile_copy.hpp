@@ -95,11 +95,12 @@ class TileCopy {
         const Corner corner = corner_of(pass);
         UNROLL for (int outer = 0; outer < vector; ++outer) {
           Vector<T, square> along_k{};
-          UNROLL for (int i = 0; i < square; ++i) along_k.set(i, held_[pass][i].get(outer));
+          UNROLL for (int i = 0; i < square; ++i)
+              along_k.set(i, convert_each<T>(held_[pass][i]).get(outer));
           store_shared(stage_address + Tile::address_of(corner.outer + outer, corner.k), along_k);
         }
       } else {
-        store_shared(stage_address + slot_address(pass), held_[pass][0]);
+        store_shared(stage_address + slot_address(pass), convert_each<T>(held_[pass][0]));
       }
     }
   }
@@ -138,7 +139,8 @@ class TileCopy {
 
   const View& view_;
   typename View::Cursor cursors_[passes][square];
-  Vector<T, vector> held_[passes][square];
+  // In the tensor's own type, which may be wider than the tile's.
+  Vector<typename Plain<decltype(View::tensor)>::Element, vector> held_[passes][square];
 };
 
 }  // namespace ckprof

@@ -46,6 +46,40 @@ DEVICE Vector<T, N> round_to(const Vector<int32, N>& exact) {
   return wrapped;
 }
 
+// Types of more than 32 bits are summed in themselves.
+template <class T, int N>
+  requires(sizeof(T) > 4)
+DEVICE Vector<T, N> round_to(const Vector<T, N>& exact) {
+  return exact;
+}
+
+// Between floating-point types, both real or both complex.
+template <class To, class From>
+DEVICE To convert(From value) {
+  if constexpr (is_complex<To>) {
+    return {convert<typename To::Part>(value.real), convert<typename To::Part>(value.imaginary)};
+  } else if constexpr (sizeof(From) < 4) {
+    return convert<To>(to_float(value));
+  } else if constexpr (sizeof(To) < 4) {
+    return from_float<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+template <class To, class From, int N>
+DEVICE Vector<To, N> convert_each(const Vector<From, N>& values) {
+  if constexpr (is_same<To, From>) {
+    return values;
+  } else if constexpr (is_same<From, float>) {
+    return round_to<To>(values);
+  } else {
+    Vector<To, N> converted{};
+    UNROLL for (int i = 0; i < N; ++i) converted.set(i, convert<To>(values.get(i)));
+    return converted;
+  }
+}
+
 template <class T, int N>
 DEVICE Vector<float, N> widen(const Vector<T, N>& narrow) {
   Vector<float, N> wide;

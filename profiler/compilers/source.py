@@ -19,6 +19,7 @@ _SCALARS = {
     "int64": ctypes.c_int64,
     "uint64": ctypes.c_uint64,
     "float": ctypes.c_float,
+    "double": ctypes.c_double,
 }
 _MAP_BYTES, _MAP_ALIGNMENT = 128, 64
 
@@ -152,7 +153,7 @@ def _filled(structure: Any, config: Config, addresses: Mapping[str, int]) -> Any
             setattr(filled, key, _Global(_start(value, addresses), value.size))
         elif isinstance(value, Runtime):
             setattr(filled, key, value.value)
-            if value.kind != "float" and getattr(filled, key) != value.value:
+            if "int" in value.kind and getattr(filled, key) != value.value:
                 raise OverflowError(f"{key} = {value.value} does not fit {value.kind}")
         elif isinstance(value, Mapping):
             setattr(filled, key, _filled(type(getattr(filled, key)), value, addresses))

@@ -26,5 +26,8 @@ def print_tensors(report: Report, stream: TextIO) -> None:
     outputs = Plan(problem, best.instance, report.device, best.split_k)(**inputs)
     expected = {f"{name} (reference)": array for name, array in problem.reference(inputs).items()}
     for name, array in (inputs | outputs | expected).items():
-        values = ",".join(f"{value:g}" for value in array.astype(np.float64).flat)
+        values = ",".join(
+            f"{value:g}"
+            for value in array.astype(complex if np.iscomplexobj(array) else float).flat
+        )
         print(f"{name} {list(array.shape)}: {values}", file=stream)

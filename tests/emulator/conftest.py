@@ -9,10 +9,10 @@ from ckprof.profiler.compilers.cache import build
 from ckprof.profiler.compilers.source import argument_of
 from ckprof.profiler.devices.discovery import compiler_for, describe
 from ckprof.profiler.devices.emu import Emulator
-from ckprof.registry.dtypes import OUTPUT_TYPES, TF32
+from ckprof.registry.dtypes import FP64, OUTPUT_TYPES, TF32
 from ckprof.registry.launch import Buffer, Launch
 
-_DTYPES = {dtype.numpy: dtype for dtype in OUTPUT_TYPES.values() if dtype != TF32}
+_DTYPES = {dtype.numpy: dtype for dtype in (*OUTPUT_TYPES.values(), FP64) if dtype != TF32}
 
 # All on one line, so that the body's lines count from 1.
 _OPENING = (

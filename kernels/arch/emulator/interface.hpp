@@ -30,7 +30,7 @@ struct alignas(4) Form {
   uint8 bytes, element_bytes, offset_bytes;
 };
 
-enum class Format { fp16, bf16, fp32, int8, fp8, fp8_fnuz };
+enum class Format { fp16, bf16, fp32, fp64, int8, fp8, fp8_fnuz };
 
 // A matrix instruction with the type of its operands. Each has one address in a kernel.
 struct Opcode {

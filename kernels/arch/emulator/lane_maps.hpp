@@ -49,6 +49,7 @@ Position b(int lane, int item) {
   return {lane / size * items + item, lane % size};
 }
 inline Position c_16x16(int lane, int item) { return {lane / 16 * 4 + item, lane % 16}; }
+inline Position c_16x16_f64(int lane, int item) { return {item * 4 + lane / 16, lane % 16}; }
 inline Position c_32x32(int lane, int item) {
   return {item / 4 * 8 + lane / 32 * 4 + item % 4, lane % 32};
 }
@@ -123,6 +124,8 @@ inline constexpr Instruction instructions[] = {
     // gfx12's 8-bit operands lie as MFMA's do.
     {"wmma_16x16x16_i8_gfx12", 16, 16, 16, mfma::a<16, 8>, mfma::b<16, 8>, gfx12::c},
     {"wmma_16x16x16_f8_gfx12", 16, 16, 16, mfma::a<16, 8>, mfma::b<16, 8>, gfx12::c},
+    {"mma_16x8x8_f64",       16,  8,  8, mma::a_tf32,    mma::b_tf32,    mma::c},
+    {"mfma_16x16x4_f64",     16, 16,  4, mfma::a<16, 1>, mfma::b<16, 1>, mfma::c_16x16_f64},
 };
 // clang-format on
 

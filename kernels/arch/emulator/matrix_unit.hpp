@@ -72,6 +72,8 @@ class MatrixUnit {
       require_repeated(wave, &Fragments::b, "B");
     }
     const int m = instruction->m, n = instruction->n, k = instruction->k;
+    outcome.matrix_flop += 2 * m * n * k;
+    if (opcode->format == Format::fp64) return perform_doubles(wave, n, k);
     // One instruction's sum of int8 products is exact in fp32. Only the running total is not.
     const bool integers = opcode->format == Format::int8;
     const auto floats = [&](int lane) { return sums_of<float>(wave[lane]); };
@@ -93,7 +95,6 @@ class MatrixUnit {
         floats(lane)[item] = c[at];
       }
     });
-    outcome.matrix_flop += 2 * m * n * k;
   }
 
  private:
@@ -102,6 +103,21 @@ class MatrixUnit {
   template <class Sum>
   static Sum* sums_of(Thread& thread) {
     return static_cast<Sum*>(operands_of<Fragments>(thread).c);
+  }
+
+  void perform_doubles(Thread* wave, int n, int depth) const {
+    double left[16 * 8], right[16 * 8];
+    const auto collect = [&](double* matrix, const Layout& layout, Operand operand) {
+      layout.for_each([&](int lane, int item, int at) {
+        matrix[at] = static_cast<const double*>(operands_of<Fragments>(wave[lane]).*operand)[item];
+      });
+    };
+    collect(left, a_layout, &Fragments::a);
+    collect(right, b_layout, &Fragments::b);
+    c_layout.for_each([&](int lane, int item, int at) {
+      double& sum = sums_of<double>(wave[lane])[item];
+      for (int k = 0; k < depth; ++k) sum += left[at / n * depth + k] * right[k * n + at % n];
+    });
   }
 
   void decode(const Opcode* wanted, Site site) {
