@@ -1,6 +1,7 @@
 """GEMM by cuBLAS or hipBLASLt. An epilogue is PyTorch's separate calls."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from ckprof.registry.gemm.problem import GemmProblem, Products
 
 # These work in place, which spares PyTorch an allocation and keeps the result in the cache.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "add": torch.Tensor.add_,
+    "add": lambda x, y: x if y is None else x.add_(y),
     "multiply": torch.Tensor.mul_,
     "scale": lambda factor, x: x.mul_(factor),
     "relu": torch.relu_,
@@ -37,27 +38,31 @@ def prepare(problem: Products, tensors: Mapping[str, Any]) -> Call:
         return {name: tensors[name] for name in problem.outputs}
 
     library = "hipBLASLt" if torch.version.hip else "cuBLAS"
-    if problem.fused and not _is_one_call(problem):
+    is_one_call = _starts_with_addmm(problem) and problem.fusion.name in ("add", "bilinear")
+    if problem.fused and not is_one_call:
         library += " and PyTorch's calls"
     return Call(library + ", in a loop" * (len(products) > 1), run)
 
 
-def _is_one_call(problem: Products) -> bool:
-    """BLAS itself computes alpha * sum + beta * d0."""
+def _starts_with_addmm(problem: Products) -> bool:
+    """BLAS itself computes alpha * sum + beta * d0, but PyTorch offers that only for one matrix."""
     batched = isinstance(problem, GemmProblem) and problem.batch_count
-    return problem.fusion.name in ("add", "bilinear") and problem.dtype.bits > 8 and not batched
+    adds = "sum + d0" in problem.fusion.expression or problem.fusion.name == "bilinear"
+    return adds and problem.dtype.bits > 8 and not batched
 
 
 def _product(problem: GemmProblem, tensors: Mapping[str, Any]) -> Callable[[], Any]:
     a, b, c = (tensors[name] for name in "abc")
-    multiply = _multiply(problem, a, b, c)
-    if _is_one_call(problem):
+    first, values = _multiply(problem, a, b, c), {**tensors, **problem.fused.scalars}
+    if _starts_with_addmm(problem):
         # PyTorch fuses a bias only if it is given as a vector.
         addend = tensors["d0"][0] if problem.stride("d0") == 0 else tensors["d0"]
-        return lambda: torch.addmm(addend, a, b, alpha=problem.alpha, beta=problem.beta, out=c)
+        first = partial(torch.addmm, addend, a, b, alpha=problem.alpha, beta=problem.beta, out=c)
+        if problem.fusion.name == "bilinear":
+            return first
+        values["d0"] = None
     refuse_unless(problem.fusion.name != "bilinear", "PyTorch has no such call")
-    values = {**tensors, **problem.fused.scalars}
-    return lambda: problem.fusion.fold({**values, "sum": multiply()}, _FUNCTIONS)
+    return lambda: problem.fusion.fold({**values, "sum": first()}, _FUNCTIONS)
 
 
 def _multiply(problem: GemmProblem, a: Any, b: Any, c: Any) -> Callable[[], Any]:
