@@ -73,13 +73,14 @@ class Catalog:
     ) -> list[Instance[Any]]:
         query = op, targets, dtypes, layouts
         if query not in self._offered:
-            self._offered[query] = [
-                found.instance
+            matching = (
+                found
                 for found in self._declarations(op, dtypes)
                 if not found.retired
                 and (not layouts or found.word("layout") in layouts)
                 and (not targets or any(_suits(found, target) for target in targets))
-            ]
+            )
+            self._offered[query] = [found.instance for found in distinct(matching)]
         return self._offered[query]
 
     def _declarations(self, op: str, dtypes: Sequence[str] = ()) -> Iterable[Declaration]:
