@@ -93,8 +93,7 @@ class _Direct(Bundled):
         groups = bundles * bundle.merged_groups
         row_bytes = spread_pixels(layer.row_weights * size, WIDEST_ACCESS_BYTES)
         products = height.products(patch.height) * weights // height.filter
-        results = patch.height * prod(axis.result_step for axis in layer.axes) * layer.results
-        phases = results // layer.results // patch.height
+        phases = prod(axis.result_step for axis in layer.axes)
         further_taps = max(height.filter * bundle.columns.filter - 9, 0)
         crowding = ((phases - 1) * patch.height + further_taps) * (self.epilogue == "direct")
         return Core(
@@ -130,7 +129,7 @@ class _Direct(Bundled):
                 dtype=self.dtype,
                 matrix_flop=2 * products * channel_waves,
                 matrix_efficiency=matrix_efficiency(atom, target),
-                instructions=2 * results * groups,
+                instructions=2 * phases * patch.height * groups * layer.results,
                 shared_bytes=(reads + shared * weights / rows) * channel_waves * size,
             ),
             kept_bytes=shared * weights * channel_waves * size * atom.a_repeat,
