@@ -30,8 +30,12 @@ class Block(dict[str, Any]):
 
 def read_documents(path: Path) -> list[Block]:
     """The documents of a file, without the empty ones."""
+    return documents_in(read_file(path, MOST_MIB), path)
+
+
+def documents_in(text: str, path: Path) -> list[Block]:
     # Text that is pasted from a web page has these where it shows spaces.
-    text = read_file(path, MOST_MIB).replace("\N{NO-BREAK SPACE}", " ")
+    text = text.replace("\N{NO-BREAK SPACE}", " ")
     try:
         return list(_Reader(path, text).documents())
     except yaml.MarkedYAMLError as error:

@@ -12,16 +12,20 @@
 namespace ckprof {
 
 // Without ldmatrix, the lanes of a read run along such a tile's lines, and a swizzle only hinders.
-template <class Operand>
+// With it, a type that is too wide for it is read in squares of four lanes by four.
+template <class T, class Operand>
 inline constexpr int swizzled_pack =
-    Operand::k_contiguous || Target::has_matrix_load ? Operand::pack : Operand::extent;
+    !Target::has_matrix_load             ? (Operand::k_contiguous ? Operand::pack : Operand::extent)
+    : sizeof(T) <= 4 || Operand::pad > 0 ? Operand::pack
+    : Operand::k_contiguous              ? 4
+                                         : 32 / sizeof(T);
 
 // `Operand` is the config's `ATile` or `BTile`. Addresses count from the start of a stage.
 template <class Config, class Operand>
 struct OperandTile : SharedTile<typename Config::Element,
                                 Operand::k_contiguous ? Operand::extent : Config::block_k,
                                 Operand::k_contiguous ? Config::block_k : Operand::extent,
-                                swizzled_pack<Operand>, Operand::pad> {
+                                swizzled_pack<typename Config::Element, Operand>, Operand::pad> {
   static DEVICE int address_of(int outer, int k) {
     return Operand::offset + (Operand::k_contiguous ? OperandTile::address(outer, k) ^ skew(outer)
                                                     : OperandTile::address(k, outer));

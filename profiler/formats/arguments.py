@@ -54,6 +54,8 @@ def _nearest(name: str, known: Mapping[str, Operation]) -> str:
 def read_arguments(name: str, words: Sequence[str]) -> Request:
     """CK's arguments, named options, or nothing, which stands for the operation's example."""
     operation = operation_called(name)
+    if name in commands():
+        words = commands()[name].as_options(words)
     if not words or words[0].startswith("--"):
         return read_named(operation, name, words)
     if name not in commands():

@@ -48,6 +48,8 @@ class Command:
     """The data type, from the few arguments that ckProfiler's `--instances` takes."""
     write: Callable[[Report, Sequence[str]], Iterator[str]]
     """CK's lines for a report, given the UIDs in the order in which `--instance` counts them."""
+    as_options: Callable[[Sequence[str]], Sequence[str]] = list
+    """Rewrites a shorthand as named options, and leaves other words as they are."""
 
 
 def integer(name: str, word: str) -> int:

@@ -13,6 +13,7 @@ from pathlib import Path
 from ckprof.profiler.formats.arguments import operation_called, operation_names, read_arguments
 from ckprof.profiler.formats.base import NotBuiltError, Request
 from ckprof.profiler.formats.ckprofiler import CK_OPERATIONS
+from ckprof.profiler.formats.hiptensor import read_hiptensor
 from ckprof.profiler.formats.miopen import DRIVERS, read_miopen
 from ckprof.profiler.formats.tables import Table
 from ckprof.registry.errors import CkprofError, InputError, UnsupportedError
@@ -29,6 +30,7 @@ _PROGRAM = re.compile(r"\b(MIOpenDriver|ckProfiler|ckprof-ck|ckprof\s+run)(?:\.e
 _LOG_PREFIX = re.compile(r"\bMIOpen(?:\(\w+\))?(?: +[0-9.]+)? *:")
 _SHELL_OPERATOR = re.compile(r"[0-9]?[<>|&]")
 _NAME = re.compile(r"[a-z]+_\w+")
+_HIPTENSOR_KEY = re.compile(r"(?:^|[\r\n])\W{0,9}Tensor Data Types\W{0,9}:")
 _SEARCH = "[LogCmdFind"
 
 _Entry = tuple[int, str, Callable[[], Iterable[Request | NotBuiltError]]]
@@ -88,6 +90,8 @@ def read_list(text: str, source: str, op: str | None = None) -> Listing:
     listing = Listing(source)
     table = Table.found_in(text)
     entries = _rows(table, op, listing) if table else _lines(text, op, listing)
+    if _HIPTENSOR_KEY.search(text):
+        entries = ((line, "", read) for line, read in read_hiptensor(text, source))
     for number, label, read in entries:
         try:
             items = list(read())

@@ -6,6 +6,7 @@ from typing import get_origin
 
 from ckprof.profiler.formats.base import Request, split_k_of
 from ckprof.registry.errors import InputError
+from ckprof.registry.model import Verbatim
 from ckprof.registry.operation import Operation
 from ckprof.registry.problem import Problem
 from ckprof.registry.reading import quoted, scalar, unknown, validated
@@ -20,7 +21,7 @@ def option_of(field: str) -> str:
 def read_named(operation: Operation, command: str, words: Sequence[str]) -> Request:
     """Options that give no size change the operation's example. The type defaults to its type."""
     fields = operation.problem.model_fields
-    given = _options(words, [*fields, "split_k"])
+    given = options_in(words, [*fields, "split_k"])
     split_k = split_k_of("--split-k", " ".join(given.pop("split_k", ["sweep"])))
     sizes = [name for name, field in fields.items() if field.is_required() and name != "dtype"]
     whole = any(name in given for name in sizes)
@@ -47,6 +48,8 @@ def problem_of(
         if get_origin(fields[name].annotation) is tuple:
             numbers = _SEPARATOR.split(" ".join(parts).strip("[]() "))
             values[name] = tuple(map(scalar, numbers))
+        elif Verbatim in fields[name].metadata:
+            values[name] = " ".join(parts)
         elif len(parts) == 1:
             values[name] = scalar(parts[0])
         else:
@@ -58,7 +61,8 @@ def problem_of(
     return validated(operation.problem, values, label)
 
 
-def _options(words: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:
+def options_in(words: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:
+    """The words that follow each option."""
     given: dict[str, list[str]] = {}
     values: list[str] = []
     for word in words:

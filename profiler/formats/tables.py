@@ -13,6 +13,7 @@ from ckprof.profiler.formats.arguments import operation_called
 from ckprof.profiler.formats.base import Request, split_k_of
 from ckprof.profiler.formats.named import problem_of
 from ckprof.registry.errors import InputError
+from ckprof.registry.model import Verbatim
 from ckprof.registry.operation import Operation, operations
 from ckprof.registry.reading import quoted, unknown
 
@@ -124,6 +125,8 @@ def _spelt(operation: Operation, column: str, cell: str) -> str:
     """Spreadsheets change the case of words. Only convolutions' layouts are in capitals."""
     if column not in operation.problem.model_fields:
         raise InputError(f"{operation.name} has no {column}")
+    if Verbatim in operation.problem.model_fields[column].metadata:
+        return cell
     usual = getattr(operation.example, column)
     return cell.upper() if str(usual).isupper() else cell.lower()
 

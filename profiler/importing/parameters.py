@@ -32,6 +32,8 @@ class Parameters:
     """
 
     def __init__(self, values: Mapping[str, Scalar]) -> None:
+        self.types: Mapping[str, DType] = DTYPES
+        """Those that the operation has."""
         self._values = values
         self._unread = dict(values)
         self._lost: list[str] = []
@@ -71,8 +73,8 @@ class Parameters:
         if (name, self.take("compute_type", name)) == ("fp32", "tf32"):
             return DTYPES["tf32"]
         self.need("compute_type", name)
-        refuse_unless(name in DTYPES, f"there is no data type {quoted(name)}")
-        return DTYPES[name]
+        refuse_unless(name in self.types, f"there is no data type {quoted(name)}")
+        return self.types[name]
 
     def need(self, name: str, value: Scalar) -> None:
         """With any other value, the kernel computes something else."""

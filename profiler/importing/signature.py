@@ -8,14 +8,14 @@ from pathlib import Path
 
 from ckprof.profiler.importing.dialects import dialects
 from ckprof.profiler.importing.forms import Dialect
-from ckprof.registry.dtypes import DTYPES
+from ckprof.registry.dtypes import ALL_DTYPES
 from ckprof.registry.errors import InputError
 from ckprof.registry.operation import operation_named
 from ckprof.registry.reading import Scalar, quoted
 
 USUAL_DTYPE = "fp16"
 _DTYPE_WORDS = {
-    **{name: name for name in (*DTYPES, "fp64", "bf8")},
+    **{name: name for name in (*ALL_DTYPES, "bf8")},
     "f16": "fp16",
     "f32": "fp32",
     "f64": "fp64",

@@ -38,7 +38,7 @@ _EXACT_PIPELINES = ("compv1", "compv4", "comp_async", "basic_async_v1")
 def instructions(target: Target, dtype: DType) -> list[Atom]:
     """Those that one wave issues, the largest first."""
     atoms = (ATOMS[name] for name in target.atoms)
-    usable = (atom for atom in atoms if dtype in atom.dtypes and atom.group_waves == 1)
+    usable = (atom for atom in atoms if dtype.real in atom.dtypes and atom.group_waves == 1)
     return sorted(usable, key=lambda atom: (-atom.m * atom.n, -atom.k))
 
 

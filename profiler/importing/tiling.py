@@ -56,9 +56,10 @@ def _from_repeats(ck: Parameters, block: Tile) -> Tiling:
 def _squarest(ck: Parameters, block: Tile) -> Tiling:
     ck.lose("the string has no wave grid, so each wave gets as square a part as there is")
     threads = ck.size("block_size")
+    shapes = [_grid(ck, "warp_tile")] if "warp_tile_m" in ck else _INSTRUCTIONS[::-1]
     tilings = [
         Tiling(block, Grid(m, n), shape, _WAVE_SIZE)
-        for shape in reversed(_INSTRUCTIONS)
+        for shape in shapes
         for m in range(1, threads // _WAVE_SIZE + 1)
         if m * (n := threads // (m * _WAVE_SIZE)) * _WAVE_SIZE == threads
         and block.m % (m * shape.m) == block.n % (n * shape.n) == 0

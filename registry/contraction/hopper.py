@@ -1,0 +1,104 @@
+"""Contraction as one GEMM on the Hopper schedule."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ckprof.registry.contraction.instance import GEMM_LAYOUTS, ContractionInstance
+from ckprof.registry.contraction.matrices import Matrices
+from ckprof.registry.contraction.permute import Staging, staged
+from ckprof.registry.contraction.problem import ContractionProblem
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.gemm.hopper import HopperGemm
+from ckprof.registry.gemm.problem import PACKED, GemmProblem
+from ckprof.registry.hopper_block import HopperBlock
+from ckprof.registry.launch import WORKSPACE, Buffer, Program, TensorMap
+from ckprof.registry.model import derived
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.problem import Tensor
+from ckprof.registry.targets import Target
+
+_GEMM_NAMES = {"left": "a", "right": "b", "d": "d0", "e": "c"}
+
+
+class HopperContraction(ContractionInstance, HopperBlock):
+    """GEMM's Hopper kernel. Tensors that are no plain matrices pass through the workspace."""
+
+    kernel = "hopper"
+
+    @derived
+    def _gemm(self) -> HopperGemm:
+        return HopperGemm.model_validate({**dict(self), "layout": GEMM_LAYOUTS[self.layout]})
+
+    def summary(self) -> str:
+        return f"{self.layout} {self._gemm.summary()}"
+
+    def require_target(self, target: Target) -> None:
+        self._gemm.require_target(target)
+
+    def split_choices(self, problem: ContractionProblem, target: Target) -> tuple[int, ...]:
+        m, n, k, batch = Matrices.of(problem).groups.sizes
+        down, across = self._cluster_tiles(m, n)
+        return self._filling_splits(batch * down * across, k, target)
+
+    def _staging_for(self, problem: ContractionProblem) -> Staging:
+        given, lines = Matrices.of(problem), self._lines_of(problem)
+        granule = WIDEST_ACCESS_BYTES // self.dtype.bytes
+
+        def is_matrix(matrices: Matrices, name: str) -> bool:
+            runs = [run for axis in matrices.lines(name, lines[name]) for run in axis]
+            shape, strides = zip(*runs, strict=True)
+            tensor = Tensor(shape, strides, self.dtype)
+            return (
+                len(runs) == 3
+                and runs[0].stride == 1
+                and all(run.extent == 1 or run.stride % granule == 0 for run in runs[1:])
+                and tensor.distinct == tensor.size
+                and not tensor.overlaps
+            )
+
+        staging = staged(given, lines, is_matrix)
+        # A copy could have any layout. Trying one besides the operands' own is enough.
+        refuse_unless(
+            self.layout == given.layout or (self.layout == "kk" and len(staging.before) > 1),
+            "is for another layout",
+        )
+        return staging
+
+    def _program(self, problem: ContractionProblem, target: Target, split_k: int) -> Program:
+        matrices, before, after = self._staging_for(problem)
+        m, n, k, batch = matrices.groups.sizes
+        fields: dict[str, Any] = {"m": m, "n": n, "k": k, "batch_count": (batch,)}
+        for name, along in self._lines_of(problem).items():
+            _, line, shared = (
+                run.stride if run.extent > 1 else PACKED for [run] in matrices.lines(name, along)
+            )
+            fields[f"stride_{_GEMM_NAMES[name]}"] = line
+            fields[f"batch_stride_{_GEMM_NAMES[name]}"] = (shared,)
+        fields |= {"fusion": problem.fused.fusion, **problem.fused.scalars}
+        product = GemmProblem(dtype=self.dtype, layout=self._gemm.layout, **fields)
+        program = self._gemm.program(product, target, split_k)
+
+        buffers = {_GEMM_NAMES[name]: buffer for name, buffer in matrices.buffers.items()}
+        launches = (
+            replace(launch, config=_moved(launch.config, buffers, matrices.workspace_bytes))
+            for launch in program.launches
+        )
+        workspace_bytes = matrices.workspace_bytes + program.workspace_bytes
+        return Program((*before, *launches, *after), workspace_bytes)
+
+
+def _moved(value: Any, buffers: Mapping[str, Buffer], taken_bytes: int) -> Any:
+    """A GEMM's config with these buffers for its matrices, and its workspace behind theirs."""
+    match value:
+        case Buffer(name) if name == WORKSPACE:
+            return replace(value, offset=value.offset + taken_bytes // value.dtype.bytes)
+        case Buffer(name):
+            return buffers[name]
+        case TensorMap(buffer):
+            return replace(value, buffer=_moved(buffer, buffers, taken_bytes))
+        case tuple():
+            return tuple(_moved(item, buffers, taken_bytes) for item in value)
+        case dict():
+            return {key: _moved(item, buffers, taken_bytes) for key, item in value.items()}
+    return value

@@ -1,0 +1,199 @@
+"""Contraction on the portable main loop, through views of the tensors' modes."""
+
+from dataclasses import replace
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.contraction.instance import ContractionInstance
+from ckprof.registry.contraction.matrices import OPERANDS, Matrices
+from ckprof.registry.contraction.permute import Staging, staged
+from ckprof.registry.contraction.problem import ComputeType, ContractionProblem, operand_type
+from ckprof.registry.dtypes import DType
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.gemm_block import GemmBlock
+from ckprof.registry.instance import SPLIT_K_SWEEP
+from ckprof.registry.launch import (
+    MAX_BLOCKS,
+    WORKSPACE,
+    Buffer,
+    Config,
+    Launch,
+    Program,
+    Runtime,
+    Symbol,
+    Work,
+)
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.targets import Target
+
+_HEADER = "contraction/tiled.hpp"
+_FINISH_THREADS = 128
+_FEWEST_SLICE_STEPS = 4
+_SECTOR_BYTES = 32
+
+
+class TiledContraction(ContractionInstance, GemmBlock):
+    """One block for each tile of E, which reads and writes the tensors where they lie.
+
+    The slices of split-K keep their sums unrounded in the workspace; a second launch adds them in
+    order, and applies alpha and beta once.
+    """
+
+    kernel = "tiled"
+    kind = ("dtype", "compute_type")
+
+    compute_type: ComputeType = Field(
+        default="native", description="What the operands are rounded to as they are loaded."
+    )
+    permutes: bool = Field(
+        default=False,
+        description="First copy each operand that the vectors cannot read into the workspace.",
+    )
+    offset_bits: Literal[32, 64] = Field(
+        default=32, description="64 takes any strides, and has one binary for every expression."
+    )
+
+    @model_validator(mode="after")
+    def _copies_suit_types(self) -> Self:
+        widest = WIDEST_ACCESS_BYTES // self.dtype.bytes
+        if max(self.a_vector, self.b_vector, self.c_vector) > widest:
+            raise ValueError(f"a vector may have at most {widest} elements of {self.dtype}")
+        if self._element != self.dtype and self.pipeline == "async":
+            raise ValueError("the async pipeline cannot round to a compute_type")
+        return self
+
+    @property
+    def _element(self) -> DType:
+        return operand_type(self.dtype, self.compute_type)
+
+    def summary(self) -> str:
+        vectors = (self.a_vector, self.b_vector, self.c_vector)
+        words = (
+            self.layout,
+            str(self.block),
+            self._pipeline_word(),
+            ("v" + ",".join(map(str, vectors))) * (min(vectors) * self.dtype.bytes < 16),
+            "copy" * self.permutes,
+            "i64" * (self.offset_bits == 64),
+        )
+        return " ".join(filter(None, words))
+
+    def require_target(self, target: Target) -> None:
+        self._require_gemm_target(target)
+        refuse_unless(
+            self.offset_bits == 32 or self.pipeline != "async" or target.vendor != "amd",
+            "direct-to-LDS needs 32-bit offsets",
+        )
+
+    def _tiles(self, matrices: Matrices) -> int:
+        m, n, _, batch = matrices.groups.sizes
+        return batch * ceil_div(m, self.block.m) * ceil_div(n, self.block.n)
+
+    def split_choices(self, problem: ContractionProblem, target: Target) -> tuple[int, ...]:
+        most = problem.groups.sizes[2] // (_FEWEST_SLICE_STEPS * self.block.k)
+        active = target.card.compute_units * self.blocks_per_unit
+        filling = active // self._tiles(Matrices.of(problem))
+        return 1, *(n for n in sorted({*SPLIT_K_SWEEP, filling}) if 1 < n <= min(most, 2 * filling))
+
+    def _staging_for(self, problem: ContractionProblem) -> Staging:
+        given, lines = Matrices.of(problem), self._lines_of(problem)
+        stored = self._output_vector(self._staged_type(problem))
+        vectors = {"left": self.a_vector, "right": self.b_vector, "d": stored, "e": stored}
+
+        def fits(matrices: Matrices, name: str) -> bool:
+            return matrices.widest(name, lines[name]) >= vectors[name]
+
+        if self.permutes:
+            staging = staged(given, {name: lines[name] for name in OPERANDS}, fits)
+            refuse_unless(bool(staging.before), "has nothing to permute here")
+        else:
+            refuse_unless(given.layout == self.layout, "is for another layout")
+            # Of the tensors that run along a group, the one with the widest vectors leads it.
+            leaders = {
+                group: sorted((x for x in lines if lines[x] == group), key=lambda x: -vectors[x])
+                for group in "mnk"
+            }
+            leaders["m"].append("e")
+            staging = Staging(given.ordered(**{**leaders, "k": leaders["k"] or ["left"]}))
+        for name, buffer in staging.matrices.buffers.items():
+            refuse_unless(
+                fits(staging.matrices, name),
+                f"the modes of {given.buffers[name].name} do not make whole, aligned vectors",
+            )
+            refuse_unless(
+                self.offset_bits == 64 or buffer.size * buffer.dtype.bytes < 2**31,
+                "needs 64-bit offsets",
+            )
+        return staging
+
+    def _keeps_sums(self, problem: ContractionProblem) -> bool:
+        """Whether the writer is given the sums before they are rounded."""
+        return bool(problem.fused) or self._element != self.dtype
+
+    def _staged_type(self, problem: ContractionProblem) -> DType:
+        return self._element.sum_type if self._keeps_sums(problem) else self.dtype
+
+    def _program(self, problem: ContractionProblem, target: Target, split_k: int) -> Program:
+        refuse_unless(problem.compute_type == self.compute_type, "has another compute type")
+        matrices, before, _ = self._staging_for(problem)
+        tiles = self._tiles(matrices)
+        refuse_unless(tiles * split_k <= MAX_BLOCKS, "needs more blocks than one grid holds")
+        any_rank = self.offset_bits == 64
+        config: Config = {
+            "Stored": self.dtype,
+            "Offset": Symbol(f"int{self.offset_bits}"),
+            **{name: matrices.config(name, any_rank=any_rank) for name in self._lines_of(problem)},
+            **{x: Runtime(size) for x, size in zip("mnk", matrices.groups.sizes, strict=False)},
+            **problem.scalars_config,
+            "scales": bool(problem.fused),
+            "bilinear": problem.beta is not None,
+            "tiles": Runtime(tiles),
+            "whole": split_k == 1,
+            "slices": 1 if split_k == 1 else Runtime(split_k),
+        }
+        blocks, work = tiles * split_k, self._work(problem, matrices, target, split_k)
+        if split_k == 1:
+            fused = self._keeps_sums(problem)
+            main = self._gemm_launch(
+                _HEADER, "contract", config, blocks, self.dtype, work, fused=fused
+            )
+            return Program((*before, main), matrices.workspace_bytes)
+
+        (m, n, _), sums = self.block, self._element.sum_type
+        partials = Buffer(WORKSPACE, sums, blocks * m * n, matrices.workspace_bytes // sums.bytes)
+        config = {**config, "partials": partials}
+        main = self._gemm_launch(_HEADER, "contract", config, blocks, sums, work, fused=True)
+        finish = Launch(
+            _HEADER,
+            "contract_finish",
+            {"a_tile": {"extent": m}, "b_tile": {"extent": n}, **config},
+            tiles * ceil_div(m * n, _FINISH_THREADS),
+            _FINISH_THREADS,
+            work=Work(memory_bytes=partials.size * sums.bytes, round_trips=1 + split_k / 8),
+        )
+        return Program((*before, main, finish), (partials.offset + partials.size) * sums.bytes)
+
+    def _work(
+        self, problem: ContractionProblem, matrices: Matrices, target: Target, split_k: int
+    ) -> Work:
+        """GEMM's, with the divisions of further modes and the unused parts of sectors."""
+        (m, n, k), size = self.block, self.dtype.bytes
+        blocks = self._tiles(matrices) * split_k
+        steps = ceil_div(matrices.groups.sizes[2], k) / split_k
+        work = self._gemm_work(target, blocks, steps, problem.needed_bytes)
+        traffic = {
+            "left": (m * k * steps, self.a_vector),
+            "right": (n * k * steps, self.b_vector),
+            "e": (m * n, self.c_vector),
+        }
+        instructions, cache_bytes = work.instructions, 0.0
+        for name, (elements, vector) in traffic.items():
+            along, across, _ = matrices.lines(name, self._lines_of(problem)[name])
+            divided = len(along) + len(across) if name == "e" else len(matrices.runs(name, "k"))
+            instructions += 6 * (divided - 1 + self.offset_bits // 64) * blocks * elements / vector
+            run_bytes = size * (along[0].extent if along[0].stride == 1 else 1)
+            cache_bytes += blocks * elements * size * max(1, _SECTOR_BYTES / run_bytes / 2)
+        flop = work.matrix_flop * (4 if self.dtype.is_complex else 1)
+        return replace(work, matrix_flop=flop, instructions=instructions, cache_bytes=cache_bytes)
