@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -35,6 +35,7 @@ def common_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument(
         "--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="only these"
     )
+    parser.add_argument("--op", nargs="+", help="only these operations")
     parser.add_argument(
         "--name", nargs="+", default=[""], help="only layers whose name contains one of these"
     )
@@ -44,15 +45,23 @@ def common_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def all_layers(workloads: Iterable[str] = WORKLOADS) -> list[Layer]:
+    return [
+        Layer(workload, request.label, request.problem, _split_of(workload, request))
+        for workload in dict.fromkeys(workloads)
+        for request in read_source(str(WORKLOADS[workload])).requests
+    ]
+
+
 def chosen_layers(arguments: argparse.Namespace) -> list[Layer]:
     layers = [
-        Layer(workload, request.label, request.problem, _split_of(workload, request))
-        for workload in dict.fromkeys(arguments.workload)
-        for request in read_source(str(WORKLOADS[workload])).requests
-        if any(part.lower() in request.label.lower() for part in arguments.name)
+        layer
+        for layer in all_layers(arguments.workload)
+        if any(part.lower() in layer.name.lower() for part in arguments.name)
+        and (not arguments.op or layer.problem.op in arguments.op)
     ]
     if not layers:
-        raise InputError(f"no layer's name contains any of {arguments.name}")
+        raise InputError("no layer has that workload, operation and name")
     return layers
 
 

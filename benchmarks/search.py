@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.layers import Layer, chosen_gpu, chosen_layers, common_parser, run
-from benchmarks.winners import Winner, Winners
+from benchmarks.records import Records
+from benchmarks.winners import Winner
 from ckprof.profiler.candidates import shortlist
 from ckprof.profiler.compilers.cache import compile_key
 from ckprof.profiler.compilers.source import source_of
@@ -43,7 +44,7 @@ def main() -> int:
     options = {
         layer: Options(layer.split_k, top=arguments.top, peer=arguments.peer) for layer in layers
     }
-    winners = Winners(device.target, arguments.winners)
+    winners = Records(Winner, device.target, arguments.winners)
     known = {} if arguments.again else winners.read()
     keys = {layer: search_key(layer, instances, device, options[layer]) for layer in layers}
     layers = [
@@ -62,7 +63,9 @@ def main() -> int:
             sound = not any(result.status in FAILED for result in report.results)
             if arguments.candidates:
                 append_candidates(arguments.candidates, layer, report)
-            if winner := winner_of(layer, report, keys[layer] if sound else None):
+            if winner := winner_of(
+                layer, report, keys[layer] if sound else None, whole=not arguments.top
+            ):
                 winners.add(winner)
             all_well &= sound and winner is not None
             elapsed_s = time.monotonic() - started
@@ -105,7 +108,7 @@ def rank_correlation(report: Report) -> float | None:
     return round(float(correlation(*np.array(ranks).tolist())), 3)
 
 
-def winner_of(layer: Layer, report: Report, key: str | None) -> Winner | None:
+def winner_of(layer: Layer, report: Report, key: str | None, *, whole: bool) -> Winner | None:
     best = report.best
     if not (best and best.time_us):
         return None
@@ -115,7 +118,7 @@ def winner_of(layer: Layer, report: Report, key: str | None) -> Winner | None:
         split_k=best.split_k,
         time_us=round(best.time_us, 2),
         card=report.device.name,
-        rank_correlation=rank_correlation(report),
+        rank_correlation=rank_correlation(report) if whole else None,
         search_key=key,
     )
 

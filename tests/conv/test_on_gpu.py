@@ -87,9 +87,10 @@ def test_every_instance_on_three_shapes(gpu, profiler, op, kernel):
 def test_shapes_of_cks_tests(gpu, profiler, shared_data):
     rng = random.Random(0)
     problems = [
-        conv(line, TYPES[index % 3], op)
+        conv(line, dtype, op)
         for op in MODELS
         for index, line in enumerate(ck_shapes(shared_data, op))
+        for dtype in (TYPES if op == DATA else [TYPES[index % 3]])
     ]
     jobs = [one_per_family(p, gpu, rng, rng.choice((1, 2))) for p in problems if fits(p, gpu)]
     assert_all_pass(profiler, jobs)

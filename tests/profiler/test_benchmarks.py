@@ -3,16 +3,22 @@
 import json
 import sys
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import measure, search
+from benchmarks import measure, report, search
 from benchmarks.layers import chosen_layers, common_parser
+from benchmarks.measurements import Measurement
+from benchmarks.records import Records
+from benchmarks.winners import Winner
 from ckprof.profiler.candidates import shortlist
 from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.profiling import Profiler
 from ckprof.profiler.results import PeerResult, Report, Result, Timing
+from ckprof.registry.catalog import catalog
 from ckprof.registry.errors import InputError
+from ckprof.registry.targets import TARGETS
 from tests.profiler.flawed import Flawed, pointwise
 
 DEVICE = describe("emu:sm_80")
@@ -41,12 +47,15 @@ def command(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(module, "Profiler", MadeUp)
         monkeypatch.setattr(module, "chosen_gpu", lambda arguments: DEVICE)
         shared = ["--winners", tmp_path / "winners.jsonl", "--workload", "conv_dense"]
-        layers = ["--name", "conv3 3x3", "stem"]
+        layers = ["--op", "grouped_conv_bwd_data", "--name", "conv3 3x3", "stem"]
+        if module is measure:
+            shared += ["--measurements", tmp_path / "measurements.jsonl", "--out", tmp_path]
         monkeypatch.setattr(sys, "argv", ["benchmark", *map(str, [*shared, *layers, *arguments])])
         assert module.main() == 0
         return capsys.readouterr().out
 
-    (tmp_path / "winners.jsonl").write_text("")
+    for name in ("winners", "measurements"):
+        (tmp_path / f"{name}.jsonl").write_text("")
     return run
 
 
@@ -67,11 +76,30 @@ def test_shards_add_up_and_a_search_resumes(command, tmp_path):
     assert "3 layers to search" in command(search, "--top", 1)
 
 
-def test_the_mean_is_geometric_and_leaves_out_the_stem(command):
+def test_the_mean_is_geometric_and_leaves_out_the_stem(command, tmp_path):
     command(search)
-    tables = command(measure)
-    assert "| conv_dense, without the stem | 2 | **4.00** | 2.00 | 8.00 |" in tables
-    assert f"Measured on {DEVICE.name}, beside lib." in tables
+    row = "| conv_dense, bwd_data, without the stem | lib | 2 | **4.00** | 2.00 | 8.00 |"
+    assert row in command(measure)
+    page = (tmp_path / report.PAGE).read_text()
+    assert row in page
+    assert f"Measured on {DEVICE.name}" in page
+    legend, layers = 2, 3
+    dots = ElementTree.parse(tmp_path / report.PLOT).findall("{*}circle")
+    assert len(dots) == legend + 2 * layers
+
+
+def test_the_docs_show_the_committed_measurements(tmp_path):
+    measurements = report.in_file_order(Records(Measurement, TARGETS["sm_90a"], None).read())
+    report.write_report(measurements, tmp_path)
+    for name in (report.PAGE, report.PLOT):
+        assert (report.DOCS / name).read_text() == (tmp_path / name).read_text()
+
+
+def test_every_committed_winner_is_a_shipped_instance():
+    winners = Records(Winner, TARGETS["sm_90a"], None).read()
+    shipped = {instance.type_string for instance in catalog().instances(arch="sm_90a")}
+    assert winners
+    assert {winner.type_string for winner in winners.values()} <= shipped
 
 
 @pytest.mark.parametrize(

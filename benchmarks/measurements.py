@@ -1,0 +1,68 @@
+"""What `measure` found, in the form that is committed and that the report is made from."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from benchmarks.layers import Layer
+from benchmarks.winners import Winner
+from ckprof.profiler.results import Report
+from ckprof.registry.conv.problem import ConvProblem
+from ckprof.registry.gemm.problem import GemmProblem
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One layer's winner and the peer, timed in turns in one process."""
+
+    layer: str
+    card: str
+    winner: str
+    status: str
+    time_us: float | None
+    spread: float | None
+    peer: str
+    peer_us: float | None
+    floor_us: float
+    rank_correlation: float | None
+    set_aside: str | None
+    """What the layer is called if means leave it out, because it says little about the rest."""
+
+    @classmethod
+    def of(cls, layer: Layer, report: Report, winner: Winner) -> Self:
+        result, peer = report.results[0], report.peer
+        return cls(
+            layer=layer.key,
+            card=report.device.name,
+            winner=result.instance.summary() + f", split-K {result.split_k}" * (result.split_k > 1),
+            status=result.status,
+            time_us=round(result.timing.time_us, 2) if result.timing else None,
+            spread=round(result.timing.spread, 4) if result.timing else None,
+            peer=peer.name if peer else "none",
+            peer_us=round(peer.timing.time_us, 2) if peer and peer.timing else None,
+            floor_us=round(report.floor_us, 2),
+            rank_correlation=winner.rank_correlation,
+            set_aside=_set_aside(layer),
+        )
+
+    @property
+    def group(self) -> str:
+        workload, op, _ = self.layer.split("/", 2)
+        return workload if op == workload else f"{workload}, {op.removeprefix('grouped_conv_')}"
+
+    @property
+    def name(self) -> str:
+        return self.layer.split("/", 2)[2]
+
+    @property
+    def speedup(self) -> float | None:
+        return self.peer_us / self.time_us if self.peer_us and self.time_us else None
+
+
+def _set_aside(layer: Layer) -> str | None:
+    problem = layer.problem
+    if isinstance(problem, ConvProblem) and problem.g * problem.c == 3:
+        return "the stem"
+    if isinstance(problem, GemmProblem) and problem.dtype.bits == 8:
+        return str(problem.dtype)
+    # The vendor's library is far from its best there, so the floor is the better yardstick.
+    return "the odd size" if isinstance(problem, GemmProblem) and problem.n % 2 else None
