@@ -27,7 +27,7 @@ def resized(problem: Contraction, lengths: Mapping[str, int]) -> Contraction:
 def _alike(tensor: Tensor, shape: list[int]) -> tuple[int, ...]:
     """Strides for another shape, with the same order, repeats and alignment, and short gaps."""
     strides, old_reach, reach = [0] * len(shape), 1, 1
-    for axis in sorted(reversed(range(len(shape))), key=lambda axis: tensor.strides[axis]):
+    for axis in sorted(range(len(shape)), key=lambda axis: (tensor.strides[axis], -axis)):
         if stride := tensor.strides[axis]:
             gap = (stride - reach) % _ALIGNMENT or _ALIGNMENT
             strides[axis] = reach if stride == old_reach else reach + gap

@@ -14,9 +14,10 @@ from ckprof.profiler.formats.ckprofiler import (
     Positionals,
     figures_of,
     name_of,
+    result_lines,
 )
 from ckprof.profiler.formats.named import options_in
-from ckprof.profiler.results import FAILED, USABLE, Report
+from ckprof.profiler.results import Report
 from ckprof.registry.contraction.instance import GEMM_LAYOUTS
 from ckprof.registry.contraction.problem import ContractionProblem
 from ckprof.registry.errors import InputError
@@ -154,16 +155,7 @@ class _Positional:
 
 def _write(report: Report, uids: Sequence[str]) -> Iterator[str]:
     yield f"found {len(uids)} instances"
-    for result in report.results:
-        if result.status in USABLE:
-            time_ms, tflops, gbps = figures_of(result, report)
-            rates = f"{time_ms:10g} ms, {tflops:g} TFlops, {gbps:g} GB/s"
-            yield f"Perf: {rates}, {name_of(result, report)}"
-        elif result.status == "unsupported":
-            yield f"{result.instance.type_string} does not support this problem"
-        elif result.status in FAILED:
-            verdict = "Incorrect results!" if result.status == "wrong" else f"{result.status}!"
-            yield f"Error: {verdict} {result.instance.type_string}"
+    yield from result_lines(report, lambda _: "")
     if best := report.best:
         time_ms, tflops, gbps = figures_of(best, report)
         rates = f"{time_ms:g} ms, {tflops:g} TFlops, {gbps:g} GB/s"
