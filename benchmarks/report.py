@@ -42,7 +42,7 @@ def write_report(measurements: Sequence[Measurement], folder: Path) -> None:
         lines += [
             "",
             f"The cost model's rank correlation with measured times has a median of "
-            f"{median(known):.2f}, over the {len(known)} layers for which every candidate was timed.",
+            f"{median(known):.2f}, over the {len(known)} layers that were searched in full.",
         ]
     lines += ["", f"![Each convolution layer's share of the floor, ours and the peer's]({PLOT})"]
     for name, group in _groups(measurements).items():

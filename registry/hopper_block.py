@@ -33,6 +33,9 @@ _REGISTERS = {4: (0, 255), 8: (40, 232), 12: (32, 160), 16: (32, 112)}
 _ADDRESS_REGISTERS = 32
 _STORE_ROWS = 16
 _FEWEST_SLICE_STEPS = 4
+# For the cost model, fitted to H100 times: the engines' bytes count for less than a thread's, and
+# the blocks of a cluster lose a little by waiting for each other.
+_CACHE_WEIGHT, _SHARED_WEIGHT, _LOCKSTEP_COST = 0.38, 0.65, 1.02
 _UNALIGNED = "TMA needs rows that start on multiples of 16 bytes"
 
 
@@ -279,14 +282,16 @@ class HopperBlock(Model):
         stored = tiles * m * n * schedule.staged.bytes
         # One team leaves the matrix unit idle while it stores, for about this many steps' time.
         idle_steps = 0 if self.teams == 2 else (1.5 if schedule.by_engine else 3) * 64 / k
+        lockstep = _LOCKSTEP_COST if self._cluster_blocks > 1 else 1
+        loaded = (a_lines / self.cluster.n + n / self.cluster.m) * k * size * steps
+        passed = (reads * depth + (a_lines + n) * k) * size * steps
         return Work(
             dtype=self.dtype,
-            matrix_flop=2 * m * n * depth * (steps + tiles * idle_steps),
+            matrix_flop=2 * m * n * depth * (steps + tiles * idle_steps) * lockstep,
             instructions=0 if schedule.by_engine else 12 * tiles * m * n / self.c_vector,
             memory_bytes=schedule.memory_bytes,
-            cache_bytes=0.6 * (a_lines / self.cluster.n + n / self.cluster.m) * k * size * steps
-            + stored,
-            shared_bytes=0.6 * (reads * depth + (a_lines + n) * k) * size * steps + 2 * stored,
+            cache_bytes=_CACHE_WEIGHT * (loaded + 1.5 * stored),
+            shared_bytes=_SHARED_WEIGHT * passed + 2 * stored,
             round_trips=3,
             utilisation=schedule.jobs / round_up(schedule.jobs, clusters),
         )
