@@ -142,6 +142,17 @@ DEVICE void settle(Vector<T, N>& vector) {
 #endif
 }
 
+// A kernel's argument where it lies. Otherwise clang may copy one whose arrays are indexed at run
+// time to scratch memory.
+template <class Config>
+DEVICE const Config& in_place(const Config& argument) {
+#if defined(__AMDGCN__)
+  return *(const Config*)__builtin_amdgcn_kernarg_segment_ptr();
+#else
+  return argument;
+#endif
+}
+
 // sum += a * b, element by element. CDNA does two in one instruction.
 template <int N>
 DEVICE void multiply_add_each(Vector<float, N>& sum, const Vector<float, N>& a,

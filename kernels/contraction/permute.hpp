@@ -25,7 +25,8 @@ DEVICE Place<int64> place_of(const Config& config, const Side& side, int row, in
 
 // The source runs along the columns and the target along the rows, so tiles turn in shared memory.
 template <class Config>
-DEVICE void permute_tiles(const Config& config) {
+DEVICE void permute_tiles(const Config& argument) {
+  const Config& config = in_place(argument);
   using T = typename Config::Element;
   constexpr int tile = Config::tile, in = Config::Source::vector, out = Config::Target::vector;
   int rest = block_index();
@@ -58,7 +59,8 @@ DEVICE void permute_tiles(const Config& config) {
 
 // Both run along the columns, which then hold every mode.
 template <class Config>
-DEVICE void permute_runs(const Config& config) {
+DEVICE void permute_runs(const Config& argument) {
+  const Config& config = in_place(argument);
   constexpr int count = Config::vectors_per_thread, vector = Config::Source::vector;
   const auto column_of = [](int pass) INLINE_LAMBDA {
     return ((block_index() * count + pass) * Config::threads + thread_index()) * vector;

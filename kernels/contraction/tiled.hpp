@@ -118,7 +118,8 @@ DEVICE auto slot_of(const Config& config, int tile, int slice) {
 }
 
 template <class Config>
-DEVICE void contract(const Config& config) {
+DEVICE void contract(const Config& argument) {
+  const Config& config = in_place(argument);
   int slice = block_index();
   const int tile = Config::whole ? block_index() : take(slice, config.tiles);
   const TileCorner<Config> corner(config, tile);

@@ -115,8 +115,8 @@ def _type(word: object) -> str:
 
 def _factor(key: str, parts: list[Any]) -> complex:
     try:
-        return complex(*map(float, parts or [None]))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+        return complex(float(parts[0]), *map(float, parts[1:]))
+    except (IndexError, TypeError, ValueError):
         raise InputError(
             f"{key} holds {quoted(parts)}; expected [real] or [real, imaginary]"
         ) from None

@@ -40,7 +40,7 @@ def axis_config(runs: Sequence[Run], *, any_rank: bool = False) -> Config:
     baked = len(runs) <= _MOST_BAKED_MODES and not any_rank
     # One mode may have been split in two.
     capacity = len(runs) if baked else max(len(runs), MOST_MODES + 1)
-    modes = tuple(
+    modes: tuple[Config, ...] = tuple(
         {"extent": divisor(extent, baked=False), "stride": Runtime(stride, "int64")}
         for extent, stride in (*runs, *[Run(1, 0)] * (capacity - len(runs)))
     )

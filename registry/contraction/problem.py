@@ -23,11 +23,11 @@ MOST_MODES = 6
 MAX_EXTENT = 2**30
 MAX_SPAN = 2**48
 TYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, FP64, CFP32, CFP64)}
-NARROWER = {"fp32": ("fp16", "bf16"), "fp64": ("fp32",)}
-"""The types other than its own in which one can be computed."""
 
 TypeField = Annotated[DType, ByName(TYPES, "data type")]
 ComputeType = Literal["native", "fp16", "bf16", "fp32"]
+NARROWER: dict[str, tuple[ComputeType, ...]] = {"fp32": ("fp16", "bf16"), "fp64": ("fp32",)}
+"""The types other than its own in which one can be computed."""
 Strides = tuple[Annotated[int, Field(ge=0, le=MAX_SPAN)], ...]
 
 
