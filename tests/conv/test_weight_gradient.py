@@ -21,7 +21,7 @@ def unbaked(problem, device):
 @pytest.mark.parametrize("layout", ["NHWGC", "NGCHW"])
 def test_an_empty_batch_gives_a_zero_gradient(device, layout):
     problem = conv("2 2 0 8 8 3 3 9 9 1 1 1 1 1 1 1 1", op=WEIGHT, layout=layout)
-    instance = supporting(problem, device.target)[0]
+    instance = supporting(problem, device.target, kernel="implicit_gemm")[0]
     assert instance.split_choices(problem, device.target) == (1,)
     dw = run(problem, instance, device, small_integers(problem))
     np.testing.assert_array_equal(dw, np.zeros((2, 8, 8, 3, 3)))
@@ -48,7 +48,7 @@ def test_copies_are_summed_in_fp32(device):
 def test_fp32_weights_are_never_rounded_to_bf16(device, split_k):
     problem = conv("1 1 1 8 8 1 257 1 1 0 0", "bf16", WEIGHT, fp32_weights=True)
     inputs = {name: np.ones(it.shape, it.dtype) for name, it in problem.inputs.items()}
-    instance = supporting(problem, device.target)[0]
+    instance = supporting(problem, device.target, split_k)[0]
     assert (run(problem, instance, device, inputs, split_k) == 257).all()
 
 
