@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ckprof.registry.problem import Array, Tensor
+from ckprof.registry.problem import Array, Tensor, packed_strides
 
 HOST = 1
 DLPACK_KINDS = {"cuda": 2, "hip": 10}
@@ -28,10 +28,6 @@ def same_layout(tensor: Tensor, strides: tuple[int, ...]) -> bool:
     """The stride of an axis of length 1 means nothing, and libraries fill it in as they like."""
     triples = zip(tensor.shape, tensor.strides, strides, strict=True)
     return not tensor.size or all(length == 1 or ours == theirs for length, ours, theirs in triples)
-
-
-def packed_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class _DLTensor(ctypes.Structure):

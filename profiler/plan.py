@@ -15,7 +15,6 @@ from ckprof.profiler.arrays import (
     borrow,
     glance,
     logical_view,
-    packed_strides,
     same_layout,
 )
 from ckprof.profiler.devices.base import Device, DeviceInfo, Gpu
@@ -27,7 +26,7 @@ from ckprof.profiler.store.keys import joined_key
 from ckprof.registry.errors import DeviceError, InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import WORKSPACE
-from ckprof.registry.problem import Array, Lists, Problem, Tensor, member_name
+from ckprof.registry.problem import Array, Lists, Problem, Tensor, member_name, packed_strides
 
 _ALIGNMENT = 16
 

@@ -85,6 +85,10 @@ class Tensor:
         return False
 
 
+def packed_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 Item = TypeVar("Item")
 
 

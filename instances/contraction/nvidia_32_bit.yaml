@@ -28,9 +28,11 @@ op: contraction
 kernel: tiled
 targets: [sm_80]
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 1, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
-sweep: {layout: [kk, kn, mk, mn]}
 rows:
-  - {block: 128x96x8, waves: 2x4, blocks_per_unit: 2}
+  - {layout: kk, block: 128x64x8, waves: 2x4, blocks_per_unit: 2}
+  - {layout: kn, block: 128x64x8, waves: 2x4, blocks_per_unit: 2}
+  - {layout: mk, block: 128x64x8, waves: 2x4, blocks_per_unit: 2}
+  - {layout: mn, block: 128x96x8, waves: 2x4, blocks_per_unit: 2}
 ---
 # Complex fp32, and fp64 computed in fp32.
 op: contraction

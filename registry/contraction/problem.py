@@ -17,7 +17,7 @@ from ckprof.registry.dtypes import BF16, CFP32, CFP64, FP16, FP32, FP64, DType
 from ckprof.registry.fusion import FUSIONS, Fused
 from ckprof.registry.launch import Config, Program, Runtime
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.problem import Array, Problem, Tensor
+from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
 
 MOST_MODES = 6
 MAX_EXTENT = 2**30
@@ -59,10 +59,6 @@ def operand_type(dtype: DType, compute_type: str) -> DType:
         choices = " or ".join(("native", *narrower))
         raise ValueError(f"compute_type is {compute_type}, but must be {choices} for {dtype}")
     return TYPES[compute_type]
-
-
-def packed_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class ContractionProblem(Problem):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from math import prod
 from typing import Any
 
 from ckprof.profiler.formats.base import Command, Request, integer
@@ -22,6 +21,7 @@ from ckprof.registry.contraction.instance import GEMM_LAYOUTS
 from ckprof.registry.contraction.problem import ContractionProblem
 from ckprof.registry.errors import InputError
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS
+from ckprof.registry.problem import packed_strides
 from ckprof.registry.reading import unknown, validated
 
 # Not the numbering of CK's GEMMs.
@@ -91,11 +91,10 @@ def _read_type(words: Sequence[str]) -> str:
 
 def _operand_strides(outer: Sequence[int], k: Sequence[int], along_k: bool) -> tuple[int, ...]:
     """Packed, for an operand that lists its M or N modes first."""
-
-    def packed(lengths: Sequence[int], unit: int) -> list[int]:
-        return [unit * prod(lengths[axis + 1 :]) for axis in range(len(lengths))]
-
-    return (*packed(outer, prod(k) if along_k else 1), *packed(k, 1 if along_k else prod(outer)))
+    if along_k:
+        return packed_strides((*outer, *k))
+    strides = packed_strides((*k, *outer))
+    return (*strides[len(k) :], *strides[: len(k)])
 
 
 @dataclass(frozen=True)
