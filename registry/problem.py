@@ -173,7 +173,7 @@ class Problem(Model):
 
     @abstractmethod
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs in double precision, by NumPy. Arrays have the logical shapes and any strides."""
+        """The outputs in 64-bit floats, by NumPy. Arrays have logical shapes and any strides."""
 
     @abstractmethod
     def reference_program(self) -> Program:
