@@ -22,6 +22,7 @@ rows:
   - {block: 32x128x16, waves: 1x4, blocks_per_unit: 2}
   - {block: 32x64x16, waves: 2x2, blocks_per_unit: 2}
   - {block: 32x32x16, waves: 2x2, blocks_per_unit: 2}
+  - {block: 16x64x16, waves: 1x4, blocks_per_unit: 2}
   - {block: 128x64x16, waves: 2x2, blocks_per_unit: 1, permutes: true}
 ---
 # Complex fp64.

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from ckprof.profiler.compilers.cache import build
-from ckprof.profiler.devices.discovery import cross_compiler, describe
+from ckprof.profiler.devices.discovery import compiler_for, cross_compiler, describe, open_device
+from ckprof.profiler.executable import Executable, Loaded
 from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.contraction.matrices import Matrices
@@ -169,3 +170,21 @@ def test_complex_fp64_compiles_without_spills(arch):
     [launch] = supporting(problem, target, offset_bits=32)[0].program(problem, target).launches
     resources = build(cross_compiler(target), launch).resources
     assert (resources.spills, resources.scratch_bytes) == (0, 0)
+
+
+def test_a_stride_past_two_to_the_31():
+    """The emulator's memory costs nothing until it is touched, so only the two ends are written."""
+    info = emulator("gfx942")
+    problem = contraction("kam,nk->amn", "a=2 m=9 n=40 k=7", strides_a=(9, 2**31, 1))
+    device, (a, b) = open_device(info), small_integers(problem).values()
+    addresses = {name: device.allocate(problem.tensor(name).span_bytes) for name in "abe"}
+    for index in range(2):
+        device.upload(addresses["a"] + index * 2**31 * a.itemsize, a[:, index].copy())
+    device.upload(addresses["b"], b)
+    program = general(problem, info.target).program(problem, info.target)
+    Loaded(device, Executable.build(compiler_for(info), program)).enqueue(addresses)
+    e = np.empty(problem.tensor("e").shape, a.dtype)
+    device.download(e, addresses["e"])
+    for address in addresses.values():
+        device.free(address)
+    np.testing.assert_array_equal(e, np.einsum(problem.einsum, a, b))
