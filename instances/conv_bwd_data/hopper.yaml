@@ -28,5 +28,6 @@ rows:
   - {block: 128x128x64, stages: 7}
   - {block: 256x80x64, stages: 8}
   - {block: 256x64x64, stages: 8}
+  - {block: 256x64x32, stages: 12}  # Wide images, whose halo is long.
   - {block: 256x48x64, stages: 10}
   - {block: 256x32x32, stages: 12}

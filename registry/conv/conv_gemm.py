@@ -46,10 +46,12 @@ class ConvGemm(GemmBlock):
             "v" + ",".join(map(str, vectors)): min(vectors) * self.dtype.bytes < 16,
             f"g{self.merged_groups}": self.merged_groups > 1,
             "1x1": self.pointwise,
-            "any": self.bake != "layer",
+            "any": self.bake == "nothing",
+            "filter": self.bake == "filter",
+            "iw": self.scheduler == "interwave",
             "i64": self.offset_bits == 64,
         }
-        name = "wgmma" if self.atom.group_waves > 1 else "gemm"
+        name = "wgmma" if self.atom.group_waves > 1 else "gemm" + "32" * (self.atom.m == 32)
         words = (word for word, applies in notes.items() if applies)
         return " ".join((name, str(self.block), self._pipeline_word(), *words))
 
