@@ -58,7 +58,8 @@ def test_the_main_job_runs_on_the_first_gpu(on_stand_in):
 
 def test_a_plan_on_another_gpu_is_exact_and_leaves_the_current_one(on_stand_in):
     script = """
-from tests.conv.support import assert_exact, supporting
+from tests.conv.support import supporting
+from tests.judging import assert_exact
 assert_exact(problem, supporting(problem, info.target, kernel="implicit_gemm")[0], info, split_k=2)
 assert hip.hipGetDevice()[1] == 0
 """

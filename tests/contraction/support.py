@@ -10,6 +10,7 @@ from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.contraction.notation import extents_text
 from ckprof.registry.contraction.problem import NARROWER, TYPES, ContractionProblem
+from tests.judging import small_integers
 
 KINDS = [
     {"dtype": dtype, "compute_type": compute_type}
@@ -87,23 +88,6 @@ def shape_for(instance):
         compute_type=getattr(instance, "compute_type", "native"),
         **rng.choice(({}, {"alpha": scale}, {"alpha": scale, "beta": -scale})),
     )
-
-
-def small_integers(problem, seed=0):
-    rng = np.random.default_rng(seed)
-
-    def draw(shape):
-        parts = rng.integers(-3, 4, (2, *shape))
-        return parts[0] + 1j * parts[1] if problem.dtype.is_complex else parts[0]
-
-    # What a stride of 0 repeats must be equal.
-    return {
-        name: np.broadcast_to(
-            draw([n if stride else 1 for n, stride in zip(it.shape, it.strides, strict=True)]),
-            it.shape,
-        ).astype(it.dtype)
-        for name, it in problem.inputs.items()
-    }
 
 
 def assert_agrees(problem, instance, device, split_k=1):

@@ -21,9 +21,9 @@ from tests.contraction.support import (
     hiptensor_problems,
     random_problem,
     shape_for,
-    small_integers,
     supporting,
 )
+from tests.judging import small_integers
 
 ARCHS = ("sm_80", "gfx942", "gfx1100", "gfx1201")
 

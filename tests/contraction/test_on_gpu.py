@@ -15,7 +15,7 @@ from tests.contraction.support import (
     shape_for,
     supporting,
 )
-from tests.gemm.support import assert_all_pass
+from tests.judging import assert_all_pass
 
 pytestmark = pytest.mark.gpu
 

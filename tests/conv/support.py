@@ -1,11 +1,7 @@
 """Convolutions written as CK's tests write them, and an exact way to judge a kernel on one."""
 
-import os
-import random
-
 import numpy as np
 
-from ckprof.profiler.checking.tolerance import rounded
 from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvBwdWeightProblem, ConvFwdProblem
@@ -15,13 +11,6 @@ FWD, DATA, WEIGHT = ConvFwdProblem.op, ConvBwdDataProblem.op, ConvBwdWeightProbl
 MODELS = {FWD: ConvFwdProblem, DATA: ConvBwdDataProblem, WEIGHT: ConvBwdWeightProblem}
 OTHER_LAYOUTS = ("GNHWC", "NGCHW", "NGCHW/GKYXC", "GNCHW")
 AMD = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1151", "gfx1201")
-
-
-def sample(items, count):
-    """A seeded few, or all if CKPROF_TEST_ALL is set."""
-    if os.environ.get("CKPROF_TEST_ALL") or len(items) <= count:
-        return items
-    return random.Random(0).sample(items, count)
 
 
 def conv(line, dtype="fp16", op=DATA, **fields):
@@ -76,26 +65,9 @@ def emulated(instances):
     return [one for one in instances if one.kernel != "hopper"]
 
 
-def small_integers(problem, seed=0):
-    """Inputs whose sums are exact in fp32, so that a result can be compared bit for bit."""
-    rng = np.random.default_rng(seed)
-    return {
-        name: rng.integers(-3, 4, tensor.shape).astype(tensor.dtype)
-        for name, tensor in problem.inputs.items()
-    }
-
-
 def run(problem, instance, device, inputs, split_k=1):
     [output] = Plan(problem, instance, device, split_k)(**inputs).values()
     return output.astype(np.float64)
-
-
-def assert_exact(problem, instance, device, split_k=1):
-    inputs = small_integers(problem)
-    [(name, exact)] = problem.reference(inputs).items()
-    expected = rounded(exact, problem.outputs[name].dtype).astype(np.float64)
-    where = f"{instance.type_string} on {device.spec}, split-K {split_k}: {problem.describe()}"
-    np.testing.assert_array_equal(run(problem, instance, device, inputs, split_k), expected, where)
 
 
 def shapes_for(instance):

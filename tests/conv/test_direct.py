@@ -12,19 +12,8 @@ from ckprof.registry.conv.halo_sweep import Sweep
 from ckprof.registry.conv.patches import with_joined_pixels
 from ckprof.registry.cost import estimate_us
 from ckprof.registry.targets import TARGETS
-from tests.conv.support import (
-    DATA,
-    FWD,
-    WEIGHT,
-    assert_exact,
-    conv,
-    emulated,
-    run,
-    sample,
-    shipped,
-    small_integers,
-    supporting,
-)
+from tests.conv.support import DATA, FWD, WEIGHT, conv, emulated, run, shipped, supporting
+from tests.judging import assert_exact, sample, small_integers
 
 OPS = (FWD, DATA, WEIGHT)
 ARCHS = ("sm_80", "gfx942", "gfx1100", "gfx1201", "gfx950")

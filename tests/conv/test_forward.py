@@ -9,7 +9,8 @@ import ckprof
 from ckprof.profiler.compilers.source import source_of
 from ckprof.profiler.devices.discovery import describe
 from ckprof.registry.conv import instance as conv_instance
-from tests.conv.support import FWD, assert_exact, conv, run, small_integers, supporting
+from tests.conv.support import FWD, conv, run, supporting
+from tests.judging import assert_exact, small_integers
 
 GROUPED = "2 5 2 8 8 3 2 7 9 2 1 1 2 1 0 2 1"
 

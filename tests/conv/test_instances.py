@@ -1,4 +1,4 @@
-"""The shipped instances: what they cover, and a seeded sample of them on the emulator."""
+"""The shipped instances: what they cover, and the main job's and a seeded sample, emulated."""
 
 import random
 
@@ -12,24 +12,34 @@ from ckprof.registry.catalog import catalog
 from ckprof.registry.dtypes import TF32
 from ckprof.registry.targets import TARGETS
 from tests.conv.support import (
+    DATA,
     FWD,
     MODELS,
     OTHER_LAYOUTS,
     WEIGHT,
-    assert_exact,
     conv,
     emulated,
     problems_for,
     random_line,
-    sample,
     shipped,
     supporting,
 )
+from tests.judging import assert_exact, sample
 
 INSTANCES = catalog().instances(op=list(MODELS))
 
 
-@pytest.mark.parametrize("instance", sample(emulated(INSTANCES), 50), ids=lambda one: one.uid)
+def is_of_main_job(instance):
+    return (instance.op, instance.layout, instance.dtype.bits) == (DATA, "NHWGC", 16)
+
+
+RUN = [
+    *filter(is_of_main_job, emulated(INSTANCES)),
+    *sample([one for one in emulated(INSTANCES) if not is_of_main_job(one)], 50),
+]
+
+
+@pytest.mark.parametrize("instance", RUN, ids=lambda one: one.uid)
 def test_instance_is_exact(instance):
     rng = random.Random(instance.uid)
     device = describe(f"emu:{rng.choice(catalog().archs(instance))}")

@@ -9,16 +9,8 @@ from ckprof.profiler.compilers.cache import build
 from ckprof.profiler.devices.discovery import cross_compiler, describe
 from ckprof.registry.cost import estimate_us
 from ckprof.registry.targets import TARGETS
-from tests.conv.support import (
-    FWD,
-    MODELS,
-    OTHER_LAYOUTS,
-    assert_exact,
-    conv,
-    random_line,
-    sample,
-    supporting,
-)
+from tests.conv.support import FWD, MODELS, OTHER_LAYOUTS, conv, random_line, supporting
+from tests.judging import assert_exact, sample
 
 
 def general(problem, target):

@@ -4,13 +4,11 @@ Without CKPROF_TEST_ALL, the first of these takes a seeded sample of each family
 """
 
 import random
-from dataclasses import replace
 
 import pytest
 
 import ckprof
 from ckprof.profiler.plan import Plan
-from ckprof.profiler.profiling import Options, Profiler
 from ckprof.registry.catalog import catalog
 from ckprof.registry.operation import operation_named
 from tests.conv.support import (
@@ -23,45 +21,20 @@ from tests.conv.support import (
     conv,
     problems_for,
     random_line,
-    sample,
     supporting,
 )
+from tests.judging import assert_all_pass, sample
 
 pytestmark = pytest.mark.gpu
 TYPES = ("fp16", "bf16", "fp32")
 FAMILIES = [(op, model.kernel) for op in MODELS for model in operation_named(op).kernels]
-UNTIMED = Options(time=False)
-
-
-@pytest.fixture(scope="module")
-def profiler(gpu):
-    with Profiler(gpu) as profiler:
-        yield profiler
-
-
-def assert_all_pass(profiler, jobs):
-    """`jobs` are (problem, instances, options)."""
-    failures = []
-    for job in jobs:
-        profiler.compile_ahead(*job)
-    for problem, instances, options in jobs:
-        results = profiler.profile(problem, instances, options).results
-        tried = [result for result in results if result.status != "pruned"]
-        assert len(tried) >= (options.top or len(instances)) > 0, problem
-        failures += [
-            f"{problem.op} {problem.describe()}: {result.instance.type_string}, "
-            f"split-K {result.split_k}: {result.reason}"
-            for result in tried
-            if result.status != "ok"
-        ]
-    assert not failures, "\n".join(failures)
 
 
 def one_per_family(problem, gpu, rng, split_k):
     found = supporting(problem, gpu.target, 1 if split_k == "sweep" else split_k)
     rng.shuffle(found)
     chosen = list({instance.kernel: instance for instance in found}.values())
-    return problem, chosen, replace(UNTIMED, split_k=split_k)
+    return problem, chosen, split_k
 
 
 def fits(problem, gpu):
@@ -71,7 +44,7 @@ def fits(problem, gpu):
 
 
 @pytest.mark.parametrize(("op", "kernel"), FAMILIES)
-def test_every_instance_on_three_shapes(gpu, profiler, op, kernel):
+def test_every_instance_on_three_shapes(gpu, op, kernel):
     by_job = {}
     family = [one for one in catalog().instances(op, gpu.target) if one.kernel == kernel]
     for instance in sample(family, 8):
@@ -80,11 +53,11 @@ def test_every_instance_on_three_shapes(gpu, profiler, op, kernel):
         for problem, split_k in zip(supported, (1, 1, 3), strict=False):
             splits = not instance.refusal(problem, gpu.target, split_k)
             by_job.setdefault((problem, split_k if splits else 1), []).append(instance)
-    jobs = [(p, found, replace(UNTIMED, split_k=split_k)) for (p, split_k), found in by_job.items()]
-    assert_all_pass(profiler, jobs)
+    jobs = [(p, found, split_k) for (p, split_k), found in by_job.items()]
+    assert_all_pass(gpu, jobs)
 
 
-def test_shapes_of_cks_tests(gpu, profiler, shared_data):
+def test_shapes_of_cks_tests(gpu, shared_data):
     rng = random.Random(0)
     problems = [
         conv(line, dtype, op)
@@ -93,12 +66,12 @@ def test_shapes_of_cks_tests(gpu, profiler, shared_data):
         for dtype in (TYPES if op == DATA else [TYPES[index % 3]])
     ]
     jobs = [one_per_family(p, gpu, rng, rng.choice((1, 2))) for p in problems if fits(p, gpu)]
-    assert_all_pass(profiler, jobs)
+    assert_all_pass(gpu, jobs)
     if len(jobs) < len(problems):
         pytest.skip(f"{len(problems) - len(jobs)} shapes need more device memory; the rest passed")
 
 
-def test_random_shapes_layouts_and_epilogues(gpu, profiler):
+def test_random_shapes_layouts_and_epilogues(gpu):
     rng = random.Random(1)
     kinds = [{"op": op, "layout": layout} for op in MODELS for layout in ("NHWGC", *OTHER_LAYOUTS)]
     kinds += [
@@ -111,14 +84,13 @@ def test_random_shapes_layouts_and_epilogues(gpu, profiler):
         conv("2 2 8 64 48 3 3 28 28 1 1 1 1 1 1 1 1", "bf16", FWD, fusion="bias_clamp"),
         conv("2 2 8 64 48 3 3 28 28 1 1 1 1 1 1 1 1", "bf16", WEIGHT, fp32_weights=True),
     ]
-    assert_all_pass(profiler, [one_per_family(p, gpu, rng, "sweep") for p in problems])
+    assert_all_pass(gpu, [one_per_family(p, gpu, rng, "sweep") for p in problems])
 
 
-def test_the_whole_shufflenet_list(gpu, profiler, shared_data):
+def test_the_whole_shufflenet_list(gpu, shared_data):
     problems = ckprof.parse((shared_data / "miopen/Shufflenet_v2_FP16_BS128.txt").read_text())
     assert len(problems) == 47
-    best = replace(UNTIMED, top=1)
-    assert_all_pass(profiler, [(p, supporting(p, gpu.target), best) for p in problems])
+    assert_all_pass(gpu, [(p, supporting(p, gpu.target), "sweep") for p in problems], top=1)
 
 
 @pytest.mark.parametrize(
@@ -162,10 +134,10 @@ def test_a_weight_gradient_is_the_same_after_1_and_after_50_repeats(gpu, line):
     ],
     ids=["many images", "many images, depthwise", "one image", "long sums", "long sums, one image"],
 )
-def test_past_two_to_the_31_elements(gpu, profiler, op, line):
+def test_past_two_to_the_31_elements(gpu, op, line):
     problem = conv(line, op=op)
     assert problem.x.size > 2**31
     if not fits(problem, gpu):
         pytest.skip("needs more device memory")
     split_k = "sweep" if op == WEIGHT else 1
-    assert_all_pass(profiler, [one_per_family(problem, gpu, random.Random(line), split_k)])
+    assert_all_pass(gpu, [one_per_family(problem, gpu, random.Random(line), split_k)])

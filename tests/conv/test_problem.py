@@ -15,16 +15,8 @@ from ckprof.profiler.devices.emu_runtime import emulate, load_kernel
 from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.divisor import divisor
 from ckprof.registry.launch import WORKSPACE
-from tests.conv.support import (
-    DATA,
-    FWD,
-    MODELS,
-    OTHER_LAYOUTS,
-    WEIGHT,
-    conv,
-    random_line,
-    small_integers,
-)
+from tests.conv.support import DATA, FWD, MODELS, OTHER_LAYOUTS, WEIGHT, conv, random_line
+from tests.judging import small_integers
 
 
 def links(problem):

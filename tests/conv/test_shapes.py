@@ -15,16 +15,14 @@ from tests.conv.support import (
     FWD,
     MODELS,
     WEIGHT,
-    assert_exact,
     ck_shapes,
     conv,
     emulated,
     random_line,
     run,
-    sample,
-    small_integers,
     supporting,
 )
+from tests.judging import assert_exact, sample, small_integers
 
 TYPES = ("fp16", "bf16", "fp32")
 SMALL_WORK = 10**8

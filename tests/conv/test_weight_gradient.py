@@ -6,7 +6,8 @@ import pytest
 from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.plan import Plan
 from ckprof.registry.conv import instance as conv_instance
-from tests.conv.support import WEIGHT, assert_exact, conv, run, small_integers, supporting
+from tests.conv.support import WEIGHT, conv, run, supporting
+from tests.judging import assert_exact, small_integers
 
 
 @pytest.fixture(params=["sm_80", "gfx942"])

@@ -2,11 +2,7 @@
 
 import random
 
-import numpy as np
-
-from ckprof.profiler.checking.tolerance import rounded
 from ckprof.profiler.plan import Plan
-from ckprof.profiler.profiling import Options, Profiler
 from ckprof.registry.catalog import catalog
 from ckprof.registry.gemm.grouped_problem import GroupedGemmProblem
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS, GemmProblem
@@ -85,42 +81,5 @@ def shape_for(instance):
     return gemm(**sizes, **strides, **fields)
 
 
-def small_integers(problem, seed=0):
-    rng = np.random.default_rng(seed)
-    return {
-        name: rng.integers(-3, 4, tensor.shape).astype(tensor.dtype)
-        for name, tensor in problem.inputs.items()
-    }
-
-
 def run(problem, instance, device, inputs, split_k=1):
     return Plan(problem, instance, device, split_k)(**inputs)
-
-
-def assert_exact(problem, instance, device, split_k=1):
-    """For fusions without a smooth function."""
-    inputs = small_integers(problem)
-    got = run(problem, instance, device, inputs, split_k)
-    where = f"{instance.type_string} on {device.spec}, split-K {split_k}: {problem.describe()}"
-    for name, expected in problem.reference(inputs).items():
-        expected = rounded(expected, got[name].dtype).astype(np.float64)
-        np.testing.assert_array_equal(got[name].astype(np.float64), expected, where)
-
-
-def assert_all_pass(device, jobs):
-    """By the profiler's own check. A job is a problem, its instances and a split-K."""
-    options = {"time": False, "resources": False}
-    jobs = [(p, found, Options(split_k=split_k, **options)) for p, found, split_k in jobs]
-    failures = []
-    with Profiler(device) as profiler:
-        for job in jobs:
-            profiler.compile_ahead(*job)
-        for job in jobs:
-            results = profiler.profile(*job).results
-            assert len(results) == len(job[1]) > 0, job[0].describe()
-            failures += [
-                f"{job[0].describe()}: {result.instance.type_string}: {result.reason}"
-                for result in results
-                if result.status != "ok"
-            ]
-    assert not failures, "\n".join(failures)

@@ -8,7 +8,8 @@ import pytest
 from ckprof.profiler.checking.tolerance import tolerance_for, worst_element
 from ckprof.profiler.devices.discovery import describe
 from ckprof.registry.fusion import FUSIONS, Fused
-from tests.gemm.support import assert_all_pass, gemm, run, small_integers, widest
+from tests.gemm.support import gemm, run, widest
+from tests.judging import assert_all_pass, small_integers
 
 DEVICE = "emu:gfx942"
 GEMM_FUSIONS = [name for name in FUSIONS if "clamp" not in name]

@@ -9,7 +9,8 @@ from ckprof.profiler.devices.discovery import describe
 from ckprof.registry.catalog import catalog
 from ckprof.registry.dtypes import DTYPES
 from ckprof.registry.targets import TARGETS
-from tests.gemm.support import LAYOUTS, PORTABLE, assert_exact, gemm, shape_for, supporting
+from tests.gemm.support import LAYOUTS, PORTABLE, gemm, shape_for, supporting
+from tests.judging import assert_exact
 
 OPERATIONS = ("gemm", "grouped_gemm")
 

@@ -10,15 +10,8 @@ from ckprof.profiler.options import Options
 from ckprof.registry.catalog import catalog
 from ckprof.registry.fusion import FUSIONS
 from tests.gemm.cases import KINDS
-from tests.gemm.support import (
-    PORTABLE,
-    assert_all_pass,
-    ck_problems,
-    gemm,
-    shape_for,
-    supporting,
-    widest,
-)
+from tests.gemm.support import PORTABLE, ck_problems, gemm, shape_for, supporting, widest
+from tests.judging import assert_all_pass
 
 pytestmark = pytest.mark.gpu
 

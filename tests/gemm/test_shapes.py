@@ -9,16 +9,8 @@ from ckprof.profiler.devices.discovery import compiler_for, describe, open_devic
 from ckprof.profiler.executable import Executable, Loaded
 from ckprof.registry.gemm.stream_k import partition
 from tests.gemm.cases import KINDS
-from tests.gemm.support import (
-    AMD,
-    assert_all_pass,
-    assert_exact,
-    ck_problems,
-    gemm,
-    run,
-    small_integers,
-    widest,
-)
+from tests.gemm.support import AMD, ck_problems, gemm, run, widest
+from tests.judging import assert_all_pass, assert_exact, small_integers
 
 MI300 = "emu:gfx942"
 

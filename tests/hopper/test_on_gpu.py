@@ -6,7 +6,8 @@ import pytest
 
 import ckprof
 from tests.conv.support import FWD, MODELS, WEIGHT, conv, random_line, supporting
-from tests.gemm.support import LAYOUTS, assert_all_pass, gemm
+from tests.gemm.support import LAYOUTS, gemm
+from tests.judging import assert_all_pass
 
 pytestmark = pytest.mark.gpu
 WIDTHS = ((8, 8), (24, 40), (56, 56), (72, 136), (200, 64))

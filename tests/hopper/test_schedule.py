@@ -14,8 +14,9 @@ from ckprof.profiler.devices.discovery import cross_compiler, describe
 from ckprof.registry.conv.hopper_window import WindowAxis
 from ckprof.registry.gemm.hopper import HopperGemm
 from ckprof.registry.targets import TARGETS
-from tests.conv.support import FWD, conv, problems_for, random_line, sample, supporting
+from tests.conv.support import FWD, conv, problems_for, random_line, supporting
 from tests.gemm.support import gemm
+from tests.judging import sample
 
 HOPPER = TARGETS["sm_90a"]
 INSTANCES = [one for one in ckprof.instances(arch="sm_90a") if one.kernel == "hopper"]

@@ -1,0 +1,66 @@
+"""Ways to judge a kernel that the tests of every operation share."""
+
+import os
+import random
+
+import numpy as np
+
+from ckprof.profiler.checking.tolerance import rounded
+from ckprof.profiler.plan import Plan
+from ckprof.profiler.profiling import Options, Profiler
+
+
+def sample(items, count):
+    """A seeded few, or all if CKPROF_TEST_ALL is set."""
+    if os.environ.get("CKPROF_TEST_ALL") or len(items) <= count:
+        return items
+    return random.Random(0).sample(items, count)
+
+
+def small_integers(problem, seed=0):
+    """Inputs whose sums are exact in fp32, so that a result can be compared bit for bit."""
+    rng = np.random.default_rng(seed)
+
+    def draw(shape):
+        real = rng.integers(-3, 4, shape)
+        return real + 1j * rng.integers(-3, 4, shape) if problem.dtype.is_complex else real
+
+    # What a stride of 0 repeats must be equal.
+    return {
+        name: np.broadcast_to(
+            draw([n if stride else 1 for n, stride in zip(it.shape, it.strides, strict=True)]),
+            it.shape,
+        ).astype(it.dtype)
+        for name, it in problem.inputs.items()
+    }
+
+
+def assert_exact(problem, instance, device, split_k=1):
+    """For real problems without a smooth function in their fusion."""
+    inputs = small_integers(problem)
+    got = Plan(problem, instance, device, split_k)(**inputs)
+    where = f"{instance.type_string} on {device.spec}, split-K {split_k}: {problem.describe()}"
+    for name, expected in problem.reference(inputs).items():
+        expected = rounded(expected, got[name].dtype).astype(np.float64)
+        np.testing.assert_array_equal(got[name].astype(np.float64), expected, where)
+
+
+def assert_all_pass(device, jobs, top=None):
+    """By the profiler's own check. A job is a problem, its instances and a split-K."""
+    options = {"time": False, "resources": False, "top": top}
+    jobs = [(p, found, Options(split_k=split_k, **options)) for p, found, split_k in jobs]
+    failures = []
+    with Profiler(device) as profiler:
+        for job in jobs:
+            profiler.compile_ahead(*job)
+        for problem, instances, chosen in jobs:
+            results = profiler.profile(problem, instances, chosen).results
+            tried = [result for result in results if result.status != "pruned"]
+            assert len(tried) >= (top or len(instances)) > 0, problem.describe()
+            failures += [
+                f"{problem.op} {problem.describe()}: {result.instance.type_string}, "
+                f"split-K {result.split_k}: {result.reason}"
+                for result in tried
+                if result.status != "ok"
+            ]
+    assert not failures, "\n".join(failures)
