@@ -86,7 +86,7 @@ def _call(function: str, *arguments: object) -> list[Any]:
         status, *results = getattr(nvrtc, function)(*arguments)
     except (ImportError, RuntimeError) as error:
         raise CompileError(
-            "NVRTC is not installed, and NVIDIA targets need it. Install ckprof[cuda]."
+            "NVRTC is not installed, and NVIDIA targets need it. Install ckprof's cuda extra."
         ) from error
     if status:
         raise CompileError(f"{function} failed with {status.name}")

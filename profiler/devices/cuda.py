@@ -32,7 +32,7 @@ def _driver() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise DeviceError("cuda-bindings is not installed; install ckprof[cuda]") from error
+        raise DeviceError("cuda-bindings is not installed; install ckprof's cuda extra") from error
     try:
         [status] = driver.cuInit(0)
     except RuntimeError as error:

@@ -24,7 +24,7 @@ def _runtime() -> Any:
     try:
         from rocm.bindings import hip
     except ImportError as error:
-        raise DeviceError("hip-python is not installed; run `pip install 'ckprof[hip]'`") from error
+        raise DeviceError("hip-python is not installed; install ckprof's hip extra") from error
     if not hip.has_symbol("hipGetDevicePropertiesR0600"):
         raise DeviceError(
             "ROCm 6 or later was not found (libamdhip64.so); install it, or set ROCM_PATH"

@@ -110,7 +110,9 @@ def require_lightgbm() -> Any:
     try:
         return importlib.import_module("lightgbm")
     except (ImportError, OSError) as error:
-        raise InputError(f"training needs LightGBM; install ckprof[train] ({error})") from None
+        raise InputError(
+            f"training needs LightGBM; install ckprof's train extra ({error})"
+        ) from None
 
 
 def train(samples: Sequence[Sample]) -> Outcome:
