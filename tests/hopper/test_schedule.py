@@ -14,12 +14,12 @@ from ckprof.profiler.devices.discovery import cross_compiler, describe
 from ckprof.registry.conv.hopper_window import WindowAxis
 from ckprof.registry.gemm.hopper import HopperGemm
 from ckprof.registry.targets import TARGETS
-from tests.conv.support import FWD, conv, problems_for, random_line, supporting
+from tests.conv.support import FWD, MODELS, conv, problems_for, random_line, supporting
 from tests.gemm.support import gemm
 from tests.judging import sample
 
 HOPPER = TARGETS["sm_90a"]
-INSTANCES = [one for one in ckprof.instances(arch="sm_90a") if one.kernel == "hopper"]
+INSTANCES = [one for one in ckprof.instances(["gemm", *MODELS], "sm_90a") if one.kernel == "hopper"]
 TILE = {"dtype": "fp16", "layout": "mk_nk", "block": "128x128x64", "waves": "8x1", "stages": 4}
 
 
@@ -31,7 +31,8 @@ def problem_for(instance):
 
 @pytest.mark.parametrize("instance", sample(INSTANCES, 12), ids=lambda one: one.uid)
 def test_instance_compiles_to_tma_and_wgmma_without_spills(instance):
-    launch = instance.program(problem_for(instance), HOPPER).launches[0]
+    launches = instance.program(problem_for(instance), HOPPER).launches
+    [launch] = [one for one in launches if one.header.startswith("hopper/")]
     binary = build(cross_compiler(HOPPER), launch)
     assembly = binary.assembly_path.read_text()
     assert (binary.resources.spills, binary.resources.scratch_bytes) == (0, 0)
