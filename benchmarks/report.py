@@ -14,6 +14,8 @@ from ckprof.registry.targets import target_named
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, PLOT = "results.md", "floor.svg"
+# Its rows rule kernels out on purpose, to set them against each other, so a mean says nothing.
+_COMPARISONS = "gemm_variants/"
 
 
 def main() -> int:
@@ -55,7 +57,8 @@ def summary(measurements: Sequence[Measurement]) -> Iterator[str]:
     """A layer that lacks a time shows in the count, so it cannot drop out of the mean unseen."""
     yield "| Workload | Peer | Layers | Speed-up, geometric mean | Least | Most |"
     yield "|---|---|--:|--:|--:|--:|"
-    for name, group in _groups(measurements).items():
+    averaged = [one for one in measurements if not one.layer.startswith(_COMPARISONS)]
+    for name, group in _groups(averaged).items():
         wanted = [one.speedup for one in group if not one.set_aside]
         ratios = [ratio for ratio in wanted if ratio]
         aside = " and ".join(dict.fromkeys(one.set_aside for one in group if one.set_aside))
