@@ -39,7 +39,7 @@ def test_the_readme_commands(cli, monkeypatch):
     lines = re.findall(r"(?m)^ckprof (run|show) (.*)", (DOCS.parent / "README.md").read_text())
     assert len(lines) == 5
     for command, arguments in lines:
-        assert cli(command, arguments, "--json", *["--dry-run"] * (command == "run")).records
+        assert cli(f"{command} {arguments}", "--json", *["--dry-run"] * (command == "run")).records
 
 
 def test_every_link_leads_somewhere():
