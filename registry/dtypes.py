@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
+from pydantic import Field
+
 from ckprof.registry.model import ByName, Named
 
 if TYPE_CHECKING:
@@ -72,5 +74,6 @@ ALL_DTYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), FP64, CFP32, CFP
 """Those that any operation does."""
 OUTPUT_TYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), INT32)}
 DTypeField = Annotated[DType, ByName(DTYPES, "data type")]
+ElementField = Annotated[DTypeField, Field(description="Element type of the tensors.")]
 AnyTypeField = Annotated[DType, ByName(ALL_DTYPES, "data type")]
 OutputTypeField = Annotated[DType, ByName(OUTPUT_TYPES, "data type")]

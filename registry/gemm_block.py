@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import AtomField
-from ckprof.registry.dtypes import FP8, FP8_FNUZ, FP32, DType, DTypeField
+from ckprof.registry.dtypes import FP8, FP8_FNUZ, FP32, DType, ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Symbol, Work
 from ckprof.registry.model import GridField, TileField, derived, remembered
@@ -38,7 +38,7 @@ class _Operand(NamedTuple):
 class GemmBlock(Pipelined):
     """A block's tile of a product of A (M by K) and B (K by N)."""
 
-    dtype: DTypeField = Field(description="Element type of the tensors.")
+    dtype: ElementField
     atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
     block: TileField = Field(description="M, N and K handled by one block per step.")
     waves: GridField = Field(description="Waves along M and N.")

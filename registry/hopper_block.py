@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import ATOMS, AtomField
-from ckprof.registry.dtypes import DType, DTypeField
+from ckprof.registry.dtypes import DType, ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import (
     MAX_BLOCKS,
@@ -60,7 +60,7 @@ class Schedule:
 class HopperBlock(Model):
     """A persistent block that streams tiles of A (M by K) and B (K by N) through TMA and wgmma."""
 
-    dtype: DTypeField = Field(description="Element type of the tensors.")
+    dtype: ElementField
     atom: AtomField = Field(default=ATOMS["wgmma_64xNx16"], description="Matrix instruction.")
     block: TileField = Field(description="M, N and K of one team's tile per step.")
     waves: GridField = Field(description="One team's waves along M and N.")

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from operator import attrgetter
 from typing import ClassVar, Generic, TypeVar
 
-from pydantic import Field
-
-from ckprof.registry.dtypes import DTypeField
+from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.launch import MAX_BLOCKS, Program
 from ckprof.registry.model import Model, derived, remembered
@@ -39,7 +37,7 @@ class Instance(Model, Generic[ProblemType]):
     kind: ClassVar[tuple[str, ...]] = ("dtype",)
     """The fields in which it must equal a problem."""
 
-    dtype: DTypeField = Field(description="Element type of the tensors.")
+    dtype: ElementField
 
     @property
     def fields(self) -> dict[str, str | int | bool]:

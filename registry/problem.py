@@ -7,9 +7,7 @@ from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar
 
-from pydantic import Field
-
-from ckprof.registry.dtypes import DType, DTypeField
+from ckprof.registry.dtypes import DType, ElementField
 from ckprof.registry.fusion import Fused
 from ckprof.registry.launch import Program
 from ckprof.registry.model import Model
@@ -110,7 +108,7 @@ class Problem(Model):
 
     op: ClassVar[str]
 
-    dtype: DTypeField = Field(description="Element type of the tensors.")
+    dtype: ElementField
 
     @property
     @abstractmethod

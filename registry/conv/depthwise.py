@@ -16,7 +16,7 @@ from ckprof.registry.conv.instance import (
     ConvFwdInstance,
 )
 from ckprof.registry.conv.tiling import Extents, Pixels
-from ckprof.registry.dtypes import FP32, TF32, DTypeField
+from ckprof.registry.dtypes import FP32, TF32, ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Work
 from ckprof.registry.model import GridField
@@ -31,7 +31,7 @@ _LONG_CODE_COST = 1.25
 class _Scalar(Halo):
     kernel = "depthwise"
 
-    dtype: DTypeField
+    dtype: ElementField
     thread_channels: Literal[1, 2, 4] = Field(description="Input channels that one thread takes.")
     patch: GridField = Field(description="The most cells, down and across, that it takes at once.")
 

@@ -11,7 +11,7 @@ from ckprof.registry.conv.direct_bundle import Bundled, pixel_read_bytes
 from ckprof.registry.conv.halo_layer import Core, Layer
 from ckprof.registry.conv.instance import ConvBwdDataInstance, ConvFwdInstance
 from ckprof.registry.conv.tiling import spread_pixels
-from ckprof.registry.dtypes import DTypeField
+from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Work
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, matrix_efficiency, widest_vector
@@ -28,7 +28,7 @@ _CROWDING_REGISTERS = 4
 class _Direct(Bundled):
     kernel = "direct"
 
-    dtype: DTypeField
+    dtype: ElementField
     wave_channels: int = Field(
         ge=4, le=128, description="Result channels that one wave computes and holds the weights of."
     )

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from ckprof.registry.conv.axis import Axis
-from ckprof.registry.dtypes import FP32, DType, DTypeField
+from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.fusion import FUSIONS, NO_FUSION, Fused, Fusion, ScalarField
 from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived
@@ -55,7 +55,7 @@ class ConvProblem(Problem):
     dtypes: ClassVar[tuple[str, ...]] = ("fp16", "bf16", "fp32", "tf32")
     """Those for which the operation is defined."""
 
-    dtype: DTypeField = Field(description="Element type of the tensors.")
+    dtype: ElementField
     layout: LayoutField = "NHWGC"
     g: Size = Field(default=1, description="Groups.")
     n: Count = Field(description="Batch size.")

@@ -108,3 +108,10 @@ def test_a_field_added_later_is_written_only_when_it_differs_from_its_default():
 
     assert Newer(**old.fields).uid == old.uid
     assert Newer(**old.fields, cluster=2).type_string == old.type_string[:-1] + ",cluster=2>"
+
+
+def test_show_can_explain_every_field():
+    for operation in operations():
+        for model in operation.kernels:
+            assert model.__doc__
+            assert [name for name, it in model.model_fields.items() if not it.description] == []
