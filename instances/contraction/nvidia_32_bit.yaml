@@ -32,6 +32,13 @@ rows:
   - {layout: kk, block: 128x64x8, waves: 2x4, blocks_per_unit: 2}
   - {layout: kn, block: 128x64x8, waves: 2x4, blocks_per_unit: 2}
   - {layout: mk, block: 128x64x8, waves: 2x4, blocks_per_unit: 2}
+---
+# The same. This tile just fits 128 registers on sm_90a, and spills on older targets.
+op: contraction
+kernel: tiled
+targets: [sm_90a]
+fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 1, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
+rows:
   - {layout: mn, block: 128x96x8, waves: 2x4, blocks_per_unit: 2}
 ---
 # Complex fp32, and fp64 computed in fp32.

@@ -6,7 +6,6 @@ targets: [sm_80, gfx1100, gfx1151, gfx1201]
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x4, pipeline: double_buffer, stages: 2}
-  - {block: 64x128x16, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
   - {block: 64x64x16, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
   - {block: 32x128x16, waves: 1x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
   - {block: 16x128x16, waves: 1x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
@@ -16,3 +15,12 @@ rows:
   - {block: 64x32x16, waves: 2x2, pipeline: double_buffer, stages: 2, b_vector: 1, c_vector: 1, blocks_per_unit: 2, epilogue: direct}  # Stems.
   - {block: 32x64x8, waves: 2x4, pipeline: double_buffer, stages: 2, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing, epilogue: direct}
   - {block: 32x64x8, waves: 2x4, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+# This tile just fits 128 registers on sm_90a, and spills on other NVIDIA targets.
+op: grouped_conv_bwd_weight
+kernel: implicit_gemm
+targets: [sm_90a, gfx1100, gfx1151, gfx1201]
+fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
+sweep: {layout: [NHWGC, NGCHW, GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 64x128x16, waves: 2x4}

@@ -31,7 +31,6 @@ targets: [sm_80, gfx1100, gfx1151, gfx1201]
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 1, a_pack: 4, b_pack: 4, layout: NGCHW}
 rows:
   - {block: 128x128x16, waves: 2x4, pipeline: double_buffer, stages: 2, c_vector: 4}
-  - {block: 64x128x16, waves: 2x4, pipeline: double_buffer, stages: 2, c_vector: 4, blocks_per_unit: 2}
   - {block: 8x72x32, waves: 1x3, pipeline: double_buffer, stages: 2, blocks_per_unit: 4, merged_groups: 8, epilogue: direct}  # Depthwise.
   - {block: 64x32x16, waves: 2x2, pipeline: double_buffer, stages: 2, b_vector: 1, blocks_per_unit: 2, epilogue: direct}  # Stems.
   - {block: 32x64x8, waves: 2x4, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, blocks_per_unit: 2, bake: nothing, offset_bits: 64, epilogue: direct}

@@ -38,7 +38,6 @@ targets: [sm_80, gfx1100, gfx1151, gfx1201]
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 1, c_vector: 4, a_pack: 4, b_pack: 4, layout: NGCHW}
 rows:
   - {block: 128x128x16, waves: 2x4, pipeline: double_buffer, stages: 2, b_vector: 4}
-  - {block: 128x64x16, waves: 4x2, pipeline: double_buffer, stages: 2, b_vector: 4, blocks_per_unit: 2}
   - {block: 128x8x8, waves: 4x1, pipeline: double_buffer, stages: 2, blocks_per_unit: 4, merged_groups: 8}  # Depthwise.
   - {block: 128x64x8, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 1, blocks_per_unit: 2}  # Stems.
   - {block: 64x32x8, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, c_vector: 1, blocks_per_unit: 2, bake: nothing, offset_bits: 64, epilogue: direct}
