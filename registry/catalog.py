@@ -174,7 +174,7 @@ def _read_own(files: Sequence[Path], notes: list[str]) -> Iterator[Declaration]:
             if known.instance != mine.instance:
                 raise _collision(known.uid, known.place, mine.place)
             notes.append(f"{mine.place} is the shipped instance {mine.uid}")
-            targets = tuple(dict.fromkeys((*known.targets, *mine.targets)))
+            targets = tuple(it for it in TARGETS.values() if _suits(known, it) or _suits(mine, it))
             mine = replace(known, targets=targets, retired=mine.retired)
         yield mine
 
@@ -263,7 +263,11 @@ def hints_text() -> str:
 
 def _suits(found: Declaration, target: Target) -> bool:
     listed = [known.name for known in found.targets]
-    return target.name in listed or (target.base in listed and not misfit(found.instance, target))
+    if target.name in listed:
+        return True
+    # A family that names one of a base's successors has chosen among them itself.
+    inherits = target.base in listed and all(known.base != target.base for known in found.targets)
+    return inherits and not misfit(found.instance, target)
 
 
 def distinct(declarations: Iterable[Declaration]) -> Iterator[Declaration]:

@@ -30,3 +30,12 @@ targets: [sm_90a, gfx1100, gfx1151, gfx1201]
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 rows:
   - {block: 128x64x16, waves: 4x2, pointwise: true}
+---
+# The other NVIDIA targets take that tile without the cap on registers.
+op: grouped_conv_fwd
+kernel: implicit_gemm
+targets: [sm_80, sm_86, sm_89, sm_100, sm_120]
+fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
+sweep: {layout: [NHWGC, NGCHW, GNHWC, NGCHW/GKYXC, GNCHW]}
+rows:
+  - {block: 128x64x16, waves: 4x2}

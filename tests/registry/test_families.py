@@ -147,3 +147,22 @@ def test_a_prefix_must_be_unique():
         ckprof.lookup("a")
     with pytest.raises(ckprof.InputError, match="is no UID"):
         ckprof.lookup("")
+
+
+@pytest.mark.parametrize(
+    ("targets", "archs"),
+    [
+        ("sm_80", {"sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"}),
+        ("sm_80, sm_89", {"sm_80", "sm_89"}),
+    ],
+)
+def test_naming_a_newer_target_makes_the_list_exact(tmp_path, targets, archs):
+    path = tmp_path / "mine.yaml"
+    path.write_text(
+        f"op: grouped_conv_bwd_data\nkernel: depthwise\ntargets: [{targets}]\n"
+        "fixed: {dtype: fp16, pipeline: prefetch, stages: 1, waves: 3, slab_channels: 24,\n"
+        "  tile_cells: 33, thread_channels: 1, patch: 1x3}\n"
+    )
+    known = catalog([path])
+    [mine] = set(known.instances("grouped_conv_bwd_data")) - set(catalog().instances())
+    assert set(known.archs(mine)) == archs
