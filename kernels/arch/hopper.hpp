@@ -38,41 +38,40 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
   return uint64{high} << 32 | low;
 }
 
-// Inline assembly needs each register spelt out. The descriptors come first, so that the sums
-// have the same numbers at every width.
-#define CKPROF_NAMES_2 "%2, %3, %4, %5, %6, %7, %8, %9"
-#define CKPROF_NAMES_4 CKPROF_NAMES_2 ", %10, %11, %12, %13, %14, %15, %16, %17"
-#define CKPROF_NAMES_6 CKPROF_NAMES_4 ", %18, %19, %20, %21, %22, %23, %24, %25"
-#define CKPROF_NAMES_8 CKPROF_NAMES_6 ", %26, %27, %28, %29, %30, %31, %32, %33"
-#define CKPROF_NAMES_10 CKPROF_NAMES_8 ", %34, %35, %36, %37, %38, %39, %40, %41"
-#define CKPROF_NAMES_12 CKPROF_NAMES_10 ", %42, %43, %44, %45, %46, %47, %48, %49"
-#define CKPROF_NAMES_14 CKPROF_NAMES_12 ", %50, %51, %52, %53, %54, %55, %56, %57"
-#define CKPROF_NAMES_16 CKPROF_NAMES_14 ", %58, %59, %60, %61, %62, %63, %64, %65"
-#define CKPROF_NAMES_18 CKPROF_NAMES_16 ", %66, %67, %68, %69, %70, %71, %72, %73"
-#define CKPROF_NAMES_20 CKPROF_NAMES_18 ", %74, %75, %76, %77, %78, %79, %80, %81"
-#define CKPROF_NAMES_22 CKPROF_NAMES_20 ", %82, %83, %84, %85, %86, %87, %88, %89"
-#define CKPROF_NAMES_24 CKPROF_NAMES_22 ", %90, %91, %92, %93, %94, %95, %96, %97"
-#define CKPROF_NAMES_26 CKPROF_NAMES_24 ", %98, %99, %100, %101, %102, %103, %104, %105"
-#define CKPROF_NAMES_28 CKPROF_NAMES_26 ", %106, %107, %108, %109, %110, %111, %112, %113"
-#define CKPROF_NAMES_30 CKPROF_NAMES_28 ", %114, %115, %116, %117, %118, %119, %120, %121"
-#define CKPROF_NAMES_32 CKPROF_NAMES_30 ", %122, %123, %124, %125, %126, %127, %128, %129"
+// Inline assembly needs each register spelt out: first the sums, then the eight other operands.
+#define CKPROF_NAMES_2 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define CKPROF_NAMES_4 CKPROF_NAMES_2 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define CKPROF_NAMES_6 CKPROF_NAMES_4 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define CKPROF_NAMES_8 CKPROF_NAMES_6 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define CKPROF_NAMES_10 CKPROF_NAMES_8 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define CKPROF_NAMES_12 CKPROF_NAMES_10 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define CKPROF_NAMES_14 CKPROF_NAMES_12 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define CKPROF_NAMES_16 CKPROF_NAMES_14 ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define CKPROF_NAMES_18 CKPROF_NAMES_16 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define CKPROF_NAMES_20 CKPROF_NAMES_18 ", %72, %73, %74, %75, %76, %77, %78, %79"
+#define CKPROF_NAMES_22 CKPROF_NAMES_20 ", %80, %81, %82, %83, %84, %85, %86, %87"
+#define CKPROF_NAMES_24 CKPROF_NAMES_22 ", %88, %89, %90, %91, %92, %93, %94, %95"
+#define CKPROF_NAMES_26 CKPROF_NAMES_24 ", %96, %97, %98, %99, %100, %101, %102, %103"
+#define CKPROF_NAMES_28 CKPROF_NAMES_26 ", %104, %105, %106, %107, %108, %109, %110, %111"
+#define CKPROF_NAMES_30 CKPROF_NAMES_28 ", %112, %113, %114, %115, %116, %117, %118, %119"
+#define CKPROF_NAMES_32 CKPROF_NAMES_30 ", %120, %121, %122, %123, %124, %125, %126, %127"
 
-#define CKPROF_AFTER_2 "%10, %11"
-#define CKPROF_AFTER_4 "%18, %19"
-#define CKPROF_AFTER_6 "%26, %27"
-#define CKPROF_AFTER_8 "%34, %35"
-#define CKPROF_AFTER_10 "%42, %43"
-#define CKPROF_AFTER_12 "%50, %51"
-#define CKPROF_AFTER_14 "%58, %59"
-#define CKPROF_AFTER_16 "%66, %67"
-#define CKPROF_AFTER_18 "%74, %75"
-#define CKPROF_AFTER_20 "%82, %83"
-#define CKPROF_AFTER_22 "%90, %91"
-#define CKPROF_AFTER_24 "%98, %99"
-#define CKPROF_AFTER_26 "%106, %107"
-#define CKPROF_AFTER_28 "%114, %115"
-#define CKPROF_AFTER_30 "%122, %123"
-#define CKPROF_AFTER_32 "%130, %131"
+#define CKPROF_AFTER_2(form) form(2, 16, 8, 9, 10, 11, 12, 13, 14, 15)
+#define CKPROF_AFTER_4(form) form(4, 32, 16, 17, 18, 19, 20, 21, 22, 23)
+#define CKPROF_AFTER_6(form) form(6, 48, 24, 25, 26, 27, 28, 29, 30, 31)
+#define CKPROF_AFTER_8(form) form(8, 64, 32, 33, 34, 35, 36, 37, 38, 39)
+#define CKPROF_AFTER_10(form) form(10, 80, 40, 41, 42, 43, 44, 45, 46, 47)
+#define CKPROF_AFTER_12(form) form(12, 96, 48, 49, 50, 51, 52, 53, 54, 55)
+#define CKPROF_AFTER_14(form) form(14, 112, 56, 57, 58, 59, 60, 61, 62, 63)
+#define CKPROF_AFTER_16(form) form(16, 128, 64, 65, 66, 67, 68, 69, 70, 71)
+#define CKPROF_AFTER_18(form) form(18, 144, 72, 73, 74, 75, 76, 77, 78, 79)
+#define CKPROF_AFTER_20(form) form(20, 160, 80, 81, 82, 83, 84, 85, 86, 87)
+#define CKPROF_AFTER_22(form) form(22, 176, 88, 89, 90, 91, 92, 93, 94, 95)
+#define CKPROF_AFTER_24(form) form(24, 192, 96, 97, 98, 99, 100, 101, 102, 103)
+#define CKPROF_AFTER_26(form) form(26, 208, 104, 105, 106, 107, 108, 109, 110, 111)
+#define CKPROF_AFTER_28(form) form(28, 224, 112, 113, 114, 115, 116, 117, 118, 119)
+#define CKPROF_AFTER_30(form) form(30, 240, 120, 121, 122, 123, 124, 125, 126, 127)
+#define CKPROF_AFTER_32(form) form(32, 256, 128, 129, 130, 131, 132, 133, 134, 135)
 
 #define CKPROF_FOUR(i) \
   "+f"(c[i].words[0]), "+f"(c[i].words[1]), "+f"(c[i].words[2]), "+f"(c[i].words[3])
@@ -94,39 +93,81 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 #define CKPROF_SUMS_30 CKPROF_SUMS_28, CKPROF_PAIR(28)
 #define CKPROF_SUMS_32 CKPROF_SUMS_30, CKPROF_PAIR(30)
 
-#define CKPROF_WGMMA_OF(blocks, n, type)                                                   \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type             \
-               " {" CKPROF_NAMES_##blocks "}, %0, %1, 1, 1, 1, " CKPROF_AFTER_##blocks ";" \
-               : "+l"(left), "+l"(right), CKPROF_SUMS_##blocks                             \
-               : "n"(int{!a_k_contiguous}), "n"(int{!b_k_contiguous}));
-#define CKPROF_WGMMA(blocks, n)                        \
-  if constexpr (count == blocks && is_same<T, fp16>) { \
-    CKPROF_WGMMA_OF(blocks, n, "f16")                  \
-  } else if constexpr (count == blocks) {              \
-    CKPROF_WGMMA_OF(blocks, n, "bf16")                 \
-  }
+#define CKPROF_WGMMA_TEXT(blocks, n, types, adds, b, layouts, a)                            \
+  "{.reg .pred adds; setp.ne.b32 adds, %" #adds ", 0; wgmma.mma_async.sync.aligned.m64n" #n \
+  "%" #types " {" CKPROF_NAMES_##blocks "}, " a ", %" #b ", adds, 1, 1%" #layouts ";}"
+#define CKPROF_WGMMA_OPERANDS \
+  "C"(GroupTypes<T, Right>::text), "r"(int{adds}), "l"(descriptor_of(b)), "C"(Layouts::text)
 
-template <class T, bool a_k_contiguous, bool b_k_contiguous, int count>
+#define CKPROF_FROM_SHARED(blocks, n, types, adds, b, layouts, first, ...)         \
+  if constexpr (count == blocks) {                                                 \
+    asm volatile(CKPROF_WGMMA_TEXT(blocks, n, types, adds, b, layouts, "%" #first) \
+                 : CKPROF_SUMS_##blocks                                            \
+                 : CKPROF_WGMMA_OPERANDS, "l"(descriptor_of(a)));                  \
+  }
+#define CKPROF_FROM_REGISTERS(blocks, n, types, adds, b, layouts, a0, a1, a2, a3)            \
+  if constexpr (count == blocks) {                                                           \
+    asm volatile(CKPROF_WGMMA_TEXT(blocks, n, types, adds, b, layouts,                       \
+                                   "{%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}")               \
+                 : CKPROF_SUMS_##blocks                                                      \
+                 : CKPROF_WGMMA_OPERANDS, "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), \
+                   "r"(a.words[3]));                                                         \
+  }
+#define CKPROF_EACH_WIDTH(form)                                                                   \
+  static_assert(count % 2 == 0 && count <= 32);                                                   \
+  CKPROF_AFTER_2(form)                                                                            \
+  CKPROF_AFTER_4(form) CKPROF_AFTER_6(form) CKPROF_AFTER_8(form) CKPROF_AFTER_10(form)            \
+      CKPROF_AFTER_12(form) CKPROF_AFTER_14(form) CKPROF_AFTER_16(form) CKPROF_AFTER_18(form)     \
+          CKPROF_AFTER_20(form) CKPROF_AFTER_22(form) CKPROF_AFTER_24(form) CKPROF_AFTER_26(form) \
+              CKPROF_AFTER_28(form) CKPROF_AFTER_30(form) CKPROF_AFTER_32(form)
+
+// The parts of the instruction's text that depend on template arguments.
+template <class Left, class Right>
+struct GroupTypes;
+template <>
+struct GroupTypes<fp16, fp16> {
+  static constexpr char text[] = "k16.f32.f16.f16";
+};
+template <>
+struct GroupTypes<bf16, bf16> {
+  static constexpr char text[] = "k16.f32.bf16.bf16";
+};
+template <>
+struct GroupTypes<fp8, fp8> {
+  static constexpr char text[] = "k32.f32.e4m3.e4m3";
+};
+
+// One flag for each operand in shared memory. Only 16-bit ones can be transposed, and have a flag.
+template <bool... k_contiguous>
+struct GroupLayouts {
+  static constexpr char text[] = "";
+};
+template <bool only>
+struct GroupLayouts<only> {
+  static constexpr char text[] = {',', only ? '0' : '1', 0};
+};
+template <bool a, bool b>
+struct GroupLayouts<a, b> {
+  static constexpr char text[] = {',', a ? '0' : '1', ',', b ? '0' : '1', 0};
+};
+
+// Without `adds`, the product replaces the sums.
+template <class T, bool a_k_contiguous, bool b_k_contiguous, class Right = T, int count>
 DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
-                               Vector<float, 4> (&c)[count]) {
-  static_assert(count % 2 == 0 && count <= 32);
-  uint64 left = descriptor_of(a), right = descriptor_of(b);
-  CKPROF_WGMMA(2, 16)
-  CKPROF_WGMMA(4, 32)
-  CKPROF_WGMMA(6, 48)
-  CKPROF_WGMMA(8, 64)
-  CKPROF_WGMMA(10, 80)
-  CKPROF_WGMMA(12, 96)
-  CKPROF_WGMMA(14, 112)
-  CKPROF_WGMMA(16, 128)
-  CKPROF_WGMMA(18, 144)
-  CKPROF_WGMMA(20, 160)
-  CKPROF_WGMMA(22, 176)
-  CKPROF_WGMMA(24, 192)
-  CKPROF_WGMMA(26, 208)
-  CKPROF_WGMMA(28, 224)
-  CKPROF_WGMMA(30, 240)
-  CKPROF_WGMMA(32, 256)
+                               Vector<float, 4> (&c)[count], bool adds = true) {
+  static_assert(sizeof(T) == 2 || (a_k_contiguous && b_k_contiguous));
+  using Layouts =
+      Conditional<sizeof(T) == 2, GroupLayouts<a_k_contiguous, b_k_contiguous>, GroupLayouts<>>;
+  CKPROF_EACH_WIDTH(CKPROF_FROM_SHARED)
+}
+
+// A in registers, laid out as for mma.sync. They are read until the product has been waited for.
+template <class T, bool b_k_contiguous, class Right = T, int count>
+DEVICE void group_multiply_add(const Vector<T, 16 / sizeof(T)>& a, const SharedMatrix& b,
+                               Vector<float, 4> (&c)[count], bool adds = true) {
+  static_assert(sizeof(T) == 2 || b_k_contiguous);
+  using Layouts = Conditional<sizeof(T) == 2, GroupLayouts<b_k_contiguous>, GroupLayouts<>>;
+  CKPROF_EACH_WIDTH(CKPROF_FROM_REGISTERS)
 }
 
 }  // namespace ckprof
