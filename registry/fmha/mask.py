@@ -1,0 +1,81 @@
+"""Which keys a query sees."""
+
+import re
+from typing import Annotated, NamedTuple
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from ckprof.registry.errors import InputError
+
+UNBOUNDED = -1
+
+
+class Mask(NamedTuple):
+    """Query i sees key j when `i + o - left <= j <= i + o + right`.
+
+    o is 0 from the top left corner, and the keys less the queries from the bottom right one.
+    """
+
+    from_bottom: bool = False
+    left: int = UNBOUNDED
+    right: int = UNBOUNDED
+
+    def __bool__(self) -> bool:
+        return (self.left, self.right) != (UNBOUNDED, UNBOUNDED)
+
+    def __str__(self) -> str:
+        return f"{'tb'[self.from_bottom]}:{self.left},{self.right}" if self else "none"
+
+    def diagonals(self, queries: int, keys: int) -> tuple[int, int]:
+        """The least and the greatest `j - i` that is seen."""
+        offset = keys - queries if self.from_bottom else 0
+        return (
+            -queries if self.left == UNBOUNDED else max(offset - self.left, -queries),
+            keys if self.right == UNBOUNDED else min(offset + self.right, keys),
+        )
+
+    def area(self, queries: int, keys: int) -> int:
+        """The pairs that are seen."""
+
+        def up_to(diagonal: int) -> int:
+            """Row i has `i + diagonal + 1` of them, but no fewer than none or more than all."""
+            return sum(
+                sign * (_triangle(reach + queries) - _triangle(reach))
+                for sign, reach in ((1, diagonal), (-1, diagonal - keys))
+            )
+
+        lowest, highest = self.diagonals(queries, keys)
+        return max(up_to(highest) - up_to(lowest - 1), 0)
+
+
+def _triangle(side: int) -> int:
+    return side * (side + 1) // 2 if side > 0 else 0
+
+
+_WORDS = {
+    **dict.fromkeys(("0", "n", "none"), Mask()),
+    **dict.fromkeys(("1", "t", "causal"), Mask(False, UNBOUNDED, 0)),
+    **dict.fromkeys(("2", "b"), Mask(True, UNBOUNDED, 0)),
+}
+
+
+def mask_of(value: object) -> Mask:
+    """From any of CK's forms."""
+    word = str(value).lower().replace(" ", "")
+    if word in _WORDS:
+        return _WORDS[word]
+    if found := re.fullmatch(r"([tb]):(-1|[0-9]{1,9}),(-1|[0-9]{1,9})", word):
+        return Mask(found[1] == "b", int(found[2]), int(found[3])) or Mask()
+    if found := re.fullmatch(r"x([tb]):(-?[0-9]{1,9})", word):
+        if (width := int(found[2])) <= 0:
+            return _WORDS[found[1]]
+        return Mask(found[1] == "b", width // 2, width - 1 - width // 2)
+    raise InputError(
+        "expected none, causal (or t), b, t:LEFT,RIGHT, b:LEFT,RIGHT, xt:WIDTH or xb:WIDTH, "
+        f"with -1 for no bound; found {value!r}"
+    )
+
+
+MaskField = Annotated[
+    Mask, PlainValidator(mask_of), PlainSerializer(str), WithJsonSchema({"type": "string"})
+]
