@@ -154,6 +154,17 @@ class Problem(Model):
         """What is applied to each finished sum."""
         return Fused()
 
+    def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
+        """A check's data for small inputs that need structure, such as indices, in logical shapes.
+
+        The other inputs get random numbers. The case that is not `exact` is also the timed one.
+        """
+        return {}
+
+    def error_bounds(self, output: str, exact: bool) -> tuple[float, float] | None:
+        """The absolute and relative error that a check allows, if not that of a sum of products."""
+        return None
+
     @abstractmethod
     def describe(self) -> str:
         """One line for people."""

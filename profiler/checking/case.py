@@ -31,14 +31,27 @@ class Case(ABC):
         self.inputs = {
             name: arena.allocate(tensor.span_bytes) for name, tensor in problem.inputs.items()
         }
+        self._data: dict[str, Array] = {}
+        """The memory of the inputs that were made on the host."""
+        for name, values in problem.drawn_inputs(np.random.default_rng(seed), exact).items():
+            self._upload(name, problem.inputs[name], values)
+
+    def _upload(self, name: str, tensor: Tensor, values: Array) -> None:
+        flat = np.full(tensor.span_bytes, poison_of(tensor.element), np.uint8).view(tensor.dtype)
+        logical_view(flat, tensor)[...] = values
+        self._data[name] = flat
+        self.arena.write(self.inputs[name], flat)
 
     @abstractmethod
     def solve(self) -> None:
         """Compute the reference, which `mismatch` needs."""
 
-    @abstractmethod
     def changed_input(self) -> str | None:
         """The name of an input that no longer holds its data."""
+        for name, flat in self._data.items():
+            if self.arena.read(self.inputs[name], np.uint8).tobytes() != flat.tobytes():
+                return name
+        return None
 
     @abstractmethod
     def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
@@ -51,11 +64,9 @@ class HostCase(Case):
     def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
         super().__init__(arena, problem, seed, exact)
         random = np.random.default_rng([seed, exact])
-        self._data = {
-            name: self._draw(random, tensor.parts) for name, tensor in problem.inputs.items()
-        }
-        for name, flat in self._data.items():
-            arena.write(self.inputs[name], flat)
+        for name, tensor in problem.inputs.items():
+            if name not in self._data:
+                self._upload(name, tensor.parts, self._draw(random, tensor.parts))
 
     def _draw(self, random: np.random.Generator, tensor: Tensor) -> Array:
         magnitudes = (
@@ -63,10 +74,7 @@ class HostCase(Case):
             if self.exact or tensor.element.is_integer
             else random.uniform(SMALLEST_MAGNITUDE, 1, tensor.shape)
         )
-        flat = np.full(tensor.span_bytes, poison_of(tensor.element), np.uint8).view(tensor.dtype)
-        signs = random.choice((-1, 1), tensor.shape)
-        logical_view(flat, tensor)[...] = magnitudes * signs * input_scale(self.problem)
-        return flat
+        return magnitudes * random.choice((-1, 1), tensor.shape) * input_scale(self.problem)
 
     def solve(self) -> None:
         tensors = self.problem.inputs
@@ -76,12 +84,6 @@ class HostCase(Case):
                 for name, flat in self._data.items()
             }
         )
-
-    def changed_input(self) -> str | None:
-        for name, flat in self._data.items():
-            if self.arena.read(self.inputs[name], np.uint8).tobytes() != flat.tobytes():
-                return name
-        return None
 
     def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
         tensor, expected = self.problem.outputs[name].parts, self._expected[name]

@@ -3,7 +3,7 @@
 from ckprof.profiler.checking.case import Case, HostCase, addresses_of
 from ckprof.profiler.checking.device_case import DeviceCase, Kit
 from ckprof.profiler.checking.memory import POISON, Arena, Region, poison_of
-from ckprof.profiler.checking.tolerance import tolerance_for
+from ckprof.profiler.checking.tolerance import Tolerance, tolerance_for
 from ckprof.profiler.executable import Loaded
 from ckprof.registry.errors import CkprofError
 from ckprof.registry.launch import WORKSPACE
@@ -59,6 +59,9 @@ class Checker:
         if changed := case.changed_input():
             raise TrespassError(f"{when}changed its input {changed}")
         for name, tensor in self._problem.outputs.items():
-            tolerance = tolerance_for(self._problem, tensor.element, case.exact)
+            if bounds := self._problem.error_bounds(name, case.exact):
+                tolerance = Tolerance(*bounds)
+            else:
+                tolerance = tolerance_for(self._problem, tensor.element, case.exact)
             if reason := case.mismatch(name, self.outputs[name], tolerance):
                 raise WrongError(when + ("on small integers, " if case.exact else "") + reason)

@@ -55,11 +55,13 @@ def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
 
 def kit_launches(problem: Problem) -> list[Launch]:
     """One launch of every kernel that a `DeviceCase` runs."""
+    drawn = problem.drawn_inputs(np.random.default_rng(0), exact=False)
     return [
         *(
             _input_launch(entry, tensor.parts, seed=0, exact=False, scale=1)
             for entry in ("generate", "judge_input")
-            for tensor in problem.inputs.values()
+            for name, tensor in problem.inputs.items()
+            if name not in drawn
         ),
         *(_output_launch(tensor.parts, EXACT) for tensor in problem.outputs.values()),
         *problem.reference_program().launches,
@@ -73,7 +75,8 @@ class DeviceCase(Case):
         self._verdict = arena.allocate(4)
         seeds = np.random.SeedSequence([seed, exact]).generate_state(len(self.inputs), np.uint64)
         self._seeds = dict(zip(self.inputs, map(int, seeds), strict=True))
-        for name, region in self.inputs.items():
+        self._generated = {name: it for name, it in self.inputs.items() if name not in self._data}
+        for name, region in self._generated.items():
             regions = {"tensor": region, "verdict": self._verdict}
             kit.run(arena, self._input_launch("generate", name), regions)
 
@@ -90,10 +93,10 @@ class DeviceCase(Case):
             )
 
     def changed_input(self) -> str | None:
-        for name, region in self.inputs.items():
+        for name, region in self._generated.items():
             if self._first_bad(self._input_launch("judge_input", name), tensor=region) is not None:
                 return name
-        return None
+        return super().changed_input()
 
     def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
         tensor, expected = self.problem.outputs[name].parts, self._expected[name]
