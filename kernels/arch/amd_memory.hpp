@@ -130,6 +130,12 @@ DEVICE void store_shared(int address, const Vector<T, N>& vector) {
       bit_cast<Access<sizeof(T) * N>>(vector);
 }
 
+DEVICE void increment_shared(int address) {
+  using Word = __attribute__((address_space(3), may_alias)) int;
+  __scoped_atomic_fetch_add((Word*)(shared_memory() + address), 1, __ATOMIC_RELAXED,
+                            __MEMORY_SCOPE_WRKGRP);
+}
+
 template <class T, int count, bool transposed>
 DEVICE Vector<T, count * 4 / sizeof(T)> load_matrices(int address) = delete;
 

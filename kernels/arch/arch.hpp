@@ -12,6 +12,7 @@
 //   store_global(tensor, offset, vector, valid)
 //   atomic_add(tensor, offset, value), atomic_max(tensor, offset, value)
 //   load_shared<T, N>(address), store_shared(address, vector)
+//   increment_shared(address)                     of an int32, atomically
 //   copy_async<N>(address, tensor, offset, valid) global to shared; zeros unless valid
 //   commit_copies(), wait_copies<groups, copies_per_group>()   leaves the newest groups in flight
 //   load_matrices<T, count, transposed>(address)  ldmatrix, where Target::has_matrix_load

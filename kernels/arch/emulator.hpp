@@ -116,6 +116,10 @@ DEVICE void store_shared(int address, const Vector<T, N>& vector, CKPROF_CALLER)
   emulator::store_shared(address, emulator::width<sizeof(T) * N>, &vector, site);
 }
 
+DEVICE void increment_shared(int address, CKPROF_CALLER) {
+  emulator::increment_shared(address, site);
+}
+
 template <int N, class T, class Offset>
 DEVICE void copy_async(int address, const Global<T>& tensor, Offset offset, bool valid,
                        CKPROF_CALLER) {

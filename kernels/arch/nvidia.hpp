@@ -135,6 +135,10 @@ DEVICE void store_shared(int address, const Vector<T, N>& vector) {
   *reinterpret_cast<Bits*>(ckprof_shared_memory + address) = bit_cast<Bits>(vector);
 }
 
+DEVICE void increment_shared(int address) {
+  atomicAdd(reinterpret_cast<int*>(ckprof_shared_memory + address), 1);
+}
+
 template <int N, class T, class Offset>
 DEVICE void copy_async(int address, const Global<T>& tensor, Offset offset, bool valid) {
   constexpr int bytes = sizeof(T) * N;

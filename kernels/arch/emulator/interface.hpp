@@ -62,6 +62,7 @@ void* update_global(const void* tensor, int64 offset, Form form, Site site);
 
 void load_shared(int address, int bytes, void* vector, Site site);
 void store_shared(int address, int bytes, const void* vector, Site site);
+void increment_shared(int address, Site site);
 
 // Without a tensor it copies zeros.
 void copy_async(int address, const void* tensor, int64 offset, Form form, Site site);

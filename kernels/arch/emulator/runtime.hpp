@@ -41,6 +41,8 @@ void store_shared(int address, int bytes, const void* vector, Site site) {
   wave_log.add_access(call_path(), Direction::write, address, bytes);
 }
 
+void increment_shared(int address, Site site) { shared_memory.increment(address, site); }
+
 inline void reset_block() {
   shared_memory.reset();
   for (int thread = 0; thread < request.threads; ++thread) copy_queues[thread].reset();

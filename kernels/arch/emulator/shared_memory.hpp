@@ -57,6 +57,17 @@ class SharedMemory {
     deposit(address, bytes, source);
   }
 
+  // Increments may meet each other between two barriers, but no other access.
+  void increment(int address, Site site) {
+    require_inside("writes", address, 4, site);
+    if (writes[address / 2] != (now | several)) claim(address, 4, now, site);
+    writes[address / 2] = writes[address / 2 + 1] = now | several;
+    int32 count;
+    move_bytes(&count, &data[address], 4);
+    ++count;
+    move_bytes(&data[address], &count, 4);
+  }
+
   // From here until `finish_copy`, nobody may touch the destination, barrier or not.
   void start_copy(int address, int bytes, Site site) { claim(address, bytes, in_flight, site); }
 
