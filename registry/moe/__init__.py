@@ -1,0 +1,23 @@
+"""The mixture of experts."""
+
+from ckprof.registry.dtypes import BF16
+from ckprof.registry.moe.problem import MOE_TYPES, MoeProblem
+from ckprof.registry.moe.tiled import TiledMoe
+from ckprof.registry.operation import Operation
+
+OPERATIONS = (
+    Operation(
+        problem=MoeProblem,
+        kernels=(TiledMoe,),
+        aliases=(),
+        example=MoeProblem(dtype=BF16, tokens=512, experts=8, top_k=2, n=14336, k=4096),
+        example_name="Mixtral 8x7B's up projection",
+        samples=tuple(
+            MoeProblem.model_construct(
+                dtype=dtype, layout=layout, tokens=70, experts=3, top_k=2, n=80, k=144
+            )
+            for dtype in MOE_TYPES.values()
+            for layout in ("mk_nk", "mk_kn")
+        ),
+    ),
+)

@@ -1,0 +1,174 @@
+"""A GEMM whose rows are tokens, each multiplied by the matrices of the experts that it chose."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from ckprof.registry.arithmetic import halved, round_up
+from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32, DType
+from ckprof.registry.gemm.problem import LAYOUT_LETTERS, MAX_EXTENT, MAX_SPAN, Extent
+from ckprof.registry.launch import Buffer, Program
+from ckprof.registry.model import ByName, derived
+from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
+from ckprof.registry.targets import Target
+
+if TYPE_CHECKING:
+    import numpy as np
+
+MAX_EXPERTS = 1024
+MOE_TYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP8, FP8_FNUZ)}
+LayoutField = Annotated[
+    Literal["mk_nk", "mk_kn"],
+    BeforeValidator(lambda word: LAYOUT_LETTERS.get(str(word), word)),
+    Field(description="Axes of A, and of each expert's B, in memory order. C is row-major."),
+]
+# Every vector width divides this, and shrunk sizes keep their remainder.
+_PERIOD = 64
+_FEWEST_EXPERTS = 4
+
+
+class MoeProblem(Problem):
+    """Tokens times the matrices of their top-k experts, with the sorting that this needs.
+
+    A route is one choice of one token. One whose expert id is out of range gives zeros.
+    """
+
+    op = "moe_gemm"
+
+    dtype: Annotated[DType, ByName(MOE_TYPES, "data type")] = Field(
+        description="Element type of A, B and C, except that C is bf16 for fp8."
+    )
+    layout: LayoutField = "mk_nk"
+    tokens: Extent = Field(description="Rows of expert_ids.")
+    experts: int = Field(ge=1, le=MAX_EXPERTS, description="Matrices in B.")
+    top_k: int = Field(ge=1, description="Experts that each token chooses.")
+    n: Extent = Field(description="Columns of B and C.")
+    k: Extent = Field(description="Length of the reduction.")
+    routing_weights: bool = Field(
+        default=False, description="Multiply each route's result by its fp32 weight."
+    )
+    combine: bool = Field(
+        default=False,
+        description="A layer's second GEMM: A has a row for each route, and C adds those of a token.",
+    )
+
+    @model_validator(mode="after")
+    def _sizes_are_possible(self) -> Self:
+        if self.top_k > self.experts:
+            raise ValueError(f"top_k is {self.top_k}, but there are only {self.experts} experts")
+        if self.routes > MAX_EXTENT:
+            raise ValueError(f"tokens times top_k may be at most {MAX_EXTENT}")
+        if max(tensor.size for tensor in (*self.inputs.values(), self.c)) > MAX_SPAN:
+            raise ValueError(f"a tensor may hold at most 2^{MAX_SPAN.bit_length() - 1} elements")
+        return self
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_validate({**dict(self), **values})
+
+    @property
+    def routes(self) -> int:
+        return self.tokens * self.top_k
+
+    @property
+    def busy_experts(self) -> int:
+        """The most that can have tokens. The timed routing reaches that many."""
+        return min(self.experts, self.routes)
+
+    @derived
+    def a(self) -> Tensor:
+        return _packed(self.dtype, self.tokens, *[self.top_k] * self.combine, self.k)
+
+    @derived
+    def b(self) -> Tensor:
+        strides = (1, self.k) if self.layout == "mk_nk" else (self.n, 1)
+        return Tensor((self.experts, self.k, self.n), (self.k * self.n, *strides), self.dtype)
+
+    @derived
+    def c(self) -> Tensor:
+        element = BF16 if self.dtype.bits == 8 else self.dtype
+        return _packed(element, self.tokens, *[self.top_k] * (not self.combine), self.n)
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        tensors = {"a": self.a, "b": self.b, "expert_ids": _packed(INT32, self.tokens, self.top_k)}
+        if self.routing_weights:
+            tensors["routing_weights"] = _packed(FP32, self.tokens, self.top_k)
+        return tensors
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return {"c": self.c}
+
+    @property
+    def buffers(self) -> dict[str, Buffer]:
+        tensors = {**self.inputs, **self.outputs}
+        return {name: Buffer(name, it.element, it.size) for name, it in tensors.items()}
+
+    @property
+    def flop(self) -> int:
+        return 2 * self.routes * self.n * self.k
+
+    @derived
+    def needed_bytes(self) -> int:
+        idle = (self.experts - self.busy_experts) * self.k * self.n * self.dtype.bytes
+        return self.bytes - idle if self.c.size else 0
+
+    @property
+    def reduction_length(self) -> int:
+        return self.k * (self.top_k if self.combine else 1)
+
+    def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
+        from ckprof.registry.moe.routing import awkward_routing, usual_routing
+
+        return {"expert_ids": (awkward_routing if exact else usual_routing)(self, random)}
+
+    def describe(self) -> str:
+        words = (
+            f"{self.dtype} {self.layout}",
+            f"{self.tokens} tokens to {self.top_k} of {self.experts} experts",
+            f"N={self.n} K={self.k}",
+            "weighted" * self.routing_weights,
+            "combined" * self.combine,
+        )
+        return ", ".join(filter(None, words))
+
+    def with_batch(self, batch: int) -> Self:
+        """The tokens."""
+        return self.changed(tokens=batch)
+
+    def native(self, target: Target) -> Self:
+        return self.changed(dtype=target.fp8) if self.dtype == FP8 != target.fp8 else self
+
+    def shrink(self, flop: int) -> Self:
+        """Cut the experts, and then the longest size. Tails and alignment stay."""
+        sizes = {name: getattr(self, name) for name in ("tokens", "n", "k")}
+        experts, top_k = self.experts, self.top_k
+
+        def padded_flop() -> int:
+            tokens, n, k = sizes.values()
+            rows = tokens * top_k + experts * _PERIOD
+            return 2 * rows * round_up(n, _PERIOD) * round_up(max(k, 1), _PERIOD)
+
+        if padded_flop() > flop:
+            experts, top_k = min(experts, _FEWEST_EXPERTS), min(top_k, _FEWEST_EXPERTS - 1)
+        while padded_flop() > flop:
+            longest = max(sizes, key=sizes.__getitem__)
+            if (shorter := halved(sizes[longest], _PERIOD, _PERIOD)) == sizes[longest]:
+                break
+            sizes[longest] = shorter
+        return self.changed(**sizes, experts=experts, top_k=top_k)
+
+    def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        from ckprof.registry.moe.reference import reference
+
+        return {"c": reference(self, inputs)}
+
+    def reference_program(self) -> Program:
+        from ckprof.registry.moe.reference import reference_program
+
+        return reference_program(self)
+
+
+def _packed(element: DType, *shape: int) -> Tensor:
+    return Tensor(shape, packed_strides(shape), element)
