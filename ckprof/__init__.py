@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ckprof.profiler.results import Report
     from ckprof.registry.catalog import Choices
     from ckprof.registry.instance import Instance
-    from ckprof.registry.problem import Problem
+    from ckprof.registry.problem import Array, Problem
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "instances",
     "lookup",
     "parse",
+    "preshuffle",
     "profile",
     "select",
 ]
@@ -148,6 +149,19 @@ def select(
     _require_problem(problem)
     question = problem, device, algo, instance, check, workspace_limit, deterministic, rank
     return cached_plan(question, make)
+
+
+def preshuffle(problem: Problem, *, b: Array, b_scale: Array | None = None) -> dict[str, Array]:
+    """Weights and their scales in the order that a problem with `preshuffle` reads, by name.
+
+    Give NumPy arrays as the same problem without `preshuffle` takes them. Do this once, and keep
+    the result: `plan(a=a, **shuffled)`. It depends on the types, N, K and `b_scale` only, and so
+    serves every M, instance and target.
+    """
+    from ckprof.registry.scaled_gemm.storage import preshuffled
+
+    _require_problem(problem)
+    return preshuffled(problem, {"b": b} if b_scale is None else {"b": b, "b_scale": b_scale})
 
 
 def _require_problem(problem: object) -> None:

@@ -16,6 +16,8 @@ class DType(Named):
     bits: int
     mantissa_bits: int
     numpy_name: str
+    holds: "DType | None" = None
+    """What is packed in it, low bits first, if this is the byte of a narrower type."""
 
     @property
     def bytes(self) -> int:
@@ -28,6 +30,16 @@ class DType(Named):
     @property
     def is_complex(self) -> bool:
         return self.numpy_name.startswith("complex")
+
+    @property
+    def is_fp8(self) -> bool:
+        """E4M3 or E5M2, in either flavour."""
+        return self in BYTE_FLOATS
+
+    @property
+    def stored(self) -> "DType":
+        """The element of a tensor of these numbers."""
+        return _PACKED.get(self, self)
 
     @property
     def real(self) -> "DType":
@@ -63,14 +75,31 @@ INT32 = DType(name="int32", bits=32, mantissa_bits=31, numpy_name="int32")
 # E4M3 in OCP's flavour, and in gfx942's, in which the same byte is worth half as much.
 FP8 = DType(name="fp8", bits=8, mantissa_bits=3, numpy_name="float8_e4m3fn")
 FP8_FNUZ = DType(name="fp8_fnuz", bits=8, mantissa_bits=3, numpy_name="float8_e4m3fnuz")
+# E5M2 likewise. Only OCP's has infinities.
+BF8 = DType(name="bf8", bits=8, mantissa_bits=2, numpy_name="float8_e5m2")
+BF8_FNUZ = DType(name="bf8_fnuz", bits=8, mantissa_bits=2, numpy_name="float8_e5m2fnuz")
+# The elements of the MX formats, which have no NaN, and their scale, a power of two.
+FP6 = DType(name="fp6", bits=6, mantissa_bits=3, numpy_name="float6_e2m3fn")
+BF6 = DType(name="bf6", bits=6, mantissa_bits=2, numpy_name="float6_e3m2fn")
+FP4 = DType(name="fp4", bits=4, mantissa_bits=1, numpy_name="float4_e2m1fn")
+E8M0 = DType(name="e8m0", bits=8, mantissa_bits=0, numpy_name="float8_e8m0fnu")
+INT4 = DType(name="int4", bits=4, mantissa_bits=3, numpy_name="int4")
 FP64 = DType(name="fp64", bits=64, mantissa_bits=52, numpy_name="float64")
 CFP32 = DType(name="cfp32", bits=64, mantissa_bits=23, numpy_name="complex64")
 CFP64 = DType(name="cfp64", bits=128, mantissa_bits=52, numpy_name="complex128")
 
+_PACKED = {
+    dtype: DType(name=f"packed_{dtype}", bits=8, mantissa_bits=8, numpy_name="uint8", holds=dtype)
+    for dtype in (FP6, BF6, FP4, INT4)
+}
+FNUZ = {FP8: FP8_FNUZ, BF8: BF8_FNUZ}
+
 WIDE_FLOATS = (FP16, BF16, FP32, TF32)
-DTYPES = {dtype.name: dtype for dtype in (*WIDE_FLOATS, INT8, FP8, FP8_FNUZ)}
+BYTE_FLOATS = (FP8, FP8_FNUZ, BF8, BF8_FNUZ)
+MX_FLOATS = (FP6, BF6, FP4)
+DTYPES = {dtype.name: dtype for dtype in (*WIDE_FLOATS, INT8, *BYTE_FLOATS)}
 """Those that convolution and GEMM multiply."""
-ALL_DTYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), FP64, CFP32, CFP64)}
+ALL_DTYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), *MX_FLOATS, FP64, CFP32, CFP64)}
 """Those that any operation does."""
 OUTPUT_TYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), INT32)}
 DTypeField = Annotated[DType, ByName(DTYPES, "data type")]

@@ -150,6 +150,11 @@ class Problem(Model):
         return self.dtype
 
     @property
+    def factor_types(self) -> tuple[DType, ...]:
+        """Those of the numbers that are multiplied to make one term of a sum."""
+        return self.dtype, self.dtype
+
+    @property
     def fused(self) -> Fused:
         """What is applied to each finished sum."""
         return Fused()

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from ckprof.registry.dtypes import FP8, FP8_FNUZ, DType, DTypeField
+from ckprof.registry.dtypes import FNUZ, FP8, FP8_FNUZ, DType, DTypeField
 from ckprof.registry.model import ByName, Model, Named, entry_named
 
 KIB = 1024
@@ -40,7 +40,7 @@ class Card(Model):
         rates = {"fp32": self.fp32_tflops, "tf32": self.tf32_tflops}
         rates["fp64"] = self.fp32_tflops / self.fp64_slowdown
         return rates.get(
-            dtype.real.name, self.half_tflops * (self.byte_speedup if dtype.bits == 8 else 1)
+            dtype.real.name, self.half_tflops * (self.byte_speedup if dtype.bits <= 8 else 1)
         )
 
 
@@ -69,6 +69,10 @@ class Target(Named):
     has_tensor_copy: bool = Field(default=False, description="Has TMA and clusters.")
     fp8: DTypeField = Field(default=FP8, description="The flavour that its instructions read.")
     card: Card
+
+    def flavour_of(self, dtype: DType) -> DType:
+        """What fp8 and bf8 mean here, as CK reads those words. Any other type is itself."""
+        return FNUZ.get(dtype, dtype) if self.fp8 == FP8_FNUZ else dtype
 
     def resident_blocks(self, threads: int, shared_bytes: int, registers: int) -> int:
         """Blocks that fit on one compute unit at once."""
@@ -112,7 +116,7 @@ def _nvidia(name: str, unit_shared_kib: int, simd_waves: int, card: Card) -> Tar
         name=name,
         vendor="nvidia",
         wave_size=32,
-        atoms=(*atoms, "wgmma_64xNx16") if name == "sm_90a" else atoms,
+        atoms=(*atoms, "wgmma_64xNx16", "wgmma_64xNx32") if name == "sm_90a" else atoms,
         base=None if name == "sm_80" else "sm_80",
         shared_bytes=(unit_shared_kib - 1) * KIB,
         unit_shared_bytes=unit_shared_kib * KIB,

@@ -7,16 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from ckprof.registry.dtypes import (
-    BF16,
-    FP8,
-    FP8_FNUZ,
-    INT32,
-    TF32,
-    DType,
-    DTypeField,
-    OutputTypeField,
-)
+from ckprof.registry.dtypes import BF16, INT32, TF32, DType, DTypeField, OutputTypeField
 from ckprof.registry.fusion import (
     NO_FUSION,
     TENSOR_NAMES,
@@ -55,7 +46,7 @@ class Products(Problem):
 
     dtype: DTypeField = Field(description="Element type of A and B.")
     c_dtype: OutputTypeField | None = Field(
-        default=None, description="Of C and D; if left out, as dtype, but bf16 for fp8."
+        default=None, description="Of C and D; if left out, as dtype, but bf16 for fp8 and bf8."
     )
     layout: Layout = Field(
         default="mk_nk", description="Axes of A and of B in memory order. C is row-major."
@@ -69,7 +60,7 @@ class Products(Problem):
     @model_validator(mode="after")
     def _epilogue_suits_types(self) -> Self:
         output = self.output_type
-        if output.is_integer != self.dtype.is_integer or (output == TF32 != self.dtype):
+        if output.is_integer != self.operand_type.is_integer or (output == TF32 != self.dtype):
             raise ValueError(f"c_dtype cannot be {output} when dtype is {self.dtype}")
         if self.fused and (output == INT32 or output.bits == 8):
             raise ValueError(f"fusion {self.fusion} needs a c_dtype of fp16, bf16 or fp32")
@@ -89,7 +80,7 @@ class Products(Problem):
 
     @property
     def _usual_output(self) -> DType:
-        return BF16 if self.dtype in (FP8, FP8_FNUZ) else self.dtype
+        return BF16 if self.dtype.is_fp8 else self.dtype
 
     @derived
     def output_type(self) -> DType:
@@ -108,9 +99,9 @@ class Products(Problem):
         return matrix
 
     def native(self, target: Target) -> Self:
-        types = {"dtype": self.dtype, "c_dtype": self.c_dtype}
-        changes = {name: target.fp8 for name, it in types.items() if it == FP8 != target.fp8}
-        return self.changed(**changes) if changes else self
+        types = {name: target.flavour_of(it) for name, it in self if isinstance(it, DType)}
+        is_native = all(getattr(self, name) == it for name, it in types.items())
+        return self if is_native else self.changed(**types)
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.gemm.reference import reference
@@ -122,8 +113,8 @@ class Products(Problem):
 
         return reference_program(self)
 
-    def _describe(self, sizes: str, *notes: str) -> str:
-        types = f"{self.dtype} to {self.output_type}".removesuffix(f" to {self.dtype}")
+    def _describe(self, sizes: str, *notes: str, operands: str = "") -> str:
+        types = f"{operands or self.dtype} to {self.output_type}".removesuffix(f" to {self.dtype}")
         scalars = "".join(f", {name}={value:g}" for name, value in self.fused.scalars.items())
         epilogue = f"c = {self.fusion.expression}{scalars}" if self.fused else ""
         return ", ".join(filter(None, (f"{types} {self.layout}", sizes, *notes, epilogue)))
@@ -233,8 +224,19 @@ class GemmProblem(Products):
     def matrix(self, name: str) -> Tensor:
         """One of `MATRICES`, with the batch axes first."""
         given = getattr(self, f"stride_{name}"), getattr(self, f"batch_stride_{name}")
-        element = self.dtype if name in ("a", "b") else self.output_type
-        return Tensor((*self.batch_count, *self._shape(name)), self._strides(name, *given), element)
+        shape = (*self.batch_count, *self._shape(name))
+        return Tensor(shape, self._strides(name, *given), self.element_of(name))
+
+    def element_of(self, name: str) -> DType:
+        return self.dtype if name in ("a", "b") else self.output_type
+
+    def stored(self, name: str) -> Tensor:
+        """A matrix as it lies in memory."""
+        return self.matrix(name)
+
+    def stored_strides(self, name: str) -> tuple[int, ...]:
+        """In elements of `stored`: along the batch axes, and from one line to the next."""
+        return (*self.matrix(name).strides[:-2], self.stride(name))
 
     def _strides(self, name: str, given: int, batch_given: tuple[int, ...]) -> tuple[int, ...]:
         count, length = self.lines(name)
@@ -281,16 +283,20 @@ class GemmProblem(Products):
         return self.k
 
     def describe(self) -> str:
+        return self._describe(*self._size_words())
+
+    def _size_words(self) -> list[str]:
         def crossed(value: Any) -> str:
             return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
         notes = (
             name if value is True else f"{name}={crossed(value)}"
             for name, value in self
-            if name not in (*Products.model_fields, *"mnk")
+            if name in GemmProblem.model_fields
+            and name not in (*Products.model_fields, *"mnk")
             and value != GemmProblem.model_fields[name].default
         )
-        return self._describe(f"M={self.m} N={self.n} K={self.k}", *notes)
+        return [f"M={self.m} N={self.n} K={self.k}", *notes]
 
     def with_batch(self, batch: int) -> Self:
         """The first batch axis. A single product's batch is its M."""

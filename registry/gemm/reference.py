@@ -30,11 +30,11 @@ def reference_program(problem: Products) -> Program:
 
 def _launch(problem: Products, index: int, member: GemmProblem) -> Launch:
     config: dict[str, Config | Runtime | int] = {}
-    for name, tensor in {**member.inputs, **member.outputs}.items():
+    for name in ("a", "b", *member.fusion.tensors, "c"):
+        tensor = member.stored(name)
         element = tensor.element.sum_type if name == "c" else tensor.element
-        strides = zip(
-            ("outer", "inner", "row", "column"), (0, 0, *tensor.strides)[-4:], strict=True
-        )
+        axes = ("outer", "inner", "row", "column")
+        strides = zip(axes, (0, 0, *member.matrix(name).strides)[-4:], strict=True)
         config[name] = {
             "tensor": Buffer(problem.name_of(name, index), element, tensor.span),
             **{axis: Runtime(stride, "int64") for axis, stride in strides},
@@ -51,7 +51,7 @@ def _launch(problem: Products, index: int, member: GemmProblem) -> Launch:
     return Launch(
         "gemm/reference.hpp",
         "reference_gemm",
-        {"Element": problem.dtype, **config},
+        {"Element": problem.operand_type, **config},
         min(tiles, _MOST_BLOCKS),
         _THREADS,
         shared_bytes=2 * _DEPTH * (_TILE + 1) * 8,

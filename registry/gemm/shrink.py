@@ -8,19 +8,20 @@ from ckprof.registry.gemm.problem import PACKED, GemmProblem
 Gemm = TypeVar("Gemm", bound=GemmProblem)
 
 # Every vector width divides the first, and sizes keep their remainder modulo the second.
-_ALIGNMENT, _PERIOD = 16, 64
+_ALIGNMENT, _PERIOD = 32, 64
 _MOST_GAP_ELEMENTS = 2**20
 
 
-def shrink(problem: Gemm, flop: int) -> Gemm:
+def shrink(problem: Gemm, flop: int, least_k: int = _PERIOD) -> Gemm:
     """Cut the batch and then the longest size. Tails, alignment and gaps stay."""
     sizes = {name: getattr(problem, name) for name in "mnk"}
+    least = {"m": _PERIOD, "n": _PERIOD, "k": least_k}
 
     def padded_flop(batch: int) -> int:
         m, n, k = (round_up(max(size, 1), _PERIOD) for size in sizes.values())
         return 2 * batch * m * n * k
 
-    tensors = {**problem.inputs, **problem.outputs}
+    tensors = {name: problem.matrix(name) for name in ("a", "b", *problem.fusion.tensors, "c")}
     gaps = sum(tensor.span - tensor.distinct for tensor in tensors.values())
     if padded_flop(problem.batch) <= flop and gaps <= _MOST_GAP_ELEMENTS:
         return problem
@@ -28,8 +29,8 @@ def shrink(problem: Gemm, flop: int) -> Gemm:
     batch_count = tuple(min(count, 3 - axis) for axis, count in enumerate(problem.batch_count))
     small = problem.changed(batch_count=batch_count)
     while padded_flop(small.batch) > flop:
-        longest = max(sizes, key=sizes.__getitem__)
-        if (shorter := halved(sizes[longest], _PERIOD, _PERIOD)) == sizes[longest]:
+        longest = max(sizes, key=lambda name: sizes[name] / least[name])
+        if (shorter := halved(sizes[longest], _PERIOD, least[longest])) == sizes[longest]:
             break
         sizes[longest] = shorter
 

@@ -100,11 +100,12 @@ class ProductTable(Model):
         config: dict[str, Any] = {name: Runtime(getattr(member, name)) for name in "mnk"}
         if member is problem:
             config["inner_count"] = Runtime((1, *member.batch_count)[-1])
-        for name, tensor in {**member.inputs, **member.outputs}.items():
+        for name in ("a", "b", *member.fusion.tensors, "c"):
             self._require_matrix(member, name)
-            strides = {"stride": member.stride(name)}
+            tensor, (*batch, line) = member.stored(name), member.stored_strides(name)
+            strides = {"stride": line}
             if member is problem:
-                strides["outer"], strides["inner"] = (0, 0, *tensor.strides)[-4:-2]
+                strides["outer"], strides["inner"] = (0, 0, *batch)[-2:]
             config[name] = {
                 "tensor": Buffer(problem.name_of(name, index), tensor.element, tensor.span),
                 **{key: Runtime(stride, "int64") for key, stride in strides.items()},

@@ -1,0 +1,31 @@
+"""What the instances of all scaled GEMM kernels share."""
+
+from pydantic import Field
+
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.gemm.instance import ProductsInstance
+from ckprof.registry.launch import Program
+from ckprof.registry.problem import Problem
+from ckprof.registry.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
+from ckprof.registry.targets import Target
+
+
+class ScaledGemmInstance(ProductsInstance[ScaledGemmProblem]):
+    """A kernel for one pair of types. The kind of scales is the problem's, and is compiled in."""
+
+    op = ScaledGemmProblem.op
+
+    dtype: ATypeField = Field(description="Element type of A.")
+    b_dtype: BTypeField = Field(description="Element type of B.")
+
+    def is_of_kind(self, problem: Problem) -> bool:
+        is_scaled = isinstance(problem, ScaledGemmProblem) and problem.b_type == self.b_dtype
+        return is_scaled and super().is_of_kind(problem)
+
+    def in_own_kind(self, problem: ScaledGemmProblem) -> ScaledGemmProblem:
+        return super().in_own_kind(problem).model_copy(update={"b_dtype": self.b_dtype})
+
+    def program(self, problem: ScaledGemmProblem, target: Target, split_k: int = 1) -> Program:
+        if problem.op == self.op and problem.dtype == self.dtype:
+            refuse_unless(problem.b_type == self.b_dtype, f"is for b in {self.b_dtype}")
+        return super().program(problem, target, split_k)
