@@ -7,7 +7,7 @@ from typing import Self
 
 from ckprof.profiler.compilers.base import Binary, Compiler
 from ckprof.profiler.compilers.cache import build
-from ckprof.profiler.compilers.source import argument_of
+from ckprof.profiler.compilers.source import packer_of
 from ckprof.profiler.devices.base import Device
 from ckprof.registry.launch import Program
 
@@ -31,12 +31,10 @@ class Loaded:
         self._device = device
         self._launches = executable.program.launches
         self._functions = list(map(device.load, executable.binaries, self._launches))
-        # Packing takes far longer than launching, and callers come back with the same buffers.
+        packers = [packer_of(launch, device.encode_map) for launch in self._launches]
+        # Packing takes longer than launching, and callers come back with the same buffers.
         self._arguments = lru_cache(maxsize=256)(
-            lambda addresses: [
-                argument_of(launch, dict(addresses), device.encode_map)
-                for launch in executable.program.launches
-            ]
+            lambda addresses: [pack(dict(addresses)) for pack in packers]
         )
 
     def enqueue(self, addresses: Mapping[str, int], stream: int = 0) -> None:

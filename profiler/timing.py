@@ -91,7 +91,7 @@ class Timer:
     def enter(self, capture: Capture, effort: Effort) -> Contender:
         """Time one call roughly, to learn how many make a sample."""
         replay = capture([0])
-        [rough_us] = self._intervals_us([replay], [replay])
+        [rough_us] = self.intervals_us([replay], [replay])
         if not 0 < rough_us < inf:
             raise InvalidTimeError(f"invalid time: the clock gave {rough_us:.3g} us")
         return Contender(capture, self._sets, rough_us, effort)
@@ -111,7 +111,7 @@ class Timer:
                 for index in range(effort.batch)
                 for contender in (contenders[::-1] if index % 2 else contenders)
             ]
-            times_us = self._intervals_us(self._lead_in(turns[0]), [turn.replay for turn in turns])
+            times_us = self.intervals_us(self._lead_in(turns[0]), [turn.replay for turn in turns])
             self._last_busy_s = time.monotonic()
             for contender, time_us in zip(turns, times_us, strict=True):
                 samples[contender].append(time_us / contender.calls)
@@ -122,9 +122,10 @@ class Timer:
         cool = time.monotonic() - self._last_busy_s > _COOLS_AFTER_S
         return [contender.replay] * (ceil(_WARM_UP_US / contender.sample_us) if cool else 1)
 
-    def _intervals_us(
+    def intervals_us(
         self, lead_in: Sequence[Callable[[], None]], timed: Sequence[Callable[[], None]]
     ) -> list[float]:
+        """How long each of `timed` takes, when all are queued in a row behind `lead_in`."""
         for replay in lead_in:
             replay()
         events = [self._gpu.record(self._stream)]

@@ -96,7 +96,10 @@ class Builder:
         self._builds: dict[tuple[Compiler, str], Future[Binary]] = {}
 
     def submit(self, compiler: Compiler, launch: Launch) -> Future[Binary]:
-        request = compiler, source_of(launch, compiler.target)
+        return self.submit_source(compiler, source_of(launch, compiler.target))
+
+    def submit_source(self, compiler: Compiler, source: str) -> Future[Binary]:
+        request = compiler, source
         if request not in self._builds:
             self._builds[request] = self._pool.submit(_build, *request)
         return self._builds[request]

@@ -5,7 +5,9 @@ of ckprof's own tables reach the text.
 """
 
 import ctypes
+import struct
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from ckprof.registry.atoms import Atom
@@ -74,13 +76,29 @@ def argument_of(
     launch: Launch, addresses: Mapping[str, int], encode: MapEncoder | None = None
 ) -> bytes:
     """The config struct as the kernel receives it, given where each named buffer starts."""
+    return packer_of(launch, encode)(addresses)
+
+
+def packer_of(
+    launch: Launch, encode: MapEncoder | None = None
+) -> Callable[[Mapping[str, int]], bytes]:
+    """`argument_of` for one set of buffers after another. Only the addresses are filled in anew."""
     config = _maps_first(launch.config)
-    filled = _filled(_structure(config), config, addresses)
-    for key, value in config.items():
-        if isinstance(value, TensorMap):
-            assert encode is not None, "only a device can encode a tensor map"
-            getattr(filled, key)[:] = encode(value, _start(value.buffer, addresses))
-    return bytes(filled)
+    structure = _structure(config)
+    blank, places = bytes(_filled(structure, config)), list(_places(structure, config, 0))
+
+    def pack(addresses: Mapping[str, int]) -> bytes:
+        argument = bytearray(blank)
+        for offset, value in places:
+            if isinstance(value, Buffer):
+                struct.pack_into("Q", argument, offset, _start(value, addresses))
+            else:
+                assert encode is not None, "only a device can encode a tensor map"
+                encoded = encode(value, _start(value.buffer, addresses))
+                argument[offset : offset + _MAP_BYTES] = encoded
+        return bytes(argument)
+
+    return pack
 
 
 def _maps_first(config: Config) -> Config:
@@ -140,24 +158,42 @@ def _structure(config: Config) -> Any:
         elif isinstance(value, tuple):
             fields.append((key, _structure(value[0]) * len(value)))
     if any(isinstance(value, TensorMap) for value in config.values()):
-        size = ctypes.sizeof(type("Unpadded", (ctypes.Structure,), {"_fields_": fields}))
+        size = ctypes.sizeof(_structure_of(*fields))
         fields.append(("padding", ctypes.c_uint8 * (-size % _MAP_ALIGNMENT)))
+    return _structure_of(*fields)
+
+
+@cache
+def _structure_of(*fields: tuple[str, Any]) -> Any:
     # C++ gives a struct without data members one byte.
     return type("Config", (ctypes.Structure,), {"_fields_": fields or [("empty", ctypes.c_char)]})
 
 
-def _filled(structure: Any, config: Config, addresses: Mapping[str, int]) -> Any:
+def _places(structure: Any, config: Config, start: int) -> Iterator[tuple[int, Buffer | TensorMap]]:
+    """The members that depend on an address, with their offsets."""
+    for key, kind in structure._fields_:
+        value, offset = config.get(key), start + getattr(structure, key).offset
+        if isinstance(value, Buffer | TensorMap):
+            yield offset, value
+        elif isinstance(value, Mapping):
+            yield from _places(kind, value, offset)
+        elif isinstance(value, tuple):
+            for index, item in enumerate(value):
+                yield from _places(kind._type_, item, offset + index * ctypes.sizeof(kind._type_))
+
+
+def _filled(structure: Any, config: Config) -> Any:
     filled = structure()
     for key, value in config.items():
         if isinstance(value, Buffer):
-            setattr(filled, key, _Global(_start(value, addresses), value.size))
+            setattr(filled, key, _Global(0, value.size))
         elif isinstance(value, Runtime):
             setattr(filled, key, value.value)
             if "int" in value.kind and getattr(filled, key) != value.value:
                 raise OverflowError(f"{key} = {value.value} does not fit {value.kind}")
         elif isinstance(value, Mapping):
-            setattr(filled, key, _filled(type(getattr(filled, key)), value, addresses))
+            setattr(filled, key, _filled(type(getattr(filled, key)), value))
         elif isinstance(value, tuple):
             array = getattr(filled, key)
-            array[:] = [_filled(type(array[0]), item, addresses) for item in value]
+            array[:] = [_filled(type(array[0]), item) for item in value]
     return filled
