@@ -97,6 +97,9 @@ ATOMS = {
         _atom("wmma_16x16x16_gfx11", 32, "rows", _HALVES, 16, 1, 2, 1, 2, 8, 8),
         _atom("wmma_16x16x16_gfx12", 32, "rows", _HALVES, 8, 1, 1, 1, 1, 8, 1),
         _atom("mma_16x8x32_i8", 32, "quads", (INT8,), 8, 2, 1, 2, 1, 2, 1),
+        _atom("mma_16x8x32", 32, "quads", (INT8, FP8), 8, 2, 1, 2, 1, 2, 1).model_copy(
+            update={"name": "wgmma_64xNx32", "group_waves": 4}
+        ),
         _atom("mma_16x8x32_f8", 32, "quads", (FP8,), 8, 2, 1, 2, 1, 2, 1),
         _atom("mfma_16x16x16_i8", 64, "rows", (INT8,), 4, 1, 1, 1, 1, 4, 1),
         _atom("mfma_32x32x8_i8", 64, "rows", (INT8,), 4, 1, 1, 1, 1, 16, 4),

@@ -95,6 +95,8 @@ class GemmBlock(Pipelined):
 
     def _check_group_instruction(self) -> None:
         because = str(self.atom)
+        if self._element.bits == 8:
+            raise ValueError(f"{self.atom} runs only in the kernel hopper")
         require_multiple("waves M", self.waves.m, of=self.atom.group_waves, because=because)
         columns = self.block.n // self.waves.n
         panel = 16 if self._k_contiguous[1] else min(self.block.n & -self.block.n, 64)

@@ -99,8 +99,9 @@ class HopperBlock(Model):
             raise ValueError("a cluster may have at most two blocks; larger ones leave units idle")
         if self._consumer_waves not in _REGISTERS:
             raise ValueError(f"teams times waves must be one of {list(_REGISTERS)}")
-        sums = block.m * block.n // (waves.m * waves.n * atom.wave_size)
-        most = _REGISTERS[self._consumer_waves][1] - _ADDRESS_REGISTERS
+        if self.dtype.bits == 8 and not all(self._k_contiguous):
+            raise ValueError(f"{atom} cannot transpose; A and B must both run along K")
+        sums, most = self._lane_sums(self._part_columns), self._most_lane_sums
         # One instruction must fit the registers that a wave starts with, before it takes more.
         widest = {12: 192, 16: 128}.get(self._consumer_waves, 256)
         if sums > most or block.n > widest * waves.n:
@@ -111,6 +112,23 @@ class HopperBlock(Model):
         if max(a_lines if self._tiled_a else 0, b_lines) > _MOST_BOX_LINES:
             raise ValueError(f"one copy moves at most {_MOST_BOX_LINES} lines; use a smaller block")
         return self
+
+    @property
+    def _most_lane_sums(self) -> int:
+        return _REGISTERS[self._consumer_waves][1] - _ADDRESS_REGISTERS
+
+    def _lane_sums(self, part_columns: int) -> int:
+        share = self.block.m * self.block.n // (self.waves.m * self.waves.n)
+        return (share + self.atom.m * part_columns) // self.atom.wave_size
+
+    @property
+    def _part_columns(self) -> int:
+        """The width of the parts in `promotion.hpp`, or 0 if wgmma keeps the sums itself."""
+        if self.dtype.bits > 8 or self.dtype.is_integer:
+            return 0
+        columns = self.block.n // self.waves.n
+        is_whole = self._lane_sums(columns) <= self._most_lane_sums or columns % (4 * self.atom.n)
+        return columns if is_whole else columns // 2
 
     @property
     def _tiled_a(self) -> bool:
@@ -154,7 +172,9 @@ class HopperBlock(Model):
 
     def _store_map(self, buffer: Buffer, axes: list[tuple[int, int]]) -> TensorMap:
         """For `store_box`: columns, rows and up to three more axes."""
-        return tensor_map(buffer, [*axes, *[(1, 0)] * 3][:5], self._store_box(buffer.dtype))
+        box = self._store_box(buffer.dtype)
+        refuse_unless(box[0] * buffer.dtype.bytes >= 32, "its results leave in too narrow chunks")
+        return tensor_map(buffer, [*axes, *[(1, 0)] * 3][:5], box)
 
     def _require_rows(self, *lengths: int) -> None:
         refuse_unless(
@@ -235,6 +255,8 @@ class HopperBlock(Model):
             "Atom": self.atom,
             "block_k": k,
             "step_k": min(k, round_up(schedule.depth, self.atom.k)),
+            "part_columns": self._part_columns,
+            "part_k": k,
             "waves_m": self.waves.m,
             "waves_n": self.waves.n,
             "teams": self.teams,

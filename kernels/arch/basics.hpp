@@ -213,6 +213,7 @@ struct mma_16x8x8_f64 {};
 struct mfma_16x16x4_f64 {};
 struct fma_8x4x4 {};
 struct wgmma_64xNx16 {};
+struct wgmma_64xNx32 {};
 }  // namespace instruction
 
 // How an instruction spreads its operands over lanes; see `Atom.lanes`.

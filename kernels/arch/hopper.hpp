@@ -28,6 +28,13 @@ DEVICE void claim_group_results(Vector<float, 4> (&sums)[count]) {
   }
 }
 
+template <int count>
+DEVICE void claim_group_results(Vector<int32, 4> (&sums)[count]) {
+  UNROLL for (auto& four : sums) {
+    UNROLL for (int32& sum : four.words) asm volatile("" : "+r"(sum)::"memory");
+  }
+}
+
 // Its fields count 16 bytes: the start, the distance between panels, that between groups of eight
 // lines, and the swizzle (1, 2 and 3 for lines of 128, 64 and 32 bytes).
 DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
@@ -73,8 +80,11 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 #define CKPROF_AFTER_30(form) form(30, 240, 120, 121, 122, 123, 124, 125, 126, 127)
 #define CKPROF_AFTER_32(form) form(32, 256, 128, 129, 130, 131, 132, 133, 134, 135)
 
-#define CKPROF_FOUR(i) \
-  "+f"(c[i].words[0]), "+f"(c[i].words[1]), "+f"(c[i].words[2]), "+f"(c[i].words[3])
+#define CKPROF_SUM "+f"
+#define CKPROF_SIGNS ", 1, 1"
+#define CKPROF_FOUR(i)                                                             \
+  CKPROF_SUM(c[i].words[0]), CKPROF_SUM(c[i].words[1]), CKPROF_SUM(c[i].words[2]), \
+      CKPROF_SUM(c[i].words[3])
 #define CKPROF_PAIR(i) CKPROF_FOUR(i), CKPROF_FOUR(i + 1)
 #define CKPROF_SUMS_2 CKPROF_PAIR(0)
 #define CKPROF_SUMS_4 CKPROF_SUMS_2, CKPROF_PAIR(2)
@@ -95,7 +105,7 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 
 #define CKPROF_WGMMA_TEXT(blocks, n, types, adds, b, layouts, a)                            \
   "{.reg .pred adds; setp.ne.b32 adds, %" #adds ", 0; wgmma.mma_async.sync.aligned.m64n" #n \
-  "%" #types " {" CKPROF_NAMES_##blocks "}, " a ", %" #b ", adds, 1, 1%" #layouts ";}"
+  "%" #types " {" CKPROF_NAMES_##blocks "}, " a ", %" #b ", adds" CKPROF_SIGNS "%" #layouts ";}"
 #define CKPROF_WGMMA_OPERANDS \
   "C"(GroupTypes<T, Right>::text), "r"(int{adds}), "l"(descriptor_of(b)), "C"(Layouts::text)
 
@@ -116,10 +126,11 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 #define CKPROF_EACH_WIDTH(form)                                                                   \
   static_assert(count % 2 == 0 && count <= 32);                                                   \
   CKPROF_AFTER_2(form)                                                                            \
-  CKPROF_AFTER_4(form) CKPROF_AFTER_6(form) CKPROF_AFTER_8(form) CKPROF_AFTER_10(form)            \
-      CKPROF_AFTER_12(form) CKPROF_AFTER_14(form) CKPROF_AFTER_16(form) CKPROF_AFTER_18(form)     \
-          CKPROF_AFTER_20(form) CKPROF_AFTER_22(form) CKPROF_AFTER_24(form) CKPROF_AFTER_26(form) \
-              CKPROF_AFTER_28(form) CKPROF_AFTER_30(form) CKPROF_AFTER_32(form)
+  CKPROF_AFTER_4(form)                                                                            \
+  CKPROF_AFTER_6(form) CKPROF_AFTER_8(form) CKPROF_AFTER_10(form) CKPROF_AFTER_12(form)           \
+      CKPROF_AFTER_14(form) CKPROF_AFTER_16(form) CKPROF_AFTER_18(form) CKPROF_AFTER_20(form)     \
+          CKPROF_AFTER_22(form) CKPROF_AFTER_24(form) CKPROF_AFTER_26(form) CKPROF_AFTER_28(form) \
+              CKPROF_AFTER_30(form) CKPROF_AFTER_32(form)
 
 // The parts of the instruction's text that depend on template arguments.
 template <class Left, class Right>
@@ -135,6 +146,11 @@ struct GroupTypes<bf16, bf16> {
 template <>
 struct GroupTypes<fp8, fp8> {
   static constexpr char text[] = "k32.f32.e4m3.e4m3";
+};
+
+template <>
+struct GroupTypes<int8, int8> {
+  static constexpr char text[] = "k32.s32.s8.s8";
 };
 
 // One flag for each operand in shared memory. Only 16-bit ones can be transposed, and have a flag.
@@ -168,6 +184,20 @@ DEVICE void group_multiply_add(const Vector<T, 16 / sizeof(T)>& a, const SharedM
   static_assert(sizeof(T) == 2 || b_k_contiguous);
   using Layouts = Conditional<sizeof(T) == 2, GroupLayouts<b_k_contiguous>, GroupLayouts<>>;
   CKPROF_EACH_WIDTH(CKPROF_FROM_REGISTERS)
+}
+
+// The form for integers takes other registers, and cannot negate its operands.
+#undef CKPROF_SUM
+#undef CKPROF_SIGNS
+#define CKPROF_SUM "+r"
+#define CKPROF_SIGNS ""
+
+template <class T, bool a_k_contiguous, bool b_k_contiguous, class Right = T, int count>
+DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
+                               Vector<int32, 4> (&c)[count], bool adds = true) {
+  static_assert(a_k_contiguous && b_k_contiguous);
+  using Layouts = GroupLayouts<>;
+  CKPROF_EACH_WIDTH(CKPROF_FROM_SHARED)
 }
 
 }  // namespace ckprof

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "hopper/producer.hpp"
+#include "hopper/promotion.hpp"
 #include "hopper/wave_epilogue.hpp"
 #include "tile/group_multiplier.hpp"
 
@@ -83,7 +84,12 @@ DEVICE void consume(const Config& config, int wave) {
     Accumulator<Config> sums;
     // A parity tells only two laps apart, so a team may not look at the ring before its turn.
     if (waits) wait_at(1 + team, both_teams);
-    const int running = multiply_steps(sums, ring, job);
+    int running = -1;
+    if constexpr (Config::part_columns > 0) {
+      promote_steps(sums, ring, job);
+    } else {
+      running = multiply_steps(sums, ring, job);
+    }
     if (take_turns && !queue.empty()) arrive_at(2 - team, both_teams);
     finish_group_products(sums);
     if (running >= 0) Stages::release(running);
