@@ -21,7 +21,7 @@ def floor_us(problem: Problem, target: Target) -> float:
 
 def estimate_us(program: Program, target: Target) -> float:
     """A modelled time on the target's card. It is never a measurement."""
-    return sum(_launch_us(launch, target) for launch in program.launches)
+    return sum([_launch_us(launch, target) for launch in program.launches])
 
 
 def _launch_us(launch: Launch, target: Target) -> float:
@@ -38,8 +38,8 @@ def _launch_us(launch: Launch, target: Target) -> float:
     balance = launch.blocks / (blocks_on_busiest_unit * card.compute_units) * work.utilisation
     resident = max(1, target.resident_blocks(launch.threads, launch.shared_bytes, work.registers))
     times_us = (
-        *(time_us / balance for time_us in unit_times_us),
+        *[time_us / balance for time_us in unit_times_us],
         work.memory_bytes / card.bandwidth_gbps / 1e3,
         ceil_div(blocks_on_busiest_unit, resident) * work.round_trips * _ROUND_TRIP_US,
     )
-    return _LAUNCH_US + float(sum(t**_OVERLAP_NORM for t in times_us) ** (1 / _OVERLAP_NORM))
+    return _LAUNCH_US + float(sum([t**_OVERLAP_NORM for t in times_us]) ** (1 / _OVERLAP_NORM))

@@ -1,5 +1,7 @@
 """Sizes that a kernel multiplies or divides by, compiled in or passed at launch."""
 
+from functools import lru_cache
+
 from ckprof.registry.launch import Config, Runtime
 
 
@@ -7,6 +9,7 @@ def number(value: int, *, baked: bool) -> int | Runtime:
     return value if baked else Runtime(value)
 
 
+@lru_cache(maxsize=1024)
 def divisor(value: int, *, baked: bool) -> Config:
     """For `take` in `kernels/tile/index.hpp`.
 

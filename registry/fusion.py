@@ -156,7 +156,7 @@ class Fused:
     def scalars(self) -> dict[str, float]:
         return {name: self.values[name] for name in self.fusion.scalars}
 
-    @property
+    @cached_property
     def config(self) -> Config:
         """A kernel config's `fusion`. The scalars are passed at launch."""
         scalars = enumerate(self.scalars.values())

@@ -222,10 +222,16 @@ class GemmBlock(Pipelined):
 
         A `fused` writer is given the sums before they are rounded.
         """
+        full = {**self._block_config(output, fused), **config}
+        shape = blocks, self.threads, self._shared_bytes, self.blocks_per_unit
+        return Launch(header, entry, full, *shape, work)
+
+    @remembered
+    def _block_config(self, output: DType, fused: bool) -> Config:
         a, b = self._operands
         staged_type = self._element.sum_type if fused else output
         staged_bands, staged_row_bytes, _ = self._staging(staged_type)
-        full: Config = {
+        return {
             "Element": self._element,
             "Atom": self.atom,
             **self._pipeline_config(),
@@ -249,18 +255,7 @@ class GemmBlock(Pipelined):
                 "staged_bands": staged_bands,
                 "staged_row_bytes": staged_row_bytes,
             },
-            **config,
         }
-        return Launch(
-            header,
-            entry,
-            full,
-            blocks,
-            self.threads,
-            self._shared_bytes,
-            self.blocks_per_unit,
-            work,
-        )
 
     def _output_vector(self, staged_type: DType) -> int:
         return min(self.c_vector, WIDEST_ACCESS_BYTES // staged_type.bytes)
@@ -276,20 +271,24 @@ class GemmBlock(Pipelined):
         loads = m * k / self.a_vector + n * k / self.b_vector
         stores = m * n / (self.c_vector if self.epilogue == "shuffle" else min(self.c_vector, 2))
         hidden = max(self.stages - 1, 1)
+        efficiency, registers = self._efficiency_and_registers(target)
         return Work(
             dtype=self._element,
             matrix_flop=2 * m * n * k * total,
-            matrix_efficiency=matrix_efficiency(self.atom, target),
+            matrix_efficiency=efficiency,
             instructions=10 * loads * total + (25 * stores + 150 * self.threads) * blocks,
             memory_bytes=memory_bytes,
             cache_bytes=((m + n) * k * total + m * n * blocks) * size,
             shared_bytes=((shared_reads + m + n) * k * total + 2 * m * n * blocks) * size,
-            registers=min(
-                m * n // self.threads + 64,
-                target.register_budget(self.threads, self.blocks_per_unit),
-            ),
+            registers=registers,
             round_trips=2 + steps / hidden / 2,
         )
+
+    @remembered
+    def _efficiency_and_registers(self, target: Target) -> tuple[float, int]:
+        wanted = self.block.m * self.block.n // self.threads + 64
+        budget = target.register_budget(self.threads, self.blocks_per_unit)
+        return matrix_efficiency(self.atom, target), min(wanted, budget)
 
     def _sum_slices(self, partials: Buffer, output: Buffer, slices: int, offset: Symbol) -> Launch:
         """The second stage of split-K."""

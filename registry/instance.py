@@ -3,6 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import cache
 from operator import attrgetter
 from typing import ClassVar, Generic, TypeVar
 
@@ -15,6 +16,7 @@ from ckprof.registry.targets import Target
 
 ProblemType = TypeVar("ProblemType", bound=Problem)
 SPLIT_K_SWEEP = (1, 2, 4, 8, 16, 32, 64, 128)
+_getter = cache(attrgetter)
 
 
 class AddedLater:
@@ -76,7 +78,7 @@ class Instance(Model, Generic[ProblemType]):
         self.require_target(target)
 
     def is_of_kind(self, problem: Problem) -> bool:
-        kind_of = attrgetter(*self.kind)
+        kind_of = _getter(*self.kind)
         return problem.op == self.op and kind_of(self) == kind_of(problem)
 
     def in_own_kind(self, problem: ProblemType) -> ProblemType:
@@ -92,10 +94,11 @@ class Instance(Model, Generic[ProblemType]):
 
     def program(self, problem: ProblemType, target: Target, split_k: int = 1) -> Program:
         """The launches that solve `problem`, or `UnsupportedError` with the reason."""
-        refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
-        refuse_unless(problem.dtype == self.dtype, f"is for {self.dtype}")
+        if (problem.op, problem.dtype) != (self.op, self.dtype):
+            refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
+            raise UnsupportedError(f"is for {self.dtype}")
         self._require_target_once(target)
-        if not any(tensor.size for tensor in problem.outputs.values()):
+        if problem.is_empty:
             return Program(())
         program = self._program(problem, target, split_k)
         for launch in program.launches:

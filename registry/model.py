@@ -26,7 +26,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def remembered(method: Method) -> Method:
-    """A method of a `Model` that runs once for equal arguments. Nobody may change its result.
+    """A method or function of a `Model` that runs once for equal arguments. Never change its result.
 
     Selection asks a hundred instances about one problem, so each fact is needed many times.
     """
@@ -51,7 +51,18 @@ else:
 
     def derived(method: Callable[[Any], Any]) -> property:
         """A property that is `remembered`."""
-        return property(remembered(method))
+
+        def recall(self: Model) -> Any:
+            try:
+                return _known_to(self)[method]
+            except AttributeError:
+                _DERIVED.__set__(self, {})
+            except KeyError:
+                pass
+            value = _known_to(self)[method] = method(self)
+            return value
+
+        return property(recall, doc=method.__doc__)
 
 
 class Verbatim:

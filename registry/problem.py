@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar
 from ckprof.registry.dtypes import DType, ElementField
 from ckprof.registry.fusion import Fused
 from ckprof.registry.launch import Program
-from ckprof.registry.model import Model
+from ckprof.registry.model import Model, derived
 from ckprof.registry.targets import Target
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from ckprof.registry.examiner import Examiner
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
@@ -118,6 +120,11 @@ class Problem(Model):
     @abstractmethod
     def outputs(self) -> dict[str, Tensor]: ...
 
+    @derived
+    def is_empty(self) -> bool:
+        """Whether there is nothing to compute."""
+        return not any(tensor.size for tensor in self.outputs.values())
+
     @property
     @abstractmethod
     def flop(self) -> int:
@@ -169,6 +176,14 @@ class Problem(Model):
     def error_bounds(self, output: str, exact: bool) -> tuple[float, float] | None:
         """The absolute and relative error that a check allows, if not that of a sum of products."""
         return None
+
+    def examiner(self, second: bool) -> "Examiner | None":
+        """For a check's first or second case, if each output element has an error of its own."""
+        return None
+
+    def default_inputs(self) -> dict[str, Array]:
+        """Inputs that follow from the problem. A plan supplies them unless its caller does."""
+        return {}
 
     @abstractmethod
     def describe(self) -> str:

@@ -10,10 +10,10 @@ from ckprof.registry.contraction.permute import Staging, staged
 from ckprof.registry.contraction.problem import ContractionProblem
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.hopper import HopperGemm
-from ckprof.registry.gemm.problem import PACKED, GemmProblem
+from ckprof.registry.gemm.problem import PACKED, GemmProblem, Layout
 from ckprof.registry.hopper_block import HopperBlock
 from ckprof.registry.launch import WORKSPACE, Buffer, Program, TensorMap
-from ckprof.registry.model import derived
+from ckprof.registry.model import derived, remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
 from ckprof.registry.problem import Tensor
 from ckprof.registry.targets import Target
@@ -37,46 +37,18 @@ class HopperContraction(ContractionInstance, HopperBlock):
         self._gemm.require_target(target)
 
     def split_choices(self, problem: ContractionProblem, target: Target) -> tuple[int, ...]:
-        m, n, k, batch = Matrices.of(problem).groups.sizes
+        m, n, k, batch = Matrices.of(problem).sizes
         down, across = self._cluster_tiles(m, n)
         return self._filling_splits(batch * down * across, k, target)
 
-    def _staging_for(self, problem: ContractionProblem) -> Staging:
-        given, lines = Matrices.of(problem), self._lines_of(problem)
-        granule = WIDEST_ACCESS_BYTES // self.dtype.bytes
-
-        def is_matrix(matrices: Matrices, name: str) -> bool:
-            runs = [run for axis in matrices.lines(name, lines[name]) for run in axis]
-            shape, strides = zip(*runs, strict=True)
-            tensor = Tensor(shape, strides, self.dtype)
-            return (
-                len(runs) == 3
-                and runs[0].stride == 1
-                and all(run.extent == 1 or run.stride % granule == 0 for run in runs[1:])
-                and tensor.distinct == tensor.size
-                and not tensor.overlaps
-            )
-
-        staging = staged(given, lines, is_matrix)
-        # A copy could have any layout. Trying one besides the operands' own is enough.
-        refuse_unless(
-            self.layout == given.layout or (self.layout == "kk" and len(staging.before) > 1),
-            "is for another layout",
-        )
-        return staging
-
     def _program(self, problem: ContractionProblem, target: Target, split_k: int) -> Program:
-        matrices, before, after = self._staging_for(problem)
-        m, n, k, batch = matrices.groups.sizes
-        fields: dict[str, Any] = {"m": m, "n": n, "k": k, "batch_count": (batch,)}
-        for name, along in self._lines_of(problem).items():
-            _, line, shared = (
-                run.stride if run.extent > 1 else PACKED for [run] in matrices.lines(name, along)
-            )
-            fields[f"stride_{_GEMM_NAMES[name]}"] = line
-            fields[f"batch_stride_{_GEMM_NAMES[name]}"] = (shared,)
-        fields |= {"fusion": problem.fused.fusion, **problem.fused.scalars}
-        product = GemmProblem(dtype=self.dtype, layout=self._gemm.layout, **fields)
+        own = Matrices.of(problem).layout
+        # A copy could have any layout. Trying one besides the operands' own is enough.
+        refuse_unless(self.layout in (own, "kk"), "is for another layout")
+        lines = tuple(self._lines_of(problem).items())
+        matrices, before, after = _as_matrices(problem, lines)
+        refuse_unless(self.layout == own or len(before) > 1, "is for another layout")
+        product = _product(problem, lines, self._gemm.layout)
         program = self._gemm.program(product, target, split_k)
 
         buffers = {_GEMM_NAMES[name]: buffer for name, buffer in matrices.buffers.items()}
@@ -86,6 +58,42 @@ class HopperContraction(ContractionInstance, HopperBlock):
         )
         workspace_bytes = matrices.workspace_bytes + program.workspace_bytes
         return Program((*before, *launches, *after), workspace_bytes)
+
+
+@remembered
+def _as_matrices(problem: ContractionProblem, lines: tuple[tuple[str, str], ...]) -> Staging:
+    along, granule = dict(lines), WIDEST_ACCESS_BYTES // problem.dtype.bytes
+
+    def is_matrix(matrices: Matrices, name: str) -> bool:
+        runs = [run for axis in matrices.lines(name, along[name]) for run in axis]
+        shape, strides = zip(*runs, strict=True)
+        tensor = Tensor(shape, strides, problem.dtype)
+        return (
+            len(runs) == 3
+            and runs[0].stride == 1
+            and all(run.extent == 1 or run.stride % granule == 0 for run in runs[1:])
+            and tensor.distinct == tensor.size
+            and not tensor.overlaps
+        )
+
+    return staged(Matrices.of(problem), along, is_matrix)
+
+
+@remembered
+def _product(
+    problem: ContractionProblem, lines: tuple[tuple[str, str], ...], layout: Layout
+) -> GemmProblem:
+    matrices = _as_matrices(problem, lines).matrices
+    m, n, k, batch = matrices.sizes
+    fields: dict[str, Any] = {"m": m, "n": n, "k": k, "batch_count": (batch,)}
+    for name, along in lines:
+        _, line, shared = (
+            run.stride if run.extent > 1 else PACKED for [run] in matrices.lines(name, along)
+        )
+        fields[f"stride_{_GEMM_NAMES[name]}"] = line
+        fields[f"batch_stride_{_GEMM_NAMES[name]}"] = (shared,)
+    fields |= {"fusion": problem.fused.fusion, **problem.fused.scalars}
+    return GemmProblem(dtype=problem.dtype, layout=layout, **fields)
 
 
 def _moved(value: Any, buffers: Mapping[str, Buffer], taken_bytes: int) -> Any:

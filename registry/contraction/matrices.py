@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from math import inf, prod
 from typing import NamedTuple, Self
 
@@ -9,6 +10,7 @@ from ckprof.registry.arithmetic import round_up
 from ckprof.registry.contraction.problem import MOST_MODES, ContractionProblem, Groups, Mode
 from ckprof.registry.divisor import divisor
 from ckprof.registry.launch import WORKSPACE, Buffer, Config, Runtime
+from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
 
 OPERANDS = ("left", "right")
@@ -16,6 +18,8 @@ _AXES = {"left": "mk", "right": "nk", "d": "mn", "e": "mn"}
 _RUN_BYTES = 64
 _MOST_BAKED_MODES = 3
 _WORKSPACE_ALIGNMENT = 256
+# Instances that differ only in their tiles ask the same of the same matrices.
+_recent = lru_cache(maxsize=128)
 
 
 class Run(NamedTuple):
@@ -63,7 +67,7 @@ def by_stride(modes: Iterable[Mode], name: str) -> tuple[Mode, ...]:
     return tuple(sorted(modes, key=lambda mode: mode.strides[name] or inf))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Matrices:
     """`left` (M by K) times `right` (K by N) gives `e`. Modes are listed fastest first."""
 
@@ -71,8 +75,9 @@ class Matrices:
     buffers: Mapping[str, Buffer]
     workspace_bytes: int = 0
 
-    @classmethod
-    def of(cls, problem: ContractionProblem) -> Self:
+    @staticmethod
+    @remembered
+    def of(problem: ContractionProblem) -> "Matrices":
         """Results are stored along N, so A and B trade places if E runs along a mode of A."""
         m, n, k, shared = problem.groups
         swaps = nearness(m, "e") < nearness(n, "e")
@@ -85,9 +90,13 @@ class Matrices:
             roles[name]: Buffer(name, problem.dtype, problem.tensor(name).span)
             for name in problem.names
         }
-        return cls(Groups(*groups), buffers)
+        return Matrices(Groups(*groups), buffers)
 
-    @property
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return self.groups.sizes
+
+    @cached_property
     def layout(self) -> str:
         """What each operand runs along in memory."""
         m, n, k, _ = self.groups
@@ -97,14 +106,17 @@ class Matrices:
     def modes(self, name: str) -> list[Mode]:
         return [mode for group in (*_AXES[name], "shared") for mode in getattr(self.groups, group)]
 
+    @_recent
     def runs(self, name: str, group: str) -> list[Run]:
         return runs_of(getattr(self.groups, group), name)
 
+    @_recent
     def lines(self, name: str, along: str) -> tuple[list[Run], list[Run], list[Run]]:
         """A matrix's runs along its lines, across them, and through the batch."""
         across = _AXES[name].replace(along, "")
         return self.runs(name, along), self.runs(name, across), self.runs(name, "shared")
 
+    @_recent
     def widest(self, name: str, along: str) -> int:
         first, across, shared = self.lines(name, along)
         most = WIDEST_ACCESS_BYTES // self.buffers[name].dtype.bytes
@@ -145,6 +157,7 @@ class Matrices:
         buffers = {**self.buffers, name: buffer}
         return replace(self, groups=Groups(**groups), buffers=buffers, workspace_bytes=end)
 
+    @_recent
     def config(self, name: str, *, any_rank: bool) -> Config:
         axes = zip(("outer", "inner", "shared"), (*_AXES[name], "shared"), strict=True)
         return {

@@ -16,7 +16,7 @@ from ckprof.registry.contraction.notation import (
 from ckprof.registry.dtypes import BF16, CFP32, CFP64, FP16, FP32, FP64, DType
 from ckprof.registry.fusion import FUSIONS, Fused
 from ckprof.registry.launch import Config, Program, Runtime
-from ckprof.registry.model import ByName, derived
+from ckprof.registry.model import ByName, derived, remembered
 from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
 
 MOST_MODES = 6
@@ -48,7 +48,7 @@ class Groups(NamedTuple):
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return tuple(prod(mode.extent for mode in group) for group in self)
+        return tuple([prod([mode.extent for mode in group]) for group in self])
 
 
 def operand_type(dtype: DType, compute_type: str) -> DType:
@@ -145,6 +145,7 @@ class ContractionProblem(Problem):
     def _shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.lengths[letter] for letter in self.letters(name))
 
+    @remembered
     def tensor(self, name: str) -> Tensor:
         shape = self._shape(name)
         return Tensor(shape, getattr(self, f"strides_{name}") or packed_strides(shape), self.dtype)
@@ -195,7 +196,7 @@ class ContractionProblem(Problem):
     def reduction_length(self) -> int:
         return self.groups.sizes[2] * (2 if self.dtype.is_complex else 1)
 
-    @property
+    @derived
     def fused(self) -> Fused:
         """A complex scalar stands there as the most that it can do to either part."""
         if self.beta is None and self.alpha == 1:
@@ -204,7 +205,7 @@ class ContractionProblem(Problem):
         values = {n: abs(x.real) + abs(x.imag) if x.imag else x.real for n, x in scalars.items()}
         return Fused(FUSIONS["scale" if self.beta is None else "bilinear"], values)
 
-    @property
+    @derived
     def scalars_config(self) -> Config:
         """For `kernels/contraction/scaling.hpp`."""
         kind: Literal["float", "double"] = "double" if self.dtype.real == FP64 else "float"

@@ -25,6 +25,7 @@ from ckprof.registry.launch import (
     Symbol,
     Work,
 )
+from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
 from ckprof.registry.targets import Target
 
@@ -32,6 +33,9 @@ _HEADER = "contraction/tiled.hpp"
 _FINISH_THREADS = 128
 _FEWEST_SLICE_STEPS = 4
 _SECTOR_BYTES = 32
+
+Lines = tuple[tuple[str, str], ...]
+Vectors = tuple[tuple[str, int], ...]
 
 
 class TiledContraction(ContractionInstance, GemmBlock):
@@ -88,38 +92,26 @@ class TiledContraction(ContractionInstance, GemmBlock):
         )
 
     def _tiles(self, matrices: Matrices) -> int:
-        m, n, _, batch = matrices.groups.sizes
+        m, n, _, batch = matrices.sizes
         return batch * ceil_div(m, self.block.m) * ceil_div(n, self.block.n)
 
     def split_choices(self, problem: ContractionProblem, target: Target) -> tuple[int, ...]:
-        most = problem.groups.sizes[2] // (_FEWEST_SLICE_STEPS * self.block.k)
+        most = Matrices.of(problem).sizes[2] // (_FEWEST_SLICE_STEPS * self.block.k)
         active = target.card.compute_units * self.blocks_per_unit
         filling = active // self._tiles(Matrices.of(problem))
         return 1, *(n for n in sorted({*SPLIT_K_SWEEP, filling}) if 1 < n <= min(most, 2 * filling))
 
     def _staging_for(self, problem: ContractionProblem) -> Staging:
         given, lines = Matrices.of(problem), self._lines_of(problem)
+        refuse_unless(self.permutes or given.layout == self.layout, "is for another layout")
         stored = self._output_vector(self._staged_type(problem))
         vectors = {"left": self.a_vector, "right": self.b_vector, "d": stored, "e": stored}
-
-        def fits(matrices: Matrices, name: str) -> bool:
-            return matrices.widest(name, lines[name]) >= vectors[name]
-
-        if self.permutes:
-            staging = staged(given, {name: lines[name] for name in OPERANDS}, fits)
-            refuse_unless(bool(staging.before), "has nothing to permute here")
-        else:
-            refuse_unless(given.layout == self.layout, "is for another layout")
-            # Of the tensors that run along a group, the one with the widest vectors leads it.
-            leaders = {
-                group: sorted((x for x in lines if lines[x] == group), key=lambda x: -vectors[x])
-                for group in "mnk"
-            }
-            leaders["m"].append("e")
-            staging = Staging(given.ordered(**{**leaders, "k": leaders["k"] or ["left"]}))
+        arrange = _permuted if self.permutes else _reordered
+        staging = arrange(problem, tuple(lines.items()), tuple(vectors.items()))
+        refuse_unless(not self.permutes or bool(staging.before), "has nothing to permute here")
         for name, buffer in staging.matrices.buffers.items():
             refuse_unless(
-                fits(staging.matrices, name),
+                staging.matrices.widest(name, lines[name]) >= vectors[name],
                 f"the modes of {given.buffers[name].name} do not make whole, aligned vectors",
             )
             refuse_unless(
@@ -145,7 +137,7 @@ class TiledContraction(ContractionInstance, GemmBlock):
             "Stored": self.dtype,
             "Offset": Symbol(f"int{self.offset_bits}"),
             **{name: matrices.config(name, any_rank=any_rank) for name in self._lines_of(problem)},
-            **{x: Runtime(size) for x, size in zip("mnk", matrices.groups.sizes, strict=False)},
+            **{x: Runtime(size) for x, size in zip("mnk", matrices.sizes, strict=False)},
             **problem.scalars_config,
             "scales": bool(problem.fused),
             "bilinear": problem.beta is not None,
@@ -181,7 +173,7 @@ class TiledContraction(ContractionInstance, GemmBlock):
         """GEMM's, with the divisions of further modes and the unused parts of sectors."""
         (m, n, k), size = self.block, self.dtype.bytes
         blocks = self._tiles(matrices) * split_k
-        steps = ceil_div(matrices.groups.sizes[2], k) / split_k
+        steps = ceil_div(matrices.sizes[2], k) / split_k
         work = self._gemm_work(target, blocks, steps, problem.needed_bytes)
         traffic = {
             "left": (m * k * steps, self.a_vector),
@@ -197,3 +189,25 @@ class TiledContraction(ContractionInstance, GemmBlock):
             cache_bytes += blocks * elements * size * max(1, _SECTOR_BYTES / run_bytes / 2)
         flop = work.matrix_flop * (4 if self.dtype.is_complex else 1)
         return replace(work, matrix_flop=flop, instructions=instructions, cache_bytes=cache_bytes)
+
+
+@remembered
+def _permuted(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> Staging:
+    along, widths = dict(lines), dict(vectors)
+
+    def fits(matrices: Matrices, name: str) -> bool:
+        return matrices.widest(name, along[name]) >= widths[name]
+
+    return staged(Matrices.of(problem), {name: along[name] for name in OPERANDS}, fits)
+
+
+@remembered
+def _reordered(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> Staging:
+    """Of the tensors that run along a group, the one with the widest vectors leads it."""
+    widths = dict(vectors)
+    leaders = {
+        group: sorted((name for name, along in lines if along == group), key=lambda x: -widths[x])
+        for group in "mnk"
+    }
+    leaders["m"].append("e")
+    return Staging(Matrices.of(problem).ordered(**{**leaders, "k": leaders["k"] or ["left"]}))

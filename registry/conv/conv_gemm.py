@@ -8,13 +8,13 @@ from typing import Literal
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.conv.axis import Axis
 from ckprof.registry.conv.instance import AXIS_NAMES, batch_parts
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.divisor import divisor, number
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm_block import GemmBlock
 from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Symbol, Work
+from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 _MOST_COLUMNS = 2**31 - 2**16
@@ -91,11 +91,8 @@ class ConvGemm(GemmBlock):
     ) -> Program:
         """For an output that is an activation. `launch` takes a part of the batch."""
         [name], sum_type = problem.outputs, self.dtype.sum_type
-        parts = batch_parts(
-            problem,
-            workspace_bytes_per_element=split_k * sum_type.bytes if split_k > 1 else 0,
-            wide=self.offset_bits == 64,
-        )
+        partial_bytes = split_k * sum_type.bytes if split_k > 1 else 0
+        parts = batch_parts(problem, self.offset_bits == 64, partial_bytes)
         launches: list[Launch] = []
         workspace_bytes = 0
         for images, tensors in parts:
@@ -159,19 +156,7 @@ class ConvGemm(GemmBlock):
             "tap_columns": divisor(self.merged_groups * problem.c, baked=layer),
             "im2col_columns": number(columns, baked=layer),
             "filter_size": number(prod(problem.filter) * problem.c, baked=layer),
-            **dict(zip(AXIS_NAMES, map(self._window_axis, problem.volume), strict=True)),
-        }
-
-    def _window_axis(self, axis: Axis) -> Config:
-        layer, geometry = self._bakes_layer, self._bakes_filter
-        return {
-            "taps": divisor(axis.filter, baked=geometry),
-            "stride": number(axis.stride, baked=geometry),
-            "dilation": number(1 if self.pointwise else axis.dilation, baked=geometry),
-            "left_pad": number(axis.left_pad, baked=geometry),
-            "unpadded": geometry and axis.padded == axis.input,
-            "input": number(axis.input, baked=layer),
-            "cells": divisor(axis.output, baked=layer),
+            **_windows(problem, layer, self._bakes_filter, self.pointwise),
         }
 
     def _work(
@@ -180,3 +165,20 @@ class ConvGemm(GemmBlock):
         memory_bytes = sum(tensor.size * tensor.dtype.bytes for tensor in tensors.values())
         work = self._gemm_work(target, blocks, steps, memory_bytes)
         return work if self._bakes_layer else replace(work, instructions=1.5 * work.instructions)
+
+
+@remembered
+def _windows(problem: ConvProblem, layer: bool, geometry: bool, pointwise: bool) -> Config:
+    """The axes of im2col, with the layer or only the filter's geometry baked in, or neither."""
+    return {
+        name: {
+            "taps": divisor(axis.filter, baked=geometry),
+            "stride": number(axis.stride, baked=geometry),
+            "dilation": number(1 if pointwise else axis.dilation, baked=geometry),
+            "left_pad": number(axis.left_pad, baked=geometry),
+            "unpadded": geometry and axis.padded == axis.input,
+            "input": number(axis.input, baked=layer),
+            "cells": divisor(axis.output, baked=layer),
+        }
+        for name, axis in zip(AXIS_NAMES, problem.volume, strict=True)
+    }

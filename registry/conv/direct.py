@@ -14,6 +14,7 @@ from ckprof.registry.conv.tiling import spread_pixels
 from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Work
+from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, matrix_efficiency, widest_vector
 from ckprof.registry.targets import Target
 
@@ -137,6 +138,7 @@ class _Direct(Bundled):
             can_gather=not shared,
         )
 
+    @remembered
     def _tail_atom(self, remainder: int, target: Target) -> Atom:
         """The shallowest instruction with the same result layout that covers `remainder`."""
         kin = (ATOMS[name] for name in target.atoms)

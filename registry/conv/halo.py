@@ -11,7 +11,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.conv.halo_layer import Core, Layer, boxes_of, layer_config, work_of
+from ckprof.registry.conv.halo_layer import Core, Layer, boxes_of, layer_config, layer_of, work_of
 from ckprof.registry.conv.instance import batch_parts
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.conv.tiling import Demands, Tiling, best_tiling
@@ -104,7 +104,7 @@ class Halo(Pipelined):
         split_k: int,
         results: Literal["stored", "staged", "loaded"],
     ) -> tuple[Core, Tiling]:
-        layer = Layer.of(problem)
+        layer = layer_of(problem)
         refuse_unless(split_k == 1, "the direct kernels do not split K")
         refuse_unless(prod(problem.strides) <= _MOST_PHASES, "too many stride phases to unroll")
         refuse_unless(max(axis.halo for axis in layer.axes) <= _MOST_HALO, "the halo is too wide")

@@ -1,6 +1,7 @@
 """A layer as the direct kernels see it, and the config and the work that follow from its tiles."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 
 from ckprof.registry.arithmetic import ceil_div, round_up
@@ -9,6 +10,7 @@ from ckprof.registry.conv.instance import AXIS_NAMES
 from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvProblem
 from ckprof.registry.conv.tiling import Extents, Pitches, Pixels, Tiling
 from ckprof.registry.launch import Config, Work
+from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import widest_vector
 
 # What a run of bytes costs the cache beyond its length.
@@ -29,17 +31,19 @@ class Layer:
     """Channels of one group, as is `results`."""
     results: int
 
-    @classmethod
-    def of(cls, problem: ConvProblem) -> "Layer":
-        if isinstance(problem, ConvBwdDataProblem):
-            axes = tuple(map(Sweep.backward, problem.volume))
-            return cls(problem, True, axes, problem.k, problem.c)
-        return cls(problem, False, tuple(map(Sweep.forward, problem.volume)), problem.c, problem.k)
-
     @property
     def row_weights(self) -> int:
         """The weights of one output channel."""
         return prod(self.problem.filter) * self.problem.c
+
+
+@remembered
+def layer_of(problem: ConvProblem) -> Layer:
+    if isinstance(problem, ConvBwdDataProblem):
+        return Layer(
+            problem, True, tuple(map(Sweep.backward, problem.volume)), problem.k, problem.c
+        )
+    return Layer(problem, False, tuple(map(Sweep.forward, problem.volume)), problem.c, problem.k)
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class Box:
     reaches: tuple[range, ...]
     """Per axis, the positions that tiles touch."""
 
-    @property
+    @cached_property
     def piece(self) -> int:
         """Elements in one access to the tensor."""
         widths = (count * self.group_channels for count in (self.groups, self.problem.g))

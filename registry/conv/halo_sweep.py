@@ -72,11 +72,7 @@ class Sweep(NamedTuple):
 
     def even_patch(self, most: int) -> int:
         """The patch length up to `most` that covers the axis with the least work and reading."""
-
-        def cost(length: int) -> float:
-            return ceil_div(self.cells, length) * (length + 0.25 * max(self.halo, 0) + 0.1)
-
-        return min(range(1, min(max(most, 1), self.cells) + 1), key=cost)
+        return _even_patch(self.cells, self.halo, most)
 
     def inside(self, patch: int) -> range:
         """The sources under a patch that are not known to be padding."""
@@ -86,22 +82,42 @@ class Sweep(NamedTuple):
 
     def reads(self, patch: int, turns: int = 1) -> int:
         """The sources that a patch reads, if its results take so many turns."""
-        return len({(source, result % turns) for source, result in _links(self, patch)})
+        return _reads(self, patch, turns)
 
     def products(self, patch: int) -> int:
         return len(_links(self, patch))
 
     def config(self, patch: int, turns: int = 1) -> Config:
         """An axis of `kernels/conv/stencil.hpp`."""
-        names = ("filter", "source_step", "result_step", "tap_step", "shift", "origin")
-        return {
-            **{name: getattr(self, name) for name in names},
-            "patch": patch,
-            "span": self.span(patch),
-            "first_inside": self.inside(patch).start,
-            "end_inside": self.inside(patch).stop,
-            "turns": turns,
-        }
+        return _config(self, patch, turns)
+
+
+# Many instances ask these of one layer, and selection waits for them all.
+@lru_cache(maxsize=1024)
+def _even_patch(cells: int, halo: int, most: int) -> int:
+    def cost(length: int) -> float:
+        return ceil_div(cells, length) * (length + 0.25 * max(halo, 0) + 0.1)
+
+    return min(range(1, min(max(most, 1), cells) + 1), key=cost)
+
+
+@lru_cache(maxsize=1024)
+def _reads(sweep: Sweep, patch: int, turns: int) -> int:
+    return len({(source, result % turns) for source, result in _links(sweep, patch)})
+
+
+@lru_cache(maxsize=1024)
+def _config(sweep: Sweep, patch: int, turns: int) -> Config:
+    names = ("filter", "source_step", "result_step", "tap_step", "shift", "origin")
+    inside = sweep.inside(patch)
+    return {
+        **{name: getattr(sweep, name) for name in names},
+        "patch": patch,
+        "span": sweep.span(patch),
+        "first_inside": inside.start,
+        "end_inside": inside.stop,
+        "turns": turns,
+    }
 
 
 @lru_cache(maxsize=1024)

@@ -11,6 +11,7 @@ from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.divisor import divisor, number
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program
+from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 
@@ -56,16 +57,18 @@ class ImplicitGemm(ConvGemm, ConvBwdDataInstance):
             **self._bundle_config(problem, rows, column_tiles),
             **self._slice_config(tensors["dx"], slices),
             "k": number(problem.k, baked=self._bakes_layer),
-            **dict(zip(AXIS_NAMES, map(self._axis, problem.volume), strict=True)),
+            **_axes(problem, self._bakes_layer, self._bakes_filter, self.pointwise),
         }
         work = self._work(target, blocks, steps / phases / slices, tensors)
         header = "conv/implicit_gemm.hpp"
         return self._gemm_launch(header, self.kernel, config, blocks, tensors["dx"].dtype, work)
 
-    def _axis(self, axis: Axis) -> Config:
-        layer, geometry = self._bakes_layer, self._bakes_filter
-        if self.pointwise:
-            axis = axis._replace(dilation=1)
+
+@remembered
+def _axes(problem: ConvBwdDataProblem, layer: bool, geometry: bool, pointwise: bool) -> Config:
+    """With the layer or only the filter's geometry baked in, or neither."""
+
+    def config(axis: Axis) -> Config:
         of_filter = ("filter", "stride", "dilation", "left_pad", "tap_step", "output_step")
         return {
             **{name: number(getattr(axis, name), baked=geometry) for name in of_filter},
@@ -75,3 +78,6 @@ class ImplicitGemm(ConvGemm, ConvBwdDataInstance):
             "cells": divisor(axis.cells, baked=layer),
             "phases": divisor(axis.phases, baked=layer or (geometry and axis.stride == 1)),
         }
+
+    axes = (axis._replace(dilation=1) if pointwise else axis for axis in problem.volume)
+    return dict(zip(AXIS_NAMES, map(config, axes), strict=True))

@@ -36,7 +36,7 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
 
     def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
         """As many slices as fill the card once, and then those that fill it less or more often."""
-        registers = self._gemm_work(target, 1, 1, 0).registers
+        _, registers = self._efficiency_and_registers(target)
         resident = target.resident_blocks(self.threads, self._shared_bytes, registers)
         room = target.card.compute_units * max(resident, 1)
         tiles = prod(self._tile_counts(problem)) * self._bundles(problem)
@@ -48,7 +48,7 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
         self._require_geometry(problem, problem.k, self.block.m)
         self._require_activation_vectors(problem, k=self.a_vector, c=self.b_vector)
         self._require_filter_vector(problem, self.c_vector)
-        parts = list(batch_parts(problem, wide=self.offset_bits == 64))
+        parts = batch_parts(problem, self.offset_bits == 64)
         if split_k == len(parts) == 1:
             return Program((self._launch(problem, target, 1, *parts[0]),))
         launches: list[Launch] = []

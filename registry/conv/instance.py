@@ -4,7 +4,6 @@ A family's `_program` sees only NHWGC problems with at least one image. Other la
 transposed around it, and a batch too large for 32-bit offsets runs in `batch_parts`.
 """
 
-from collections.abc import Iterator
 from math import prod
 from typing import ClassVar, TypeVar
 
@@ -24,6 +23,7 @@ from ckprof.registry.conv.problem import (
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Buffer, Program
+from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 AXIS_NAMES = ("depth", "height", "width")
@@ -47,7 +47,7 @@ class ConvInstance(Instance[Conv]):
         refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
         refuse_unless(problem.layout == self.layout, f"is for the {self.layout} layout")
         is_native = self.layout == "NHWGC"
-        native = problem if is_native else problem.model_copy(update={"layout": "NHWGC"})
+        native = problem if is_native else _in_nhwgc(problem)
         if self.joins_pixels:
             native = with_joined_pixels(native)
         program = super().program(native, target, split_k)
@@ -93,9 +93,15 @@ class ConvBwdWeightInstance(ConvInstance[ConvBwdWeightProblem]):
         return sum_copies((), problem, copies=0)
 
 
+@remembered
+def _in_nhwgc(problem: Conv) -> Conv:
+    return problem.model_copy(update={"layout": "NHWGC"})
+
+
+@remembered
 def batch_parts(
-    problem: ConvProblem, *, workspace_bytes_per_element: int = 0, wide: bool = False
-) -> Iterator[tuple[int, dict[str, Buffer]]]:
+    problem: ConvProblem, wide: bool = False, workspace_bytes_per_element: int = 0, /
+) -> list[tuple[int, dict[str, Buffer]]]:
     """Runs of images of about equal length, each with its part of the tensors, by their names.
 
     Every part has the whole of w or dw. `workspace_bytes_per_element` is for kernels that address
@@ -118,14 +124,14 @@ def batch_parts(
     )
     most = max(OFFSET_LIMIT_BYTES // image_bytes, 1)
     length = ceil_div(problem.n, ceil_div(problem.n, most))
+    parts = []
     for first in range(0, problem.n, length):
         images = min(length, problem.n - first)
-        yield (
-            images,
-            {
-                name: Buffer(name, tensor.element, images * image[name], first * image[name])
-                if name in image
-                else Buffer(name, tensor.element, tensor.size)
-                for name, tensor in tensors.items()
-            },
-        )
+        buffers = {
+            name: Buffer(name, tensor.element, images * image[name], first * image[name])
+            if name in image
+            else Buffer(name, tensor.element, tensor.size)
+            for name, tensor in tensors.items()
+        }
+        parts.append((images, buffers))
+    return parts

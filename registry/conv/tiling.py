@@ -6,6 +6,7 @@ The result depends on the layer but never on the batch, so that one binary serve
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
@@ -178,29 +179,36 @@ def best_tiling(demands: Demands) -> Tiling | None:
     tiles = _cheapest_first(
         demands.axes, demands.patch, demands.slots, demands.slot_granule, demands.most_cells
     )
-    tilings = (Tiling(demands, Extents(*tile)) for tile in tiles)
+    # Most tiles that do not fit are found out without padding them.
+    per_source = demands.stages * demands.source.pitch_bytes
+    copies = {"stored": 0, "staged": 1, "loaded": demands.stages}[demands.results]
+    per_cell = copies * demands.result.pitch_bytes * prod(axis.result_step for axis in demands.axes)
+    tilings = (
+        Tiling(demands, Extents(*tile))
+        for _, tile, sources, cells in tiles
+        if sources * per_source + cells * per_cell <= demands.shared_bytes
+    )
     return next((t for t in tilings if t.shared_bytes <= demands.shared_bytes), None)
 
 
 @lru_cache(maxsize=1024)
 def _cheapest_first(
     axes: tuple[Sweep, ...], patch: Extents, slots: int, granule: int, most_cells: int
-) -> list[tuple[int, ...]]:
-    """Tiles by their cost per image, in plain integers, since selection waits for this."""
+) -> list[tuple[float, tuple[int, ...], int, int]]:
+    """Each tile's cost per image, extents, sources and cells. Selection waits for this."""
     patch_cells = prod(patch)
     most = max(most_cells, patch_cells)
     # Each shape has its extents, and the cells, sources and count of its tiles.
     shapes: list[tuple[tuple[int, ...], int, int, int]] = [((), 1, 1, 1)]
     for axis, length in zip(axes, patch[1:], strict=True):
-        lengths = _even_extents(axis.cells, length, most)
-        options = [(each, axis.span(each), ceil_div(axis.cells, each)) for each in lengths]
+        options = _even_extents(axis, length, min(most, round_up(axis.cells, length)))
         shapes = [
             ((*extents, extent), cells * extent, sources * span, tiles * count)
             for extents, cells, sources, tiles in shapes
             for extent, span, count in options
             if cells * extent <= most
         ]
-    costs = {}
+    costs = []
     for extents, cells, sources, tiles in shapes:
         # A tile that spans several images holds them whole.
         for images in range(1, min(most // cells, 16 if tiles == 1 else 1) + 1):
@@ -209,12 +217,15 @@ def _cheapest_first(
             # A block with fewer slots than it may have leaves part of the unit idle.
             busy_slots = (round_up(ceil_div(patches, rounds), granule) + slots) / 2
             per_tile = rounds * busy_slots * patch_cells + _LOADED_PIXEL_COST * images * sources
-            costs[images, *extents] = (per_tile + _TILE_COST) * tiles / images
-    return sorted(costs, key=costs.__getitem__)
+            cost = (per_tile + _TILE_COST) * tiles / images
+            costs.append((cost, (images, *extents), images * sources, images * cells))
+    return sorted(costs, key=itemgetter(0))
 
 
-def _even_extents(cells: int, patch: int, most: int) -> list[int]:
-    """Whole patches, and no longer than their number of tiles needs."""
-    patches = ceil_div(cells, patch)
-    lengths = range(1, min(patches, most // patch) + 1)
-    return sorted({ceil_div(patches, ceil_div(patches, length)) * patch for length in lengths})
+@lru_cache(maxsize=1024)
+def _even_extents(axis: Sweep, patch: int, most: int) -> list[tuple[int, int, int]]:
+    """Extent, span and count of tiles in whole patches, no longer than their count needs."""
+    cells, patches = axis.cells, ceil_div(axis.cells, patch)
+    counts = {ceil_div(patches, length) for length in range(1, most // patch + 1)}
+    extents = sorted({ceil_div(patches, count) * patch for count in counts})
+    return [(each, axis.span(each), ceil_div(cells, each)) for each in extents]

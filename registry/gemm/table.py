@@ -22,7 +22,7 @@ from ckprof.registry.launch import (
     Symbol,
     Work,
 )
-from ckprof.registry.model import Model, Tile
+from ckprof.registry.model import Model, Tile, remembered
 
 _FINISH_THREADS = 128
 
@@ -77,8 +77,11 @@ class ProductTable(Model):
         counts = list(map(self._tiles, members))
         refuse_unless(sum(counts) <= MAX_BLOCKS, "has more than 2^31 tiles")
         ends = list(accumulate(counts))
+        for member in members:
+            for name in ("a", "b", *member.fusion.tensors, "c"):
+                self._require_matrix(member, name)
         products = [
-            {**self._product(problem, index), "first_tile": Runtime(end - count)}
+            {**_product(problem, index), "first_tile": Runtime(end - count)}
             for index, count, end in zip(indices, counts, ends, strict=True)
         ]
         unused = {**products[-1], "first_tile": Runtime(ends[-1])}
@@ -94,23 +97,6 @@ class ProductTable(Model):
         elements = sum(member.matrix("c").size for member in members)
         memory_bytes = sum(member.needed_bytes for member in members)
         return Tiling(problem, config, ends[-1], sum(steps) / ends[-1], elements, memory_bytes)
-
-    def _product(self, problem: Products, index: int) -> Config:
-        member = problem.members[index]
-        config: dict[str, Any] = {name: Runtime(getattr(member, name)) for name in "mnk"}
-        if member is problem:
-            config["inner_count"] = Runtime((1, *member.batch_count)[-1])
-        for name in ("a", "b", *member.fusion.tensors, "c"):
-            self._require_matrix(member, name)
-            tensor, (*batch, line) = member.stored(name), member.stored_strides(name)
-            strides = {"stride": line}
-            if member is problem:
-                strides["outer"], strides["inner"] = (0, 0, *batch)[-2:]
-            config[name] = {
-                "tensor": Buffer(problem.name_of(name, index), tensor.element, tensor.span),
-                **{key: Runtime(stride, "int64") for key, stride in strides.items()},
-            }
-        return config
 
     def _staged_type(self, problem: Products) -> DType:
         return self.dtype.sum_type if problem.fused else problem.output_type
@@ -145,3 +131,21 @@ class ProductTable(Model):
         )
         header = f"gemm/{entry}.hpp"
         return Launch(header, f"{entry}_finish", full, tiles * chunks, _FINISH_THREADS, work=work)
+
+
+@remembered
+def _product(problem: Products, index: int) -> Config:
+    member = problem.members[index]
+    config: dict[str, Any] = {name: Runtime(getattr(member, name)) for name in "mnk"}
+    if member is problem:
+        config["inner_count"] = Runtime((1, *member.batch_count)[-1])
+    for name in ("a", "b", *member.fusion.tensors, "c"):
+        tensor, (*batch, line) = member.stored(name), member.stored_strides(name)
+        strides = {"stride": line}
+        if member is problem:
+            strides["outer"], strides["inner"] = (0, 0, *batch)[-2:]
+        config[name] = {
+            "tensor": Buffer(problem.name_of(name, index), tensor.element, tensor.span),
+            **{key: Runtime(stride, "int64") for key, stride in strides.items()},
+        }
+    return config
