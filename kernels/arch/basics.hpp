@@ -166,6 +166,19 @@ DEVICE void multiply_add_each(Vector<float, N>& sum, const Vector<float, N>& a,
 #endif
 }
 
+// If one of the two is NaN, the result is NaN or else the other one.
+template <bool propagates_nan>
+DEVICE float maximum(float a, float b) {
+#if defined(__CUDA_ARCH__)
+  if constexpr (!propagates_nan) return fmaxf(a, b);
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+#else
+  return a > b || (propagates_nan ? a != a : b != b) ? a : b;
+#endif
+}
+
 // A tensor in global memory. Offsets and `size` count elements.
 template <class T>
 struct Global {

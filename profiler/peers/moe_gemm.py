@@ -1,4 +1,4 @@
-"""The mixture of experts as a loop of cuBLAS or hipBLASLt calls, between one gather and one scatter.
+"""The mixture of experts as a loop of BLAS calls, between one gather and one scatter.
 
 The routing is sorted beforehand, which a real layer could not do. That favours the peer.
 """

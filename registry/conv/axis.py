@@ -1,9 +1,21 @@
-"""The geometry of one spatial axis of a convolution."""
+"""The geometry of one spatial axis of a convolution or a pooling."""
 
 from math import gcd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
+
+PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
+"""A problem's fields, in the order of `Axis`."""
+
+
+def with_usual_axes(given: Any) -> Any:
+    """A problem's fields, with the strides, dilations and pads that were left out."""
+    if not isinstance(given, dict) or not isinstance(given.get("input"), tuple | list):
+        return given
+    ones, zeros = (1,) * len(given["input"]), (0,) * len(given["input"])
+    pads = given.get("left_pads", zeros)
+    return {"strides": ones, "dilations": ones, "left_pads": pads, "right_pads": pads, **given}
 
 
 class Axis(NamedTuple):
@@ -20,6 +32,16 @@ class Axis(NamedTuple):
     dilation: int
     left_pad: int
     right_pad: int
+
+    def check(self, letter: str, longest: int) -> None:
+        """A rule of a model validator."""
+        if self.window > self.padded:
+            raise ValueError(
+                f"filter spans {self.window} along {letter} with its dilation, "
+                f"but the padded input is only {self.padded}"
+            )
+        if self.padded > longest:
+            raise ValueError(f"input with its pads exceeds {longest} along {letter}")
 
     @property
     def window(self) -> int:

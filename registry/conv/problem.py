@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from ckprof.registry.conv.axis import Axis
+from ckprof.registry.conv.axis import PER_AXIS, Axis, with_usual_axes
 from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.fusion import FUSIONS, NO_FUSION, Fused, Fusion, ScalarField
 from ckprof.registry.launch import Program
@@ -46,7 +46,6 @@ Count = Annotated[int, Field(ge=0, le=MAX_EXTENT)]
 FilterSize = Annotated[int, Field(ge=1, le=MAX_FILTER)]
 _FUSIONS = {name: FUSIONS[name] for name in ("none", "clamp", "bias_clamp")}
 _CLAMP = (0.0, 2048.0)  # As in ckProfiler.
-_PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
 
 
 class ConvProblem(Problem):
@@ -73,27 +72,17 @@ class ConvProblem(Problem):
     @model_validator(mode="before")
     @classmethod
     def _fill_in_axes(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or not isinstance(given.get("input"), tuple | list):
-            return given
-        ones, zeros = (1,) * len(given["input"]), (0,) * len(given["input"])
-        pads = given.get("left_pads", zeros)
-        return {"strides": ones, "dilations": ones, "left_pads": pads, "right_pads": pads, **given}
+        return with_usual_axes(given)
 
     @model_validator(mode="after")
     def _geometry_is_possible(self) -> Self:
         if self.dtype.name not in self.dtypes:
             raise ValueError(f"dtype is {self.dtype}; {self.op} takes {', '.join(self.dtypes)}")
-        for name in _PER_AXIS:
+        for name in PER_AXIS:
             if (count := len(getattr(self, name))) != self.ndim:
                 raise ValueError(f"{name} has {count} values, but input has {self.ndim}")
         for letter, axis in zip("DHW"[-self.ndim :], self.axes, strict=True):
-            if axis.window > axis.padded:
-                raise ValueError(
-                    f"filter spans {axis.window} along {letter} with its dilation, "
-                    f"but the padded input is only {axis.padded}"
-                )
-            if axis.padded > MAX_EXTENT:
-                raise ValueError(f"input with its pads exceeds {MAX_EXTENT} along {letter}")
+            axis.check(letter, MAX_EXTENT)
         if self.g * max(self.k, self.c) > MAX_EXTENT:
             raise ValueError(f"g times k, and g times c, may be at most {MAX_EXTENT}")
         if max(self.x.size, self.w.size, self.y.size) > MAX_ELEMENTS:
@@ -108,7 +97,7 @@ class ConvProblem(Problem):
 
     @derived
     def axes(self) -> tuple[Axis, ...]:
-        return tuple(map(Axis, *(getattr(self, name) for name in _PER_AXIS)))
+        return tuple(map(Axis, *(getattr(self, name) for name in PER_AXIS)))
 
     @derived
     def volume(self) -> tuple[Axis, ...]:

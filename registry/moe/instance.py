@@ -13,7 +13,7 @@ _COMBINE_THREADS = 128
 
 
 class MoeInstance(Instance[MoeProblem]):
-    """A kernel for one layout. Sizes are passed at launch, and the routing is read on the device."""
+    """A kernel for one layout. Sizes are passed at launch, and routing is read on the device."""
 
     op = MoeProblem.op
     kind = ("dtype", "layout")

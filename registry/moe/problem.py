@@ -50,7 +50,7 @@ class MoeProblem(Problem):
     )
     combine: bool = Field(
         default=False,
-        description="A layer's second GEMM: A has a row for each route, and C adds those of a token.",
+        description="A layer's second GEMM: A has a row for each route, and C adds a token's.",
     )
 
     @model_validator(mode="after")
