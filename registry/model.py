@@ -26,7 +26,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def remembered(method: Method) -> Method:
-    """A method or function of a `Model` that runs once for equal arguments. Never change its result.
+    """A function of a `Model` that runs once for equal arguments. Nobody may change its result.
 
     Selection asks a hundred instances about one problem, so each fact is needed many times.
     """
