@@ -42,8 +42,11 @@ def refuse_misspelt(words: Sequence[str], context: typer.Context) -> None:
     if not words or words[0] not in operation_names():
         return
     own = [option for parameter in context.command.params for option in parameter.opts]
+    fields = set(map(option_of, operation_names()[words[0]].problem.model_fields))
     for word in words:
         option = word.partition("=")[0]
+        if option.replace("_", "-") in fields:
+            continue
         if option.startswith("--") and get_close_matches(option, own, cutoff=_SAME_OPTION):
             raise InputError(unknown("option", option, own))
 

@@ -28,6 +28,7 @@ from ckprof.profiler.cli.problems import (
 from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.formats.base import Request, split_k_of
+from ckprof.profiler.formats.ckprofiler import usual_lines
 from ckprof.profiler.formats.commands import commands
 from ckprof.profiler.options import Options
 from ckprof.profiler.reports import run_table
@@ -134,7 +135,8 @@ class Output:
             uids = dict.fromkeys(
                 [each.uid for each in offered] + [each.uid for each in report.results]
             )
-            for line in commands()[request.command].write(report, list(uids)):
+            command = commands().get(request.command)
+            for line in (command.write if command else usual_lines)(report, list(uids)):
                 print(line, flush=True)
         else:
             self._record(report_record(report), request)

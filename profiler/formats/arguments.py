@@ -60,7 +60,8 @@ def read_arguments(name: str, words: Sequence[str]) -> Request:
         return read_named(operation, name, words)
     if name not in commands():
         raise InputError(f"{name} takes named options only, found {quoted(words[0])}")
-    if option := next((word for word in words if word.startswith("--")), None):
+    option = next((word for word in words if word.startswith("--")), None)
+    if option and not commands()[name].has_options:
         raise InputError(
             f"{quoted(option)} is not an option that can follow ckProfiler's positional arguments"
         )

@@ -50,6 +50,8 @@ class Command:
     """CK's lines for a report, given the UIDs in the order in which `--instance` counts them."""
     as_options: Callable[[Sequence[str]], Sequence[str]] = list
     """Rewrites a shorthand as named options, and leaves other words as they are."""
+    has_options: bool = False
+    """Whether options of its own may follow its positional arguments."""
 
 
 def integer(name: str, word: str) -> int:

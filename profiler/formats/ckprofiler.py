@@ -89,15 +89,27 @@ def figures_of(result: Result, report: Report) -> tuple[float, float, float]:
     return time_us / 1e3, report.problem.flop / time_us / 1e6, report.problem.bytes / time_us / 1e3
 
 
-def result_lines(report: Report, suffix: Callable[[Result], str]) -> Iterator[str]:
+def result_lines(
+    report: Report, suffix: Callable[[Result], str], *, with_tflops: bool = True
+) -> Iterator[str]:
     """ckProfiler's line for each instance. `suffix` gives the words for its split-K."""
     for result in report.results:
         if result.status in USABLE:
             time_ms, tflops, gbps = figures_of(result, report)
-            rates = f"{time_ms:10g} ms, {tflops:g} TFlops, {gbps:g} GB/s"
+            rates = f"{time_ms:10g} ms, {f'{tflops:g} TFlops, ' * with_tflops}{gbps:g} GB/s"
             yield f"Perf: {rates}, {name_of(result, report)}{suffix(result)}"
         elif result.status == "unsupported":
             yield f"{result.instance.type_string} does not support this problem"
         elif result.status in FAILED:
             verdict = "Incorrect results!" if result.status == "wrong" else f"{result.status}!"
             yield f"Error: {verdict} {result.instance.type_string}{suffix(result)}"
+
+
+def usual_lines(report: Report, uids: Sequence[str]) -> Iterator[str]:
+    """The most common form of ckProfiler's output, which also serves operations that it lacks."""
+    yield f"found {len(uids)} instances"
+    yield from result_lines(report, lambda _: "")
+    if best := report.best:
+        time_ms, tflops, gbps = figures_of(best, report)
+        rates = f"{time_ms:g} ms, {tflops:g} TFlops, {gbps:g} GB/s"
+        yield f"Best Perf: {rates}, {name_of(best, report)}"

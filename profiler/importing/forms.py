@@ -80,3 +80,5 @@ class Dialect:
     """Its names in `--op`, a JSON file's `variant` or that file's path, and what each implies."""
     sweep_tiles: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """The tiles for a sweep that has no `tile_config`."""
+    tile_keys: Sequence[str] = ()
+    """Those of its `tile_config`, if not a GEMM's. The first tells its files from all others."""

@@ -46,6 +46,8 @@ def read_json(
         if "instances" in document:
             return list(_listed(path, document, dialect, signature))
         axes = _axes(document, dialect, signature)
+        if dialect.tile_keys:
+            return list(_crossed(path, axes, dialect))
         return list(_swept(path, axes, dialect, targets, "tile_config" in document))
     except (InputError, UnsupportedError) as error:
         raise type(error)(f"{path}: {error}") from None
@@ -85,7 +87,10 @@ def _variant(document: dict[str, Any], signature: Signature) -> tuple[str, Diale
         return name, known[name]
     tiles = document.get("tile_config")
     if isinstance(tiles, dict) and tiles and not {"tile_m", "tile_n", "tile_k"} & tiles.keys():
-        raise UnsupportedError("its tile_config is not that of a GEMM or a convolution")
+        for dialect in dialects():
+            if dialect.tile_keys and dialect.tile_keys[0] in tiles:
+                return dialect.op, dialect
+        raise UnsupportedError("its tile_config is not that of an operation that ckprof has")
     # In CK's tree, each operation has a folder with its `configs`.
     for part in reversed(signature.path.absolute().parts[-3:]):
         if name := max((name for name in known if name in part.lower()), key=len, default=None):
@@ -133,7 +138,7 @@ def _axes(document: Mapping[str, Any], dialect: Dialect, signature: Signature) -
     if "tile_config" not in document and dialect.sweep_tiles:
         signature.note("it has no tile_config, so ckprof chooses the tiles")
         axes |= dialect.sweep_tiles
-    if missing := [name for name in SHAPE_KEYS if name not in axes]:
+    if missing := [name for name in dialect.tile_keys or SHAPE_KEYS if name not in axes]:
         raise InputError(f"tile_config is missing {', '.join(missing)}")
     return signature.applied_to_sweep(_joined(axes), dialect)
 
@@ -200,10 +205,7 @@ def _swept(
             failed[Status.SKIPPED, str(verdicts[targets[-1].name])] += variations
         else:
             shapes.append((dtype, shape, verdicts))
-    if (count := len(shapes) * variations) > MOST_POINTS:
-        raise InputError(
-            f"it has {count} combinations, and the limit is {MOST_POINTS}; sweep fewer"
-        )
+    _require_few(len(shapes) * variations)
 
     for dtype, shape, verdicts in shapes:
         for choice in product(*traits.values()):
@@ -224,6 +226,21 @@ def _swept(
                 )
     for refusal, count in failed.most_common():
         yield Entry("", refusal=refusal, path=path, swept=True, count=count)
+
+
+def _crossed(path: Path, axes: Axes, dialect: Dialect) -> Iterator[Entry]:
+    """For a dialect that judges each point itself."""
+    _require_few(prod(map(len, axes.values())))
+    for choice in product(*axes.values()):
+        values = dict(zip(axes, choice, strict=True))
+        yield Entry(_spelt(values), dialect, values, path=path, swept=True)
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_POINTS:
+        raise InputError(
+            f"it has {count} combinations, and the limit is {MOST_POINTS}; sweep fewer"
+        )
 
 
 def _spelt(values: Mapping[str, Scalar]) -> str:

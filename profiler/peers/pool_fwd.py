@@ -28,7 +28,7 @@ def prepare(problem: PoolProblem, tensors: Mapping[str, Any]) -> Call:
         results = dict(
             zip(problem.outputs, pool() if problem.return_index else [pool()], strict=True)
         )
-        # Only the check needs our layout and our kind of index, so the peer is not charged for them.
+        # Only the check needs our layout and our kind of index, so the peer is not timed on them.
         if tensors["x"].is_cuda and torch.cuda.is_current_stream_capturing():
             return results
         if problem.return_index:

@@ -11,7 +11,8 @@ OPERATIONS = (
         kernels=(DirectPool,),
         aliases=("max_pool2d_fwd", "pool3d_fwd"),
         example=PoolProblem(
-            dtype=FP16, n=128, c=64, filter=(3, 3), input=(112, 112), strides=(2, 2), left_pads=(1, 1)
+            dtype=FP16, n=128, c=64, filter=(3, 3), input=(112, 112), strides=(2, 2),
+            left_pads=(1, 1),
         ),
         example_name="ResNet-50's max pooling",
         samples=tuple(

@@ -63,7 +63,6 @@ def test_every_combination_of_a_sweep_is_accounted_for(imported, shared_data):
     ("name", "status", "cause"),
     [
         ("gemm_problems_sq4k64k.json", 2, "lists problems, not instances"),
-        ("pooling_default_config.json", 3, "not that of a GEMM or a convolution"),
     ],
 )
 def test_other_files_are_named_for_what_they_are(cli, family, shared_data, name, status, cause):

@@ -1,7 +1,7 @@
 """Contractions as einsum expressions, as complex GEMMs and as ckProfiler's two operations."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -11,12 +11,9 @@ from ckprof.profiler.formats.ckprofiler import (
     CONTROLS,
     CONTROLS_USAGE,
     Positionals,
-    figures_of,
-    name_of,
-    result_lines,
+    usual_lines,
 )
 from ckprof.profiler.formats.named import options_in
-from ckprof.profiler.results import Report
 from ckprof.registry.contraction.instance import GEMM_LAYOUTS
 from ckprof.registry.contraction.problem import ContractionProblem
 from ckprof.registry.errors import InputError
@@ -152,15 +149,6 @@ class _Positional:
         return Request(problem, self.name, 1, **controls)
 
 
-def _write(report: Report, uids: Sequence[str]) -> Iterator[str]:
-    yield f"found {len(uids)} instances"
-    yield from result_lines(report, lambda _: "")
-    if best := report.best:
-        time_ms, tflops, gbps = figures_of(best, report)
-        rates = f"{time_ms:g} ms, {tflops:g} TFlops, {gbps:g} GB/s"
-        yield f"Best Perf: {rates}, {name_of(best, report)}"
-
-
 _SCALE = _Positional("contraction_scale", ("alpha",), "abe")
 _BILINEAR = _Positional("contraction_bilinear", ("alpha", "beta"), "abed")
 _EXPRESSION_USAGE = 'EXPRESSION EXTENTS [options], such as "mk,kn->mn" m=64 n=64 k=64 --dtype fp32'
@@ -168,11 +156,16 @@ _CGEMM_USAGE = "takes named options only: --m --n --k --dtype --layout --alpha -
 
 COMMANDS = (
     Command(
-        "contraction", _EXPRESSION_USAGE, _read_named_only, _read_type, _write, _expression_options
+        "contraction",
+        _EXPRESSION_USAGE,
+        _read_named_only,
+        _read_type,
+        usual_lines,
+        _expression_options,
     ),
-    Command("cgemm", _CGEMM_USAGE, _read_named_only, _read_type, _write, _cgemm_options),
+    Command("cgemm", _CGEMM_USAGE, _read_named_only, _read_type, usual_lines, _cgemm_options),
     *(
-        Command(form.name, form.usage, form.read, _read_type, _write, _expression_options)
+        Command(form.name, form.usage, form.read, _read_type, usual_lines, _expression_options)
         for form in (_SCALE, _BILINEAR)
     ),
 )
