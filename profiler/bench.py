@@ -59,6 +59,7 @@ class Bench:
         self._peer: Peer | None = None
         self._checker = Checker(self._arena, problem, options.seed, task.kit, options.verify)
         self._sets = [{**self._checker.real.inputs, **self._checker.outputs}]
+        self._in_place = problem.inputs.keys() & problem.outputs.keys()
         self._timer = self._rotate(device) if options.time and isinstance(device, Gpu) else None
 
     def close(self) -> None:
@@ -83,8 +84,12 @@ class Bench:
                     self._checker.judge(case, workspace)
             if not self._timer:
                 return None, counts
-            contender = self._timer.enter(self._capture(loaded, workspace, cleanup), self._effort)
+            capture = self._capture(loaded, workspace, cleanup)
+            contender = self._timer.enter(capture, self._effort)
             [timing] = self._timer.race([contender], self._effort, best_us)
+            if self._in_place:
+                self._checker.poison_outputs()
+                capture([0])()
             self._judge_after_timing(workspace)
             if isinstance(timing, InvalidTimeError):
                 raise timing
@@ -156,7 +161,14 @@ class Bench:
                 gpu.copy(copies[name].address, region.address, region.size_bytes, self._stream)
             self._sets.append(copies)
         cold = count * set_bytes > cache_bytes
-        return Timer(gpu, self._stream, count, cold, floor_us(self._problem, gpu.info.target))
+        floor = floor_us(self._problem, gpu.info.target)
+        return Timer(gpu, self._stream, count, cold, floor, self._restore)
+
+    def _restore(self) -> None:
+        """What is changed in place would otherwise drift away from the checked data."""
+        for regions in self._sets:
+            for name in self._in_place:
+                self._arena.copy(regions[name], self._checker.real.inputs[name])
 
     def _workspace(self, executable: Executable, cleanup: ExitStack) -> Region:
         arena = cleanup.enter_context(Arena(self._device, self._stream))

@@ -69,6 +69,13 @@ class Plan:
         self._workspaces: dict[int, int] = {}
         weakref.finalize(self, _free, self._device, self._workspaces).atexit = False
         self._own_workspace(0, capturing=False)
+        self._defaults: dict[str, int] = {}
+        """The addresses of the inputs that a caller may leave out."""
+        weakref.finalize(self, _free, self._device, self._defaults).atexit = False
+        for name, array in problem.default_inputs().items():
+            self._defaults[name] = self._device.allocate(self._tensors[name].span_bytes)
+            self._copy_in(self._defaults[name], array, self._tensors[name])
+        self._required = self._tensors.keys() - self._defaults.keys()
 
     @property
     def uid(self) -> str:
@@ -103,7 +110,9 @@ class Plan:
         arrays = self._accept(tensors, stream)
         scratch = None if workspace is None else self._accept_workspace(workspace, stream)
         on_host = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
-        addresses = {name: array.address for name, array in arrays.items() if name not in on_host}
+        addresses = self._defaults | {
+            name: array.address for name, array in arrays.items() if name not in on_host
+        }
         capturing = isinstance(self._device, Gpu) and self._device.is_capturing(stream)
         if capturing and on_host:
             raise InputError(
@@ -118,7 +127,7 @@ class Plan:
             for name, array in on_host.items():
                 addresses[name] = self._device.allocate(self._tensors[name].span_bytes)
                 cleanup.callback(_free, self._device, {name: addresses[name]})
-                if name in self._inputs:
+                if name in self._inputs or self.problem.has_padding:
                     self._copy_in(addresses[name], array, self._tensors[name])
             if isinstance(scratch, DeviceArray):
                 addresses[WORKSPACE] = scratch.address
@@ -136,9 +145,9 @@ class Plan:
     def _enqueue_familiar(self, tensors: dict[str, Any], workspace: Any, stream: int) -> bool:
         """The quick way, for device arrays that look like some that were accepted before."""
         own = self._workspaces.get(stream) if self.workspace_bytes else 0
-        if tensors.keys() != self._tensors.keys() or (own is None and workspace is None):
+        if not tensors.keys() >= self._required or (own is None and workspace is None):
             return False
-        addresses, loans = {WORKSPACE: own or 0}, []
+        addresses, loans = {WORKSPACE: own or 0, **self._defaults}, []
         for name, value in _with_workspace(tensors, workspace).items():
             if type(value) not in self._lenders:
                 return False
@@ -175,7 +184,7 @@ class Plan:
                 f"unknown tensor {unknown[0]!r}; the plan reads {', '.join(self._inputs)} "
                 f"and writes {', '.join(self._outputs)}"
             )
-        if absent := [name for name in self._inputs if name not in given]:
+        if absent := [name for name in self._inputs if name in self._required - given.keys()]:
             raise InputError(f"the plan needs the input {', '.join(absent)}")
         arrays = {name: self._as_array(name, value, stream) for name, value in given.items()}
         for name, array in arrays.items():
@@ -184,7 +193,7 @@ class Plan:
             if name not in arrays:
                 if any(isinstance(array, DeviceArray) for array in arrays.values()):
                     raise InputError(f"with device arrays, pass the output too: {name}=...")
-                arrays[name] = logical_view(np.empty(tensor.span, tensor.dtype), tensor)
+                arrays[name] = logical_view(np.zeros(tensor.span, tensor.dtype), tensor)
             elif isinstance(output := arrays[name], np.ndarray) and not output.flags.writeable:
                 raise InputError(f"{name} is an output, but the array is read-only")
         return arrays

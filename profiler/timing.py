@@ -81,10 +81,21 @@ class Contender:
 
 
 class Timer:
-    """Times calls on `sets` sets of buffers. No call can beat half of `floor_us`."""
+    """Times calls on `sets` sets of buffers. No call can beat half of `floor_us`.
 
-    def __init__(self, gpu: Gpu, stream: int, sets: int, cold: bool, floor_us: float) -> None:
-        self._gpu, self._stream = gpu, stream
+    `restore` runs before each batch of samples, and is not timed.
+    """
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        stream: int,
+        sets: int,
+        cold: bool,
+        floor_us: float,
+        restore: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._gpu, self._stream, self._restore = gpu, stream, restore
         self._sets, self._cold, self._floor_us = sets, cold, floor_us
         self._last_busy_s = -inf
 
@@ -126,6 +137,7 @@ class Timer:
         self, lead_in: Sequence[Callable[[], None]], timed: Sequence[Callable[[], None]]
     ) -> list[float]:
         """How long each of `timed` takes, when all are queued in a row behind `lead_in`."""
+        self._restore()
         for replay in lead_in:
             replay()
         events = [self._gpu.record(self._stream)]

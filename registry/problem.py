@@ -181,6 +181,11 @@ class Problem(Model):
         """For a check's first or second case, if each output element has an error of its own."""
         return None
 
+    @property
+    def has_padding(self) -> bool:
+        """Whether some elements of the outputs may keep what they held."""
+        return False
+
     def default_inputs(self) -> dict[str, Array]:
         """Inputs that follow from the problem. A plan supplies them unless its caller does."""
         return {}

@@ -53,6 +53,19 @@ DEVICE uint32 random_bits(uint64 seed, int64 position) {
   return bits >> 32;
 }
 
+// One byte of packed numbers: 1 or 2 with a random sign for an exact pass, and otherwise any.
+template <class T, class Config>
+DEVICE T generated_byte(const Config& config, int64 element) {
+  constexpr int bits = bits_of<T>;
+  const auto code = [&](int64 number) -> uint32 {
+    const uint32 random = random_bits(config.seed, number);
+    if (!config.exact) return random >> (32 - bits);
+    return from_float<NumberOf<T>>((random & 1 ? -1.0f : 1.0f) * (1 + (random >> 31))).bits;
+  };
+  const int64 first = element * 8 / bits;
+  return {static_cast<uint8>((code(first) | code(first + 1) << bits) >> element * 8 % bits)};
+}
+
 // A random sign, times 1 or 2 for an exact pass and otherwise a value of [1/16, 1), or
 // an integer up to 127.
 template <class Config>
@@ -65,7 +78,9 @@ DEVICE auto generated(const Config& config, int64 element) {
                                                                : fraction * (1.0f / (1 << 24));
   const float magnitude = (config.exact ? 1.0f + (bits >> 31) : varied) * config.scale;
   const float value = bits & 1 ? -magnitude : magnitude;
-  if constexpr (is_same<typename Config::Element, fp64>) {
+  if constexpr (bits_of<typename Config::Element> < 8) {
+    return generated_byte<typename Config::Element>(config, element);
+  } else if constexpr (is_same<typename Config::Element, fp64>) {
     // The factor fills the bits that a kernel would lose by rounding to fp32.
     return value * (config.exact ? 1 : 1 + 0x1p-24 / 3);
   } else {
@@ -101,6 +116,13 @@ DEVICE void judge_input(const Config& config) {
 }
 
 template <class Config>
+DEVICE void judge_copy(const Config& config) {
+  judge(config, [&](int64 element) {
+    return have_same_bits(element_at(config.tensor, element), element_at(config.original, element));
+  });
+}
+
+template <class Config>
 DEVICE void judge_output(const Config& config) {
   judge(config, [&](int64 element) {
     using T = typename Config::Element;
@@ -114,10 +136,15 @@ DEVICE void judge_output(const Config& config) {
       return got - expected <= allowed && expected - got <= allowed;
     } else {
       const float error = to_float(got) - expected;
-      const float allowed = config.absolute + config.relative * larger(expected, -expected);
-      // All three are false for NaN.
+      float allowed = config.absolute + config.relative * larger(expected, -expected);
+      if constexpr (requires { config.own; }) {
+        const float own = element_at(config.own, element);
+        if (own != own) return have_same_bits(got, poison<Config>());
+        allowed += config.own_share * own;
+      }
+      // All three are false for NaN, which is also what an infinite error leaves.
       return to_float(got) == to_float(from_float<T>(expected)) ||
-             (error <= allowed && -error <= allowed);
+             (error - allowed <= 0 && -error - allowed <= 0);
     }
   });
 }

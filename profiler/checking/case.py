@@ -11,8 +11,11 @@ from ckprof.profiler.checking.tolerance import (
     SMALLEST_MAGNITUDE,
     Tolerance,
     input_scale,
+    is_scalable,
     worst_element,
 )
+from ckprof.registry.dtypes import E8M0
+from ckprof.registry.packing import pack
 from ckprof.registry.problem import Array, Problem, Tensor
 
 
@@ -23,11 +26,16 @@ def addresses_of(regions: Mapping[str, Region]) -> dict[str, int]:
 class Case(ABC):
     """An exact case holds the integers 1 and 2 with either sign; the other, real values.
 
-    For an integer type, the other holds values of its whole range. `input_scale` applies to both.
+    For an integer or packed type, the other holds values of its whole range. E8M0 keeps only the
+    exponent. `input_scale` applies to both cases.
+    If the problem has examiners, both cases are theirs and hold real values.
     """
 
     def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
-        self.arena, self.problem, self.seed, self.exact = arena, problem, seed, exact
+        self.arena, self.problem, self.seed = arena, problem, seed
+        self.examiner = problem.examiner(second=exact)
+        self.exact = exact and not self.examiner
+        self.occasion = self.examiner.occasion if self.examiner else "on small integers, " * exact
         self.inputs = {
             name: arena.allocate(tensor.span_bytes) for name, tensor in problem.inputs.items()
         }
@@ -38,9 +46,14 @@ class Case(ABC):
 
     def _upload(self, name: str, tensor: Tensor, values: Array) -> None:
         flat = np.full(tensor.span_bytes, poison_of(tensor.element), np.uint8).view(tensor.dtype)
-        logical_view(flat, tensor)[...] = values
+        np.copyto(logical_view(flat, tensor), values, "unsafe", where=~np.isnan(values))
         self._data[name] = flat
         self.arena.write(self.inputs[name], flat)
+
+    def _scale(self, name: str) -> float:
+        if self.examiner:
+            return self.examiner.magnitude(name)
+        return input_scale(self.problem) if is_scalable(self.problem.inputs[name].element) else 1
 
     @abstractmethod
     def solve(self) -> None:
@@ -66,24 +79,40 @@ class HostCase(Case):
         random = np.random.default_rng([seed, exact])
         for name, tensor in problem.inputs.items():
             if name not in self._data:
-                self._upload(name, tensor.parts, self._draw(random, tensor.parts))
+                self._upload(
+                    name, tensor.parts, self._draw(random, tensor.parts) * self._scale(name)
+                )
+        if self.examiner:
+            for name, values in self.examiner.complete(self._arrays()).items():
+                self._upload(name, problem.inputs[name], values)
 
     def _draw(self, random: np.random.Generator, tensor: Tensor) -> Array:
+        if held := tensor.element.holds:
+            count = tensor.span * 8 // held.bits
+            small = random.choice((-2, -1, 1, 2), count).astype(held.numpy).view(np.uint8)
+            codes = small if self.exact else random.integers(0, 2**held.bits, count)
+            return logical_view(np.ascontiguousarray(pack(codes, held)), tensor)
         magnitudes = (
             random.integers(1, 3 if self.exact else 128, tensor.shape)
             if self.exact or tensor.element.is_integer
             else random.uniform(SMALLEST_MAGNITUDE, 1, tensor.shape)
         )
-        return magnitudes * random.choice((-1, 1), tensor.shape) * input_scale(self.problem)
+        if tensor.element == E8M0:
+            return np.exp2(np.floor(np.log2(magnitudes)))
+        return magnitudes * random.choice((-1, 1), tensor.shape)
+
+    def _arrays(self) -> dict[str, Array]:
+        tensors = self.problem.inputs
+        return {
+            name: logical_view(flat.view(tensors[name].dtype), tensors[name])
+            for name, flat in self._data.items()
+        }
 
     def solve(self) -> None:
-        tensors = self.problem.inputs
-        self._expected = self.problem.reference(
-            {
-                name: logical_view(flat.view(tensors[name].dtype), tensors[name])
-                for name, flat in self._data.items()
-            }
-        )
+        answers = self.examiner.answers(self._arrays()) if self.examiner else {}
+        self._allowed = {name: answer.allowed for name, answer in answers.items()}
+        self._expected = {name: answer.expected for name, answer in answers.items()}
+        self._expected = self._expected or self.problem.reference(self._arrays())
 
     def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
         tensor, expected = self.problem.outputs[name].parts, self._expected[name]
@@ -91,7 +120,7 @@ class HostCase(Case):
             expected = np.stack((expected.real, expected.imag), axis=-1)
         flat = self.arena.read(output, tensor.dtype)
         got = logical_view(flat, tensor)
-        if worst := worst_element(got, expected, tolerance):
+        if worst := worst_element(got, expected, tolerance, self._allowed.get(name)):
             position, values = worst
             return f"{name}{list(map(int, np.unravel_index(position, tensor.shape)))} {values}"
         poison = poison_of(tensor.element)

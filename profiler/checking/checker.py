@@ -3,7 +3,7 @@
 from ckprof.profiler.checking.case import Case, HostCase, addresses_of
 from ckprof.profiler.checking.device_case import DeviceCase, Kit
 from ckprof.profiler.checking.memory import POISON, Arena, Region, poison_of
-from ckprof.profiler.checking.tolerance import Tolerance, tolerance_for
+from ckprof.profiler.checking.tolerance import Tolerance, examined_tolerance, tolerance_for
 from ckprof.profiler.executable import Loaded
 from ckprof.registry.errors import CkprofError
 from ckprof.registry.launch import WORKSPACE
@@ -39,13 +39,18 @@ class Checker:
             checked.solve()
         arena.device.synchronize(arena.stream)
 
-    def poison_outputs(self) -> None:
+    def poison_outputs(self, case: Case | None = None) -> None:
+        """An output that is also an input starts as a copy, so the case keeps its data."""
+        inputs = (case or self.real).inputs
         for name, tensor in self._problem.outputs.items():
-            self._arena.fill(self.outputs[name], poison_of(tensor.element))
+            if name in inputs:
+                self._arena.copy(self.outputs[name], inputs[name])
+            else:
+                self._arena.fill(self.outputs[name], poison_of(tensor.element))
 
     def run(self, loaded: Loaded, case: Case, workspace: Region) -> None:
         """Run on poisoned memory, so that nothing is left of an earlier candidate's answer."""
-        self.poison_outputs()
+        self.poison_outputs(case)
         self._arena.fill(workspace, POISON)
         regions = {**case.inputs, **self.outputs, WORKSPACE: workspace}
         loaded.enqueue(addresses_of(regions), self._arena.stream)
@@ -59,9 +64,11 @@ class Checker:
         if changed := case.changed_input():
             raise TrespassError(f"{when}changed its input {changed}")
         for name, tensor in self._problem.outputs.items():
-            if bounds := self._problem.error_bounds(name, case.exact):
+            if case.examiner:
+                tolerance = examined_tolerance(tensor.element)
+            elif bounds := self._problem.error_bounds(name, case.exact):
                 tolerance = Tolerance(*bounds)
             else:
                 tolerance = tolerance_for(self._problem, tensor.element, case.exact)
             if reason := case.mismatch(name, self.outputs[name], tolerance):
-                raise WrongError(when + ("on small integers, " if case.exact else "") + reason)
+                raise WrongError(when + case.occasion + reason)

@@ -11,7 +11,6 @@ from ckprof.profiler.checking.tolerance import (
     EXACT,
     Tolerance,
     element_name,
-    input_scale,
     worst_element,
 )
 from ckprof.profiler.compilers.base import Binary
@@ -19,7 +18,8 @@ from ckprof.profiler.compilers.source import argument_of, source_of
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import FP32
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Runtime
+from ckprof.registry.examiner import allowed_name, drawn_name, expected_name
+from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.problem import Array, Problem, Tensor
 
 _HEADER = "check/check.hpp"
@@ -56,6 +56,8 @@ def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
 def kit_launches(problem: Problem) -> list[Launch]:
     """One launch of every kernel that a `DeviceCase` runs."""
     drawn = problem.drawn_inputs(np.random.default_rng(0), exact=False)
+    examiner = problem.examiner(second=False)
+    completed = examiner.completed if examiner else ()
     return [
         *(
             _input_launch(entry, tensor.parts, seed=0, exact=False, scale=1)
@@ -63,7 +65,9 @@ def kit_launches(problem: Problem) -> list[Launch]:
             for name, tensor in problem.inputs.items()
             if name not in drawn
         ),
-        *(_output_launch(tensor.parts, EXACT) for tensor in problem.outputs.values()),
+        *(_unchanged_launch(problem.inputs[name]) for name in completed),
+        *(examiner.completing_program().launches if examiner else ()),
+        *(_output_launch(it.parts, EXACT, bool(examiner)) for it in problem.outputs.values()),
         *problem.reference_program().launches,
     ]
 
@@ -76,31 +80,52 @@ class DeviceCase(Case):
         seeds = np.random.SeedSequence([seed, exact]).generate_state(len(self.inputs), np.uint64)
         self._seeds = dict(zip(self.inputs, map(int, seeds), strict=True))
         self._generated = {name: it for name, it in self.inputs.items() if name not in self._data}
-        for name, region in self._generated.items():
+        completed = self.examiner.completed if self.examiner else ()
+        self._originals = {name: arena.allocate(self.inputs[name].size_bytes) for name in completed}
+        """First the random numbers that an input is completed from, and then a copy of it."""
+        for name, region in (self._generated | self._originals).items():
             regions = {"tensor": region, "verdict": self._verdict}
             kit.run(arena, self._input_launch("generate", name), regions)
+        if self.examiner:
+            drawn = {drawn_name(name): region for name, region in self._originals.items()}
+            self._run(self.examiner.completing_program(), drawn)
+        for name, original in self._originals.items():
+            arena.copy(original, self.inputs[name])
 
-    def solve(self) -> None:
-        program = self.problem.reference_program()
-        self._expected = {
-            name: self.arena.allocate(tensor.span * tensor.element.sum_type.bytes)
-            for name, tensor in self.problem.outputs.items()
-        }
+    def _run(self, program: Program, regions: Mapping[str, Region]) -> None:
         workspace = self.arena.allocate(program.workspace_bytes)
         for launch in program.launches:
-            self._kit.run(
-                self.arena, launch, {**self.inputs, **self._expected, WORKSPACE: workspace}
-            )
+            self._kit.run(self.arena, launch, {**self.inputs, **regions, WORKSPACE: workspace})
+
+    def solve(self) -> None:
+        def allocate() -> dict[str, Region]:
+            return {
+                name: self.arena.allocate(tensor.span * tensor.element.sum_type.bytes)
+                for name, tensor in self.problem.outputs.items()
+            }
+
+        self._expected, self._allowed = allocate(), allocate() if self.examiner else {}
+        if self.examiner:
+            regions = {expected_name(name): region for name, region in self._expected.items()}
+            regions |= {allowed_name(name): region for name, region in self._allowed.items()}
+            self._run(self.examiner.answering_program(), regions)
+        else:
+            self._run(self.problem.reference_program(), self._expected)
 
     def changed_input(self) -> str | None:
         for name, region in self._generated.items():
-            if self._first_bad(self._input_launch("judge_input", name), tensor=region) is not None:
+            launch, regions = self._input_launch("judge_input", name), {"tensor": region}
+            if original := self._originals.get(name):
+                launch, regions["original"] = _unchanged_launch(self.problem.inputs[name]), original
+            if self._first_bad(launch, **regions) is not None:
                 return name
         return super().changed_input()
 
     def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
         tensor, expected = self.problem.outputs[name].parts, self._expected[name]
-        first = self._first_bad(_output_launch(tensor, tolerance), tensor=output, expected=expected)
+        allowed = self._allowed.get(name)
+        launch = _output_launch(tensor, tolerance, bool(allowed))
+        first = self._first_bad(launch, tensor=output, expected=expected, own=allowed or expected)
         if first is None:
             return None
         count = min(_CHUNK, tensor.span - first)
@@ -110,15 +135,16 @@ class DeviceCase(Case):
         held = _holds(tensor, offsets)
         if (got[~held].view(np.uint8) != poison_of(tensor.element)).any():
             return f"wrote into a gap of {name}"
+        own = self.arena.read(allowed, np.float32, first, count)[held] if allowed else None
         # The kernel judges in fp32, so at the very edge NumPy may find nothing.
-        position, values = worst_element(got[held], wanted[held], tolerance) or (
+        position, values = worst_element(got[held], wanted[held], tolerance, own) or (
             0,
             "or an element soon after it is at the edge of the tolerance",
         )
         return f"{element_name(name, tensor, int(offsets[held][position]))} {values}"
 
     def _input_launch(self, entry: str, name: str) -> Launch:
-        tensor, scale = self.problem.inputs[name].parts, input_scale(self.problem)
+        tensor, scale = self.problem.inputs[name].parts, self._scale(name)
         return _input_launch(entry, tensor, self._seeds[name], self.exact, scale)
 
     def _first_bad(self, launch: Launch, **regions: Region) -> int | None:
@@ -148,11 +174,19 @@ def _input_launch(entry: str, tensor: Tensor, seed: int, exact: bool, scale: flo
     return _launch(entry, tensor, config)
 
 
-def _output_launch(tensor: Tensor, tolerance: Tolerance) -> Launch:
+def _unchanged_launch(tensor: Tensor) -> Launch:
+    return _launch(
+        "judge_copy", tensor, {"original": Buffer("original", tensor.element, tensor.span)}
+    )
+
+
+def _output_launch(tensor: Tensor, tolerance: Tolerance, is_examined: bool) -> Launch:
+    own = {"own": Buffer("own", FP32, tensor.span), "own_share": Runtime(tolerance.own, "float")}
     config: Config = {
         "expected": Buffer("expected", tensor.element.sum_type, tensor.span),
         "absolute": Runtime(tolerance.absolute, "float"),
         "relative": Runtime(tolerance.relative, "float"),
+        **(own if is_examined else {}),
     }
     return _launch("judge_output", tensor, config)
 

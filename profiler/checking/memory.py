@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ckprof.profiler.devices.base import Device
-from ckprof.registry.dtypes import FP8_FNUZ, DType
+from ckprof.registry.dtypes import FNUZ, DType
 from ckprof.registry.problem import Array
 
 POISON = 0xFF
@@ -20,7 +20,7 @@ def poison_of(dtype: DType) -> int:
     Integers have no NaN. Theirs is far from the usual sums, and odd, so that reading it changes
     even a sum that wraps around.
     """
-    return 0x81 if dtype.is_integer else 0x80 if dtype == FP8_FNUZ else POISON
+    return 0x81 if dtype.is_integer else 0x80 if dtype in FNUZ.values() else POISON
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,10 @@ class Arena:
     def fill(self, region: Region, byte: int) -> None:
         if region.size_bytes:
             self.device.fill(region.address, byte, region.size_bytes, self.stream)
+
+    def copy(self, destination: Region, source: Region) -> None:
+        if source.size_bytes:
+            self.device.copy(destination.address, source.address, source.size_bytes, self.stream)
 
     def write(self, region: Region, source: Array) -> None:
         self.device.synchronize(self.stream)

@@ -1,13 +1,14 @@
 """How far an output may lie from the reference, for the data that checks generate."""
 
 from dataclasses import dataclass
-from math import sqrt
+from math import prod, sqrt
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from ckprof.registry.dtypes import ALL_DTYPES, FP16, DType
+from ckprof.profiler.checking.memory import POISON
+from ckprof.registry.dtypes import ALL_DTYPES, E8M0, FP16, DType
 from ckprof.registry.problem import Array, Problem, Tensor
 
 SMALLEST_MAGNITUDE = 1 / 16
@@ -29,6 +30,8 @@ class Tolerance:
 
     absolute: float
     relative: float
+    own: float = 0
+    """Adds this multiple of what an examiner allows the element."""
 
 
 EXACT = Tolerance(0, 0)
@@ -36,20 +39,43 @@ EXACT = Tolerance(0, 0)
 
 
 def input_scale(problem: Problem) -> float:
-    """A power of two that multiplies every input, so that no sum overflows fp16.
+    """A power of two that multiplies every input that `is_scalable`, so that no sum overflows fp16.
 
-    An infinity would hide any error in its sum. The scale is 1 up to ten million terms.
+    An infinity would hide any error in its sum. For fp16 inputs it is 1 up to ten million terms.
     """
-    scale, largest = 1.0, _MOST_DEVIATIONS * _EXACT_MEAN_SQUARE * sqrt(problem.reduction_length)
-    while problem.dtype == FP16 and not problem.fused and largest * scale**2 > _LARGEST_FP16:
+    outputs = (tensor.element for tensor in problem.outputs.values())
+    factors = sum(map(is_scalable, problem.factor_types))
+    if FP16 not in (problem.dtype, *outputs) or problem.fused or not factors:
+        return 1.0
+    scale, typical = 1.0, max(_unscaled_output(problem, exact) for exact in (False, True))
+    while _MOST_DEVIATIONS * typical * scale**factors > _LARGEST_FP16:
         scale /= 2
     return scale
 
 
+def is_scalable(dtype: DType) -> bool:
+    """The other types hold values of their whole range, unless the case is exact."""
+    return not (dtype.is_integer or dtype.stored.holds)
+
+
 def typical_output(problem: Problem, exact: bool = False) -> float:
     """The standard deviation of the longest sum."""
-    mean_square = _EXACT_MEAN_SQUARE if exact else _MEAN_SQUARE
-    return sqrt(problem.reduction_length) * mean_square * input_scale(problem) ** 2
+    factors = sum(map(is_scalable, problem.factor_types))
+    return _unscaled_output(problem, exact) * input_scale(problem) ** factors
+
+
+def _unscaled_output(problem: Problem, exact: bool) -> float:
+    squares = (_EXACT_MEAN_SQUARE if exact else _mean_square(it) for it in problem.factor_types)
+    return sqrt(problem.reduction_length * prod(squares))
+
+
+def _mean_square(dtype: DType) -> float:
+    if dtype == E8M0:  # It keeps the exponents of the usual magnitudes.
+        return sum(8.0**-exponent for exponent in range(1, 5)) / (1 - SMALLEST_MAGNITUDE)
+    if is_scalable(dtype) or dtype.bits > 8:
+        return _MEAN_SQUARE
+    codes = np.arange(2**dtype.bits, dtype=np.uint8)
+    return float(np.mean(codes.view(dtype.numpy).astype(np.float64) ** 2))
 
 
 def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Tolerance:
@@ -78,6 +104,12 @@ def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Toler
     return Tolerance(absolute + float(_limits(output.numpy).smallest_subnormal) / 2, relative)
 
 
+def examined_tolerance(output: DType, slack: float = 1) -> Tolerance:
+    """What an examiner allows, and rounding once."""
+    smallest = float(_limits(output.numpy).smallest_subnormal)
+    return Tolerance(smallest / 2, output.unit_roundoff, slack * (1 + output.unit_roundoff))
+
+
 def rounded(values: Array, dtype: "np.dtype[Any]") -> Array:
     """As a kernel stores them: integers wrap around, and 8-bit floats saturate."""
     if dtype.kind == "i":
@@ -89,13 +121,29 @@ def rounded(values: Array, dtype: "np.dtype[Any]") -> Array:
         return values.astype(dtype)
 
 
-def worst_element(got: Array, expected: Array, tolerance: Tolerance) -> tuple[int, str] | None:
-    """The flat position and the values of the element furthest outside the tolerance, if any."""
+def worst_element(
+    got: Array, expected: Array, tolerance: Tolerance, own: "Array | None" = None
+) -> tuple[int, str] | None:
+    """The flat position and the values of the element furthest outside the tolerance, if any.
+
+    `own` is what an examiner allows each element. Where that is NaN, `got` must still be poison.
+    """
+    if own is not None and (is_padding := np.isnan(own).ravel()).any():
+        flat = got.flatten()
+        is_written = (flat.view(np.uint8) != POISON).reshape(flat.size, -1).any(axis=1)
+        if (written := np.flatnonzero(is_written & is_padding)).size:
+            return int(
+                written[0]
+            ), f"is padding, but was written with {float(flat[written[0]]):.7g}"
+        got, expected, own = (
+            np.where(is_padding, np.zeros((), it.dtype), it.ravel()) for it in (got, expected, own)
+        )
     with np.errstate(invalid="ignore"):
         stored = rounded(expected, got.dtype)
         expected = stored if tolerance == EXACT else expected
         got, expected, stored = (it.astype(np.float64).ravel() for it in (got, expected, stored))
         allowed = tolerance.absolute + tolerance.relative * np.abs(expected)
+        allowed += 0 if own is None else tolerance.own * own.ravel()
         excess = np.nan_to_num(np.abs(got - expected) - allowed, nan=np.inf)
         excess[got == stored] = 0
     if not (excess > 0).any():

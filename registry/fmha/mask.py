@@ -47,6 +47,16 @@ class Mask(NamedTuple):
         lowest, highest = self.diagonals(queries, keys)
         return max(up_to(highest) - up_to(lowest - 1), 0)
 
+    def reach(self, queries: int, keys: int) -> tuple[int, int]:
+        """How many queries see a key, and how many keys are seen."""
+        if not self.area(queries, keys):
+            return 0, 0
+        lowest, highest = self.diagonals(queries, keys)
+        return (
+            min(queries, keys - lowest) - max(-highest, 0),
+            min(keys, queries + highest) - max(lowest, 0),
+        )
+
 
 def _triangle(side: int) -> int:
     return side * (side + 1) // 2 if side > 0 else 0

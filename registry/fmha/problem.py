@@ -1,192 +1,211 @@
 """Attention problems: `o = softmax(scale * q k^T + bias) v`, and its gradients."""
 
-from collections.abc import Mapping
-from itertools import accumulate
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from ckprof.registry.dtypes import BF16, FP32, INT32, DType
-from ckprof.registry.fmha.mask import Mask, MaskField
-from ckprof.registry.launch import Program
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32
+from ckprof.registry.fmha.base import (
+    MAX_HEAD,
+    MAX_LENGTH,
+    Attention,
+    Layout,
+    Length,
+    Sequence,
+    in_order,
+    packed,
+)
 from ckprof.registry.model import derived
-from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
+from ckprof.registry.problem import Tensor
+from ckprof.registry.targets import Target
 
-MAX_LENGTH = 2**28
-MAX_HEAD = 256
-Length = Annotated[int, Field(ge=0, le=MAX_LENGTH)]
-Layout = Literal["bhsd", "bshd"]
+__all__ = [
+    "MAX_HEAD",
+    "MAX_LENGTH",
+    "Attention",
+    "BackwardAttention",
+    "ForwardAttention",
+    "Layout",
+    "Sequence",
+]
 
-
-class Sequence(NamedTuple):
-    """One row of the `sequences` table. Starts count rows of the packed tensors in group mode."""
-
-    first_query: int
-    queries: int
-    first_key: int
-    keys: int
-
-
-class Attention(Problem):
-    """What both directions share."""
-
-    mode: Literal["batch", "group"] = Field(
-        default="batch", description="group: sequences of any lengths, packed end to end."
-    )
-    b: int = Field(ge=0, le=MAX_LENGTH, description="Sequences.")
-    h: int = Field(ge=1, le=2**16, description="Heads of Q.")
-    h_k: int = Field(ge=1, description="Heads of K and V, which must divide h; if left out, h.")
-    s: Length = Field(description="Queries of each sequence, or of the longest.")
-    s_k: Length = Field(description="Keys of each sequence, or of the longest; if left out, s.")
-    d: int = Field(ge=1, le=MAX_HEAD, description="Head size of Q and K.")
-    d_v: int = Field(ge=1, le=MAX_HEAD, description="Head size of V; if left out, d.")
-    q_lengths: tuple[Length, ...] = Field(default=(), description="Queries of each sequence.")
-    k_lengths: tuple[Length, ...] = Field(default=(), description="Keys of each sequence.")
-    q_spans: tuple[Length, ...] = Field(
-        default=(), description="Group mode: rows from each sequence's first query to the next's."
-    )
-    k_spans: tuple[Length, ...] = Field(default=(), description="The same for keys.")
-    scale: float = Field(default=0, allow_inf_nan=False, description="0 means 1/sqrt(d).")
-    mask: MaskField = Field(default=Mask(), description="none, causal, t:LEFT,RIGHT or b:L,R.")
-    bias: Literal["none", "added", "alibi"] = Field(default="none", description="Of the scores.")
-    bias_per: Literal["all", "head", "batch_and_head"] = Field(
-        default="all", description="What has a bias matrix, or an ALiBi slope, of its own."
-    )
-    p_drop: float = Field(default=0, ge=0, lt=1, description="Probability of dropout.")
-    drop_seed: int = Field(default=1, ge=0, lt=2**64, description="Philox's key.")
-    drop_offset: int = Field(default=0, ge=0, lt=2**64, description="Added to Philox's counter.")
-    layout: Layout = Field(default="bhsd", description="Memory order of Q, K and V.")
-    o_layout: Layout = Field(default="bhsd", description="Memory order of O.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_in(cls, values: Any) -> Any:
-        if not isinstance(values, Mapping):
-            return values
-        twins = {"h_k": "h", "s_k": "s", "d_v": "d"}
-        return {**{name: values[twin] for name, twin in twins.items() if twin in values}, **values}
-
-    @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
-        if self.h % self.h_k:
-            raise ValueError(f"h_k is {self.h_k}, but must divide h, which is {self.h}")
-        return self
-
-    @property
-    def softmax_scale(self) -> float:
-        return self.scale or float(self.d**-0.5)
-
-    @property
-    def has_table(self) -> bool:
-        """Whether kernels read starts and lengths from the input `sequences`."""
-        return self.mode == "group" or bool(self.q_lengths or self.k_lengths)
-
-    @derived
-    def sequences(self) -> tuple[Sequence, ...]:
-        columns = []
-        for longest, given, spans in (
-            (self.s, self.q_lengths, self.q_spans),
-            (self.s_k, self.k_lengths, self.k_spans),
-        ):
-            lengths = given or (longest,) * self.b
-            steps = spans or lengths if self.mode == "group" else (0,) * self.b
-            columns += [tuple(accumulate(steps, initial=0))[:-1], lengths]
-        return tuple(map(Sequence, *columns))
-
-    @derived
-    def extents(self) -> tuple[int, int, int]:
-        """The tensors' batch, and their rows of queries and of keys."""
-        if self.mode == "batch":
-            return self.b, self.s, self.s_k
-        return (
-            1,
-            sum(self.q_spans or self.q_lengths) or self.b * self.s,
-            sum(self.k_spans or self.k_lengths) or self.b * self.s_k,
-        )
-
-    @derived
-    def area(self) -> int:
-        """The pairs of a query and a key that one head sees, over all sequences."""
-        if not (self.q_lengths or self.k_lengths):
-            return self.b * self.mask.area(self.s, self.s_k)
-        return sum(self.mask.area(it.queries, it.keys) for it in self.sequences)
-
-    @property
-    def output_type(self) -> DType:
-        return BF16 if self.dtype.bits == 8 else self.dtype
-
-    @derived
-    def _forward_tensors(self) -> dict[str, Tensor]:
-        batch, queries, keys = self.extents
-        shape = (batch, self.h, queries)
-        return {
-            "q": _heads((*shape, self.d), self.layout, self.dtype),
-            "k": _heads((batch, self.h_k, keys, self.d), self.layout, self.dtype),
-            "v": _heads((batch, self.h_k, keys, self.d_v), self.layout, self.dtype),
-            "o": _heads((*shape, self.d_v), self.o_layout, self.output_type),
-            "lse": Tensor(shape, packed_strides(shape), FP32),
-        }
-
-    @property
-    def _side_inputs(self) -> dict[str, Tensor]:
-        found = {"sequences": Tensor((self.b, 4), (4, 1), INT32)} if self.has_table else {}
-        batch = self.b if self.bias_per == "batch_and_head" else 1
-        if self.bias == "added":
-            shape = (batch, 1 if self.bias_per == "all" else self.h, self.s, self.s_k)
-            found["bias"] = Tensor(shape, packed_strides(shape), self.output_type)
-        elif self.bias == "alibi":
-            found["slopes"] = Tensor((batch, self.h), (self.h, 1), FP32)
-        return found
-
-    @property
-    def reduction_length(self) -> int:
-        return self.s_k
-
-    def describe(self) -> str:
-        sizes = f"b={self.b} h={self.h}/{self.h_k} s={self.s}/{self.s_k} d={self.d}/{self.d_v}"
-        return f"{self.dtype} {self.layout}, {sizes}, mask {self.mask}"
-
-    def with_batch(self, batch: int) -> Self:
-        return self.model_validate({**dict(self), "b": batch})
-
-    def shrink(self, flop: int) -> Self:
-        raise NotImplementedError
-
-    def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        raise NotImplementedError
-
-    def reference_program(self) -> Program:
-        raise NotImplementedError
+DESCALES = ("q_descale", "k_descale", "v_descale")
 
 
 class ForwardAttention(Attention):
     """A row that sees no key gives zeros, and a log-sum-exp of minus infinity."""
 
     op = "fmha_fwd"
+    dtypes = (FP16, BF16, FP32, FP8, FP8_FNUZ)
 
     v_layout: Literal["r", "c"] = Field(default="r", description="c: V runs along the keys.")
     lse: bool = Field(default=False, description="Also store each row's log-sum-exp.")
+    logits_soft_cap: float = Field(
+        default=0, ge=0, le=2**16, description="A scaled score x becomes cap * tanh(x / cap)."
+    )
+    descale: bool = Field(default=False, description="fp8: Q, K and V each come with a factor.")
+    s_knew: Length = Field(default=0, description="Keys to append first; s_k counts them.")
+    rotary_dim: int = Field(
+        default=0, ge=0, multiple_of=16, description="Leading elements of Q and new K to rotate."
+    )
+    rotary_interleaved: bool = Field(
+        default=True, description="Neighbours rotate together; if false, the two halves do."
+    )
+    page_block_size: Length = Field(
+        default=0, multiple_of=128, description="Keys in one page of the cache; 0 for no pages."
+    )
+    cache_batch_idx: bool = Field(
+        default=False, description="An input says which entry of the cache each sequence has."
+    )
+    cache_size: Length = Field(
+        default=0, description="Pages or entries of the cache; 0 means as many as are needed."
+    )
+
+    @model_validator(mode="after")
+    def _cache_is_possible(self) -> Self:
+        if self.descale and self.dtype.bits > 8:
+            raise ValueError(f"descale needs fp8, but dtype is {self.dtype}")
+        if self.s_knew > (shortest := min(self.k_lengths or (self.s_k,))):
+            raise ValueError(f"s_knew is {self.s_knew}, but a sequence has only {shortest} keys")
+        if self.rotary_dim > self.d:
+            raise ValueError(f"rotary_dim is {self.rotary_dim}, but d is only {self.d}")
+        if self.rotary_dim and self.dtype.bits == 8:
+            raise ValueError(f"rotary_dim needs fp16, bf16 or fp32, but dtype is {self.dtype}")
+        if self.cache_batch_idx and (self.page_block_size or self.mode == "group"):
+            raise ValueError("cache_batch_idx needs batch mode and no page_block_size")
+        if self.page_block_size and self.k_spans:
+            raise ValueError("k_spans has no meaning with page_block_size")
+        if self.cache_size and not (self.page_block_size or self.cache_batch_idx):
+            raise ValueError("cache_size needs page_block_size or cache_batch_idx")
+        if 0 < self.cache_size < self._needed_entries:
+            raise ValueError(
+                f"cache_size is {self.cache_size}, but the sequences need {self._needed_entries}"
+            )
+        if self._needed_entries > MAX_LENGTH:
+            raise ValueError(f"page_block_size gives more than {MAX_LENGTH} pages")
+        if self.cache_size == self._needed_entries:
+            self._settle(cache_size=0)
+        if not self.rotary_dim:
+            self._settle(rotary_interleaved=True)
+        return self
+
+    @property
+    def _packs_keys(self) -> bool:
+        return self.mode == "group" and not self.page_block_size
+
+    @property
+    def _needed_entries(self) -> int:
+        if not self.page_block_size:
+            return self.b
+        if not self.k_lengths:
+            return self.b * ceil_div(self.s_k, self.page_block_size)
+        return sum(ceil_div(keys, self.page_block_size) for keys in self.k_lengths)
+
+    @property
+    def cache_entries(self) -> int:
+        """The first axis of K and V, if they are paged or indexed."""
+        return self.cache_size or self._needed_entries
+
+    def _cached(self, name: str, entries: int, rows: int) -> Tensor:
+        order: str = self.layout
+        if name == "v" and self.v_layout == "c":
+            order = "bhds" if self.layout == "bhsd" else "bdhs"
+        shape = (entries, self.h_k, rows, self.d if name == "k" else self.d_v)
+        return in_order(shape, order, self.dtype)
 
     @derived
     def inputs(self) -> dict[str, Tensor]:
-        return {name: self._forward_tensors[name] for name in "qkv"} | self._side_inputs
+        entries, _, rows = self.extents
+        if self.page_block_size or self.cache_batch_idx:
+            entries, rows = self.cache_entries, self.page_block_size or rows
+        found = {
+            "q": self._forward_tensors["q"],
+            **{name: self._cached(name, entries, rows) for name in "kv"},
+            **self._side_inputs,
+        }
+        if self.page_block_size:
+            pages = ceil_div(self.s_k, self.page_block_size)
+            found["block_table"] = packed((self.b, pages), INT32)
+        if self.cache_batch_idx:
+            found["cache_batch_idx"] = packed((self.b,), INT32)
+        if self.s_knew:
+            found |= {f"{name}_new": self._cached(name, self.b, self.s_knew) for name in "kv"}
+        if self.rotary_dim:
+            positions = self.s_k - self.s_knew + max(self.s, self.s_knew)
+            table = packed((positions, self.rotary_dim // 2), self.dtype)
+            found |= {"cos": table, "sin": table}
+        return found | dict.fromkeys(DESCALES * self.descale, packed((1,), FP32))
 
     @derived
     def outputs(self) -> dict[str, Tensor]:
-        return {name: self._forward_tensors[name] for name in ("o", "lse")[: 1 + self.lse]}
+        """Appending and rotating work in place, so their tensors are inputs too."""
+        in_place = "q" * bool(self.rotary_dim) + "kv" * bool(self.s_knew)
+        return {
+            **{name: self._forward_tensors[name] for name in ("o", "lse")[: 1 + self.lse]},
+            **{name: self.inputs[name] for name in in_place},
+        }
 
     @property
     def flop(self) -> int:
         return 2 * self.h * self.area * (self.d + self.d_v)
+
+    def _bytes_with(self, queries: int, keys: int) -> int:
+        read = self.h * queries * self.d + self.h_k * keys * (self.d + self.d_v)
+        written = self.h * self.total_queries * self.d_v
+        return read * self.dtype.bytes + written * self.output_type.bytes
+
+    @property
+    def bytes(self) -> int:
+        return self._bytes_with(self.total_queries, self.total_keys)
+
+    @derived
+    def needed_bytes(self) -> int:
+        lse = self.lse * self.h * self.total_queries * FP32.bytes
+        return self._bytes_with(*self._seen) + lse + self._needed_bias_bytes
+
+    def native(self, target: Target) -> Self:
+        dtype = target.flavour_of(self.dtype)
+        return self if dtype == self.dtype else self.changed(dtype=dtype)
+
+    def with_batch(self, batch: int) -> Self:
+        return Attention.with_batch(self.changed(cache_size=0), batch)
+
+    def _features(self) -> list[str]:
+        rotary = f"rotary {self.rotary_dim}" + " in halves" * (not self.rotary_interleaved)
+        return [
+            *super()._features(),
+            f"soft cap {self.logits_soft_cap:g}" * bool(self.logits_soft_cap),
+            "descaled" * self.descale,
+            "V by columns" * (self.v_layout == "c"),
+            "lse" * self.lse,
+            f"{self.s_knew} new keys" * bool(self.s_knew),
+            rotary * bool(self.rotary_dim),
+            f"pages of {self.page_block_size}" * bool(self.page_block_size),
+            "indexed cache" * self.cache_batch_idx,
+        ]
 
 
 class BackwardAttention(Attention):
     """`o` and `lse` are the forward pass's results. Each gradient is laid out as its tensor."""
 
     op = "fmha_bwd"
+    dtypes = (FP16, BF16, FP32)
 
     dbias: bool = Field(default=False, description="Also store the gradient of an added bias.")
     deterministic: bool = Field(default=False, description="No atomics: results repeat exactly.")
+
+    @model_validator(mode="after")
+    def _has_a_bias(self) -> Self:
+        if self.dbias and self.bias != "added":
+            raise ValueError(f"dbias needs an added bias, but bias is {self.bias}")
+        return self
+
+    @derived
+    def forward(self) -> ForwardAttention:
+        """The problem that gives `o` and `lse`."""
+        shared = {name: getattr(self, name) for name in Attention.model_fields}
+        return ForwardAttention(**shared, lse=True)
 
     @derived
     def inputs(self) -> dict[str, Tensor]:
@@ -196,16 +215,27 @@ class BackwardAttention(Attention):
     def outputs(self) -> dict[str, Tensor]:
         found = {f"d{name}": self._forward_tensors[name] for name in "qkv"}
         if self.dbias:
-            shape = (self.b, self.h, self.s, self.s_k)
-            found["dbias"] = Tensor(shape, packed_strides(shape), self.dtype)
+            found["dbias"] = packed((self.b, self.h, self.s, self.s_k), self.dtype)
         return found
 
     @property
     def flop(self) -> int:
         return 2 * self.h * self.area * (3 * self.d + 2 * self.d_v)
 
+    def _bytes_with(self, queries: int, keys: int) -> int:
+        of_queries = queries * (self.d + 2 * self.d_v) + self.total_queries * self.d
+        of_keys = (keys + self.total_keys) * (self.d + self.d_v)
+        elements = self.h * of_queries + self.h_k * of_keys
+        return elements * self.dtype.bytes + self.h * queries * FP32.bytes
 
-def _heads(shape: tuple[int, int, int, int], layout: Layout, element: DType) -> Tensor:
-    _, heads, rows, size = shape
-    inner = (rows * size, size) if layout == "bhsd" else (size, heads * size)
-    return Tensor(shape, (heads * rows * size, *inner, 1), element)
+    @property
+    def bytes(self) -> int:
+        return self._bytes_with(self.total_queries, self.total_keys)
+
+    @derived
+    def needed_bytes(self) -> int:
+        dbias = self.outputs["dbias"].span_bytes if self.dbias else 0
+        return self._bytes_with(*self._seen) + dbias + self._needed_bias_bytes
+
+    def _features(self) -> list[str]:
+        return [*super()._features(), "dbias" * self.dbias, "deterministic" * self.deterministic]

@@ -1,0 +1,78 @@
+"""The two cases of attention's check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckprof.registry.examiner import Answer, Examiner
+from ckprof.registry.fmha import device_reference, reference
+from ckprof.registry.fmha.accuracy import FLAT, SHARP, Accuracy, accuracy_of, score_magnitude
+from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
+from ckprof.registry.launch import Program
+from ckprof.registry.problem import Array
+
+
+@dataclass(frozen=True)
+class AttentionExaminer(Examiner):
+    """Rows that belong to no sequence, and those that are yet to be appended, hold NaN."""
+
+    problem: Attention
+    sharp: bool
+
+    @property
+    def occasion(self) -> str:
+        return "with sharp scores, " * self.sharp
+
+    @property
+    def _deviation(self) -> float:
+        return SHARP if self.sharp else FLAT
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        return accuracy_of(self.problem, self._deviation)
+
+    def magnitude(self, name: str) -> float:
+        return score_magnitude(self.problem, self._deviation) if name in ("q", "k", "k_new") else 1
+
+    @property
+    def _old_keys(self) -> slice:
+        return slice(-getattr(self.problem, "s_knew", 0) or None)
+
+    @property
+    def _padded(self) -> tuple[str, ...]:
+        problem = self.problem
+        keys = problem.total_keys - problem.b * getattr(problem, "s_knew", 0)
+        used = {"q": problem.total_queries, "do": problem.total_queries, "k": keys, "v": keys}
+        return tuple(
+            name
+            for name, tensor in problem.inputs.items()
+            if name in used and used[name] < tensor.shape[0] * tensor.shape[2]
+        )
+
+    @property
+    def completed(self) -> tuple[str, ...]:
+        return self._padded + ("o", "lse") * isinstance(self.problem, BackwardAttention)
+
+    def complete(self, drawn: Mapping[str, Array]) -> dict[str, Array]:
+        found = {name: np.full(drawn[name].shape, np.nan) for name in self._padded}
+        for _, queries, keys in reference.rows_of(self.problem, drawn) if found else ():
+            for name, values in found.items():
+                batch, row = (it[self._old_keys] for it in keys) if name in ("k", "v") else queries
+                values[batch, :, row] = drawn[name][batch, :, row]
+        if isinstance(self.problem, BackwardAttention):
+            results = reference.forward(self.problem.forward, drawn, self._accuracy)
+            found |= {name: answer.expected for name, answer in results.items()}
+        return found
+
+    def completing_program(self) -> Program:
+        return device_reference.completing_program(self.problem, self._padded, self._accuracy)
+
+    def answers(self, inputs: Mapping[str, Array]) -> dict[str, Answer]:
+        if isinstance(self.problem, ForwardAttention):
+            return reference.forward(self.problem, inputs, self._accuracy)
+        assert isinstance(self.problem, BackwardAttention)
+        return reference.backward(self.problem, inputs, self._accuracy)
+
+    def answering_program(self) -> Program:
+        return device_reference.answering_program(self.problem, self._accuracy)
