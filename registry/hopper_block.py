@@ -26,10 +26,11 @@ from ckprof.registry.targets import KIB, Target
 
 _LINE_BYTES = 128
 _MOST_BOX_LINES = 256
-_BARRIER_BYTES = 16
-_PRODUCER_WAVES = 4
+BARRIER_BYTES = 16
+PRODUCER_WAVES = 4
 # Registers of the producer's waves and of each consumer's, by the number of consumer waves.
 _REGISTERS = {4: (0, 255), 8: (40, 232), 12: (32, 160), 16: (32, 112)}
+_FEWEST_REGISTERS = 24
 _ADDRESS_REGISTERS = 32
 _STORE_ROWS = 16
 _FEWEST_SLICE_STEPS = 4
@@ -215,7 +216,7 @@ class HopperBlock(Model):
 
     def _least_shared_bytes(self, staged: DType, halo_lines: int, a_slots: int) -> int:
         a_bytes = a_slots * self._tile_bytes(self.block.m + halo_lines)
-        b_bytes = self.stages * (self._tile_bytes(self.block.n) + _BARRIER_BYTES)
+        b_bytes = self.stages * (self._tile_bytes(self.block.n) + BARRIER_BYTES)
         return a_bytes + b_bytes + self._buffer_bytes(staged)
 
     def _hopper_launch(
@@ -237,7 +238,6 @@ class HopperBlock(Model):
         buffers = min(1 + room // self._buffer_bytes(staged), chunks) if schedule.by_engine else 1
         staging = a_slots * a_bytes + self.stages * b_bytes
         barriers = staging + buffers * self._buffer_bytes(staged)
-        producer_registers, consumer_registers = _REGISTERS[self._consumer_waves]
 
         def operand(extent: int, lines: int, along_k: bool, offset: int, size: int) -> Config:
             return {
@@ -252,11 +252,11 @@ class HopperBlock(Model):
 
         full: Config = {
             "Element": self.dtype,
+            "Right": self.dtype,
             "Atom": self.atom,
             "block_k": k,
             "step_k": min(k, round_up(schedule.depth, self.atom.k)),
             "part_columns": self._part_columns,
-            "part_k": k,
             "waves_m": self.waves.m,
             "waves_n": self.waves.n,
             "teams": self.teams,
@@ -266,9 +266,7 @@ class HopperBlock(Model):
             "a_slots": a_slots,
             "halo_lines": halo,
             "barriers": barriers,
-            "moves_registers": producer_registers > 0,
-            "producer_registers": producer_registers,
-            "consumer_registers": consumer_registers,
+            **roles(self._consumer_waves),
             "a_tile": operand(m, m + halo, self._k_contiguous[0], 0, a_bytes),
             "b_tile": operand(n, n, self._k_contiguous[1], a_slots * a_bytes, b_bytes),
             "c_tile": {
@@ -288,8 +286,8 @@ class HopperBlock(Model):
             entry,
             full,
             blocks=clusters * self._cluster_blocks,
-            threads=(self._consumer_waves + _PRODUCER_WAVES) * self.atom.wave_size,
-            shared_bytes=barriers + self.stages * _BARRIER_BYTES,
+            threads=(self._consumer_waves + PRODUCER_WAVES) * self.atom.wave_size,
+            shared_bytes=barriers + self.stages * BARRIER_BYTES,
             work=self._hopper_work(schedule, clusters),
             cluster_blocks=self._cluster_blocks,
         )
@@ -317,6 +315,19 @@ class HopperBlock(Model):
             round_trips=3,
             utilisation=schedule.jobs / round_up(schedule.jobs, clusters),
         )
+
+
+def roles(consumer_waves: int, *, lean_producer: bool = False) -> Config:
+    """For `take_roles`: how the waves divide the registers."""
+    producer, consumer = _REGISTERS[consumer_waves]
+    spared = (producer - _FEWEST_REGISTERS) * PRODUCER_WAVES // consumer_waves // 8 * 8
+    if lean_producer and spared > 0:
+        producer, consumer = _FEWEST_REGISTERS, consumer + spared
+    return {
+        "moves_registers": producer > 0,
+        "producer_registers": producer,
+        "consumer_registers": consumer,
+    }
 
 
 def tensor_map(

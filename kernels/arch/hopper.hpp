@@ -23,8 +23,8 @@ DEVICE void wait_group_products() {
 // readers below the wait.
 template <int count>
 DEVICE void claim_group_results(Vector<float, 4> (&sums)[count]) {
-  UNROLL for (auto& four : sums) {
-    UNROLL for (float& sum : four.words) asm volatile("" : "+f"(sum)::"memory");
+  UNROLL for (int i = 0; i < 4 * count; ++i) {
+    asm volatile("" : "+f"(sums[i / 4].words[i % 4])::"memory");
   }
 }
 
@@ -127,10 +127,11 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
   static_assert(count % 2 == 0 && count <= 32);                                                   \
   CKPROF_AFTER_2(form)                                                                            \
   CKPROF_AFTER_4(form)                                                                            \
-  CKPROF_AFTER_6(form) CKPROF_AFTER_8(form) CKPROF_AFTER_10(form) CKPROF_AFTER_12(form)           \
-      CKPROF_AFTER_14(form) CKPROF_AFTER_16(form) CKPROF_AFTER_18(form) CKPROF_AFTER_20(form)     \
-          CKPROF_AFTER_22(form) CKPROF_AFTER_24(form) CKPROF_AFTER_26(form) CKPROF_AFTER_28(form) \
-              CKPROF_AFTER_30(form) CKPROF_AFTER_32(form)
+  CKPROF_AFTER_6(form)                                                                            \
+  CKPROF_AFTER_8(form) CKPROF_AFTER_10(form) CKPROF_AFTER_12(form) CKPROF_AFTER_14(form)          \
+      CKPROF_AFTER_16(form) CKPROF_AFTER_18(form) CKPROF_AFTER_20(form) CKPROF_AFTER_22(form)     \
+          CKPROF_AFTER_24(form) CKPROF_AFTER_26(form) CKPROF_AFTER_28(form) CKPROF_AFTER_30(form) \
+              CKPROF_AFTER_32(form)
 
 // The parts of the instruction's text that depend on template arguments.
 template <class Left, class Right>
@@ -148,6 +149,18 @@ struct GroupTypes<fp8, fp8> {
   static constexpr char text[] = "k32.f32.e4m3.e4m3";
 };
 
+template <>
+struct GroupTypes<fp8, bf8> {
+  static constexpr char text[] = "k32.f32.e4m3.e5m2";
+};
+template <>
+struct GroupTypes<bf8, fp8> {
+  static constexpr char text[] = "k32.f32.e5m2.e4m3";
+};
+template <>
+struct GroupTypes<bf8, bf8> {
+  static constexpr char text[] = "k32.f32.e5m2.e5m2";
+};
 template <>
 struct GroupTypes<int8, int8> {
   static constexpr char text[] = "k32.s32.s8.s8";

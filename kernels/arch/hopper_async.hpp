@@ -17,6 +17,18 @@ struct alignas(64) TensorMap {
 
 DEVICE void wave_sync() { __syncwarp(); }
 
+DEVICE bool in_any_lane(bool condition) { return __any_sync(~0u, condition); }
+
+// The reverse of `load_matrices`.
+template <class T>
+DEVICE void store_matrices(int address, const Vector<T, 16 / sizeof(T)>& matrices) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_window(address)),
+               "r"(matrices.words[0]), "r"(matrices.words[1]), "r"(matrices.words[2]),
+               "r"(matrices.words[3])
+               : "memory");
+}
+
 // True in one lane of the wave, always the same one.
 DEVICE bool is_elected() {
   uint32 elected;
@@ -131,6 +143,10 @@ struct BoxLoad {
       CKPROF_LOAD_BOX("4d" CKPROF_TO_SHARED CKPROF_COUNTED, "{%4, %5, %6, %7}], [%1]", "r"(i0),
                       "r"(i1), "r"(i2), "r"(i3))}
 
+  DEVICE void tile(const TensorMap& map, int i0, int i1, int i2, int i3, int i4) const {
+      CKPROF_LOAD_BOX("5d" CKPROF_TO_SHARED CKPROF_COUNTED, "{%4, %5, %6, %7, %8}], [%1]", "r"(i0),
+                      "r"(i1), "r"(i2), "r"(i3), "r"(i4))}
+
   // A run of the map's window positions from (x, y, image) on, each moved by (right, down).
   DEVICE void pixels(const TensorMap& map, int channel, int x, int y, int image, uint16 right,
                      uint16 down) const {
@@ -158,6 +174,26 @@ DEVICE void store_box(const TensorMap& map, int address, int i0, int i1, int i2,
       "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];"
       "cp.async.bulk.commit_group;" ::"l"(&map),
       "r"(shared_window(address)), "r"(i0), "r"(i1), "r"(i2), "r"(i3), "r"(i4)
+      : "memory");
+}
+
+// A run of whole 16-byte units, which needs no map.
+template <class T>
+DEVICE void load_run(int address, CountingBarrier barrier, const Global<T>& tensor, int64 offset,
+                     int bytes) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_window(address)),
+      "l"(tensor.data + offset), "r"(bytes), "r"(shared_window(barrier.address))
+      : "memory");
+}
+
+// Adds such a run to the tensor, each element atomically. It counts as a box store.
+DEVICE void add_run(const Global<float>& tensor, int64 offset, int address, int bytes) {
+  asm volatile(
+      "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;"
+      "cp.async.bulk.commit_group;" ::"l"(tensor.data + offset),
+      "r"(shared_window(address)), "r"(bytes)
       : "memory");
 }
 

@@ -55,7 +55,7 @@ class GemmJob : public JobWithoutHalo {
     tile_.with_writer(use);
   }
 
- private:
+ protected:
   template <class Operand, class Box>
   DEVICE void load(const Box& box, const TensorMap& map, int outer, int k) const {
     box.tile(map, Operand::k_contiguous ? k : outer, Operand::k_contiguous ? outer : k,

@@ -36,14 +36,7 @@ class Producer {
     }
   }
 
-  // The other block's consumers arrive at this block's barriers, so it must outlive their reads.
-  DEVICE void finish() {
-    if constexpr (Stages::cluster_blocks > 1) {
-      NO_UNROLL for (int stage = 0; stage < Stages::stages; ++stage, ring_.advance()) {
-        Stages::empty(ring_.stage).wait(ring_.parity ^ 1);
-      }
-    }
-  }
+  DEVICE void finish() { ring_.outlive_readers(); }
 
  private:
   // One box per panel. Blocks that share the operand each load some of its lines for all.

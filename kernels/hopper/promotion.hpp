@@ -11,43 +11,71 @@
 
 namespace ckprof {
 
+// What one lane's products of one step are multiplied by. All columns of a part share a scale.
+template <class Config>
+struct PartScales {
+  using Sums = Accumulator<Config>;
+  static constexpr int parts = Sums::wave_columns / Config::part_columns;
+
+  float of_row[Sums::row_repeats][Sums::Layout::rows_per_lane];
+  float of_part[parts];
+
+  template <int turns, int rows>
+  DEVICE void multiply_into(float (&factors)[turns][rows]) const {
+    UNROLL for (int turn = 0; turn < turns; ++turn) {
+      UNROLL for (int r = 0; r < rows; ++r) {
+        factors[turn][r] = of_row[turn / parts][r] * of_part[turn % parts];
+      }
+    }
+  }
+};
+
 template <class Config, int count>
-DEVICE void multiply_part(Vector<float, 4> (&part)[count], const Ring<Config>& ring, int row,
-                          int column, int first_k) {
+DEVICE void start_part(Vector<float, 4> (&products)[count], const Ring<Config>& ring, int row,
+                       int column) {
   begin_group_products();
-  UNROLL for (int k = first_k; k < first_k + Config::part_k; k += Config::Atom::k) {
-    group_multiply_add<typename Config::Element, true, true>(
+  UNROLL for (int k = 0; k < Config::block_k; k += Config::Atom::k) {
+    group_multiply_add<typename Config::Element, true, true, typename Config::Right>(
         shared_matrix<Config, typename Config::ATile>(ring.a_address(), row, k),
-        shared_matrix<Config, typename Config::BTile>(ring.b_address(), column, k), part,
-        k > first_k);
+        shared_matrix<Config, typename Config::BTile>(ring.b_address(), column, k), products,
+        k > 0);
   }
   commit_group_products();
-  wait_group_products<0>();
-  claim_group_results(part);
 }
 
 template <class Config, class Job>
-DEVICE void promote_steps(Accumulator<Config>& sums, Ring<Config>& ring, const Job& job) {
+DEVICE void promote_steps(Accumulator<Config>& sums, Ring<Config>& ring, Job walk) {
   using Sums = Accumulator<Config>;
   using Layout = typename Sums::Layout;
-  constexpr int width = Config::part_columns / Layout::columns;
-  Vector<float, 4> part[width] = {};
-  NO_UNROLL for (int step = 0; step < job.steps; ++step) {
+  constexpr int parts = PartScales<Config>::parts, width = Sums::column_repeats / parts;
+  constexpr int turns = Sums::row_repeats * parts;
+  constexpr bool scaled = requires { walk.part_scales(sums); };
+  Vector<float, 4> products[width] = {};
+  PartScales<Config> scales;
+  if constexpr (scaled) scales = walk.part_scales(sums);
+  NO_UNROLL for (int step = 0; step < walk.steps; ++step) {
     Ring<Config>::full(ring.stage).wait(ring.parity);
-    UNROLL for (int k = 0; k < Config::block_k; k += Config::part_k) {
-      UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
-        UNROLL for (int first = 0; first < Sums::column_repeats; first += width) {
-          multiply_part(part, ring, sums.template first_row<Config::Atom::group_waves>(down),
-                        sums.first_column() + first * Layout::columns, k);
-          if (k + Config::part_k == Config::block_k && down + 1 == Sums::row_repeats &&
-              first + width == Sums::column_repeats) {
-            Ring<Config>::release(ring.stage);
-          }
-          UNROLL for (int across = 0; across < width; ++across) {
-            UNROLL for (int i = 0; i < 4; ++i) {
-              sums.sums[down][first + across].words[i] += part[across].words[i];
-            }
-          }
+    float factors[turns][Layout::rows_per_lane];
+    UNROLL for (int turn = 0; turn < turns; ++turn) {
+      const int down = turn / parts, part = turn % parts;
+      start_part(products, ring, sums.template first_row<Config::Atom::group_waves>(down),
+                 sums.first_column() + part * Config::part_columns);
+      // The next step's scales are asked for here, where the wave would only wait.
+      if constexpr (scaled) {
+        if (turn == 0) {
+          scales.multiply_into(factors);
+          walk.advance();
+          scales = walk.part_scales(sums);
+        }
+      }
+      wait_group_products<0>();
+      claim_group_results(products);
+      if (turn + 1 == turns) Ring<Config>::release(ring.stage);
+      UNROLL for (int across = 0; across < width; ++across) {
+        UNROLL for (int i = 0; i < Layout::Sums::size; ++i) {
+          sums.sums[down][part * width + across].words[i] +=
+              products[across].words[i] *
+              (scaled ? factors[turn][i / Layout::columns_per_lane] : 1);
         }
       }
     }

@@ -7,6 +7,10 @@
 //   load_a(box, row, k), load_b(box, column, k)   fill a BoxLoad whose corner in the tile is given
 //   store(...) or with_writer(use)   see wave_epilogue.hpp
 //   prefetch(config)           static; names its tensor maps
+// and, if it needs them:
+//   count(config)              static; the number of jobs, where only the device knows it
+//   part_scales(sums)          the PartScales of the current step; see promotion.hpp
+//   scale(sums)                multiplies the finished sums
 // With a halo (Config::halo_lines > 0), one tile of A serves several steps, and it adds:
 //   a_tiles, starts_a(), a_shift()   their number, whether one begins here, and this step's first
 //   line
@@ -35,7 +39,14 @@ struct JobQueue {
   int index = static_cast<uint32>(block_index()) / cluster_blocks;
 
   static DEVICE int rank() { return static_cast<uint32>(block_index()) % cluster_blocks; }
-  DEVICE bool empty() const { return index >= config.jobs; }
+
+  DEVICE bool empty() const {
+    if constexpr (requires { Job::count(config); }) {
+      return index >= Job::count(config);
+    } else {
+      return index >= config.jobs;
+    }
+  }
 
   DEVICE Job pop() {
     const int taken = index;
@@ -93,6 +104,7 @@ DEVICE void consume(const Config& config, int wave) {
     if (take_turns && !queue.empty()) arrive_at(2 - team, both_teams);
     finish_group_products(sums);
     if (running >= 0) Stages::release(running);
+    if constexpr (requires { job.scale(sums); }) job.scale(sums);
     epilogue.store(sums, job);
   }
   epilogue.finish();
@@ -105,24 +117,16 @@ DEVICE void run_schedule(const Config& config) {
   const int wave = wave_index();
   if (thread_index() == 0) Stages::initialise();
   if (wave == consumer_waves && is_elected()) Job::prefetch(config);
-  if constexpr (Stages::cluster_blocks > 1) {
-    cluster_sync();
-  } else {
-    block_sync();
-  }
-
-  if (wave >= consumer_waves) {
-    if constexpr (Config::moves_registers) give_up_registers<Config::producer_registers>();
-    if (wave == consumer_waves && is_elected()) {
-      JobQueue<Config, Job> queue{config};
-      Producer<Config> producer(queue.rank());
-      while (!queue.empty()) producer.feed(queue.pop());
-      producer.finish();
-    }
-  } else {
-    if constexpr (Config::moves_registers) take_registers<Config::consumer_registers>();
-    consume<Config, Job>(config, wave);
-  }
+  take_roles<Config, consumer_waves, Stages::cluster_blocks>(
+      wave,
+      [&](int role) INLINE_LAMBDA {
+        if (role > 0) return;
+        JobQueue<Config, Job> queue{config};
+        Producer<Config> producer(queue.rank());
+        while (!queue.empty()) producer.feed(queue.pop());
+        producer.finish();
+      },
+      [&]() INLINE_LAMBDA { consume<Config, Job>(config, wave); });
 }
 
 }  // namespace ckprof

@@ -7,14 +7,12 @@
 
 namespace ckprof {
 
-// The unit applies the swizzle itself, so it is given the corner's address before swizzling.
 template <class Config, class Operand>
 DEVICE SharedMatrix shared_matrix(int stage_address, int outer, int k) {
   using Tile = OperandTile<Config, Operand>;
   const int line = Operand::k_contiguous ? outer : k;
   const int position = Operand::k_contiguous ? k : outer;
-  const int corner = line * Tile::line_bytes + Tile::address(0, position);
-  return {stage_address + Operand::offset + corner, Tile::line_bytes, Tile::panel_bytes};
+  return Tile::matrix(stage_address + Operand::offset, line, position);
 }
 
 // Over the first `depth` values of k of the two tiles.

@@ -34,6 +34,11 @@ struct SharedTile {
            swizzle(line, position % panel_length) * sizeof(T);
   }
 
+  // For the group unit, which applies the swizzle itself. The tile lies at `start`.
+  static DEVICE SharedMatrix matrix(int start, int line, int position) {
+    return {start + line * line_bytes + address(0, position), line_bytes, panel_bytes};
+  }
+
   struct Slot {
     int line, position, address;
   };

@@ -1,0 +1,91 @@
+// A position in a ring of shared-memory stages, which the copy engine fills and waves read. Each
+// stage has two barriers, from the address `barriers` on.
+#pragma once
+
+#include "tile/index.hpp"
+
+#include "arch/hopper_async.hpp"
+
+namespace ckprof {
+
+template <int stages_, int barriers, int reading_waves, int cluster_blocks_ = 1>
+struct StageRing {
+  static constexpr int stages = stages_;
+  static constexpr int cluster_blocks = cluster_blocks_;
+
+  static DEVICE CountingBarrier full(int stage) { return {barriers + 16 * stage}; }
+  static DEVICE CountingBarrier empty(int stage) { return {barriers + 16 * stage + 8}; }
+
+  // A stage is written by every block of the cluster, so it is empty when all have read it.
+  static DEVICE void initialise() {
+    UNROLL for (int stage = 0; stage < stages; ++stage) {
+      full(stage).initialise(1);
+      empty(stage).initialise(reading_waves * cluster_blocks);
+    }
+    CountingBarrier::publish_all();
+  }
+
+  // Called by whole consumer waves.
+  static DEVICE void release(int stage) {
+    const int lane = lane_index();
+    if constexpr (cluster_blocks == 1) {
+      if (lane == 0) empty(stage).arrive();
+    } else {
+      if (lane < cluster_blocks) empty(stage).arrive_in(lane);
+    }
+  }
+
+  int stage = 0;
+  uint32 parity = 0;
+
+  DEVICE void advance() {
+    if (++stage < stages) return;
+    stage = 0;
+    parity ^= 1;
+  }
+
+  // The producer's next stage, once it is empty. It is full when `bytes` have come.
+  DEVICE int claim(int bytes) {
+    const int claimed = stage;
+    empty(stage).wait(parity ^ 1);
+    full(stage).arrive_expecting(bytes);
+    advance();
+    return claimed;
+  }
+
+  // A consumer's next stage, once it is full.
+  DEVICE int receive() {
+    const int received = stage;
+    full(stage).wait(parity);
+    advance();
+    return received;
+  }
+
+  // The other block's consumers arrive at this block's barriers, so its producer must outlive their
+  // reads.
+  DEVICE void outlive_readers() {
+    if constexpr (cluster_blocks > 1) {
+      NO_UNROLL for (int left = stages; left > 0; --left, advance()) empty(stage).wait(parity ^ 1);
+    }
+  }
+};
+
+// Gives the waves their roles, once the barriers are ready. Consumers come first, and four waves of
+// producers follow. One lane of each of those calls `produce(0 to 3)`.
+template <class Config, int consumer_waves, int cluster_blocks, class Produce, class Consume>
+DEVICE void take_roles(int wave, Produce produce, Consume consume) {
+  if constexpr (cluster_blocks > 1) {
+    cluster_sync();
+  } else {
+    block_sync();
+  }
+  if (wave >= consumer_waves) {
+    if constexpr (Config::moves_registers) give_up_registers<Config::producer_registers>();
+    if (is_elected()) produce(wave - consumer_waves);
+  } else {
+    if constexpr (Config::moves_registers) take_registers<Config::consumer_registers>();
+    consume();
+  }
+}
+
+}  // namespace ckprof
