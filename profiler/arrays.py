@@ -15,7 +15,7 @@ from ckprof.registry.problem import Array, Tensor, packed_strides
 HOST = 1
 DLPACK_KINDS = {"cuda": 2, "hip": 10}
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-_FP8_NAMES = {10: "float8_e4m3fn", 11: "float8_e4m3fnuz"}
+_FP8_NAMES = dict(enumerate(("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"), start=10))
 
 
 def logical_view(flat: Array, tensor: Tensor) -> Array:
@@ -72,8 +72,9 @@ def borrow(array: Any, stream: int) -> DeviceArray:
         address=(found.data or 0) + found.byte_offset,
         shape=shape,
         strides=tuple(found.strides[: found.ndim]) if found.strides else packed_strides(shape),
-        dtype_name=_FP8_NAMES.get(found.code)
-        or f"{_TYPE_NAMES.get(found.code, 'unknown')}{found.bits}",
+        dtype_name=f"float8_{_FP8_NAMES[found.code]}"
+        if found.code in _FP8_NAMES
+        else f"{_TYPE_NAMES.get(found.code, 'unknown')}{found.bits}",
         nbytes=prod(shape) * found.bits // 8,
         capsule=capsule,
     )

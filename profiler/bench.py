@@ -11,7 +11,7 @@ from ckprof.profiler.checking.case import addresses_of
 from ckprof.profiler.checking.checker import Checker, WrongError
 from ckprof.profiler.checking.device_case import Kit
 from ckprof.profiler.checking.memory import Arena, Region
-from ckprof.profiler.checking.tolerance import EXACT, Tolerance, typical_output
+from ckprof.profiler.checking.tolerance import EXACT, Tolerance, examined_tolerance, typical_output
 from ckprof.profiler.devices.base import Device, Gpu
 from ckprof.profiler.executable import Executable, Loaded
 from ckprof.profiler.options import Options
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 # The peer may use transforms that round more than a plain sum. Its check only shows that it was
 # given the same problem.
 _PEER_ERROR = 0.05
+_PEER_SLACK = 3
 
 
 @dataclass(frozen=True)
@@ -56,17 +57,17 @@ class Bench:
         self._device, self._stream, self._problem = device, stream, problem
         self._effort = QUICK if options.quick else BRIEF
         self._arena = Arena(device, stream)
-        self._peer: Peer | None = None
+        self._peers: dict[int, Peer] = {}
         self._checker = Checker(self._arena, problem, options.seed, task.kit, options.verify)
         self._sets = [{**self._checker.real.inputs, **self._checker.outputs}]
         self._in_place = problem.inputs.keys() & problem.outputs.keys()
         self._timer = self._rotate(device) if options.time and isinstance(device, Gpu) else None
 
     def close(self) -> None:
-        if self._peer:
+        if self._peers:
             from ckprof.profiler.peers.base import release_memory
 
-            self._peer = None
+            self._peers.clear()
             release_memory()
         self._arena.close()
 
@@ -96,9 +97,9 @@ class Bench:
             return timing, counts
 
     def final(
-        self, executables: Sequence[Executable], peer: bool
+        self, executables: Sequence[Executable], peers: Sequence[int]
     ) -> list[Timing | InvalidTimeError]:
-        """Time the finalists thoroughly and in turn. The peer's time, if asked for, comes last."""
+        """Time the finalists thoroughly and in turn. The times of these peers come last."""
         assert self._timer
         with ExitStack() as cleanup:
             workspaces = [self._workspace(executable, cleanup) for executable in executables]
@@ -106,9 +107,7 @@ class Bench:
                 self._capture(Loaded(self._device, executable), workspace, cleanup)
                 for executable, workspace in zip(executables, workspaces, strict=True)
             ]
-            if peer:
-                assert self._peer
-                captures.append(self._peer.capture)
+            captures += [self._peers[number].capture for number in peers]
             contenders = [self._timer.enter(capture, THOROUGH) for capture in captures]
             timings = self._timer.race(contenders, THOROUGH)
             # They share the outputs, so each writes them once more, with its well-used workspace.
@@ -128,24 +127,28 @@ class Bench:
             return timing.time_us if isinstance(timing, Timing) else None
         return None
 
-    def start_peer(self) -> str:
+    def start_peer(self, number: int) -> str:
         """Let the vendor's library tune itself, check its answer, and return its name."""
         refuse_unless(bool(find_spec("torch")), "PyTorch is not installed")
         from ckprof.profiler.peers.base import Peer
 
         self._checker.poison_outputs()
         try:
-            self._peer = Peer(self._problem, self._device.info, self._stream, self._sets)
-            self._peer.write_outputs()
+            peer = Peer(self._problem, self._device.info, self._stream, self._sets, number)
+            self._peers[number] = peer
+            peer.write_outputs()
         except RuntimeError as error:
             raise UnsupportedError(f"PyTorch failed: {str(error).splitlines()[0]}") from None
         typical = self._problem.fused.bound(typical_output(self._problem), 1).size
         tolerance = Tolerance(_PEER_ERROR * typical, _PEER_ERROR)
-        tolerance = EXACT if self._problem.dtype.is_integer else tolerance
-        for name, output in self._checker.outputs.items() if self._checker.cases else ():
+        tolerance = EXACT if self._problem.operand_type.is_integer else tolerance
+        is_judged = self._checker.cases and self._peer.same_answer
+        for name, output in self._checker.outputs.items() if is_judged else ():
+            if self._checker.real.examiner:
+                tolerance = examined_tolerance(self._problem.outputs[name].element, _PEER_SLACK)
             if reason := self._checker.real.mismatch(name, output, tolerance):
-                raise WrongError(f"{self._peer.name} gave another answer: {reason}")
-        return self._peer.name
+                raise WrongError(f"{peer.name} gave another answer: {reason}")
+        return peer.name
 
     def _rotate(self, gpu: Gpu) -> Timer:
         """Add copies of the checked buffers until they cannot stay in the cache."""

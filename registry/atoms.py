@@ -5,13 +5,15 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ckprof.registry.dtypes import (
+    BF8,
     BF16,
+    BYTE_FLOATS,
     FP8,
-    FP8_FNUZ,
     FP16,
     FP32,
     FP64,
     INT8,
+    MX_FLOATS,
     TF32,
     AnyTypeField,
     DType,
@@ -55,6 +57,11 @@ class Atom(Named):
         return self.lanes != "grid"
 
     @property
+    def is_scaled(self) -> bool:
+        """Whether each lane gives it a scale. Types under a byte then lie in one run, not two."""
+        return self.name.endswith("_scaled")
+
+    @property
     def tile(self) -> tuple[int, int]:
         """Rows and columns as kernels see them, with each lane's runs along the columns."""
         return (self.n, self.m) if self.lanes == "rows" else (self.m, self.n)
@@ -63,7 +70,7 @@ class Atom(Named):
 _PARAMETERS = (
     "k_per_lane", "a_accesses", "a_repeat", "b_accesses", "b_repeat", "c_per_lane", "c_accesses",
 )  # fmt: skip
-_HALVES = (FP16, BF16)
+_HALVES, _OCP = (FP16, BF16), (FP8, BF8)
 
 
 def _atom(name: str, wave_size: int, lanes: str, dtypes: tuple[DType, ...], *seven: int) -> Atom:
@@ -97,20 +104,22 @@ ATOMS = {
         _atom("wmma_16x16x16_gfx11", 32, "rows", _HALVES, 16, 1, 2, 1, 2, 8, 8),
         _atom("wmma_16x16x16_gfx12", 32, "rows", _HALVES, 8, 1, 1, 1, 1, 8, 1),
         _atom("mma_16x8x32_i8", 32, "quads", (INT8,), 8, 2, 1, 2, 1, 2, 1),
-        _atom("mma_16x8x32", 32, "quads", (INT8, FP8), 8, 2, 1, 2, 1, 2, 1).model_copy(
+        _atom("mma_16x8x32", 32, "quads", (INT8, FP8, BF8), 8, 2, 1, 2, 1, 2, 1).model_copy(
             update={"name": "wgmma_64xNx32", "group_waves": 4}
         ),
-        _atom("mma_16x8x32_f8", 32, "quads", (FP8,), 8, 2, 1, 2, 1, 2, 1),
+        _atom("mma_16x8x32_f8", 32, "quads", _OCP, 8, 2, 1, 2, 1, 2, 1),
         _atom("mfma_16x16x16_i8", 64, "rows", (INT8,), 4, 1, 1, 1, 1, 4, 1),
         _atom("mfma_32x32x8_i8", 64, "rows", (INT8,), 4, 1, 1, 1, 1, 16, 4),
         _atom("mfma_16x16x32_i8", 64, "rows", (INT8,), 8, 1, 1, 1, 1, 4, 1),
         _atom("mfma_32x32x16_i8", 64, "rows", (INT8,), 8, 1, 1, 1, 1, 16, 4),
         # These read the flavour of fp8 that the target has.
-        _atom("mfma_16x16x32_f8", 64, "rows", (FP8, FP8_FNUZ), 8, 1, 1, 1, 1, 4, 1),
-        _atom("mfma_32x32x16_f8", 64, "rows", (FP8, FP8_FNUZ), 8, 1, 1, 1, 1, 16, 4),
+        _atom("mfma_16x16x32_f8", 64, "rows", BYTE_FLOATS, 8, 1, 1, 1, 1, 4, 1),
+        _atom("mfma_32x32x16_f8", 64, "rows", BYTE_FLOATS, 8, 1, 1, 1, 1, 16, 4),
+        _atom("mfma_16x16x128_scaled", 64, "rows", (*_OCP, *MX_FLOATS), 32, 2, 1, 2, 1, 4, 1),
+        _atom("mfma_32x32x64_scaled", 64, "rows", (*_OCP, *MX_FLOATS), 32, 2, 1, 2, 1, 16, 4),
         _atom("wmma_16x16x16_i8_gfx11", 32, "rows", (INT8,), 16, 1, 2, 1, 2, 8, 8),
         _atom("wmma_16x16x16_i8_gfx12", 32, "rows", (INT8,), 8, 1, 1, 1, 1, 8, 1),
-        _atom("wmma_16x16x16_f8_gfx12", 32, "rows", (FP8,), 8, 1, 1, 1, 1, 8, 1),
+        _atom("wmma_16x16x16_f8_gfx12", 32, "rows", _OCP, 8, 1, 1, 1, 1, 8, 1),
         # Before sm_90 this is four instructions of 8x8x4.
         _atom("mma_16x8x8_f64", 32, "quads", (FP64,), 2, 2, 1, 2, 1, 2, 1),
         _atom("mfma_16x16x4_f64", 64, "rows", (FP64,), 1, 1, 1, 1, 1, 4, 4),

@@ -1,5 +1,6 @@
 """Element types."""
 
+from math import lcm
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
@@ -35,6 +36,11 @@ class DType(Named):
     def is_fp8(self) -> bool:
         """E4M3 or E5M2, in either flavour."""
         return self in BYTE_FLOATS
+
+    @property
+    def whole_bytes(self) -> int:
+        """The fewest numbers that end on a byte."""
+        return lcm(self.bits, 8) // self.bits
 
     @property
     def stored(self) -> "DType":

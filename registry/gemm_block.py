@@ -1,13 +1,13 @@
 """The fields and rules of `kernels/tile/gemm_block.hpp`, for every operation built on it."""
 
 from abc import abstractmethod
-from typing import Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import AtomField
-from ckprof.registry.dtypes import FP8, FP8_FNUZ, FP32, DType, ElementField
+from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Symbol, Work
 from ckprof.registry.model import GridField, TileField, derived, remembered
@@ -22,9 +22,10 @@ from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
 Width = Literal[1, 2, 4, 8, 16]
 _SUM_THREADS = 256
+_MOST_PACKED = 32
 
 
-class _Operand(NamedTuple):
+class Operand(NamedTuple):
     """One operand's tile in shared memory; `kernels/tile/tile_copy.hpp` knows it by these names."""
 
     extent: int
@@ -33,10 +34,13 @@ class _Operand(NamedTuple):
     pad: int
     source_k_contiguous: bool
     k_contiguous: bool
+    bits: int
 
 
 class GemmBlock(Pipelined):
     """A block's tile of a product of A (M by K) and B (K by N)."""
+
+    takes_scaled_atoms: ClassVar[bool] = False
 
     dtype: ElementField
     atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
@@ -59,7 +63,7 @@ class GemmBlock(Pipelined):
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        require_atom_type(self.atom, self._element)
+        require_atom_type(self.atom, self._element, scaled=self.takes_scaled_atoms)
         rows, columns = self.atom.tile
         depth = self.atom.k * self._steps_per_read
         block, waves = self.block, self.waves
@@ -71,24 +75,33 @@ class GemmBlock(Pipelined):
                 f"waves={waves} makes {self.threads} threads; {MAX_THREADS} is the most"
             )
         widest = WIDEST_ACCESS_BYTES // self._element.bytes
-        for name in ("a_vector", "b_vector", "c_vector", "a_pack", "b_pack"):
+        for name in ("c_vector", "a_pack", "b_pack"):
             if getattr(self, name) > widest:
                 raise ValueError(f"{name} may be at most {widest} for {self._element}")
         require_multiple("block N", block.n, of=self.c_vector, because="c_vector")
-        for name, operand in zip("ab", self._operands, strict=True):
-            self._check_operand(name, operand)
+        for name, operand, source in zip("ab", self._operands, self._sources, strict=True):
+            if operand.bits:
+                self._check_operand(name, operand, source)
         if self.atom.group_waves > 1:
             self._check_group_instruction()
         return self
 
-    def _check_operand(self, name: str, operand: _Operand) -> None:
-        pack = f"{name}_pack"
+    def _check_operand(self, name: str, operand: Operand, source: DType) -> None:
+        pack, unpacks = f"{name}_pack", source.bits < operand.bits
+        loaded = source if unpacks else self._element
+        widest = WIDEST_ACCESS_BYTES * 8 // loaded.bits if loaded.bits >= 8 else _MOST_PACKED
+        if operand.vector > widest:
+            raise ValueError(f"{name}_vector may be at most {widest} for {loaded}")
+        if unpacks and self.pipeline == "async":
+            raise ValueError(f"the async pipeline cannot unpack {source} to {self._element}")
         require_multiple(f"{name}_pad", operand.pad, of=operand.pack, because=pack)
         require_multiple("block K", self.block.k, of=operand.pack, because=pack)
         if not operand.source_k_contiguous:
             extent = "block M" if name == "a" else "block N"
             require_multiple(extent, operand.extent, of=operand.vector, because=f"{name}_vector")
-        if operand.k_contiguous == operand.source_k_contiguous:
+        if unpacks and operand.source_k_contiguous:
+            require_multiple("block K", self.block.k, of=operand.vector, because=f"{name}_vector")
+        if operand.k_contiguous == operand.source_k_contiguous and not unpacks:
             require_multiple(pack, operand.pack, of=operand.vector, because=f"{name}_vector")
         if self.atom.lanes == "quads" and operand.pack * self._element.bytes != WIDEST_ACCESS_BYTES:
             raise ValueError(f"{self.atom} reads 16 bytes at a time; {pack} must match")
@@ -116,23 +129,28 @@ class GemmBlock(Pipelined):
         return self.dtype
 
     @property
+    def _sources(self) -> tuple[DType, DType]:
+        """The types of A and B in memory. Those narrower than the tiles' are unpacked."""
+        return self.dtype, self.dtype
+
+    @property
     @abstractmethod
     def _k_contiguous(self) -> tuple[bool, bool]:
         """Whether the views of A and B run along K in memory, rather than along M and N."""
 
     @derived
-    def _operands(self) -> tuple[_Operand, _Operand]:
+    def _operands(self) -> tuple[Operand, Operand]:
         # A tile is transposed on its way through registers, unless ldmatrix does that for free.
         by_matrix_load = self.atom.lanes == "quads" and self._element.bits == 16
         transposes = self.pipeline != "async" and not by_matrix_load
-        a, b = self._k_contiguous
+        (a, b), (m, n, _), bits = self._k_contiguous, self.block, self._element.bits
         return (
-            _Operand(self.block.m, self.a_vector, self.a_pack, self.a_pad, a, a or transposes),
-            _Operand(self.block.n, self.b_vector, self.b_pack, self.b_pad, b, b or transposes),
+            Operand(m, self.a_vector, self.a_pack, self.a_pad, a, a or transposes, bits),
+            Operand(n, self.b_vector, self.b_pack, self.b_pad, b, b or transposes, bits),
         )
 
     @remembered
-    def _transposed_k(self, operand: _Operand) -> int:
+    def _transposed_k(self, operand: Operand) -> int:
         """Enough of K to keep every thread loading, and at least a word per shared store."""
         if operand.k_contiguous == operand.source_k_contiguous:
             return 0
@@ -147,9 +165,10 @@ class GemmBlock(Pipelined):
         return ceil_div(max(self.a_pack, self.b_pack), self.atom.k_per_lane)
 
     @remembered
-    def _tile_bytes(self, operand: _Operand) -> int:
+    def _tile_bytes(self, operand: Operand) -> int:
         lines = operand.extent if operand.k_contiguous else self.block.k
-        size = (operand.extent * self.block.k + lines * operand.pad) * self._element.bytes
+        size = operand.extent * self.block.k * operand.bits // 8
+        size += lines * operand.pad * self._element.bytes
         # A group instruction derives the swizzle from the address, in periods of 1 KiB.
         return round_up(size, KIB if self.atom.group_waves > 1 else WIDEST_ACCESS_BYTES)
 
@@ -181,12 +200,12 @@ class GemmBlock(Pipelined):
 
     def _require_gemm_target(self, target: Target) -> None:
         require_atom(self.atom, target)
-        if self._element in (FP8, FP8_FNUZ):
-            refuse_unless(self._element == target.fp8, f"the fp8 of {target} is {target.fp8}")
-        for operand in self._operands:
-            self._require_copy_width(target, operand.vector * self._element.bytes)
+        refuse_unless(target.reads(self._element), f"the fp8 of {target} is {target.fp8}")
+        for operand in (operand for operand in self._operands if operand.bits):
+            width_bytes = operand.vector * self._element.bytes
+            self._require_copy_width(target, width_bytes)
             if self.pipeline == "async" and target.vendor == "amd":
-                whole_waves = operand.extent * self.block.k % (operand.vector * target.wave_size)
+                whole_waves = self._tile_bytes(operand) % (width_bytes * target.wave_size)
                 refuse_unless(
                     not operand.pad and not whole_waves,
                     "direct-to-LDS needs unpadded tiles that whole waves fill",

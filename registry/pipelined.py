@@ -66,8 +66,10 @@ class Pipelined(Model):
         )
 
 
-def require_atom_type(atom: Atom, dtype: DType) -> None:
+def require_atom_type(atom: Atom, dtype: DType, *, scaled: bool = False) -> None:
     """A rule of a model validator."""
+    if atom.is_scaled != scaled:
+        raise ValueError(f"the kernel microscaled, and no other, has a scaled instruction ({atom})")
     if dtype.real not in atom.dtypes:
         raise ValueError(f"{atom} multiplies {' or '.join(map(str, atom.dtypes))}, not {dtype}")
 

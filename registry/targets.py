@@ -75,6 +75,10 @@ class Target(Named):
         """What fp8 and bf8 mean here, as CK reads those words. Any other type is itself."""
         return FNUZ.get(dtype, dtype) if self.fp8 == FP8_FNUZ else dtype
 
+    def reads(self, dtype: DType) -> bool:
+        """Whether a type is in the flavour of its instructions, if it has one."""
+        return not dtype.is_fp8 or (dtype in FNUZ.values()) == (self.fp8 == FP8_FNUZ)
+
     def resident_blocks(self, threads: int, shared_bytes: int, registers: int) -> int:
         """Blocks that fit on one compute unit at once."""
         granted = -(-max(registers, 1) // self.register_granule) * self.register_granule
@@ -176,6 +180,7 @@ _GFX11 = ("wmma_16x16x16_gfx11", "wmma_16x16x16_i8_gfx11")
 _GFX12 = ("wmma_16x16x16_gfx12", "wmma_16x16x16_i8_gfx12", "wmma_16x16x16_f8_gfx12")
 _SHORT_INT8 = ("mfma_16x16x16_i8", "mfma_32x32x8_i8")
 _BYTES = ("mfma_16x16x32_i8", "mfma_32x32x16_i8", "mfma_16x16x32_f8", "mfma_32x32x16_f8")
+_SCALED = ("mfma_16x16x128_scaled", "mfma_32x32x64_scaled")
 _XF32 = ("mfma_16x16x8_xf32", "mfma_32x32x4_xf32")
 _WIDE = ("mfma_16x16x32", "mfma_32x32x16", "mfma_16x16x32_bf16x3", "mfma_32x32x16_bf16x3")
 
@@ -200,7 +205,7 @@ TARGETS = {
             fp8=FP8_FNUZ,
         ),
         _cdna(
-            "gfx950", _WIDE + _BYTES, 160,
+            "gfx950", _WIDE + _BYTES + _SCALED, 160,
             _card("MI355X", 256, 2.4, 8000, 256, 2517, 839, 157, 79, fp64=2),
             shared_banks=64, async_copy_bytes=(4, 16),
         ),

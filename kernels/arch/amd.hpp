@@ -46,7 +46,23 @@ DEVICE int block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 DEVICE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return uint64{a} * b >> 32; }
 DEVICE float power_of_two(float exponent) { return __builtin_amdgcn_exp2f(exponent); }
+DEVICE float binary_log(float value) { return __builtin_amdgcn_logf(value); }
 DEVICE float reciprocal(float value) { return __builtin_amdgcn_rcpf(value); }
+
+DEVICE uint32 from_lane(uint32 word, int lane) {
+  return __builtin_amdgcn_ds_bpermute(4 * lane, word);
+}
+
+// RDNA trades between the halves of a wave without going through LDS.
+template <int mask>
+DEVICE uint32 from_lane_xor(uint32 word) {
+#if !defined(__GFX9__)
+  if constexpr (mask == 16) {
+    return __builtin_amdgcn_permlanex16(word, word, 0x76543210, 0xfedcba98, false, false);
+  }
+#endif
+  return from_lane(word, thread_index() % Target::wave_size ^ mask);
+}
 
 // From code object version 5 on, the first hidden argument is hidden_block_count_x.
 DEVICE int block_count() {
@@ -118,6 +134,29 @@ DEVICE Vector<T, 2> pack_floats(float low, float high) {
 template <class T>
 DEVICE T from_float(float value) {
   return pack_floats<T>(value, 0.0f).get(0);
+}
+
+// Its selector has a byte for each nibble of ours.
+DEVICE uint32 permute_bytes(uint32 low, uint32 high, uint32 selector) {
+  const uint32 halves = (selector | selector << 8) & 0x00ff00ff;
+  return __builtin_amdgcn_perm(high, low, (halves | halves << 4) & 0x0f0f0f0f);
+}
+
+DEVICE uint32 mask_and_flip(uint32 bits, uint32 mask, uint32 flip) { return (bits & mask) ^ flip; }
+
+// There is no bf16 arithmetic, but an exact result needs no rounding.
+template <class T>
+DEVICE uint32 multiply_add_pairs(uint32 a, uint32 b, uint32 c) {
+  if constexpr (is_same<T, fp16>) {
+    using Pair = Native<_Float16, 2>;
+    return bit_cast<uint32>(bit_cast<Pair>(a) * bit_cast<Pair>(b) + bit_cast<Pair>(c));
+  } else {
+    const auto upper = [](uint32 x, uint32 y, uint32 z) INLINE_LAMBDA {
+      const auto number = [](uint32 word) { return bit_cast<float>(word & 0xffff0000); };
+      return bit_cast<uint32>(number(x) * number(y) + number(z));
+    };
+    return permute_bytes(upper(a << 16, b << 16, c << 16), upper(a, b, c), 0x7632);
+  }
 }
 
 }  // namespace ckprof

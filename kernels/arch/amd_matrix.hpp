@@ -54,6 +54,8 @@ CKPROF_MFMA(mfma_32x32x16_i8, int8, long, 16, mfma_i32_32x32x16_i8)
 #if defined(__gfx942__)
 CKPROF_MFMA(mfma_16x16x32_f8, fp8_fnuz, long, 4, mfma_f32_16x16x32_fp8_fp8)
 CKPROF_MFMA(mfma_32x32x16_f8, fp8_fnuz, long, 16, mfma_f32_32x32x16_fp8_fp8)
+CKPROF_MFMA(mfma_16x16x32_f8, bf8_fnuz, long, 4, mfma_f32_16x16x32_bf8_bf8)
+CKPROF_MFMA(mfma_32x32x16_f8, bf8_fnuz, long, 16, mfma_f32_32x32x16_bf8_bf8)
 CKPROF_MFMA(mfma_16x16x8_xf32, float, Floats<2>, 4, mfma_f32_16x16x8_xf32)
 CKPROF_MFMA(mfma_32x32x4_xf32, float, Floats<2>, 16, mfma_f32_32x32x4_xf32)
 #endif
@@ -63,10 +65,25 @@ template <int N>
 using Bfloats = Native<__bf16, N>;
 CKPROF_MFMA(mfma_16x16x32_f8, fp8, long, 4, mfma_f32_16x16x32_fp8_fp8)
 CKPROF_MFMA(mfma_32x32x16_f8, fp8, long, 16, mfma_f32_32x32x16_fp8_fp8)
+CKPROF_MFMA(mfma_16x16x32_f8, bf8, long, 4, mfma_f32_16x16x32_bf8_bf8)
+CKPROF_MFMA(mfma_32x32x16_f8, bf8, long, 16, mfma_f32_32x32x16_bf8_bf8)
 CKPROF_MFMA(mfma_16x16x32, fp16, Halves<8>, 4, mfma_f32_16x16x32_f16)
 CKPROF_MFMA(mfma_16x16x32, bf16, Bfloats<8>, 4, mfma_f32_16x16x32_bf16)
 CKPROF_MFMA(mfma_32x32x16, fp16, Halves<8>, 16, mfma_f32_32x32x16_f16)
 CKPROF_MFMA(mfma_32x32x16, bf16, Bfloats<8>, 16, mfma_f32_32x32x16_bf16)
+
+// The zeros choose the low byte of each scale.
+#define CKPROF_SCALED_MFMA(shape, results)                                                      \
+  template <class A, class B>                                                                   \
+  DEVICE void multiply_add_scaled(instruction::mfma_##shape##_scaled, const ScaledOperand& a,   \
+                                  const ScaledOperand& b, Vector<float, results>& c) {          \
+    c = bit_cast<Vector<float, results>>(__builtin_amdgcn_mfma_scale_f32_##shape##_f8f6f4(      \
+        bit_cast<Words<8>>(a.words), bit_cast<Words<8>>(b.words), bit_cast<Floats<results>>(c), \
+        scaled_format<A>, scaled_format<B>, 0, a.scale, 0, b.scale));                           \
+  }
+CKPROF_SCALED_MFMA(16x16x128, 4)
+CKPROF_SCALED_MFMA(32x32x64, 16)
+#undef CKPROF_SCALED_MFMA
 
 // fp32 values as sums of two bf16 ones, which keep 16 bits of each. A fragment that takes part in
 // several products is split once: the compiler merges the equal computations.
@@ -113,6 +130,7 @@ CKPROF_INTEGER_WMMA(wmma_16x16x16_i8_gfx11, 4, wmma_i32_16x16x16_iu8_w32)
 CKPROF_MATRIX(wmma_16x16x16_gfx12, fp16, Halves<8>, 8, wmma_f32_16x16x16_f16_w32_gfx12)
 CKPROF_MATRIX(wmma_16x16x16_gfx12, bf16, Shorts<8>, 8, wmma_f32_16x16x16_bf16_w32_gfx12)
 CKPROF_MATRIX(wmma_16x16x16_f8_gfx12, fp8, Words<2>, 8, wmma_f32_16x16x16_fp8_fp8_w32_gfx12)
+CKPROF_MATRIX(wmma_16x16x16_f8_gfx12, bf8, Words<2>, 8, wmma_f32_16x16x16_bf8_bf8_w32_gfx12)
 CKPROF_INTEGER_WMMA(wmma_16x16x16_i8_gfx12, 2, wmma_i32_16x16x16_iu8_w32_gfx12)
 #endif
 

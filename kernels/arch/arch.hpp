@@ -5,18 +5,24 @@
 //   uniform(x)                    x is the same in all lanes, and may live in a scalar register
 //   block_sync()                  orders shared-memory accesses, but does not wait for copies
 //   multiply_high(a, b)           the upper half of a 32 by 32 bit product
-//   power_of_two(x), reciprocal(x)                fast, and right to about two ulps
+//   from_lane(word, lane), from_lane_xor<mask>(word)   another lane's; the whole wave takes part
+//   power_of_two(x), binary_log(x), reciprocal(x) fast, and right to about two ulps
 //   to_float(x), from_float<T>(x), pack_floats<T>(low, high)   rounding to nearest even
+//   multiply_add_pairs<T>(a, b, c)                on words of two fp16 or bf16, for exact results
+//   permute_bytes(low, high, selector)            each of four nibbles chooses one of eight bytes
+//   mask_and_flip(bits, mask, flip)               (bits & mask) ^ flip, in one instruction if any
 //
 //   load_global<N>(tensor, offset, valid)         zeros, and no access, unless valid
 //   store_global(tensor, offset, vector, valid)
 //   atomic_add(tensor, offset, value), atomic_max(tensor, offset, value)
+//   atomic_add_each(tensor, offset, floats, valid)   neighbours, aligned as one access
 //   load_shared<T, N>(address), store_shared(address, vector)
 //   increment_shared(address)                     of an int32, atomically
 //   copy_async<N>(address, tensor, offset, valid) global to shared; zeros unless valid
 //   commit_copies(), wait_copies<groups, copies_per_group>()   leaves the newest groups in flight
 //   load_matrices<T, count, transposed>(address)  ldmatrix, where Target::has_matrix_load
 //   multiply_add(instruction, a, b, accumulator)  see basics.hpp
+//   multiply_add_scaled<A, B>(instruction, a, b, accumulator)   on two ScaledOperand
 //
 //   schedule_barrier()            the compiler moves no instruction across it
 //   set_priority<level>()         of this wave against the others on its SIMD

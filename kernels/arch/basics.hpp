@@ -26,6 +26,28 @@ struct fp8 {
 struct fp8_fnuz {
   uint8 bits;
 };
+struct bf8 {
+  uint8 bits;
+};
+struct bf8_fnuz {
+  uint8 bits;
+};
+struct e8m0 {
+  uint8 bits;
+};
+// One of these narrower numbers has the low bits of a byte. Tensors hold them `Packed`.
+struct fp6 {
+  uint8 bits;
+};
+struct bf6 {
+  uint8 bits;
+};
+struct fp4 {
+  uint8 bits;
+};
+struct int4 {
+  uint8 bits;
+};
 using fp32 = float;
 using tf32 = float;  // Only the matrix instruction tells the two apart.
 using fp64 = double;
@@ -89,9 +111,21 @@ DEVICE constexpr T ceil_div(T value, T divisor) {
 }
 
 template <class To, class From>
-DEVICE To bit_cast(const From& from) {
+DEVICE constexpr To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   return __builtin_bit_cast(To, from);
+}
+
+inline constexpr float infinity = __builtin_bit_cast(float, 0x7f800000);
+inline constexpr float lowest_float = -0x1.fffffep127f;
+
+// One instruction, which `larger` is not. A NaN loses.
+DEVICE float maximum(float a, float b) {
+#if defined(__clang__)
+  return __builtin_fmaxf(a, b);
+#else
+  return fmaxf(a, b);
+#endif
 }
 
 // N elements in registers. Narrow elements share a word, as they do in the hardware, so that
@@ -193,6 +227,20 @@ struct SharedMatrix {
   int address, line_bytes, panel_bytes;
 };
 
+// A lane's 32 numbers for a scaled instruction, packed, and an E8M0 scale in the low byte.
+struct ScaledOperand {
+  uint32 words[8];
+  uint32 scale;
+};
+
+// How such an instruction is told their type.
+template <class T>
+inline constexpr int scaled_format = is_same<T, fp8>   ? 0
+                                     : is_same<T, bf8> ? 1
+                                     : is_same<T, fp6> ? 2
+                                     : is_same<T, bf6> ? 3
+                                                       : 4;
+
 // One tag per matrix instruction of registry/atoms.py. Each back end overloads
 // `multiply_add(tag, a, b, accumulator)` for those that its targets have.
 namespace instruction {
@@ -219,6 +267,8 @@ struct mfma_16x16x32_i8 {};
 struct mfma_32x32x16_i8 {};
 struct mfma_16x16x32_f8 {};
 struct mfma_32x32x16_f8 {};
+struct mfma_16x16x128_scaled {};
+struct mfma_32x32x64_scaled {};
 struct wmma_16x16x16_i8_gfx11 {};
 struct wmma_16x16x16_i8_gfx12 {};
 struct wmma_16x16x16_f8_gfx12 {};

@@ -21,7 +21,16 @@ DEVICE int uniform(int value, CKPROF_CALLER) { return emulator::uniform(value, s
 DEVICE void block_sync(CKPROF_CALLER) { emulator::block_sync(site); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return uint64{a} * b >> 32; }
 DEVICE float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
+DEVICE float binary_log(float value) { return __builtin_log2f(value); }
 DEVICE float reciprocal(float value) { return 1 / value; }
+
+DEVICE uint32 from_lane(uint32 word, int lane, CKPROF_CALLER) {
+  return emulator::from_lane(word, lane, site);
+}
+template <int mask>
+DEVICE uint32 from_lane_xor(uint32 word, CKPROF_CALLER) {
+  return emulator::from_lane(word, thread_index() % Target::wave_size ^ mask, site);
+}
 
 DEVICE void schedule_barrier() {}
 template <int level>
@@ -55,6 +64,24 @@ DEVICE Vector<T, 2> pack_floats(float low, float high) {
   }
 }
 
+template <class T>
+DEVICE uint32 multiply_add_pairs(uint32 a, uint32 b, uint32 c) {
+  const auto half = [&](int i) {
+    const auto number = [&](uint32 word) { return to_float(Vector<T, 2>{{word}}.get(i)); };
+    return number(a) * number(b) + number(c);
+  };
+  return pack_floats<T>(half(0), half(1)).words[0];
+}
+
+DEVICE uint32 permute_bytes(uint32 low, uint32 high, uint32 selector) {
+  const uint64 bytes = uint64{high} << 32 | low;
+  uint32 result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i;
+  return result;
+}
+
+DEVICE uint32 mask_and_flip(uint32 bits, uint32 mask, uint32 flip) { return (bits & mask) ^ flip; }
+
 namespace emulator {
 
 template <int bytes>
@@ -71,6 +98,8 @@ inline constexpr Format format = is_same<T, fp16>       ? Format::fp16
                                  : is_same<T, int8>     ? Format::int8
                                  : is_same<T, fp8>      ? Format::fp8
                                  : is_same<T, fp8_fnuz> ? Format::fp8_fnuz
+                                 : is_same<T, bf8>      ? Format::bf8
+                                 : is_same<T, bf8_fnuz> ? Format::bf8_fnuz
                                                         : Format::fp32;
 
 }  // namespace emulator
@@ -96,6 +125,15 @@ template <class T, class Offset, class Value>
 DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value, CKPROF_CALLER) {
   void* word = emulator::update_global(&tensor, offset, emulator::form<T, Offset, 4>, site);
   *static_cast<Value*>(word) += value;
+}
+
+template <int N, class Offset>
+DEVICE void atomic_add_each(const Global<float>& tensor, Offset offset,
+                            const Vector<float, N>& values, bool valid, CKPROF_CALLER) {
+  if (!valid) return;
+  void* words =
+      emulator::update_global(&tensor, offset, emulator::form<float, Offset, 4 * N>, site);
+  for (int i = 0; i < N; ++i) static_cast<float*>(words)[i] += values.get(i);
 }
 
 template <class T, class Offset>
@@ -183,6 +221,19 @@ CKPROF_INSTRUCTION(mma_16x8x8_f64, 8, 4, 2, 4)
 CKPROF_INSTRUCTION(mfma_16x16x4_f64, 8, 1, 1, 4)
 
 #undef CKPROF_INSTRUCTION
+
+#define CKPROF_SCALED_INSTRUCTION(name, size)                                                 \
+  template <class A, class B>                                                                 \
+  DEVICE void multiply_add_scaled(instruction::name, const ScaledOperand& a,                  \
+                                  const ScaledOperand& b, Vector<float, size * size / 64>& c, \
+                                  CKPROF_CALLER) {                                            \
+    static constexpr emulator::ScaledOpcode opcode = {                                        \
+        #name, size, {scaled_format<A>, scaled_format<B>}};                                   \
+    emulator::multiply_add_scaled(opcode, {{a, b}, c.words}, site);                           \
+  }
+CKPROF_SCALED_INSTRUCTION(mfma_16x16x128_scaled, 16)
+CKPROF_SCALED_INSTRUCTION(mfma_32x32x64_scaled, 32)
+#undef CKPROF_SCALED_INSTRUCTION
 
 // The runtime refuses these on a target without them.
 #define CKPROF_HAS_GROUP_PRODUCTS

@@ -25,6 +25,13 @@ DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
 DEVICE void block_sync() { __syncthreads(); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return __umulhi(a, b); }
 
+DEVICE uint32 from_lane(uint32 word, int lane) { return __shfl_sync(~0u, word, lane); }
+template <int mask>
+DEVICE uint32 from_lane_xor(uint32 word) {
+  return __shfl_xor_sync(~0u, word, mask);
+}
+
+DEVICE float binary_log(float value) { return __log2f(value); }
 DEVICE float power_of_two(float exponent) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(exponent));
@@ -71,6 +78,30 @@ DEVICE T from_float(float value) {
   return pack_floats<T>(value, 0.0f).get(0);
 }
 
+template <class T>
+DEVICE uint32 multiply_add_pairs(uint32 a, uint32 b, uint32 c) {
+  uint32 result;
+  if constexpr (is_same<T, fp16>) {
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+  }
+  return result;
+}
+
+DEVICE uint32 permute_bytes(uint32 low, uint32 high, uint32 selector) {
+  uint32 result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selector));
+  return result;
+}
+
+// An instruction holds one constant, so with two the compiler would rather make two instructions.
+DEVICE uint32 mask_and_flip(uint32 bits, uint32 mask, uint32 flip) {
+  uint32 result;
+  asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(bits), "r"(mask), "r"(flip));
+  return result;
+}
+
 // The built-in type that moves `bytes` in one instruction.
 template <int bytes>
 using Access = Conditional<
@@ -111,6 +142,26 @@ DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T,
 template <class T, class Offset, class Value>
 DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value) {
   atomicAdd(reinterpret_cast<Value*>(tensor.data + offset), value);
+}
+
+template <int N, class Offset>
+DEVICE void atomic_add_each(const Global<float>& tensor, Offset offset,
+                            const Vector<float, N>& values, bool valid) {
+  // The compiler would branch around each one, where a predicate will do.
+  const auto address = __cvta_generic_to_global(tensor.data + offset);
+  constexpr int width = __CUDA_ARCH__ >= 900 && N % 2 == 0 ? 2 : 1;
+  UNROLL for (int i = 0; i < N; i += width) {
+    if constexpr (width == 2) {
+      asm volatile(
+          "{.reg .pred p; setp.ne.b32 p, %1, 0; @p red.global.add.v2.f32 [%0], {%2, %3};}" ::"l"(
+              address + 4 * i),
+          "r"(int{valid}), "f"(values.get(i)), "f"(values.get(i + 1)));
+    } else {
+      asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p red.global.add.f32 [%0], %2;}" ::"l"(
+                       address + 4 * i),
+                   "r"(int{valid}), "f"(values.get(i)));
+    }
+  }
 }
 
 template <class T, class Offset>
@@ -242,6 +293,11 @@ DEVICE void multiply_add(instruction::mma_16x8x32_i8, const Vector<int8, 16>& a,
 DEVICE void multiply_add(instruction::mma_16x8x32_f8, const Vector<fp8, 16>& a,
                          const Vector<fp8, 8>& b, Vector<float, 4>& c) {
   CKPROF_MMA_4_BY_2("m16n8k32", "e4m3", a, b);
+}
+
+DEVICE void multiply_add(instruction::mma_16x8x32_f8, const Vector<bf8, 16>& a,
+                         const Vector<bf8, 8>& b, Vector<float, 4>& c) {
+  CKPROF_MMA_4_BY_2("m16n8k32", "e5m2", a, b);
 }
 
 DEVICE void multiply_add(instruction::mma_16x8x8_f64, const Vector<double, 4>& a,

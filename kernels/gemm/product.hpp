@@ -42,7 +42,7 @@ struct ProductTile {
   template <class Operand, class Matrix>
   DEVICE auto operand(const Matrix& matrix, int first, int left) const {
     constexpr bool along_k = Operand::source_k_contiguous;
-    return OperandView<typename Config::Element, Offset, along_k>{
+    return OperandView<typename decltype(Matrix::tensor)::Element, Offset, along_k>{
         from(matrix, along_k ? first : 0, along_k ? 0 : first), static_cast<Offset>(matrix.stride),
         left};
   }

@@ -6,9 +6,30 @@
 
 namespace ckprof {
 
-// Each thread has 4 by 4 elements of a tile, which lie 16 apart.
+template <class Config, class Matrix>
+DEVICE int64 offset_in(const Config& config, const Matrix& matrix, int64 batch, int row,
+                       int column) {
+  return batch / config.inner_count * matrix.outer + batch % config.inner_count * matrix.inner +
+         row * matrix.row + column * matrix.column;
+}
+
 template <class Config>
-DEVICE void reference_gemm(const Config& config) {
+struct PlainElements {
+  const Config& config;
+
+  template <class Matrix>
+  DEVICE float of(const Matrix& matrix, int64 batch, int row, int column) const {
+    const int64 offset = offset_in(config, matrix, batch, row, column);
+    return to_float(load_global<1>(matrix.tensor, offset, true).get(0));
+  }
+  DEVICE double a(int64 batch, int row, int k) const { return of(config.a, batch, row, k); }
+  DEVICE double b(int64 batch, int k, int column) const { return of(config.b, batch, k, column); }
+};
+
+// Each thread has 4 by 4 elements of a tile, which lie 16 apart.
+template <class Config, class Elements>
+DEVICE void reference_products(const Config& config, const Elements& elements) {
+  const PlainElements<Config> plain{config};
   using Sum = SumOf<typename Config::Element>;
   constexpr int tile = Config::tile, depth = Config::depth, side = 16, each = tile / side;
   const int y = thread_index() / side, x = thread_index() % side;
@@ -20,21 +41,14 @@ DEVICE void reference_gemm(const Config& config) {
   for (int64 index = block_index(); index < config.tiles; index += block_count()) {
     const int first_column = index % across * tile, first_row = index / across % down * tile;
     const int64 batch = index / across / down;
-    const auto offset = [&](const auto& matrix, int row, int column) {
-      return batch / config.inner_count * matrix.outer + batch % config.inner_count * matrix.inner +
-             row * matrix.row + column * matrix.column;
-    };
-    const auto element = [&](const auto& matrix, int row, int column, bool exists) {
-      return to_float(load_global<1>(matrix.tensor, offset(matrix, row, column), exists).get(0));
-    };
 
     double sums[each][each] = {};
     for (int first_k = 0; first_k < config.k; first_k += depth) {
       block_sync();
       for (int outer = y; outer < tile; outer += side) {
         const int row = first_row + outer, column = first_column + outer, k = first_k + x;
-        const double a = element(config.a, row, k, row < config.m && k < config.k);
-        const double b = element(config.b, k, column, column < config.n && k < config.k);
+        const double a = row < config.m && k < config.k ? elements.a(batch, row, k) : 0;
+        const double b = column < config.n && k < config.k ? elements.b(batch, k, column) : 0;
         store_shared(slot(0, x, outer), Vector<double, 1>{{a}});
         store_shared(slot(1, x, outer), Vector<double, 1>{{b}});
       }
@@ -56,15 +70,20 @@ DEVICE void reference_gemm(const Config& config) {
       if (row >= config.m || column >= config.n) continue;
       Addends<float, 1> addends{};
       constexpr int tensors = Config::Fusion::tensors;
-      if constexpr (tensors > 0) addends.d0.set(0, element(config.d0, row, column, true));
-      if constexpr (tensors > 1) addends.d1.set(0, element(config.d1, row, column, true));
+      if constexpr (tensors > 0) addends.d0.set(0, plain.of(config.d0, batch, row, column));
+      if constexpr (tensors > 1) addends.d1.set(0, plain.of(config.d1, batch, row, column));
       // By way of int64, an integer sum wraps around as the matrix unit's does.
       using Wide = Conditional<is_same<Sum, int32>, int64, double>;
       const Vector<Sum, 1> sum{{static_cast<Sum>(static_cast<Wide>(sums[i / each][i % each]))}};
-      store_global(config.c.tensor, offset(config.c, row, column),
+      store_global(config.c.tensor, offset_in(config, config.c, batch, row, column),
                    fuse<Sum>(config.fusion, sum, addends), true);
     }
   }
+}
+
+template <class Config>
+DEVICE void reference_gemm(const Config& config) {
+  reference_products(config, PlainElements<Config>{config});
 }
 
 }  // namespace ckprof

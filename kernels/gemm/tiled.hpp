@@ -5,14 +5,15 @@
 
 namespace ckprof {
 
-template <class Config>
-DEVICE void tiled(const Config& config) {
+// `multiply(tile, steps)` gives the sums of one piece.
+template <class Config, class Multiply>
+DEVICE void for_each_piece(const Config& config, Multiply multiply) {
   for (int piece = block_index();;) {
     // Slices come last, so blocks that run at the same time read the same range of k.
     int slice = Config::whole ? 0 : piece;
     const int index = Config::whole ? piece : take(slice, config.tiles);
     const ProductTile<Config> tile(config, index);
-    const auto accumulator = multiply_piece(tile, slice_of(tile.steps(), slice, config.slices));
+    const auto accumulator = multiply(tile, slice_of(tile.steps(), slice, config.slices));
     if constexpr (Config::whole) {
       store_whole(tile, accumulator);
     } else {
@@ -23,6 +24,12 @@ DEVICE void tiled(const Config& config) {
     if (!Config::persistent || piece >= config.tiles * config.slices) return;
     block_sync();
   }
+}
+
+template <class Config>
+DEVICE void tiled(const Config& config) {
+  for_each_piece(config, [](const ProductTile<Config>& tile, StepRange steps)
+                             INLINE_LAMBDA { return multiply_piece(tile, steps); });
 }
 
 template <class Config>

@@ -7,7 +7,7 @@
 
 #include "tile/pipeline.hpp"
 #include "tile/shared_tile.hpp"
-#include "tile/vector.hpp"
+#include "tile/unpack.hpp"
 
 namespace ckprof {
 
@@ -60,6 +60,12 @@ class TileCopy {
   static constexpr int square = transposes ? Operand::transposed_k : 1;
   static constexpr int pieces = Operand::extent * Config::block_k / (vector * square);
   static constexpr int passes = ceil_div(pieces, Config::threads);
+  // The tensor's own type may be wider than the tile's, or narrower and even packed.
+  using Stored = typename Plain<decltype(View::tensor)>::Element;
+  static constexpr bool unpacks = bits_of<Stored> < bits_of<T>;
+  static constexpr int loaded = unpacks ? vector * bits_of<Stored> / (8 * sizeof(Stored)) : vector;
+  // Unpacked, one load may be several stores.
+  static constexpr bool splits = unpacks && !transposes && vector > Operand::pack;
   static_assert(!transposes || (Operand::k_contiguous && !is_async<Config>));
 
  public:
@@ -86,7 +92,7 @@ class TileCopy {
                              place.valid);
         } else {
           held_[pass][i] =
-              load_global<vector>(view_.tensor, place.offset, place.valid && takes_part(pass));
+              load_run<loaded>(view_.tensor, place.offset, place.valid && takes_part(pass));
         }
       }
     }
@@ -100,11 +106,19 @@ class TileCopy {
         UNROLL for (int outer = 0; outer < vector; ++outer) {
           Vector<T, square> along_k{};
           UNROLL for (int i = 0; i < square; ++i)
-              along_k.set(i, convert_each<T>(held_[pass][i]).get(outer));
+              along_k.set(i, unpack<T>(held_[pass][i]).get(outer));
           store_shared(stage_address + Tile::address_of(corner.outer + outer, corner.k), along_k);
         }
+      } else if constexpr (splits) {
+        const Corner corner = corner_of(pass);
+        const auto numbers = unpack<T>(held_[pass][0]);
+        UNROLL for (int i = 0; i < vector; i += Operand::pack) {
+          const int address = Operand::k_contiguous ? Tile::address_of(corner.outer, corner.k + i)
+                                                    : Tile::address_of(corner.outer + i, corner.k);
+          store_shared(stage_address + address, slice<Operand::pack>(numbers, i));
+        }
       } else {
-        store_shared(stage_address + slot_address(pass), convert_each<T>(held_[pass][0]));
+        store_shared(stage_address + slot_address(pass), unpack<T>(held_[pass][0]));
       }
     }
   }
@@ -134,6 +148,10 @@ class TileCopy {
       const int beside = take(rest, abreast);
       const int k = take(rest, Config::block_k / square) * square;
       return {(rest * abreast + beside) * vector, k};
+    } else if constexpr (splits) {
+      int line = index_of(pass);
+      const int position = take(line, Tile::length / vector) * vector;
+      return Operand::k_contiguous ? Corner{line, position} : Corner{position, line};
     } else {
       const auto slot = slot_of(pass);
       return Operand::k_contiguous ? Corner{slot.line, slot.position}
@@ -143,8 +161,7 @@ class TileCopy {
 
   const View& view_;
   typename View::Cursor cursors_[passes][square];
-  // In the tensor's own type, which may be wider than the tile's.
-  Vector<typename Plain<decltype(View::tensor)>::Element, vector> held_[passes][square];
+  Vector<Stored, loaded> held_[passes][square];
 };
 
 }  // namespace ckprof

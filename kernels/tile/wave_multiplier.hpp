@@ -29,9 +29,11 @@ struct WaveMultiplier {
   DEVICE void start(int) {}
   DEVICE void drain() {}
 
+  // The whole step, or a part of it.
+  template <int start = 0, int depth = Config::block_k>
   DEVICE void finish(int stage) {
     const int base = stage * Config::stage_bytes;
-    UNROLL for (int first_k = 0; first_k < Config::block_k; first_k += read_depth) {
+    UNROLL for (int first_k = start; first_k < start + depth; first_k += read_depth) {
       typename Layout::Left left[Sums::row_repeats][steps] = {};
       typename Layout::Right right[Sums::column_repeats][steps] = {};
       read_right<Layout, B::pack, B::k_contiguous, Sums::weave>(
@@ -47,7 +49,7 @@ struct WaveMultiplier {
       }
       // What lies between two of these barriers is one slice's products and the next one's reads,
       // which do not depend on each other.
-      if (!interwave && first_k > 0) interleave<slice_products, slice_reads, 0>();
+      if (!interwave && first_k > start) interleave<slice_products, slice_reads, 0>();
       schedule_barrier();
       prioritise<1>();
       UNROLL for (int step = 0; step < steps; ++step) {

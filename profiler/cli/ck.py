@@ -56,15 +56,16 @@ def _run(command: Command, words: list[str]) -> Exit:
     lists_all, lists_valid = _take(words, "--instances"), _take(words, "--list-instances")
     known = load_catalog(None)
 
-    def numbered_for(dtype: str) -> dict[int, Instance[Any]]:
-        return dict(enumerate(known.candidates(command.name, device.target, dtype=dtype)))
+    def numbered_for(dtype: str, op: str = command.name) -> dict[int, Instance[Any]]:
+        return dict(enumerate(known.candidates(op, device.target, dtype=dtype)))
 
     if lists_all:
         dtype = command.read_type(words)
-        return _list(numbered_for(device.target.fp8.name if dtype == "fp8" else dtype), "instances")
+        dtype = device.target.fp8.name if dtype == "fp8" else dtype
+        return _list(numbered_for(dtype, command.read_op(words) or command.name), "instances")
     [request] = on_target([command.read(words)], device.target)
     problem = request.problem
-    numbered = numbered_for(problem.dtype.name)
+    numbered = numbered_for(problem.dtype.name, problem.op)
     # As in CK, -1 stands for all.
     if chosen is not None and (number := integer("--instance", chosen)) != -1:
         if number not in numbered:

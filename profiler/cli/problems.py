@@ -84,7 +84,7 @@ def on_target(requests: Sequence[Request], target: Target) -> list[Request]:
     """As in CK, `fp8` on a command line or in a list means the flavour that the device has."""
     native = [replace(each, problem=each.problem.native(target)) for each in requests]
     if native != list(requests):
-        note(f"on {target}, fp8 stands for {target.fp8}")
+        note(f"on {target}, fp8 stands for {target.fp8}, and bf8 likewise")
     return native
 
 

@@ -50,6 +50,8 @@ class Command:
     """CK's lines for a report, given the UIDs in the order in which `--instance` counts them."""
     as_options: Callable[[Sequence[str]], Sequence[str]] = list
     """Rewrites a shorthand as named options, and leaves other words as they are."""
+    read_op: Callable[[Sequence[str]], str | None] = lambda words: None
+    """From the same few arguments as `read_type`, if they lead to another operation."""
     has_options: bool = False
     """Whether options of its own may follow its positional arguments."""
 

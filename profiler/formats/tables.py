@@ -103,9 +103,13 @@ class Table:
         return Request(problem, command, split_k, label=label)
 
     def _operation(self) -> Operation:
-        """The one whose sizes are the columns. Its own name goes before that of a variant."""
+        """The one whose sizes are the columns. A variant of it must know more of the others."""
         fitting = [each for each in operations() if _sizes(each) <= set(self.columns)]
         fitting.sort(key=lambda each: (-len(_sizes(each)), len(each.name)))
+        if fitting:
+            variants = [each for each in fitting if _sizes(each) == _sizes(fitting[0])]
+            known = {it.name: len({*it.problem.model_fields} & {*self.columns}) for it in variants}
+            fitting = [it for it in fitting if known.get(it.name) in (None, max(known.values()))]
         if fitting and all(
             fitting[0].name in each.name or _sizes(each) < _sizes(fitting[0]) for each in fitting
         ):

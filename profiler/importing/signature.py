@@ -15,7 +15,7 @@ from ckprof.registry.reading import Scalar, quoted
 
 USUAL_DTYPE = "fp16"
 _DTYPE_WORDS = {
-    **{name: name for name in (*ALL_DTYPES, "bf8")},
+    **{name: name for name in ALL_DTYPES},
     "f16": "fp16",
     "f32": "fp32",
     "f64": "fp64",

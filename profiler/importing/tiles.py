@@ -12,7 +12,7 @@ from ckprof.profiler.importing.parameters import Counterpart, Parameters
 from ckprof.profiler.importing.tiling import Tiling, tiling_of
 from ckprof.profiler.importing.widths import nearest
 from ckprof.registry.atoms import ATOMS, Atom
-from ckprof.registry.dtypes import FP8, DType
+from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless
 from ckprof.registry.instance import Instance
 from ckprof.registry.model import Grid
@@ -47,7 +47,7 @@ def block_counterpart(
 ) -> Counterpart:
     """The nearest instance that fits `target`. `own` has the fields that the operation decides."""
     dtype, tiling = ck.dtype(), tiling_of(ck)
-    dtype = target.fp8 if dtype == FP8 else dtype  # CK's fp8 is whichever the target has.
+    dtype = target.flavour_of(dtype)  # CK's fp8 is whichever the target has.
     scheduler = ck.word("scheduler", SCHEDULERS, "default")
     fields: dict[str, Scalar] = {
         "dtype": dtype.name,

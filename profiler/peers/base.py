@@ -20,6 +20,8 @@ class Call(NamedTuple):
     library: str
     run: Callable[[], dict[str, Any]]
     """Returns the outputs by name, with the problem's shapes."""
+    same_answer: bool = True
+    """False for the nearest thing that the library has, which `library` then names."""
 
 
 class Peer:
@@ -31,6 +33,7 @@ class Peer:
         device: DeviceInfo,
         stream: int,
         sets: Sequence[Mapping[str, Region]],
+        number: int = 0,
     ) -> None:
         kind, _, index = device.spec.partition(":")
         refuse_unless(
@@ -48,8 +51,9 @@ class Peer:
             {name: _wrap(regions[name], tensor) for name, tensor in tensors.items()}
             for regions in sets
         ]
-        self._calls: list[Call] = [module.prepare(problem, arrays) for arrays in self._sets]
-        self.name = self._calls[0].library
+        prepare = module.prepare_second if number else module.prepare
+        self._calls: list[Call] = [prepare(problem, arrays) for arrays in self._sets]
+        self.name, self.same_answer = self._calls[0].library, self._calls[0].same_answer
         self._outputs = problem.outputs
 
     def write_outputs(self) -> None:

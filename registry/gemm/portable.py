@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from ckprof.registry.dtypes import BF16, DType
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import require_alignment
 from ckprof.registry.gemm.problem import GemmProblem
@@ -31,6 +32,11 @@ class Portable(ProductTable, GemmBlock):
     @property
     def _offset(self) -> Symbol:
         return Symbol(f"int{self.offset_bits}")
+
+    @property
+    def _element(self) -> DType:
+        """A target without instructions for fp8 and bf8 has one for bf16, which holds them."""
+        return BF16 if self.dtype.is_fp8 and BF16 in self.atom.dtypes else self.dtype
 
     def require_target(self, target: Target) -> None:
         self._require_gemm_target(target)

@@ -98,12 +98,16 @@ class ProductTable(Model):
         memory_bytes = sum(member.needed_bytes for member in members)
         return Tiling(problem, config, ends[-1], sum(steps) / ends[-1], elements, memory_bytes)
 
+    @property
+    def _sum_type(self) -> DType:
+        return self.dtype.sum_type
+
     def _staged_type(self, problem: Products) -> DType:
-        return self.dtype.sum_type if problem.fused else problem.output_type
+        return self._sum_type if problem.fused else problem.output_type
 
     def _partials(self, slots: int) -> Buffer:
         """Room for that many whole tiles of unrounded sums."""
-        return Buffer(WORKSPACE, self.dtype.sum_type, slots * self.block.m * self.block.n)
+        return Buffer(WORKSPACE, self._sum_type, slots * self.block.m * self.block.n)
 
     def _finish(self, entry: str, tiling: Tiling, config: Config, tiles: int, slots: int) -> Launch:
         """The launch that adds the partial sums of the first `tiles`, and applies the epilogue."""
@@ -111,7 +115,7 @@ class ProductTable(Model):
         vector = min(self._output_vector(self._staged_type(tiling.problem)), 4)
         chunks = ceil_div(m * n, vector * _FINISH_THREADS)
         full: Config = {
-            "Element": self.dtype,
+            "Element": self._sum_type,
             "a_tile": {"extent": m},
             "b_tile": {"extent": n},
             "block_k": self.block.k,
@@ -122,7 +126,7 @@ class ProductTable(Model):
         }
         per_tile = tiling.elements / tiling.tiles
         # The partial sums went out to the cache once, and come back now.
-        traffic = 2 * slots * per_tile * self.dtype.sum_type.bytes
+        traffic = 2 * slots * per_tile * self._sum_type.bytes
         work = Work(
             instructions=tiles * m * n / vector * 150,
             memory_bytes=traffic / 2 + tiles * per_tile * tiling.problem.output_type.bytes,

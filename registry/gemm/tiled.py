@@ -21,7 +21,7 @@ _CLEAR_THREADS, _CLEAR_VECTOR = 256, 4
 _BYTES_PER_ATOMIC = 16
 
 
-class _Sliced(Portable):
+class Sliced(Portable):
     def _split_choices(self, problem: Products, target: Target) -> tuple[int, ...]:
         """Powers of two, and the split that just fills the card, as long as no slice is empty."""
         tiles = max(sum(map(self._tiles, problem.members)), 1)
@@ -57,7 +57,7 @@ class _Sliced(Portable):
         return Program(launches, partials.size * partials.dtype.bytes)
 
 
-class Tiled(_Sliced, GemmInstance):
+class Tiled(Sliced, GemmInstance):
     """One block for each tile of C, or with split-K for each slice of a tile's reduction.
 
     Slices keep their sums unrounded in the workspace. A last launch rounds them, and applies the
@@ -83,7 +83,7 @@ class Tiled(_Sliced, GemmInstance):
         return self._sliced(tiling, target, split_k, atomic=atomic, persistent=False)
 
 
-class Grouped(_Sliced, GroupedGemmInstance):
+class Grouped(Sliced, GroupedGemmInstance):
     """The tiles of up to 32 groups in one launch, whose argument lists their tensors."""
 
     kernel = "tiled"

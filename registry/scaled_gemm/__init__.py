@@ -4,6 +4,10 @@ from typing import Any
 
 from ckprof.registry.dtypes import BF16, BYTE_FLOATS, E8M0, FP8, FP16, INT4, INT8, MX_FLOATS
 from ckprof.registry.operation import Operation
+from ckprof.registry.scaled_gemm.general import General
+from ckprof.registry.scaled_gemm.microscaled import Microscaled
+from ckprof.registry.scaled_gemm.portable import Unpacking
+from ckprof.registry.scaled_gemm.preshuffled import Preshuffled
 from ckprof.registry.scaled_gemm.problem import ScaledGemmProblem
 
 _BLOCKS = {"a_scale": "1x128", "b_scale": "128x128"}
@@ -27,13 +31,18 @@ _SAMPLES: list[dict[str, Any]] = [
 OPERATIONS = (
     Operation(
         problem=ScaledGemmProblem,
-        kernels=(),
+        kernels=(
+            Unpacking,
+            Preshuffled,
+            Microscaled,
+            General,
+        ),
         aliases=tuple(_PRESETS),
         presets=_PRESETS,
         example=ScaledGemmProblem.model_construct(dtype=FP8, m=3840, n=4096, k=4096, **_BLOCKS),
         example_name="CK's example GEMM, with block scales",
         samples=tuple(
-            ScaledGemmProblem.model_construct(m=144, n=80, k=416, preshuffle=preshuffle, **kind)
+            ScaledGemmProblem.model_construct(m=144, n=80, k=448, preshuffle=preshuffle, **kind)
             for kind in _SAMPLES
             for preshuffle in (False, True)
             if not (preshuffle and kind["dtype"].bits == 6)

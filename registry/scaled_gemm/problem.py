@@ -1,7 +1,6 @@
 """GEMM problems whose operands may differ in type, be packed, be scaled, or be preshuffled."""
 
 from collections.abc import Mapping
-from math import lcm
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -38,11 +37,6 @@ def _one_of(*dtypes: DType) -> ByName:
 
 ATypeField = Annotated[DType, _one_of(*A_TYPES)]
 BTypeField = Annotated[DType, _one_of(*B_TYPES)]
-
-
-def whole_bytes(dtype: DType) -> int:
-    """The fewest elements that end on a byte."""
-    return lcm(dtype.bits, 8) // dtype.bits
 
 
 class ScaledGemmProblem(GemmProblem):
@@ -95,7 +89,7 @@ class ScaledGemmProblem(GemmProblem):
             return
         if self.is_row_major(name) != (name == "a"):
             raise ValueError(f"{element} is packed along K, so {name} needs the layout mk_nk")
-        because, least = f"{element} is packed in whole bytes", whole_bytes(element)
+        because, least = f"{element} is packed in whole bytes", element.whole_bytes
         require_multiple("k", self.k, of=least, because=because)
         for field in (f"stride_{name}", f"batch_stride_{name}"):
             given = getattr(self, field)

@@ -1,38 +1,18 @@
-"""Between numbers and the bytes that kernels read: packing, and the shuffle of weights."""
+"""The shuffle of weights, and the way back from what kernels read to numbers."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from ckprof.registry.dtypes import INT4, DType
+from ckprof.registry.dtypes import INT4
 from ckprof.registry.errors import InputError
+from ckprof.registry.packing import pack, unpack
 from ckprof.registry.problem import Array, Problem
-from ckprof.registry.scaled_gemm.problem import STRIP, ScaledGemmProblem, whole_bytes
+from ckprof.registry.scaled_gemm.problem import STRIP, ScaledGemmProblem
 
 # The k of each nibble in a column's four chunks. The same word of all four is one block of 32, and
 # one mask takes a pair of neighbours into the halves of a register.
-_INT4_ORDER = np.arange(128).reshape(4, 4, 4, 2).transpose(1, 0, 3, 2).ravel()
-
-
-def pack(codes: Array, dtype: DType) -> Array:
-    """Bytes from bit patterns, along the last axis."""
-    count = whole_bytes(dtype)
-    word = np.zeros(codes[..., ::count].shape, "<u4")
-    for index in range(count):
-        word |= codes[..., index::count].astype("<u4") % 2**dtype.bits << index * dtype.bits
-    packed = word[..., None].view(np.uint8)[..., : count * dtype.bits // 8]
-    return packed.reshape(*codes.shape[:-1], codes.shape[-1] * dtype.bits // 8)
-
-
-def unpack(packed: Array, dtype: DType) -> Array:
-    """Bit patterns from bytes, along the last axis."""
-    count = whole_bytes(dtype)
-    size = count * dtype.bits // 8
-    word = sum(packed[..., index::size].astype(np.uint32) << 8 * index for index in range(size))
-    codes = np.empty((*packed.shape[:-1], packed.shape[-1] * 8 // dtype.bits), np.uint8)
-    for index in range(count):
-        codes[..., index::count] = (word >> index * dtype.bits) % 2**dtype.bits
-    return codes
+INT4_ORDER = np.arange(128).reshape(4, 4, 4, 2).transpose(1, 0, 3, 2).ravel()
 
 
 def preshuffled(problem: Problem, given: Mapping[str, Array]) -> dict[str, Array]:
@@ -54,7 +34,7 @@ def preshuffled(problem: Problem, given: Mapping[str, Array]) -> dict[str, Array
     *batch, strips, chunks, _, chunk = shuffled["b"].shape
     columns = np.zeros((*batch, strips * STRIP, chunks * chunk), given["b"].dtype)
     columns[..., : problem.n, : given["b"].shape[-2]] = given["b"].swapaxes(-1, -2)
-    columns = _reordered(columns, _INT4_ORDER) if problem.b_type == INT4 else columns
+    columns = _reordered(columns, INT4_ORDER) if problem.b_type == INT4 else columns
     arrays = {"b": columns.reshape(*batch, strips, STRIP, chunks, chunk).swapaxes(-2, -3)}
     return {name: np.array(array, order="C") for name, array in {**given, **arrays}.items()}
 
@@ -65,7 +45,7 @@ def numbers_of(problem: ScaledGemmProblem, name: str, array: Array) -> Array:
     if name == "b" and problem.preshuffle:
         *batch, strips, chunks, _, chunk = array.shape
         lines = array.swapaxes(-2, -3).reshape(*batch, strips * STRIP, chunks * chunk)
-        lines = _reordered(lines, np.argsort(_INT4_ORDER)) if element == INT4 else lines
+        lines = _reordered(lines, np.argsort(INT4_ORDER)) if element == INT4 else lines
         lines = lines[..., : problem.n, :]
     else:
         lines = array if name == "a" else array.swapaxes(-1, -2)

@@ -67,7 +67,7 @@ def test_groups_and_their_split():
         ("gemm 1 1 1 1 0 1 96 48 64 63 -1 -1", "stride_a is 63"),
         ("gemm_bilinear 1 1 1 1 0 1 96 48 64 -1 -1 -1 -1 one 1", r"alpha \(argument 14\)"),
         ("grouped_gemm 1 0 1 1 0 1 8,8 8 8,8 8,8 8,8 8,8", "n has 1 values, but m has 2"),
-        ("gemm_universal 8 1 1 1 0 1 96 48 64 -1 -1 -1 1", "gemm_universal in fp16 by int4"),
+        ("gemm_universal 6 1 1 1 0 1 96 48 64 -1 -1 -1 1", "in fp16 computed in fp8"),
         ("gemm_add_relu 1 1 1 1 0 1 96 48 64 -1 -1 -1 -1", "named options only"),
         (TABLE.replace("layout", "layuot"), "did you mean layout"),
         (TABLE.replace("96", "4.000"), "line 2: m is '4.000'"),

@@ -30,12 +30,23 @@ struct alignas(4) Form {
   uint8 bytes, element_bytes, offset_bytes;
 };
 
-enum class Format { fp16, bf16, fp32, fp64, int8, fp8, fp8_fnuz };
+enum class Format { fp16, bf16, fp32, fp64, int8, fp8, fp8_fnuz, bf8, bf8_fnuz };
 
 // A matrix instruction with the type of its operands. Each has one address in a kernel.
 struct Opcode {
   const char* name;
   Format format;
+};
+
+// The same for a scaled instruction of `size` by `size`, with the `scaled_format` of A and of B.
+struct ScaledOpcode {
+  const char* name;
+  int size, formats[2];
+};
+
+struct ScaledFragments {
+  ScaledOperand operands[2];
+  float* sums;
 };
 
 // One wgmma, of 64 rows by `columns` by 16.
@@ -54,6 +65,7 @@ uint16 round_to_bf16(float value);
 
 int uniform(int value, Site site);
 void block_sync(Site site);
+uint32 from_lane(uint32 word, int lane, Site site);
 
 // `tensor` points to a Global of any element type.
 void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site);
@@ -71,6 +83,7 @@ void wait_copies(int groups, int copies_per_group, Site site);
 
 void load_matrices(int address, int count, bool transposed, void* vector, Site site);
 void multiply_add(const Opcode& opcode, const void* a, const void* b, void* c, Site site);
+void multiply_add_scaled(const ScaledOpcode& opcode, const ScaledFragments& fragments, Site site);
 
 void publish_to_group_unit();
 void begin_group_products(Site site);

@@ -160,6 +160,10 @@ class MatrixUnit {
       convert.operator()<fp8>([](fp8 value) { return to_float(value); });
     } else if (opcode->format == Format::fp8_fnuz) {
       convert.operator()<fp8_fnuz>([](fp8_fnuz value) { return to_float(value); });
+    } else if (opcode->format == Format::bf8) {
+      convert.operator()<bf8>([](bf8 value) { return to_float(value); });
+    } else if (opcode->format == Format::bf8_fnuz) {
+      convert.operator()<bf8_fnuz>([](bf8_fnuz value) { return to_float(value); });
     } else if (instruction->products == Products::tf32) {
       convert.operator()<float>([](float value) { return truncate_to_tf32(value); });
     } else {

@@ -4,6 +4,7 @@
 
 #include "arch/emulator/copies.hpp"
 #include "arch/emulator/group_unit.hpp"
+#include "arch/emulator/scaled_unit.hpp"
 
 #define CKPROF_KERNEL(symbol, function, Config)                                    \
   extern "C" CKPROF_EXPORT auto symbol(const ckprof::emulator::Request& request) { \
@@ -18,6 +19,26 @@ int uniform(int value, Site site) {
 }
 
 void block_sync(Site site) { stop_at(at_barrier, site); }
+
+uint32 from_lane(uint32 word, int lane, Site site) {
+  struct Trade {
+    uint32 word, *result;
+    int lane;
+  };
+  static constexpr Stop stop = {"from_lane", [](Thread* wave) {
+                                  for (int lane = 0; lane < request.wave_size; ++lane) {
+                                    const Trade& trade = operands_of<Trade>(wave[lane]);
+                                    *trade.result = operands_of<Trade>(wave[trade.lane]).word;
+                                  }
+                                }};
+  if (lane < 0 || lane >= request.wave_size) {
+    fault("missing lanes", site, "reads lane %d of %d", lane, request.wave_size);
+  }
+  uint32 result;
+  const Trade trade = {word, &result, lane};
+  stop_at(stop, site, &trade);
+  return result;
+}
 
 void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site) {
   move_bytes(vector, global_memory.locate("reads", tensor, offset, form, site), form.bytes);

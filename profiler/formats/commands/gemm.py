@@ -14,11 +14,12 @@ from ckprof.profiler.formats.ckprofiler import (
     result_lines,
 )
 from ckprof.profiler.results import Report
+from ckprof.registry import gemm, scaled_gemm
 from ckprof.registry.errors import InputError
-from ckprof.registry.gemm import OPERATIONS
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS, PACKED, GemmProblem
 from ckprof.registry.operation import Operation
 from ckprof.registry.reading import validated
+from ckprof.registry.scaled_gemm.problem import ScaledGemmProblem
 
 _LAYOUTS = dict(enumerate(LAYOUT_LETTERS.values()))
 _PLAIN = {0: "fp32", 1: "fp16", 2: "bf16", 3: "int8"}
@@ -28,6 +29,11 @@ _TYPES: dict[str, dict[str, str]] = {
     **{name: {"dtype": name} for name in _PLAIN.values()},
     "fp8": {"dtype": "fp8", "c_dtype": "fp8"},
     "fp8 to bf16": {"dtype": "fp8"},
+}
+_TWO_TYPES = {
+    kind: dict(zip(("dtype", "b_dtype"), kind.split(" by "), strict=True))
+    for kind in _UNIVERSAL.values()
+    if " by " in kind
 }
 _FUSED_TYPES = ("fp32", "fp16", "bf16")
 _TYPE_WORDS = {"fp32": "f32", "tf32": "f32", "fp16": "f16", "fp8_fnuz": "fp8"}
@@ -107,7 +113,8 @@ class _Gemm:
         optional = "".join(f" [{group}" for group in form.optional) + "]" * len(form.optional)
         lines = (
             f"dtype layout {' '.join(CONTROLS)}\n  {form.required}{optional}",
-            "dtype     " + ", ".join(f"{n} {it}" for n, it in form.dtypes.items() if it in _TYPES),
+            "dtype     "
+            + ", ".join(f"{n} {it}" for n, it in form.dtypes.items() if it in self._kinds),
             "layout    " + ", ".join(f"{n} {it}" for n, it in _LAYOUTS.items()),
             CONTROLS_USAGE,
             *(note for name, note in _NOTES.items() if name in form.names),
@@ -117,11 +124,22 @@ class _Gemm:
     def read_type(self, words: Sequence[str]) -> str:
         return self._types(Positionals(words).choice("dtype", self.form.dtypes))["dtype"]
 
+    def read_op(self, words: Sequence[str]) -> str | None:
+        kind = Positionals(words).choice("dtype", self.form.dtypes)
+        return ScaledGemmProblem.op if kind in _TWO_TYPES else None
+
+    @property
+    def _kinds(self) -> dict[str, dict[str, str]]:
+        """The fields for each of CK's types that this name can have. Two make a scaled_gemm."""
+        preset = self.operation.presets.get(self.name, {})
+        if "fusion" in preset:
+            return {kind: _TYPES[kind] for kind in _FUSED_TYPES}
+        return _TYPES if preset or self.operation.name != "gemm" else _TYPES | _TWO_TYPES
+
     def _types(self, kind: str) -> dict[str, str]:
-        fused = "fusion" in self.operation.presets.get(self.name, {})
-        if kind not in (_FUSED_TYPES if fused else _TYPES):
+        if kind not in self._kinds:
             raise NotBuiltError(f"{self.name} in {kind}")
-        return _TYPES[kind]
+        return self._kinds[kind]
 
     def read(self, words: Sequence[str]) -> Request:
         form, arguments = self.form, Positionals(words)
@@ -140,7 +158,8 @@ class _Gemm:
             fields["grid"] = max(fields["grid"], 0)
         preset = self.operation.presets.get(self.name, {})
         fields = {**preset, **self._types(kind), "layout": layout, **fields}
-        problem = validated(self.operation.problem, fields, lambda key: labels.get(key, key))
+        model = ScaledGemmProblem if "b_dtype" in fields else self.operation.problem
+        problem = validated(model, fields, lambda key: labels.get(key, key))
         return Request(problem, self.name, split_k, **controls)
 
     def _count(self, given: int) -> int:
@@ -200,8 +219,8 @@ def _described(problem: GemmProblem) -> str:
 
 
 COMMANDS = tuple(
-    Command(name, gemm.usage, gemm.read, gemm.read_type, gemm.write)
-    for operation in OPERATIONS
+    Command(name, one.usage, one.read, one.read_type, one.write, read_op=one.read_op)
+    for operation in (*gemm.OPERATIONS, *scaled_gemm.OPERATIONS)
     for name in (operation.name, *operation.aliases)
-    for gemm in [_Gemm(name, operation)]
+    for one in [_Gemm(name, operation)]
 )

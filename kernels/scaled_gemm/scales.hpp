@@ -1,0 +1,226 @@
+// The scales of a tile's operands. `registry/scaled_gemm/scales.py` writes their configs, `a_scale`
+// and `b_scale`, of which a product may have neither, either or both.
+//
+// Scales that change along k pass through shared memory, a step ahead of their use. The others
+// multiply the finished sums. Both are found by the k of the whole product, so a slice of split-K
+// may start anywhere, and nothing is read for a line or a k that does not exist.
+#pragma once
+
+#include "gemm/product.hpp"
+#include "tile/accumulator.hpp"
+
+namespace ckprof {
+
+enum class Side { a, b };
+
+struct Unscaled {
+  static constexpr int lines = 0, depth = 0;
+};
+
+// One operand's scales, seen from a tile. A line is a row of A or a column of B.
+template <class Config, Side side>
+struct ScaleView {
+  static constexpr bool is_a = side == Side::a;
+  static constexpr int extent = is_a ? Config::ATile::extent : Config::BTile::extent;
+
+  static DEVICE decltype(auto) of(const Config& config) {
+    if constexpr (is_a && requires { config.a_scale; }) {
+      return (config.a_scale);
+    } else if constexpr (!is_a && requires { config.b_scale; }) {
+      return (config.b_scale);
+    } else {
+      return Unscaled{};
+    }
+  }
+  using Scales = Plain<decltype(of(*static_cast<const Config*>(nullptr)))>;
+  static constexpr bool exists = !is_same<Scales, Unscaled>, follows_k = Scales::depth > 0;
+  // Whether all lines of a tile share their scale.
+  static constexpr bool is_shared = Scales::lines % extent == 0;
+
+  const ProductTile<Config>& tile;
+
+  DEVICE auto load(int line, int k, bool wanted = true) const {
+    const auto& scales = of(tile.config);
+    const uint32 first = is_a ? tile.first_row : tile.first_column;
+    int offset = 0;
+    if constexpr (Scales::lines > 0) offset = (first + line) / Scales::lines * scales.line_stride;
+    if constexpr (follows_k) {
+      offset += static_cast<uint32>(k) / Scales::depth * scales.step_stride;
+      wanted &= k < tile.product.k;
+    }
+    wanted &= line < (is_a ? tile.rows_left() : tile.columns_left());
+    return load_global<1>(rest_of(scales.tensor, tile.batch * scales.batch_stride), offset, wanted);
+  }
+
+  // The factor that waits for the finished sums.
+  DEVICE float last(int line) const {
+    if constexpr (exists && !follows_k) return to_float(load(is_shared ? 0 : line, 0).get(0));
+    return 1;
+  }
+};
+
+// A step has one word for each line and each group of `Config::scale_group` values of k. Steps take
+// turns in two slots, so the pipeline's one barrier is enough.
+template <class Config, Side side, bool = ScaleView<Config, side>::follows_k>
+class ScaleStage {
+  using View = ScaleView<Config, side>;
+  static constexpr int groups = Config::block_k / Config::scale_group;
+  static constexpr int lines = View::is_shared ? 1 : View::extent;
+  static constexpr int passes = ceil_div(groups * lines, Config::threads);
+
+ public:
+  DEVICE explicit ScaleStage(const ProductTile<Config>& tile) : view_{tile} {}
+
+  DEVICE void fetch(int first_k) {
+    for_each_own([&](int pass, int group, int line, bool exists) INLINE_LAMBDA {
+      held_[pass] = view_.load(line, first_k + group * Config::scale_group, exists);
+    });
+  }
+
+  DEVICE void deposit(int slot) const {
+    for_each_own([&](int pass, int group, int line, bool exists) INLINE_LAMBDA {
+      if (exists) store_shared(address(slot, group, line), widen(held_[pass]));
+    });
+  }
+
+  template <int count>
+  static DEVICE Vector<float, count> read(int slot, int group, int line) {
+    if constexpr (lines > 1) return load_shared<float, count>(address(slot, group, line));
+    const float shared = load_shared<float, 1>(address(slot, group, 0)).get(0);
+    Vector<float, count> repeated;
+    UNROLL for (int i = 0; i < count; ++i) repeated.set(i, shared);
+    return repeated;
+  }
+
+ private:
+  static DEVICE int address(int slot, int group, int line) {
+    constexpr int first = View::is_a ? Config::a_scale_address : Config::b_scale_address;
+    return first + ((slot * groups + group) * lines + line) * 4;
+  }
+
+  // Neighbouring threads load neighbouring scales.
+  template <class Visit>
+  static DEVICE void for_each_own(Visit visit) {
+    UNROLL for (int pass = 0; pass < passes; ++pass) {
+      int outer = pass * Config::threads + thread_index();
+      const bool exists = groups * lines % Config::threads == 0 || outer < groups * lines;
+      constexpr bool along_k = View::Scales::along_k;
+      const int inner = take(outer, along_k ? groups : lines);
+      visit(pass, along_k ? inner : outer, along_k ? outer : inner, exists);
+    }
+  }
+
+  const View view_;
+  Vector<typename decltype(View::Scales::tensor)::Element, 1> held_[passes];
+};
+
+template <class Config, Side side>
+class ScaleStage<Config, side, false> {
+ public:
+  DEVICE explicit ScaleStage(const ProductTile<Config>&) {}
+  DEVICE void fetch(int) {}
+  DEVICE void deposit(int) const {}
+
+  template <int count>
+  static DEVICE Vector<float, count> read(int, int, int) {
+    Vector<float, count> ones;
+    UNROLL for (int i = 0; i < count; ++i) ones.set(i, 1);
+    return ones;
+  }
+};
+
+// Both stages, with the hooks of a pipeline's consumer.
+template <class Config>
+struct StepScales {
+  using A = ScaleStage<Config, Side::a>;
+  using B = ScaleStage<Config, Side::b>;
+  static constexpr bool any =
+      ScaleView<Config, Side::a>::follows_k || ScaleView<Config, Side::b>::follows_k;
+
+  A a;
+  B b;
+  int next_k, slot = 1;
+
+  DEVICE StepScales(const ProductTile<Config>& tile, int first_k)
+      : a(tile), b(tile), next_k(first_k) {
+    start();
+  }
+
+  DEVICE void publish() {
+    slot ^= 1;
+    a.deposit(slot);
+    b.deposit(slot);
+  }
+
+  DEVICE void start() {
+    a.fetch(next_k);
+    b.fetch(next_k);
+    next_k += Config::block_k;
+  }
+};
+
+// Calls visit(down, across, index, factor) for each of a lane's sums. `of_row(row)` gives one
+// factor, and `of_columns(column)` those of `scale_run` neighbours.
+template <class Config>
+inline constexpr int scale_run = smaller(Accumulator<Config>::column_run, 4);
+
+template <class Config, class OfRow, class OfColumns, class Visit>
+DEVICE void for_each_factor(const Accumulator<Config>& place, OfRow of_row, OfColumns of_columns,
+                            Visit visit) {
+  using Sums = Accumulator<Config>;
+  using Layout = typename Sums::Layout;
+  static_assert(Sums::weave == 1);
+  constexpr int rows = Sums::row_repeats * Layout::rows_per_lane;
+  const int lane = lane_index();
+  float row_factors[rows];
+  UNROLL for (int r = 0; r < rows; ++r) {
+    row_factors[r] = of_row(place.first_row(r / Layout::rows_per_lane) +
+                            Layout::sum_row(lane, r % Layout::rows_per_lane));
+  }
+  UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
+    UNROLL for (int first = 0; first < Layout::columns_per_lane; first += scale_run<Config>) {
+      const auto factors = of_columns(place.first_column() + across * Layout::columns +
+                                      Layout::sum_column(lane, first));
+      UNROLL for (int r = 0; r < rows; ++r) {
+        UNROLL for (int i = 0; i < scale_run<Config>; ++i) {
+          visit(r / Layout::rows_per_lane, across,
+                r % Layout::rows_per_lane * Layout::columns_per_lane + first + i,
+                row_factors[r] * factors.get(i));
+        }
+      }
+    }
+  }
+}
+
+// Adds one group's sums to the total, each times its scales.
+template <class Config>
+DEVICE void promote(Accumulator<Config>& total, const Accumulator<Config>& part, int slot,
+                    int group) {
+  using Stages = StepScales<Config>;
+  for_each_factor(
+      total,
+      [&](int row) INLINE_LAMBDA { return Stages::A::template read<1>(slot, group, row).get(0); },
+      [&](int column) INLINE_LAMBDA {
+        return Stages::B::template read<scale_run<Config>>(slot, group, column);
+      },
+      [&](int down, int across, int index, float factor) INLINE_LAMBDA {
+        total.sums[down][across].words[index] += part.sums[down][across].get(index) * factor;
+      });
+}
+
+template <class Config>
+DEVICE void apply_last_scales(const ProductTile<Config>& tile, Accumulator<Config>& total) {
+  const ScaleView<Config, Side::a> a{tile};
+  const ScaleView<Config, Side::b> b{tile};
+  for_each_factor(
+      total, [&](int row) INLINE_LAMBDA { return a.last(row); },
+      [&](int column) INLINE_LAMBDA {
+        Vector<float, scale_run<Config>> factors;
+        UNROLL for (int i = 0; i < factors.size; ++i) factors.set(i, b.last(column + i));
+        return factors;
+      },
+      [&](int down, int across, int index, float factor)
+          INLINE_LAMBDA { total.sums[down][across].words[index] *= factor; });
+}
+
+}  // namespace ckprof
