@@ -142,7 +142,7 @@ class MoeProblem(Problem):
 
     def shrink(self, flop: int) -> Self:
         """Cut the experts, and then the longest size. Tails and alignment stay."""
-        sizes = {name: getattr(self, name) for name in ("tokens", "n", "k")}
+        sizes = {"tokens": self.tokens, "n": self.n, "k": self.k}
         experts, top_k = self.experts, self.top_k
 
         def padded_flop() -> int:

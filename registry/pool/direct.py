@@ -16,8 +16,6 @@ from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
 from ckprof.registry.pool.problem import PoolProblem, PoolTypeField
 from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
-# Loads that a thread has in flight, with the filter compiled in and without.
-_MOST_TOGETHER, _USUALLY_TOGETHER = 9, 4
 _UNIT_AXIS = Axis(1, 1, 1, 1, 0, 0)
 _SECTOR_BYTES = 32
 
@@ -105,8 +103,8 @@ class DirectPool(Instance[PoolProblem]):
         jobs = problem.y.size // height.output * bands // self.vector
         blocks = ceil_div(jobs * self.slices, self.threads)
         own_taps = ceil_div(problem.taps, self.slices)
-        rounds = ceil_div(own_taps, _MOST_TOGETHER if self._is_baked else _USUALLY_TOGETHER)
-        together = ceil_div(own_taps, rounds) if self._is_baked else _USUALLY_TOGETHER
+        rounds = ceil_div(own_taps, self._most_together)
+        together = ceil_div(own_taps, rounds) if self._is_baked else self._most_together
         config: Config = {
             "Element": self.dtype,
             "Offset": Symbol(f"int{self.offset_bits}"),
@@ -138,6 +136,13 @@ class DirectPool(Instance[PoolProblem]):
     @property
     def _is_baked(self) -> bool:
         return self.bakes == "filter"
+
+    @property
+    def _most_together(self) -> int:
+        """Loads that a thread has in flight. Converting 8-bit floats takes many registers."""
+        if self.dtype.bits == 8 and not self.dtype.is_integer:
+            return min(ceil_div(16, self.vector), 4)
+        return 9 if self._is_baked else 4
 
     def _offset(self, value: int) -> Runtime:
         return Runtime(value, "int32" if self.offset_bits == 32 else "int64")
@@ -172,7 +177,9 @@ class DirectPool(Instance[PoolProblem]):
         rereads = planes * max(read_rows * height.output / rows / height.used_inputs, 1)
         run_bytes = self.threads // self.slices * self.vector * self.dtype.bytes
         return Work(
-            instructions=threads * (60 + rows * per_window) * self.offset_bits**0.5 / 4,
+            instructions=threads
+            * (60 + rows * per_window)
+            * (1.5 if self.offset_bits == 64 else 1),
             memory_bytes=problem.needed_bytes,
             cache_bytes=problem.needed_bytes * rereads * max(_SECTOR_BYTES / run_bytes, 1),
             registers=24 + together * ceil_div(self.vector * self.dtype.bytes, 4),

@@ -22,8 +22,8 @@ def reference(problem: PoolProblem, x: Array) -> dict[str, Array]:
         added = [(0, axis.padded - n) for axis, n in zip(axes, image.shape[2:], strict=True)]
         image = np.pad(image, [(0, 0), (0, 0), *added], constant_values=beyond)
         spans = [axis.window for axis in axes]
-        steps = (slice(None, None, step) for step in (*problem.strides, *problem.dilations))
-        taken = sliding_window_view(image, spans, tuple(range(2, image.ndim)))[..., *steps]
+        steps = tuple(slice(None, None, n) for n in (1, 1, *problem.strides, *problem.dilations))
+        taken = sliding_window_view(image, spans, tuple(range(2, image.ndim)))[steps]
         return taken.reshape(*taken.shape[: image.ndim], problem.taps)
 
     axes, x = problem.axes, x.astype(np.float64)

@@ -7,6 +7,7 @@ import pytest
 
 import ckprof
 from ckprof.profiler.devices.discovery import describe
+from tests.cli.test_docs import example
 from tests.pool.support import assert_right, pool
 
 PLANE = "--length 2 8 9 7 --wsize 3 2 --wstride 2 1 --wdilation 1 2 --pad1 1 0 --pad2 0 1"
@@ -103,3 +104,9 @@ def test_a_classic_string(imported, saved):
     _, declared = imported(saved(text, name="fp16.txt"))
     [instance] = (found.instance for found in declared.values())
     assert (instance.threads, instance.vector, instance.rows) == (256, 4, 2)
+
+
+@pytest.mark.parametrize("page", ["pooling.md", "moe.md"])
+def test_the_manuals_commands(cli, page):
+    for line in example(page, "sh").splitlines():
+        assert cli(line.removeprefix("ckprof"), "--dry-run", "--json").records
