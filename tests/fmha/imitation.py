@@ -3,9 +3,19 @@
 import numpy as np
 
 from ckprof.profiler.arrays import logical_view
+from ckprof.profiler.checking.case import HostCase
+from ckprof.profiler.checking.device_case import DeviceCase
 from ckprof.profiler.checking.tolerance import examined_tolerance
+from tests.profiler.flawed import kit_for
 
 TILE = 32
+
+
+def solved(arena, problem, sharp=False, on_device=False):
+    kit = [kit_for(arena.device, problem)] if on_device else []
+    case = (DeviceCase if on_device else HostCase)(arena, problem, 0, sharp, *kit)
+    case.solve()
+    return case
 
 
 def inputs_of(case):

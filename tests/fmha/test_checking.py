@@ -4,29 +4,11 @@ import numpy as np
 import pytest
 
 from ckprof.profiler.arrays import logical_view
-from ckprof.profiler.checking.case import HostCase
-from ckprof.profiler.checking.device_case import DeviceCase
-from ckprof.profiler.checking.memory import Arena
-from ckprof.profiler.devices.discovery import open_device
 from tests.fmha import imitation
-from tests.fmha.imitation import TILE, inputs_of, verdict
-from tests.fmha.support import EMULATOR, backward, forward
-from tests.profiler.flawed import kit_for
+from tests.fmha.imitation import TILE, inputs_of, solved, verdict
+from tests.fmha.support import backward, forward
 
 LONG = 27280
-
-
-@pytest.fixture
-def arena():
-    with Arena(open_device(EMULATOR), 0) as arena:
-        yield arena
-
-
-def solved(arena, problem, sharp=False, on_device=False):
-    kit = [kit_for(arena.device, problem)] if on_device else []
-    case = (DeviceCase if on_device else HostCase)(arena, problem, 0, sharp, *kit)
-    case.solve()
-    return case
 
 
 def objections(case, outputs):
@@ -160,7 +142,8 @@ _ROTARY = {"s_knew": 7, "rotary_dim": 16, "d": 24}
     ],
     ids=lambda problem: f"{problem.op} {problem.dtype}",
 )
-def test_the_device_gives_numpys_values_and_allowances(arena, problem):
+def test_the_device_gives_numpys_values_and_allowances(any_arena, problem):
+    arena = any_arena
     inputs = inputs_of(case := solved(arena, problem, sharp=True, on_device=True))
     answers = case.examiner.answers(inputs)
     for name, tensor in problem.outputs.items():
