@@ -15,6 +15,7 @@ from ckprof.profiler.worker import SetUpError, Worker
 from ckprof.registry.errors import CkprofError, CompileError, OutOfMemoryError
 
 PEER_NAME = "vendor library"
+_PEER_NAMES = (PEER_NAME, "second library")
 _MOST_FINALISTS = 5
 _FINALIST_MARGIN = 1.15
 _PEER_TUNING_S = 600
@@ -52,11 +53,11 @@ class Finals:
 
     def __init__(self, worker: Worker, task: Task, deadline_s: float) -> None:
         self._worker, self._task, self._deadline_s = worker, task, deadline_s
-        self._peer: PeerResult | None = None
+        self._peers: dict[int, PeerResult] = {}
 
-    def run(self, entries: list[Entry]) -> PeerResult | None:
-        if self._task.options.peer:
-            self._start_peer()
+    def run(self, entries: list[Entry]) -> list[PeerResult]:
+        for number in range(self._task.problem.peer_count * self._task.options.peer):
+            self._start_peer(number)
         finalists = _leaders(entries)
         self._race(finalists)
         # A first, brief time may beat the thorough ones. It must then prove itself against them.
@@ -67,35 +68,35 @@ class Finals:
         for entry in finalists:
             if best and entry.result.timing and entry is not leaders[0]:
                 entry.result = replace(entry.result, tied=is_tie(entry.result.timing, best))
-        return self._peer
+        return list(self._peers.values())
 
-    def _start_peer(self) -> None:
+    def _start_peer(self, number: int) -> None:
         try:
-            name = self._worker.call(self._task, "start_peer", deadline_s=_PEER_TUNING_S)
-            self._peer = PeerResult(name, None)
+            name = self._worker.call(self._task, "start_peer", number, deadline_s=_PEER_TUNING_S)
+            self._peers[number] = PeerResult(name, None)
         except SetUpError:
             raise
         except CkprofError as error:
-            self._peer = PeerResult(PEER_NAME, None, str(error))
+            self._peers[number] = PeerResult(_PEER_NAMES[number], None, str(error))
 
     def _race(self, finalists: list[Entry]) -> None:
-        with_peer = self._peer is not None and self._peer.reason is None
-        if (finalists or with_peer) and self._try_race(finalists, with_peer):
+        peers = [number for number, peer in self._peers.items() if peer.reason is None]
+        if (finalists or peers) and self._try_race(finalists, peers):
             # Something failed, and only a run on its own tells what.
             for entry in finalists:
-                if error := self._try_race([entry], with_peer=False):
+                if error := self._try_race([entry], []):
                     entry.fail(error)
-            if with_peer:
-                self._start_peer()
-                if self._peer and not self._peer.reason and (error := self._try_race([], True)):
-                    self._peer = PeerResult(self._peer.name, None, str(error))
+            for number in peers:
+                self._start_peer(number)
+                if not self._peers[number].reason and (error := self._try_race([], [number])):
+                    self._peers[number] = PeerResult(self._peers[number].name, None, str(error))
 
-    def _try_race(self, finalists: list[Entry], with_peer: bool) -> CkprofError | None:
+    def _try_race(self, finalists: list[Entry], peers: list[int]) -> CkprofError | None:
         executables = [entry.executable for entry in finalists]
-        deadline_s = self._deadline_s * (len(finalists) + with_peer)
+        deadline_s = self._deadline_s * (len(finalists) + len(peers))
         try:
             timings = self._worker.call(
-                self._task, "final", executables, with_peer, deadline_s=deadline_s
+                self._task, "final", executables, peers, deadline_s=deadline_s
             )
         except SetUpError:
             raise
@@ -106,9 +107,9 @@ class Finals:
                 entry.result, entry.thorough = replace(entry.result, timing=timing), True
             else:
                 entry.fail(timing)
-        if with_peer and self._peer:
-            valid = isinstance(last := timings[-1], Timing)
-            self._peer = PeerResult(self._peer.name, *((last,) if valid else (None, str(last))))
+        for number, timing in zip(peers, timings[len(finalists) :], strict=True):
+            outcome = (timing,) if isinstance(timing, Timing) else (None, str(timing))
+            self._peers[number] = PeerResult(self._peers[number].name, *outcome)
         return None
 
 

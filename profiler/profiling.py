@@ -109,7 +109,8 @@ class Profiler:
         checked = self._checked_problem(problem, options)
         entries = [Entry(candidate.result) for candidate in candidates]
         record = partial(self._record, problem, checked, options)
-        peer, why_untimed = None, None
+        peers: list[PeerResult] = []
+        why_untimed = None
         if not any(tensor.size for tensor in problem.outputs.values()):
             why_untimed = "the problem is empty"
             for entry in entries:
@@ -124,10 +125,10 @@ class Profiler:
                 why_untimed = "the emulator does not time" if options.time else "timing is off"
             elif not options.quick and time.monotonic() < self.stop_at_s:
                 progress("finalists", 0, 1)
-                peer = self._finals(task, [*candidates, *(c for c, _ in rivals)], entries, record)
+                peers = self._finals(task, [*candidates, *(c for c, _ in rivals)], entries, record)
                 progress("finalists", 1, 1)
         if options.peer and why_untimed:
-            peer = PeerResult(PEER_NAME, None, why_untimed)
+            peers = [PeerResult(PEER_NAME, None, why_untimed)]
         return Report(
             problem=problem,
             device=self.device,
@@ -135,23 +136,24 @@ class Profiler:
             checked_problem=checked,
             floor_us=floor_us(problem, self.device.target),
             empty_launch_us=None if why_untimed else self._empty_launch_us,
-            peer=peer,
+            peer=peers[0] if peers else None,
+            second_peer=peers[1] if peers[1:] else None,
         )
 
     def _finals(
         self, task: Task, candidates: Sequence[Candidate], entries: list[Entry], record: Recorder
-    ) -> PeerResult | None:
-        peer, before = None, [entry.result.timing for entry in entries]
+    ) -> list[PeerResult]:
+        peers, before = [], [entry.result.timing for entry in entries]
         if task.options.peer or not is_decided(entries):
             for candidate, entry in zip(candidates, entries, strict=True):
                 if entry.result.timing and not entry.executable:
                     entry.executable = self._executable(self._compiler, candidate.program)
-            peer = Finals(self._workers[0], task, self._deadline_s(task)).run(entries)
+            peers = Finals(self._workers[0], task, self._deadline_s(task)).run(entries)
         for candidate, entry, timing in zip(candidates, entries, before, strict=True):
             if entry.result.timing is not timing:
                 record(candidate, entry)
         self._time_empty_launch(task)
-        return peer
+        return peers
 
     def _record(
         self, problem: Problem, checked: Problem, options: Options, tried: Candidate, entry: Entry

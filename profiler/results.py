@@ -92,6 +92,12 @@ class Report:
     floor_us: float
     empty_launch_us: float | None = None
     peer: PeerResult | None = None
+    second_peer: PeerResult | None = None
+    """Attention has two: cuDNN, and then FlashAttention-2."""
+
+    @property
+    def peers(self) -> list[PeerResult]:
+        return [peer for peer in (self.peer, self.second_peer) if peer]
 
     @property
     def best(self) -> Result | None:

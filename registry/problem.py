@@ -109,6 +109,8 @@ class Problem(Model):
     """One thing to compute. Two problems that differ in any field never share a result."""
 
     op: ClassVar[str]
+    peer_count: ClassVar[int] = 1
+    """The libraries that `--peer` times."""
 
     dtype: ElementField
 

@@ -200,8 +200,9 @@ def _note_caveats(report: Report) -> None:
     """What the table would have said, and other formats have no line for."""
     if report.best and report.checked_problem != report.problem:
         note(f"the emulator ran a smaller problem: {report.checked_problem.describe()}")
-    if report.peer and not report.peer.timing:
-        note(f"no time for {report.peer.name}: {report.peer.reason}")
+    for peer in report.peers:
+        if not peer.timing:
+            note(f"no time for {peer.name}: {peer.reason}")
 
 
 def _verdict(report: Report) -> Exit:

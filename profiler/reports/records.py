@@ -43,7 +43,11 @@ def problem_record(problem: Problem, device: DeviceInfo) -> Record:
 
 
 def report_record(report: Report) -> Record:
-    best, peer = report.best, report.peer
+    best = report.best
+    peers = [
+        {"name": peer.name, "reason": peer.reason, **rates(peer.timing, report.problem)}
+        for peer in report.peers
+    ]
     return {
         **problem_record(report.problem, report.device),
         "results": [_result_record(result, report.problem) for result in report.results],
@@ -52,8 +56,8 @@ def report_record(report: Report) -> Record:
         "checked_problem": report.checked_problem.model_dump(mode="json"),
         "floor_us": report.floor_us,
         "empty_launch_us": report.empty_launch_us,
-        "peer": peer
-        and {"name": peer.name, "reason": peer.reason, **rates(peer.timing, report.problem)},
+        "peer": None,
+        **dict(zip(("peer", "second_peer"), peers, strict=False)),
     }
 
 
@@ -104,7 +108,7 @@ class CsvWriter:
         device = record["device"]
         shared = {**record, **record["problem"], **device, "device": device["name"]}
         rows = list(record["results"])
-        if peer := record.get("peer"):
+        for peer in filter(None, map(record.get, ("peer", "second_peer"))):
             rows.append({**peer, "status": "peer", "type_string": peer["name"]})
         for row in rows or [{}]:
             self._writer.writerow({key: _cell(value) for key, value in (shared | row).items()})

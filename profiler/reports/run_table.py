@@ -17,7 +17,7 @@ from ckprof.profiler.reports.tables import (
     share,
 )
 from ckprof.profiler.reports.terminal import gist, say, say_phrases, say_reasons
-from ckprof.profiler.results import FAILED, USABLE, Counts, Report, Result, Timing
+from ckprof.profiler.results import FAILED, USABLE, Counts, PeerResult, Report, Result, Timing
 from ckprof.registry.reading import counted
 
 _MOST_ROWS = 15
@@ -53,8 +53,9 @@ def print_report(report: Report) -> None:
         say_reasons(heading, (each.reason for each in report.results if each.status == status))
     if usable:
         say_phrases(_method(report, usable), "dim")
-    if report.peer and not report.peer.timing:
-        say(f"No time for {report.peer.name}: {report.peer.reason}")
+    for peer in report.peers:
+        if not peer.timing:
+            say(f"No time for {peer.name}: {peer.reason}")
     if best := report.best:
         say(_conclusion(report, best), "bold")
 
@@ -81,10 +82,10 @@ def _print_results(report: Report, results: Sequence[Result]) -> None:
     styles = [
         "red" if result.status in FAILED else "bold" * (result is report.best) for result in results
     ]
-    if report.peer and report.peer.timing and any(timings):
-        cells = {each.heading: each.cells[0] for each in _measured(report, [report.peer.timing])}
-        cells |= {"UID": "peer", "Instance": report.peer.name}
-        if (ratio := _peer_ratio(report)) is not None:
+    for peer in [peer for peer in report.peers if peer.timing and any(timings)]:
+        cells = {each.heading: each.cells[0] for each in _measured(report, [peer.timing])}
+        cells |= {"UID": "peer", "Instance": peer.name}
+        if (ratio := _peer_ratio(report, peer)) is not None:
             cells["Check"] = f"{ratio:.2f}x"
         columns = [
             replace(column, cells=[*column.cells, cells.get(column.heading, "")])
@@ -159,8 +160,8 @@ def _method(report: Report, usable: Sequence[Result]) -> str:
     return " ".join(sentences)
 
 
-def _peer_ratio(report: Report) -> float | None:
-    best, peer = report.best, report.peer
+def _peer_ratio(report: Report, peer: PeerResult | None) -> float | None:
+    best = report.best
     return (
         peer.timing.time_us / best.time_us
         if best and best.time_us and peer and peer.timing
@@ -173,8 +174,9 @@ def _conclusion(report: Report, best: Result) -> str:
     if best.time_us is None:
         return f"Best by estimate: {name}"
     line = f"Best: {name}, {figure(best.time_us)} us"
-    if report.peer and (ratio := _peer_ratio(report)):
-        line += f", {ratio:.2f}x the speed of {report.peer.name}"
+    for peer in report.peers:
+        if ratio := _peer_ratio(report, peer):
+            line += f", {ratio:.2f}x the speed of {peer.name}"
     return line
 
 
@@ -186,7 +188,7 @@ def print_summary(runs: Sequence[tuple[Request, Report]]) -> None:
     times_us = [
         (best.time_us if measured else best.estimate_us) if best else None for best in winners
     ]
-    ratios = list(map(_peer_ratio, reports))
+    ratios = [_peer_ratio(report, report.peer) for report in reports]
     floors = [share(each.floor_us, time) for each, time in zip(reports, times_us, strict=True)]
     names = [request.label or request.problem.describe() for request, _ in runs]
     say(f"Best for each of {counted(len(runs), 'problem')}", "bold")

@@ -39,6 +39,7 @@ class Sequence(NamedTuple):
 class Attention(Problem):
     """Two ways to write one problem give equal models."""
 
+    peer_count = 2
     dtypes: ClassVar[tuple[DType, ...]]
 
     mode: Literal["batch", "group"] = Field(

@@ -22,7 +22,7 @@ class Scripted:
             if isinstance(self.peer, UnsupportedError):
                 raise self.peer
             return "library"
-        field = arguments[0] + [self.peer] * arguments[1]
+        field = arguments[0] + [self.peer] * len(arguments[1])
         self.races.append(field)
         if FAULT in field:
             raise FAULT
@@ -38,7 +38,7 @@ def finals(*brief_and_thorough, peer=None):
     ]
     worker = Scripted(peer)
     task = Task(pointwise(), Options(peer=peer is not None))
-    peer_result = Finals(worker, task, deadline_s=1).run(entries)
+    [peer_result] = Finals(worker, task, deadline_s=1).run(entries) or [None]
     return [entry.result for entry in entries], peer_result, worker.races
 
 

@@ -151,7 +151,7 @@ def test_a_result_that_changes_under_repetition_is_wrong():
         trial(bench, device, problem, "wears_out")
     finalists = [executable_for(device, problem, flaw) for flaw in ("wears_out", "none")]
     with pytest.raises(WrongError, match="after timing"):
-        bench.final(finalists, peer=False)
+        bench.final(finalists, peers=())
 
 
 @pytest.mark.gpu
