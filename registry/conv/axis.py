@@ -1,5 +1,6 @@
 """The geometry of one spatial axis of a convolution or a pooling."""
 
+from collections.abc import Mapping
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -16,6 +17,17 @@ def with_usual_axes(given: Any) -> Any:
     ones, zeros = (1,) * len(given["input"]), (0,) * len(given["input"])
     pads = given.get("left_pads", zeros)
     return {"strides": ones, "dilations": ones, "left_pads": pads, "right_pads": pads, **given}
+
+
+def describe_axes(fields: Mapping[str, Any], output: tuple[int, ...]) -> str:
+    def crossed(name: str) -> str:
+        return "x".join(map(str, fields.get(name, output)))
+
+    pads = " and ".join(dict.fromkeys(map(crossed, ("left_pads", "right_pads"))))
+    return (
+        f"filter {crossed('filter')}, input {crossed('input')}, output {crossed('output')}, "
+        f"stride {crossed('strides')}, dilation {crossed('dilations')}, pad {pads}"
+    )
 
 
 class Axis(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from ckprof.registry.conv.axis import PER_AXIS, Axis, with_usual_axes
+from ckprof.registry.conv.axis import PER_AXIS, Axis, describe_axes, with_usual_axes
 from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.fusion import FUSIONS, NO_FUSION, Fused, Fusion, ScalarField
 from ckprof.registry.launch import Program
@@ -136,17 +136,9 @@ class ConvProblem(Problem):
         return 2 * self.g * self.n * self.k * self.c * prod(axis.products for axis in self.axes)
 
     def describe(self) -> str:
-        def crossed(values: tuple[int, ...]) -> str:
-            return "x".join(map(str, values))
-
-        pads = crossed(self.left_pads)
-        if self.right_pads != self.left_pads:
-            pads += f" and {crossed(self.right_pads)}"
         return (
             f"{self.dtype} {self.layout}, G={self.g} N={self.n} K={self.k} C={self.c}, "
-            f"filter {crossed(self.filter)}, input {crossed(self.input)}, "
-            f"output {crossed(self.output)}, stride {crossed(self.strides)}, "
-            f"dilation {crossed(self.dilations)}, pad {pads}"
+            + describe_axes(dict(self), self.output)
         )
 
     def with_batch(self, batch: int) -> Self:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from ckprof.registry.arithmetic import halved
-from ckprof.registry.conv.axis import PER_AXIS, Axis, with_usual_axes
+from ckprof.registry.conv.axis import PER_AXIS, Axis, describe_axes, with_usual_axes
 from ckprof.registry.conv.problem import MAX_ELEMENTS, MAX_EXTENT, Count, FilterSize, Size
 from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT8, INT32, DType
 from ckprof.registry.launch import Program
@@ -178,25 +178,17 @@ class PoolProblem(Problem):
     def error_bounds(self, output: str, exact: bool) -> tuple[float, float]:
         if self.is_max or self.dtype.is_integer:
             return 0, 0
-        # Below the normal range, rounding errs by a fixed amount.
         import ml_dtypes
 
+        # Below the normal range, rounding errs by a fixed amount.
         limits: Any = ml_dtypes.finfo
         step = float(limits(self.dtype.numpy).smallest_subnormal)
         return _MEAN_ERROR + step / 2, self.dtype.unit_roundoff + 4 * FP32.unit_roundoff
 
     def describe(self) -> str:
-        def crossed(values: tuple[int, ...]) -> str:
-            return "x".join(map(str, values))
-
-        pads = crossed(self.left_pads)
-        if self.right_pads != self.left_pads:
-            pads += f" and {crossed(self.right_pads)}"
         words = (
             f"{self.dtype} {self.layout} {self.reduce_op}, N={self.n} C={self.c}",
-            f"filter {crossed(self.filter)}, input {crossed(self.input)}",
-            f"output {crossed(self.output)}, stride {crossed(self.strides)}",
-            f"dilation {crossed(self.dilations)}, pad {pads}",
+            describe_axes(dict(self), self.output),
             "ceil mode" * self.ceil_mode,
             "with indices" * self.return_index,
             "ignoring NaN" * (not self.propagate_nan),

@@ -52,6 +52,8 @@ FAULTS = [
         (READ_OWN + READ_OTHER + "if (!thread) store_shared(14, Vector<fp16, 1>{});", "barrier"),
         (WRITE_OWN + "load_matrices<fp16, 4, false>(thread * 16);", "missing barrier .* reads"),
         ("load_matrices<fp16, 4, true>(thread * 16);" + WRITE_OWN, "other threads read"),
+        ("increment_shared(0); load_shared<float, 1>(0);", "missing barrier"),
+        ("if (!thread) store_shared(0, Word{}); else increment_shared(0);", "missing barrier"),
         (COPY + READ_OWN, "copy in flight .* reads"),
         (COPY + WRITE_OWN, "copy in flight .* writes"),
         (COPY + COPY, "copy in flight"),
