@@ -142,7 +142,7 @@ class Bench:
         typical = self._problem.fused.bound(typical_output(self._problem), 1).size
         tolerance = Tolerance(_PEER_ERROR * typical, _PEER_ERROR)
         tolerance = EXACT if self._problem.operand_type.is_integer else tolerance
-        is_judged = self._checker.cases and self._peer.same_answer
+        is_judged = self._checker.cases and peer.same_answer
         for name, output in self._checker.outputs.items() if is_judged else ():
             if self._checker.real.examiner:
                 tolerance = examined_tolerance(self._problem.outputs[name].element, _PEER_SLACK)
