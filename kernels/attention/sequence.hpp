@@ -27,6 +27,8 @@ struct Sequence {
   int first_query = 0, queries, first_key = 0, keys;
   int lowest = 0, highest = 0;  // Under a mask, of `key - query`.
 
+  Sequence() = default;
+
   DEVICE Sequence(const Config& config, int index)
       : batch(Config::packed ? 0 : index), queries(config.queries), keys(config.keys) {
     if constexpr (requires { config.table; }) {

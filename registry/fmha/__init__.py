@@ -4,9 +4,23 @@ from itertools import product
 from typing import Any
 
 from ckprof.registry.dtypes import BF16
+from ckprof.registry.fmha.backward import TiledBackward
+from ckprof.registry.fmha.forward import TiledForward
+from ckprof.registry.fmha.hopper_backward import HopperBackward
+from ckprof.registry.fmha.hopper_forward import HopperForward
 from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
 from ckprof.registry.operation import Operation
 
+FUSED_GEMMS = "batched_gemm_softmax_gemm"
+_COLUMNS = {
+    "batch": "b",
+    "heads": "h",
+    "kv_heads": "h_k",
+    "seqlen_q": "s",
+    "seqlen_k": "s_k",
+    "hdim": "d",
+    "hdim_v": "d_v",
+}
 _HEAD_SIZES = (32, 64, 128, 256, 48, 96, 192)
 
 
@@ -24,16 +38,19 @@ _EXAMPLE: dict[str, Any] = {"dtype": BF16, "b": 1, "h": 24, "s": 4096, "d": 128}
 OPERATIONS = (
     Operation(
         problem=ForwardAttention,
-        kernels=(),
-        aliases=("tile_example_fmha_fwd",),
+        kernels=(TiledForward, HopperForward),
+        aliases=("tile_example_fmha_fwd", FUSED_GEMMS),
+        columns=_COLUMNS,
+        stands_for=(BackwardAttention.op,),
         example=ForwardAttention(**_EXAMPLE),
         example_name="a diffusion transformer's attention",
         samples=_samples(ForwardAttention),
     ),
     Operation(
         problem=BackwardAttention,
-        kernels=(),
+        kernels=(TiledBackward, HopperBackward),
         aliases=("tile_example_fmha_bwd",),
+        columns=_COLUMNS,
         example=BackwardAttention(**_EXAMPLE),
         example_name="a diffusion transformer's attention",
         samples=_samples(BackwardAttention),

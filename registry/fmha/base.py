@@ -1,12 +1,12 @@
 """What forward and backward attention share: sequences, heads, the mask, bias and dropout."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from math import floor, isclose
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from ckprof.registry.dtypes import BF16, FP32, INT32, DType
 from ckprof.registry.examiner import Examiner
@@ -23,6 +23,22 @@ MAX_HEAD = 256
 MAX_LISTED = 2**20
 """Sequences of a problem that has a table of them."""
 Length = Annotated[int, Field(ge=0, le=MAX_LENGTH)]
+
+
+def _spelt(kind: Callable[[str], object]) -> BeforeValidator:
+    """Readers of text leave fractions, and integers of more than 15 digits, as words."""
+
+    def convert(value: object) -> object:
+        with suppress(ValueError):
+            return kind(value) if isinstance(value, str) else value
+        return value
+
+    return BeforeValidator(convert)
+
+
+Real = Annotated[float, Field(allow_inf_nan=False), _spelt(float)]
+Word = Annotated[int, Field(ge=0, lt=2**64), _spelt(int)]
+Switch = Annotated[bool, BeforeValidator(lambda value: bool(value) if value in (0, 1) else value)]
 Layout = Literal["bhsd", "bshd"]
 SIDES = (("s", "q_lengths", "q_spans"), ("s_k", "k_lengths", "k_spans"))
 
@@ -47,26 +63,35 @@ class Attention(Problem):
     )
     b: int = Field(ge=0, le=MAX_LENGTH, description="Sequences.")
     h: int = Field(ge=1, le=2**16, description="Heads of Q.")
-    h_k: int = Field(ge=1, description="Heads of K and V, which must divide h; if left out, h.")
+    # `_fill_in` gives the three that may be left out their values.
+    h_k: int = Field(
+        default_factory=int,
+        ge=1,
+        description="Heads of K and V, which must divide h; if left out, h.",
+    )
     s: Length = Field(description="Queries of each sequence, or of the longest.")
-    s_k: Length = Field(description="Keys of each sequence, or of the longest; if left out, s.")
+    s_k: Length = Field(
+        default_factory=int, description="Keys of each sequence, or of the longest; if left out, s."
+    )
     d: int = Field(ge=1, le=MAX_HEAD, description="Head size of Q and K.")
-    d_v: int = Field(ge=1, le=MAX_HEAD, description="Head size of V; if left out, d.")
+    d_v: int = Field(
+        default_factory=int, ge=1, le=MAX_HEAD, description="Head size of V; if left out, d."
+    )
     q_lengths: tuple[Length, ...] = Field(default=(), description="Queries of each sequence.")
     k_lengths: tuple[Length, ...] = Field(default=(), description="Keys of each sequence.")
     q_spans: tuple[Length, ...] = Field(
         default=(), description="Group mode: rows from each sequence's first query to the next's."
     )
     k_spans: tuple[Length, ...] = Field(default=(), description="The same for keys.")
-    scale: float = Field(default=0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
+    scale: Real = Field(default=0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
     mask: MaskField = Field(default=Mask(), description="none, causal, t:LEFT,RIGHT or b:L,R.")
     bias: Literal["none", "added", "alibi"] = Field(default="none", description="Of the scores.")
     bias_per: Literal["all", "head", "batch_and_head"] = Field(
         default="all", description="What has a bias matrix, or an ALiBi slope, of its own."
     )
-    p_drop: float = Field(default=0, ge=0, lt=1, description="Probability of dropout.")
-    drop_seed: int = Field(default=1, ge=0, lt=2**64, description="Philox's key.")
-    drop_offset: int = Field(default=0, ge=0, lt=2**64, description="Added to Philox's counter.")
+    p_drop: Real = Field(default=0, ge=0, lt=1, description="Probability of dropout.")
+    drop_seed: Word = Field(default=1, description="Philox's key.")
+    drop_offset: Word = Field(default=0, description="Added to Philox's counter.")
     layout: Layout = Field(default="bhsd", description="Memory order of Q, K and V.")
     o_layout: Layout = Field(default="bhsd", description="Memory order of O.")
 
