@@ -103,6 +103,13 @@ DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value) {
                             __MEMORY_SCOPE_DEVICE);
 }
 
+template <int N, class Offset>
+DEVICE void atomic_add_each(const Global<float>& tensor, Offset offset,
+                            const Vector<float, N>& values, bool valid) {
+  if (!valid) return;
+  UNROLL for (int i = 0; i < N; ++i) atomic_add(tensor, offset + i, values.get(i));
+}
+
 template <class T, class Offset>
 DEVICE void atomic_max(const Global<T>& tensor, Offset offset, uint32 value) {
   __scoped_atomic_fetch_max(global_pointer<uint32>(tensor, offset), value, __ATOMIC_RELAXED,

@@ -13,6 +13,7 @@
 //   mask_and_flip(bits, mask, flip)               (bits & mask) ^ flip, in one instruction if any
 //
 //   load_global<N>(tensor, offset, valid)         zeros, and no access, unless valid
+//   load_global_once<N>(tensor, offset, valid)    16 bytes that the nearest cache need not keep
 //   store_global(tensor, offset, vector, valid)
 //   atomic_add(tensor, offset, value), atomic_max(tensor, offset, value)
 //   atomic_add_each(tensor, offset, floats, valid)   neighbours, aligned as one access
@@ -48,4 +49,8 @@
 #include "arch/amd.hpp"
 #else
 #include "arch/nvidia.hpp"
+#endif
+
+#if !defined(CKPROF_HAS_LOAD_ONCE)
+#define load_global_once load_global
 #endif

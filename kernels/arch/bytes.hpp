@@ -136,4 +136,24 @@ DEVICE T float_to_byte(float value) {
   }
 }
 
+// Four fp8 from numbers within its range, where the hardware and `encode` agree. It must be the
+// flavour that the target's matrix instructions read.
+template <class T>
+DEVICE Vector<T, 4> pack_in_range(const Vector<float, 4>& values) {
+  const float a = values.get(0), b = values.get(1), c = values.get(2), d = values.get(3);
+  Vector<T, 4> bytes{};
+#if __CUDA_ARCH__ >= 890
+  asm("{.reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1;"
+      "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; mov.b32 %0, {low, high};}"
+      : "=r"(bytes.words[0])
+      : "f"(a), "f"(b), "f"(c), "f"(d));
+#elif defined(__gfx942__) || defined(__gfx950__) || defined(__GFX12__)
+  const int low = __builtin_amdgcn_cvt_pk_fp8_f32(a, b, 0, false);
+  bytes.words[0] = __builtin_amdgcn_cvt_pk_fp8_f32(c, d, low, true);
+#else
+  UNROLL for (int i = 0; i < 4; ++i) bytes.set(i, float_to_byte<T>(values.get(i)));
+#endif
+  return bytes;
+}
+
 }  // namespace ckprof

@@ -116,6 +116,18 @@ DEVICE Vector<T, N> load_global(const Global<T>& tensor, Offset offset, bool val
   return bit_cast<Vector<T, N>>(bits);
 }
 
+#define CKPROF_HAS_LOAD_ONCE
+template <int N, class T, class Offset>
+DEVICE Vector<T, N> load_global_once(const Global<T>& tensor, Offset offset, bool valid) {
+  uint4 bits{};
+  if (valid) {
+    asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+                 : "l"(__cvta_generic_to_global(tensor.data + offset)));
+  }
+  return bit_cast<Vector<T, N>>(bits);
+}
+
 template <int N, class T, class Offset>
 DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T, N>& vector,
                          bool valid) {

@@ -15,7 +15,8 @@ struct Accumulator {
   static constexpr int row_repeats = Config::ATile::extent / band_rows;
   static constexpr int column_repeats = wave_columns / Layout::columns;
   // Without a read that transposes, this many repeats share their reads; see `read_woven`.
-  static constexpr int weave = Layout::swapped && !Config::BTile::k_contiguous
+  static constexpr bool weaves = Layout::swapped || requires { Config::always_weaves; };
+  static constexpr int weave = weaves && !Config::BTile::k_contiguous
                                    ? smaller(column_repeats & -column_repeats, Config::BTile::pack)
                                    : 1;
   // Neighbouring columns that one lane holds.

@@ -2,6 +2,7 @@
 
 from math import e, log2
 
+from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.fmha.mask import UNBOUNDED
 from ckprof.registry.fmha.problem import MAX_LENGTH, Attention
 from ckprof.registry.launch import Buffer, Config, Runtime
@@ -43,3 +44,15 @@ def head_strides(name: str, tensor: Tensor) -> Config:
     batch, head, row = (Runtime(stride, "int64") for stride in tensor.strides[:3])
     buffer = Buffer(name, tensor.element, tensor.span)
     return {"data": buffer, "batch_stride": batch, "head_stride": head, "row_stride": row}
+
+
+def tiles_visited(problem: Attention, queries: int, keys: int) -> float:
+    """About how many tiles of that size hold a pair that is seen, over all heads."""
+    whole = sum(
+        count * ceil_div(rows, queries) * ceil_div(columns, keys)
+        for count, rows, columns in problem.alike
+    )
+    if not problem.mask:
+        return problem.h * whole
+    edges = problem.total_queries * (1 / queries + 1 / keys)
+    return problem.h * min(whole, problem.area / (queries * keys) + edges / 2)

@@ -1,0 +1,215 @@
+// Attention backward, which computes the scores again. A block owns a tile of one side and streams
+// the other side past it.
+//
+// If it owns keys, it gives their dK and dV, summed over the heads of Q that share them, and may
+// add its part of dQ with atomics. If it owns queries, it gives their dQ. Either way the own side
+// is the rows of the scores, so that the weights and their gradients stay in registers.
+#pragma once
+
+#include "attention/rows.hpp"
+#include "attention/scoring.hpp"
+#include "tile/split_k.hpp"
+#include "tile/wave_multiplier.hpp"
+
+namespace ckprof {
+
+// Round the same tiles of one head after another, each time from `start`.
+template <int step_rows>
+struct HeadWalk {
+  Range rows;
+  int start, head, first;
+
+  DEVICE void advance() {
+    first += step_rows;
+    if (first == rows.end) first = rows.first;
+    head += first == start;
+  }
+};
+
+// dQ += dS K. Its rows are the columns of the scores, so dS passes through shared memory.
+template <class Config, class Scores, class Locate>
+DEVICE void add_query_gradient(const Config& config, Scores& d_scores,
+                               const typename Scores::Rows& rows, Locate locate) {
+  using Product = typename Config::DqProduct;
+  using Tile = typename Product::ATile;
+  constexpr int run = Tile::k_contiguous ? 1 : Scores::run;
+  if (rows.first_column() == 0) {
+    Scores::for_each_row(rows, [&](int key, int down, int r) INLINE_LAMBDA {
+      UNROLL for (int first = 0; first < Scores::per_row; first += run) {
+        Vector<float, run> values;
+        UNROLL for (int i = 0; i < run; ++i) values.set(i, d_scores.at(down, r, first + i));
+        store_shared(address_in<Tile>(Scores::column(first), key),
+                     round_to<typename Scores::T>(values));
+      }
+    });
+  }
+  block_sync();
+  Accumulator<Product> dq;
+  constexpr int waves = Product::waves_m * Product::waves_n;
+  if (waves * Target::wave_size < Config::threads && dq.wave >= waves) return;
+  WaveMultiplier<Product>{dq}.finish(0);
+  UNROLL for (int down = 0; down < Accumulator<Product>::row_repeats; ++down) {
+    dq.template for_each_run<smaller(Accumulator<Product>::column_run, 4)>(
+        down, [&](int query, int column, const auto& sums) INLINE_LAMBDA {
+          const auto place = locate(query);
+          const typename Config::Offset offset = place.offset + column_offset(config.dq, column);
+          atomic_add_each(config.dq.data, offset, sums,
+                          place.valid && (!(Config::exp & 2) || config.batch == 77));
+        });
+  }
+}
+
+template <class Product, class Strides, class Locate>
+DEVICE void store_gradient(Accumulator<Product>& gradient, const Strides& tensor, Locate locate) {
+  UNROLL for (auto& band : gradient.sums) {
+    UNROLL for (auto& sums : band) { UNROLL for (float& sum : sums.words) sum *= tensor.factor; }
+  }
+  store_rows(gradient, tensor, [&](int row) INLINE_LAMBDA { return locate(tensor, row); });
+}
+
+// The `first` tensors of the two sides are Q and K, and the `second` ones are dO and V.
+template <class Config>
+DEVICE void attend_backward(const Config& config) {
+  using Product = typename Config::FirstProduct;
+  using Scores = ScoreTile<Product, Config::step_rows, false>;
+  using Walk = HeadWalk<Config::step_rows>;
+  constexpr bool of_keys = Config::rows_are_keys, drops = Scoring<Config, Scores>::drops;
+
+  const BlockShare share(config, Sequence<Config>::masked && !of_keys);
+  const Sequence<Config> sequence(config, share.sequence);
+  const Range own = {share.tile * Config::own_rows, (share.tile + 1) * Config::own_rows};
+  const auto place_of = [&](bool key, const auto& tensor, int batch, int head, int first,
+                            int row) INLINE_LAMBDA {
+    const int start = key ? sequence.first_key : sequence.first_query;
+    const int length = key ? sequence.keys : sequence.queries;
+    return row_place<Config>(tensor, batch, head, start + first, row, length - first);
+  };
+  const auto own_place = [&](const auto& tensor, int row) INLINE_LAMBDA {
+    return place_of(of_keys, tensor, sequence.batch, share.head, own.first, row);
+  };
+  const auto other_place = [&](const auto& tensor, const Walk& at, int row) INLINE_LAMBDA {
+    return place_of(!of_keys, tensor, sequence.batch, at.head, at.first, row);
+  };
+  if (own.first >= (of_keys ? sequence.keys : sequence.queries)) return;
+
+  const Range tiles =
+      (of_keys ? sequence.queries_of(own) : sequence.keys_of(own)).tiles(Config::step_rows);
+  const int count = tiles.end - tiles.first, sharing = config.heads_per_key_head;
+  const StepRange steps =
+      slice_of(count * (of_keys ? sharing : 1), share.slice, config.grid.slices.value);
+  // Blocks start at different tiles, so that their atomics seldom meet.
+  const int lead = (Config::exp & 1) && !Sequence<Config>::masked ? share.tile : 0;
+  const auto row_at = [&](int step) INLINE_LAMBDA {
+    return (tiles.first + (lead + step) % larger(count, 1)) * Config::step_rows;
+  };
+  Walk walk{{tiles.first * Config::step_rows, tiles.end * Config::step_rows},
+            row_at(0),
+            of_keys ? share.head * sharing + steps.first / larger(count, 1) : share.head / sharing,
+            row_at(steps.first)};
+
+  const auto own_view = [&](const auto& tensor) INLINE_LAMBDA {
+    return head_view<Config>(tensor,
+                             [&](int, int row) INLINE_LAMBDA { return own_place(tensor, row); });
+  };
+  const auto other_view = [&](const auto& tensor) INLINE_LAMBDA {
+    return head_view<Config>(tensor, [&](const Walk& at, int row)
+                                         INLINE_LAMBDA { return other_place(tensor, at, row); });
+  };
+  load_resident<typename Config::OwnFirstTile>(own_view(config.own_first));
+  load_resident<typename Config::OwnSecondTile>(own_view(config.own_second));
+  const auto firsts = other_view(config.other_first);
+  const auto seconds = other_view(config.other_second);
+  const auto statistics = other_view(config.statistics);
+  auto loader =
+      row_loader<Config>(walk, copy_of<typename Config::OtherFirstTile>(firsts),
+                         copy_of<typename Config::OtherSecondTile>(seconds), [&]() INLINE_LAMBDA {
+                           if constexpr (of_keys) {
+                             return copy_of<typename Config::StatisticsTile>(statistics);
+                           } else {
+                             return NoCopy{};
+                           }
+                         }());
+  Pipeline<Config, decltype(loader)> pipeline(loader, steps.count);
+  await_residents<Config>();
+
+  Accumulator<Product> first_gradient;
+  Accumulator<typename Config::SecondProduct> second_gradient;
+  const Resident<Product, typename Config::OwnFirstTile> first(first_gradient);
+  const Resident<Product, typename Config::OwnSecondTile> second(first_gradient);
+  const Scoring<Config, Scores> scoring{config, sequence, share.sequence, first_gradient};
+  Vector<float, 2> own_statistics[Scores::repeats][Scores::Layout::rows_per_lane];
+  if constexpr (!of_keys) {
+    Scores::for_each_row(first_gradient, [&](int row, int down, int r) INLINE_LAMBDA {
+      const auto place = own_place(config.statistics, row);
+      own_statistics[down][r] = load_global<2>(config.statistics.data, place.offset, place.valid);
+    });
+  }
+
+  for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
+    const int head = of_keys ? walk.head : share.head;
+    const auto row_of = [&](int row) INLINE_LAMBDA { return ScoreRow{own.first + row, head}; };
+    // Calls visit(down, r, i, statistic of that element's query).
+    const auto with_statistic = [&](int which, auto visit) INLINE_LAMBDA {
+      UNROLL for (int i = 0; i < Scores::per_row; ++i) {
+        float of_column = 0;
+        if constexpr (of_keys) {
+          const int address = address_in<typename Config::StatisticsTile>(Scores::column(i), which);
+          of_column = load_shared<float, 1>(stage_address + address).get(0);
+        }
+        Scores::for_each_row(first_gradient, [&](int, int down, int r) INLINE_LAMBDA {
+          visit(down, r, i, of_keys ? of_column : own_statistics[down][r].get(which));
+        });
+      }
+    };
+
+    Scores weights, d_scores;
+    weights.template multiply<typename Config::OtherFirstTile>(first, stage_address);
+    scoring.adjust(weights, own, walk.first, row_of);
+    d_scores.template multiply<typename Config::OtherSecondTile>(second, stage_address);
+    with_statistic(0, [&](int down, int r, int i, float lse) INLINE_LAMBDA {
+      weights.at(down, r, i) = power_of_two(weights.at(down, r, i) * scoring.scale() - lse);
+    });
+    // A weight's sign says that it was dropped.
+    if constexpr (drops) {
+      scoring.drop(weights, head, own.first, walk.first, [](float weight) { return -weight; });
+    }
+    with_statistic(1, [&](int down, int r, int i, float delta) INLINE_LAMBDA {
+      float &weight = weights.at(down, r, i), &d_score = d_scores.at(down, r, i);
+      if constexpr (drops) {
+        d_score = weight * (weight < 0 ? delta : d_score * config.gain - delta);
+        weight = weight < 0 ? 0 : weight;
+      } else {
+        d_score = weight * (d_score - delta);
+      }
+    });
+
+    if constexpr (requires { config.dbias; }) {
+      Scores::for_each_row(first_gradient, [&](int row, int down, int r) INLINE_LAMBDA {
+        UNROLL for (int i = 0; i < Scores::per_row; ++i) {
+          const auto place =
+              scoring.pair_place(config.dbias, row_of(row), walk.first + Scores::column(i));
+          store_global(config.dbias.data, place.offset,
+                       round_to<typename Scores::T>(Vector<float, 1>{{d_scores.at(down, r, i)}}),
+                       place.valid && first_gradient.first_column() == 0);
+        }
+      });
+    }
+    if constexpr (of_keys) weights.add_product_to(second_gradient, stage_address);
+    d_scores.add_product_to(first_gradient, stage_address);
+    if constexpr (requires { config.dq; }) {
+      add_query_gradient(config, d_scores, first_gradient,
+                         [&](int row) INLINE_LAMBDA { return other_place(config.dq, walk, row); });
+    }
+    walk.advance();
+  });
+
+  // Slices follow each other along the batch.
+  const auto result_place = [&](const auto& tensor, int row) INLINE_LAMBDA {
+    const int batch = sequence.batch + share.slice * config.batch;
+    return place_of(of_keys, tensor, batch, share.head, own.first, row);
+  };
+  store_gradient(first_gradient, config.first_gradient, result_place);
+  if constexpr (of_keys) store_gradient(second_gradient, config.second_gradient, result_place);
+}
+
+}  // namespace ckprof

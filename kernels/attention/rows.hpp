@@ -1,0 +1,150 @@
+// The launches around attention's main kernels, in which a few lanes work on each row of a head.
+// Their configs come from `registry/fmha/rows.py`.
+#pragma once
+
+#include "attention/sequence.hpp"
+#include "attention/softmax.hpp"
+
+namespace ckprof {
+
+// A tensor may be cut into panels of a few columns, each of which holds all the rows of a head.
+template <class Strides>
+DEVICE auto column_offset(const Strides& tensor, uint32 column) {
+  if constexpr (requires { tensor.panel; }) {
+    return column / tensor.panel * tensor.panel_stride + column % tensor.panel;
+  } else {
+    return static_cast<int>(column);
+  }
+}
+
+// This thread's row. One past its sequence's end does not exist, and is left alone.
+template <class Config>
+class RowShare {
+ public:
+  DEVICE explicit RowShare(const Config& config) : config_(config) {
+    int rest = block_index(), own = thread_index();
+    lane = take(own, Config::lanes);
+    own += take(rest, config.tiles) * (Config::threads / Config::lanes);
+    head_ = take(rest, config.heads);
+    const Sequence<Config> sequence(config, rest);
+    batch_ = sequence.batch;
+    row_ = (Config::of_keys ? sequence.first_key : sequence.first_query) + own;
+    exists = own < (Config::of_keys ? sequence.keys : sequence.queries);
+  }
+
+  // Slices of a split launch follow each other along the batch.
+  template <class Strides>
+  DEVICE int64 in(const Strides& tensor, int slice = 0) const {
+    return row_offset(tensor, batch_, head_, row_) + slice * (config_.batch * tensor.batch_stride);
+  }
+
+  template <class Visit>
+  DEVICE void for_each_vector(Visit visit) const {
+    if (!exists) return;
+    constexpr int stride = Config::lanes * Config::vector;
+    for (int column = lane * Config::vector; column < config_.size; column += stride) visit(column);
+  }
+
+  template <class Strides>
+  DEVICE auto read(const Strides& tensor, int column, int slice = 0) const {
+    return widen(load_global<Config::vector>(
+        tensor.data, in(tensor, slice) + column_offset(tensor, column), true));
+  }
+
+  template <class Strides>
+  DEVICE void write(const Strides& tensor, int column,
+                    const Vector<float, Config::vector>& values) const {
+    using T = typename decltype(tensor.data)::Element;
+    store_global(tensor.data, in(tensor) + column, round_to<T>(values), true);
+  }
+
+  int lane;
+  bool exists;
+
+ private:
+  const Config& config_;
+  int batch_, head_, row_;
+};
+
+// Joins the slices of split-KV, each of which has normalised its own results. One that saw no key
+// holds zeros and a log-sum-exp of minus infinity.
+template <class Config>
+DEVICE void combine_slices(const Config& config) {
+  const RowShare<Config> row(config);
+  if (!row.exists) return;
+  const auto lse_of = [&](int slice) INLINE_LAMBDA {
+    return load_global<1>(config.partial_lse.data, row.in(config.partial_lse, slice), true).get(0);
+  };
+  float peak = lowest_float, total = 0;
+  const auto weight_of = [&](int slice) INLINE_LAMBDA {
+    return power_of_two((lse_of(slice) - peak) * log2_e);
+  };
+  for (int slice = 0; slice < config.slices; ++slice) peak = maximum(peak, lse_of(slice));
+  for (int slice = 0; slice < config.slices; ++slice) total += weight_of(slice);
+  if constexpr (requires { config.lse; }) {
+    const Vector<float, 1> lse = {{peak + binary_log(total) * ln_2}};
+    store_global(config.lse.data, row.in(config.lse), lse, row.lane == 0);
+  }
+  const float factor = total == 0 ? 0 : reciprocal(total);
+  row.for_each_vector([&](int column) INLINE_LAMBDA {
+    Vector<float, Config::vector> sum{};
+    _Pragma("unroll 4") for (int slice = 0; slice < config.slices; ++slice) {
+      const auto part = row.read(config.partial_o, column, slice);
+      const float weight = weight_of(slice) * factor;
+      UNROLL for (int i = 0; i < Config::vector; ++i) sum.words[i] += weight * part.get(i);
+    }
+    row.write(config.o, column, sum);
+  });
+}
+
+// Backward's first launch. Each query gets two statistics: its log-sum-exp in base 2, and the sum
+// of dO * O. Where it saw no key the first is plus infinity, which makes all its weights zero.
+template <class Config>
+DEVICE void prepare_gradients(const Config& config) {
+  const RowShare<Config> row(config);
+  float delta = 0;
+  row.for_each_vector([&](int column) INLINE_LAMBDA {
+    const auto o = row.read(config.o, column), d_o = row.read(config.d_o, column);
+    UNROLL for (int i = 0; i < Config::vector; ++i) delta += o.get(i) * d_o.get(i);
+  });
+  delta = sum_across_lanes<Config::lanes>(delta);
+  if (!row.exists) return;
+  const float lse = load_global<1>(config.lse.data, row.in(config.lse), true).get(0);
+  const Vector<float, 2> both = {{lse < lowest_float ? infinity : lse * log2_e, delta}};
+  store_global(config.statistics.data, row.in(config.statistics), both, row.lane == 0);
+  if constexpr (requires { config.cleared; }) {
+    for (int column = 4 * row.lane; column < config.cleared_size; column += 4 * Config::lanes) {
+      const int64 offset = row.in(config.cleared) + column_offset(config.cleared, column);
+      store_global(config.cleared.data, offset, Vector<float, 4>{}, true);
+    }
+  }
+}
+
+// Backward's last launch: adds the fp32 slices of a gradient in order, scales, and rounds once.
+template <class Config>
+DEVICE void round_gradient(const Config& config) {
+  const RowShare<Config> row(config);
+  row.for_each_vector([&](int column) INLINE_LAMBDA {
+    Vector<float, Config::vector> sum{};
+    _Pragma("unroll 4") for (int slice = 0; slice < config.slices; ++slice) {
+      const auto part = row.read(config.sums, column, slice);
+      UNROLL for (int i = 0; i < Config::vector; ++i) sum.words[i] += config.factor * part.get(i);
+    }
+    row.write(config.gradient, column, sum);
+  });
+}
+
+// The gradient of a bias is zero in all the tiles that a mask or a length hides.
+template <class Config>
+DEVICE void clear_tensor(const Config& config) {
+  using T = typename decltype(config.tensor)::Element;
+  const int64 first = (int64{block_index()} * Config::threads + thread_index()) * widest<T>;
+  if (first + widest<T> <= config.tensor.size) {
+    store_global(config.tensor, first, Vector<T, widest<T>>{}, true);
+  } else {
+    for (int64 i = first; i < config.tensor.size; ++i)
+      store_global(config.tensor, i, Vector<T, 1>{}, true);
+  }
+}
+
+}  // namespace ckprof

@@ -1,0 +1,137 @@
+// What happens to scores between the products: bias, mask and dropout. A `ScoreTile`'s rows may be
+// queries and its columns keys, or the other way round.
+#pragma once
+
+#include "attention/philox.hpp"
+#include "attention/products.hpp"
+#include "attention/softmax.hpp"
+#include "attention/views.hpp"
+
+namespace ckprof {
+
+// The query or key that a row of scores belongs to, and the head of Q.
+struct ScoreRow {
+  int index, head;
+};
+
+template <class Config, class Scores>
+struct Scoring {
+  using Layout = typename Scores::Layout;
+  static constexpr bool of_keys = Config::rows_are_keys;
+  static constexpr bool drops = requires { Config::dropout; };
+
+  const Config& config;
+  const Sequence<Config>& sequence;
+  const int sequence_index;
+  const typename Scores::Rows& rows;
+  const float scale_log2 = config.scale_log2;
+
+  // What `adjust` leaves for the exponent to multiply by. It is positive.
+  DEVICE float scale() const { return Config::scales_early ? 1 : scale_log2; }
+
+  // Adds the bias, and makes hidden scores minus infinity. `row_of(row)` gives a ScoreRow, whose
+  // index lies in `own`.
+  template <class RowOf>
+  DEVICE void adjust(Scores& scores, Range own, int first_column, RowOf row_of) const {
+    if constexpr (Config::scales_early) {
+      Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
+        const auto bias = bias_of(row_of(row), first_column);
+        UNROLL for (int i = 0; i < Scores::per_row; ++i) {
+          scores.at(down, r, i) = scaled(scores.at(down, r, i)) + bias(Scores::column(i));
+        }
+      });
+    }
+    if constexpr (Sequence<Config>::masked || Config::padded_rows) {
+      const Range other = {first_column, first_column + Config::step_rows};
+      if (of_keys ? other.end <= sequence.queries && sequence.sees_all(other, own)
+                  : sequence.sees_all(own, other)) {
+        return;
+      }
+      Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
+        const Range one = {row_of(row).index, row_of(row).index + 1};
+        const Range seen = of_keys ? sequence.queries_of(one) : sequence.keys_of(one);
+        const int first = seen.first - first_column, count = larger(seen.end - seen.first, 0);
+        UNROLL for (int i = 0; i < Scores::per_row; ++i) {
+          float& score = scores.at(down, r, i);
+          score = inside(Scores::column(i) - first, count) ? score : -infinity;
+        }
+      });
+    }
+  }
+
+  // Replaces each weight that is dropped by `dropped(weight)`. The rows belong to one head. The
+  // wave computes each square once, and a lane then fetches the bits that it needs.
+  template <class Dropped>
+  DEVICE void drop(Scores& weights, int head, int first_row, int first_column,
+                   Dropped dropped) const {
+    constexpr int squares_down = Layout::rows / 4, span = Target::wave_size / squares_down * 4;
+    constexpr int each = span / Scores::groups, piece = smaller(Scores::run, 4);
+    static_assert(each % Scores::run == 0);
+    const uint32 lane = lane_index();
+    UNROLL for (int down = 0; down < Scores::repeats; ++down) {
+      UNROLL for (int first = 0; first < Scores::per_row; first += each) {
+        const int top = first_row + rows.first_row(down) + lane % squares_down * 4;
+        const int left = first_column + first * Scores::groups + lane / squares_down * 4;
+        const uint32 own = kept_in_square(config.dropout, sequence_index, head,
+                                          of_keys ? left : top, of_keys ? top : left);
+        UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
+          UNROLL for (int i = 0; i < smaller(each, Scores::per_row - first); i += piece) {
+            const uint32 row = Layout::sum_row(lane, r), column = Scores::column(i);
+            const uint32 kept = from_lane(own, column / 4 * squares_down + row / 4) >>
+                                (of_keys ? column % 4 * 4 + row % 4 : row % 4 * 4 + column % 4);
+            UNROLL for (int j = 0; j < piece; ++j) {
+              float& weight = weights.at(down, r, first + i + j);
+              weight = kept >> (of_keys ? 4 * j : j) & 1 ? weight : dropped(weight);
+            }
+          }
+        }
+      }
+    }
+  }
+
+  // In a tensor with one element for each pair of a query and a key.
+  template <class Strides>
+  DEVICE auto pair_place(const Strides& tensor, ScoreRow row, int column) const {
+    const int query = of_keys ? column : row.index, key = of_keys ? row.index : column;
+    auto place = row_place<Config>(tensor, sequence_index, row.head, 0, query, sequence.queries);
+    place.offset += key;
+    place.valid &= !Config::padded_rows || key < sequence.keys;
+    return place;
+  }
+
+ private:
+  DEVICE float scaled(float product) const {
+    if constexpr (requires { config.cap; }) {
+      // tanh(x) = 1 - 2 / (1 + e^2x), which is right at both infinities.
+      const float power = power_of_two(product * (scale_log2 * config.cap.twice_inverse));
+      return config.cap.log2 - 2 * config.cap.log2 * reciprocal(1 + power);
+    } else {
+      return product * scale_log2;
+    }
+  }
+
+  // A function from a column of the tile to its bias, in base 2.
+  DEVICE auto bias_of(ScoreRow row, int first_column) const {
+    if constexpr (requires { config.bias; }) {
+      return [this, row, first_column](int column) INLINE_LAMBDA {
+        const auto place = pair_place(config.bias, row, first_column + column);
+        return log2_e *
+               to_float(load_global<1>(config.bias.data, place.offset, place.valid).get(0));
+      };
+    } else if constexpr (requires { config.alibi; }) {
+      const auto& alibi = config.alibi;
+      const int64 index = int64{sequence_index} * alibi.batch_stride + row.head;
+      const float slope = -log2_e * load_global<1>(alibi.slopes, index, true).get(0);
+      const int diagonal = alibi.from_bottom ? sequence.keys - sequence.queries : 0;
+      const int nearest = row.index + (of_keys ? -diagonal : diagonal) - first_column;
+      return [slope, nearest](int column) INLINE_LAMBDA {
+        const float distance = nearest - column;
+        return slope * maximum(distance, -distance);
+      };
+    } else {
+      return [](int) INLINE_LAMBDA { return -0.0f; };
+    }
+  }
+};
+
+}  // namespace ckprof

@@ -1,0 +1,227 @@
+"""Attention's backward pass on every target."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.dtypes import FP32
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.fmha.geometry import tiles_visited
+from ckprof.registry.fmha.problem import BackwardAttention
+from ckprof.registry.fmha.rows import (
+    Rows,
+    Workspace,
+    clear_tensor,
+    prepare_gradients,
+    round_gradient,
+)
+from ckprof.registry.fmha.scoring import block_grid, head_tensor, offset_type, scoring
+from ckprof.registry.fmha.tiled import Heads, SharedTile, TiledAttention
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import Config, Launch, Program, Runtime, Symbol, Value
+from ckprof.registry.model import Grid, remembered
+from ckprof.registry.targets import Target
+
+# The last-level cache adds a float about as quickly as it serves this many bytes.
+_BYTES_PER_ATOMIC = 8
+EXP = PANEL = 0
+
+
+class _Tiles(NamedTuple):
+    """`first` is Q or K, and `second` is dO or V. Offsets of the other side count in a stage."""
+
+    other_first: SharedTile
+    other_second: SharedTile
+    statistics: SharedTile
+    own_first: SharedTile
+    own_second: SharedTile
+    d_scores: SharedTile
+    shared_bytes: int
+
+
+class TiledBackward(TiledAttention, Instance[BackwardAttention]):
+    """A block keeps dK and dV of a tile of keys in registers, and streams the queries past them.
+
+    Split-K cuts those queries into slices, whose results later launches add in order. The problem's
+    mask, bias and dropout are compiled in, and its lengths and seeds are not.
+    """
+
+    op = BackwardAttention.op
+    kernel = "tiled"
+
+    dq: Literal["atomic", "separate"] = Field(
+        description="atomic: the same blocks add their parts of dQ in fp32, in no fixed order. "
+        "separate: a second launch owns the queries and computes the scores once more, which "
+        "repeats bit for bit."
+    )
+
+    def summary(self) -> str:
+        return self._summary("det" * (self.dq == "separate"))
+
+    def split_choices(self, problem: BackwardAttention, target: Target) -> tuple[int, ...]:
+        blocks = problem.b * problem.h_k * ceil_div(problem.s_k, self.block.m)
+        steps = problem.h // problem.h_k * ceil_div(problem.s, self.block.n)
+        return self._slice_choices(target, blocks, steps)
+
+    @remembered
+    def _tiles(self, heads: Heads) -> _Tiles:
+        """An operand that goes to registers borrows the stage that is filled last."""
+        (m, n), held = self.block, self.resident == "registers"
+        first = self._tile(n, heads.d, heads.vector)
+        second = self._tile(n, heads.d_v, heads.v_vector, first.end)
+        statistics = SharedTile(FP32, n, 2, vector=2, pad=0, pack=2, offset=second.end)
+        stages_end = self.stages * statistics.end
+        own_second = self._tile(m, heads.d_v, heads.v_vector, stages_end - held * statistics.end)
+        own_first = self._tile(m, heads.d, heads.vector, max(stages_end, own_second.end))
+        if self._transposes_on_read:
+            d_scores = self._across(self._tile(m, n, 1, own_first.end))
+        else:
+            d_scores = self._tile(n, m, 1, own_first.end)
+        end = d_scores.end if self.dq == "atomic" else own_first.end
+        own_second = own_second._replace(held=held)
+        return _Tiles(first, second, statistics, own_first, own_second, d_scores, end)
+
+    def _shared_bytes(self, heads: Heads) -> int:
+        return self._tiles(heads).shared_bytes
+
+    def _program(self, problem: BackwardAttention, target: Target, split_k: int) -> Program:
+        atomic = self.dq == "atomic"
+        refuse_unless(not (atomic and problem.deterministic), "adds dQ with atomics")
+        self._require_lengths(problem, self.block.n, self.block.m)
+        if not atomic:
+            self._require_lengths(problem, *self.block)
+        heads = self._heads(problem, target, self._result_granule, problem.d_v)
+
+        workspace, shape = Workspace(), problem.outputs["dq"].shape
+        tensors = {name: Rows.of(problem, name) for name in ("q", "k", "v", "do", *problem.outputs)}
+        tensors["statistics"] = workspace.take(*shape[:3], 2)
+        if atomic:
+            tensors["dq"] = workspace.take_panels(
+                *shape[:3], heads.d, PANEL or (8 if self.atom.lanes == "quads" else 4)
+            )
+        sliced = ("dk", "dv") if split_k > 1 else ()
+        for name in sliced:
+            tensors[name] = workspace.take(*problem.outputs[name].shape, slices=split_k)
+
+        launches = prepare_gradients(
+            problem, tensors["statistics"], tensors["dq"] if atomic else None
+        )
+        if problem.dbias and (problem.mask or problem.has_table):
+            launches += clear_tensor("dbias", problem.outputs["dbias"])
+        if problem.s_k:
+            launches += (self._sweep(problem, target, heads, tensors, split_k, of_keys=True),)
+        if atomic:
+            launches += round_gradient(problem, "dq", tensors["dq"], problem.softmax_scale)
+        elif problem.s:
+            launches += (self._sweep(problem, target, heads, tensors, 1, of_keys=False),)
+        for name in sliced:
+            launches += round_gradient(problem, name, tensors[name], slices=split_k)
+        return Program(launches, workspace.bytes)
+
+    def _sweep(
+        self,
+        problem: BackwardAttention,
+        target: Target,
+        heads: Heads,
+        tensors: dict[str, Rows],
+        slices: int,
+        *,
+        of_keys: bool,
+    ) -> Launch:
+        """The launch whose blocks own keys, or the one whose blocks own queries."""
+        (m, n), tiles = self.block, self._tiles(heads)
+        baked, adds_dq = self.padding != "psskddv", of_keys and self.dq == "atomic"
+        own_heads, length = (problem.h_k, problem.s_k) if of_keys else (problem.h, problem.s)
+        names = ("k", "v", "q", "do") if of_keys else ("q", "do", "k", "v")
+        roles = ("own_first", "own_second", "other_first", "other_second")
+        config: dict[str, Value] = {
+            **self._frame(tiles.statistics.end),
+            **scoring(problem),
+            "Offset": offset_type(problem, tensors.values()),
+            "rows_are_keys": of_keys,
+            "exp": EXP,
+            "grid": block_grid(problem, target, own_heads, ceil_div(length, m), slices),
+            "heads_per_key_head": Runtime(problem.h // problem.h_k),
+            "statistics": head_tensor(tensors["statistics"], baked=True, packed=True),
+            "statistics_tile": self._tile_config(tiles.statistics),
+        }
+        for role, name in zip(roles, names, strict=True):
+            layout = problem.o_layout if name == "do" else problem.layout
+            config[role] = head_tensor(tensors[name], baked=baked, packed=layout == "bhsd")
+            config[f"{role}_tile"] = self._tile_config(getattr(tiles, role))
+        for role, name, right, factor in (
+            ("first", "dk" if of_keys else "dq", tiles.other_first, problem.softmax_scale),
+            ("second", "dv", tiles.other_second, 1 / (1 - problem.p_drop)),
+        ):
+            result = tensors[name].tensor
+            config[f"{role}_product"] = self._result(
+                self._across(right), result.element, result.shape[3], tiles.shared_bytes
+            )
+            scaled = {"factor": Runtime(factor, "float")}
+            config[f"{role}_gradient"] = {**head_tensor(tensors[name], baked=baked), **scaled}
+        if of_keys and problem.dbias:
+            config["dbias"] = tensors["dbias"].config
+        if adds_dq:
+            config["dq"] = tensors["dq"].config
+            config["dq_product"] = self._dq_product(tiles)
+
+        blocks = problem.b * own_heads * ceil_div(length, m) * slices
+        steps = tiles_visited(problem, *((n, m) if of_keys else (m, n)))
+        moved = (*names, *(("dk", "dv") if of_keys else ()), *["dq"] * (adds_dq or not of_keys))
+        work = self._work(
+            target,
+            blocks,
+            steps,
+            heads,
+            depth=heads.d + heads.d_v,
+            width=heads.d + heads.d_v * of_keys,
+            memory_bytes=sum(tensors[name].tensor.span_bytes for name in moved),
+        )
+        if adds_dq:
+            waves, added = self._dq_waves(heads.d), n * heads.d * steps
+            read = m * (n * (waves.n + 1) + heads.d * waves.m) * self.dtype.bytes * steps
+            work = replace(
+                work,
+                matrix_flop=work.matrix_flop + 2 * m * added,
+                cache_bytes=work.cache_bytes + _BYTES_PER_ATOMIC * added,
+                shared_bytes=work.shared_bytes + read,
+            )
+        return Launch(
+            "attention/backward.hpp",
+            "attend_backward",
+            config,
+            blocks,
+            self.threads,
+            tiles.shared_bytes,
+            self.blocks_per_unit,
+            work,
+            deterministic=not adds_dq,
+        )
+
+    @remembered
+    def _dq_waves(self, d: int) -> Grid:
+        """As many waves as can share a step's dQ, in the grid that reads the least."""
+        rows, columns = self.atom.tile
+        count = self.waves.m * self.waves.n
+        grids = (
+            Grid(down, across)
+            for down in range(1, count + 1)
+            for across in range(1, count // down + 1)
+            if self.block.n % (down * rows) == 0 and d % (across * columns) == 0
+        )
+        return min(grids, key=lambda it: (-it.m * it.n, self.block.n * it.n + d * it.m))
+
+    def _dq_product(self, tiles: _Tiles) -> Config:
+        """For a `WaveMultiplier`."""
+        keys = self._across(tiles.own_first)
+        d_scores = tiles.d_scores._replace(pack=min(tiles.d_scores.pack, self.atom.k_per_lane))
+        return {
+            **self._product(self.block.n, keys, self._dq_waves(keys.extent)),
+            "a_tile": self._tile_config(d_scores),
+            "Scheduler": Symbol("scheduler::intrawave"),
+            "block_k": self.block.m,
+            "steps_per_read": 1,
+            "stage_bytes": 0,
+        }

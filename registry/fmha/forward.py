@@ -1,0 +1,191 @@
+"""Attention's forward pass on every target."""
+
+from math import e, log2
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.divisor import divisor
+from ckprof.registry.dtypes import FP8, FP8_FNUZ
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.fmha.append import append_launches
+from ckprof.registry.fmha.geometry import tiles_visited
+from ckprof.registry.fmha.problem import DESCALES, ForwardAttention
+from ckprof.registry.fmha.rows import Rows, Workspace, combine_slices
+from ckprof.registry.fmha.scoring import block_grid, head_tensor, offset_type, scoring, whole
+from ckprof.registry.fmha.tiled import Heads, SharedTile, TiledAttention
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import MAX_BLOCKS, Config, Launch, Program, Runtime, Value
+from ckprof.registry.model import remembered
+from ckprof.registry.targets import Target
+
+# See `OnlineSoftmax`. fp8 has no range to spare, and the other types have plenty.
+_WEIGHT_BITS = {FP8: 8, FP8_FNUZ: 7}
+_SLACK = 6
+
+
+class TiledForward(TiledAttention, Instance[ForwardAttention]):
+    """A block owns a tile of queries, and streams the keys and values that they see.
+
+    Heads that share K and V share the tile's rows. Split-K cuts the keys into slices, which a last
+    launch joins. The problem's mask, bias, dropout and cache are compiled in, and its lengths and
+    seeds are not.
+    """
+
+    op = ForwardAttention.op
+    kernel = "tiled"
+
+    def summary(self) -> str:
+        return self._summary()
+
+    def split_choices(self, problem: ForwardAttention, target: Target) -> tuple[int, ...]:
+        heads, tiles = self._grid(problem)
+        steps = ceil_div(problem.s_k, self.block.n)
+        return self._slice_choices(target, problem.b * heads * tiles, steps)
+
+    def _grid(self, problem: ForwardAttention) -> tuple[int, int]:
+        """Groups of heads that share tiles, and the tiles of one. Dropout needs a head to itself."""
+        heads = problem.h if problem.p_drop else problem.h_k
+        return heads, ceil_div(problem.s * (problem.h // heads), self.block.m)
+
+    @remembered
+    def _tiles(self, heads: Heads, v_by_columns: bool) -> tuple[SharedTile, SharedTile, SharedTile]:
+        """Of Q, K and V. A Q that goes to registers borrows the stage that is filled last."""
+        m, n = self.block
+        k = self._tile(n, heads.d, heads.vector)
+        v = self._tile(heads.d_v, n, heads.v_vector, k.end)
+        if not v_by_columns and (self._transposes_on_read or self.pipeline == "async"):
+            v = self._across(self._tile(n, heads.d_v, heads.v_vector, k.end))
+        elif not v_by_columns:
+            per_thread = max(n * heads.d_v // (heads.v_vector * self.threads), 1)
+            square = max(1 << per_thread.bit_length() - 1, 4 // self._element.bytes)
+            v = v._replace(transposed_k=min(square, v.pack))
+        held = self.resident == "registers"
+        q = self._tile(m, heads.d, heads.vector, (self.stages - held) * v.end)
+        return q._replace(held=held), k, v
+
+    def _shared_bytes(self, heads: Heads, v_by_columns: bool = False) -> int:
+        q, _, v = self._tiles(heads, v_by_columns)
+        return max(q.end, self.stages * v.end)
+
+    def _program(self, problem: ForwardAttention, target: Target, split_k: int) -> Program:
+        self._require_lengths(problem, self.block.m, self.block.n)
+        heads = self._heads(problem, target, self._depth_granule, _v_run(problem))
+        if not problem.outputs["o"].size:
+            return Program(append_launches(problem))
+        workspace = Workspace()
+        if split_k == 1:
+            results = {name: Rows.of(problem, name) for name in ("o", "lse")[: 1 + problem.lse]}
+        else:
+            shape = problem.outputs["o"].shape
+            results = {
+                "o": workspace.take(*shape, slices=split_k),
+                "lse": workspace.take(*shape[:3], slices=split_k),
+            }
+        launches = (
+            *append_launches(problem),
+            self._attend(problem, target, heads, results, split_k),
+        )
+        if split_k > 1:
+            launches += combine_slices(problem, results["o"], results["lse"], split_k)
+        return Program(launches, workspace.bytes)
+
+    def _attend(
+        self,
+        problem: ForwardAttention,
+        target: Target,
+        heads: Heads,
+        results: dict[str, Rows],
+        slices: int,
+    ) -> Launch:
+        by_columns, baked = problem.v_layout == "c", self.padding != "psskddv"
+        q, k, v = self._tiles(heads, by_columns)
+        shared_bytes = self._shared_bytes(heads, by_columns)
+        self._require_shared(shared_bytes, target)
+        groups, tiles = self._grid(problem)
+        packed = problem.h // groups
+        refuse_unless(
+            problem.s * packed <= MAX_BLOCKS // 2, "has more than 2^30 rows to a head of K"
+        )
+        output = results["o"].tensor.element
+        config: Config = {
+            **self._frame(v.end),
+            **scoring(problem),
+            **_features(problem),
+            "Offset": offset_type(problem, results.values()),
+            "rows_are_keys": False,
+            "weight_bits": _WEIGHT_BITS.get(self._element, 0),
+            "slack": 0 if self._element in _WEIGHT_BITS else _SLACK,
+            "grid": block_grid(problem, target, groups, tiles, slices),
+            "packed_heads": divisor(packed, baked=packed == 1),
+            "heads_per_key_head": divisor(groups // problem.h_k, baked=groups == problem.h_k),
+            "q_tile": self._tile_config(q),
+            "k_tile": self._tile_config(k),
+            "o_product": self._result(v, output, problem.d_v, shared_bytes),
+            **{
+                name: head_tensor(
+                    Rows.of(problem, name),
+                    baked=baked,
+                    packed=problem.layout == "bhsd",
+                    by_columns=by_columns and name == "v",
+                )
+                for name in "qkv"
+            },
+            "o": head_tensor(results["o"], baked=baked),
+            **({"lse": results["lse"].config} if "lse" in results else {}),
+        }
+        blocks = problem.b * groups * tiles * slices
+        rows = problem.s * packed
+        busy_waves = min(
+            ceil_div(rows - (tiles - 1) * self.block.m, self.atom.tile[0]), self.waves.m
+        )
+        partial_bytes = sum(it.tensor.span_bytes for it in results.values()) * (slices > 1)
+        work = self._work(
+            target,
+            blocks,
+            tiles_visited(problem, ceil_div(self.block.m, packed), self.block.n) / packed,
+            heads,
+            depth=heads.d,
+            width=heads.d_v,
+            memory_bytes=problem.needed_bytes + partial_bytes,
+            busy_share=(tiles - 1 + busy_waves / self.waves.m) / tiles,
+        )
+        return Launch(
+            "attention/forward.hpp",
+            "attend",
+            config,
+            blocks,
+            self.threads,
+            shared_bytes,
+            self.blocks_per_unit,
+            work,
+        )
+
+
+def _v_run(problem: ForwardAttention) -> int:
+    """By columns, V runs along the keys, and a table may start or end a sequence at any of them."""
+    if problem.v_layout == "r":
+        return problem.d_v
+    return 1 if problem.has_table else problem.s_k or problem.d_v
+
+
+def _features(problem: ForwardAttention) -> Config:
+    config: dict[str, Value] = {}
+    if cap := problem.logits_soft_cap:
+        config["cap"] = {
+            "log2": Runtime(cap * log2(e), "float"),
+            "twice_inverse": Runtime(2 / cap, "float"),
+        }
+    if problem.descale:
+        config |= {name: whole(problem, name) for name in DESCALES}
+    if cap or problem.descale:
+        config["scales_early"] = True
+    if problem.page_block_size:
+        config["pages"] = {
+            "table": whole(problem, "block_table"),
+            "size": divisor(problem.page_block_size, baked=False),
+            "per_sequence": Runtime(problem.inputs["block_table"].shape[1]),
+        }
+    if problem.cache_batch_idx:
+        config["cache_entries"] = whole(problem, "cache_batch_idx")
+    if problem.page_block_size or problem.cache_batch_idx:
+        config["cache_size"] = Runtime(problem.cache_entries)
+    return config

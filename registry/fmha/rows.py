@@ -1,0 +1,130 @@
+"""The launches of `kernels/attention/rows.hpp`, and the fp32 tensors that they pass on."""
+
+from math import prod
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.dtypes import FP32
+from ckprof.registry.fmha.geometry import geometry, head_strides
+from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
+from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Runtime, Value, Work
+from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, widest_vector
+from ckprof.registry.problem import Tensor, packed_strides
+
+_HEADER = "attention/rows.hpp"
+_THREADS, _LANES = 128, 16
+_WIDEST_FLOATS = WIDEST_ACCESS_BYTES // FP32.bytes
+
+
+class Rows(NamedTuple):
+    """A tensor whose first axes are batch, head and row, and where it lies.
+
+    If it has five axes, the last two are panels and the columns of one.
+    """
+
+    name: str
+    tensor: Tensor
+    offset: int = 0
+
+    @classmethod
+    def of(cls, problem: Attention, name: str) -> "Rows":
+        return cls(name, problem.inputs.get(name) or problem.outputs[name])
+
+    @property
+    def config(self) -> Config:
+        buffer = Buffer(self.name, self.tensor.element, self.tensor.span, self.offset)
+        config = {**head_strides(self.name, self.tensor), "data": buffer}
+        if len(self.tensor.shape) < 5:
+            return config
+        panel, stride = self.tensor.shape[4], Runtime(self.tensor.strides[3], "int64")
+        return {**config, "panel": panel, "row_stride": panel, "panel_stride": stride}
+
+
+class Workspace:
+    """Hands out fp32 tensors that do not overlap."""
+
+    def __init__(self) -> None:
+        self.bytes = 0
+
+    def take(self, *shape: int, slices: int = 1) -> Rows:
+        """Slices follow each other along the batch."""
+        shape = (shape[0] * slices, *shape[1:])
+        offset = self.bytes // FP32.bytes
+        self.bytes += round_up(prod(shape), _WIDEST_FLOATS) * FP32.bytes
+        return Rows(WORKSPACE, Tensor(shape, packed_strides(shape), FP32), offset)
+
+    def take_panels(self, batch: int, heads: int, rows: int, size: int, panel: int) -> Rows:
+        """Here the lanes of a matrix instruction, which hold different rows, are neighbours."""
+        taken = self.take(batch, heads, size // panel, rows, panel)
+        first, second, of_panel, of_row, _ = taken.tensor.strides
+        shape = (batch, heads, rows, size // panel, panel)
+        return taken._replace(tensor=Tensor(shape, (first, second, of_row, of_panel, 1), FP32))
+
+
+def combine_slices(
+    problem: ForwardAttention, partial_o: Rows, partial_lse: Rows, slices: int
+) -> tuple[Launch, ...]:
+    tensors = {"partial_o": partial_o, "partial_lse": partial_lse, "o": Rows.of(problem, "o")}
+    if problem.lse:
+        tensors["lse"] = Rows.of(problem, "lse")
+    vector = widest_vector(FP32, problem.d_v)
+    return _over_rows("combine_slices", problem, "o", vector, tensors, slices=Runtime(slices))
+
+
+def prepare_gradients(
+    problem: BackwardAttention, statistics: Rows, cleared: Rows | None
+) -> tuple[Launch, ...]:
+    """`statistics` has two numbers to a row. `cleared`, for dQ's atomics, has panels."""
+    tensors = {key: Rows.of(problem, key.replace("_", "")) for key in ("o", "d_o", "lse")}
+    tensors |= {"statistics": statistics, **({"cleared": cleared} if cleared else {})}
+    vector = widest_vector(problem.dtype, problem.d_v)
+    return _over_rows(
+        "prepare_gradients", problem, "o", vector, tensors, cleared_size=Runtime(problem.d)
+    )
+
+
+def round_gradient(
+    problem: BackwardAttention, name: str, sums: Rows, factor: float = 1, slices: int = 1
+) -> tuple[Launch, ...]:
+    gradient = Rows.of(problem, name)
+    return _over_rows(
+        "round_gradient",
+        problem,
+        name,
+        widest_vector(FP32, gradient.tensor.shape[-1]),
+        {"sums": sums, "gradient": gradient},
+        factor=Runtime(factor, "float"),
+        slices=Runtime(slices),
+    )
+
+
+def clear_tensor(name: str, tensor: Tensor) -> tuple[Launch, ...]:
+    config: Config = {"tensor": Buffer(name, tensor.element, tensor.span)}
+    blocks = ceil_div(tensor.span_bytes, _THREADS * WIDEST_ACCESS_BYTES)
+    work = Work(memory_bytes=tensor.span_bytes)
+    return (Launch(_HEADER, "clear_tensor", config, blocks, _THREADS, work=work),) * (blocks > 0)
+
+
+def _over_rows(
+    entry: str, problem: Attention, like: str, vector: int, tensors: dict[str, Rows], **more: Value
+) -> tuple[Launch, ...]:
+    """A launch over the rows of the tensor `like`, or none if it has no rows."""
+    batch, heads, _, size = Rows.of(problem, like).tensor.shape
+    of_keys = like in ("dk", "dv")
+    lanes = _LANES if size > vector * _LANES // 2 else _LANES // 2
+    tiles = ceil_div(problem.s_k if of_keys else problem.s, _THREADS // lanes)
+    config: Config = {
+        **geometry(problem),
+        **{key: rows.config for key, rows in tensors.items()},
+        **more,
+        "of_keys": of_keys,
+        "lanes": lanes,
+        "vector": vector,
+        "size": Runtime(size),
+        "tiles": Runtime(tiles),
+        "heads": Runtime(heads),
+        "batch": Runtime(batch),
+    }
+    blocks = problem.b * heads * tiles
+    work = Work(memory_bytes=sum(rows.tensor.span_bytes for rows in tensors.values()))
+    return (Launch(_HEADER, entry, config, blocks, _THREADS, work=work),) * (blocks > 0)
