@@ -19,6 +19,7 @@ from ckprof.registry.problem import Tensor
 from ckprof.registry.targets import Target
 
 _GEMM_NAMES = {"left": "a", "right": "b", "d": "d0", "e": "c"}
+_HOLD_BUFFERS = {dict, tuple, Buffer, TensorMap}
 
 
 class HopperContraction(ContractionInstance, HopperBlock):
@@ -99,6 +100,11 @@ def _product(
 def _moved(value: Any, buffers: Mapping[str, Buffer], taken_bytes: int) -> Any:
     """A GEMM's config with these buffers for its matrices, and its workspace behind theirs."""
     match value:
+        case dict():
+            return {
+                key: _moved(item, buffers, taken_bytes) if type(item) in _HOLD_BUFFERS else item
+                for key, item in value.items()
+            }
         case Buffer(name) if name == WORKSPACE:
             return replace(value, offset=value.offset + taken_bytes // value.dtype.bytes)
         case Buffer(name):
@@ -107,6 +113,4 @@ def _moved(value: Any, buffers: Mapping[str, Buffer], taken_bytes: int) -> Any:
             return replace(value, buffer=_moved(buffer, buffers, taken_bytes))
         case tuple():
             return tuple(_moved(item, buffers, taken_bytes) for item in value)
-        case dict():
-            return {key: _moved(item, buffers, taken_bytes) for key, item in value.items()}
     return value

@@ -1,14 +1,23 @@
 """Other layouts than NHWGC. Inputs are transposed into the workspace, and outputs out of it."""
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Work
+from ckprof.registry.launch import (
+    WORKSPACE,
+    Buffer,
+    Config,
+    Launch,
+    Program,
+    Runtime,
+    TensorMap,
+    Work,
+)
 from ckprof.registry.pipelined import widest_vector
 
 _THREADS = 256
@@ -91,11 +100,10 @@ def _redirected(value: Any, moved: Mapping[str, Buffer]) -> Any:
     if isinstance(value, Buffer):
         copy = moved.get(value.name)
         return replace(value, name=copy.name, offset=copy.offset + value.offset) if copy else value
-    if isinstance(value, Mapping):
+    if isinstance(value, TensorMap):
+        return replace(value, buffer=_redirected(value.buffer, moved))
+    if isinstance(value, dict):
         return {key: _redirected(member, moved) for key, member in value.items()}
-    if is_dataclass(value) and not isinstance(value, type):
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
-        return replace(value, **_redirected(parts, moved))
     return value
 
 

@@ -9,6 +9,7 @@ from ckprof.registry.gemm.grouped_problem import GroupedGemmProblem
 from ckprof.registry.gemm.problem import GemmProblem, Layout, Products
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Program
+from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 ProductsType = TypeVar("ProductsType", bound=Products)
@@ -54,13 +55,14 @@ class GroupedGemmInstance(ProductsInstance[GroupedGemmProblem]):
     op = GroupedGemmProblem.op
 
 
-def require_alignment(problem: GemmProblem, name: str, vector: int, *, whole: bool = True) -> None:
-    """Refuse unless every line of a matrix starts on a vector, and, if `whole`, ends on one."""
+@remembered
+def require_alignment(problem: GemmProblem, name: str, vector: int) -> None:
+    """Refuse unless every line of a matrix starts and ends on a vector."""
     tensor = problem.matrix(name)
     count, length = problem.lines(name)
     axes = (*zip(problem.batch_count, tensor.strides, strict=False), (count, problem.stride(name)))
     refuse_unless(
-        not tensor.size or not whole or length % vector == 0,
+        not tensor.size or length % vector == 0,
         f"the lines of {name} are not a multiple of the vector width",
     )
     refuse_unless(
