@@ -15,6 +15,10 @@ fixed: {dtype: int8, layout: mk_nk, atom: mfma_16x16x16_i8, a_vector: 16, b_vect
 rows:
   - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x8_i8}
   - {block: 32x128x128, waves: 1x4, blocks_per_unit: 2}
+  - {block: 64x128x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 128x64x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 64x64x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 16x64x128, waves: 1x4, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
@@ -57,6 +61,10 @@ fixed: {dtype: int8, layout: mk_nk, atom: mfma_16x16x32_i8, a_vector: 16, b_vect
 rows:
   - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x16_i8}
   - {block: 32x128x128, waves: 1x4, blocks_per_unit: 2}
+  - {block: 64x128x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 128x64x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 64x64x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 16x64x128, waves: 1x4, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
@@ -83,27 +91,33 @@ sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
 ---
-# gfx942 reads fp8 as FNUZ.
+# gfx942 reads fp8 and bf8 as FNUZ.
 op: gemm
 kernel: tiled
 targets: [gfx942]
-fixed: {dtype: fp8_fnuz, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8_fnuz, bf8_fnuz], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
 ---
 op: gemm
 kernel: tiled
 targets: [gfx942]
-fixed: {dtype: fp8_fnuz, layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: prefetch, stages: 1}
+fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: prefetch, stages: 1}
+sweep: {dtype: [fp8_fnuz, bf8_fnuz]}
 rows:
   - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x16_f8}
   - {block: 32x128x128, waves: 1x4, blocks_per_unit: 2}
+  - {block: 64x128x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 128x64x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 64x64x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 16x64x128, waves: 1x4, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
 targets: [gfx942]
-fixed: {dtype: fp8_fnuz, layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8_fnuz, bf8_fnuz]}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
 ---
@@ -111,8 +125,8 @@ rows:
 op: gemm
 kernel: tiled
 targets: [gfx942]
-fixed: {dtype: fp8_fnuz, atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {dtype: [fp8_fnuz, bf8_fnuz], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
 ---
@@ -120,8 +134,8 @@ rows:
 op: gemm
 kernel: stream_k
 targets: [gfx942]
-fixed: {dtype: fp8_fnuz, atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {dtype: [fp8_fnuz, bf8_fnuz], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
 ---
@@ -129,23 +143,29 @@ rows:
 op: gemm
 kernel: tiled
 targets: [gfx950]
-fixed: {dtype: fp8, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
 ---
 op: gemm
 kernel: tiled
 targets: [gfx950]
-fixed: {dtype: fp8, layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: prefetch, stages: 1}
+fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: prefetch, stages: 1}
+sweep: {dtype: [fp8, bf8]}
 rows:
   - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x16_f8}
   - {block: 32x128x128, waves: 1x4, blocks_per_unit: 2}
+  - {block: 64x128x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 128x64x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 64x64x128, waves: 2x2, blocks_per_unit: 2}
+  - {block: 16x64x128, waves: 1x4, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
 targets: [gfx950]
-fixed: {dtype: fp8, layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8, bf8]}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
 ---
@@ -153,8 +173,8 @@ rows:
 op: gemm
 kernel: tiled
 targets: [gfx950]
-fixed: {dtype: fp8, atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
 ---
@@ -162,7 +182,7 @@ rows:
 op: gemm
 kernel: stream_k
 targets: [gfx950]
-fixed: {dtype: fp8, atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}

@@ -15,6 +15,10 @@ fixed: {dtype: int8, layout: mk_nk, atom: wmma_16x16x16_i8_gfx11, a_vector: 16, 
 rows:
   - {block: 128x256x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
   - {block: 32x128x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 3}
+  - {block: 64x128x128, waves: 2x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 64x64x128, waves: 2x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 16x64x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
@@ -57,6 +61,10 @@ fixed: {dtype: int8, layout: mk_nk, atom: wmma_16x16x16_i8_gfx12, a_vector: 16, 
 rows:
   - {block: 128x256x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
   - {block: 32x128x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 3}
+  - {block: 64x128x128, waves: 2x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 64x64x128, waves: 2x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 16x64x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
@@ -83,27 +91,33 @@ sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x16, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 4, epilogue: direct}
 ---
-# fp8, which gfx11 lacks.
+# fp8 and bf8 on gfx12.
 op: gemm
 kernel: tiled
 targets: [gfx1201]
-fixed: {dtype: fp8, atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 128x128x64, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: tiled
 targets: [gfx1201]
-fixed: {dtype: fp8, layout: mk_nk, atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+fixed: {layout: mk_nk, atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8, bf8]}
 rows:
   - {block: 128x256x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
   - {block: 32x128x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 3}
+  - {block: 64x128x128, waves: 2x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 64x64x128, waves: 2x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+  - {block: 16x64x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
 targets: [gfx1201]
-fixed: {dtype: fp8, layout: mk_nk, atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+fixed: {layout: mk_nk, atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8, bf8]}
 rows:
   - {block: 128x128x64, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 ---
@@ -111,8 +125,8 @@ rows:
 op: gemm
 kernel: tiled
 targets: [gfx1201]
-fixed: {dtype: fp8, atom: wmma_16x16x16_f8_gfx12, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: wmma_16x16x16_f8_gfx12, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x16, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 4, epilogue: direct}
 ---
@@ -120,7 +134,7 @@ rows:
 op: gemm
 kernel: stream_k
 targets: [gfx1201]
-fixed: {dtype: fp8, atom: wmma_16x16x16_f8_gfx12, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: wmma_16x16x16_f8_gfx12, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x16, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 4, epilogue: direct}

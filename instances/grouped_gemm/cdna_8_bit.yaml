@@ -33,11 +33,12 @@ sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
 ---
-# gfx942 reads fp8 as FNUZ.
+# gfx942 reads fp8 and bf8 as FNUZ.
 op: grouped_gemm
 kernel: tiled
 targets: [gfx942]
-fixed: {dtype: fp8_fnuz, layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8_fnuz, bf8_fnuz]}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
 ---
@@ -45,8 +46,8 @@ rows:
 op: grouped_gemm
 kernel: tiled
 targets: [gfx942]
-fixed: {dtype: fp8_fnuz, atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {dtype: [fp8_fnuz, bf8_fnuz], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}
 ---
@@ -54,7 +55,8 @@ rows:
 op: grouped_gemm
 kernel: tiled
 targets: [gfx950]
-fixed: {dtype: fp8, layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8, bf8]}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
 ---
@@ -62,7 +64,7 @@ rows:
 op: grouped_gemm
 kernel: tiled
 targets: [gfx950]
-fixed: {dtype: fp8, atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x1, pipeline: prefetch, stages: 1, blocks_per_unit: 2, epilogue: direct}

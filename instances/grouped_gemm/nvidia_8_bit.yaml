@@ -16,11 +16,12 @@ sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 1, epilogue: direct}
 ---
-# fp8.
+# fp8 and bf8.
 op: grouped_gemm
 kernel: tiled
 targets: [sm_89, sm_90a, sm_100, sm_120]
-fixed: {dtype: fp8, layout: mk_nk, atom: mma_16x8x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+fixed: {layout: mk_nk, atom: mma_16x8x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {dtype: [fp8, bf8]}
 rows:
   - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
 ---
@@ -28,7 +29,7 @@ rows:
 op: grouped_gemm
 kernel: tiled
 targets: [sm_89, sm_90a, sm_100, sm_120]
-fixed: {dtype: fp8, atom: mma_16x8x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 16, b_pack: 16, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+fixed: {atom: mma_16x8x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 16, b_pack: 16, offset_bits: 64}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 1, epilogue: direct}

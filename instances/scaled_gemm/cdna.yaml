@@ -149,7 +149,7 @@ rows:
 op: scaled_gemm
 kernel: unpacking
 targets: [gfx90a]
-fixed: {dtype: fp8, b_dtype: fp8, a_vector: 16, b_vector: 16, atom: mfma_16x16x16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
+fixed: {dtype: bf8, b_dtype: bf8, a_vector: 16, b_vector: 16, atom: mfma_16x16x16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x128x64, waves: 2x2}
   - {block: 128x64x64, waves: 2x2}
@@ -160,10 +160,11 @@ rows:
   - {block: 16x128x128, waves: 1x4}
   - {block: 16x64x128, waves: 1x4}
 ---
+# So does MXFP8 on gfx942, whose instructions read another flavour.
 op: scaled_gemm
 kernel: unpacking
-targets: [gfx90a]
-fixed: {dtype: bf8, b_dtype: bf8, a_vector: 16, b_vector: 16, atom: mfma_16x16x16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
+targets: [gfx90a, gfx942]
+fixed: {dtype: fp8, b_dtype: fp8, a_vector: 16, b_vector: 16, atom: mfma_16x16x16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x128x64, waves: 2x2}
   - {block: 128x64x64, waves: 2x2}
@@ -333,25 +334,7 @@ op: scaled_gemm
 kernel: general
 targets: [gfx90a, gfx942, gfx950]
 fixed: {atom: mfma_16x16x16}
-sweep: {dtype: [fp16, bf16, int8, fp6, bf6, fp4]}
-rows:
-  - {block: 64x64x32, waves: 2x2}
-  - {block: 128x64x32, waves: 2x2}
----
-op: scaled_gemm
-kernel: general
-targets: [gfx90a, gfx950]
-fixed: {atom: mfma_16x16x16}
-sweep: {dtype: [fp8, bf8]}
-rows:
-  - {block: 64x64x32, waves: 2x2}
-  - {block: 128x64x32, waves: 2x2}
----
-op: scaled_gemm
-kernel: general
-targets: [gfx942]
-fixed: {atom: mfma_16x16x16}
-sweep: {dtype: [fp8_fnuz, bf8_fnuz]}
+sweep: {dtype: [fp16, bf16, int8, fp8, bf8, fp8_fnuz, bf8_fnuz, fp6, bf6, fp4]}
 rows:
   - {block: 64x64x32, waves: 2x2}
   - {block: 128x64x32, waves: 2x2}

@@ -121,7 +121,7 @@ rows:
 op: scaled_gemm
 kernel: unpacking
 targets: [sm_80, sm_86]
-fixed: {dtype: fp8, b_dtype: fp8, a_vector: 16, b_vector: 16, atom: mma_16x8x16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2}
+fixed: {dtype: bf8, b_dtype: bf8, a_vector: 16, b_vector: 16, atom: mma_16x8x16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2}
 rows:
   - {block: 128x128x64, waves: 2x4}
   - {block: 128x64x64, waves: 4x2}
@@ -135,7 +135,7 @@ rows:
 op: scaled_gemm
 kernel: unpacking
 targets: [sm_80, sm_86]
-fixed: {dtype: bf8, b_dtype: bf8, a_vector: 16, b_vector: 16, atom: mma_16x8x16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2}
+fixed: {dtype: fp8, b_dtype: fp8, a_vector: 16, b_vector: 16, atom: mma_16x8x16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2}
 rows:
   - {block: 128x128x64, waves: 2x4}
   - {block: 128x64x64, waves: 4x2}
@@ -153,7 +153,7 @@ targets: [sm_89, sm_90a, sm_100, sm_120]
 fixed: {b_dtype: int4, a_vector: 16, b_vector: 32, atom: mma_16x8x32_f8, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: double_buffer, stages: 2}
 sweep: {dtype: [fp8, bf8]}
 rows:
-  - {block: 128x128x128, waves: 2x4}
+  - {block: 128x128x64, waves: 2x4}
   - {block: 128x64x128, waves: 4x2}
   - {block: 64x128x128, waves: 2x4}
   - {block: 64x64x128, waves: 2x2}
@@ -167,7 +167,7 @@ kernel: unpacking
 targets: [sm_89, sm_90a, sm_100, sm_120]
 fixed: {dtype: fp8, b_dtype: fp8, a_vector: 16, b_vector: 16, atom: mma_16x8x32_f8, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: async, stages: 2}
 rows:
-  - {block: 128x128x128, waves: 2x4}
+  - {block: 128x128x64, waves: 2x4}
   - {block: 128x64x128, waves: 4x2}
   - {block: 64x128x128, waves: 2x4}
   - {block: 64x64x128, waves: 2x2}
@@ -181,7 +181,7 @@ kernel: unpacking
 targets: [sm_89, sm_90a, sm_100, sm_120]
 fixed: {dtype: bf8, b_dtype: bf8, a_vector: 16, b_vector: 16, atom: mma_16x8x32_f8, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: async, stages: 2}
 rows:
-  - {block: 128x128x128, waves: 2x4}
+  - {block: 128x128x64, waves: 2x4}
   - {block: 128x64x128, waves: 4x2}
   - {block: 64x128x128, waves: 2x4}
   - {block: 64x64x128, waves: 2x2}
@@ -238,7 +238,7 @@ op: scaled_gemm
 kernel: general
 targets: [sm_80]
 fixed: {atom: mma_16x8x16}
-sweep: {dtype: [fp16, bf16, int8, fp8, bf8, fp6, bf6, fp4]}
+sweep: {dtype: [fp16, bf16, int8, fp8, bf8, fp8_fnuz, bf8_fnuz, fp6, bf6, fp4]}
 rows:
   - {block: 64x64x32, waves: 2x4}
   - {block: 128x64x32, waves: 4x2}

@@ -121,7 +121,7 @@ rows:
 op: scaled_gemm
 kernel: unpacking
 targets: [gfx1100, gfx1151]
-fixed: {dtype: fp8, b_dtype: fp8, a_vector: 16, b_vector: 16, atom: wmma_16x16x16_gfx11, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
+fixed: {dtype: bf8, b_dtype: bf8, a_vector: 16, b_vector: 16, atom: wmma_16x16x16_gfx11, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x128x64, waves: 4x4}
   - {block: 128x64x64, waves: 4x2}
@@ -135,7 +135,7 @@ rows:
 op: scaled_gemm
 kernel: unpacking
 targets: [gfx1100, gfx1151]
-fixed: {dtype: bf8, b_dtype: bf8, a_vector: 16, b_vector: 16, atom: wmma_16x16x16_gfx11, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
+fixed: {dtype: fp8, b_dtype: fp8, a_vector: 16, b_vector: 16, atom: wmma_16x16x16_gfx11, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x128x64, waves: 4x4}
   - {block: 128x64x64, waves: 4x2}
@@ -173,7 +173,7 @@ op: scaled_gemm
 kernel: general
 targets: [gfx1100, gfx1151]
 fixed: {atom: wmma_16x16x16_gfx11}
-sweep: {dtype: [fp16, bf16, int8, fp8, bf8, fp6, bf6, fp4]}
+sweep: {dtype: [fp16, bf16, int8, fp8, bf8, fp8_fnuz, bf8_fnuz, fp6, bf6, fp4]}
 rows:
   - {block: 64x64x32, waves: 2x4}
   - {block: 128x64x32, waves: 4x2}

@@ -194,7 +194,7 @@ op: scaled_gemm
 kernel: general
 targets: [gfx1201]
 fixed: {atom: wmma_16x16x16_gfx12}
-sweep: {dtype: [fp16, bf16, int8, fp8, bf8, fp6, bf6, fp4]}
+sweep: {dtype: [fp16, bf16, int8, fp8, bf8, fp8_fnuz, bf8_fnuz, fp6, bf6, fp4]}
 rows:
   - {block: 64x64x32, waves: 2x4}
   - {block: 128x64x32, waves: 4x2}

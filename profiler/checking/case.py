@@ -98,7 +98,7 @@ class HostCase(Case):
             else random.uniform(SMALLEST_MAGNITUDE, 1, tensor.shape)
         )
         if tensor.element == E8M0:
-            return np.exp2(np.floor(np.log2(magnitudes)))
+            return np.asarray(np.exp2(np.floor(np.log2(magnitudes))))
         return magnitudes * random.choice((-1, 1), tensor.shape)
 
     def _arrays(self) -> dict[str, Array]:

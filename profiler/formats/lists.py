@@ -27,6 +27,8 @@ _NEWLINE = re.compile(r"\r\n?|\n")
 # MIOpenDriver's `-#` is a flag, so a comment starts only at the start of a word.
 _COMMENT = re.compile(r"(?:^|\s)#")
 _PROGRAM = re.compile(r"\b(MIOpenDriver|ckProfiler|ckprof-ck|ckprof\s+run)(?:\.exe)?[\"']?(?:\s|$)")
+# Each of these programs has the name of its operation.
+_EXAMPLE = re.compile(r"\b(tile_example_\w+)(?:\.exe)?[\"']?(?=\s|$)")
 _LOG_PREFIX = re.compile(r"\bMIOpen(?:\(\w+\))?(?: +[0-9.]+)? *:")
 _SHELL_OPERATOR = re.compile(r"[0-9]?[<>|&]")
 _NAME = re.compile(r"[a-z]+_\w+")
@@ -76,7 +78,7 @@ def read_source(path: str, op: str | None = None) -> Listing:
 
 def read_command(words: Sequence[str]) -> Listing | None:
     """Words that start with the name of one of CK's or MIOpen's programs; otherwise None."""
-    if not _PROGRAM.search(words[0]):
+    if not (_PROGRAM.search(words[0]) or _EXAMPLE.search(words[0])):
         return None
     listing = read_list(shlex.join(words), "the command line")
     listing.faults = [fault.split(": ", 1)[1] for fault in listing.faults]
@@ -106,7 +108,7 @@ def read_list(text: str, source: str, op: str | None = None) -> Listing:
         for item in items:
             if isinstance(item, NotBuiltError):
                 listing.lacking[item.what] += 1
-            elif wanted in (None, item.problem.op):
+            elif wanted in (None, item.problem.op) or item.command == op:
                 listing.requests.append(
                     replace(item, line=number, label=item.label if table else label)
                 )
@@ -150,7 +152,9 @@ def _commands(text: str) -> Iterator[tuple[int, str, str]]:
         if not parts:
             first = number
             if not code:
-                is_label = comment and not _PROGRAM.search(comment[0])
+                is_label = comment and not (
+                    _PROGRAM.search(comment[0]) or _EXAMPLE.search(comment[0])
+                )
                 label = comment[0].strip("# \t") if is_label else ""
                 continue
         parts.append(code.removesuffix("\\"))
@@ -163,6 +167,8 @@ def _read_line(line: str, op: str | None) -> Iterator[Request | NotBuiltError]:
     if len(line) > MOST_LINE_LENGTH:
         raise InputError(f"longer than the limit of {MOST_LINE_LENGTH} characters")
     program = _PROGRAM.search(line)
+    if not program and (example := _EXAMPLE.search(line)):
+        line = example[1] + line[example.end() :]
     words = _words(line[program.end() :] if program else line)
     head = words[0] if words else ""
     if program[1] == "MIOpenDriver" if program else head in DRIVERS:
@@ -184,6 +190,6 @@ def _words(command: str) -> list[str]:
         words = shlex.split(" ".join(command.split()).removesuffix(";"))
     except ValueError as error:
         raise InputError(str(error).lower()) from None
-    if any(map(_PROGRAM.search, words)):
+    if any(map(_PROGRAM.search, words)) or any(map(_EXAMPLE.search, words[1:])):
         raise InputError("two commands share this line; give each its own")
     return list(takewhile(lambda word: not _SHELL_OPERATOR.match(word), words))

@@ -10,7 +10,7 @@ from ckprof.registry.scaled_gemm.portable import Unpacking
 from ckprof.registry.scaled_gemm.preshuffled import Preshuffled
 from ckprof.registry.scaled_gemm.problem import ScaledGemmProblem
 
-_BLOCKS = {"a_scale": "1x128", "b_scale": "128x128"}
+_BLOCKS: dict[str, Any] = {"a_scale": "1x128", "b_scale": "128x128"}
 _WEIGHTS = {"b_dtype": INT4, "a_scale": "none", "b_scale": "128x1"}
 _MX = {"a_scale": "1x32", "b_scale": "32x1", "scale_dtype": E8M0}
 _PRESETS: dict[str, dict[str, Any]] = {

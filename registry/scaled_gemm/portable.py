@@ -110,7 +110,8 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
     def _require_matrix(self, member: GemmProblem, name: str) -> None:
         assert isinstance(member, ScaledGemmProblem)
         if name not in ("a", "b"):
-            return super()._require_matrix(member, name)
+            super()._require_matrix(member, name)
+            return
         element, (count, length) = member.element_of(name), member.lines(name)
         operand, vector = self._operands["ab".index(name)], self._elements_per_load(name)
         stride = member.stored_strides(name)[-1]

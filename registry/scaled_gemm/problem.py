@@ -22,6 +22,7 @@ from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived, remembered
 from ckprof.registry.problem import Array, Tensor, packed_strides
 from ckprof.registry.scaled_gemm.scales import AScaleField, BScaleField, Scales, block_of
+from ckprof.registry.targets import Target
 
 A_TYPES = (FP16, BF16, *BYTE_FLOATS, INT8, *MX_FLOATS)
 B_TYPES = (*A_TYPES, INT4)
@@ -187,6 +188,10 @@ class ScaledGemmProblem(GemmProblem):
         notes += ["b preshuffled once, outside the timed span"] * self.preshuffle
         operands = f"{self.dtype} by {self.b_type}" if self.b_dtype else ""
         return self._describe(*self._size_words(), *notes, operands=operands)
+
+    def native(self, target: Target) -> Self:
+        """The elements of the MX formats are OCP's everywhere."""
+        return self if self.scale_dtype == E8M0 else super().native(target)
 
     def shrink(self, flop: int) -> Self:
         """K keeps two blocks of scales, or those of usual sizes would never change."""

@@ -12,7 +12,8 @@ from ckprof.registry.errors import DeviceError
 from ckprof.registry.launch import Symbol
 from ckprof.registry.targets import TARGETS
 
-MATRIX_ATOMS = [name for name, it in ATOMS.items() if it.uses_matrix_unit and it.group_waves == 1]
+WAVE_ATOMS = [atom for atom in ATOMS.values() if atom.group_waves == 1 and not atom.is_scaled]
+MATRIX_ATOMS = [atom.name for atom in WAVE_ATOMS if atom.uses_matrix_unit]
 CASES = [(name, dtype) for name in MATRIX_ATOMS for dtype in ATOMS[name].dtypes]
 TABLES = [
     ("mfma_16x16x16", FP16, "cdna3_v_mfma_f32_16x16x16_f16"),

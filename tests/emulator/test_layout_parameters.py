@@ -5,9 +5,8 @@ import pytest
 
 from ckprof.registry.atoms import ATOMS
 from ckprof.registry.errors import CompileError, DeviceError
-from tests.emulator.test_instructions import arch_with
+from tests.emulator.test_instructions import WAVE_ATOMS, arch_with
 
-WAVE_ATOMS = [atom for atom in ATOMS.values() if atom.group_waves == 1]
 PARAMETERS = (
     "k_per_lane", "a_accesses", "a_repeat", "b_accesses", "b_repeat", "c_per_lane", "c_accesses",
 )  # fmt: skip

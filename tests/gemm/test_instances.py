@@ -6,8 +6,9 @@ import pytest
 
 from ckprof.profiler.compilers.source import source_of
 from ckprof.profiler.devices.discovery import describe
+from ckprof.registry.atoms import ATOMS
 from ckprof.registry.catalog import catalog
-from ckprof.registry.dtypes import DTYPES
+from ckprof.registry.dtypes import DTYPES, TF32
 from ckprof.registry.targets import TARGETS
 from tests.gemm.support import LAYOUTS, PORTABLE, gemm, shape_for, supporting
 from tests.judging import assert_exact
@@ -19,7 +20,7 @@ def sample():
     """One for each instruction, and one for each kernel in each layout and pipeline."""
     found = [one for op in OPERATIONS for one in catalog().instances(op) if one.kernel in PORTABLE]
     random.Random(0).shuffle(found)
-    by_atom = {(one.atom, one.a_vector == 1): one for one in found}
+    by_atom = {(one.atom, one.dtype.is_fp8, one.a_vector == 1): one for one in found}
     by_form = {(one.op, one.kernel, one.layout, one.pipeline): one for one in found}
     return list(dict.fromkeys([*by_atom.values(), *by_form.values()]))
 
@@ -31,14 +32,9 @@ def test_instance_is_exact(instance):
 
 
 def types_of(target):
-    """Those for which the target has an instruction."""
-    marks = {"tf32": ("tf32", "xf32", "bf16x3"), target.fp8.name: ("_f8",)}
-    return [
-        name
-        for name in DTYPES
-        if name in marks or not name.startswith("fp8")
-        if any(mark in atom for mark in marks.get(name, ("",)) for atom in target.atoms)
-    ]
+    """All in its flavour, but tf32 only with an instruction."""
+    has_tf32 = any(TF32 in ATOMS[name].dtypes for name in target.atoms)
+    return [name for name, it in DTYPES.items() if target.reads(it) and (has_tf32 or it != TF32)]
 
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=str)
@@ -57,7 +53,8 @@ def test_every_legal_problem_has_an_instance(target):
 @pytest.mark.parametrize("op", OPERATIONS)
 @pytest.mark.parametrize("target", TARGETS.values(), ids=str)
 def test_every_target_has_eight_tiles_for_each_main_type(target, op):
-    for dtype in ("fp16", "bf16", "fp32"):
+    bytes_ = [target.flavour_of(DTYPES[name]).name for name in ("int8", "fp8", "bf8")]
+    for dtype in ("fp16", "bf16", "fp32", *bytes_ * (op == "gemm")):
         assert len({one.block for one in catalog().candidates(op, target, dtype=dtype)}) >= 8
 
 

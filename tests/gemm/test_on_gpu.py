@@ -29,7 +29,8 @@ def test_every_tile_and_every_layout_of_each_instruction(gpu):
     random.Random(0).shuffle(found)
     by_tile = {(one.op, one.kernel, one.atom, one.block): one for one in found}
     by_layout = {(one.atom, one.layout, one.a_vector): one for one in found}
-    chosen = dict.fromkeys([*by_tile.values(), *by_layout.values()])
+    by_type = {one.dtype: one for one in found}
+    chosen = dict.fromkeys([*by_tile.values(), *by_layout.values(), *by_type.values()])
     assert_all_pass(gpu, [(shape_for(one), [one], 1) for one in chosen])
 
 
