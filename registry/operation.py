@@ -27,6 +27,10 @@ class Operation:
     """Small problems of every type, such that each shipped instance supports at least one."""
     presets: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Values that an alias gives to the fields which named options leave out."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Other headings of a table, and the fields that they stand for."""
+    stands_for: tuple[str, ...] = ()
+    """Operations with the same sizes. A table that does not say which it holds means this one."""
 
     @property
     def name(self) -> str:

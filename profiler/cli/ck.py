@@ -13,6 +13,7 @@ from ckprof.profiler.cli.run import Output, profile_all
 from ckprof.profiler.cli.status import Exit, guarded
 from ckprof.profiler.formats.base import Command, NotBuiltError, integer
 from ckprof.profiler.formats.commands import commands
+from ckprof.profiler.formats.flags import HELP
 from ckprof.profiler.options import Options
 from ckprof.profiler.reports.terminal import plain
 from ckprof.registry.errors import InputError, UnsupportedError
@@ -40,6 +41,9 @@ def _dispatch(words: list[str]) -> Exit:
         print(f"cannot find operation: {plain(name)}", file=sys.stderr)
         return Exit.FAILED
     command = commands()[name]
+    if HELP in words:
+        print(command.usage)
+        return Exit.FINE
     try:
         return _run(command, words)
     except NotBuiltError:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import PurePath
 from textwrap import indent
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.formats.arguments import operation_called, operation_names, read_arguments
 from ckprof.profiler.formats.base import Request
 from ckprof.profiler.formats.commands import commands
+from ckprof.profiler.formats.flags import HELP
 from ckprof.profiler.formats.lists import read_command, read_source
 from ckprof.profiler.formats.named import option_of
 from ckprof.profiler.reports.terminal import note
@@ -57,6 +59,9 @@ def requests_of(words: Sequence[str]) -> list[Request]:
         names = ", ".join(operation.name for operation in operations())
         found = f"expected an operation before {words[0]}" if words else "name an operation"
         raise InputError(f"{found}: {names}")
+    if HELP in words:
+        print("\n\n".join(_forms(operation_of(PurePath(words[0]).stem))))
+        raise typer.Exit
     listing = read_command(words)
     if listing is None:
         operation_of(words[0])
@@ -82,6 +87,8 @@ def read_requests(
 
 def on_target(requests: Sequence[Request], target: Target) -> list[Request]:
     """As in CK, `fp8` on a command line or in a list means the flavour that the device has."""
+    for text in dict.fromkeys(text for each in requests for text in each.notes):
+        note(text)
     native = [replace(each, problem=each.problem.native(target)) for each in requests]
     if native != list(requests):
         note(f"on {target}, fp8 stands for {target.fp8}, and bf8 likewise")
@@ -123,7 +130,7 @@ def _forms(operation: Operation) -> Iterator[str]:
         f"With no problem: {operation.example_name}."
     )
     if command := commands().get(operation.name):
-        yield f"ckProfiler's arguments:\n{indent(command.usage, '  ')}"
+        yield f"{command.title}:\n{indent(command.usage, '  ')}"
     options = (
         f"  {option_of(name):18}{field.description}"
         for name, field in operation.problem.model_fields.items()

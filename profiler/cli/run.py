@@ -136,7 +136,8 @@ class Output:
                 [each.uid for each in offered] + [each.uid for each in report.results]
             )
             command = commands().get(request.command)
-            for line in (command.write if command else usual_lines)(report, list(uids)):
+            write = request.write or (command.write if command else usual_lines)
+            for line in write(report, list(uids)):
                 print(line, flush=True)
         else:
             self._record(report_record(report), request)

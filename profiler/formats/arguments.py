@@ -1,6 +1,7 @@
 """The words that follow an operation's name, in whichever form they take."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from ckprof.profiler.formats.base import NotBuiltError, Request
 from ckprof.profiler.formats.ckprofiler import CK_OPERATIONS
@@ -23,6 +24,7 @@ _NEAREST = {
 }
 
 
+@cache
 def operation_names() -> dict[str, Operation]:
     return {name: found for found in operations() for name in (found.name, *found.aliases)}
 
@@ -63,6 +65,6 @@ def read_arguments(name: str, words: Sequence[str]) -> Request:
     option = next((word for word in words if word.startswith("--")), None)
     if option and not commands()[name].has_options:
         raise InputError(
-            f"{quoted(option)} is not an option that can follow ckProfiler's positional arguments"
+            f"{quoted(option)} is not an option that can follow {commands()[name].title}"
         )
     return commands()[name].read(words)

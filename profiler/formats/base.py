@@ -10,6 +10,7 @@ from ckprof.registry.problem import Problem
 from ckprof.registry.reading import quoted, scalar
 
 SplitK: TypeAlias = int | Literal["sweep"]
+Writer: TypeAlias = Callable[[Report, Sequence[str]], Iterator[str]]
 MOST_SPLIT_K = 2**16
 
 
@@ -26,7 +27,13 @@ class Request:
     print_tensors: bool = False
     line: int | None = None
     label: str = ""
-    """The comment just above the line."""
+    """The comment just above the line, or the row's name."""
+    count: int = 1
+    """How often the workload calls it."""
+    write: Writer | None = None
+    """Replaces the command's own form of CK's output."""
+    notes: tuple[str, ...] = ()
+    """What was asked for, and will not be done as it was."""
 
 
 class NotBuiltError(UnsupportedError):
@@ -46,7 +53,7 @@ class Command:
     read: Callable[[Sequence[str]], Request]
     read_type: Callable[[Sequence[str]], str]
     """The data type, from the few arguments that ckProfiler's `--instances` takes."""
-    write: Callable[[Report, Sequence[str]], Iterator[str]]
+    write: Writer
     """CK's lines for a report, given the UIDs in the order in which `--instance` counts them."""
     as_options: Callable[[Sequence[str]], Sequence[str]] = list
     """Rewrites a shorthand as named options, and leaves other words as they are."""
@@ -54,6 +61,7 @@ class Command:
     """From the same few arguments as `read_type`, if they lead to another operation."""
     has_options: bool = False
     """Whether options of its own may follow its positional arguments."""
+    title: str = "ckProfiler's arguments"
 
 
 def integer(name: str, word: str) -> int:

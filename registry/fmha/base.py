@@ -83,13 +83,13 @@ class Attention(Problem):
         default=(), description="Group mode: rows from each sequence's first query to the next's."
     )
     k_spans: tuple[Length, ...] = Field(default=(), description="The same for keys.")
-    scale: Real = Field(default=0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
+    scale: Real = Field(default=0.0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
     mask: MaskField = Field(default=Mask(), description="none, causal, t:LEFT,RIGHT or b:L,R.")
     bias: Literal["none", "added", "alibi"] = Field(default="none", description="Of the scores.")
     bias_per: Literal["all", "head", "batch_and_head"] = Field(
         default="all", description="What has a bias matrix, or an ALiBi slope, of its own."
     )
-    p_drop: Real = Field(default=0, ge=0, lt=1, description="Probability of dropout.")
+    p_drop: Real = Field(default=0.0, ge=0, lt=1, description="Probability of dropout.")
     drop_seed: Word = Field(default=1, description="Philox's key.")
     drop_offset: Word = Field(default=0, description="Added to Philox's counter.")
     layout: Layout = Field(default="bhsd", description="Memory order of Q, K and V.")

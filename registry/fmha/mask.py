@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from ckprof.registry.errors import InputError
+from ckprof.registry.reading import quoted
 
 UNBOUNDED = -1
 
@@ -64,8 +65,8 @@ def _triangle(side: int) -> int:
 
 _WORDS = {
     **dict.fromkeys(("0", "n", "none"), Mask()),
-    **dict.fromkeys(("1", "t", "causal"), Mask(False, UNBOUNDED, 0)),
-    **dict.fromkeys(("2", "b"), Mask(True, UNBOUNDED, 0)),
+    **dict.fromkeys(("1", "t", "causal", "top_left"), Mask(False, UNBOUNDED, 0)),
+    **dict.fromkeys(("2", "b", "bottom_right"), Mask(True, UNBOUNDED, 0)),
 }
 
 
@@ -80,9 +81,11 @@ def mask_of(value: object) -> Mask:
         if (width := int(found[2])) <= 0:
             return _WORDS[found[1]]
         return Mask(found[1] == "b", width // 2, width - 1 - width // 2)
+    if found := re.fullmatch(r"g:([1-9][0-9]{0,8}),([1-9][0-9]{0,8})", word):
+        return Mask(False, int(found[1]) - 1, int(found[2]) - 1)
     raise InputError(
-        "expected none, causal (or t), b, t:LEFT,RIGHT, b:LEFT,RIGHT, xt:WIDTH or xb:WIDTH, "
-        f"with -1 for no bound; found {value!r}"
+        "expected none, causal (or t), b, t:LEFT,RIGHT, b:LEFT,RIGHT, xt:WIDTH, xb:WIDTH or "
+        f"g:Y,X, with -1 for no left or right bound; found {quoted(value)}"
     )
 
 

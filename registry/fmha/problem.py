@@ -12,7 +12,9 @@ from ckprof.registry.fmha.base import (
     Attention,
     Layout,
     Length,
+    Real,
     Sequence,
+    Switch,
     in_order,
     packed,
 )
@@ -40,22 +42,22 @@ class ForwardAttention(Attention):
     dtypes = (FP16, BF16, FP32, FP8, FP8_FNUZ)
 
     v_layout: Literal["r", "c"] = Field(default="r", description="c: V runs along the keys.")
-    lse: bool = Field(default=False, description="Also store each row's log-sum-exp.")
-    logits_soft_cap: float = Field(
-        default=0, ge=0, le=2**16, description="A scaled score x becomes cap * tanh(x / cap)."
+    lse: Switch = Field(default=False, description="Also store each row's log-sum-exp.")
+    logits_soft_cap: Real = Field(
+        default=0.0, ge=0, le=2**16, description="A scaled score x becomes cap * tanh(x / cap)."
     )
-    descale: bool = Field(default=False, description="fp8: Q, K and V each come with a factor.")
+    descale: Switch = Field(default=False, description="fp8: Q, K and V each come with a factor.")
     s_knew: Length = Field(default=0, description="Keys to append first; s_k counts them.")
     rotary_dim: int = Field(
         default=0, ge=0, multiple_of=16, description="Leading elements of Q and new K to rotate."
     )
-    rotary_interleaved: bool = Field(
+    rotary_interleaved: Switch = Field(
         default=True, description="Neighbours rotate together; if false, the two halves do."
     )
     page_block_size: Length = Field(
         default=0, multiple_of=128, description="Keys in one page of the cache; 0 for no pages."
     )
-    cache_batch_idx: bool = Field(
+    cache_batch_idx: Switch = Field(
         default=False, description="An input says which entry of the cache each sequence has."
     )
     cache_size: Length = Field(
@@ -192,8 +194,8 @@ class BackwardAttention(Attention):
     op = "fmha_bwd"
     dtypes = (FP16, BF16, FP32)
 
-    dbias: bool = Field(default=False, description="Also store the gradient of an added bias.")
-    deterministic: bool = Field(default=False, description="No atomics: results repeat exactly.")
+    dbias: Switch = Field(default=False, description="Also store the gradient of an added bias.")
+    deterministic: Switch = Field(default=False, description="No atomics: results repeat exactly.")
 
     @model_validator(mode="after")
     def _has_a_bias(self) -> Self:
