@@ -49,7 +49,16 @@ def all_layers(workloads: Iterable[str] = WORKLOADS) -> list[Layer]:
     return [
         Layer(workload, request.label, request.problem, _split_of(workload, request))
         for workload in dict.fromkeys(workloads)
-        for request in read_source(str(WORKLOADS[workload])).requests
+        for request in _requests(workload)
+    ]
+
+
+def _requests(workload: str) -> list[Request]:
+    """Attention's rows serve both directions, but decoding has no backward pass."""
+    path = str(WORKLOADS[workload])
+    backward = read_source(path, "fmha_bwd").requests if workload == "fmha" else []
+    return read_source(path).requests + [
+        it for it in backward if it.problem.inputs["q"].shape[2] > 1
     ]
 
 

@@ -1,6 +1,6 @@
 """What `measure` found, in the form that is committed and that the report is made from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from benchmarks.layers import Layer
@@ -26,10 +26,12 @@ class Measurement:
     rank_correlation: float | None
     set_aside: str | None
     """What the layer is called if means leave it out, because it says little about the rest."""
+    second_peer: str | None = None
+    second_peer_us: float | None = None
 
     @classmethod
     def of(cls, layer: Layer, report: Report, winner: Winner) -> Self:
-        result, peer = report.results[0], report.peer
+        result, peer, second = report.results[0], report.peer, report.second_peer
         return cls(
             layer=layer.key,
             card=report.device.name,
@@ -42,12 +44,15 @@ class Measurement:
             floor_us=round(report.floor_us, 2),
             rank_correlation=winner.rank_correlation,
             set_aside=_set_aside(layer),
+            second_peer=second.name if second else None,
+            second_peer_us=round(second.timing.time_us, 2) if second and second.timing else None,
         )
 
     @property
     def group(self) -> str:
         workload, op, _ = self.layer.split("/", 2)
-        return workload if op == workload else f"{workload}, {op.removeprefix('grouped_conv_')}"
+        direction = op.removeprefix("grouped_conv_").removeprefix("fmha_")
+        return workload if op == workload else f"{workload}, {direction}"
 
     @property
     def name(self) -> str:
@@ -56,6 +61,10 @@ class Measurement:
     @property
     def speedup(self) -> float | None:
         return self.peer_us / self.time_us if self.peer_us and self.time_us else None
+
+    @property
+    def beside_second_peer(self) -> Self:
+        return replace(self, peer=self.second_peer or "none", peer_us=self.second_peer_us)
 
 
 def _set_aside(layer: Layer) -> str | None:

@@ -47,7 +47,7 @@ def write_report(measurements: Sequence[Measurement], folder: Path) -> None:
             f"{median(known):.2f}, over the {len(known)} layers that were searched in full.",
         ]
     lines += ["", f"![Each convolution layer's share of the floor, ours and the peer's]({PLOT})"]
-    for name, group in _groups(measurements).items():
+    for name, group in _by_peer(measurements):
         lines += ["", f"## {name}", "", *_layer_table(group)]
     (folder / PAGE).write_text("\n".join(lines) + "\n")
     (folder / PLOT).write_text(floor_plot(measurements, cards))
@@ -58,7 +58,7 @@ def summary(measurements: Sequence[Measurement]) -> Iterator[str]:
     yield "| Workload | Peer | Layers | Speed-up, geometric mean | Least | Most |"
     yield "|---|---|--:|--:|--:|--:|"
     averaged = [one for one in measurements if not one.layer.startswith(_COMPARISONS)]
-    for name, group in _groups(averaged).items():
+    for name, group in _by_peer(averaged):
         wanted = [one.speedup for one in group if not one.set_aside]
         ratios = [ratio for ratio in wanted if ratio]
         aside = " and ".join(dict.fromkeys(one.set_aside for one in group if one.set_aside))
@@ -76,6 +76,14 @@ def summary(measurements: Sequence[Measurement]) -> Iterator[str]:
 def _groups(measurements: Sequence[Measurement]) -> dict[str, list[Measurement]]:
     names = sorted({one.group for one in measurements})
     return {name: [one for one in measurements if one.group == name] for name in names}
+
+
+def _by_peer(measurements: Sequence[Measurement]) -> Iterator[tuple[str, list[Measurement]]]:
+    """A group with two peers comes twice."""
+    for name, group in _groups(measurements).items():
+        yield name, group
+        if any(one.second_peer for one in group):
+            yield f"{name}, second peer", [one.beside_second_peer for one in group]
 
 
 def _usual_peer(group: Sequence[Measurement]) -> str:

@@ -159,9 +159,9 @@ def account(layer: Layer, report: Report, shown: int) -> str:
         f"{layer.name}: floor {report.floor_us:.1f} us, {len(timed)} timed, {len(failed)} failed, "
         f"rank correlation {rank_correlation(report)}"
     )
-    if report.peer:
-        time_us = peer_us(report)
-        head += f"; {report.peer.name}: {f'{time_us:.1f} us' if time_us else report.peer.reason}"
+    for peer in report.peers:
+        outcome = f"{peer.timing.time_us:.1f} us" if peer.timing else peer.reason
+        head += f"; {peer.name}: {outcome}"
     lines = [
         f"{result.time_us:9.1f} us  {result.uid[:8]}  {result.instance.summary()}"
         + f", split-K {result.split_k}" * (result.split_k > 1)
