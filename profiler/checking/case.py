@@ -99,7 +99,7 @@ class HostCase(Case):
         )
         if tensor.element == E8M0:
             return np.asarray(np.exp2(np.floor(np.log2(magnitudes))))
-        return magnitudes * random.choice((-1, 1), tensor.shape)
+        return np.asarray(magnitudes * random.choice((-1, 1), tensor.shape))
 
     def _arrays(self) -> dict[str, Array]:
         tensors = self.problem.inputs

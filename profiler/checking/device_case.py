@@ -181,7 +181,10 @@ def _unchanged_launch(tensor: Tensor) -> Launch:
 
 
 def _output_launch(tensor: Tensor, tolerance: Tolerance, is_examined: bool) -> Launch:
-    own = {"own": Buffer("own", FP32, tensor.span), "own_share": Runtime(tolerance.own, "float")}
+    own: Config = {
+        "own": Buffer("own", FP32, tensor.span),
+        "own_share": Runtime(tolerance.own, "float"),
+    }
     config: Config = {
         "expected": Buffer("expected", tensor.element.sum_type, tensor.span),
         "absolute": Runtime(tolerance.absolute, "float"),

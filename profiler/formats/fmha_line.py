@@ -46,7 +46,8 @@ def _header(problem: Attention, split_k: int) -> Iterator[str]:
     yield f"scale_s:{problem.softmax_scale:g}, {bias}, p_drop:{problem.p_drop:g}"
     yield f"lse:{problem.lse:d}, squant:{problem.descale:d}, mask:{corner}, v:{problem.v_layout}"
     if problem.rotary_dim:
-        yield f"rotary_dim:{problem.rotary_dim}({'inter' if problem.rotary_interleaved else 'half'})"
+        pairing = "inter" if problem.rotary_interleaved else "half"
+        yield f"rotary_dim:{problem.rotary_dim}({pairing})"
     if split_k > 1:
         yield f"num_splits:{split_k}"
     for name in ("page_block_size", "cache_batch_idx"):

@@ -5,7 +5,7 @@ errors add as a root sum of squares, which both references compute beside the el
 """
 
 from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import ml_dtypes
 
@@ -19,6 +19,7 @@ NEGLIGIBLE = 1e-15
 FLAT, SHARP = 1.0, 7.0
 """Deviations of the scores. Every key counts in the one case, and a few do in the other."""
 
+_limits: Any = ml_dtypes.finfo
 _ULP = 2 * FP32.unit_roundoff
 # Of random numbers with magnitudes from 1/16 to 1.
 _MEAN_SQUARE = (1 + 1 / 16 + 1 / 256) / 3
@@ -64,7 +65,7 @@ def accuracy_of(problem: Attention, deviation: float) -> Accuracy:
     else:
         terms, cap = max(problem.s_k, problem.s * problem.h // problem.h_k), 0
     # Processors flush what is subnormal in fp32.
-    underflow = max(float(ml_dtypes.finfo(problem.dtype.numpy).smallest_subnormal), 2.0**-126)
+    underflow = max(float(_limits(problem.dtype.numpy).smallest_subnormal), 2.0**-126)
     gradient_size = _REACH * sqrt(problem.d_v) * _MEAN_SQUARE / (1 - problem.p_drop)
     # Matrix units add fp8 products with 14 bits, so they lose what is small beside the sum.
     step = 2.0**-13 if problem.dtype.bits == 8 else _ULP

@@ -13,6 +13,7 @@ from ckprof.profiler.formats.commands import commands
 from ckprof.profiler.formats.lists import read_list
 from ckprof.profiler.results import Report, Result, Timing
 from ckprof.registry.errors import InputError
+from tests.cli.test_docs import example
 from tests.fmha.support import EMULATOR, backward, forward
 from tests.profiler.flawed import Flawed
 
@@ -124,7 +125,7 @@ def test_an_average_gives_seeded_lengths_within_their_bounds():
         ("-s=3,4", "-s is a list, which needs -mode=1"),
         ("-mode=1 -s=1,2,3", "has 3 values, but b is 2"),
         ("-mode=1 -b=-1", "-b is -1"),
-        ("-mode=1 -b=99999999999", "-b is 99999999999"),
+        ("-b=99999999999", "-b is 99999999999"),
         ("-scale_s=x", "-scale_s is 'x'"),
         ("-mask=t:1", "-mask: expected none"),
         ("-bias=a:2", "-bias is 'a:2'"),
@@ -235,3 +236,9 @@ def test_on_the_command_line_h_counts_heads_and_a_question_mark_asks_for_help(ca
     assert "-s_kpad has no effect" in err
     assert app.invoke(["run", "fmha_bwd", "-?"]) == 0
     assert "-deterministic=0" in capsys.readouterr().out
+
+
+def test_the_manuals_commands(monkeypatch):
+    monkeypatch.chdir(WORKLOADS["fmha"].parents[2])
+    for line in example("attention.md", "sh").splitlines():
+        assert app.invoke([*line.split()[1:], "--dry-run"]) == 0
