@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import ATOMS, AtomField
-from ckprof.registry.dtypes import DType, ElementField
+from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import (
     MAX_BLOCKS,
@@ -20,7 +20,7 @@ from ckprof.registry.launch import (
     Window,
     Work,
 )
-from ckprof.registry.model import Grid, GridField, Model, TileField
+from ckprof.registry.model import Grid, GridField, Model, TileField, derived, remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, require_atom, require_atom_type
 from ckprof.registry.targets import KIB, Target
 
@@ -56,6 +56,8 @@ class Schedule:
     """The values of K that exist in one run of the reduction; a step skips what lies beyond."""
     halo_lines: int = 0
     steps_per_a: float = 1
+    scale_columns: int = 0
+    """Neighbours that share a scale, where scales change from step to step."""
 
 
 class HopperBlock(Model):
@@ -122,7 +124,7 @@ class HopperBlock(Model):
         share = self.block.m * self.block.n // (self.waves.m * self.waves.n)
         return (share + self.atom.m * part_columns) // self.atom.wave_size
 
-    @property
+    @derived
     def _part_columns(self) -> int:
         """The width of the parts in `promotion.hpp`, or 0 if wgmma keeps the sums itself."""
         if self.dtype.bits > 8 or self.dtype.is_integer:
@@ -136,15 +138,15 @@ class HopperBlock(Model):
         """An im2col copy may be longer than a tiled one."""
         return True
 
-    @property
+    @derived
     def _consumer_waves(self) -> int:
         return self.teams * self.waves.m * self.waves.n
 
-    @property
+    @derived
     def _cluster_blocks(self) -> int:
         return self.cluster.m * self.cluster.n
 
-    @property
+    @derived
     def _boxes(self) -> list[tuple[int, int]]:
         """The length and number of the lines in one copy of A, and in one of B."""
         longest = _LINE_BYTES // self.dtype.bytes
@@ -159,6 +161,7 @@ class HopperBlock(Model):
     def _output_vector(self, staged: DType) -> int:
         return min(self.c_vector, WIDEST_ACCESS_BYTES // staged.bytes)
 
+    @remembered
     def _store_box(self, staged: DType) -> tuple[int, int]:
         """Columns and rows of one chunk of the epilogue."""
         columns = self.block.n // self.waves.n
@@ -209,6 +212,7 @@ class HopperBlock(Model):
     def _tile_bytes(self, extent: int) -> int:
         return round_up(extent * self.block.k * self.dtype.bytes, KIB)
 
+    @remembered
     def _buffer_bytes(self, staged: DType) -> int:
         """One chunk for each consumer wave."""
         columns, rows = self._store_box(staged)
@@ -228,7 +232,9 @@ class HopperBlock(Model):
         staged, halo = schedule.staged, schedule.halo_lines
         a_bytes, b_bytes = self._tile_bytes(m + halo), self._tile_bytes(n)
         a_slots = 2 if halo else self.stages
-        room = target.shared_bytes - self._least_shared_bytes(staged, halo, a_slots)
+        scales = m + n // schedule.scale_columns if schedule.scale_columns else 0
+        scale_bytes = self.stages * scales * FP32.bytes
+        room = target.shared_bytes - self._least_shared_bytes(staged, halo, a_slots) - scale_bytes
         refuse_unless(room >= 0, "its tiles do not fit in shared memory")
         if halo:
             more = min(room // a_bytes, self.stages - a_slots)
@@ -266,6 +272,8 @@ class HopperBlock(Model):
             "a_slots": a_slots,
             "halo_lines": halo,
             "barriers": barriers,
+            "scales": barriers + self.stages * BARRIER_BYTES,
+            "scale_columns": schedule.scale_columns,
             **roles(self._consumer_waves),
             "a_tile": operand(m, m + halo, self._k_contiguous[0], 0, a_bytes),
             "b_tile": operand(n, n, self._k_contiguous[1], a_slots * a_bytes, b_bytes),
@@ -287,7 +295,7 @@ class HopperBlock(Model):
             full,
             blocks=clusters * self._cluster_blocks,
             threads=(self._consumer_waves + PRODUCER_WAVES) * self.atom.wave_size,
-            shared_bytes=barriers + self.stages * BARRIER_BYTES,
+            shared_bytes=barriers + self.stages * BARRIER_BYTES + scale_bytes,
             work=self._hopper_work(schedule, clusters),
             cluster_blocks=self._cluster_blocks,
         )

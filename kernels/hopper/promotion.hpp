@@ -11,21 +11,41 @@
 
 namespace ckprof {
 
-// What one lane's products of one step are multiplied by. All columns of a part share a scale.
+// The scales of each stage: one for every row of the tile, and then one for every
+// `Config::scale_columns` of its columns. The waves beside the producer's put them there.
 template <class Config>
-struct PartScales {
-  using Sums = Accumulator<Config>;
-  static constexpr int parts = Sums::wave_columns / Config::part_columns;
+struct StageScales {
+  static constexpr int rows = Config::ATile::extent;
+  static constexpr int count = rows + Config::BTile::extent / Config::scale_columns;
 
-  float of_row[Sums::row_repeats][Sums::Layout::rows_per_lane];
-  float of_part[parts];
+  static DEVICE int address(int stage, int entry) {
+    return Config::scales + (stage * count + entry) * int{sizeof(float)};
+  }
 
-  template <int turns, int rows>
-  DEVICE void multiply_into(float (&factors)[turns][rows]) const {
-    UNROLL for (int turn = 0; turn < turns; ++turn) {
-      UNROLL for (int r = 0; r < rows; ++r) {
-        factors[turn][r] = of_row[turn / parts][r] * of_part[turn % parts];
+  static DEVICE float at(int stage, int row, int column) {
+    const int entry = rows + static_cast<uint32>(column) / Config::scale_columns;
+    return load_shared<float, 1>(address(stage, row)).get(0) *
+           load_shared<float, 1>(address(stage, entry)).get(0);
+  }
+
+  template <class Job>
+  static DEVICE void feed(Ring<Config>& ring, Job job, int thread) {
+    constexpr int threads = scale_waves<Config> * Target::wave_size;
+    constexpr int passes = ceil_div(count, threads);
+    NO_UNROLL for (int step = 0; step < job.steps; ++step, job.advance(), ring.advance()) {
+      Vector<float, 1> held[passes];
+      UNROLL for (int pass = 0; pass < passes; ++pass) {
+        const int entry = smaller(pass * threads + thread, count - 1);
+        held[pass].set(0, entry < rows ? job.row_scale(entry)
+                                       : job.column_scale((entry - rows) * Config::scale_columns));
       }
+      Ring<Config>::empty(ring.stage).wait(ring.parity ^ 1);
+      UNROLL for (int pass = 0; pass < passes; ++pass) {
+        const int entry = pass * threads + thread;
+        if (entry < count) store_shared(address(ring.stage, entry), held[pass]);
+      }
+      wave_sync();
+      if (is_elected()) Ring<Config>::full(ring.stage).arrive();
     }
   }
 };
@@ -43,43 +63,43 @@ DEVICE void start_part(Vector<float, 4> (&products)[count], const Ring<Config>& 
   commit_group_products();
 }
 
-template <class Config, class Job>
-DEVICE void promote_steps(Accumulator<Config>& sums, Ring<Config>& ring, Job walk) {
+template <class Config>
+DEVICE void promote_steps(Accumulator<Config>& sums, Ring<Config>& ring, int steps) {
   using Sums = Accumulator<Config>;
   using Layout = typename Sums::Layout;
-  constexpr int parts = PartScales<Config>::parts, width = Sums::column_repeats / parts;
-  constexpr int turns = Sums::row_repeats * parts;
-  constexpr bool scaled = requires { walk.part_scales(sums); };
+  constexpr int width = Config::part_columns / Layout::columns;
+  constexpr bool scaled = Config::scale_columns > 0;
+  constexpr int alike = scaled ? Config::scale_columns / Layout::columns : width;
   Vector<float, 4> products[width] = {};
-  PartScales<Config> scales;
-  if constexpr (scaled) scales = walk.part_scales(sums);
-  NO_UNROLL for (int step = 0; step < walk.steps; ++step) {
+  NO_UNROLL for (int step = 0; step < steps; ++step, ring.advance()) {
     Ring<Config>::full(ring.stage).wait(ring.parity);
-    float factors[turns][Layout::rows_per_lane];
-    UNROLL for (int turn = 0; turn < turns; ++turn) {
-      const int down = turn / parts, part = turn % parts;
-      start_part(products, ring, sums.template first_row<Config::Atom::group_waves>(down),
-                 sums.first_column() + part * Config::part_columns);
-      // The next step's scales are asked for here, where the wave would only wait.
-      if constexpr (scaled) {
-        if (turn == 0) {
-          scales.multiply_into(factors);
-          walk.advance();
-          scales = walk.part_scales(sums);
+    UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
+      UNROLL for (int first = 0; first < Sums::column_repeats; first += width) {
+        const int column = sums.first_column() + first * Layout::columns;
+        start_part(products, ring, sums.template first_row<Config::Atom::group_waves>(down),
+                   column);
+        float factors[width / alike][Layout::rows_per_lane];
+        UNROLL for (int across = 0; across < width; across += alike) {
+          UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
+            float& factor = factors[across / alike][r] = 1;
+            if constexpr (scaled) {
+              const int row = sums.first_row(down) + Layout::sum_row(lane_index(), r);
+              factor = StageScales<Config>::at(ring.stage, row, column + across * Layout::columns);
+            }
+          }
         }
-      }
-      wait_group_products<0>();
-      claim_group_results(products);
-      if (turn + 1 == turns) Ring<Config>::release(ring.stage);
-      UNROLL for (int across = 0; across < width; ++across) {
-        UNROLL for (int i = 0; i < Layout::Sums::size; ++i) {
-          sums.sums[down][part * width + across].words[i] +=
-              products[across].words[i] *
-              (scaled ? factors[turn][i / Layout::columns_per_lane] : 1);
+        wait_group_products<0>();
+        claim_group_results(products);
+        const bool is_last = down + 1 == Sums::row_repeats && first + width == Sums::column_repeats;
+        if (is_last) Ring<Config>::release(ring.stage);
+        UNROLL for (int across = 0; across < width; ++across) {
+          UNROLL for (int i = 0; i < Layout::Sums::size; ++i) {
+            sums.sums[down][first + across].words[i] +=
+                products[across].words[i] * factors[across / alike][i / Layout::columns_per_lane];
+          }
         }
       }
     }
-    ring.advance();
   }
 }
 

@@ -1,17 +1,22 @@
 // The ring of shared-memory stages between the producer and the consumers.
 //
-// Shared memory holds the stages of A, those of B, the epilogue's buffers, and then two barriers
-// for each stage of B. One tile of A usually serves one step, and both operands share the ring. A
-// convolution's halo serves many; its slots then ride on the barriers of the steps that use them.
+// Shared memory holds the stages of A, those of B, the epilogue's buffers, two barriers
+// for each stage of B, and then any scales. One tile of A usually serves one step, and both
+// operands share the ring. A convolution's halo serves many; its slots then ride on the barriers of
+// the steps that use them.
 #pragma once
 
 #include "hopper/stage_ring.hpp"
 
 namespace ckprof {
 
+// Those beside the producer's wave, where they write scales into each stage.
+template <class Config>
+inline constexpr int scale_waves = Config::scale_columns > 0 ? 3 : 0;
+
 template <class Config>
 struct Ring : StageRing<Config::stages, Config::barriers, Config::waves_m * Config::waves_n,
-                        Config::cluster_m * Config::cluster_n> {
+                        Config::cluster_m * Config::cluster_n, scale_waves<Config>> {
   static constexpr int team_waves = Config::waves_m * Config::waves_n;
   static constexpr bool holds_a = Config::halo_lines > 0;
 

@@ -9,7 +9,7 @@
 //   prefetch(config)           static; names its tensor maps
 // and, if it needs them:
 //   count(config)              static; the number of jobs, where only the device knows it
-//   part_scales(sums)          the PartScales of the current step; see promotion.hpp
+//   row_scale(row), column_scale(column)   of the current step; see promotion.hpp
 //   scale(sums)                multiplies the finished sums
 // With a halo (Config::halo_lines > 0), one tile of A serves several steps, and it adds:
 //   a_tiles, starts_a(), a_shift()   their number, whether one begins here, and this step's first
@@ -97,7 +97,7 @@ DEVICE void consume(const Config& config, int wave) {
     if (waits) wait_at(1 + team, both_teams);
     int running = -1;
     if constexpr (Config::part_columns > 0) {
-      promote_steps(sums, ring, job);
+      promote_steps(sums, ring, job.steps);
     } else {
       running = multiply_steps(sums, ring, job);
     }
@@ -126,7 +126,15 @@ DEVICE void run_schedule(const Config& config) {
         while (!queue.empty()) producer.feed(queue.pop());
         producer.finish();
       },
-      [&]() INLINE_LAMBDA { consume<Config, Job>(config, wave); });
+      [&]() INLINE_LAMBDA { consume<Config, Job>(config, wave); },
+      [&](int role) INLINE_LAMBDA {
+        if constexpr (scale_waves<Config> > 0) {
+          if (role == 0) return;
+          const int thread = (role - 1) * Target::wave_size + lane_index();
+          JobQueue<Config, Job> queue{config};
+          for (Stages ring; !queue.empty();) StageScales<Config>::feed(ring, queue.pop(), thread);
+        }
+      });
 }
 
 }  // namespace ckprof

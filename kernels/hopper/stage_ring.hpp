@@ -8,7 +8,8 @@
 
 namespace ckprof {
 
-template <int stages_, int barriers, int reading_waves, int cluster_blocks_ = 1>
+template <int stages_, int barriers, int reading_waves, int cluster_blocks_ = 1,
+          int writing_waves = 0>
 struct StageRing {
   static constexpr int stages = stages_;
   static constexpr int cluster_blocks = cluster_blocks_;
@@ -19,7 +20,7 @@ struct StageRing {
   // A stage is written by every block of the cluster, so it is empty when all have read it.
   static DEVICE void initialise() {
     UNROLL for (int stage = 0; stage < stages; ++stage) {
-      full(stage).initialise(1);
+      full(stage).initialise(1 + writing_waves);
       empty(stage).initialise(reading_waves * cluster_blocks);
     }
     CountingBarrier::publish_all();
@@ -71,9 +72,11 @@ struct StageRing {
 };
 
 // Gives the waves their roles, once the barriers are ready. Consumers come first, and four waves of
-// producers follow. One lane of each of those calls `produce(0 to 3)`.
-template <class Config, int consumer_waves, int cluster_blocks, class Produce, class Consume>
-DEVICE void take_roles(int wave, Produce produce, Consume consume) {
+// producers follow. One lane of each of those calls `produce(0 to 3)`, and then all
+// of its lanes call `assist` likewise, if there is one.
+template <class Config, int consumer_waves, int cluster_blocks, class Produce, class Consume,
+          class... Assist>
+DEVICE void take_roles(int wave, Produce produce, Consume consume, Assist... assist) {
   if constexpr (cluster_blocks > 1) {
     cluster_sync();
   } else {
@@ -82,6 +85,7 @@ DEVICE void take_roles(int wave, Produce produce, Consume consume) {
   if (wave >= consumer_waves) {
     if constexpr (Config::moves_registers) give_up_registers<Config::producer_registers>();
     if (is_elected()) produce(wave - consumer_waves);
+    (assist(wave - consumer_waves), ...);
   } else {
     if constexpr (Config::moves_registers) take_registers<Config::consumer_registers>();
     consume();

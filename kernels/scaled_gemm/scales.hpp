@@ -40,22 +40,30 @@ struct ScaleView {
   const ProductTile<Config>& tile;
 
   DEVICE auto load(int line, int k, bool wanted = true) const {
-    const auto& scales = of(tile.config);
-    const uint32 first = is_a ? tile.first_row : tile.first_column;
-    int offset = 0;
-    if constexpr (Scales::lines > 0) offset = (first + line) / Scales::lines * scales.line_stride;
-    if constexpr (follows_k) {
-      offset += static_cast<uint32>(k) / Scales::depth * scales.step_stride;
-      wanted &= k < tile.product.k;
-    }
-    wanted &= line < (is_a ? tile.rows_left() : tile.columns_left());
-    return load_global<1>(rest_of(scales.tensor, tile.batch * scales.batch_stride), offset, wanted);
+    const int lines_left = is_a ? tile.rows_left() : tile.columns_left();
+    return load_if(line, k, wanted && line < lines_left && (!follows_k || k < tile.product.k));
+  }
+
+  // The factor of the products at `k`. A caller may know that the line and k exist.
+  DEVICE float at(int line, int k, bool is_inside = false) const {
+    if constexpr (follows_k)
+      return to_float((is_inside ? load_if(line, k, true) : load(line, k)).get(0));
+    return 1;
   }
 
   // The factor that waits for the finished sums.
   DEVICE float last(int line) const {
     if constexpr (exists && !follows_k) return to_float(load(is_shared ? 0 : line, 0).get(0));
     return 1;
+  }
+
+  DEVICE auto load_if(int line, int k, bool valid) const {
+    const auto& scales = of(tile.config);
+    const uint32 first = is_a ? tile.first_row : tile.first_column;
+    int offset = 0;
+    if constexpr (Scales::lines > 0) offset = (first + line) / Scales::lines * scales.line_stride;
+    if constexpr (follows_k) offset += static_cast<uint32>(k) / Scales::depth * scales.step_stride;
+    return load_global<1>(rest_of(scales.tensor, tile.batch * scales.batch_stride), offset, valid);
   }
 };
 

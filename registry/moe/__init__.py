@@ -1,6 +1,7 @@
 """The mixture of experts."""
 
 from ckprof.registry.dtypes import BF16
+from ckprof.registry.moe.hopper import HopperMoe
 from ckprof.registry.moe.problem import MOE_TYPES, MoeProblem
 from ckprof.registry.moe.tiled import TiledMoe
 from ckprof.registry.operation import Operation
@@ -8,7 +9,7 @@ from ckprof.registry.operation import Operation
 OPERATIONS = (
     Operation(
         problem=MoeProblem,
-        kernels=(TiledMoe,),
+        kernels=(TiledMoe, HopperMoe),
         aliases=(),
         example=MoeProblem(dtype=BF16, tokens=512, experts=8, top_k=2, n=14336, k=4096),
         example_name="Mixtral 8x7B's up projection",

@@ -1,5 +1,6 @@
 """Scaled GEMM in 8-bit floats on the Hopper schedule."""
 
+from math import gcd
 from typing import Self
 
 from pydantic import model_validator
@@ -7,9 +8,12 @@ from pydantic import model_validator
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.hopper import HopperProducts
 from ckprof.registry.launch import Config, Program
-from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance
+from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
 from ckprof.registry.scaled_gemm.problem import ScaledGemmProblem
 from ckprof.registry.targets import Target
+
+# A lane holds a factor for each such run of columns.
+_FEWEST_SCALE_COLUMNS = 32
 
 
 class HopperScaledGemm(ScaledGemmInstance, HopperProducts):
@@ -41,12 +45,10 @@ class HopperScaledGemm(ScaledGemmInstance, HopperProducts):
             problem.scale_depth % self.block.k == 0, "a step spans several scales along K"
         )
         of_b = problem.scales.get("b")
+        columns = gcd(self._part_columns, of_b.lines if of_b and of_b.depth else 0)
         refuse_unless(
-            not (of_b and of_b.depth and of_b.lines % self._part_columns),
-            f"the blocks of b_scale must be a multiple of {self._part_columns} columns wide",
+            columns >= _FEWEST_SCALE_COLUMNS, "the blocks of b_scale are too narrow for its parts"
         )
-        scales: Config = {
-            "Right": self.b_dtype,
-            **{it.name: it.config for it in problem.scales.values()},
-        }
-        return self._products("scaled_gemm", problem, scales, target, split_k)
+        more: Config = {"Right": self.b_dtype, **scale_configs(problem)}
+        scale_columns = columns if problem.scale_depth else 0
+        return self._products("scaled_gemm", problem, target, split_k, more, scale_columns)

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import ProductsInstance
-from ckprof.registry.launch import Program
+from ckprof.registry.launch import Config, Program
 from ckprof.registry.problem import Problem
 from ckprof.registry.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
 from ckprof.registry.targets import Target
@@ -29,3 +29,11 @@ class ScaledGemmInstance(ProductsInstance[ScaledGemmProblem]):
         if problem.op == self.op and problem.dtype == self.dtype:
             refuse_unless(problem.b_type == self.b_dtype, f"is for b in {self.b_dtype}")
         return super().program(problem, target, split_k)
+
+
+def scale_configs(problem: ScaledGemmProblem) -> Config:
+    """For `ScaleView`, whose offsets have 32 bits."""
+    for scales in problem.scales.values():
+        reach_bytes = scales.blocks * scales.steps * scales.element.bytes
+        refuse_unless(reach_bytes < 2**31, f"needs a smaller {scales.name}")
+    return {scales.name: scales.config for scales in problem.scales.values()}

@@ -1,0 +1,14 @@
+# yaml-language-server: $schema=../../schemas/family.schema.json
+op: moe_gemm
+kernel: hopper
+targets: [sm_90a]
+sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn]}
+rows:
+  # One tile holds all rows of an expert that has about 128.
+  - {block: 192x128x64, waves: 12x1, stages: 5, cluster: 1x2}
+  - {block: 192x128x64, waves: 4x1, stages: 5, teams: 2}
+  # Many rows.
+  - {block: 128x256x64, waves: 8x1, stages: 4}
+  - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2, cluster: 1x2}
+  # Few rows: what counts is keeping loads of B in flight on every unit.
+  - {block: 64x128x64, waves: 4x1, stages: 8, teams: 2}

@@ -1,0 +1,29 @@
+// Scaled GEMM in 8-bit floats on the Hopper schedule.
+#pragma once
+
+#include "hopper/gemm.hpp"
+#include "scaled_gemm/scales.hpp"
+
+namespace ckprof {
+
+template <class Config>
+class ScaledGemmJob : public GemmJob<Config> {
+ public:
+  using GemmJob<Config>::GemmJob;
+
+  DEVICE float row_scale(int row) const {
+    return ScaleView<Config, Side::a>{this->tile_}.at(row, this->k_);
+  }
+  DEVICE float column_scale(int column) const {
+    return ScaleView<Config, Side::b>{this->tile_}.at(column, this->k_);
+  }
+
+  DEVICE void scale(Accumulator<Config>& sums) const { apply_last_scales(this->tile_, sums); }
+};
+
+template <class Config>
+DEVICE void hopper_scaled_gemm(const Config& config) {
+  run_schedule<ScaledGemmJob<Config>>(config);
+}
+
+}  // namespace ckprof
