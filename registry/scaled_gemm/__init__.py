@@ -5,10 +5,12 @@ from typing import Any
 from ckprof.registry.dtypes import BF16, BYTE_FLOATS, E8M0, FP8, FP16, INT4, INT8, MX_FLOATS
 from ckprof.registry.operation import Operation
 from ckprof.registry.scaled_gemm.general import General
+from ckprof.registry.scaled_gemm.hopper import HopperScaledGemm
 from ckprof.registry.scaled_gemm.microscaled import Microscaled
 from ckprof.registry.scaled_gemm.portable import Unpacking
 from ckprof.registry.scaled_gemm.preshuffled import Preshuffled
 from ckprof.registry.scaled_gemm.problem import ScaledGemmProblem
+from ckprof.registry.scaled_gemm.skinny import Skinny
 
 _BLOCKS: dict[str, Any] = {"a_scale": "1x128", "b_scale": "128x128"}
 _WEIGHTS = {"b_dtype": INT4, "a_scale": "none", "b_scale": "128x1"}
@@ -36,6 +38,8 @@ OPERATIONS = (
             Preshuffled,
             Microscaled,
             General,
+            Skinny,
+            HopperScaledGemm,
         ),
         aliases=tuple(_PRESETS),
         presets=_PRESETS,

@@ -1,0 +1,160 @@
+"""Scaled GEMM for a few rows, as when a language model decodes."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from ckprof.registry.arithmetic import ceil_div, require_multiple
+from ckprof.registry.atoms import AtomField
+from ckprof.registry.dtypes import FP32, DType
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.gemm.instance import require_alignment
+from ckprof.registry.gemm.problem import GemmProblem
+from ckprof.registry.gemm.table import ProductTable, Tiling
+from ckprof.registry.launch import Config, Launch, Program, Runtime, Symbol, Work
+from ckprof.registry.model import TileField
+from ckprof.registry.pipelined import matrix_efficiency, require_atom, require_atom_type
+from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
+from ckprof.registry.scaled_gemm.problem import CHUNK_BYTES, PANEL_CHUNKS, STRIP, ScaledGemmProblem
+from ckprof.registry.targets import KIB, MAX_THREADS, Target
+
+# Keeps the rows that the lanes of a wave hold in different banks.
+_STAGING_PAD = 4
+# For the cost model: instructions for each weight, and how much dearer A's loads are when they
+# follow weights that are not preshuffled.
+_UNPACKING, _SCATTERED_COST = 2, 1.6
+
+
+class Skinny(ScaledGemmInstance, ProductTable):
+    """The waves of a block take turns along K, and load A and B straight into their fragments.
+
+    Weights are unpacked in registers, and may be preshuffled or not. Even a narrow B fills the
+    device in one launch.
+    """
+
+    kernel = "skinny"
+
+    layout: Literal["mk_nk"] = Field(default="mk_nk", description="A and B both run along K.")
+    atom: AtomField = Field(description="Matrix instruction.")
+    block: TileField = Field(description="M and N of a block's tile, and K of one wave's step.")
+    waves: int = Field(ge=1, le=32, description="That share the tile's reduction.")
+    blocks_per_unit: int = Field(
+        default=1, ge=1, le=16, description="Blocks that must fit on a compute unit."
+    )
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        atom, block = self.atom, self.block
+        require_atom_type(atom, self.dtype)
+        if self.dtype.bits != 16 or self.b_dtype.bits not in (4, 8):
+            raise ValueError("dtype must have 16 bits, and b_dtype 4 or 8")
+        columns, rows = atom.tile
+        if atom.group_waves > 1 or columns != STRIP:
+            raise ValueError(f"{atom} does not take {STRIP} columns of B from registers")
+        require_multiple("block M", block.m, of=rows, because=str(atom))
+        require_multiple("block N", block.n, of=STRIP, because="strips of B")
+        require_multiple("block K", block.k, of=PANEL_CHUNKS * self._chunk, because="panels of B")
+        if self._threads > MAX_THREADS:
+            raise ValueError(f"a block may have {MAX_THREADS} threads; use fewer waves")
+        return self
+
+    def summary(self) -> str:
+        return f"skinny {self.block} w{self.waves}"
+
+    @property
+    def _chunk(self) -> int:
+        """Weights in one load."""
+        return 8 * CHUNK_BYTES // self.b_dtype.bits
+
+    @property
+    def _threads(self) -> int:
+        return self.waves * self.atom.wave_size
+
+    @property
+    def _staged_row_bytes(self) -> int:
+        return (self.block.n + _STAGING_PAD) * FP32.bytes
+
+    @property
+    def _shared_bytes(self) -> int:
+        return self.waves * self.block.m * self._staged_row_bytes
+
+    @property
+    def _offset(self) -> Symbol:
+        return Symbol("int32")
+
+    def _output_vector(self, staged: DType) -> int:
+        return 1
+
+    def require_target(self, target: Target) -> None:
+        require_atom(self.atom, target)
+        budget = target.shared_budget(self.blocks_per_unit)
+        refuse_unless(
+            self._shared_bytes <= budget,
+            f"needs {self._shared_bytes / KIB:.4g} KiB of shared memory; {target} leaves it "
+            f"{budget / KIB:.4g} KiB. Use fewer waves or a smaller block",
+        )
+
+    def split_choices(self, problem: ScaledGemmProblem, target: Target) -> tuple[int, ...]:
+        """No split, and the one that fills the card, as long as every wave gets a step."""
+        filling = target.card.compute_units * self.blocks_per_unit // max(self._tiles(problem), 1)
+        split = min(filling, problem.k // (self.waves * self.block.k))
+        return (1, split) if split > 1 else (1,)
+
+    def _require_matrix(self, member: GemmProblem, name: str) -> None:
+        assert isinstance(member, ScaledGemmProblem)
+        if name == "a":
+            require_alignment(member, name, CHUNK_BYTES // self.dtype.bytes)
+        elif name == "b" and not member.preshuffle:
+            require_alignment(member, name, self._chunk)
+        lines = self.block.n if name == "b" else self.block.m
+        line_bytes = member.stored_strides(name)[-1] * member.stored(name).element.bytes
+        refuse_unless(lines * line_bytes < 2**31, "needs 64-bit offsets")
+
+    def _program(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> Program:
+        k = self.block.k
+        refuse_unless(problem.scale_depth % k == 0, f"needs scale blocks of {k} along K")
+        tiling, whole = self._tiling(problem, [0]), split_k == 1
+        blocks = tiling.tiles * split_k
+        partials = self._partials(blocks)
+        slices: Config = {"slices": Runtime(split_k), "atomic": False, "partials": partials}
+        config: Config = {
+            "Element": self.dtype,
+            "Atom": self.atom,
+            "block_k": k,
+            "waves": self.waves,
+            "a_tile": {"extent": self.block.m, "source_k_contiguous": True},
+            "b_tile": {"extent": self.block.n, "source_k_contiguous": True},
+            "staged_row_bytes": self._staged_row_bytes,
+            "preshuffled": problem.preshuffle,
+            "whole": whole,
+            **({"slices": 1} if whole else slices),
+            **tiling.config,
+            **scale_configs(problem),
+        }
+        shape = blocks, self._threads, self._shared_bytes, self.blocks_per_unit
+        work = self._work(problem, tiling, target, split_k)
+        launch = Launch("scaled_gemm/skinny.hpp", "skinny_gemm", config, *shape, work)
+        if whole:
+            return Program((launch,))
+        finish = self._finish("tiled", tiling, slices, tiling.tiles, blocks)
+        return Program((launch, finish), partials.size * partials.dtype.bytes)
+
+    def _work(
+        self, problem: ScaledGemmProblem, tiling: Tiling, target: Target, slices: int
+    ) -> Work:
+        m, n, k = self.block
+        depth, blocks = tiling.tiles * tiling.steps * k, tiling.tiles * slices
+        a_bytes = (
+            min(m, problem.m) * self.dtype.bytes * (1 if problem.preshuffle else _SCATTERED_COST)
+        )
+        return Work(
+            dtype=self.dtype,
+            matrix_flop=2 * m * n * depth,
+            matrix_efficiency=matrix_efficiency(self.atom, target),
+            instructions=_UNPACKING * n * depth + (200 * self._threads + 50 * m * n) * blocks,
+            memory_bytes=tiling.memory_bytes,
+            cache_bytes=(a_bytes + n * self.b_dtype.bits / 8) * depth,
+            shared_bytes=2 * self._shared_bytes * blocks,
+            registers=target.register_budget(self._threads, self.blocks_per_unit),
+            round_trips=2 + 2 * ceil_div(ceil_div(problem.k, k * slices), self.waves),
+        )
