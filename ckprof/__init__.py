@@ -41,23 +41,25 @@ __all__ = [
 
 
 def parse(text: str) -> list[Problem]:
-    """The problems of any text that `ckprof run --from` reads.
+    """The problems of any text that `ckprof run --from` reads, line by line, with repeats.
 
     Problems that ckprof cannot express yet are left out, with a warning on the `ckprof` logger.
     Raises `InputError` for a bad line or an empty text, and `UnsupportedError` if none is left.
     """
     import logging
 
-    from ckprof.profiler.formats.lists import read_list
+    from ckprof.profiler.formats.listing import Listing
+    from ckprof.profiler.formats.lists import problems_in
 
-    listing = read_list(text, "the text")
+    listing = Listing("the text")
+    problems = problems_in(text, listing)
     if listing.faults:
         raise InputError("\n".join(listing.faults))
-    if not listing.requests:
+    if not problems:
         raise listing.emptiness
     for note in listing.notes:
         logging.getLogger(__name__).warning(note)
-    return [request.problem for request in listing.requests]
+    return problems
 
 
 def instances(

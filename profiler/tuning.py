@@ -59,7 +59,8 @@ class _Step:
 def jobs_of(requests: Iterable[Request]) -> list[Job]:
     jobs: dict[Problem, Job] = {}
     for request in requests:
-        jobs.setdefault(request.problem, Job(request.problem, request.label)).count += 1
+        job = jobs.setdefault(request.problem, Job(request.problem, request.label))
+        job.count += request.count
     return list(jobs.values())
 
 

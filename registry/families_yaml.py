@@ -28,12 +28,31 @@ class Block(dict[str, Any]):
         self.lines: dict[str, int] = {}
 
 
+class Items(list[Any]):
+    """A YAML sequence, with the line of each item."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[int] = []
+
+
 def read_documents(path: Path) -> list[Block]:
     """The documents of a file, without the empty ones."""
     return documents_in(read_file(path, MOST_MIB), path)
 
 
 def documents_in(text: str, path: Path) -> list[Block]:
+    documents = values_in(text, path)
+    for line, document in documents:
+        if not isinstance(document, Block):
+            raise InputError(
+                f"{path}, line {line}: expected a family, with keys op, kernel and targets"
+            )
+    return [document for _, document in documents]
+
+
+def values_in(text: str, path: Path) -> list[tuple[int, Any]]:
+    """Each document that is not empty, with its line."""
     # Text that is pasted from a web page has these where it shows spaces.
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     try:
@@ -62,14 +81,12 @@ class _Reader:
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.values = 0
 
-    def documents(self) -> Iterator[Block]:
+    def documents(self) -> Iterator[tuple[int, Any]]:
         for event in self.events:
             if isinstance(event, yaml.DocumentStartEvent):
                 document = self._value(first := next(self.events), depth=0)
-                if isinstance(document, Block):
-                    yield document
-                elif document != "":
-                    raise self._error(first, "expected a family, with keys op, kernel and targets")
+                if document != "":
+                    yield _line(first), document
 
     def _error(self, event: Any, rule: str) -> InputError:
         return InputError(f"{self.path}, line {_line(event)}: {rule}")
@@ -87,24 +104,31 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self._error(event, f"no anchor {quoted(event.anchor)} ends before its alias")
-            value, size = self.anchors[event.anchor]
+            known, size = self.anchors[event.anchor]
             self._count(event, size)
-            return value
+            return known
         if depth > MOST_DEPTH:
             raise self._error(event, f"nested more than {MOST_DEPTH} levels deep")
         if event.tag:
-            raise self._error(event, f"a family is plain data; remove the tag {quoted(event.tag)}")
+            raise self._error(event, f"only plain data is read; remove the tag {quoted(event.tag)}")
         before = self.values
         self._count(event, 1)
         if isinstance(event, yaml.ScalarEvent):
-            value = scalar(event.value)
+            value: Any = scalar(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
+            value = self._items(depth)
         else:
             value = self._block(event, depth)
         if event.anchor:
             self.anchors[event.anchor] = (value, self.values - before)
         return value
+
+    def _items(self, depth: int) -> Items:
+        items = Items()
+        for event in self._until(yaml.SequenceEndEvent):
+            items.lines.append(_line(event))
+            items.append(self._value(event, depth + 1))
+        return items
 
     def _block(self, start: Any, depth: int) -> Block:
         block = Block(_line(start))

@@ -1,11 +1,14 @@
 """From what people write to models, with errors that say what was found and what is needed."""
 
+import io
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from difflib import get_close_matches
 from pathlib import Path
-from typing import BinaryIO, TypeAlias, TypeVar
+from typing import IO, TypeAlias, TypeVar, cast
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -21,6 +24,9 @@ Built = TypeVar("Built", bound=Model)
 _INTEGER = re.compile(r"[+-]?[0-9]{1,15}")
 _TRUTHS = {"true": True, "false": False}
 _MOST_QUOTED = 60
+MOST_STREAMED_MIB = 16 * 1024
+"""Of a file that is read line by line."""
+MOST_LINE_MIB = 16
 
 
 def scalar(word: str) -> Scalar:
@@ -85,16 +91,49 @@ def _explain(fault: ErrorDetails, model: type[Model], label: Callable[[str], str
     return f"{name} {verb} {found if type(found) is int else quoted(found)}, but {rule}"
 
 
-def read_stream(stream: BinaryIO, name: str, most_mib: int) -> str:
-    data = stream.read(most_mib * MIB + 1)
-    if len(data) > most_mib * MIB:
-        raise InputError(f"{name} is larger than the limit of {most_mib} MiB; split it")
-    return data.decode(json.detect_encoding(data), errors="replace")
-
-
 def read_file(path: Path, most_mib: int) -> str:
     try:
         with path.open("rb") as stream:
-            return read_stream(stream, str(path), most_mib)
+            data = stream.read(most_mib * MIB + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    _require_size(path, len(data), most_mib)
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def name_of_file(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def file_lines(path: str) -> Iterator[str]:
+    """The lines of a file, or of standard input for `-`, in constant memory."""
+    name = name_of_file(path)
+    try:
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as opened:
+            if path != "-":
+                _require_size(name, Path(path).stat().st_size, MOST_STREAMED_MIB)
+            stream = cast(io.BufferedReader, opened)
+            encoding = json.detect_encoding(stream.peek(4)[:4])
+            with io.TextIOWrapper(stream, encoding, errors="replace") as text:
+                yield from _lines(text, name)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
+
+
+def text_lines(text: str) -> Iterator[str]:
+    return _lines(io.StringIO(text, newline=None), "the text")
+
+
+def _lines(text: IO[str], name: str) -> Iterator[str]:
+    most, size = MOST_LINE_MIB * MIB, 0
+    for number, line in enumerate(iter(lambda: text.readline(most), ""), start=1):
+        if len(line) == most:
+            raise InputError(f"{name}, line {number}: longer than the limit of {MOST_LINE_MIB} MiB")
+        _require_size(name, size := size + len(line), MOST_STREAMED_MIB)
+        # Files that were joined with `cat` have a byte-order mark in the middle.
+        yield line.replace("\N{ZERO WIDTH NO-BREAK SPACE}", "")
+
+
+def _require_size(name: object, size: int, most_mib: int) -> None:
+    if size > most_mib * MIB:
+        raise InputError(f"{name} is larger than the limit of {most_mib} MiB; split it")

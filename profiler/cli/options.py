@@ -21,7 +21,8 @@ Families = Annotated[
     typer.Option(
         "--instances",
         metavar="PATH",
-        help=f"A file or folder of your own YAML families, beside those of {VARIABLE}. Repeatable.",
+        help="A file or folder of your own YAML families, or the .py file of your own kernels, "
+        f"beside those of {VARIABLE}. Repeatable.",
     ),
 ]
 Patterns = Annotated[
@@ -38,7 +39,8 @@ Sources = Annotated[
     typer.Option(
         "--from",
         metavar="FILE",
-        help="A list of ckProfiler or MIOpenDriver lines; - is standard input. Repeatable.",
+        help="A MIOpen log or find-db, a list of commands, or a CSV or YAML workload; - is "
+        "standard input. Repeatable.",
     ),
 ]
 Batch = Annotated[

@@ -149,10 +149,11 @@ class Output:
             print_tensors(report, sys.stdout if self.form in ("table", "ck") else sys.stderr)
 
     def _record(self, record: dict[str, Any], request: Request) -> None:
+        record |= {"line": request.line, "label": request.label or None, "count": request.count}
         if self._csv:
             self._csv.write(record)
         else:
-            print_json({**record, "line": request.line, "label": request.label or None})
+            print_json(record)
 
 
 def profile_all(

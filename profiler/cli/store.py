@@ -1,10 +1,9 @@
 """`ckprof store`."""
 
-import io
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Annotated, Literal, cast
+from typing import IO, Annotated, Literal
 
 import typer
 
@@ -13,7 +12,7 @@ from ckprof.profiler.reports.terminal import note, say
 from ckprof.profiler.store.database import Store
 from ckprof.profiler.store.exchange import merge
 from ckprof.registry.errors import InputError
-from ckprof.registry.reading import counted
+from ckprof.registry.reading import counted, file_lines, name_of_file
 
 
 def store_command(
@@ -58,13 +57,8 @@ def _write(store: Store, file: IO[bytes]) -> int:
 
 def _merge(name: str) -> Exit:
     try:
-        if name == "-":
-            name = "standard input"
-            merged = merge(Store(), cast(io.BufferedReader, sys.stdin.buffer), name)
-        else:
-            with Path(name).open("rb") as file:
-                merged = merge(Store(), file, name)
-    except OSError as error:
-        return reported(InputError(f"cannot read {name}: {error.strerror}"))
+        merged = merge(Store(), file_lines(name), name_of_file(name))
+    except InputError as error:
+        return reported(error)
     say(f"Merged {counted(merged.read, 'record')}, of which {merged.new} new.")
     return worst([reported(InputError(fault)) for fault in merged.faults])

@@ -20,7 +20,7 @@ from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.options import Options
 from ckprof.profiler.reports.progress import progress
-from ckprof.profiler.reports.selection import job_record, print_jobs
+from ckprof.profiler.reports.selection import job_records, print_jobs
 from ckprof.profiler.reports.terminal import error, gist, note, print_json
 from ckprof.profiler.tuning import Job, Tuner, jobs_of
 from ckprof.registry.errors import InputError
@@ -66,7 +66,8 @@ def tune_command(
     if not requests:
         return status
     jobs = jobs_of(requests)
-    merged = f" ({len(requests)} with repeats)" * (len(requests) > len(jobs))
+    calls = sum(job.count for job in jobs)
+    merged = f" ({calls} with repeats)" * (calls > len(jobs))
     note(f"tuning {counted(len(jobs), 'problem')}{merged} on {device.spec}, {device.name}")
 
     def offered(problem: Problem) -> list[Instance[Any]]:
@@ -90,8 +91,8 @@ def _stage(left_s: float | None) -> str:
 
 def _report(jobs: Sequence[Job], device: DeviceInfo, as_json: bool) -> Exit:
     if as_json:
-        for job in jobs:
-            print_json(job_record(job, device))
+        for record in job_records(jobs, device):
+            print_json(record)
     else:
         print_jobs(jobs, device)
     statuses = []

@@ -1,7 +1,7 @@
 """hipTensor's YAML files of contraction tests. Every combination of their lists is a problem."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 from math import prod
@@ -10,6 +10,7 @@ from string import ascii_letters
 from typing import Any
 
 from ckprof.profiler.formats.base import NotBuiltError, Request
+from ckprof.profiler.formats.listing import Entry
 from ckprof.registry.contraction.problem import ContractionProblem
 from ckprof.registry.errors import InputError
 from ckprof.registry.families_yaml import Block, documents_in
@@ -25,11 +26,11 @@ _TYPE = re.compile(r"HIP(?:TENSOR)?_(?:([RC])_|COMPUTE_(?:DESC_)?(C?))(16F|16BF|
 _PRECISIONS = {"16F": "fp16", "16BF": "bf16", "32F": "fp32", "64F": "fp64"}
 
 
-def read_hiptensor(text: str, source: str) -> Iterator[tuple[int, Callable[[], list[Request]]]]:
+def read_hiptensor(text: str, source: str) -> Iterator[Entry]:
     """For each document, the line of its types and what reads its problems."""
     for document in documents_in(text, Path(source)):
         line = document.lines.get(_LISTS[0], document.line)
-        yield line, partial(_requests, document)
+        yield Entry(line, partial(_requests, document))
 
 
 def _requests(document: Block) -> list[Request]:

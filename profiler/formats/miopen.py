@@ -1,6 +1,7 @@
 """MIOpenDriver's convolution commands."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from ckprof.profiler.formats.base import NotBuiltError, Request, integer
 from ckprof.profiler.formats.convolution import require_type
@@ -38,11 +39,12 @@ _FLAGS = {
     "verification_cache": ("C", ""), "dump_output": ("o", ""), "in_data": ("d", ""),
     "weights": ("e", ""), "in_bias": ("a", ""), "dout_data": ("D", ""), "gpualloc": ("G", ""),
 }  # fmt: skip
+_DEFAULTS = {name: default for name, (_, default) in _FLAGS.items()}
 _NAMES = {f"--{name}": name for name in _FLAGS} | {f"-{v[0]}": name for name, v in _FLAGS.items()}
-_PASSES: Sequence[type[ConvProblem]] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
+PASSES: Sequence[type[ConvProblem]] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
 # A transposed convolution's forward pass is the backward-data pass of a plain one.
-_TRANSPOSED_PASSES = (_PASSES[1], _PASSES[0], _PASSES[2])
-_LAYOUTS = {"NCHW": "NGCHW", "NCDHW": "NGCHW", "NHWC": "NHWGC", "NDHWC": "NHWGC"}
+_TRANSPOSED_PASSES = (PASSES[1], PASSES[0], PASSES[2])
+LAYOUTS = {"NCHW": "NGCHW", "NCDHW": "NGCHW", "NHWC": "NHWGC", "NDHWC": "NHWGC"}
 _VARIANTS = ("tensor_vect", "vector_length", "in_cast_type", "out_cast_type", "wei_cast_type")
 
 
@@ -50,7 +52,7 @@ class _Flags:
     """The flags of one command. The last repeat wins, as in the driver."""
 
     def __init__(self, words: Sequence[str]) -> None:
-        self.values = {name: default for name, (_, default) in _FLAGS.items()}
+        self.values = dict(_DEFAULTS)
         for index in range(0, len(words), 2):
             flag, *value = words[index : index + 2]
             if flag not in _NAMES:
@@ -60,7 +62,7 @@ class _Flags:
             self.values[_NAMES[flag]] = value[0]
 
     def number(self, name: str, least: int = 1, most: int | None = None) -> int:
-        value = integer(_label(name), self.values[name])
+        value = _number(name, self.values[name])
         if value < least or (most is not None and value > most):
             limits = f"at least {least}" if most is None else f"from {least} to {most}"
             raise InputError(f"{_label(name)} is {value}, but must be {limits}")
@@ -87,6 +89,11 @@ class _Flags:
         return channels // groups
 
 
+@lru_cache(maxsize=4096)
+def _number(name: str, word: str) -> int:
+    return integer(_label(name), word)
+
+
 def _label(name: str) -> str:
     return f"-{_FLAGS[name][0]} (--{name})"
 
@@ -104,7 +111,7 @@ def read_miopen(words: Sequence[str]) -> Iterator[Request | NotBuiltError]:
     transposed = flags.word("mode", ("conv", "trans")) == "trans"
     fields = _geometry(flags, transposed)
     mask = flags.number("forw", 0, 7) or 7
-    for bit, model in enumerate(_TRANSPOSED_PASSES if transposed else _PASSES):
+    for bit, model in enumerate(_TRANSPOSED_PASSES if transposed else PASSES):
         if mask >> bit & 1:
             try:
                 yield _request(model, DRIVERS[words[0]], flags, fields)
@@ -118,16 +125,21 @@ def _request(
     layout = _layout(flags)
     require_type(model, dtype)
     for name in _VARIANTS:
-        if flags.values[name] != _FLAGS[name][1]:
+        if flags.values[name] != _DEFAULTS[name]:
             raise NotBuiltError(f"MIOpenDriver's --{name}")
     return Request(validated(model, {"dtype": dtype, "layout": layout, **fields}), model.op)
 
 
 def _layout(flags: _Flags) -> str:
     """Real lines often name the layout of one tensor and mean all three."""
-    words = [flags.word(f"{tensor}_layout", ("", *_LAYOUTS)) for tensor in ("in", "out", "fil")]
+    words = [flags.word(f"{tensor}_layout", ("", *LAYOUTS)) for tensor in ("in", "out", "fil")]
     usual = next(filter(None, words), "NCHW")
-    x, y, w = (_LAYOUTS[word or usual] for word in words)
+    return layout_of(*(word or usual for word in words))
+
+
+def layout_of(*words: str) -> str:
+    """Ours, from MIOpen's for the input, the output and the weights."""
+    x, y, w = (LAYOUTS[word] for word in words)
     if (x, y, w) == ("NGCHW", "NGCHW", "NHWGC"):
         return "NGCHW/GKYXC"
     if not x == y == w:

@@ -1,12 +1,14 @@
 """A report as plain data, for JSON and CSV."""
 
 import csv
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
 from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.reports.terminal import plain
 from ckprof.profiler.results import Report, Result, Timing
 from ckprof.registry.problem import Problem
 
@@ -16,7 +18,8 @@ _RESULT_COLUMNS = (
     "uid", "split_k", "status", "reason", "time_us", "spread", "cold", "tflops", "gbps",
     "estimate_us", "registers", "spills", "shared_bytes", "workspace_bytes", "type_string",
 )  # fmt: skip
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_INNER_FORMULA = re.compile(r"(?<=[;\t\n])(?= *[=+@-])")
 
 
 def device_record(device: DeviceInfo) -> Record:
@@ -43,7 +46,7 @@ def problem_record(problem: Problem, device: DeviceInfo) -> Record:
 
 
 def report_record(report: Report) -> Record:
-    best = report.best
+    best, card = report.best, report.device.target.card
     peers = [
         {"name": peer.name, "reason": peer.reason, **rates(peer.timing, report.problem)}
         for peer in report.peers
@@ -55,6 +58,8 @@ def report_record(report: Report) -> Record:
         "best_split_k": best and best.split_k,
         "checked_problem": report.checked_problem.model_dump(mode="json"),
         "floor_us": report.floor_us,
+        "peak_tflops": card.tflops(report.problem.operand_type),
+        "peak_gbps": card.bandwidth_gbps,
         "empty_launch_us": report.empty_launch_us,
         "peer": None,
         **dict(zip(("peer", "second_peer"), peers, strict=False)),
@@ -98,7 +103,8 @@ class CsvWriter:
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         fields = dict.fromkeys(name for each in problems for name in type(each).model_fields)
-        columns = ("op", *fields, "device", "arch", "emulated", "floor_us", *_RESULT_COLUMNS)
+        context = ("label", "count", "device", "arch", "emulated", "floor_us")
+        columns = ("op", *fields, *context, *_RESULT_COLUMNS)
         self._writer = csv.DictWriter(
             sys.stdout, columns, extrasaction="ignore", lineterminator="\n"
         )
@@ -123,8 +129,8 @@ def _cell(value: object) -> object:
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:.6g}"
-    if isinstance(value, str) and (
-        value.lstrip(" ").startswith(_FORMULA_STARTS) or value.replace("e", "", 1).isdecimal()
-    ):
-        return f"'{value}"
-    return value
+    if not isinstance(value, str):
+        return value
+    is_live = value.lstrip().startswith(_FORMULA_STARTS) or value.replace("e", "", 1).isdecimal()
+    # A spreadsheet that splits at semicolons or tabs would start a cell inside the text.
+    return "'" * is_live + _INNER_FORMULA.sub("'", plain(value))

@@ -14,7 +14,11 @@ from ckprof.profiler.reports.tables import (
     is_wide,
     kib,
     print_table,
+    problem_names,
     share,
+    share_columns,
+    short_uid,
+    total_line,
 )
 from ckprof.profiler.reports.terminal import gist, say, say_phrases, say_reasons
 from ckprof.profiler.results import FAILED, USABLE, Counts, PeerResult, Report, Result, Timing
@@ -27,7 +31,8 @@ def print_problem(request: Request) -> None:
     """The decoded problem, so that a slip in a row of numbers shows before any work is done."""
     problem = request.problem
     origin = [f"line {request.line}"] * bool(request.line) + [request.label] * bool(request.label)
-    say(problem.op + (f" ({': '.join(origin)})" if origin else ""), "bold")
+    calls = f", called {request.count} times" * (request.count > 1)
+    say(problem.op + (f" ({': '.join(origin)})" if origin else "") + calls, "bold")
     sizes = f"{figure(problem.flop / 1e9)} GFLOP, {figure(problem.bytes / 1e6)} MB"
     say_phrases(f"{problem.describe()}; {sizes}")
 
@@ -181,25 +186,39 @@ def _conclusion(report: Report, best: Result) -> str:
 
 
 def print_summary(runs: Sequence[tuple[Request, Report]]) -> None:
-    """The winner of each of several problems."""
-    reports = [report for _, report in runs]
-    winners = [report.best for report in reports]
-    measured = any(best and best.timing for best in winners)
-    times_us = [
-        (best.time_us if measured else best.estimate_us) if best else None for best in winners
-    ]
+    """The winner of each of several problems, first those that take most of the total time."""
+    measured = any(report.best and report.best.timing for _, report in runs)
+
+    def time_us(report: Report) -> float | None:
+        best = report.best
+        return (best.time_us if measured else best.estimate_us) if best else None
+
+    merged: dict[tuple[int, str], tuple[Request, Report]] = {}
+    for request, report in runs:
+        # Lines that ask for the same work share one report.
+        if earlier := merged.get((id(report), request.label)):
+            request = replace(earlier[0], count=earlier[0].count + request.count)
+        merged[id(report), request.label] = request, report
+    runs = sorted(merged.values(), key=lambda run: -run[0].count * (time_us(run[1]) or 0))
+    requests, reports = zip(*runs, strict=True)
+    winners, times_us = [report.best for report in reports], list(map(time_us, reports))
+    counts = [request.count for request in requests]
     ratios = [_peer_ratio(report, report.peer) for report in reports]
     floors = [share(each.floor_us, time) for each, time in zip(reports, times_us, strict=True)]
-    names = [request.label or request.problem.describe() for request, _ in runs]
-    say(f"Best for each of {counted(len(runs), 'problem')}", "bold")
+    names = problem_names([(each.label, each.problem) for each in requests])
+    say(f"Best for each of {counted(len(runs), 'problem')}, by share of the total time", "bold")
     print_table(
         [
-            Column("Line", [str(request.line or "") for request, _ in runs]),
+            *share_columns(counts, times_us),
+            Column("Line", [str(request.line or "") for request in requests]),
             Column("Problem", names, numeric=False, wraps=True),
-            Column("UID", [best.uid if best else "none" for best in winners], numeric=False),
-            Column("Split-K", [str(best.split_k) if best else "" for best in winners]),
-            Column("Time us" if measured else "Est. us", list(map(figure, times_us))),
-            Column("Of floor" if measured else "Est. of floor", floors),
-            Column("Peer/best", [f"{ratio:.2f}x" if ratio else "" for ratio in ratios]),
+            Column("UID", [short_uid(it.uid) if it else "none" for it in winners], numeric=False),
+            Column(
+                "Split\nK", [str(it.split_k) * (it.split_k > 1) if it else "" for it in winners]
+            ),
+            Column("Time\nus" if measured else "Est.\nus", list(map(figure, times_us))),
+            Column("Of\nfloor" if measured else "Est. of\nfloor", floors),
+            Column("Peer\n/best", [f"{ratio:.2f}x" if ratio else "" for ratio in ratios]),
         ]
     )
+    say(total_line(counts, times_us, measured))

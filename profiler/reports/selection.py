@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.reports.records import Record, device_record
-from ckprof.profiler.reports.tables import Column, figure, instance_columns, kib, print_table, share
+from ckprof.profiler.reports.tables import (
+    Column,
+    figure,
+    instance_columns,
+    kib,
+    print_table,
+    problem_names,
+    share,
+    share_columns,
+    shares_of,
+    total_line,
+)
 from ckprof.profiler.reports.terminal import gist, say, say_reasons
 from ckprof.profiler.selection import Choice, Selector
 from ckprof.registry.cost import floor_us
@@ -131,12 +142,23 @@ def print_choice(selector: Selector, choice: Choice, why: Explanation | None) ->
         say(f"{uid} {answer}.")
 
 
-def job_record(job: "Job", device: DeviceInfo) -> Record:
+def _standing_us(job: "Job") -> float | None:
+    best = job.best
+    return best and (best.estimate_us if best.environment.hardware.emulated else best.time_us)
+
+
+def job_records(jobs: Sequence["Job"], device: DeviceInfo) -> list[Record]:
+    shares = shares_of([job.count for job in jobs], list(map(_standing_us, jobs)))
+    return [_job_record(job, part, device) for job, part in zip(jobs, shares, strict=True)]
+
+
+def _job_record(job: "Job", part: float | None, device: DeviceInfo) -> Record:
     best = job.best
     return {
         **_subject(job.problem, device),
         "label": job.label or None,
         "count": job.count,
+        "share": part,
         "best": best and best.uid,
         "best_split_k": best and best.split_k,
         "time_us": best and best.time_us,
@@ -149,6 +171,9 @@ def job_record(job: "Job", device: DeviceInfo) -> Record:
 
 
 def print_jobs(jobs: Sequence["Job"], device: DeviceInfo) -> None:
+    """First the problems that take most of the total time."""
+    jobs = sorted(jobs, key=lambda job: -job.count * (_standing_us(job) or 0))
+    counts, standing_us = [job.count for job in jobs], list(map(_standing_us, jobs))
     bests = [job.best for job in jobs]
     times = [best.time_us if best else None for best in bests]
     floors = [floor_us(job.problem, device.target) for job in jobs]
@@ -159,11 +184,11 @@ def print_jobs(jobs: Sequence["Job"], device: DeviceInfo) -> None:
         else "none"
         for best in bests
     ]
-    problems = [f"{job.label or job.problem.describe()} ({job.problem.op})" for job in jobs]
+    problems = problem_names([(job.label, job.problem) for job in jobs])
     estimates = [best.estimate_us if best and device.emulated else None for best in bests]
     print_table(
         [
-            Column("Count", [str(job.count) for job in jobs]),
+            *share_columns(counts, standing_us),
             Column("Best", names, numeric=False),
             Column("Time\nus", list(map(figure, times))),
             Column("Of\nfloor", list(map(share, floors, times))),
@@ -172,6 +197,7 @@ def print_jobs(jobs: Sequence["Job"], device: DeviceInfo) -> None:
             Column("Problem", problems, numeric=False, wraps=True),
         ]
     )
+    say(total_line(counts, standing_us, not device.emulated))
     measured, known = sum(job.measured for job in jobs), sum(job.known for job in jobs)
     say(f"Tried {counted(measured, 'candidate')}; the store had {known} already.")
     if device.emulated:

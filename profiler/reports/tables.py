@@ -12,7 +12,8 @@ from rich.text import Text
 
 from ckprof.profiler.reports.terminal import console, plain
 from ckprof.registry.instance import Instance
-from ckprof.registry.reading import spelling
+from ckprof.registry.problem import Problem
+from ckprof.registry.reading import counted, spelling
 from ckprof.registry.targets import KIB
 
 WIDE = 120
@@ -79,14 +80,52 @@ def _whole_words(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3].rpartition(" ")[0] + " ..."
 
 
+def short_uid(uid: str) -> str:
+    """A prefix is enough for `ckprof show`."""
+    return uid if is_wide() else uid[:_UID_PREFIX]
+
+
+def problem_names(labelled: Sequence[tuple[str, Problem]]) -> list[str]:
+    """A layer's passes share its label, so the operation is named where there are several."""
+    is_mixed = len({problem.op for _, problem in labelled}) > 1
+    return [
+        (label or problem.describe()) + f" ({problem.op.removeprefix('grouped_conv_')})" * is_mixed
+        for label, problem in labelled
+    ]
+
+
+def shares_of(counts: Sequence[int], times_us: Sequence[float | None]) -> list[float | None]:
+    """Each problem's part of the time of all calls."""
+    totals = [count * time if time else None for count, time in zip(counts, times_us, strict=True)]
+    whole = sum(filter(None, totals))
+    return [total and total / whole for total in totals]
+
+
+def share_columns(counts: Sequence[int], times_us: Sequence[float | None]) -> list[Column]:
+    has_repeats = max(counts, default=1) > 1
+    return [
+        Column("Share", [f"{part:.1%}" if part else "" for part in shares_of(counts, times_us)]),
+        Column("Calls", [str(count) * has_repeats for count in counts]),
+    ]
+
+
+def total_line(counts: Sequence[int], times_us: Sequence[float | None], measured: bool) -> str:
+    timed = [(count, time) for count, time in zip(counts, times_us, strict=True) if time]
+    total_ms = sum(count * time for count, time in timed) / 1e3
+    calls, left = counted(sum(count for count, _ in timed), "call"), len(counts) - len(timed)
+    without = f", without {counted(left, 'problem')} with no result" * bool(left)
+    return (
+        f"{'Total' if measured else 'Estimated total'}: {figure(total_ms)} ms in {calls}{without}."
+    )
+
+
 def instance_columns(instances: Sequence[Instance[Any]], marks: Sequence[str] = ()) -> list[Column]:
-    """The UID and the summary. A prefix is enough for `ckprof show`."""
-    length = None if is_wide() else _UID_PREFIX
+    """The UID and the summary."""
     names = [instance.summary() for instance in instances]
     if marks:
         names = [f"{name} {mark}".strip() for name, mark in zip(names, marks, strict=True)]
     return [
-        Column("UID", [instance.uid[:length] for instance in instances], numeric=False),
+        Column("UID", [short_uid(instance.uid) for instance in instances], numeric=False),
         Column("Instance", names, numeric=False, wraps=True),
     ]
 

@@ -1,12 +1,11 @@
 """Reads what `store export` wrote."""
 
-import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
-from typing import IO, Any
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -15,7 +14,6 @@ from ckprof.profiler.store.records import FORMAT, Record, problem_from
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import explained
 
-MOST_LINE_LENGTH = 2**20
 _MOST_FAULTS = 20
 _BATCH = 1000
 
@@ -27,26 +25,21 @@ class Merged:
     faults: list[str] = field(default_factory=list)
 
 
-def merge(store: Store, stream: io.BufferedReader, name: str) -> Merged:
+def merge(store: Store, lines: Iterable[str], name: str) -> Merged:
     """Add every sound line. Merging a record again changes nothing, so a merge can be repeated."""
-    text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), errors="replace")
     merged = Merged()
-    records = _records(text, name, merged.faults)
+    records = _records(lines, name, merged.faults)
     while batch := list(islice(records, _BATCH)):
         merged.read += len(batch)
         merged.new += store.add(batch)
     return merged
 
 
-def _records(text: IO[str], name: str, faults: list[str]) -> Iterator[Record]:
-    for number, line in enumerate(iter(lambda: text.readline(MOST_LINE_LENGTH), ""), start=1):
-        if len(line) == MOST_LINE_LENGTH:
-            faults.append(f"gave up on {name}: line {number} has over {len(line):,} characters")
-            return
-        # Files that were joined with `cat` have a byte-order mark in the middle.
-        if line := line.lstrip("\N{ZERO WIDTH NO-BREAK SPACE}").strip():
+def _records(lines: Iterable[str], name: str, faults: list[str]) -> Iterator[Record]:
+    for number, line in enumerate(lines, start=1):
+        if line := line.strip():
             try:
-                yield _record(line)
+                yield record_in(line)
             except InputError as error:
                 faults.append(f"{name}, line {number}: {error}")
         if len(faults) == _MOST_FAULTS:
@@ -54,7 +47,7 @@ def _records(text: IO[str], name: str, faults: list[str]) -> Iterator[Record]:
             return
 
 
-def _record(line: str) -> Record:
+def record_in(line: str) -> Record:
     try:
         record = Record.model_validate_json(line, strict=True)
     except ValidationError as error:

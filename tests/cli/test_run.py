@@ -97,7 +97,7 @@ def test_several_problems_end_with_a_summary(cli, uid, tmp_path):
     (tmp_path / "list").write_text(f"# [red]First\x1b[2J\n{LINE}\n{LINE}\n")
     outcome = cli(f"run {OP} {EMULATOR} --instance {uid} --from", tmp_path / "list")
     summary = outcome.out.partition("Best for each of 2 problems")[2]
-    assert summary.count(uid) == 2
+    assert summary.count(uid[:8]) == 2
     assert "[red]First\\x1b[2J" in summary
     assert "\x1b" not in outcome.out
 
@@ -146,7 +146,7 @@ def test_bad_input_gets_one_message_that_names_it(cli, command, named):
 def test_standard_input_and_a_closed_pipe():
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*CKPROF, "run", "--from", "-", "--dry-run"], **pipes) as process:
-        process.stdin.write(f"{LINE}\n".encode() * 2000)
+        process.stdin.write("".join(f"# Layer {n}\n{LINE}\n" for n in range(2000)).encode())
         process.stdin.close()
         assert process.stdout.readline().startswith(OP.encode())
         process.stdout.close()

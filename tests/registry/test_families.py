@@ -68,7 +68,7 @@ def test_files_as_windows_saves_them(write, encoding):
         ("sweep: {stages: 2}", "line 4: stages is also swept"),
         ("retired: [0123456789012345]", "line 5: retired lists '0123456789012345'"),
         ("rows:\n  - {bake: layer", "line 7: not valid YAML"),
-        ("rows: !!python/object:dict {}", "line 5: a family is plain data"),
+        ("rows: !!python/object:dict {}", "line 5: only plain data is read"),
         ("rows: &loop [*loop]", "line 5: no anchor 'loop'"),
         ("rows: " + "[" * 50, "line 5: nested more than"),
         ("rows:\n\t- {}", "line 6: YAML is indented with spaces"),
