@@ -200,7 +200,7 @@ rows:
   - {block: 16x64x256, waves: 1x4}
   - {block: 16x128x128, waves: 1x4}
   - {block: 32x128x128, waves: 1x4}
-  - {block: 64x128x128, waves: 1x4}
+  - {block: 64x128x128, waves: 1x8}
 ---
 op: scaled_gemm
 kernel: preshuffled
@@ -210,7 +210,7 @@ rows:
   - {block: 16x64x256, waves: 1x4}
   - {block: 16x128x128, waves: 1x4}
   - {block: 32x128x128, waves: 1x4}
-  - {block: 64x128x128, waves: 1x4}
+  - {block: 64x128x128, waves: 1x8}
 ---
 op: scaled_gemm
 kernel: preshuffled
@@ -221,7 +221,7 @@ rows:
   - {block: 16x64x256, waves: 1x4}
   - {block: 16x128x128, waves: 1x4}
   - {block: 32x128x128, waves: 1x4}
-  - {block: 64x128x128, waves: 1x4}
+  - {block: 64x128x128, waves: 1x8}
 ---
 op: scaled_gemm
 kernel: preshuffled
@@ -231,7 +231,7 @@ rows:
   - {block: 16x64x256, waves: 1x4}
   - {block: 16x128x128, waves: 1x4}
   - {block: 32x128x128, waves: 1x4}
-  - {block: 64x128x128, waves: 1x4}
+  - {block: 64x128x128, waves: 1x8}
 ---
 # Any type of B, layout, size and stride.
 op: scaled_gemm

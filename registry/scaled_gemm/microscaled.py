@@ -29,6 +29,7 @@ class Microscaled(ScaledPortable):
     b_vector: Literal[4, 8, 16] = Field(default=16, description="The same for B.")
     a_pack: Literal[16] = Field(default=16, description="Bytes of A that the swizzle keeps whole.")
     b_pack: Literal[16] = Field(default=16, description="The same for B.")
+    scheduler: Literal["intrawave"] = Field(default="intrawave", description="There is no other.")
 
     @model_validator(mode="after")
     def _instruction_reads_both(self) -> Self:

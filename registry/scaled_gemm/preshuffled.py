@@ -31,6 +31,7 @@ class Preshuffled(ScaledPortable):
     )
     b_pack: Literal[1] = Field(default=1, description="Unused.")
     b_pad: Literal[0] = Field(default=0, description="Unused.")
+    scheduler: Literal["intrawave"] = Field(default="intrawave", description="There is no other.")
 
     @model_validator(mode="after")
     def _steps_are_whole_panels(self) -> Self:

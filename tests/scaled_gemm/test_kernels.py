@@ -1,12 +1,14 @@
 """The shipped instances on the emulator, and that together they take every problem."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 
+from ckprof.profiler.compilers.cache import build
 from ckprof.profiler.compilers.source import source_of
-from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.devices.discovery import cross_compiler, describe
 from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.targets import TARGETS
@@ -134,6 +136,30 @@ def test_every_legal_problem_has_an_instance(arch):
     ]
     for problem in problems:
         assert supporting(problem, target, 2, kernel="general"), problem.describe()
+
+
+@pytest.mark.parametrize(
+    ("arch", "kind", "kernel", "words"),
+    [
+        ("gfx950", {"b_dtype": "fp4", **MX}, "microscaled", "v_mfma_scale_f32_16x16x128.* cbsz:4"),
+        ("gfx950", {"dtype": "bf6", **MX}, "microscaled", "v_mfma_scale_.* cbsz:3 blgp:3"),
+        ("gfx942", {"dtype": "bf8_fnuz", **BLOCKS}, "unpacking", "v_mfma_f32_16x16x32_bf8_bf8"),
+        (
+            "gfx1201",
+            {"dtype": "bf8", "b_dtype": "int4"},
+            "unpacking",
+            "v_wmma_f32_16x16x16_bf8_bf8",
+        ),
+        ("gfx1100", {"dtype": "fp16", "b_dtype": "int4"}, "preshuffled", "v_pk_add_f16"),
+        ("sm_89", {"dtype": "bf8", "b_dtype": "int4"}, "preshuffled", "e5m2.e5m2"),
+    ],
+)
+def test_the_targets_compiler_issues_the_instruction(arch, kind, kernel, words):
+    target, problem = TARGETS[arch], scaled(64, 64, 512, **kind, preshuffle=kernel == "preshuffled")
+    [launch] = supporting(problem, target, kernel=kernel)[-1].program(problem, target).launches
+    binary = build(cross_compiler(target), launch)
+    assert re.search(words, binary.assembly_path.read_text())
+    assert not binary.resources.spills
 
 
 def test_no_size_or_stride_is_compiled_in():

@@ -8,6 +8,7 @@ from ckprof.profiler.cli import app, ck
 from ckprof.profiler.formats.lists import read_list
 from ckprof.registry.errors import CkprofError, InputError
 from ckprof.registry.targets import TARGETS
+from tests.cli.test_docs import example
 from tests.scaled_gemm import cases
 from tests.scaled_gemm.support import BLOCKS, MX, exact_case, packed, scaled
 
@@ -155,6 +156,14 @@ def test_ckprofilers_listing_of_a_mixed_type(capsys):
     for words in ("9 1 --instances", "9 1 1 1 0 1 96 48 64 -1 -1 -1 1 --list-instances"):
         assert ck.invoke(f"gemm_universal {words} --device emu:gfx942".split()) == 0
         assert "b_dtype=int4" in capsys.readouterr().out
+
+
+def test_the_manuals_examples():
+    commands = example("low_precision.md", "sh").splitlines()
+    assert [app.invoke([*line.split()[1:], "--dry-run"]) for line in commands] == [0] * 5
+    names = {}
+    exec(example("low_precision.md", "python"), names)
+    assert names["c"].any()
 
 
 def test_a_selected_plan_takes_what_the_shuffle_gives():
