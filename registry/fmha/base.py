@@ -1,45 +1,34 @@
 """What forward and backward attention share: sequences, heads, the mask, bias and dropout."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import accumulate
 from math import floor, isclose
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from ckprof.registry.dtypes import BF16, FP32, INT32, DType
 from ckprof.registry.examiner import Examiner
+from ckprof.registry.fmha.fields import (
+    MAX_HEAD,
+    MAX_LENGTH,
+    MAX_LISTED,
+    Layout,
+    Length,
+    Real,
+    Word,
+    in_order,
+    packed,
+)
 from ckprof.registry.fmha.mask import Mask, MaskField
 from ckprof.registry.launch import Program
 from ckprof.registry.model import derived
-from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
+from ckprof.registry.problem import Array, Problem, Tensor
 
 if TYPE_CHECKING:
     import numpy as np
 
-MAX_LENGTH = 2**28
-MAX_HEAD = 256
-MAX_LISTED = 2**20
-"""Sequences of a problem that has a table of them."""
-Length = Annotated[int, Field(ge=0, le=MAX_LENGTH)]
-
-
-def _spelt(kind: Callable[[str], object]) -> BeforeValidator:
-    """Readers of text leave fractions, and integers of more than 15 digits, as words."""
-
-    def convert(value: object) -> object:
-        with suppress(ValueError):
-            return kind(value) if isinstance(value, str) else value
-        return value
-
-    return BeforeValidator(convert)
-
-
-Real = Annotated[float, Field(allow_inf_nan=False), _spelt(float)]
-Word = Annotated[int, Field(ge=0, lt=2**64), _spelt(int)]
-Switch = Annotated[bool, BeforeValidator(lambda value: bool(value) if value in (0, 1) else value)]
-Layout = Literal["bhsd", "bshd"]
 SIDES = (("s", "q_lengths", "q_spans"), ("s_k", "k_lengths", "k_spans"))
 
 
@@ -336,13 +325,3 @@ class Attention(Problem):
 
     def reference_program(self) -> Program:
         return self.examiner(second=False).answering_program()
-
-
-def packed(shape: tuple[int, ...], element: DType) -> Tensor:
-    return Tensor(shape, packed_strides(shape), element)
-
-
-def in_order(shape: tuple[int, ...], order: str, element: DType) -> Tensor:
-    """A tensor of the logical axes b, h, s and d, which lie in memory in `order`."""
-    strides = packed_strides(tuple(shape["bhsd".index(axis)] for axis in order))
-    return Tensor(shape, tuple(strides[order.index(axis)] for axis in "bhsd"), element)

@@ -6,14 +6,13 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32
-from ckprof.registry.fmha.base import (
+from ckprof.registry.fmha.base import Attention, Sequence
+from ckprof.registry.fmha.fields import (
     MAX_HEAD,
     MAX_LENGTH,
-    Attention,
     Layout,
     Length,
     Real,
-    Sequence,
     Switch,
     in_order,
     packed,

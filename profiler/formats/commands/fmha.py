@@ -11,8 +11,8 @@ from ckprof.profiler.formats.flags import Flag, Flags, usage_of
 from ckprof.profiler.formats.fmha_line import BIASES, named_result_line, result_line
 from ckprof.registry.errors import InputError
 from ckprof.registry.fmha import FUSED_GEMMS
-from ckprof.registry.fmha.base import MAX_LISTED, Attention
-from ckprof.registry.fmha.problem import BackwardAttention, ForwardAttention
+from ckprof.registry.fmha.fields import MAX_LISTED
+from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
 from ckprof.registry.reading import validated
 
 _MOST_SPLITS = 128

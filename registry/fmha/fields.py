@@ -1,0 +1,43 @@
+"""The types and limits of attention's fields, and the tensors that its layouts give."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ckprof.registry.dtypes import DType
+from ckprof.registry.problem import Tensor, packed_strides
+
+MAX_LENGTH = 2**28
+MAX_HEAD = 256
+MAX_LISTED = 2**20
+"""Sequences of a problem that has a table of them."""
+Length = Annotated[int, Field(ge=0, le=MAX_LENGTH)]
+
+
+def _spelt(kind: Callable[[str], object]) -> BeforeValidator:
+    """Readers of text leave fractions, and integers of more than 15 digits, as words."""
+
+    def convert(value: object) -> object:
+        with suppress(ValueError):
+            return kind(value) if isinstance(value, str) else value
+        return value
+
+    return BeforeValidator(convert)
+
+
+Real = Annotated[float, Field(allow_inf_nan=False), _spelt(float)]
+Word = Annotated[int, Field(ge=0, lt=2**64), _spelt(int)]
+Switch = Annotated[bool, BeforeValidator(lambda value: bool(value) if value in (0, 1) else value)]
+Layout = Literal["bhsd", "bshd"]
+
+
+def packed(shape: tuple[int, ...], element: DType) -> Tensor:
+    return Tensor(shape, packed_strides(shape), element)
+
+
+def in_order(shape: tuple[int, ...], order: str, element: DType) -> Tensor:
+    """A tensor of the logical axes b, h, s and d, which lie in memory in `order`."""
+    strides = packed_strides(tuple(shape["bhsd".index(axis)] for axis in order))
+    return Tensor(shape, tuple(strides[order.index(axis)] for axis in "bhsd"), element)
