@@ -179,12 +179,12 @@ class Attention(Problem):
     @derived
     def sequences(self) -> tuple[Sequence, ...]:
         columns = []
-        for longest, given, spans, packed in (
+        for longest, given, spans, is_packed in (
             (self.s, self.q_lengths, self.q_spans, self.mode == "group"),
             (self.s_k, self.k_lengths, self.k_spans, self._packs_keys),
         ):
             lengths = given or (longest,) * self.b
-            steps = spans or lengths if packed else (0,) * self.b
+            steps = spans or lengths if is_packed else (0,) * self.b
             columns += [tuple(accumulate(steps, initial=0))[:-1], lengths]
         return tuple(map(Sequence, *columns))
 
