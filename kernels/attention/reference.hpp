@@ -98,7 +98,7 @@ struct Block {
   DEVICE void products(Square& result, const OfQueries& of_queries, const OfKeys& of_keys, int head,
                        int first_other) const {
     const Panel<Real> own{0}, other{tile};
-    for (int first = 0; first < of_queries.width; first += depth) {
+    NO_UNROLL for (int first = 0; first < of_queries.width; first += depth) {
       block_sync();
       (owns_keys ? other : own).template fill<tile, true>([&](int row, int k) {
         return element<false>(of_queries, head, (owns_keys ? first_other : first_own) + row,
@@ -206,8 +206,8 @@ DEVICE void row_statistics(const Block<Config>& block, Real (&tops)[each], Real 
   }
   block_sync();
   UNROLL for (int i = 0; i < each; ++i) {
-    for (int x = 0; x < side; ++x)
-      join(i, of_tops.get(own_row(i), x), of_totals.get(own_row(i), x));
+    NO_UNROLL for (int x = 0; x < side; ++x)
+        join(i, of_tops.get(own_row(i), x), of_totals.get(own_row(i), x));
     lse[i] = totals[i] > 0 ? tops[i] + logarithm(totals[i]) : minus_infinity();
   }
 }

@@ -18,11 +18,15 @@ DEVICE Real exponential(Real x) {
 // Newton's method, from the guess that a float's bits give.
 DEVICE double logarithm(double x) {
   double y = (bit_cast<uint32>(static_cast<float>(x)) * 0x1p-23 - 127) / log2_of_e;
-  for (int step = 0; step < 4; ++step) y += x * exponential(-y) - 1;
+  NO_UNROLL for (int step = 0; step < 4; ++step) y += x * exponential(-y) - 1;
   return y;
 }
 
-DEVICE float square_root(float x) { return x > 0x1p-120f ? exponential(logarithm(x) / 2) : 0; }
+// To 0.2%, and never too small: one step of Heron's method, from halving the exponent.
+DEVICE float square_root(float x) {
+  const float guess = bit_cast<float>((bit_cast<uint32>(x) + 0x3f800000u) / 2);
+  return (guess + x * reciprocal(guess)) / 2;
+}
 
 // Philox4x32-10. One counter serves 4 queries by 4 keys.
 DEVICE uint32 dropout_byte(uint64 seed, uint64 stream, int query, int key) {
