@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import ckprof
+from ckprof.registry import extensions
 from ckprof.registry.dtypes import ALL_DTYPES
 from ckprof.registry.errors import InputError
 from ckprof.registry.families import Declaration, Place, misfit, read_families, skim_families
@@ -157,7 +158,7 @@ def _matches(instance: Instance[Any], glob: str) -> bool:
 
 
 def catalog(paths: Iterable[Path | str] = ()) -> Catalog:
-    """The shipped families, with those under `paths` and under `CKPROF_INSTANCES`."""
+    """The shipped families, with those under `paths` and `CKPROF_INSTANCES`, and installed ones."""
     if not (files := own_files(paths)):
         return _SHIPPED_ONLY
     from ckprof.registry.catalog_index import Index
@@ -182,13 +183,19 @@ def _read_own(files: Sequence[Path], notes: list[str]) -> Iterator[Declaration]:
 def own_files(paths: Iterable[Path | str] = ()) -> list[Path]:
     """The user's family files. A file counts once, however many names lead to it."""
     inherited = filter(None, os.environ.get(VARIABLE, "").split(os.pathsep))
-    files = {file.resolve(): file for path in (*inherited, *paths) for file in family_files(path)}
+    named = (*extensions.installed(), *inherited, *paths)
+    files = {file.resolve(): file for path in named for file in family_files(path)}
     return [file for real, file in files.items() if not real.is_relative_to(SHIPPED)]
 
 
 def family_files(path: Path | str) -> list[Path]:
-    """A file itself, or the YAML files anywhere in a folder."""
+    """A file itself, or the YAML files anywhere in a folder.
+
+    A Python file defines kernels. It is run, and stands for its folder.
+    """
     path = Path(path)
+    if path.suffix == ".py":
+        path = extensions.load(path)
     if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises on a name that is too long.)
         return [path]
     if not (files := list(_yaml_files(path))):

@@ -1,7 +1,7 @@
 """The index of the user's own families, so that they are validated once and not at every start.
 
 It is stamped with the content of everything that it was derived from: those families, the shipped
-ones and the registry's code. An index with another stamp, or a damaged one, is built again.
+ones and the models' code. An index with another stamp, or a damaged one, is built again.
 """
 
 import hashlib
@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ckprof.registry.extensions import model_files
 from ckprof.registry.families import Declaration, Place
 from ckprof.registry.families_yaml import MOST_MIB
 from ckprof.registry.home import home
@@ -109,7 +110,7 @@ def _stamp(files: Sequence[Path]) -> str | None:
     if not all(map(os.path.isfile, files)):
         return None
     digest = hashlib.sha256(_package_digest())
-    for file in files:
+    for file in (*files, *filter(os.path.isfile, model_files())):
         digest.update(hashlib.sha256(read_file(file, MOST_MIB).encode()).digest())
     return digest.hexdigest()
 

@@ -4,17 +4,17 @@ import re
 from typing import Any
 
 from ckprof.registry.errors import InputError
+from ckprof.registry.extensions import models_of
 from ckprof.registry.instance import Instance
-from ckprof.registry.operation import operation_named
 from ckprof.registry.reading import Scalar, quoted, scalar, unknown, validated
 
 _FORM = re.compile(r"(\w+)\.(\w+)<([^<>]*)>")
 
 
 def instance_model(op: str, kernel: str) -> type[Instance[Any]]:
-    models = {model.kernel: model for model in operation_named(op).kernels}
-    if kernel not in models:
-        raise InputError(unknown("kernel", kernel, models))
+    if kernel not in (models := models_of(op)):
+        advice = "For a kernel of your own, give its .py file to --instances."
+        raise InputError(f"{unknown('kernel', kernel, models)}\n  {advice}")
     return models[kernel]
 
 

@@ -24,6 +24,7 @@ from ckprof.registry.launch import Launch
 # Versions of ckprof with different entry formats can share a home.
 _FOLDER = "kernels-1"
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+_FOLDER_OF_INCLUDE = re.compile(rb'(?<=#include ")/[^"]*/')
 
 HeaderDigests: TypeAlias = dict[tuple[bytes, ...], bytes]
 
@@ -57,7 +58,9 @@ def compile_key(compiler: Identified, source: str, headers: HeaderDigests | None
         seen = {KERNELS / name for name in compiler.unused_headers}
         _, *reached = _texts(text, KERNELS, seen)
         headers[includes] = _digests(*reached)
-    digests = _digests(compiler.identity.encode(), text) + headers[includes]
+    # Where a user's header lies does not matter, so results stay valid on other machines.
+    digests = _digests(compiler.identity.encode(), _FOLDER_OF_INCLUDE.sub(b"", text))
+    digests += headers[includes]
     return hashlib.sha256(digests).hexdigest()[:32]
 
 

@@ -1,0 +1,21 @@
+"""What a kernel of your own needs; see docs/extending.md."""
+
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.launch import WORKSPACE, Buffer, Launch, Program, Runtime, Work
+from ckprof.registry.own_kernel import Kernel
+from ckprof.registry.problem import Problem, Tensor
+from ckprof.registry.targets import Target
+
+__all__ = [
+    "WORKSPACE",
+    "Buffer",
+    "Kernel",
+    "Launch",
+    "Problem",
+    "Program",
+    "Runtime",
+    "Target",
+    "Tensor",
+    "Work",
+    "refuse_unless",
+]
