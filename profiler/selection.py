@@ -73,6 +73,7 @@ class Selector:
     """Ranks the candidates of one problem. It does no more than the places asked for need.
 
     `named` instances were chosen by the caller, so a failure in the store does not rule them out.
+    With `shrink`, the emulator checks a smaller problem of the same kind if this one is large.
     """
 
     def __init__(
@@ -84,10 +85,12 @@ class Selector:
         *,
         named: bool = False,
         progress: "Progress | None" = None,
+        shrink: bool = False,
     ) -> None:
         self.problem, self.device = problem, device
         self._instances = [each for each in instances if each.is_of_kind(problem)] or instances
         self._limits, self._named, self._progress = limits or Limits(), named, progress
+        self._shrink, self.shrank = shrink, False
         self._proposer = Proposer(problem, device.target, self._limits)
         self._rejected: dict[tuple[str, int], Result] = {}
         self.notes: list[str] = []
@@ -236,8 +239,15 @@ class Selector:
     def _run(self, candidates: Sequence[Candidate], options: Options) -> Report:
         from ckprof.profiler.profiling import Profiler
 
+        options = replace(options, shrink=self._shrink)
         with _MEASURING, Profiler(self.device) as profiler:
-            return profiler.measure(self.problem, candidates, options, self._progress)
+            report = profiler.measure(self.problem, candidates, options, self._progress)
+        if report.checked_problem != self.problem:
+            self.shrank = True
+            self.notes.append(
+                f"the emulator ran a smaller problem: {report.checked_problem.describe()}"
+            )
+        return report
 
     def _reject(self, result: Result) -> None:
         self._rejected[result.uid, result.split_k] = result

@@ -23,6 +23,10 @@ class Buffer:
     size: int
     offset: int = 0
 
+    @property
+    def start_bytes(self) -> int:
+        return self.offset * self.dtype.bytes
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -65,6 +69,14 @@ class TensorMap:
     box: tuple[int, ...]
     """With a window: channels and positions."""
     window: Window | None = None
+
+    @property
+    def stride_bytes(self) -> tuple[int, ...]:
+        return tuple(stride * self.buffer.dtype.bytes for stride in self.strides)
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return (1, *self.window.steps, 1) if self.window else (1,) * len(self.sizes)
 
 
 Leaf: TypeAlias = bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap

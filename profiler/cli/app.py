@@ -20,13 +20,14 @@ _MODULES = {
     "compile": "compile",
     "tune": "tune",
     "select": "select",
+    "export": "export",
     "train": "train",
     "store": "store",
     "devices": "devices",
     "selftest": "selftest",
 }
 # These hand the words that they do not know, negative numbers among them, to a reader of problems.
-_TAKE_PROBLEMS = ("run", "tune", "select", "compile")
+_TAKE_PROBLEMS = ("run", "tune", "select", "export", "compile")
 
 
 def _print_version(asked: bool) -> None:

@@ -83,9 +83,7 @@ def packer_of(
     launch: Launch, encode: MapEncoder | None = None
 ) -> Callable[[Mapping[str, int]], bytes]:
     """`argument_of` for one set of buffers after another. Only the addresses are filled in anew."""
-    config = _maps_first(launch.config)
-    structure = _structure(config)
-    blank, places = bytes(_filled(structure, config)), list(_places(structure, config, 0))
+    blank, places = blank_argument(launch)
 
     def pack(addresses: Mapping[str, int]) -> bytes:
         argument = bytearray(blank)
@@ -101,13 +99,20 @@ def packer_of(
     return pack
 
 
+def blank_argument(launch: Launch) -> tuple[bytes, list[tuple[int, Buffer | TensorMap]]]:
+    """The argument without addresses, and the offsets of the members that need one."""
+    config = _maps_first(launch.config)
+    structure = _structure(config)
+    return bytes(_filled(structure, config)), list(_places(structure, config, 0))
+
+
 def _maps_first(config: Config) -> Config:
     """There they are aligned without padding, which ctypes could not express."""
     return {**{k: v for k, v in config.items() if isinstance(v, TensorMap)}, **config}
 
 
 def _start(buffer: Buffer, addresses: Mapping[str, int]) -> int:
-    return addresses[buffer.name] + buffer.offset * buffer.dtype.bytes
+    return addresses[buffer.name] + buffer.start_bytes
 
 
 def _declare(name: str, config: Config) -> Iterator[str]:

@@ -167,11 +167,10 @@ class CudaDevice(Gpu):
             rank,
             address,
             [driver.cuuint64_t(extent) for extent in tensor_map.sizes],
-            [driver.cuuint64_t(stride * size) for stride in tensor_map.strides],
+            [driver.cuuint64_t(stride) for stride in tensor_map.stride_bytes],
         )
-        steps = (1, *window.steps, 1) if window else (1,) * rank
         manner = (
-            [driver.cuuint32_t(step) for step in steps],
+            [driver.cuuint32_t(step) for step in tensor_map.steps],
             driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{box[0] * size}B"),
             driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,

@@ -96,7 +96,8 @@ def selection_record(selector: Selector, choice: Choice, why: Explanation | None
     record = {
         **_choice_record(choice),
         "type_string": instance.type_string,
-        "checked": choice.checked or selector.history.has_passed(instance, split_k),
+        "checked": (choice.checked and not selector.shrank)
+        or selector.history.has_passed(instance, split_k),
         **_subject(selector.problem, selector.device),
         "notes": [*selector.warnings, *selector.notes],
     }

@@ -1,0 +1,76 @@
+"""`ckprof export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ckprof.profiler.cli.choosing import Algo, Chooser, Deterministic, WorkspaceLimit
+from ckprof.profiler.cli.options import (
+    Batch,
+    DeviceSpec,
+    Families,
+    Sources,
+    blaming,
+    choose_device,
+    load_catalog,
+)
+from ckprof.profiler.cli.problems import Words, problem_help, read_requests, refuse_misspelt
+from ckprof.profiler.cli.status import Exit, worst
+from ckprof.profiler.exporting.folder import Export
+from ckprof.profiler.reports.selection import selection_record
+from ckprof.profiler.reports.tables import Column, figure, print_table, problem_names, short_uid
+from ckprof.profiler.reports.terminal import note, say
+from ckprof.registry.reading import counted
+
+EPILOG = problem_help()
+
+
+def export_command(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    words: Words = None,
+    sources: Sources = None,
+    device_spec: DeviceSpec = None,
+    algo: Algo = None,
+    workspace_limit: WorkspaceLimit = None,
+    deterministic: Deterministic = False,
+    batch: Batch = None,
+    families: Families = None,
+) -> Exit:
+    """Write each problem's winner for a C or C++ program: code objects and a header.
+
+    It takes what `select --check` chooses, so run `tune` first.
+
+    \b
+    ckprof export --from layers.txt --out kernels
+    """
+    refuse_misspelt(words or [], context)
+    chooser = Chooser(algo, workspace_limit, deterministic)
+    device, known = choose_device(device_spec), load_catalog(families)
+    with blaming("--out"):
+        export = Export(out, device)
+    requests, status = read_requests(words or [], sources or [], batch, device.target)
+    exported = []
+    for label, problem in dict.fromkeys((each.label, each.problem) for each in requests):
+        if chosen := chooser.choose(problem, known, device, check=True):
+            [choice] = chosen.places
+            facts = selection_record(chosen.selector, choice, None)
+            facts["checked"] = not device.emulated
+            export.add(label or problem.describe(), problem, choice.candidate.program, facts)
+            exported.append((label, problem))
+    if exported:
+        export.write()
+        plans = export.plans
+        print_table(
+            [
+                Column("UID", [short_uid(plan["uid"]) for plan in plans], numeric=False),
+                Column("From", [plan["source"] for plan in plans], numeric=False),
+                Column("Time\nus", [figure(plan["time_us"]) for plan in plans]),
+                Column("Plan", problem_names(exported), numeric=False, wraps=True),
+            ]
+        )
+        say(f"Wrote {counted(len(plans), 'plan')} for {device.target} to {out}.")
+        if device.emulated:
+            note("these code objects have not run: the emulator checked their source")
+    return worst([status, *chooser.statuses])

@@ -1,0 +1,185 @@
+"""An export, run by a C program: on a stand-in for HIP that emulates, and on a real GPU."""
+
+import ctypes
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ckprof
+from ckprof.profiler.arrays import logical_view
+from ckprof.profiler.cli.app import invoke
+from ckprof.profiler.compilers.cache import build
+from ckprof.profiler.compilers.code_object import CodeObject
+from ckprof.profiler.devices.discovery import compiler_for, describe
+from ckprof.profiler.devices.emu_runtime import emulate, load_kernel
+from tests.judging import small_integers
+
+HERE = Path(__file__).parent
+EXAMPLE = HERE.parents[1] / "examples" / "exported" / "main.cpp"
+CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic")
+EMULATOR = describe("emu:gfx942")
+AWKWARD = 'a "deep" one */ ??/ \\ é %s'
+LINES = {
+    AWKWARD: "gemm --m 16 --n 16 --k 4096",
+    "ragged": "fmha_fwd -b=2 -h=1 -s=5,9 -mode=1 -d=32",
+}
+STREAM = 7
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+
+
+def export(lines, folder, *more):
+    listing = folder.with_suffix(".txt")
+    listing.write_text("".join(f"# {name}\n{line}\n" for name, line in lines.items()), "utf-8")
+    return invoke(["export", "--from", str(listing), "--out", str(folder), *more])
+
+
+def plans_in(folder):
+    return json.loads((folder / "manifest.json").read_text())["plans"]
+
+
+def flat_tensors(problem, inputs):
+    flats = {}
+    for name, tensor in {**problem.inputs, **problem.outputs}.items():
+        flats[name] = np.zeros(tensor.span, tensor.dtype)
+        if name in inputs:
+            logical_view(flats[name], tensor)[...] = inputs[name]
+    return flats
+
+
+def inputs_of(problem):
+    given = problem.default_inputs()
+    return {name: it for name, it in small_integers(problem).items() if name not in given}
+
+
+def assert_right(problem, inputs, flats):
+    for name, expected in problem.reference(inputs).items():
+        got = logical_view(flats[name], problem.outputs[name]).astype(np.float64)
+        rounding = 2 * problem.dtype.unit_roundoff * np.abs(expected).max()
+        np.testing.assert_allclose(got, expected, rtol=0, atol=rounding)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export") / "kernels"
+    assert export(LINES, folder, "--device", EMULATOR.spec) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def program(folder):
+    library, stand_in = folder.parent / "program.so", HERE / "stand_in"
+    flags = ("-std=c99", "-shared", "-fPIC", f"-I{folder}", f"-I{stand_in}", *STRICT)
+    subprocess.run(["cc", *flags, stand_in / "program.c", "-o", library], check=True)
+    return ctypes.CDLL(str(library))
+
+
+def call(program, name, folder, addresses, workspace=0, op=None):
+    pointers = (ctypes.c_void_p * len(addresses))(*addresses)
+    handles = map(ctypes.c_void_p, (workspace, STREAM))
+    status = program.run(name.encode(), op, bytes(folder), pointers, *handles)
+    assert ctypes.c_int.in_dll(program, "loaded_modules").value == 0
+    return status
+
+
+@pytest.mark.parametrize("name", LINES, ids=["split-K", "a table"])
+def test_a_c_program_computes_the_problem(folder, program, name):
+    [problem], [plan] = (
+        ckprof.parse(LINES[name]),
+        [p for p in plans_in(folder) if p["name"] == name],
+    )
+    launches = (
+        ckprof.lookup(plan["uid"]).program(problem, EMULATOR.target, plan["split_k"]).launches
+    )
+    assert (len(launches) > 1) == (name == AWKWARD)
+    calls = []
+
+    text, count, pointer = ctypes.c_char_p, ctypes.c_uint, ctypes.c_void_p
+
+    @ctypes.CFUNCTYPE(None, text, text, count, count, pointer, pointer)
+    def on_launch(path, symbol, blocks, threads, argument, stream):
+        [(_, size)] = CodeObject.read(Path(os.fsdecode(path)).read_bytes()).arguments
+        calls.append((symbol.decode(), blocks, threads, ctypes.string_at(argument, size), stream))
+
+    pointer.in_dll(program, "on_launch").value = ctypes.cast(on_launch, pointer).value
+    inputs = inputs_of(problem)
+    flats, workspace = flat_tensors(problem, inputs), np.empty(plan["workspace_bytes"], np.uint8)
+    addresses = [flats[tensor["name"]].ctypes.data for tensor in plan["tensors"]]
+    assert call(program, name, folder, addresses, workspace.ctypes.data) == 0
+
+    for launch, (symbol, blocks, threads, argument, stream) in zip(launches, calls, strict=True):
+        kernel = load_kernel(build(compiler_for(EMULATOR), launch).path, symbol)
+        shape = {"blocks": blocks, "threads": threads, "shared_bytes": launch.shared_bytes}
+        emulate(kernel, argument, EMULATOR.target, **shape)
+        assert stream == STREAM
+    assert_right(problem, inputs, flats)
+
+
+def test_a_c_program_is_told_of_its_mistakes(folder, program):
+    invalid, not_found, good = 1, 301, [256] * 3
+    assert call(program, "no such plan", folder, good, 256) == invalid
+    assert call(program, AWKWARD, folder, good, 256, op=b"fmha_fwd") == invalid
+    assert call(program, AWKWARD, folder / "elsewhere", good, 256) == not_found
+    assert call(program, AWKWARD, folder, good, workspace=0) == invalid
+    assert call(program, AWKWARD, folder, [256, 264, 256], 256) == invalid
+
+
+def test_the_manifest_does_not_claim_that_emulated_code_ran(folder):
+    assert [(plan["checked"], plan["time_us"]) for plan in plans_in(folder)] == [(False, None)] * 2
+
+
+def test_exporting_again_deletes_nothing(folder, tmp_path):
+    again = shutil.copytree(folder, tmp_path / "again")
+    before = {*again.rglob("*"), again / "notes.txt"}
+    (again / "notes.txt").write_text("mine")
+    assert export({"only": LINES["ragged"]}, again, "--device", EMULATOR.spec) == 0
+    assert set(again.rglob("*")) == before
+    assert [plan["name"] for plan in plans_in(again)] == ["only"]
+
+
+def test_another_program_s_manifest_is_left_alone(tmp_path, capsys):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "manifest.json").write_text("theirs")
+    assert export(LINES, tmp_path / "site", "--device", EMULATOR.spec) == 2
+    assert "is not an export's" in capsys.readouterr().err
+    assert (tmp_path / "site" / "manifest.json").read_text() == "theirs"
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not (CUDA / "include" / "cuda.h").exists(), reason="needs cuda.h")
+def test_the_example_runs_winners_on_the_gpu(gpu, tmp_path):
+    lines = {
+        "direct": "grouped_conv_bwd_data --g 32 --n 8 --k 4 --c 4 --filter 3 --input 28x28",
+        "im2col": "grouped_conv_fwd --g 1 --n 32 --k 256 --c 128 --filter 3 --input 14x14",
+        "tiles": "gemm --m 1024 --n 1024 --k 512",
+        "ragged": "fmha_fwd -b=2 -h=16 -s=700,900 -mode=1 -d=128 -mask=2",
+    }
+    folder, main = tmp_path / "kernels", tmp_path / "main"
+    assert export(lines, folder, "--device", gpu.spec) == 0
+    places = [at for plan in plans_in(folder) for it in plan["launches"] for at in it["places"]]
+    windows = {bool(place["map"]["lower"]) for place in places if place["map"]}
+    assert windows == ({False, True} if gpu.target.has_tensor_copy else set())
+    # The driver that this process has loaded; not every machine has a name to link it by.
+    driver = re.search(r"/\S*libcuda\.so\S*", Path("/proc/self/maps").read_text())[0]
+    flags = (f"-I{folder}", f"-isystem{CUDA}/include", *STRICT)
+    subprocess.run(["c++", "-std=c++17", EXAMPLE, *flags, driver, "-o", main], check=True)
+
+    problems = ckprof.parse("\n".join(lines.values()))
+    inputs = list(map(inputs_of, problems))
+    for index, problem in enumerate(problems):
+        for name, flat in flat_tensors(problem, inputs[index]).items():
+            flat.tofile(tmp_path / f"{index}.{name}")
+    subprocess.run([main, folder, tmp_path], check=True)
+    for index, problem in enumerate(problems):
+        flats = {
+            name: np.fromfile(tmp_path / f"{index}.{name}", tensor.dtype)
+            for name, tensor in problem.outputs.items()
+        }
+        assert_right(problem, inputs[index], flats)
