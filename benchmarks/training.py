@@ -1,0 +1,165 @@
+"""A training step of torchvision's networks, with PyTorch's convolutions and with ours swapped in.
+
+It is fp16 by autocast, channels last, and cuDNN searches all its kernels. The exit status is 1 if
+the gradients differ, or if a kernel that was broken on purpose is not noticed.
+"""
+
+import argparse
+import copy
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import ckprof.torch
+from benchmarks.gradients import Step, compared
+from benchmarks.layers import run
+from ckprof.registry.errors import InputError
+
+MODELS = ("resnext50_32x4d", "regnet_y_8gf")
+SCOPES: dict[str, Callable[[Any], bool]] = {
+    "grouped": lambda layer: layer.groups > 1,
+    "all": lambda layer: True,
+}
+_ROUNDS = 3
+_STEPS = 3
+_STARTED_S = time.monotonic()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", nargs="+", default=MODELS, help="torchvision's names")
+    parser.add_argument("--batch", type=int, default=128)
+    parser.add_argument("--top", type=int, default=4, help="candidates to try for each problem")
+    parser.add_argument(
+        "--scope", nargs="+", choices=SCOPES, default=SCOPES, help="the convolutions on offer"
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="append the results as JSON lines")
+    arguments = parser.parse_args()
+    if not torch.cuda.is_available():
+        raise InputError("this benchmark needs a GPU; the emulator measures no times")
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.benchmark_limit = True, 0
+    status = 0
+    for name in arguments.model:
+        model, step = prepared(name, arguments.batch)
+        step(model)
+        torch.cuda.synchronize()
+        note(f"{name}: cuDNN has searched")
+        for scope in arguments.scope:
+            result = {
+                "model": name,
+                "batch": arguments.batch,
+                "scope": scope,
+                "card": torch.cuda.get_device_name(),
+                "torch": torch.__version__,
+                "cudnn": torch.backends.cudnn.version(),
+                **measured(model, step, SCOPES[scope], top=arguments.top),
+            }
+            print(json.dumps(result), flush=True)
+            if arguments.out:
+                with arguments.out.open("a") as file:
+                    print(json.dumps(result), file=file)
+            status |= not result["gradients"]["passed"]
+    return status
+
+
+def note(text: str) -> None:
+    print(f"[{time.monotonic() - _STARTED_S:.1f} s] {text}", file=sys.stderr, flush=True)
+
+
+def prepared(name: str, batch: int) -> tuple[Any, Step]:
+    import torchvision
+
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        model = torchvision.models.get_model(name).to(memory_format=torch.channels_last)
+        images = torch.randn(batch, 3, 224, 224).to(memory_format=torch.channels_last)
+        return model, Step(images, torch.randint(1000, (batch,)))
+
+
+def convolutions(model: Any) -> dict[str, Any]:
+    return {name: it for name, it in model.named_modules() if isinstance(it, torch.nn.Conv2d)}
+
+
+def measured(model: Any, step: Step, is_offered: Callable[[Any], bool], **options: Any) -> Any:
+    swapped = copy.deepcopy(model)
+    layers = [name for name, layer in convolutions(model).items() if is_offered(layer)]
+    with step.autocast():
+        decisions = ckprof.torch.swap(swapped, step.images, layers=layers, **options).decisions
+    won = {(each.layer, each.direction) for each in decisions if each.swapped}
+    note(f"{len(won)} of {len(decisions)} directions swapped")
+    rounds = [[times_ms(each, step) for each in (model, swapped)] for _ in range(_ROUNDS)]
+    result: dict[str, Any] = {"offered": len(decisions), "swapped": len(won)}
+    for part in rounds[0][0]:
+        theirs, ours = (statistics.median(it[side][part] for it in rounds) for side in range(2))
+        figures = {"torch_ms": theirs, "ours_ms": ours, "speedup": theirs / ours}
+        result[part] = {key: round(value, 3) for key, value in figures.items()}
+        note(f"{part}: {theirs:.2f} ms with PyTorch, {ours:.2f} with ours: {theirs / ours:.2f}x")
+    return {**result, "gradients": compared(model, swapped, step, won)}
+
+
+def times_ms(model: Any, step: Step) -> dict[str, float]:
+    """The step, with an optimiser that changes nothing, is timed apart from its convolutions, whose
+    events would slow it. An untimed step comes first, so that the host is ahead of the card.
+    """
+    optimiser = torch.optim.SGD(model.parameters(), lr=0, momentum=0.9)
+
+    def train(steps: int) -> None:
+        for _ in range(steps):
+            step(model)
+            optimiser.step()
+
+    train(1)
+    start = _event()
+    train(_STEPS)
+    end = _event()
+    with _timed_convolutions(model) as spans:
+        train(_STEPS)
+    torch.cuda.synchronize()
+    each_ms = [(layer.groups, first.elapsed_time(last)) for layer, first, last in spans]
+    assert len(spans) == 2 * _STEPS * len(convolutions(model))
+    return {
+        "grouped": sum(time_ms for groups, time_ms in each_ms if groups > 1) / _STEPS,
+        "convolutions": sum(time_ms for _, time_ms in each_ms) / _STEPS,
+        "step": start.elapsed_time(end) / _STEPS,
+    }
+
+
+@contextmanager
+def _timed_convolutions(model: Any) -> Iterator[list[list[Any]]]:
+    """Events around each layer's forward pass, with its weight's cast, and its backward pass."""
+    spans: list[list[Any]] = []
+
+    def begin(layer: Any, *_: object) -> None:
+        spans.append([layer, _event()])
+
+    def end(*_: object) -> None:
+        spans[-1].append(_event())
+
+    def end_forward(layer: Any, inputs: Any, output: Any) -> None:
+        end()
+        output.grad_fn.register_prehook(partial(begin, layer))
+        output.grad_fn.register_hook(end)
+
+    with ExitStack() as hooks:
+        for layer in convolutions(model).values():
+            hooks.enter_context(layer.register_forward_pre_hook(begin))
+            hooks.enter_context(layer.register_forward_hook(end_forward))
+        yield spans
+
+
+def _event() -> Any:
+    event = torch.cuda.Event(enable_timing=True)
+    event.record()
+    return event
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,84 @@
+"""ckprof for PyTorch: a model's workload, our kernels as operators, and swapping them in.
+
+The operators are `torch.library` operators with autograd, and follow autocast. Each call is served
+by what `select` chooses. Tensors on the CPU run on the emulator.
+"""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ckprof.profiler.pytorch import swapping, tracing
+from ckprof.profiler.pytorch.attention import Attention
+from ckprof.profiler.pytorch.convolution import Convolution
+from ckprof.profiler.pytorch.matmul import Matmul
+
+__all__ = ["attention", "capture", "convolution", "matmul", "swap"]
+
+
+def capture(model: torch.nn.Module, inputs: Any, path: str | PathLike[str] | None = None) -> str:
+    """The model's problems as a text that `--from` and `parse` read, also written to `path`.
+
+    `inputs` is one argument, a tuple of them, or a dict of named ones. The model runs once and is
+    left as it was. In training mode, the gradients that it needs are problems too.
+    """
+    text = tracing.workload_of(tracing.trace(model, inputs))
+    if path is not None:
+        Path(path).write_text(text, encoding="utf-8")
+    return text
+
+
+def swap(
+    model: torch.nn.Module,
+    inputs: Any,
+    *,
+    layers: Iterable[str] | None = None,
+    top: int = 4,
+    min_gain_us: float | None = 10.0,
+) -> swapping.Swap:
+    """Let our kernels serve the model's calls, per layer and direction, where they win.
+
+    Call it as the model will be called: in its mode, under its autocast, with `inputs` of its
+    shapes. `layers` has names or globs. The `top` best-looking candidates of each problem are tried
+    unless the store knows them. The stored winner must save `min_gain_us` a call against PyTorch's
+    own kernel; with None it is swapped in untimed. The result has `.decisions` and `.undo()`.
+    """
+    return swapping.swap(model, inputs, layers, top, min_gain_us)
+
+
+def convolution(
+    input: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | str = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    *,
+    transposed: bool = False,
+    output_padding: int | Sequence[int] = 0,
+) -> torch.Tensor:
+    """As `torch.nn.functional.conv1d`, `conv2d` and `conv3d`, or their transposes."""
+    extra = output_padding if transposed else None
+    return Convolution(input, weight, bias, stride, padding, dilation, groups, extra).run()
+
+
+def matmul(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """As `torch.matmul`. `bias` is added to each row before it is rounded."""
+    return Matmul(a, b, bias).run()
+
+
+def attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    *,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> torch.Tensor:
+    """As `scaled_dot_product_attention` on [b, h, s, d]. Key and value may have fewer heads."""
+    return Attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale).run()

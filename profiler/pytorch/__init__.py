@@ -1,0 +1,1 @@
+"""What stands behind `ckprof.torch`. Importing any of its modules imports PyTorch."""

@@ -1,0 +1,259 @@
+"""Convolution and its transpose. Each direction is served by our kernel or by PyTorch's."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+
+from ckprof.profiler.pytorch.kernels import Binding, run
+from ckprof.profiler.pytorch.looks import Look, Tensor, autocast, needs_gradient
+from ckprof.profiler.pytorch.operators import Served, Step, define
+from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvBwdWeightProblem, ConvFwdProblem
+from ckprof.registry.errors import InputError, refuse_unless
+from ckprof.registry.reading import validated
+
+FORWARD, DATA, WEIGHT = range(3)
+PerAxis = int | Sequence[int]
+
+_GEOMETRY = (
+    "int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups"
+)
+
+
+class Geometry(NamedTuple):
+    """In the order of `aten.convolution`'s arguments."""
+
+    stride: Sequence[int]
+    padding: Sequence[int]
+    dilation: Sequence[int]
+    transposed: bool
+    output_padding: Sequence[int]
+    groups: int
+
+
+def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:
+    stride, padding, dilation, transposed, output_padding, groups = values
+    return tuple(stride), tuple(padding), tuple(dilation), transposed, tuple(output_padding), groups
+
+
+def _is_channels_last(x: Look, w: Look) -> bool:
+    """PyTorch's rule: either tensor can ask for it, except in one dimension."""
+    return len(x.shape) > 3 and any(0 < it.strides[1] < it.strides[2] for it in (x, w))
+
+
+def _results(x: Look, w: Look, geometry: Geometry) -> tuple[Look, Look, Look]:
+    """By direction: the output, and the gradients, which lie as the kernels need x and w."""
+    stride, padding, dilation, transposed, output_padding, groups = geometry
+    extents = []
+    for axis, size in enumerate(x.shape[2:]):
+        reach = dilation[axis] * (w.shape[axis + 2] - 1) + 1 - 2 * padding[axis]
+        extents.append(
+            (size - 1) * stride[axis] + reach + output_padding[axis]
+            if transposed
+            else (size - reach) // stride[axis] + 1
+        )
+    y_shape = x.shape[0], w.shape[1] * groups if transposed else w.shape[0], *extents
+    order = (0, *range(2, len(x.shape)), 1) if _is_channels_last(x, w) else ()
+    return x.packed(y_shape, order), x.packed(x.shape, order), x.packed(w.shape, order)
+
+
+def _bind(given: Sequence[Look], direction: int, values: Sequence[Any]) -> Binding:
+    """`given` is x and w, and then the output's gradient, of which a direction reads two."""
+    (x, w, *_), geometry = given, Geometry(*values)
+    groups, transposed = geometry.groups, geometry.transposed
+    if groups < 1 or w.shape[0] % groups:
+        raise InputError(f"groups is {groups}, but must divide the weight's {w.shape[0]} filters")
+    if min(geometry.stride) < 1:
+        raise InputError(f"stride is {geometry.stride}, but must be 1 or more")
+    if x.shape[1] != (channels := w.shape[0] if transposed else w.shape[1] * groups):
+        raise InputError(f"the input has {x.shape[1]} channels, but the weight needs {channels}")
+    y, dx, dw = _results(x, w, geometry)
+    # A transposed convolution is the data gradient of the one that leads from its output back.
+    source, target = (y, dx) if transposed else (dx, y)
+    kinds = [ConvFwdProblem, ConvBwdDataProblem][:: -1 if transposed else 1]
+    fields = {
+        "dtype": x.type_name(torch.backends.cudnn.conv),
+        "layout": "NHWGC" if _is_channels_last(x, w) else "NGCHW",
+        "g": groups,
+        "n": x.shape[0],
+        "k": w.shape[0] // groups,
+        "c": w.shape[1],
+        "filter": w.shape[2:],
+        "input": source.shape[2:],
+        "strides": geometry.stride,
+        "dilations": geometry.dilation,
+        "left_pads": geometry.padding,
+    }
+    problem = validated([*kinds, ConvBwdWeightProblem][direction], fields)
+    refuse_unless(problem.output == target.shape[2:], "output_padding is not under the stride")
+    named = {name.removeprefix("d"): name for name in (*problem.inputs, *problem.outputs)}
+    roles = {"y" if transposed else "x": dx, "w": dw, "x" if transposed else "y": y}
+    inputs = {named[role]: look for role, look in roles.items() if named[role] in problem.inputs}
+    [output] = problem.outputs
+    return Binding(problem, inputs, {output: (y, dx, dw)[direction]})
+
+
+def _bind_gradient(
+    given: Sequence[Look], direction: int, other: tuple[Any, ...], values: Sequence[Any]
+) -> Binding:
+    """`other` is the shape and strides of the tensor whose gradient is asked for."""
+    known = given[0]
+    unread = known._replace(shape=tuple(other[0]), strides=other[1])
+    return _bind((unread, known) if direction == DATA else (known, unread), direction, values)
+
+
+def _conformed(result: Tensor, wanted: Look) -> Tensor:
+    """PyTorch's back ends differ in the layout that they give, and the fake tensor names one."""
+    return result if Look.of(result).lies_as(wanted) else wanted.copy_of(result)
+
+
+def _forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
+    *geometry, served = rest
+    if not served[FORWARD]:
+        wanted = _results(Look.of(x), Look.of(w), Geometry(*geometry))[FORWARD]
+        return _conformed(torch.convolution(x, w, bias, *geometry), wanted)
+    [y] = run(_bind, (x, w), FORWARD, _frozen(geometry))
+    return y if bias is None else y.add_(bias.view(-1, *[1] * (y.dim() - 2)))
+
+
+def _gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
+    *geometry, direction = rest
+    known, other = (w, x) if direction == DATA else (x, w)
+    unread = other.shape, other.stride()
+    return run(_bind_gradient, (known, dy), direction, unread, _frozen(geometry))[0]
+
+
+def _fake_forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
+    return _results(Look.of(x), Look.of(w), Geometry(*rest[:-1]))[FORWARD].empty()
+
+
+def _fake_gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
+    return _results(Look.of(x), Look.of(w), Geometry(*rest[:-1]))[rest[-1]].empty()
+
+
+def _save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+    x, w, bias, *ctx.geometry, ctx.served = inputs
+    ctx.save_for_backward(x, w)
+
+
+def _their_gradients(
+    x: Tensor, w: Tensor, dy: Tensor, geometry: Sequence[Any], wanted: Sequence[bool]
+) -> Sequence[Tensor]:
+    found = torch.ops.aten.convolution_backward.default(dy, x, w, None, *geometry, [*wanted, False])
+    return [each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=False)]
+
+
+def _backward(ctx: Any, dy: Tensor) -> Sequence[Tensor]:
+    (x, w), needed = ctx.saved_tensors, ctx.needs_input_grad
+    theirs = [needed[index] and not ctx.served[index + 1] for index in range(2)]
+    found = list(_their_gradients(x, w, dy, ctx.geometry, theirs)) if any(theirs) else [None] * 2
+    for index in range(2):
+        if needed[index] and not theirs[index]:
+            found[index] = _GRADIENT(x, w, dy, *ctx.geometry, index + 1)
+    return *found, dy.sum((0, *range(2, dy.dim()))) if needed[2] else None, *[None] * 7
+
+
+_CONVOLUTION = define(
+    f"convolution(Tensor x, Tensor w, Tensor? bias, {_GEOMETRY}, bool[] served) -> Tensor",
+    _forward,
+    _fake_forward,
+    _backward,
+    _save,
+)
+_GRADIENT = define(
+    f"convolution_gradient(Tensor x, Tensor w, Tensor dy, {_GEOMETRY}, int direction) -> Tensor",
+    _gradient,
+    _fake_gradient,
+)
+
+
+def _per_axis(name: str, given: PerAxis, axes: int) -> tuple[int, ...]:
+    values = (given,) if isinstance(given, int) else tuple(given)
+    if len(values) not in (1, axes):
+        raise InputError(f"{name} has {len(values)} values, but the weight has {axes} axes")
+    return values * (axes // len(values))
+
+
+class Convolution:
+    """A call of `torch.conv2d` and its like."""
+
+    directions: tuple[str, ...] = ("forward", "backward data", "backward weight")
+
+    def __init__(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor = None,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        output_padding: PerAxis | None = None,
+    ) -> None:
+        axes = weight.dim() - 2
+        self._has_batch = input.dim() == axes + 2
+        if not (1 <= axes <= 3 and (self._has_batch or input.dim() == axes + 1)):
+            raise InputError(f"the input has {input.dim()} axes, and the weight {weight.dim()}")
+        filters = weight.shape[0] if output_padding is None else weight.shape[1] * groups
+        if bias is not None and tuple(bias.shape) != (filters,):
+            raise InputError(f"the bias has shape {tuple(bias.shape)}, but needs ({filters},)")
+        dilation = _per_axis("dilation", dilation, axes)
+        if isinstance(padding, str):
+            if padding not in ("same", "valid"):
+                raise InputError(f"padding is {padding!r}; give numbers, 'same' or 'valid'")
+            reaches = [step * (weight.shape[2 + axis] - 1) for axis, step in enumerate(dilation)]
+            is_even = all(reach % 2 == 0 for reach in reaches)
+            refuse_unless(padding == "valid" or is_even, "padding 'same' is uneven here")
+            padding = [reach // 2 if padding == "same" else 0 for reach in reaches]
+        x = input if self._has_batch else input[None]
+        self._x, self._w, self._bias = autocast(x, weight, bias)
+        self._geometry = (
+            _per_axis("stride", stride, axes),
+            _per_axis("padding", padding, axes),
+            dilation,
+            output_padding is not None,
+            _per_axis("output_padding", output_padding or 0, axes),
+            groups,
+        )
+
+    def run(self, served: Served = (True, True, True)) -> Tensor:
+        y = _CONVOLUTION(self._x, self._w, self._bias, *self._geometry, served)
+        return y if self._has_batch else y[0]
+
+    def steps(self) -> list[Step]:
+        """The bias is left out: PyTorch adds it in a pass of its own, as we do."""
+        looks, geometry = (Look.of(self._x), Look.of(self._w)), self._geometry
+        problems = [_bind(looks, direction, geometry).problem for direction in range(3)]
+        y = _results(*looks, Geometry(*geometry))[FORWARD]
+
+        def ours(direction: int, x: Tensor, w: Tensor, dy: Tensor) -> object:
+            if direction == FORWARD:
+                return _forward(x, w, None, *geometry, (True,))
+            return _gradient(x, w, dy, *geometry, direction)
+
+        def theirs(direction: int, x: Tensor, w: Tensor, dy: Tensor) -> object:
+            if direction == FORWARD:
+                return torch.convolution(x, w, None, *geometry)
+            return _their_gradients(x, w, dy, geometry, (direction == DATA, direction == WEIGHT))
+
+        needed = True, needs_gradient(self._x), needs_gradient(self._w)
+        return [
+            Step(name, (problems[i],), (*looks, y), partial(ours, i), partial(theirs, i))
+            for i, name in enumerate(self.directions)
+            if needed[i]
+        ]
+
+
+def transposed_convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+) -> Convolution:
+    """A call of `torch.conv_transpose2d` and its like."""
+    return Convolution(input, weight, bias, stride, padding, dilation, groups, output_padding)

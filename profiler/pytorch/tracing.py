@@ -1,0 +1,131 @@
+"""Runs a model once, and notes the convolutions, products and attention that it asks for."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+import torch
+
+from ckprof.profiler.formats.base import Request
+from ckprof.profiler.formats.workloads import workload_text
+from ckprof.profiler.pytorch.calls import CALLS, Catching, signature_of
+from ckprof.profiler.pytorch.looks import Tensor
+from ckprof.profiler.pytorch.operators import Step
+from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless
+from ckprof.registry.problem import Problem
+from ckprof.registry.reading import counted
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One call, made by the innermost module that was running."""
+
+    layer: str
+    module: Any
+    signature: Hashable = None
+    directions: Sequence[str] = ()
+    steps: Sequence[Step] = ()
+    reason: str | None = None
+    """Why it has no steps."""
+
+
+class _Recording(Catching):
+    def __init__(self) -> None:
+        super().__init__()
+        self.running: list[tuple[str, Any]] = []
+        self.seen: list[Seen] = []
+
+    def caught(self, function: Any, args: Any, kwargs: Any) -> Tensor:
+        result = function(*args, **kwargs)  # PyTorch is the judge of what is a valid call.
+        try:
+            refuse_unless(function in CALLS, "it has no operator")
+            refuse_unless(_takes(CALLS[function], args, kwargs), "it has an unknown argument")
+            refuse_unless(_are_plain((*args, *kwargs.values())), "a tensor is sparse or nested")
+            call = CALLS[function](*args, **kwargs)
+            found = signature_of(function, args, kwargs), call.directions, call.steps()
+            self.seen.append(Seen(*self.running[-1], *found))
+        except (InputError, UnsupportedError) as error:
+            self.seen.append(Seen(*self.running[-1], reason=f"{function.__name__}: {error}"))
+        return result
+
+
+def _takes(make: Any, args: Any, kwargs: Any) -> bool:
+    return signature(make).parameters.keys() >= kwargs.keys()
+
+
+def _are_plain(values: Sequence[Any]) -> bool:
+    tensors = (each for each in values if isinstance(each, torch.Tensor))
+    return all(each.layout == torch.strided and not each.is_nested for each in tensors)
+
+
+def trace(model: Any, inputs: Any) -> list[Seen]:
+    """The model's buffers and the random state stay as they were. No backward pass is run."""
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"expected a torch.nn.Module, found {type(model).__name__}")
+    if isinstance(model, torch.jit.ScriptModule):
+        raise InputError("a TorchScript module hides its calls; give the module it was made from")
+    if isinstance(inputs, Mapping):
+        args, kwargs = (), dict(inputs)
+    else:
+        args, kwargs = inputs if isinstance(inputs, tuple) else (inputs,), {}
+    recording = _Recording()
+    with ExitStack() as cleanup:
+        for name, module in model.named_modules():
+            _follow(name or type(model).__name__, module, recording.running, cleanup)
+        places = {each.device for each in (*model.parameters(), *model.buffers())}
+        cleanup.enter_context(torch.random.fork_rng([it for it in places if it.type == "cuda"]))
+        cleanup.enter_context(torch.set_grad_enabled(model.training and torch.is_grad_enabled()))
+        # Nothing is kept for a backward pass, so this needs only the memory of inference.
+        cleanup.enter_context(torch.autograd.graph.saved_tensors_hooks(_dropped, _dropped))
+        cleanup.enter_context(torch.compiler.set_stance("force_eager"))
+        buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
+        with recording:
+            torch.func.functional_call(model, buffers, args, kwargs)
+    return recording.seen
+
+
+def _dropped(saved: object) -> None:
+    return None
+
+
+def _follow(name: str, module: Any, running: list[tuple[str, Any]], cleanup: ExitStack) -> None:
+    def leave(*_: object) -> None:
+        running.pop()
+
+    enter = module.register_forward_pre_hook(
+        lambda *_: running.append((name, module)), prepend=True
+    )
+    cleanup.enter_context(enter)
+    cleanup.enter_context(module.register_forward_hook(leave, always_call=True))
+
+
+def workload_of(seen: Sequence[Seen]) -> str:
+    """An entry for each distinct problem, under the name of the first layer that has it."""
+    layers: dict[Problem, Counter[str]] = defaultdict(Counter)
+    for call in seen:
+        for problem in (problem for step in call.steps for problem in step.problems):
+            layers[problem][call.layer] += 1
+    requests = [
+        Request(problem, problem.op, label=_label(names), count=names.total())
+        for problem, names in layers.items()
+    ]
+    skipped: dict[str, Counter[str]] = defaultdict(Counter)
+    for call in seen:
+        if call.reason:
+            skipped[call.reason][call.layer] += 1
+    notes = [
+        " ".join(f"skipped {counted(names.total(), 'call')} in {_label(names)}: {why}".split())
+        for why, names in skipped.items()
+    ]
+    for note in notes:
+        logging.getLogger("ckprof").warning(note)
+    return "".join(f"# {note}\n" for note in notes) + workload_text(requests)
+
+
+def _label(names: Counter[str]) -> str:
+    first, *others = names
+    return f"{first} and {len(others)} more" if others else first
