@@ -102,8 +102,9 @@ class ScaleStage {
 
  private:
   static DEVICE int address(int slot, int group, int line) {
-    constexpr int first = View::is_a ? Config::a_scale_address : Config::b_scale_address;
-    return first + ((slot * groups + group) * lines + line) * 4;
+    using Stage = Conditional<View::is_a, typename Config::AStage, typename Config::BStage>;
+    static_assert(Stage::pitch >= lines);
+    return Stage::address + ((slot * groups + group) * Stage::pitch + line) * 4;
   }
 
   // Neighbouring threads load neighbouring scales.

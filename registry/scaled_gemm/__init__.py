@@ -2,7 +2,18 @@
 
 from typing import Any
 
-from ckprof.registry.dtypes import BF16, BYTE_FLOATS, E8M0, FP8, FP16, INT4, INT8, MX_FLOATS
+from ckprof.registry.dtypes import (
+    BF16,
+    BYTE_FLOATS,
+    E8M0,
+    FP4,
+    FP8,
+    FP8_FNUZ,
+    FP16,
+    INT4,
+    INT8,
+    MX_FLOATS,
+)
 from ckprof.registry.operation import Operation
 from ckprof.registry.scaled_gemm.general import General
 from ckprof.registry.scaled_gemm.hopper import HopperScaledGemm
@@ -28,6 +39,10 @@ _SAMPLES: list[dict[str, Any]] = [
     *({"dtype": dtype, **_BLOCKS} for dtype in (*BYTE_FLOATS, INT8)),
     *({"dtype": dtype, **_MX} for dtype in (*BYTE_FLOATS, *MX_FLOATS)),
     *({"dtype": dtype, **_WEIGHTS} for dtype in (FP16, BF16, *BYTE_FLOATS)),
+    *({"dtype": BF16, "b_dtype": dtype, "b_scale": "column"} for dtype in (INT8, FP4)),
+    *({"dtype": FP16, "b_dtype": dtype} for dtype in (FP8, FP8_FNUZ)),
+    *({"dtype": dtype, "b_dtype": FP16} for dtype in (FP8, FP8_FNUZ)),
+    {"dtype": FP8, "b_dtype": FP4, **_MX},
 ]
 
 OPERATIONS = (

@@ -21,7 +21,7 @@ from ckprof.registry.scaled_gemm.scales import MX_DEPTH
 from ckprof.registry.targets import Target
 
 LoadWidth = Literal[1, 2, 4, 8, 16, 32]
-_SCALE_SLOTS, _SCALE_BYTES = 2, 4
+_SCALE_SLOTS, _SCALE_BYTES, _SCALE_PAD = 2, 4, 16
 
 
 class ScaledPortable(Sliced, ScaledGemmInstance):
@@ -94,13 +94,18 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
         """The range of k within a step over which no scale changes."""
         return gcd(problem.scale_depth, self.block.k)
 
+    def _scale_pitch(self, problem: ScaledGemmProblem, name: str) -> int:
+        """Words of shared memory for one group's scales. Groups start in different banks."""
+        scales, extent = problem.scales.get(name), self.block.m if name == "a" else self.block.n
+        if not (scales and scales.depth):
+            return 0
+        return extent + _SCALE_PAD if scales.lines % extent else 1
+
     def _scale_addresses(self, problem: ScaledGemmProblem) -> list[int]:
         """Where those of A and of B start in shared memory, and where they end."""
         addresses, groups = [self._shared_bytes], self.block.k // self._group(problem)
-        for name, extent in (("a", self.block.m), ("b", self.block.n)):
-            scales = problem.scales.get(name)
-            lines = 0 if not (scales and scales.depth) else extent if scales.lines % extent else 1
-            size = _SCALE_SLOTS * groups * lines * _SCALE_BYTES
+        for name in "ab":
+            size = _SCALE_SLOTS * groups * self._scale_pitch(problem, name) * _SCALE_BYTES
             addresses.append(round_up(addresses[-1] + size, 16))
         return addresses
 
@@ -143,8 +148,8 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
             **{scales.name: scales.config for scales in problem.scales.values()},
             "preshuffled": problem.preshuffle,
             "scale_group": self._group(problem),
-            "a_scale_address": a_address,
-            "b_scale_address": b_address,
+            "a_stage": {"address": a_address, "pitch": self._scale_pitch(problem, "a")},
+            "b_stage": {"address": b_address, "pitch": self._scale_pitch(problem, "b")},
         }
         steps = tiling.steps * tiling.tiles
         work = self._scaled_work(problem, work, steps)

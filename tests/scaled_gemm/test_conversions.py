@@ -1,6 +1,7 @@
 """Every conversion of a narrow type, on all bit patterns, against ml_dtypes."""
 
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import ml_dtypes
@@ -9,6 +10,7 @@ import pytest
 
 from ckprof.profiler.checking.case import addresses_of
 from ckprof.profiler.checking.memory import Arena
+from ckprof.profiler.compilers.cache import build
 from ckprof.profiler.devices.discovery import compiler_for, describe, open_device
 from ckprof.profiler.executable import Executable, Loaded
 from ckprof.registry.dtypes import BF16, BYTE_FLOATS, E8M0, FP16, FP32, INT4, INT8, MX_FLOATS
@@ -17,22 +19,42 @@ from tests.emulator.test_numbers import assert_same_bits
 from tests.scaled_gemm.support import packed
 
 FLOATS = (*BYTE_FLOATS, *MX_FLOATS)
+NARROW = (*FLOATS, E8M0, INT4, INT8)
+UNPACKED = [
+    *((dtype, wide) for dtype in (*FLOATS, INT4, INT8) for wide in (FP16, BF16)),
+    *((INT4, wide) for wide in BYTE_FLOATS),
+]
 pytestmark = [
     pytest.mark.parametrize("spec", ["emu:sm_80", pytest.param(None, marks=pytest.mark.gpu)]),
     pytest.mark.filterwarnings("ignore:invalid value encountered"),
 ]
-_described = cache(describe)
+
+
+def launch_of(entry, source_type, result_type, size=0, count=0):
+    config = {
+        "source": Buffer("source", source_type, size),
+        "result": Buffer("result", result_type, count),
+    }
+    return Launch(str(Path(__file__).with_name("conversions.hpp")), entry, config, 1, 64)
+
+
+@cache
+def opened(spec):
+    """For a GPU, most of the kernels are compiled ahead, in parallel."""
+    info = describe(spec)
+    launches = [launch_of("in_runs", dtype.stored, wide) for dtype, wide in UNPACKED]
+    launches += [
+        launch_of("one_by_one", *pair) for it in NARROW for pair in ((it, FP32), (FP32, it))
+    ]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(partial(build, compiler_for(info)), () if info.emulated else launches))
+    return open_device(info)
 
 
 def convert(spec, entry, source, source_type, result_type, count=None):
-    info, count = _described(spec), count or source.size
-    config = {
-        "source": Buffer("source", source_type, source.size),
-        "result": Buffer("result", result_type, count),
-    }
-    launch = Launch(str(Path(__file__).with_name("conversions.hpp")), entry, config, 1, 64)
-    device = open_device(info)
-    loaded = Loaded(device, Executable.build(compiler_for(info), Program((launch,))))
+    device, count = opened(spec), count or source.size
+    launch = launch_of(entry, source_type, result_type, source.size, count)
+    loaded = Loaded(device, Executable.build(compiler_for(device.info), Program((launch,))))
     with Arena(device, 0) as arena:
         regions = {
             "source": arena.allocate(source.nbytes),
@@ -54,7 +76,7 @@ def every_pair(dtype):
     return np.concatenate([np.roll(pairs, shift) for shift in range(32 if dtype.bits < 8 else 2)])
 
 
-@pytest.mark.parametrize("dtype", [*FLOATS, E8M0, INT4, INT8], ids=str)
+@pytest.mark.parametrize("dtype", NARROW, ids=str)
 def test_every_value_widens_exactly(spec, dtype):
     values = every_value(dtype)
     assert_same_bits(convert(spec, "one_by_one", values, dtype, FP32), values.astype(np.float32))
@@ -77,14 +99,7 @@ def test_every_value_comes_back(spec, dtype):
     assert_same_bits(convert(spec, "one_by_one", values.astype(np.float32), FP32, dtype), values)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "wide"),
-    [
-        *((dtype, wide) for dtype in (*FLOATS, INT4, INT8) for wide in (FP16, BF16)),
-        *((INT4, wide) for wide in BYTE_FLOATS),
-    ],
-    ids=str,
-)
+@pytest.mark.parametrize(("dtype", "wide"), UNPACKED, ids=str)
 def test_the_main_loops_unpack_every_pair_exactly(spec, dtype, wide):
     values = every_pair(dtype)
     stored = np.ascontiguousarray(packed(values, dtype, 0))

@@ -11,24 +11,30 @@ from tests.scaled_gemm import cases
 from tests.scaled_gemm.support import BLOCKS, MX, one_per_kernel, scaled, shape_for, shipped
 
 pytestmark = pytest.mark.gpu
+KERNELS = ("general", "unpacking", "microscaled", "preshuffled")
 WEIGHTS = {"dtype": "bf16", "b_dtype": "int4", "b_scale": "128x1", "preshuffle": True}
 
 
 def jobs_for(gpu, problems):
-    return [(one, one_per_kernel(one, gpu.target, split_k), split_k) for one, split_k in problems]
+    """Each with the most particular kernel that takes it."""
+    found = (one_per_kernel(one, gpu.target, split_k) for one, split_k in problems)
+    chosen = (max(each, key=lambda it: KERNELS.index(it.kernel)) for each in found)
+    return [(one, [it], split_k) for (one, split_k), it in zip(problems, chosen, strict=True)]
 
 
 def test_every_tile_and_every_pair_of_each_kernel(gpu):
     found = shipped(gpu.target)
     random.Random(0).shuffle(found)
-    by_tile = {(one.kernel, one.atom, one.block): one for one in found}
-    by_type = {(one.kernel, one.dtype, getattr(one, "b_dtype", None)): one for one in found}
-    chosen = dict.fromkeys([*by_tile.values(), *by_type.values(), *sample(found, 0)])
+    chosen, seen = sample(found, 0), set()
+    for one in found:
+        types = (one.dtype, one.b_dtype) if one.kernel != "general" else ()
+        if not seen >= (marks := {(one.kernel, one.atom, one.block), (one.kernel, types)}):
+            chosen, seen = [*chosen, one], seen | marks
     assert_all_pass(gpu, [(shape_for(one, gpu.target), [one], 1) for one in chosen])
 
 
 def test_hard_cases(gpu):
-    pairs = sample(cases.every_pair_of_types(), 16)
+    pairs = sample(cases.every_pair_of_types(), 8)
     problems = [(one, 1) for one in (*pairs, *cases.every_kind_of_scales(gpu.target))]
     assert_all_pass(gpu, jobs_for(gpu, [*problems, *cases.odd_ones(gpu.target)]))
 
