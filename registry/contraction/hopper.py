@@ -32,7 +32,8 @@ class HopperContraction(ContractionInstance, HopperBlock):
         return HopperGemm.model_validate({**dict(self), "layout": GEMM_LAYOUTS[self.layout]})
 
     def summary(self) -> str:
-        return f"{self.layout} {self._gemm.summary()}"
+        # Tables also ask this of variants that break the rules.
+        return f"{self.layout} {HopperGemm.model_construct(**dict(self)).summary()}"
 
     def require_target(self, target: Target) -> None:
         self._gemm.require_target(target)
