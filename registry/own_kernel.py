@@ -43,7 +43,7 @@ class Kernel(Instance[Any]):
         """Refuse a target on which no problem could run. By default every one will do."""
 
     def split_choices(self, problem: Any, target: Target) -> tuple[int, ...]:
-        """The values of split-K that it takes, all of which a sweep tries. By default there is no split."""
+        """The values of split-K that it takes, all of which a sweep tries."""
         return (1,)
 
     def summary(self) -> str:
