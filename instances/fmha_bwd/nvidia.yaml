@@ -10,7 +10,7 @@ rows:
   - {block: 128x32, waves: 4x1, max_head: 64, pipeline: async, stages: 3, blocks_per_unit: 1, dq: separate}
   - {block: 128x64, waves: 4x1, max_head: 32, pipeline: async, stages: 2, blocks_per_unit: 1}
   - {block: 96x32, waves: 3x1, max_head: 64, pipeline: async, stages: 3, blocks_per_unit: 1}
-  - {block: 64x64, waves: 4x1, max_head: 64, pipeline: async, stages: 2, blocks_per_unit: 1}
+  - {block: 64x64, waves: 4x1, max_head: 64, pipeline: async, stages: 2, blocks_per_unit: 1, dq: separate}
   - {block: 64x32, waves: 4x1, max_head: 128, pipeline: async, stages: 2, blocks_per_unit: 1}
   - {block: 64x32, waves: 4x1, max_head: 128, pipeline: async, stages: 2, blocks_per_unit: 1, padding: psskddv}
   - {block: 64x16, waves: 4x2, max_head: 192, pipeline: async, stages: 2, blocks_per_unit: 1}
@@ -27,4 +27,5 @@ rows:
   - {block: 128x64, waves: 8x1, max_head: 128, blocks_per_unit: 1}
   - {block: 128x64, waves: 8x1, max_head: 128, blocks_per_unit: 1, padding: npad}
   - {block: 64x64, waves: 4x1, max_head: 128, blocks_per_unit: 1, dq: separate}
+  - {block: 64x64, waves: 4x1, max_head: 128, blocks_per_unit: 1}
   - {block: 64x32, waves: 4x2, max_head: 256, blocks_per_unit: 1}

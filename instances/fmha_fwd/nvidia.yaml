@@ -31,27 +31,43 @@ rows:
   - {block: 128x32, waves: 4x1, max_head: 64, stages: 3, blocks_per_unit: 3}
   - {block: 96x32, waves: 3x1, max_head: 64, stages: 2, blocks_per_unit: 4}
   - {block: 128x32, waves: 8x1, max_head: 256, stages: 2, blocks_per_unit: 1}
+  - {block: 128x64, waves: 8x1, max_head: 192, stages: 2, blocks_per_unit: 1}
+---
+# Only these have room for so large a head in this tile.
+op: fmha_fwd
+kernel: tiled
+targets: [sm_90a, sm_100]
+fixed: {atom: mma_16x8x16, padding: pssk}
+sweep: {dtype: [fp16, bf16]}
+rows:
+  - {block: 128x64, waves: 8x1, max_head: 256, pipeline: async, stages: 2, blocks_per_unit: 1}
 ---
 # fp8.
 op: fmha_fwd
 kernel: tiled
-targets: [sm_89, sm_90a, sm_100, sm_120]
+targets: [sm_89, sm_120]
 fixed: {dtype: fp8, atom: mma_16x8x32_f8, padding: pssk}
 rows:
-  - {block: 256x64, waves: 8x1, max_head: 128, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
+  - {block: 256x32, waves: 8x1, max_head: 128, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
   - {block: 128x128, waves: 8x1, max_head: 128, pipeline: double_buffer, stages: 2, blocks_per_unit: 1, resident: registers}
-  - {block: 128x64, waves: 4x1, max_head: 128, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
+  - {block: 128x64, waves: 8x1, max_head: 128, pipeline: double_buffer, stages: 2, blocks_per_unit: 1, resident: registers}
   - {block: 128x32, waves: 8x1, max_head: 256, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
   - {block: 64x64, waves: 4x1, max_head: 128, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, resident: registers}
   - {block: 32x64, waves: 2x1, max_head: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 2, resident: registers}
   - {block: 16x64, waves: 1x2, max_head: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 2, resident: registers}
   - {block: 64x32, waves: 4x2, max_head: 256, pipeline: prefetch, stages: 1, blocks_per_unit: 1, padding: psskddv}
 ---
-# fp8, widened to fp16 for targets without its instruction.
+# fp8, widened to fp16. Before sm_89 there is no such instruction, and sm_90 widens it anyway.
 op: fmha_fwd
 kernel: tiled
 targets: [sm_80]
 fixed: {dtype: fp8, atom: mma_16x8x16, padding: pssk}
 rows:
+  - {block: 256x32, waves: 8x1, max_head: 64, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
   - {block: 128x64, waves: 8x1, max_head: 128, pipeline: double_buffer, stages: 2, blocks_per_unit: 1, resident: registers}
+  - {block: 128x32, waves: 4x1, max_head: 64, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
+  - {block: 64x64, waves: 4x1, max_head: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 2, resident: registers}
+  - {block: 64x32, waves: 4x1, max_head: 256, pipeline: prefetch, stages: 1, blocks_per_unit: 1}
+  - {block: 32x32, waves: 2x1, max_head: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 2, resident: registers}
+  - {block: 16x64, waves: 1x2, max_head: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 2, resident: registers}
   - {block: 32x16, waves: 2x2, max_head: 256, pipeline: prefetch, stages: 1, blocks_per_unit: 1, padding: psskddv}

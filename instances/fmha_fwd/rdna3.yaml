@@ -19,6 +19,7 @@ rows:
   - {block: 128x32, waves: 8x1, max_head: 128, blocks_per_unit: 3, resident: registers}
   - {block: 64x32, waves: 4x1, max_head: 128, blocks_per_unit: 6, resident: registers}
   - {block: 128x64, waves: 8x1, max_head: 128, blocks_per_unit: 2, resident: registers}
+  - {block: 128x64, waves: 8x1, max_head: 128, blocks_per_unit: 3, resident: registers}
   - {block: 256x32, waves: 8x1, max_head: 64, blocks_per_unit: 2}
   - {block: 64x64, waves: 4x1, max_head: 64, blocks_per_unit: 4, resident: registers}
   - {block: 32x32, waves: 2x1, max_head: 64, blocks_per_unit: 6, resident: registers}

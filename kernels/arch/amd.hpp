@@ -107,12 +107,13 @@ DEVICE float to_float(fp16 value) { return bit_cast<_Float16>(value); }
 DEVICE float to_float(bf16 value) { return bit_cast<float>(uint32{value.bits} << 16); }
 
 // A word whose upper half is the nearest bf16. The carry would turn some NaNs into other values.
+template <bool short_nans>
 DEVICE uint32 round_to_bf16(float value) {
   const uint32 bits = bit_cast<uint32>(value);
-  return value != value ? 0x7fff0000 : bits + 0x7fff + (bits >> 16 & 1);
+  return !short_nans && value != value ? 0x7fff0000 : bits + 0x7fff + (bits >> 16 & 1);
 }
 
-template <class T>
+template <class T, bool short_nans = false>
 DEVICE Vector<T, 2> pack_floats(float low, float high) {
   const Native<float, 2> pair{low, high};
   if constexpr (is_same<T, fp16>) {
@@ -122,7 +123,8 @@ DEVICE Vector<T, 2> pack_floats(float low, float high) {
     return bit_cast<Vector<T, 2>>(__builtin_convertvector(pair, Native<__bf16, 2>));
 #else
     constexpr uint32 upper_halves = 0x07060302;
-    return {{__builtin_amdgcn_perm(round_to_bf16(high), round_to_bf16(low), upper_halves)}};
+    return {{__builtin_amdgcn_perm(round_to_bf16<short_nans>(high), round_to_bf16<short_nans>(low),
+                                   upper_halves)}};
 #endif
   } else if constexpr (sizeof(T) == 1) {
     return {{float_to_byte<T>(low), float_to_byte<T>(high)}};

@@ -8,9 +8,11 @@
 //   from_lane(word, lane), from_lane_xor<mask>(word)   another lane's; the whole wave takes part
 //   power_of_two(x), binary_log(x), reciprocal(x) fast, and right to about two ulps
 //   to_float(x), from_float<T>(x), pack_floats<T>(low, high)   rounding to nearest even
-//   multiply_add_pairs<T>(a, b, c)                on words of two fp16 or bf16, for exact results
-//   permute_bytes(low, high, selector)            each of four nibbles chooses one of eight bytes
-//   mask_and_flip(bits, mask, flip)               (bits & mask) ^ flip, in one instruction if any
+//   pack_floats<T, true>(low, high)               quicker, if any NaN came from a T or from
+//   arithmetic multiply_add_pairs<T>(a, b, c)                on words of two fp16 or bf16, for
+//   exact results permute_bytes(low, high, selector)            each of four nibbles chooses one of
+//   eight bytes mask_and_flip(bits, mask, flip)               (bits & mask) ^ flip, in one
+//   instruction if any
 //
 //   load_global<N>(tensor, offset, valid)         zeros, and no access, unless valid
 //   load_global_once<N>(tensor, offset, valid)    16 bytes that the nearest cache need not keep

@@ -55,7 +55,7 @@ DEVICE T from_float(float value) {
   }
 }
 
-template <class T>
+template <class T, bool short_nans = false>
 DEVICE Vector<T, 2> pack_floats(float low, float high) {
   if constexpr (sizeof(T) == 2) {
     return {{from_float<T>(low).bits | uint32{from_float<T>(high).bits} << 16}};

@@ -58,7 +58,7 @@ DEVICE float to_float(fp16 value) {
   return result;
 }
 
-template <class T>
+template <class T, bool short_nans = false>
 DEVICE Vector<T, 2> pack_floats(float low, float high) {
   Vector<T, 2> pair;
   if constexpr (is_same<T, fp16>) {

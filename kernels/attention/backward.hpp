@@ -26,35 +26,37 @@ struct HeadWalk {
   }
 };
 
-// dQ += dS K. Its rows are the columns of the scores, so dS passes through shared memory.
-template <class Config, class Scores, class Locate>
-DEVICE void add_query_gradient(const Config& config, Scores& d_scores,
-                               const typename Scores::Rows& rows, Locate locate) {
-  using Product = typename Config::DqProduct;
-  using Tile = typename Product::ATile;
+// The rows of dQ are the columns of the scores, so dS goes there through shared memory.
+template <class Tile, class Scores>
+DEVICE void share_scores(Scores& d_scores, const typename Scores::Rows& rows) {
   constexpr int run = Tile::k_contiguous ? 1 : Scores::run;
-  if (rows.first_column() == 0) {
-    Scores::for_each_row(rows, [&](int key, int down, int r) INLINE_LAMBDA {
-      UNROLL for (int first = 0; first < Scores::per_row; first += run) {
-        Vector<float, run> values;
-        UNROLL for (int i = 0; i < run; ++i) values.set(i, d_scores.at(down, r, first + i));
-        store_shared(address_in<Tile>(Scores::column(first), key),
-                     round_to<typename Scores::T>(values));
-      }
-    });
-  }
+  if (rows.first_column() > 0) return;
+  Scores::for_each_row(rows, [&](int key, int down, int r) INLINE_LAMBDA {
+    UNROLL for (int first = 0; first < Scores::per_row; first += run) {
+      Vector<float, run> values;
+      UNROLL for (int i = 0; i < run; ++i) values.set(i, d_scores.at(down, r, first + i));
+      store_shared(address_in<Tile>(Scores::column(first), key),
+                   round_to<typename Scores::T, true>(values));
+    }
+  });
+}
+
+// dQ += dS K, by as many waves as can share it.
+template <class Config, class Locate>
+DEVICE void add_query_gradient(const Config& config, Locate locate) {
+  using Product = typename Config::DqProduct;
+  constexpr int waves = Product::waves_m * Product::waves_n;
   block_sync();
   Accumulator<Product> dq;
-  constexpr int waves = Product::waves_m * Product::waves_n;
   if (waves * Target::wave_size < Config::threads && dq.wave >= waves) return;
   WaveMultiplier<Product>{dq}.finish(0);
+  settle_products(dq);
   UNROLL for (int down = 0; down < Accumulator<Product>::row_repeats; ++down) {
     dq.template for_each_run<smaller(Accumulator<Product>::column_run, 4)>(
         down, [&](int query, int column, const auto& sums) INLINE_LAMBDA {
           const auto place = locate(query);
           const typename Config::Offset offset = place.offset + column_offset(config.dq, column);
-          atomic_add_each(config.dq.data, offset, sums,
-                          place.valid && (!(Config::exp & 2) || config.batch == 77));
+          atomic_add_each(config.dq.data, offset, sums, place.valid);
         });
   }
 }
@@ -98,7 +100,7 @@ DEVICE void attend_backward(const Config& config) {
   const StepRange steps =
       slice_of(count * (of_keys ? sharing : 1), share.slice, config.grid.slices.value);
   // Blocks start at different tiles, so that their atomics seldom meet.
-  const int lead = (Config::exp & 1) && !Sequence<Config>::masked ? share.tile : 0;
+  const int lead = Sequence<Config>::masked ? 0 : share.tile;
   const auto row_at = [&](int step) INLINE_LAMBDA {
     return (tiles.first + (lead + step) % larger(count, 1)) * Config::step_rows;
   };
@@ -194,12 +196,24 @@ DEVICE void attend_backward(const Config& config) {
         }
       });
     }
-    if constexpr (of_keys) weights.add_product_to(second_gradient, stage_address);
-    d_scores.add_product_to(first_gradient, stage_address);
-    if constexpr (requires { config.dq; }) {
-      add_query_gradient(config, d_scores, first_gradient,
-                         [&](int row) INLINE_LAMBDA { return other_place(config.dq, walk, row); });
-    }
+    const auto dv = [&]() INLINE_LAMBDA {
+      if constexpr (of_keys) weights.add_product_to(second_gradient, stage_address);
+    };
+    const auto dk = [&]() INLINE_LAMBDA { d_scores.add_product_to(first_gradient, stage_address); };
+    const auto st = [&]() INLINE_LAMBDA {
+      if constexpr (requires { config.dq; })
+        share_scores<typename Config::DqProduct::ATile>(d_scores, first_gradient);
+    };
+    const auto dq = [&]() INLINE_LAMBDA {
+      if constexpr (requires { config.dq; })
+        add_query_gradient(
+            config, [&](int row) INLINE_LAMBDA { return other_place(config.dq, walk, row); });
+    };
+    if constexpr (Config::exp == 0) dv(), dk(), st(), dq();
+    if constexpr (Config::exp == 1) dv(), st(), dk(), dq();
+    if constexpr (Config::exp == 2) dv(), st(), dq(), dk();
+    if constexpr (Config::exp == 3) st(), dq(), dv(), dk();
+    if constexpr (Config::exp == 4) st(), dv(), dq(), dk();
     walk.advance();
   });
 

@@ -27,6 +27,14 @@ DEVICE int redealt(uint32 column) {
                                   column / (from * groups) * from + column % from);
 }
 
+// Plain multiply-adds, unlike matrix instructions, may be put off past a later branch.
+template <class Product>
+DEVICE void settle_products(Accumulator<Product>& results) {
+  if constexpr (is_same<typename Product::Atom::Lanes, lanes::grid>) {
+    UNROLL for (auto& band : results.sums) { UNROLL for (auto& sums : band) settle(sums); }
+  }
+}
+
 // The left operand of a first product, which is the same in every step. If it is `held`, its place
 // in shared memory is free once this has been constructed.
 template <class Product, class Tile>
@@ -153,6 +161,7 @@ struct ScoreTile {
         multiply_all(results.sums, across, left, right);
       }
     }
+    settle_products(results);
   }
 
   typename Layout::Sums sums[repeats][columns / Layout::columns] = {};
@@ -193,7 +202,7 @@ struct ScoreTile {
       }
     }
     if constexpr (gathers) {
-      return gathered(round_to<T>(exact));
+      return gathered(round_to<T, true>(exact));
     } else if constexpr (sizeof(T) == 1) {
       typename Layout::Left rounded;
       UNROLL for (int i = 0; i < rounded.size; i += 4) {
@@ -201,7 +210,7 @@ struct ScoreTile {
       }
       return rounded;
     } else {
-      return round_to<T>(exact);
+      return round_to<T, true>(exact);
     }
   }
 

@@ -29,11 +29,11 @@ DEVICE void insert(Vector<T, N>& whole, int first, const Vector<T, count>& part)
   }
 }
 
-template <class T, int N>
+template <class T, bool short_nans = false, int N>
 DEVICE Vector<T, N> round_to(const Vector<float, N>& exact) {
   Vector<T, N> rounded{};
   UNROLL for (int i = 0; i + 1 < N; i += 2) {
-    insert(rounded, i, pack_floats<T>(exact.get(i), exact.get(i + 1)));
+    insert(rounded, i, pack_floats<T, short_nans>(exact.get(i), exact.get(i + 1)));
   }
   if constexpr (N % 2) rounded.set(N - 1, from_float<T>(exact.get(N - 1)));
   return rounded;

@@ -5,15 +5,14 @@ from math import e, log2
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import FP8, FP8_FNUZ
-from ckprof.registry.errors import refuse_unless
 from ckprof.registry.fmha.append import append_launches
 from ckprof.registry.fmha.geometry import tiles_visited
-from ckprof.registry.fmha.problem import DESCALES, ForwardAttention
+from ckprof.registry.fmha.problem import DESCALES, MAX_LENGTH, ForwardAttention
 from ckprof.registry.fmha.rows import Rows, Workspace, combine_slices
 from ckprof.registry.fmha.scoring import block_grid, head_tensor, offset_type, scoring, whole
 from ckprof.registry.fmha.tiled import Heads, SharedTile, TiledAttention
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import MAX_BLOCKS, Config, Launch, Program, Runtime, Value
+from ckprof.registry.launch import Config, Launch, Program, Runtime, Value
 from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
@@ -42,8 +41,9 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
         return self._slice_choices(target, problem.b * heads * tiles, steps)
 
     def _grid(self, problem: ForwardAttention) -> tuple[int, int]:
-        """Groups of heads that share tiles, and the tiles of one. Dropout needs a head to itself."""
-        heads = problem.h if problem.p_drop else problem.h_k
+        """Groups of heads that share tiles, and the tiles of one. Dropout keeps heads apart."""
+        apart = problem.p_drop or problem.s * problem.h // problem.h_k > MAX_LENGTH
+        heads = problem.h if apart else problem.h_k
         return heads, ceil_div(problem.s * (problem.h // heads), self.block.m)
 
     @remembered
@@ -102,9 +102,6 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
         self._require_shared(shared_bytes, target)
         groups, tiles = self._grid(problem)
         packed = problem.h // groups
-        refuse_unless(
-            problem.s * packed <= MAX_BLOCKS // 2, "has more than 2^30 rows to a head of K"
-        )
         output = results["o"].tensor.element
         config: Config = {
             **self._frame(v.end),

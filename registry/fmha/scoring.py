@@ -16,7 +16,7 @@ _MOST_ABREAST = 32
 def scoring(problem: Attention) -> Config:
     config: dict[str, Value] = {
         **geometry(problem),
-        "scales_early": problem.bias != "none" or problem.softmax_scale < 0,
+        "scales_early": problem.bias != "none",
         "gain": Runtime(1 / (1 - problem.p_drop), "float"),
         "batch": Runtime(problem.extents[0]),
     }

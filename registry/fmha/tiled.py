@@ -195,7 +195,7 @@ class TiledAttention(Pipelined):
         return self.atom.lanes == "quads" and self._element.bits == 16
 
     def _tile(self, extent: int, depth: int, vector: int, offset: int = 0) -> SharedTile:
-        """With k contiguous. Padded lines make every address a constant away from a lane's first."""
+        """With k contiguous. Lines are padded, so a lane's addresses differ by constants."""
         if self.atom.lanes == "quads":
             steps, pack = 1, self._widest
         else:
@@ -274,7 +274,7 @@ class TiledAttention(Pipelined):
         memory_bytes: float,
         busy_share: float = 1,
     ) -> Work:
-        """For `steps` in all, whose first products add up to `depth`, and second ones to `width`."""
+        """For `steps` in all. A step's first products total `depth`, its second ones `width`."""
         (m, n), size = self.block, self._element.bytes
         columns = (depth * self.waves.n + width) * busy_share
         streamed = n * (heads.d + heads.d_v)
