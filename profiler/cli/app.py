@@ -23,6 +23,8 @@ _MODULES = {
     "export": "export",
     "train": "train",
     "store": "store",
+    "compare": "compare",
+    "report": "report",
     "devices": "devices",
     "selftest": "selftest",
 }

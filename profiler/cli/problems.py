@@ -79,7 +79,7 @@ def read_requests(
     words: Sequence[str], sources: Sequence[str], batch: int | None, target: Target
 ) -> tuple[list[Request], Exit]:
     """The problems of the words or the files, and the status that reading them has earned."""
-    requests, status = _read_files(words, sources) if sources else (requests_of(words), Exit.FINE)
+    requests, status = read_files(words, sources) if sources else (requests_of(words), Exit.FINE)
     if batch is not None:
         requests = [replace(each, problem=rebatched(each.problem, batch)) for each in requests]
     return on_target(requests, target), status
@@ -95,7 +95,7 @@ def on_target(requests: Sequence[Request], target: Target) -> list[Request]:
     return native
 
 
-def _read_files(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
+def read_files(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
     if extra := [word for index, word in enumerate(words) if index or word.startswith("-")]:
         raise InputError(f"with --from, only an operation may be given; found {quoted(extra[0])}")
     if words:

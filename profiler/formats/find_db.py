@@ -1,4 +1,4 @@
-"""The keys of MIOpen's find-db, such as 128-28-28-3x3-128-56-56-32-1x1-2x2-1x1-0-NCHW-FP16-W_g32."""
+"""Keys of MIOpen's find-db, such as 128-28-28-3x3-128-56-56-32-1x1-2x2-1x1-0-NCHW-FP16-W_g32."""
 
 import re
 
@@ -14,8 +14,9 @@ _KEY = re.compile(
     r"-(?P<n>[0-9]+)-(?P<left_pads>[0-9x]+)-(?P<strides>[0-9x]+)-(?P<dilations>[0-9x]+)-[0-9]"
     r"-(?P<layouts>\w+(?:-\w+-\w+)?)-(?P<type>\w+)-(?P<pass>[FBW])(?:_g(?P<g>[0-9]+))?(?P<rest>_\w+)?"
 )
+_PER_AXIS = ("filter", "left_pads", "strides", "dilations")
 _TYPES = {"FP32": "fp32", "FP16": "fp16", "BF16": "bf16", "INT8": "int8", "FP8": "fp8"}
-# One name serves where the three tensors have one type.
+# Tensors of different types are named one after the other.
 _TYPES["INT8INT8INT32"] = "int8"
 
 
@@ -50,7 +51,7 @@ def read_find_db(line: str) -> Request:
             "layout": layout_of(layouts[0], layouts[-1], layouts[len(layouts) // 2]),
             "g": groups, "n": integer("the batch", key["n"]), "k": k // groups, "c": c // groups,
             "input": tuple(sizes),
-            **{name: _numbers(key[name]) for name in ("filter", "left_pads", "strides", "dilations")},
+            **{name: _numbers(key[name]) for name in _PER_AXIS},
         },
     )  # fmt: skip
     if list(problem.output) != outputs:

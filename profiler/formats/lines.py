@@ -39,6 +39,10 @@ def names_program(text: str) -> bool:
     return bool(_PROGRAM.search(text))
 
 
+def without_colours(line: str) -> str:
+    return _COLOUR.sub("", line) if "\x1b" in line else line
+
+
 def is_log_line(line: str) -> bool:
     return bool(_LOG_PREFIX.search(line))
 
@@ -76,7 +80,7 @@ def _commands(lines: Iterable[str], listing: Listing) -> Iterator[tuple[int, str
     """Each command with its continued lines joined, its first line's number, and its label."""
     command, label, first = "", "", 0
     for number, whole in enumerate(chain(lines, [""]), start=1):
-        line = _COLOUR.sub("", whole) if "\x1b" in whole else whole
+        line = without_colours(whole)
         if is_log_line(line):
             listing.is_log = True
             if _is_cut_short(line):

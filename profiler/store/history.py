@@ -69,15 +69,16 @@ class History:
         )
 
     def contenders(self) -> list[Record]:
-        """The candidates that passed, best first, before asking whether that still holds.
+        """The candidates that passed, best first, before asking whether that still holds."""
+        return sorted(filter(self.ranks, self.latest()), key=standing_us)
 
-        Each is given by the record that stands for its latest keys.
-        """
+    def latest(self) -> list[Record]:
+        """For each candidate, the record that stands for its latest keys."""
         standing = (
             self._standing([each for each in records if _keys(each) == _keys(records[-1])])
             for records in self._records.values()
         )
-        return sorted((each for each in standing if each and self.ranks(each)), key=standing_us)
+        return list(filter(None, standing))
 
     def ranks(self, record: Record) -> bool:
         """Whether it is a pass that can be compared with the others. Hot times yield to cold."""

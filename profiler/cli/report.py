@@ -1,0 +1,98 @@
+"""`ckprof report`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ckprof.profiler.cli.options import Batch
+from ckprof.profiler.cli.problems import read_files, rebatched
+from ckprof.profiler.cli.status import Exit
+from ckprof.profiler.formats.base import Request
+from ckprof.profiler.reports.page import page_of
+from ckprof.profiler.reports.terminal import note
+from ckprof.profiler.review.files import read_outcomes
+from ckprof.profiler.review.outcomes import Outcome
+from ckprof.profiler.review.stored import stored_outcomes
+from ckprof.profiler.store.database import Store
+from ckprof.registry.errors import InputError
+from ckprof.registry.problem import Problem
+from ckprof.registry.reading import counted
+from ckprof.registry.targets import TARGETS
+
+
+def report_command(
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RESULTS]...", help="As for compare. The default is the store."),
+    ] = None,
+    sources: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help="Show only this workload's problems, with its names and counts. Repeatable.",
+        ),
+    ] = None,
+    batch: Batch = None,
+    title: Annotated[str, typer.Option(metavar="TEXT", help="The heading.")] = "Kernel report",
+) -> Exit:
+    """Write one self-contained HTML page: roofline, time by layer and instances.
+
+    \b
+    ckprof report --from model.yaml --out model.html
+    ckprof report run.jsonl --out run.html
+    """
+    store, notes, status = Store(), [], Exit.FINE
+    if out.resolve() in {
+        Path(name).resolve() for name in (*(files or ()), *(sources or ()), store.path)
+    }:
+        raise InputError(f"--out {out} would replace what the report is made from")
+    if batch is not None and not sources:
+        raise InputError("--batch changes the workload of --from, which is not given")
+    outcomes, stale = (read_outcomes(files), 0) if files else stored_outcomes(store)
+    if stale:
+        notes.append(
+            f"left out {counted(stale, 'stored result')} of kernels that have changed since"
+        )
+    if not outcomes:
+        raise InputError(
+            "; ".join(["the store holds no results", *notes, "run `ckprof tune` first"])
+        )
+    if sources:
+        requests, status = read_files((), sources)
+        if batch is not None:
+            requests = [replace(it, problem=rebatched(it.problem, batch)) for it in requests]
+        outcomes = _of_workload(outcomes, requests)
+    for text in notes:
+        note(text)
+    try:
+        out.write_text(page_of(outcomes, title, notes), "utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}") from None
+    note(f"wrote {counted(len(outcomes), 'problem')} to {out}")
+    return status
+
+
+def _of_workload(outcomes: Sequence[Outcome], requests: Sequence[Request]) -> list[Outcome]:
+    """On each device that has any of them. Those that it lacks are listed with no result."""
+    calls: dict[Problem, Request] = {}
+    for request in requests:
+        first = calls.setdefault(request.problem, replace(request, count=0))
+        calls[request.problem] = replace(first, count=first.count + request.count)
+    chosen = []
+    for device, estimated in dict.fromkeys((each.device, each.estimated) for each in outcomes):
+        own = {it.key: it for it in outcomes if (it.device, it.estimated) == (device, estimated)}
+        listed = []
+        for problem, request in calls.items():
+            flavours = (own.get(problem.native(target)) for target in TARGETS.values())
+            missing = Outcome(problem, problem.describe(), (), estimated, device)
+            found = own.get(problem) or next(filter(None, flavours), missing)
+            listed.append(replace(found, label=request.label or found.label, count=request.count))
+        chosen += listed if any(each.rows for each in listed) else []
+    if not chosen:
+        raise InputError("there is no result for any problem of --from; run `ckprof tune` on it")
+    return chosen

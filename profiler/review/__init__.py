@@ -1,0 +1,1 @@
+"""Finished runs, read back from files or the store, and how two of them differ."""
