@@ -17,6 +17,7 @@ inline constexpr float log2_e = 1.44269504f, ln_2 = 0.693147181f;
 // first tiles the results seldom need scaling.
 template <class Layout, int weight_bits, int slack>
 class OnlineSoftmax {
+ protected:
   using Sums = typename Layout::Sums;
   static constexpr int rows = Layout::rows_per_lane, columns = Layout::columns_per_lane;
   static constexpr int group_stride = Layout::swapped ? Layout::lane_rows : 1;
@@ -33,22 +34,19 @@ class OnlineSoftmax {
     bool moves = slack == 0;
     UNROLL for (int down = 0; down < repeats; ++down) {
       UNROLL for (int r = 0; r < rows; ++r) {
-        wanted[down][r] = scale * peak(scores[down], r);
+        wanted[down][r] = scale * row_peak(own_peak(scores[down], r));
         if constexpr (weight_bits > 0) wanted[down][r] -= weight_bits;
         moves |= wanted[down][r] > all[down].shift_[r] + slack;
       }
     }
     if (moves) {
-      UNROLL for (int down = 0; down < repeats; ++down) all[down].move(wanted[down], results[down]);
-    }
-    UNROLL for (int down = 0; down < repeats; ++down) {
-      UNROLL for (Sums& sums : scores[down]) {
-        UNROLL for (int i = 0; i < Sums::size; ++i) {
-          sums.words[i] = power_of_two(sums.words[i] * scale - all[down].shift_[i / columns]);
-          all[down].total_[i / columns] += sums.words[i];
+      UNROLL for (int down = 0; down < repeats; ++down) {
+        UNROLL for (int r = 0; r < rows; ++r) {
+          scale_row(results[down], r, all[down].move(r, wanted[down][r]));
         }
       }
     }
+    UNROLL for (int down = 0; down < repeats; ++down) all[down].take_powers(scores[down], scale);
   }
 
   // Once, after the last tile. A row that saw no key stays zero.
@@ -63,31 +61,43 @@ class OnlineSoftmax {
   // After `normalise`. It is minus infinity for a row that saw no key.
   DEVICE float log_sum_exp(int r) const { return (shift_[r] + binary_log(total_[r])) * ln_2; }
 
- private:
+ protected:
   template <int count>
-  static DEVICE float peak(const Sums (&scores)[count], int r) {
-    const auto most = [](float a, float b) INLINE_LAMBDA { return maximum(a, b); };
+  static DEVICE float own_peak(const Sums (&scores)[count], int r) {
     float own = scores[0].get(r * columns);
     UNROLL for (int i = 1; i < count * columns; ++i) {
-      own = most(own, scores[i / columns].get(r * columns + i % columns));
+      own = maximum(own, scores[i / columns].get(r * columns + i % columns));
     }
+    return own;
+  }
+
+  static DEVICE float row_peak(float own) {
+    const auto most = [](float a, float b) INLINE_LAMBDA { return maximum(a, b); };
     return across_lanes<Layout::lane_groups, group_stride>(own, most);
   }
 
-  template <int width>
-  DEVICE void move(const float (&wanted)[rows], Sums (&results)[width]) {
-    UNROLL for (int r = 0; r < rows; ++r) {
-      const float shift = maximum(shift_[r], wanted[r]), factor = power_of_two(shift_[r] - shift);
-      shift_[r] = shift;
-      total_[r] *= factor;
-      scale_row(results, r, factor);
+  // Returns the factor that the row's results so far need.
+  DEVICE float move(int r, float wanted) {
+    const float shift = maximum(shift_[r], wanted), factor = power_of_two(shift_[r] - shift);
+    shift_[r] = shift;
+    total_[r] *= factor;
+    return factor;
+  }
+
+  template <int count>
+  DEVICE void take_powers(Sums (&scores)[count], float scale) {
+    UNROLL for (int i = 0; i < count * Sums::size; ++i) {
+      const int r = i % Sums::size / columns;
+      float& score = scores[i / Sums::size].words[i % Sums::size];
+      score = power_of_two(score * scale - shift_[r]);
+      total_[r] += score;
     }
   }
 
   template <int width>
   static DEVICE void scale_row(Sums (&results)[width], int r, float factor) {
-    UNROLL for (Sums& sums : results) {
-      UNROLL for (int i = 0; i < columns; ++i) sums.words[r * columns + i] *= factor;
+    UNROLL for (int i = 0; i < width * columns; ++i) {
+      results[i / columns].words[r * columns + i % columns] *= factor;
     }
   }
 

@@ -114,6 +114,8 @@ class ForwardTeam {
   using Plan = ForwardPlan<Config>;
   using Job = ForwardJob<Config>;
   using T = typename Config::Element;
+  using Result = Accumulator<typename Config::Result>;
+  using Softmax = DeferredSoftmax<typename Result::Layout>;
 
  public:
   DEVICE ForwardTeam(const Config& config, int wave)
@@ -132,7 +134,7 @@ class ForwardTeam {
         softmax_.follow(output());
       }
       const Job finished = job;
-      const RunningSoftmax totals = softmax_;
+      const Softmax totals = softmax_;
       const bool adds = job.tiles.end > job.tiles.first + 1;
       const bool more = job.take_from(queue, config_);
       if (more) {
@@ -169,7 +171,7 @@ class ForwardTeam {
     key_ring_.release(key_stage);
     if (!Config::holds_queries && tile + 1 == job.tiles.end) query_ring_.release(query_stage_);
     mask(scores, job, tile * Config::block_keys);
-    softmax_.weigh<first>(scores, config_.scale_log2);
+    softmax_.template weigh<first>(scores, config_.scale_log2);
 
     if constexpr (owes) finish_values(value_stage);
     round_operand(weights_, scores);
@@ -213,17 +215,18 @@ class ForwardTeam {
     }
   }
 
-  DEVICE void store(const Job& job, const RunningSoftmax& totals) {
-    totals.normalise(output(), [&](int r, float lse) INLINE_LAMBDA {
-      if constexpr (requires { config_.lse; }) {
+  DEVICE void store(const Job& job, Softmax totals) {
+    totals.normalise(output(), 1);
+    if constexpr (requires { config_.lse; }) {
+      UNROLL for (int r = 0; r < 2; ++r) {
         const uint32 row = wave_ * wave_rows + own_row(r);
         const int query = job.query_of(row), head = job.head + row % Config::packed_heads;
         const int64 offset =
             row_offset(config_.lse, job.sequence.batch, head, job.sequence.first_query + query);
-        store_global(config_.lse.data, offset, Vector<float, 1>{{lse}},
+        store_global(config_.lse.data, offset, Vector<float, 1>{{totals.log_sum_exp(r)}},
                      own_first_column() == 0 && query < job.sequence.queries);
       }
-    });
+    }
     const MappedRows rows = job.query_rows(config_.o_rows);
     epilogue_.store(output_, Boxes{[&](int address, int row, int column) INLINE_LAMBDA {
                       rows.store(config_.o, address, column, job.query_of(row));
@@ -251,8 +254,8 @@ class ForwardTeam {
   int query_stage_;
   WaveOperand<T, Config::head> held_queries_;
   WaveOperand<T, Config::block_keys> weights_;
-  RunningSoftmax softmax_;
-  Accumulator<typename Config::Result> output_;
+  Softmax softmax_;
+  Result output_;
   WaveEpilogue<typename Config::Result> epilogue_;
 };
 
