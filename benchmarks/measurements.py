@@ -71,7 +71,7 @@ def _set_aside(layer: Layer) -> str | None:
     problem = layer.problem
     if isinstance(problem, ConvProblem) and problem.g * problem.c == 3:
         return "the stem"
-    if isinstance(problem, GemmProblem) and problem.dtype.bits == 8:
+    if problem.op == GemmProblem.op and problem.dtype.bits == 8:
         return str(problem.dtype)
     # The vendor's library is far from its best there, so the floor is the better yardstick.
     return "the odd size" if isinstance(problem, GemmProblem) and problem.n % 2 else None

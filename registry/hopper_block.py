@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -34,6 +34,9 @@ _FEWEST_REGISTERS = 24
 _ADDRESS_REGISTERS = 32
 _STORE_ROWS = 16
 _FEWEST_SLICE_STEPS = 4
+# fp8's wgmma errs by a fixed share of a typical sum, and a sum in fp32 may err by more the longer it
+# is. Measured on an H100, the second covers the first from about 20 steps on.
+_FEWEST_PROMOTED_STEPS = 32
 # For the cost model, fitted to H100 times: the engines' bytes count for less than a thread's, and
 # the blocks of a cluster lose a little by waiting for each other.
 _CACHE_WEIGHT, _SHARED_WEIGHT, _LOCKSTEP_COST = 0.38, 0.65, 1.02
@@ -62,6 +65,9 @@ class Schedule:
 
 class HopperBlock(Model):
     """A persistent block that streams tiles of A (M by K) and B (K by N) through TMA and wgmma."""
+
+    takes_bytes: ClassVar[bool] = False
+    """Whether its jobs have a form for 8-bit types."""
 
     dtype: ElementField
     atom: AtomField = Field(default=ATOMS["wgmma_64xNx16"], description="Matrix instruction.")
@@ -102,6 +108,8 @@ class HopperBlock(Model):
             raise ValueError("a cluster may have at most two blocks; larger ones leave units idle")
         if self._consumer_waves not in _REGISTERS:
             raise ValueError(f"teams times waves must be one of {list(_REGISTERS)}")
+        if self.dtype.bits == 8 and not self.takes_bytes:
+            raise ValueError(f"this kernel takes fp16 and bf16, not {self.dtype}")
         if self.dtype.bits == 8 and not all(self._k_contiguous):
             raise ValueError(f"{atom} cannot transpose; A and B must both run along K")
         sums, most = self._lane_sums(self._part_columns), self._most_lane_sums
@@ -184,6 +192,13 @@ class HopperBlock(Model):
         refuse_unless(
             all(length * self.dtype.bytes % WIDEST_ACCESS_BYTES == 0 for length in lengths),
             _UNALIGNED,
+        )
+
+    def _require_accuracy(self, depth: int, margin: int = 1) -> None:
+        least = margin * _FEWEST_PROMOTED_STEPS * self.block.k if self._part_columns else 0
+        refuse_unless(
+            depth >= least,
+            f"wgmma sums {self.dtype} in 14 bits, which is too coarse for a K under {least}",
         )
 
     def _filling_splits(self, tiles: int, depth: int, target: Target) -> tuple[int, ...]:
@@ -274,7 +289,7 @@ class HopperBlock(Model):
             "barriers": barriers,
             "scales": barriers + self.stages * BARRIER_BYTES,
             "scale_columns": schedule.scale_columns,
-            **roles(self._consumer_waves),
+            **roles(self._consumer_waves, busy_producer=scales > 0),
             "a_tile": operand(m, m + halo, self._k_contiguous[0], 0, a_bytes),
             "b_tile": operand(n, n, self._k_contiguous[1], a_slots * a_bytes, b_bytes),
             "c_tile": {
@@ -325,12 +340,16 @@ class HopperBlock(Model):
         )
 
 
-def roles(consumer_waves: int, *, lean_producer: bool = False) -> Config:
+def roles(
+    consumer_waves: int, *, lean_producer: bool = False, busy_producer: bool = False
+) -> Config:
     """For `take_roles`: how the waves divide the registers."""
     producer, consumer = _REGISTERS[consumer_waves]
     spared = (producer - _FEWEST_REGISTERS) * PRODUCER_WAVES // consumer_waves // 8 * 8
     if lean_producer and spared > 0:
         producer, consumer = _FEWEST_REGISTERS, consumer + spared
+    if busy_producer and producer:
+        producer, consumer = producer + 8 * consumer_waves // PRODUCER_WAVES, consumer - 8
     return {
         "moves_registers": producer > 0,
         "producer_registers": producer,

@@ -23,3 +23,30 @@ rows:
   # Rows of C with any length and alignment.
   - {block: 128x192x64, waves: 4x1, stages: 5, teams: 2, cluster: 2x1, c_vector: 1}
   - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2, c_vector: 1}
+---
+op: gemm
+kernel: hopper
+targets: [sm_90a]
+fixed: {layout: mk_nk, atom: wgmma_64xNx32}
+sweep: {dtype: [fp8, bf8]}
+rows:
+  - {block: 128x192x128, waves: 8x1, stages: 5}
+  - {block: 128x192x128, waves: 8x1, stages: 5, cluster: 2x1}
+  - {block: 128x256x128, waves: 8x1, stages: 4, cluster: 2x1}
+  - {block: 128x128x128, waves: 8x1, stages: 6}
+  - {block: 64x112x128, waves: 4x1, stages: 9}
+  - {block: 64x32x128, waves: 4x1, stages: 16}
+  # Shorter steps err less, and so admit a shorter K.
+  - {block: 192x128x64, waves: 12x1, stages: 8, cluster: 2x1}
+  - {block: 128x192x64, waves: 8x1, stages: 10}
+---
+op: gemm
+kernel: hopper
+targets: [sm_90a]
+fixed: {dtype: int8, layout: mk_nk, atom: wgmma_64xNx32}
+rows:
+  - {block: 128x192x128, waves: 4x1, stages: 5, teams: 2, cluster: 2x1}
+  - {block: 128x256x128, waves: 8x1, stages: 4, cluster: 2x1}
+  - {block: 128x128x128, waves: 4x1, stages: 6, teams: 2}
+  - {block: 64x128x128, waves: 4x1, stages: 8}
+  - {block: 64x32x128, waves: 4x1, stages: 16}

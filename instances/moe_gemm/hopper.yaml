@@ -12,3 +12,12 @@ rows:
   - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2, cluster: 1x2}
   # Few rows: what counts is keeping loads of B in flight on every unit.
   - {block: 64x128x64, waves: 4x1, stages: 8, teams: 2}
+---
+op: moe_gemm
+kernel: hopper
+targets: [sm_90a]
+fixed: {dtype: fp8, layout: mk_nk, atom: wgmma_64xNx32}
+rows:
+  - {block: 192x128x128, waves: 12x1, stages: 5, cluster: 1x2}
+  - {block: 192x128x64, waves: 12x1, stages: 10, cluster: 1x2}
+  - {block: 64x128x128, waves: 4x1, stages: 8}

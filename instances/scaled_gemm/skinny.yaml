@@ -11,9 +11,17 @@ rows:
   - {block: 8x64x128, waves: 4, blocks_per_unit: 3}
   - {block: 16x32x128, waves: 16}
   - {block: 16x32x128, waves: 4, blocks_per_unit: 4}
-  - {block: 16x64x128, waves: 4, blocks_per_unit: 3}
-  - {block: 16x112x128, waves: 4, blocks_per_unit: 2}
+  - {block: 16x64x128, waves: 4, blocks_per_unit: 2}
   - {block: 32x32x128, waves: 8}
+---
+# The widest tile that the registers hold.
+op: scaled_gemm
+kernel: skinny
+targets: [sm_90a]
+fixed: {b_dtype: int4, atom: mma_16x8x16}
+sweep: {dtype: [fp16, bf16]}
+rows:
+  - {block: 16x112x128, waves: 4, blocks_per_unit: 2}
 ---
 op: scaled_gemm
 kernel: skinny

@@ -35,6 +35,14 @@ struct ProductTile {
     first_column = column * columns;
   }
 
+  // Of the only product, for a kernel that finds its tile in a quicker way.
+  DEVICE ProductTile(const Config& config, int row, int column, int batch)
+      : config(config),
+        product(config.products[0]),
+        first_row(row * rows),
+        first_column(column * columns),
+        batch(batch) {}
+
   DEVICE int steps() const { return ceil_div(product.k, Config::block_k); }
   DEVICE int rows_left() const { return product.m - first_row; }
   DEVICE int columns_left() const { return product.n - first_column; }

@@ -18,35 +18,49 @@ struct StageScales {
   static constexpr int rows = Config::ATile::extent;
   static constexpr int count = rows + Config::BTile::extent / Config::scale_columns;
 
-  static DEVICE int address(int stage, int entry) {
-    return Config::scales + (stage * count + entry) * int{sizeof(float)};
-  }
-
   static DEVICE float at(int stage, int row, int column) {
     const int entry = rows + static_cast<uint32>(column) / Config::scale_columns;
     return load_shared<float, 1>(address(stage, row)).get(0) *
            load_shared<float, 1>(address(stage, entry)).get(0);
   }
 
+  // Neighbouring lanes load a line's scales for consecutive steps, which are neighbours in memory.
   template <class Job>
-  static DEVICE void feed(Ring<Config>& ring, Job job, int thread) {
-    constexpr int threads = scale_waves<Config> * Target::wave_size;
-    constexpr int passes = ceil_div(count, threads);
-    NO_UNROLL for (int step = 0; step < job.steps; ++step, job.advance(), ring.advance()) {
-      Vector<float, 1> held[passes];
+  static DEVICE void feed(Ring<Config>& ring, const Job& job, int thread) {
+    constexpr int together = 4, lines = scale_waves<Config> * Target::wave_size / together;
+    constexpr int passes = ceil_div(rows, lines);
+    static_assert(count - rows <= lines);
+    int line = thread;
+    const int own = take(line, together);
+    NO_UNROLL for (int first = 0; first < job.steps; first += together) {
+      const int step = smaller(first + own, job.steps - 1);
+      float of_rows[passes];
       UNROLL for (int pass = 0; pass < passes; ++pass) {
-        const int entry = smaller(pass * threads + thread, count - 1);
-        held[pass].set(0, entry < rows ? job.row_scale(entry)
-                                       : job.column_scale((entry - rows) * Config::scale_columns));
+        of_rows[pass] = job.row_scale(smaller(pass * lines + line, rows - 1), step);
       }
-      Ring<Config>::empty(ring.stage).wait(ring.parity ^ 1);
-      UNROLL for (int pass = 0; pass < passes; ++pass) {
-        const int entry = pass * threads + thread;
-        if (entry < count) store_shared(address(ring.stage, entry), held[pass]);
+      const float of_columns =
+          job.column_scale(smaller(line, count - rows - 1) * Config::scale_columns, step);
+      NO_UNROLL for (int turn = 0; turn < smaller(together, job.steps - first); ++turn) {
+        Ring<Config>::empty(ring.stage).wait(ring.parity ^ 1);
+        UNROLL for (int pass = 0; pass < passes; ++pass) {
+          const int row = pass * lines + line;
+          if (turn == own && row < rows) put(ring.stage, row, of_rows[pass]);
+        }
+        if (turn == own && rows + line < count) put(ring.stage, rows + line, of_columns);
+        wave_sync();
+        if (is_elected()) Ring<Config>::full(ring.stage).arrive();
+        ring.advance();
       }
-      wave_sync();
-      if (is_elected()) Ring<Config>::full(ring.stage).arrive();
     }
+  }
+
+ private:
+  static DEVICE int address(int stage, int entry) {
+    return Config::scales + (stage * count + entry) * int{sizeof(float)};
+  }
+
+  static DEVICE void put(int stage, int entry, float scale) {
+    store_shared(address(stage, entry), Vector<float, 1>{{scale}});
   }
 };
 

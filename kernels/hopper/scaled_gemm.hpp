@@ -11,11 +11,11 @@ class ScaledGemmJob : public GemmJob<Config> {
  public:
   using GemmJob<Config>::GemmJob;
 
-  DEVICE float row_scale(int row) const {
-    return ScaleView<Config, Side::a>{this->tile_}.at(row, this->k_);
+  DEVICE float row_scale(int row, int step) const {
+    return ScaleView<Config, Side::a>{this->tile_}.at(row, this->k_ + step * Config::block_k);
   }
-  DEVICE float column_scale(int column) const {
-    return ScaleView<Config, Side::b>{this->tile_}.at(column, this->k_);
+  DEVICE float column_scale(int column, int step) const {
+    return ScaleView<Config, Side::b>{this->tile_}.at(column, this->k_ + step * Config::block_k);
   }
 
   DEVICE void scale(Accumulator<Config>& sums) const { apply_last_scales(this->tile_, sums); }

@@ -9,7 +9,7 @@
 //   prefetch(config)           static; names its tensor maps
 // and, if it needs them:
 //   count(config)              static; the number of jobs, where only the device knows it
-//   row_scale(row), column_scale(column)   of the current step; see promotion.hpp
+//   row_scale(row, step), column_scale(column, step)   see promotion.hpp
 //   scale(sums)                multiplies the finished sums
 // With a halo (Config::halo_lines > 0), one tile of A serves several steps, and it adds:
 //   a_tiles, starts_a(), a_shift()   their number, whether one begins here, and this step's first

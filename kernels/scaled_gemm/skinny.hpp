@@ -183,7 +183,11 @@ template <class Config>
 DEVICE void skinny_gemm(const Config& config) {
   int slice = Config::whole ? 0 : block_index();
   const int index = Config::whole ? block_index() : take(slice, config.tiles);
-  const ProductTile<Config> tile(config, index);
+  // A launch takes microseconds, so even divisions count. The tiles are one band of ProductTile's.
+  int rest = index;
+  const int row = take(rest, config.row_tiles);
+  const int column = Config::batched ? take(rest, config.column_tiles) : rest;
+  const ProductTile<Config> tile(config, row, column, Config::batched ? rest : 0);
   const StepRange steps = slice_of(tile.steps(), slice, config.slices);
   SkinnySums<Config> sums(tile);
   NO_UNROLL for (int step = wave_index(); step < steps.count; step += Config::waves) {

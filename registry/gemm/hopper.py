@@ -13,6 +13,8 @@ from ckprof.registry.targets import Target
 class HopperProducts(ProductTable, HopperBlock):
     """The launches of `kernels/hopper/gemm.hpp`, and of the kernels that extend its job."""
 
+    takes_bytes = True
+
     @property
     def _offset(self) -> Symbol:
         return Symbol("int32")
@@ -100,6 +102,7 @@ class HopperGemm(GemmInstance, HopperProducts):
         return self._split_choices(problem, target)
 
     def _program(self, problem: GemmProblem, target: Target, split_k: int) -> Program:
+        self._require_accuracy(problem.k)
         return self._products("gemm", problem, target, split_k, {})
 
 

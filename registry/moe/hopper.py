@@ -19,6 +19,7 @@ class HopperMoe(MoeInstance, HopperBlock):
     """
 
     kernel = "hopper"
+    takes_bytes = True
 
     def summary(self) -> str:
         return f"tma {self._hopper_words()}"
@@ -33,6 +34,7 @@ class HopperMoe(MoeInstance, HopperBlock):
         return self._filling_splits(tiles, problem.k, target)
 
     def _program(self, problem: MoeProblem, target: Target, split_k: int) -> Program:
+        self._require_accuracy(problem.k, margin=2 if problem.routing_weights else 1)
         sorting = Sorting(problem, self.block.m, gathers=True)
         if split_k == 1 and not problem.combine:
             multiply = self._multiply(sorting, problem.buffers["c"], target, 1)

@@ -44,6 +44,9 @@ class HopperScaledGemm(ScaledGemmInstance, HopperProducts):
         refuse_unless(
             problem.scale_depth % self.block.k == 0, "a step spans several scales along K"
         )
+        # A large scale on a whole row or column magnifies all of its errors at once.
+        is_magnified = any(not scales.depth for scales in problem.scales.values())
+        self._require_accuracy(problem.k, margin=2 if is_magnified else 1)
         of_b = problem.scales.get("b")
         columns = gcd(self._part_columns, of_b.lines if of_b and of_b.depth else 0)
         refuse_unless(

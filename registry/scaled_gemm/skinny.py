@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
 from ckprof.registry.atoms import AtomField
+from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import FP32, DType
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import require_alignment
@@ -18,6 +19,8 @@ from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_confi
 from ckprof.registry.scaled_gemm.problem import CHUNK_BYTES, PANEL_CHUNKS, STRIP, ScaledGemmProblem
 from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
+# Each tile of rows reads all weights again.
+_MOST_ROWS = 256
 # Keeps the rows that the lanes of a wave hold in different banks.
 _STAGING_PAD = 4
 # For the cost model: instructions for each weight, and how much dearer A's loads are when they
@@ -111,7 +114,8 @@ class Skinny(ScaledGemmInstance, ProductTable):
         refuse_unless(lines * line_bytes < 2**31, "needs 64-bit offsets")
 
     def _program(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> Program:
-        k = self.block.k
+        m, n, k = self.block
+        refuse_unless(problem.m <= _MOST_ROWS, f"is for at most {_MOST_ROWS} rows")
         refuse_unless(problem.scale_depth % k == 0, f"needs scale blocks of {k} along K")
         tiling, whole = self._tiling(problem, [0]), split_k == 1
         blocks = tiling.tiles * split_k
@@ -122,10 +126,13 @@ class Skinny(ScaledGemmInstance, ProductTable):
             "Atom": self.atom,
             "block_k": k,
             "waves": self.waves,
-            "a_tile": {"extent": self.block.m, "source_k_contiguous": True},
-            "b_tile": {"extent": self.block.n, "source_k_contiguous": True},
+            "a_tile": {"extent": m, "source_k_contiguous": True},
+            "b_tile": {"extent": n, "source_k_contiguous": True},
             "staged_row_bytes": self._staged_row_bytes,
             "preshuffled": problem.preshuffle,
+            "row_tiles": divisor(ceil_div(problem.m, m), baked=False),
+            "column_tiles": divisor(ceil_div(problem.n, n), baked=False),
+            "batched": bool(problem.batch_count),
             "whole": whole,
             **({"slices": 1} if whole else slices),
             **tiling.config,

@@ -19,7 +19,11 @@ from tests.gemm.support import gemm
 from tests.judging import sample
 
 HOPPER = TARGETS["sm_90a"]
-INSTANCES = [one for one in ckprof.instances(["gemm", *MODELS], "sm_90a") if one.kernel == "hopper"]
+INSTANCES = [
+    one
+    for one in ckprof.instances(["gemm", *MODELS], "sm_90a")
+    if one.kernel == "hopper" and one.dtype.bits == 16
+]
 TILE = {"dtype": "fp16", "layout": "mk_nk", "block": "128x128x64", "waves": "8x1", "stages": 4}
 
 
