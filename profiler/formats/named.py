@@ -7,7 +7,7 @@ from typing import get_origin
 from ckprof.profiler.formats.base import Request, split_k_of
 from ckprof.registry.errors import InputError
 from ckprof.registry.model import Verbatim
-from ckprof.registry.operation import Operation
+from ckprof.registry.operation import Operation, operations
 from ckprof.registry.problem import Problem
 from ckprof.registry.reading import quoted, scalar, unknown, validated
 
@@ -21,7 +21,11 @@ def option_of(field: str) -> str:
 def read_named(operation: Operation, command: str, words: Sequence[str]) -> Request:
     """Options that give no size change the operation's example. The type defaults to its type."""
     fields = operation.problem.model_fields
-    given = options_in(words, [*fields, "split_k"])
+    try:
+        given = options_in(words, [*fields, "split_k"])
+    except InputError:
+        _point_to_variant(operation, words)
+        raise
     split_k = split_k_of("--split-k", " ".join(given.pop("split_k", ["sweep"])))
     sizes = [name for name, field in fields.items() if field.is_required() and name != "dtype"]
     whole = any(name in given for name in sizes)
@@ -34,6 +38,16 @@ def read_named(operation: Operation, command: str, words: Sequence[str]) -> Requ
         operation, values | dict(operation.presets.get(command, {})), given, option_of
     )
     return Request(problem, command, split_k, label="" if given else operation.example_name)
+
+
+def _point_to_variant(operation: Operation, words: Sequence[str]) -> None:
+    """Refuse an option that only an operation which extends this one has."""
+    options = {word.partition("=")[0] for word in words}
+    for other in operations():
+        added = other.problem.model_fields.keys() - operation.problem.model_fields.keys()
+        found = sorted(options & set(map(option_of, added)))
+        if found and issubclass(other.problem, operation.problem):
+            raise InputError(f"{operation.name} has no {found[0]}; {other.name} has") from None
 
 
 def problem_of(

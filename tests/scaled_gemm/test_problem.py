@@ -127,6 +127,11 @@ def test_bad_input_names_the_cause(options, words):
         ckprof.parse(f"scaled_gemm {SIZES} {options}")
 
 
+def test_plain_gemm_says_who_has_the_option():
+    with pytest.raises(InputError, match="gemm has no --b-dtype; scaled_gemm has"):
+        ckprof.parse(f"gemm_universal {SIZES} --b-dtype int4")
+
+
 def test_the_flavour_follows_the_device_and_is_in_the_type_string():
     problem = scaled(8, 8, 32, "bf8", b_dtype="fp8", c_dtype="fp8")
     native = problem.native(TARGETS["gfx942"])
