@@ -44,7 +44,7 @@ class Step(NamedTuple):
 
 
 def compared(model: Any, swapped: Any, step: Step, won: set[tuple[str, str]]) -> dict[str, Any]:
-    """`won` has the layers and directions that are ours. The last of those layers is then broken."""
+    """`won` has the layers and directions that are ours. The last such layer is then broken."""
     with _in_fp32():
         exact = step.gradients(model, fp16=False)
 

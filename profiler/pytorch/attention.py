@@ -36,7 +36,8 @@ def _fields(given: Sequence[Look], has_bias: bool, causal: bool, scale: float | 
     refuse_unless(scale is None or scale > 0, "scale is not positive")
     fields = dict(zip(("b", "h", "s", "d"), q.shape, strict=True))
     shared = {"dtype": q.type_name(), "layout": _layout(q), "o_layout": _layout(q)}
-    per = {(1, 1): "all", (1, q.shape[1]): "head"}.get(given[-1].shape[:2], "batch_and_head")
+    sequences, heads = given[-1].shape[:2]
+    per = "batch_and_head" if sequences > 1 else "head" if heads > 1 else "all"
     return {
         **fields,
         **shared,
@@ -104,6 +105,8 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
 
 
 def _backward(ctx: Any, do: Tensor, _: Tensor) -> Sequence[Tensor]:
+    if do is None:
+        return [None] * 7
     *saved, bias = ctx.saved_tensors
     dq, dk, dv, *dbias = _GRADIENTS(*saved, do, bias, *ctx.options, ctx.needs_input_grad[3])
     return dq, dk, dv, dbias[0].sum_to_size(bias.shape) if dbias else None, None, None, None

@@ -40,13 +40,14 @@ _MULTI_HEAD_ATTENTION = _opened(functional.multi_head_attention_forward)
 def signature_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable:
     """Calls with one signature lead to the same problems."""
     parts: list[Hashable] = [CALLS[function].__name__, torch.is_grad_enabled(), *kwargs]
-    for value in (*args, *kwargs.values()):
+    values = (*args, *kwargs.values())
+    for value in values:
         if isinstance(value, torch.Tensor):
-            look = tuple(value.shape), value.stride(), value.dtype, value.device
-            parts.append((*look, value.requires_grad, autocast_type(value)))
+            shape = tuple(value.shape)
+            parts.append((shape, value.stride(), value.dtype, value.device, value.requires_grad))
         else:
             parts.append(tuple(value) if isinstance(value, list) else value)
-    return tuple(parts)
+    return (*parts, autocast_type(values[0]))
 
 
 class Catching(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

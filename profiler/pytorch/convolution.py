@@ -9,7 +9,12 @@ import torch
 from ckprof.profiler.pytorch.kernels import Binding, run
 from ckprof.profiler.pytorch.looks import Look, Tensor, autocast, needs_gradient
 from ckprof.profiler.pytorch.operators import Served, Step, define
-from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvBwdWeightProblem, ConvFwdProblem
+from ckprof.registry.conv.problem import (
+    ConvBwdDataProblem,
+    ConvBwdWeightProblem,
+    ConvFwdProblem,
+    ConvProblem,
+)
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.reading import validated
 
@@ -71,7 +76,9 @@ def _bind(given: Sequence[Look], direction: int, values: Sequence[Any]) -> Bindi
     y, dx, dw = _results(x, w, geometry)
     # A transposed convolution is the data gradient of the one that leads from its output back.
     source, target = (y, dx) if transposed else (dx, y)
-    kinds = [ConvFwdProblem, ConvBwdDataProblem][:: -1 if transposed else 1]
+    kinds: list[type[ConvProblem]] = [ConvFwdProblem, ConvBwdDataProblem][
+        :: -1 if transposed else 1
+    ]
     fields = {
         "dtype": x.type_name(torch.backends.cudnn.conv),
         "layout": "NHWGC" if _is_channels_last(x, w) else "NGCHW",
@@ -133,7 +140,7 @@ def _fake_gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    x, w, bias, *ctx.geometry, ctx.served = inputs
+    x, w, _, *ctx.geometry, ctx.served = inputs
     ctx.save_for_backward(x, w)
 
 
@@ -169,10 +176,11 @@ _GRADIENT = define(
 
 
 def _per_axis(name: str, given: PerAxis, axes: int) -> tuple[int, ...]:
-    values = (given,) if isinstance(given, int) else tuple(given)
-    if len(values) not in (1, axes):
-        raise InputError(f"{name} has {len(values)} values, but the weight has {axes} axes")
-    return values * (axes // len(values))
+    if isinstance(given, int):
+        return (given,) * axes
+    if len(given) not in (1, axes):
+        raise InputError(f"{name} has {len(given)} values, but the weight has {axes} axes")
+    return tuple(given) * (axes // len(given))
 
 
 class Convolution:

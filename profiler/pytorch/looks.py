@@ -83,11 +83,10 @@ def autocast_type(tensor: Tensor) -> torch.dtype | None:
 
 def autocast(*tensors: Tensor) -> list[Tensor]:
     """As autocast would hand them to PyTorch's own operator. All but the first may be None."""
-    dtype = autocast_type(tensors[0])
+    if (dtype := autocast_type(tensors[0])) is None:
+        return list(tensors)
     return [
-        each.to(dtype)
-        if dtype is not None and each is not None and each.dtype in _TYPE_NAMES
-        else each
+        each.to(dtype) if each is not None and each.dtype in _TYPE_NAMES else each
         for each in tensors
     ]
 

@@ -13,6 +13,7 @@ Served = tuple[bool, ...]
 """For each of a call's directions, whether our kernel serves it."""
 
 _LIBRARY = torch.library.Library("ckprof", "DEF")
+_PLAIN = {torch.Tensor, torch.nn.Parameter, type(None)}
 
 
 class Step(NamedTuple):
@@ -48,10 +49,39 @@ def define(
     backward: Callable[..., Sequence[Tensor] | None] = _no_second_derivative,
     save: Callable[..., None] | None = None,
 ) -> Callable[..., Any]:
-    """An operator of `torch.ops.ckprof`."""
+    """Registers an operator in `torch.ops.ckprof`, and returns what calls it. Tensors come first.
+
+    The dispatcher's way to an operator in Python and back takes longer than most kernels run. So
+    calls that nothing traces or intercepts go straight to the same functions.
+    """
     name = _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag])
     _LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
-    operator: Callable[..., Any] = getattr(torch.ops.ckprof, name).default
+    operator = getattr(torch.ops.ckprof, name).default
     torch.library.register_fake(operator, fake, lib=_LIBRARY)
     torch.library.register_autograd(operator, backward, setup_context=save, lib=_LIBRARY)
-    return operator
+    tensor_count = schema.partition("->")[0].count("Tensor")
+
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        output = compute(*arguments)
+        if save:
+            save(ctx, arguments, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(f"ckprof_{name}", (torch.autograd.Function,), methods)
+
+    def call(*arguments: Any) -> Any:
+        if torch.compiler.is_compiling() or _is_watched(arguments[:tensor_count]):
+            return operator(*arguments)
+        return function.apply(*arguments) if torch.is_grad_enabled() else compute(*arguments)
+
+    return call
+
+
+def _is_watched(tensors: Sequence[Tensor]) -> bool:
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or not _PLAIN.issuperset(map(type, tensors))
+    )

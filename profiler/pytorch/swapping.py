@@ -62,16 +62,16 @@ class Swap:
         self.undo()
 
     def __str__(self) -> str:
-        rows = [("Layer", "Direction", "Calls", "Ours us", "PyTorch us", "Served by")]
+        rows = [["Layer", "Direction", "Calls", "Ours us", "PyTorch us", "Served by"]]
         for each, count in Counter(self.decisions).items():
             times = (f"{it:.1f}" if it else "" for it in (each.time_us, each.torch_us))
             server = " ".join(each.uids) if each.swapped else f"PyTorch: {each.reason}"
-            rows.append((each.layer, each.direction, str(count), *times, server))  # type: ignore[arg-type]
+            rows.append([each.layer, each.direction, str(count), *times, server])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        line = "{:<%d}  {:<%d}  {:>%d}  {:>%d}  {:>%d}  {}" % tuple(widths[:5])  # noqa: UP031
+        formats = [side + str(width) for side, width in zip("<<>>><", widths, strict=True)]
+        lines = ["  ".join(map(format, row, formats)).rstrip() for row in rows]
         swapped = sum(each.swapped for each in self.decisions)
-        total = f"{swapped} of {len(self.decisions)} swapped"
-        return "\n".join([*(line.format(*row) for row in rows), total])
+        return "\n".join([*lines, f"{swapped} of {len(self.decisions)} swapped"])
 
 
 def swap(
@@ -139,7 +139,7 @@ def _tune(
         _, due = jobs.setdefault(device.spec, (device, {}))
         for problem in step.problems:
             due.setdefault(problem, Job(problem, layer)).count += 1
-    errors = {}
+    errors: dict[Problem, CkprofError] = {}
     for device, due in jobs.values():
         tuner = Tuner(device, _offer(device), Options(top=top, quick=True, searched=True))
         tuner.tune(list(due.values()), lambda done, total, left_s: None)

@@ -41,20 +41,25 @@ class _Recording(Catching):
 
     def caught(self, function: Any, args: Any, kwargs: Any) -> Tensor:
         result = function(*args, **kwargs)  # PyTorch is the judge of what is a valid call.
+        layer, module = self.running[-1]
         try:
             refuse_unless(function in CALLS, "it has no operator")
             refuse_unless(_takes(CALLS[function], args, kwargs), "it has an unknown argument")
             refuse_unless(_are_plain((*args, *kwargs.values())), "a tensor is sparse or nested")
             call = CALLS[function](*args, **kwargs)
-            found = signature_of(function, args, kwargs), call.directions, call.steps()
-            self.seen.append(Seen(*self.running[-1], *found))
+            key = signature_of(function, args, kwargs)
+            self.seen.append(Seen(layer, module, key, call.directions, call.steps()))
         except (InputError, UnsupportedError) as error:
-            self.seen.append(Seen(*self.running[-1], reason=f"{function.__name__}: {error}"))
+            self.seen.append(Seen(layer, module, reason=f"{function.__name__}: {error}"))
         return result
 
 
 def _takes(make: Any, args: Any, kwargs: Any) -> bool:
-    return signature(make).parameters.keys() >= kwargs.keys()
+    try:
+        signature(make).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def _are_plain(values: Sequence[Any]) -> bool:

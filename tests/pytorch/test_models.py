@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 
+from tests.cli.test_docs import example
 from tests.pytorch.support import assert_same_step, block_and_input, randoms, step, torch
 
 import ckprof.torch  # isort: skip
@@ -191,3 +192,9 @@ def test_each_direction_is_decided_by_its_race(
 def test_bad_options_are_named(options, message):
     with pytest.raises(ckprof.InputError, match=message):
         ckprof.torch.swap(*block_and_input(), **options)
+
+
+def test_the_manuals_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(example("pytorch.md", "python"), {})
+    assert len(read_source("model.yaml").requests) == 2

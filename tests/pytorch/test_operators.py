@@ -90,6 +90,15 @@ def test_attention(mask):
     assert o.transpose(1, 2).is_contiguous()
 
 
+def test_a_row_that_is_all_masked_gives_zeros_and_no_nan():
+    q, k, v = randoms((2, 19, 4, 32), (2, 2, 23, 32), (2, 2, 23, 32))
+    mask = (torch.arange(19) != 3)[:, None]
+    attend = partial(ours.attention, attn_mask=mask, scale=0.25)
+    found = with_gradients(attend, [q.transpose(1, 2), k, v])
+    assert not found[0][:, :, 3].any()
+    assert all(each.isfinite().all() for each in found)
+
+
 def test_autocast_chooses_the_type_and_gradients_come_back_in_fp32():
     def mixed(a, b):
         with torch.autocast("cpu", torch.bfloat16):
