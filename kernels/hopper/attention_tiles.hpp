@@ -47,7 +47,7 @@ DEVICE void hide(Vector<float, 4> (&sums)[blocks], int first_column, float hidde
   }
 }
 
-// Rows of one sequence in a map of `registry/fmha/hopper_maps.py`. The sequence's end is aligned
+// Rows of one sequence in a map from `mapped_rows`. The sequence's end is aligned
 // with that of the map's rows, so the engine reads zeros beyond it and writes nothing there.
 struct MappedRows {
   static constexpr int reach = 1 << 30;
