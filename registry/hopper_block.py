@@ -10,6 +10,14 @@ from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import ATOMS, AtomField
 from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hopper_parts import (
+    BARRIER_BYTES,
+    PRODUCER_WAVES,
+    REGISTERS,
+    UNALIGNED,
+    roles,
+    tensor_map,
+)
 from ckprof.registry.launch import (
     MAX_BLOCKS,
     Buffer,
@@ -17,7 +25,6 @@ from ckprof.registry.launch import (
     Launch,
     Runtime,
     TensorMap,
-    Window,
     Work,
 )
 from ckprof.registry.model import Grid, GridField, Model, TileField, derived, remembered
@@ -26,21 +33,19 @@ from ckprof.registry.targets import KIB, Target
 
 _LINE_BYTES = 128
 _MOST_BOX_LINES = 256
-BARRIER_BYTES = 16
-PRODUCER_WAVES = 4
-# Registers of the producer's waves and of each consumer's, by the number of consumer waves.
-_REGISTERS = {4: (0, 255), 8: (40, 232), 12: (32, 160), 16: (32, 112)}
-_FEWEST_REGISTERS = 24
 _ADDRESS_REGISTERS = 32
 _STORE_ROWS = 16
 _FEWEST_SLICE_STEPS = 4
-# fp8's wgmma errs by a fixed share of a typical sum, and a sum in fp32 may err by more the longer it
-# is. Measured on an H100, the second covers the first from about 20 steps on.
-_FEWEST_PROMOTED_STEPS = 32
+# fp8's wgmma errs by a fixed share of a typical sum, and the check allows more the longer a sum is.
+# From this many steps on, 67 million results passed on an H100. Large scales magnify errors: those
+# of one step, or all of a line's at once.
+_FEWEST_PROMOTED_STEPS = {"nothing": 32, "steps": 48, "lines": 64}
+Scaled = Literal["nothing", "steps", "lines"]
 # For the cost model, fitted to H100 times: the engines' bytes count for less than a thread's, and
 # the blocks of a cluster lose a little by waiting for each other.
 _CACHE_WEIGHT, _SHARED_WEIGHT, _LOCKSTEP_COST = 0.38, 0.65, 1.02
-_UNALIGNED = "TMA needs rows that start on multiples of 16 bytes"
+# Adding a step's products in fp32 takes as long as multiplying this much of K.
+_PROMOTION_DEPTH = 88
 
 
 @dataclass(frozen=True)
@@ -106,8 +111,8 @@ class HopperBlock(Model):
             raise ValueError(f"block K must make lines of 64 or 128 bytes; found {block.k}")
         if self.cluster.m * self.cluster.n > 2:
             raise ValueError("a cluster may have at most two blocks; larger ones leave units idle")
-        if self._consumer_waves not in _REGISTERS:
-            raise ValueError(f"teams times waves must be one of {list(_REGISTERS)}")
+        if self._consumer_waves not in REGISTERS:
+            raise ValueError(f"teams times waves must be one of {list(REGISTERS)}")
         if self.dtype.bits == 8 and not self.takes_bytes:
             raise ValueError(f"this kernel takes fp16 and bf16, not {self.dtype}")
         if self.dtype.bits == 8 and not all(self._k_contiguous):
@@ -126,7 +131,7 @@ class HopperBlock(Model):
 
     @property
     def _most_lane_sums(self) -> int:
-        return _REGISTERS[self._consumer_waves][1] - _ADDRESS_REGISTERS
+        return REGISTERS[self._consumer_waves][1] - _ADDRESS_REGISTERS
 
     def _lane_sums(self, part_columns: int) -> int:
         share = self.block.m * self.block.n // (self.waves.m * self.waves.n)
@@ -191,11 +196,11 @@ class HopperBlock(Model):
     def _require_rows(self, *lengths: int) -> None:
         refuse_unless(
             all(length * self.dtype.bytes % WIDEST_ACCESS_BYTES == 0 for length in lengths),
-            _UNALIGNED,
+            UNALIGNED,
         )
 
-    def _require_accuracy(self, depth: int, margin: int = 1) -> None:
-        least = margin * _FEWEST_PROMOTED_STEPS * self.block.k if self._part_columns else 0
+    def _require_accuracy(self, depth: int, scaled: Scaled = "nothing") -> None:
+        least = _FEWEST_PROMOTED_STEPS[scaled] * self.block.k if self._part_columns else 0
         refuse_unless(
             depth >= least,
             f"wgmma sums {self.dtype} in 14 bits, which is too coarse for a K under {least}",
@@ -320,6 +325,7 @@ class HopperBlock(Model):
         size, tiles = self.dtype.bytes, schedule.jobs * self._cluster_blocks
         steps = tiles * schedule.steps
         depth = min(k, round_up(schedule.depth, self.atom.k))
+        busy_depth = max(depth, _PROMOTION_DEPTH) if self._part_columns else depth
         a_lines = (m + schedule.halo_lines) / schedule.steps_per_a
         reads = m * self.waves.n + n * m // (self.atom.group_waves * self.atom.m)
         stored = tiles * m * n * schedule.staged.bytes
@@ -330,7 +336,7 @@ class HopperBlock(Model):
         passed = (reads * depth + (a_lines + n) * k) * size * steps
         return Work(
             dtype=self.dtype,
-            matrix_flop=2 * m * n * depth * (steps + tiles * idle_steps) * lockstep,
+            matrix_flop=2 * m * n * busy_depth * (steps + tiles * idle_steps) * lockstep,
             instructions=0 if schedule.by_engine else 12 * tiles * m * n / self.c_vector,
             memory_bytes=schedule.memory_bytes,
             cache_bytes=_CACHE_WEIGHT * (loaded + 1.5 * stored),
@@ -338,43 +344,3 @@ class HopperBlock(Model):
             round_trips=3,
             utilisation=schedule.jobs / round_up(schedule.jobs, clusters),
         )
-
-
-def roles(
-    consumer_waves: int, *, lean_producer: bool = False, busy_producer: bool = False
-) -> Config:
-    """For `take_roles`: how the waves divide the registers."""
-    producer, consumer = _REGISTERS[consumer_waves]
-    spared = (producer - _FEWEST_REGISTERS) * PRODUCER_WAVES // consumer_waves // 8 * 8
-    if lean_producer and spared > 0:
-        producer, consumer = _FEWEST_REGISTERS, consumer + spared
-    if busy_producer and producer:
-        producer, consumer = producer + 8 * consumer_waves // PRODUCER_WAVES, consumer - 8
-    return {
-        "moves_registers": producer > 0,
-        "producer_registers": producer,
-        "consumer_registers": consumer,
-    }
-
-
-def tensor_map(
-    buffer: Buffer, axes: list[tuple[int, int]], box: tuple[int, ...], window: Window | None = None
-) -> TensorMap:
-    """A map over axes given as (size, stride), or the reason why the engine cannot take them.
-
-    A box is completed with ones.
-    """
-    granule = WIDEST_ACCESS_BYTES // buffer.dtype.bytes
-    sizes = tuple(size for size, _ in axes)
-    strides = tuple(stride if size > 1 else granule for size, stride in axes[1:])
-    refuse_unless(
-        buffer.offset % granule == 0 and all(s > 0 and s % granule == 0 for s in strides),
-        _UNALIGNED,
-    )
-    refuse_unless(
-        min(sizes) > 0 and max(sizes) < 2**31 and max(strides) * buffer.dtype.bytes < 2**40,
-        "a size or stride is outside TMA's range",
-    )
-    return TensorMap(
-        buffer, sizes, strides, box if window else (*box, 1, 1, 1)[: len(sizes)], window
-    )

@@ -18,7 +18,8 @@ from ckprof.registry.conv.instance import (
 )
 from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvFwdProblem
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hopper_block import HopperBlock, Schedule, tensor_map
+from ckprof.registry.hopper_block import HopperBlock, Schedule
+from ckprof.registry.hopper_parts import tensor_map
 from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.targets import Target
 

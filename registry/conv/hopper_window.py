@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ckprof.registry.conv.axis import Axis
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hopper_block import tensor_map
+from ckprof.registry.hopper_parts import tensor_map
 from ckprof.registry.launch import Buffer, Config, TensorMap, Window
 
 _MOST_STEP = 8

@@ -10,7 +10,7 @@ from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.fmha.problem import Attention
-from ckprof.registry.hopper_block import tensor_map
+from ckprof.registry.hopper_parts import tensor_map
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Runtime, TensorMap
 from ckprof.registry.model import Model
 from ckprof.registry.pipelined import require_atom, require_atom_type

@@ -19,7 +19,7 @@ from ckprof.registry.fmha.hopper import (
     tile_queue,
 )
 from ckprof.registry.fmha.problem import ForwardAttention
-from ckprof.registry.hopper_block import BARRIER_BYTES, PRODUCER_WAVES, roles
+from ckprof.registry.hopper_parts import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Launch, Program, Value, Work
 from ckprof.registry.model import GridField

@@ -4,7 +4,8 @@ from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import GemmInstance, require_alignment
 from ckprof.registry.gemm.problem import GemmProblem
 from ckprof.registry.gemm.table import ProductTable
-from ckprof.registry.hopper_block import HopperBlock, Schedule, tensor_map
+from ckprof.registry.hopper_block import HopperBlock, Schedule
+from ckprof.registry.hopper_parts import tensor_map
 from ckprof.registry.launch import Buffer, Config, Program, Runtime, Symbol, TensorMap
 from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target

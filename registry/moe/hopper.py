@@ -3,12 +3,16 @@
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hopper_block import HopperBlock, Schedule, tensor_map
+from ckprof.registry.hopper_block import HopperBlock, Schedule
+from ckprof.registry.hopper_parts import tensor_map
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.moe.instance import MoeInstance, combine_launch
 from ckprof.registry.moe.problem import MoeProblem
 from ckprof.registry.moe.sorting import Sorting
 from ckprof.registry.targets import Target
+
+# For the cost model, fitted to H100 times: blocks that load the same weights keep fewer in flight.
+_REREAD_COST = 0.12
 
 
 class HopperMoe(MoeInstance, HopperBlock):
@@ -34,7 +38,7 @@ class HopperMoe(MoeInstance, HopperBlock):
         return self._filling_splits(tiles, problem.k, target)
 
     def _program(self, problem: MoeProblem, target: Target, split_k: int) -> Program:
-        self._require_accuracy(problem.k, margin=2 if problem.routing_weights else 1)
+        self._require_accuracy(problem.k, "lines" if problem.routing_weights else "nothing")
         sorting = Sorting(problem, self.block.m, gathers=True)
         if split_k == 1 and not problem.combine:
             multiply = self._multiply(sorting, problem.buffers["c"], target, 1)
@@ -45,7 +49,7 @@ class HopperMoe(MoeInstance, HopperBlock):
         return Program(launches, (partials.offset + partials.size) * FP32.bytes)
 
     def _multiply(self, sorting: Sorting, results: Buffer, target: Target, slices: int) -> Launch:
-        """The grid suits the usual routing. Its blocks take as many tiles as there turn out to be."""
+        """The grid suits the usual routing. Its blocks take however many tiles there are."""
         problem, (a_box, b_box) = sorting.problem, self._boxes
         n, k = problem.n, problem.k
         refuse_unless(
@@ -68,12 +72,13 @@ class HopperMoe(MoeInstance, HopperBlock):
             "column_tiles": Runtime(across),
             "slices": Runtime(slices) if results.dtype == FP32 else 1,
         }
+        rereads = sorting.usual_tiles / problem.busy_experts - 1
         schedule = Schedule(
             jobs=sorting.usual_tiles * across * slices,
             steps=ceil_div(k, self.block.k) / slices,
             staged=results.dtype,
             by_engine=False,
-            memory_bytes=problem.needed_bytes,
+            memory_bytes=problem.needed_bytes * (1 + _REREAD_COST * rereads),
             depth=self.block.k,
         )
         return self._hopper_launch("hopper/moe.hpp", "hopper_moe", config, schedule, target)

@@ -61,7 +61,8 @@ OPERATIONS = (
         example=ScaledGemmProblem.model_construct(dtype=FP8, m=3840, n=4096, k=4096, **_BLOCKS),
         example_name="CK's example GEMM, with block scales",
         samples=tuple(
-            ScaledGemmProblem.model_construct(m=144, n=80, k=448, preshuffle=preshuffle, **kind)
+            ScaledGemmProblem.model_construct(m=144, n=80, k=k, preshuffle=preshuffle, **kind)
+            for k in (448, 8192)
             for kind in _SAMPLES
             for preshuffle in (False, True)
             if not (preshuffle and kind["dtype"].bits == 6)

@@ -14,6 +14,7 @@ from ckprof.registry.targets import Target
 
 # A lane holds a factor for each such run of columns.
 _FEWEST_SCALE_COLUMNS = 32
+_LONGEST_STEP = 128
 
 
 class HopperScaledGemm(ScaledGemmInstance, HopperProducts):
@@ -44,9 +45,8 @@ class HopperScaledGemm(ScaledGemmInstance, HopperProducts):
         refuse_unless(
             problem.scale_depth % self.block.k == 0, "a step spans several scales along K"
         )
-        # A large scale on a whole row or column magnifies all of its errors at once.
-        is_magnified = any(not scales.depth for scales in problem.scales.values())
-        self._require_accuracy(problem.k, margin=2 if is_magnified else 1)
+        is_brief = all(0 < scales.depth <= _LONGEST_STEP for scales in problem.scales.values())
+        self._require_accuracy(problem.k, "steps" if is_brief else "lines")
         of_b = problem.scales.get("b")
         columns = gcd(self._part_columns, of_b.lines if of_b and of_b.depth else 0)
         refuse_unless(

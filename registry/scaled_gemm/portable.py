@@ -15,7 +15,7 @@ from ckprof.registry.gemm.table import Tiling
 from ckprof.registry.gemm.tiled import Sliced
 from ckprof.registry.launch import Config, Launch, Program, Work
 from ckprof.registry.model import derived
-from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance
+from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
 from ckprof.registry.scaled_gemm.problem import STRIP, ATypeField, ScaledGemmProblem
 from ckprof.registry.scaled_gemm.scales import MX_DEPTH
 from ckprof.registry.targets import Target
@@ -75,9 +75,6 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
         refuse_unless(self._group(problem) % grain == 0, f"needs scale blocks of {grain} along K")
         if problem.preshuffle:
             refuse_unless(self.block.n % STRIP == 0, "does not cover whole strips of b")
-        for scales in problem.scales.values():
-            reach_bytes = scales.blocks * scales.steps * scales.element.bytes
-            refuse_unless(reach_bytes < 2**31, f"needs a smaller {scales.name}")
         refuse_unless(
             self._scale_addresses(problem)[-1] <= target.shared_budget(self.blocks_per_unit),
             "has no room in shared memory for these scales",
@@ -145,7 +142,7 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
         assert isinstance(problem, ScaledGemmProblem)
         a_address, b_address, shared_bytes = self._scale_addresses(problem)
         more: Config = {
-            **{scales.name: scales.config for scales in problem.scales.values()},
+            **scale_configs(problem),
             "preshuffled": problem.preshuffle,
             "scale_group": self._group(problem),
             "a_stage": {"address": a_address, "pitch": self._scale_pitch(problem, "a")},

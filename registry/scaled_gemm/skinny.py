@@ -23,9 +23,9 @@ from ckprof.registry.targets import KIB, MAX_THREADS, Target
 _MOST_ROWS = 256
 # Keeps the rows that the lanes of a wave hold in different banks.
 _STAGING_PAD = 4
-# For the cost model: instructions for each weight, and how much dearer A's loads are when they
-# follow weights that are not preshuffled.
-_UNPACKING, _SCATTERED_COST = 2, 1.6
+# For the cost model, fitted to H100 times: instructions for each weight, and what a byte of A
+# counts for. All blocks read the same ones, and in pieces unless the weights are preshuffled.
+_UNPACKING, _SHUFFLED_A_WEIGHT, _PLAIN_A_WEIGHT = 2, 0.3, 0.65
 
 
 class Skinny(ScaledGemmInstance, ProductTable):
@@ -151,9 +151,8 @@ class Skinny(ScaledGemmInstance, ProductTable):
     ) -> Work:
         m, n, k = self.block
         depth, blocks = tiling.tiles * tiling.steps * k, tiling.tiles * slices
-        a_bytes = (
-            min(m, problem.m) * self.dtype.bytes * (1 if problem.preshuffle else _SCATTERED_COST)
-        )
+        a_weight = _SHUFFLED_A_WEIGHT if problem.preshuffle else _PLAIN_A_WEIGHT
+        a_bytes = a_weight * min(m, problem.m) * self.dtype.bytes
         return Work(
             dtype=self.dtype,
             matrix_flop=2 * m * n * depth,
@@ -163,5 +162,5 @@ class Skinny(ScaledGemmInstance, ProductTable):
             cache_bytes=(a_bytes + n * self.b_dtype.bits / 8) * depth,
             shared_bytes=2 * self._shared_bytes * blocks,
             registers=target.register_budget(self._threads, self.blocks_per_unit),
-            round_trips=2 + 2 * ceil_div(ceil_div(problem.k, k * slices), self.waves),
+            round_trips=2 + ceil_div(ceil_div(problem.k, k * slices), self.waves),
         )

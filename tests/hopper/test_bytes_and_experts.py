@@ -41,7 +41,7 @@ def problem_for(instance):
         return shape_for(instance, routing_weights=True)
     if instance.op == "gemm":
         return gemm(392, 400, 4112, instance.dtype)
-    return scaled(392, 400, 4240, instance.dtype, b_dtype=instance.b_dtype, **BLOCKS)
+    return scaled(392, 400, 6288, instance.dtype, b_dtype=instance.b_dtype, **BLOCKS)
 
 
 @pytest.fixture
@@ -71,6 +71,7 @@ def test_instance_compiles_to_its_types_wgmma_without_spills(instance):
     ("instance", "problem", "reason"),
     [
         (PLAIN, gemm(8, 8, 4080, "fp8"), "K under 4096"),
+        (SCALED, scaled(8, 8, 4096, **BLOCKS), "K under 6144"),
         (SCALED, scaled(8, 8, 4096, **ROWS_AND_COLUMNS), "K under 8192"),
         (SCALED, scaled(8, 8, 8192, a_scale="1x64"), "several scales"),
         (SCALED, scaled(8, 8, 8192, b_scale="128x1"), "too narrow"),
@@ -113,7 +114,7 @@ def test_the_shortest_reductions_pass_on_many_elements(hopper):
         k = 32 * plain.block.k
         jobs += [
             (gemm(8200, 8200, k, "fp8", c_dtype="fp32"), [plain], 1),
-            (scaled(8200, 8200, k, c_dtype="fp32", **BLOCKS), [scaling], 1),
+            (scaled(8200, 8200, 3 * k // 2, c_dtype="fp32", **BLOCKS), [scaling], 1),
             (scaled(8200, 8200, 2 * k, c_dtype="fp32", **ROWS_AND_COLUMNS), [scaling], 1),
         ]
     assert_all_pass(hopper, jobs)
