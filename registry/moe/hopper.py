@@ -6,7 +6,7 @@ from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hopper_block import HopperBlock, Schedule
 from ckprof.registry.hopper_parts import tensor_map
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program, Runtime
-from ckprof.registry.moe.instance import MoeInstance, combine_launch
+from ckprof.registry.moe.instance import MoeInstance
 from ckprof.registry.moe.problem import MoeProblem
 from ckprof.registry.moe.sorting import Sorting
 from ckprof.registry.targets import Target
@@ -40,13 +40,7 @@ class HopperMoe(MoeInstance, HopperBlock):
     def _program(self, problem: MoeProblem, target: Target, split_k: int) -> Program:
         self._require_accuracy(problem.k, "lines" if problem.routing_weights else "nothing")
         sorting = Sorting(problem, self.block.m, gathers=True)
-        if split_k == 1 and not problem.combine:
-            multiply = self._multiply(sorting, problem.buffers["c"], target, 1)
-            return Program((sorting.launch(target), multiply), sorting.workspace_bytes)
-        partials = sorting.further(FP32, problem.routes * split_k * problem.n)
-        multiply = self._multiply(sorting, partials, target, split_k)
-        launches = (sorting.launch(target), multiply, combine_launch(problem, partials))
-        return Program(launches, (partials.offset + partials.size) * FP32.bytes)
+        return self._after(sorting, target, split_k)
 
     def _multiply(self, sorting: Sorting, results: Buffer, target: Target, slices: int) -> Launch:
         """The grid suits the usual routing. Its blocks take however many tiles there are."""

@@ -1,11 +1,15 @@
 """What the kernels of a mixture of experts share."""
 
+from abc import abstractmethod
+
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.divisor import divisor
+from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime, Work
 from ckprof.registry.moe.problem import LayoutField, MoeProblem
+from ckprof.registry.moe.sorting import Sorting
 from ckprof.registry.pipelined import widest_vector
 from ckprof.registry.targets import Target
 
@@ -28,6 +32,21 @@ class MoeInstance(Instance[MoeProblem]):
     @property
     def _k_contiguous(self) -> tuple[bool, bool]:
         return True, self.layout == "mk_nk"
+
+    @abstractmethod
+    def _multiply(self, sorting: Sorting, results: Buffer, target: Target, slices: int) -> Launch:
+        """Into C, or into fp32 sums by route, slice and column."""
+
+    def _after(self, sorting: Sorting, target: Target, split_k: int) -> Program:
+        """The sorting launch, and those that follow it."""
+        problem = sorting.problem
+        if split_k == 1 and not problem.combine:
+            multiply = self._multiply(sorting, problem.buffers["c"], target, 1)
+            return Program((sorting.launch(target), multiply), sorting.workspace_bytes)
+        partials = sorting.further(FP32, problem.routes * split_k * problem.n)
+        multiply = self._multiply(sorting, partials, target, split_k)
+        launches = (sorting.launch(target), multiply, combine_launch(problem, partials))
+        return Program(launches, (partials.offset + partials.size) * FP32.bytes)
 
 
 def combine_launch(problem: MoeProblem, partials: Buffer) -> Launch:

@@ -12,7 +12,7 @@ from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm_block import GemmBlock
 from ckprof.registry.instance import SPLIT_K_SWEEP
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program, Runtime, Symbol
-from ckprof.registry.moe.instance import MoeInstance, combine_launch
+from ckprof.registry.moe.instance import MoeInstance
 from ckprof.registry.moe.problem import MoeProblem
 from ckprof.registry.moe.sorting import Sorting
 from ckprof.registry.targets import Target
@@ -67,13 +67,7 @@ class TiledMoe(MoeInstance, GemmBlock):
         refuse_unless(self.offset_bits == 64 or reach_bytes < 2**31, "needs 64-bit offsets")
 
         sorting = Sorting(problem, self.block.m)
-        if split_k == 1 and not problem.combine:
-            multiply = self._multiply(sorting, problem.buffers["c"], target, 1)
-            return Program((sorting.launch(target), multiply), sorting.workspace_bytes)
-        partials = sorting.further(FP32, problem.routes * split_k * problem.n)
-        multiply = self._multiply(sorting, partials, target, split_k)
-        launches = (sorting.launch(target), multiply, combine_launch(problem, partials))
-        return Program(launches, (partials.offset + partials.size) * FP32.bytes)
+        return self._after(sorting, target, split_k)
 
     def _multiply(self, sorting: Sorting, results: Buffer, target: Target, slices: int) -> Launch:
         """The grid has room for the worst routing. Blocks without rows end at once."""

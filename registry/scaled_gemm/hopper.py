@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.hopper import HopperProducts
+from ckprof.registry.hopper_block import Scaled
 from ckprof.registry.launch import Config, Program
 from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
 from ckprof.registry.scaled_gemm.problem import ScaledGemmProblem
@@ -46,7 +47,8 @@ class HopperScaledGemm(ScaledGemmInstance, HopperProducts):
             problem.scale_depth % self.block.k == 0, "a step spans several scales along K"
         )
         is_brief = all(0 < scales.depth <= _LONGEST_STEP for scales in problem.scales.values())
-        self._require_accuracy(problem.k, "steps" if is_brief else "lines")
+        scaled: Scaled = "nothing" if not problem.scales else "steps" if is_brief else "lines"
+        self._require_accuracy(problem.k, scaled)
         of_b = problem.scales.get("b")
         columns = gcd(self._part_columns, of_b.lines if of_b and of_b.depth else 0)
         refuse_unless(
