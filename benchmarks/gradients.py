@@ -7,7 +7,6 @@ Each layer: what our kernels gave during that step is compared with fp32 on the 
 It may be off by one rounding to fp16, at the most that a rounding can cost.
 """
 
-import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -52,26 +51,27 @@ def compared(model: Any, swapped: Any, step: Step, won: set[tuple[str, str]]) ->
         pairs = zip(step.gradients(subject), exact, strict=True)
         return torch.stack([(found - right).norm() / right.norm() for found, right in pairs])
 
-    def judged(broken: str | None) -> dict[str, Any]:
-        with _layer_errors(swapped, won, broken) as shares:
+    def judged(broken_images: int = 0) -> dict[str, float]:
+        with _layer_errors(swapped, won, {last: broken_images}) as shares:
             ours = step_errors(swapped)
         assert len(shares) == len(won)
-        ratio, share = (ours / theirs).max().item(), torch.stack(shares).max().item()
         return {
-            "median_error": round(statistics.median(ours.tolist()), 4),
-            "worst_step_ratio": round(ratio, 3),
-            "worst_layer_share": round(share, 3),
-            "passed": ratio <= _MOST_STEP_RATIO and share <= 1,
+            "median_error": ours.median().item(),
+            "step_ratio": (ours / theirs).max().item(),
+            "layer_share": torch.stack(shares).max().item(),
         }
 
     theirs = step_errors(model)
     *_, last = (name for name, _ in model.named_modules() if (name, _DIRECTIONS[1]) in won)
-    ours, broken = judged(None), judged(last)
+    ours, slightly, badly = judged(), judged(1), judged(len(step.images))
+    agrees = ours["step_ratio"] <= _MOST_STEP_RATIO and ours["layer_share"] <= 1
+    can_fail = badly["step_ratio"] > _MOST_STEP_RATIO and slightly["layer_share"] > 1
     return {
-        "torch_median_error": round(statistics.median(theirs.tolist()), 4),
+        "torch_median_error": theirs.median().item(),
         "ours": ours,
-        "broken": broken,
-        "passed": ours["passed"] and not broken["passed"],
+        "broken_in_one_image": slightly,
+        "broken_in_all_images": badly,
+        "passed": agrees and can_fail,
     }
 
 
@@ -80,7 +80,9 @@ def _in_fp32() -> Any:
 
 
 @contextmanager
-def _layer_errors(model: Any, won: set[tuple[str, str]], broken: str | None) -> Iterator[list[Any]]:
+def _layer_errors(
+    model: Any, won: set[tuple[str, str]], broken: dict[str, int]
+) -> Iterator[list[Any]]:
     """For each direction that is ours, its error as a share of the bound."""
     shares: list[Any] = []
 
@@ -96,8 +98,8 @@ def _layer_errors(model: Any, won: set[tuple[str, str]], broken: str | None) -> 
                 shares.append((found - right).norm() / bound)
 
     def watch(name: str, layer: Any, inputs: Any, y: Any) -> None:
-        if name == broken:
-            y.grad_fn.register_hook(_lose_a_column)
+        if broken.get(name):
+            y.grad_fn.register_hook(partial(_lose_a_column, broken[name]))
         y.grad_fn.register_hook(partial(judge, name, layer, inputs[0].detach(), y.detach().clone()))
 
     with ExitStack() as hooks:
@@ -107,6 +109,6 @@ def _layer_errors(model: Any, won: set[tuple[str, str]], broken: str | None) -> 
         yield shares
 
 
-def _lose_a_column(gradients: Any, incoming: Any) -> None:
-    """As a kernel would that mishandles the edge of its last tile, in one image of the batch."""
-    gradients[0][-1, ..., -1] = 0
+def _lose_a_column(images: int, gradients: Any, incoming: Any) -> None:
+    """As a kernel would that mishandles the edge of its last tile."""
+    gradients[0][:images, ..., -1] = 0

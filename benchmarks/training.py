@@ -28,6 +28,9 @@ SCOPES: dict[str, Callable[[Any], bool]] = {
     "grouped": lambda layer: layer.groups > 1,
     "all": lambda layer: True,
 }
+# With the usual scale of 1, a fresh network amplifies rounding until fp16's gradients have little
+# to do with fp32's, and no comparison could fail. A scale of 0 would leave the branches none.
+_BRANCH_ENDS, _BRANCH_SCALE = (".bn3", ".f.c.1"), 0.1
 _ROUNDS = 3
 _STEPS = 3
 _STARTED_S = time.monotonic()
@@ -46,6 +49,8 @@ def main() -> int:
     if not torch.cuda.is_available():
         raise InputError("this benchmark needs a GPU; the emulator measures no times")
     torch.backends.cudnn.benchmark, torch.backends.cudnn.benchmark_limit = True, 0
+    # PyTorch keeps cuDNN's findings by thread, so the races would repeat the backward searches.
+    torch.autograd.set_multithreading_enabled(False)
     status = 0
     for name in arguments.model:
         model, step = prepared(name, arguments.batch)
@@ -80,6 +85,9 @@ def prepared(name: str, batch: int) -> tuple[Any, Step]:
     torch.manual_seed(0)
     with torch.device("cuda"):
         model = torchvision.models.get_model(name).to(memory_format=torch.channels_last)
+        for layer_name, layer in model.named_modules():
+            if layer_name.endswith(_BRANCH_ENDS):
+                torch.nn.init.constant_(layer.weight, _BRANCH_SCALE)
         images = torch.randn(batch, 3, 224, 224).to(memory_format=torch.channels_last)
         return model, Step(images, torch.randint(1000, (batch,)))
 

@@ -43,7 +43,7 @@ def swap(
 
     Call it as the model will be called: in its mode, under its autocast, with `inputs` of its
     shapes. `layers` has names or globs. The `top` best-looking candidates of each problem are tried
-    unless the store knows them. The stored winner must save `min_gain_us` a call against PyTorch's
+    if the store has no winner. The stored winner must save `min_gain_us` a call against PyTorch's
     own kernel; with None it is swapped in untimed. The result has `.decisions` and `.undo()`.
     """
     return swapping.swap(model, inputs, layers, top, min_gain_us)

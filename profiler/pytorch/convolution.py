@@ -21,6 +21,7 @@ from ckprof.registry.reading import validated
 FORWARD, DATA, WEIGHT = range(3)
 PerAxis = int | Sequence[int]
 
+_KINDS: tuple[type[ConvProblem], ...] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
 _GEOMETRY = (
     "int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups"
 )
@@ -76,9 +77,7 @@ def _bind(given: Sequence[Look], direction: int, values: Sequence[Any]) -> Bindi
     y, dx, dw = _results(x, w, geometry)
     # A transposed convolution is the data gradient of the one that leads from its output back.
     source, target = (y, dx) if transposed else (dx, y)
-    kinds: list[type[ConvProblem]] = [ConvFwdProblem, ConvBwdDataProblem][
-        :: -1 if transposed else 1
-    ]
+    kind = _KINDS[DATA - direction if transposed and direction != WEIGHT else direction]
     fields = {
         "dtype": x.type_name(torch.backends.cudnn.conv),
         "layout": "NHWGC" if _is_channels_last(x, w) else "NGCHW",
@@ -92,7 +91,7 @@ def _bind(given: Sequence[Look], direction: int, values: Sequence[Any]) -> Bindi
         "dilations": geometry.dilation,
         "left_pads": geometry.padding,
     }
-    problem = validated([*kinds, ConvBwdWeightProblem][direction], fields)
+    problem = validated(kind, fields)
     refuse_unless(problem.output == target.shape[2:], "output_padding is not under the stride")
     named = {name.removeprefix("d"): name for name in (*problem.inputs, *problem.outputs)}
     roles = {"y" if transposed else "x": dx, "w": dw, "x" if transposed else "y": y}

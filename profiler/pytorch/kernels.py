@@ -41,11 +41,15 @@ def device_of(place: torch.device) -> DeviceInfo:
     return device_named(f"{'hip' if torch.version.hip else 'cuda'}:{place.index}")
 
 
-def choice_for(problem: Problem, device: DeviceInfo) -> Choice:
-    """As `select` makes it. A plan would hold a workspace that PyTorch's allocator cannot see."""
+def selector_for(problem: Problem, device: DeviceInfo) -> Selector:
     offered = catalog().instances(problem.op, device.target, problem.dtype.name)
     limits = Limits(deterministic=torch.are_deterministic_algorithms_enabled())
-    selector = Selector(problem, offered, device, limits)
+    return Selector(problem, offered, device, limits)
+
+
+def choice_for(problem: Problem, device: DeviceInfo) -> Choice:
+    """As `select` makes it. A plan would hold a workspace that PyTorch's allocator cannot see."""
+    selector = selector_for(problem, device)
     [choice], _ = selector.choose()
     for warning in selector.warnings:
         logging.getLogger("ckprof").warning(warning)

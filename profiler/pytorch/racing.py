@@ -1,7 +1,7 @@
 """Our operator beside PyTorch's own, timed by the profiler's method in the caller's process.
 
-There PyTorch has the caller's settings and keeps what its libraries' searches find, and both sides
-meet the layer's real strides, so any copy that either needs is counted.
+There PyTorch has the caller's settings, and both sides meet the layer's real strides, so any copy
+that either needs is counted.
 """
 
 import json

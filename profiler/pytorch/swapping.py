@@ -1,23 +1,23 @@
 """Puts our kernels into a model where they win, and takes them out again."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Self
 
 from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.options import Options
 from ckprof.profiler.pytorch.calls import routed
 from ckprof.profiler.pytorch.kernels import choice_for, device_of, forget_kernels
 from ckprof.profiler.pytorch.operators import Served, Step
 from ckprof.profiler.pytorch.racing import race_of
+from ckprof.profiler.pytorch.searching import search
 from ckprof.profiler.pytorch.tracing import Seen, trace
+from ckprof.profiler.selection import device_named
 from ckprof.profiler.store.database import StoreError
 from ckprof.profiler.timing import is_tie
-from ckprof.profiler.tuning import Job, Tuner
-from ckprof.registry.catalog import catalog
 from ckprof.registry.errors import CkprofError, InputError, UnsupportedError, refuse_unless
 from ckprof.registry.problem import Problem
 
@@ -89,7 +89,7 @@ def swap(
         if getattr(module.forward, "func", None) is routed:
             raise InputError(f"{name or 'the model'} is swapped already; undo that first")
     seen = _chosen(trace(model, inputs), layers)
-    errors = _tune([(call.layer, step) for call in seen for step in call.steps], top, min_gain_us)
+    failures = _search(seen, top, min_gain_us) if top else {}
     forget_kernels()
     verdicts: dict[Hashable, Decision] = {}
     decisions: list[Decision] = []
@@ -100,7 +100,7 @@ def swap(
         won = set()
         for step in call.steps:
             if (key := (step.direction, step.problems, step.operands)) not in verdicts:
-                verdicts[key] = _decide(step, errors, min_gain_us)
+                verdicts[key] = _decide(step, failures, min_gain_us)
             decisions.append(replace(verdicts[key], layer=call.layer, direction=step.direction))
             if verdicts[key].swapped:
                 won.add(step.direction)
@@ -126,37 +126,22 @@ def _device_for(step: Step, min_gain_us: float | None) -> DeviceInfo:
     return device
 
 
-def _tune(
-    steps: Sequence[tuple[str, Step]], top: int, min_gain_us: float | None
-) -> dict[Problem, CkprofError]:
-    """Search briefly where the store has no winner. It returns what stood in the way."""
-    jobs: dict[str, tuple[DeviceInfo, dict[Problem, Job]]] = {}
-    for layer, step in steps if top else ():
-        try:
-            device = _device_for(step, min_gain_us)
-        except UnsupportedError:
-            continue  # The decision meets it again.
-        _, due = jobs.setdefault(device.spec, (device, {}))
-        for problem in step.problems:
-            due.setdefault(problem, Job(problem, layer)).count += 1
-    errors: dict[Problem, CkprofError] = {}
-    for device, due in jobs.values():
-        tuner = Tuner(device, _offer(device), Options(top=top, quick=True, searched=True))
-        tuner.tune(list(due.values()), lambda done, total, left_s: None)
-        errors |= {problem: job.error for problem, job in due.items() if job.error}
-    return errors
+def _search(seen: Sequence[Seen], top: int, min_gain_us: float | None) -> dict[Problem, str]:
+    labels: dict[str, dict[Problem, str]] = defaultdict(dict)
+    for layer, step in [(call.layer, step) for call in seen for step in call.steps]:
+        with suppress(UnsupportedError):  # The decision meets it again.
+            for problem in step.problems:
+                labels[_device_for(step, min_gain_us).spec].setdefault(problem, layer)
+    found = (search(device_named(spec), each, top) for spec, each in labels.items())
+    return dict(ChainMap(*found))
 
 
-def _offer(device: DeviceInfo) -> Callable[[Problem], Sequence[Any]]:
-    return lambda problem: catalog().instances(problem.op, device.target, problem.dtype.name)
-
-
-def _decide(step: Step, errors: dict[Problem, CkprofError], min_gain_us: float | None) -> Decision:
+def _decide(step: Step, failures: dict[Problem, str], min_gain_us: float | None) -> Decision:
     """Only a stored winner has passed its check, so nothing else goes into a model."""
     try:
         device = _device_for(step, min_gain_us)
-        for problem in errors.keys() & step.problems:
-            raise errors[problem]
+        for problem in step.problems:
+            refuse_unless(problem not in failures, failures.get(problem, ""))
         choices = [choice_for(problem, device) for problem in step.problems]
         refuse_unless(all(it.source == "store" for it in choices), "the store has no winner")
         found = Decision(swapped=True, uids=tuple(each.key[0] for each in choices))

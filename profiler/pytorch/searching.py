@@ -1,0 +1,45 @@
+"""A brief search for the problems of a model that have no stored winner yet."""
+
+from collections.abc import Mapping
+from itertools import chain, islice
+
+from ckprof.profiler.candidates import Candidate
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.options import Options
+from ckprof.profiler.profiling import Profiler
+from ckprof.profiler.pytorch.kernels import selector_for
+from ckprof.profiler.store.database import StoreError
+from ckprof.registry.errors import CkprofError
+from ckprof.registry.problem import Problem
+
+_OPTIONS = Options(quick=True, searched=True, shrink=True, resources=False)
+
+
+def search(device: DeviceInfo, labels: Mapping[Problem, str], top: int) -> dict[Problem, str]:
+    """Check and time the `top` best-looking candidates. It returns why any problem has no pass."""
+    due: dict[Problem, list[Candidate]] = {}
+    reasons: dict[Problem, str] = {}
+    with Profiler(device) as profiler:
+        profiler.journal.essential = True
+        for problem in labels:
+            try:
+                [first], others = selector_for(problem, device).choose()
+            except CkprofError as error:
+                reasons[problem] = str(error)
+                continue
+            if first.source != "store":
+                due[problem] = [each.candidate for each in islice(chain([first], others), top)]
+                profiler.compile_candidates(problem, due[problem], _OPTIONS)
+        for problem, candidates in due.items():
+            profiler.journal.label = labels[problem]
+            try:
+                report = profiler.measure(problem, candidates, _OPTIONS)
+            except StoreError:
+                raise
+            except CkprofError as error:
+                reasons[problem] = str(error)
+                continue
+            if not report.best:
+                failed = report.results[0]
+                reasons[problem] = f"{failed.uid}: {failed.status}, {failed.reason}"
+    return reasons
