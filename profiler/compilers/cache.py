@@ -5,6 +5,7 @@ which holds the others' checksums, arrives last. Readers therefore need no lock,
 is cut short or half written is a miss.
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Protocol, Self, TypeAlias
 
 from ckprof.profiler.compilers.base import KERNELS, Binary, Compiled, Compiler, Resources
@@ -25,6 +27,7 @@ from ckprof.registry.launch import Launch
 _FOLDER = "kernels-1"
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _FOLDER_OF_INCLUDE = re.compile(rb'(?<=#include ")/[^"]*/')
+_NO_ROOM = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 
 HeaderDigests: TypeAlias = dict[tuple[bytes, ...], bytes]
 
@@ -43,6 +46,13 @@ class CacheError(CkprofError):
     """The cache cannot be written."""
 
 
+def unwritable(error: OSError) -> CacheError:
+    return CacheError(
+        f"cannot write the kernel cache in {home()}: {error.strerror or error}.\n"
+        "  Make room there, or set CKPROF_HOME to a folder that can be written."
+    )
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
@@ -55,13 +65,21 @@ def compile_key(compiler: Identified, source: str, headers: HeaderDigests | None
     headers = {} if headers is None else headers
     text = source.encode()
     if (includes := tuple(_INCLUDE.findall(text))) not in headers:
-        seen = {KERNELS / name for name in compiler.unused_headers}
-        _, *reached = _texts(text, KERNELS, seen)
+        seen = {str(KERNELS / name) for name in compiler.unused_headers}
+        _, *reached = _texts(text, str(KERNELS), seen)
         headers[includes] = _digests(*reached)
     # Where a user's header lies does not matter, so results stay valid on other machines.
     digests = _digests(compiler.identity.encode(), _FOLDER_OF_INCLUDE.sub(b"", text))
     digests += headers[includes]
     return hashlib.sha256(digests).hexdigest()[:32]
+
+
+def own_headers(header: str) -> list[Path]:
+    """A launch's header and all that it reaches, but for ckprof's."""
+    reached: set[str] = set()
+    if Path(header).is_absolute():
+        list(_texts(b'#include "%s"' % os.fsencode(header), str(KERNELS), reached))
+    return [path for path in map(Path, reached) if not path.is_relative_to(KERNELS)]
 
 
 def _digests(*texts: bytes) -> bytes:
@@ -94,8 +112,8 @@ def build_all(
 class Builder:
     """Builds in the background on every usable core, in the order asked, each source once."""
 
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(usable_cores())
+    def __init__(self, cores: int | None = None) -> None:
+        self._pool = ThreadPoolExecutor(cores or usable_cores())
         self._builds: dict[tuple[Compiler, str], Future[Binary]] = {}
 
     def submit(self, compiler: Compiler, launch: Launch) -> Future[Binary]:
@@ -119,15 +137,18 @@ class Builder:
             compiler.release()
 
 
-def _texts(text: bytes, folder: Path, seen: set[Path]) -> Iterator[bytes]:
-    """The text, and that of each header it includes, found as the compilers find them."""
+def _texts(text: bytes, folder: str, seen: set[str]) -> Iterator[bytes]:
+    """The text, and that of each header it includes, found as the compilers find them.
+
+    Most includes name a header that has been seen, and strings find that out fastest.
+    """
     yield text
     for name in map(os.fsdecode, _INCLUDE.findall(text)):
-        places = (Path(os.path.normpath(base / name)) for base in (folder, KERNELS))
-        header = next((place for place in places if place.is_file()), None)
+        places = (os.path.normpath(os.path.join(base, name)) for base in (folder, KERNELS))  # noqa: PTH118
+        header = next((each for each in places if each in seen or Path(each).is_file()), None)
         if header and header not in seen:
             seen.add(header)
-            yield from _texts(header.read_bytes(), header.parent, seen)
+            yield from _texts(Path(header).read_bytes(), str(Path(header).parent), seen)
 
 
 def _build(compiler: Compiler, source: str) -> Binary:
@@ -145,16 +166,26 @@ def _fill(entry: Binary, compiler: Compiler, source: str) -> Binary | None:
         with FileLock(entry.path.with_name("lock")):
             if found := _read(entry):
                 return found
-            compiled = compiler.compile(source)
+            compiled = _compiled(compiler, source)
             if compile_key(compiler, source) != entry.key:
                 return None
             _write(entry, source, compiled)
     except OSError as error:
-        raise CacheError(
-            f"cannot write the kernel cache in {home()}: {error.strerror or error}.\n"
-            "  Make room there, or set CKPROF_HOME to a folder that can be written."
-        ) from error
+        raise unwritable(error) from error
     return replace(entry, resources=compiled.resources)
+
+
+def _compiled(compiler: Compiler, source: str) -> Compiled:
+    """A disk that is full must not be held against the kernel."""
+    try:
+        return compiler.compile(source)
+    except CompileError as error:
+        if cause := next((text for text in _NO_ROOM if text in str(error)), None):
+            raise CacheError(
+                f"the compiler cannot write its files: {cause}.\n"
+                f"  Make room in {gettempdir()} and {home()}, or set TMPDIR and CKPROF_HOME."
+            ) from error
+        raise
 
 
 def _checksums(entry: Binary) -> list[str]:
