@@ -31,7 +31,7 @@ from ckprof.registry.targets import Target, target_named
 from ckprof.registry.type_strings import parse_type_string
 
 _COLUMNS = 80
-_WINDOW = {"width": 1200, "height": 980}
+_WINDOW = {"width": 1280, "height": 920}
 # Rich's own loads a font from the web.
 _SVG = """\
 <svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="700" role="img">

@@ -14,6 +14,7 @@ MOST_MIB = 4
 MOST_DEPTH = 8
 MOST_VALUES = 500_000
 """In one file, with every alias counted as all that it stands for."""
+_CHARACTERS_PER_VALUE = 64
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MERGE = "<<"
@@ -78,8 +79,10 @@ class _Reader:
     def __init__(self, path: Path, text: str) -> None:
         self.path = path
         self.events: Iterator[Any] = yaml.parse(text, _Loader)
-        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        """Each one's value, the values in that, and the levels below it."""
         self.values = 0
+        self.deepest = 0
 
     def documents(self) -> Iterator[tuple[int, Any]]:
         for event in self.events:
@@ -95,8 +98,11 @@ class _Reader:
         while not isinstance(event := next(self.events), end):
             yield event
 
-    def _count(self, event: Any, values: int) -> None:
+    def _count(self, event: Any, values: int, depth: int) -> None:
         self.values += values
+        self.deepest = max(self.deepest, depth)
+        if depth > MOST_DEPTH:
+            raise self._error(event, f"nested more than {MOST_DEPTH} levels deep")
         if self.values > MOST_VALUES:
             raise self._error(event, f"more than {MOST_VALUES} values, counting those of aliases")
 
@@ -104,15 +110,14 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self._error(event, f"no anchor {quoted(event.anchor)} ends before its alias")
-            known, size = self.anchors[event.anchor]
-            self._count(event, size)
+            known, size, levels = self.anchors[event.anchor]
+            self._count(event, size, depth + levels)
             return known
-        if depth > MOST_DEPTH:
-            raise self._error(event, f"nested more than {MOST_DEPTH} levels deep")
         if event.tag:
             raise self._error(event, f"only plain data is read; remove the tag {quoted(event.tag)}")
-        before = self.values
-        self._count(event, 1)
+        before, deepest, self.deepest = self.values, self.deepest, depth
+        # An alias repeats a long word as cheaply as a short one.
+        self._count(event, 1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE, depth)
         if isinstance(event, yaml.ScalarEvent):
             value: Any = scalar(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -120,7 +125,8 @@ class _Reader:
         else:
             value = self._block(event, depth)
         if event.anchor:
-            self.anchors[event.anchor] = (value, self.values - before)
+            self.anchors[event.anchor] = (value, self.values - before, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest)
         return value
 
     def _items(self, depth: int) -> Items:

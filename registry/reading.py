@@ -24,6 +24,8 @@ Built = TypeVar("Built", bound=Model)
 _INTEGER = re.compile(r"[+-]?[0-9]{1,15}")
 _TRUTHS = {"true": True, "false": False}
 _MOST_QUOTED = 60
+# Text that is copied from a Markdown page comes with these.
+_FENCE = re.compile(r"(?m)^```\w*(?=\r?$)")
 MOST_STREAMED_MIB = 16 * 1024
 """Of a file that is read line by line."""
 MOST_LINE_MIB = 16
@@ -73,11 +75,18 @@ def explained(error: ValidationError, model: type[Model], label: Callable[[str],
     stated = [fault for fault in faults if fault["type"] != "missing"]
     if stated:
         return _explain(stated[0], model, label)
-    return f"missing {', '.join(label(str(fault['loc'][0])) for fault in faults)}"
+    return f"missing {', '.join(_path(fault, label) for fault in faults)}"
+
+
+def _path(fault: ErrorDetails, label: Callable[[str], str]) -> str:
+    first, *inner = map(str, fault["loc"])
+    return ".".join((label(first), *inner))
 
 
 def _explain(fault: ErrorDetails, model: type[Model], label: Callable[[str], str]) -> str:
     name = label(str(fault["loc"][0])) if fault["loc"] else ""
+    if fault["type"] == "extra_forbidden" and len(fault["loc"]) > 1:
+        return f"unknown key {quoted(_path(fault, label))}"
     if fault["type"] == "extra_forbidden":
         return unknown("key", name, map(label, model.model_fields))
     if fault["type"] == "value_error":
@@ -98,7 +107,7 @@ def read_file(path: Path, most_mib: int) -> str:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     _require_size(path, len(data), most_mib)
-    return data.decode(json.detect_encoding(data), errors="replace")
+    return _FENCE.sub("", data.decode(json.detect_encoding(data), errors="replace"))
 
 
 def name_of_file(path: str) -> str:
@@ -130,6 +139,8 @@ def _lines(text: IO[str], name: str) -> Iterator[str]:
         if len(line) == most:
             raise InputError(f"{name}, line {number}: longer than the limit of {MOST_LINE_MIB} MiB")
         _require_size(name, size := size + len(line), MOST_STREAMED_MIB)
+        if line.startswith("```"):
+            line = _FENCE.sub("", line)
         # Files that were joined with `cat` have a byte-order mark in the middle.
         yield line.replace("\N{ZERO WIDTH NO-BREAK SPACE}", "")
 

@@ -1,6 +1,5 @@
 """`ckprof import`, and the parts of `show` and `check` that take CK's strings."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from ckprof.profiler.cli.options import Json, blaming
 from ckprof.profiler.cli.status import Exit, reported
+from ckprof.profiler.cli.writing import replacing
 from ckprof.profiler.importing.entries import Entry, Status
 from ckprof.profiler.importing.matching import collisions, matches, would_become
 from ckprof.profiler.importing.outcomes import CDNA, Outcome, declared, outcomes, read_entries
@@ -93,20 +93,12 @@ def import_command(
 
 
 def _write(out: Path, text: str, sources: Sequence[Path], *, force: bool) -> None:
-    try:
-        if out.exists():
-            if any(map(out.samefile, sources)):
-                raise InputError(f"--out: {out} is the file that is being imported")
-            if not out.is_file():
-                raise InputError(f"--out: {out} is not a regular file")
-            if not force and out.read_bytes() != text.encode():
-                raise InputError(f"--out: {out} exists, with other contents; --force replaces it")
-        # A write that fails halfway must not cost the old file.
-        with tempfile.TemporaryDirectory(dir=out.resolve().parent, prefix=".") as folder:
-            (draft := Path(folder, "draft")).write_bytes(text.encode())
-            draft.replace(out.resolve())
-    except OSError as failure:
-        raise InputError(f"--out: cannot write {out}: {failure.strerror}") from None
+    with blaming("--out"), replacing(out) as file:
+        if out.is_file() and any(map(out.samefile, sources)):
+            raise InputError(f"{out} is the file that is being imported")
+        if out.is_file() and not force and out.read_bytes() != text.encode():
+            raise InputError(f"{out} exists, with other contents; --force replaces it")
+        file.write(text.encode())
 
 
 def _blame(found: Sequence[Outcome]) -> Exit:

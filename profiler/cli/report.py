@@ -10,6 +10,7 @@ import typer
 from ckprof.profiler.cli.options import Batch
 from ckprof.profiler.cli.problems import read_files, rebatched
 from ckprof.profiler.cli.status import Exit
+from ckprof.profiler.cli.writing import replacing
 from ckprof.profiler.formats.base import Request
 from ckprof.profiler.reports.page import page_of
 from ckprof.profiler.reports.terminal import note
@@ -69,10 +70,8 @@ def report_command(
         outcomes = _of_workload(outcomes, requests)
     for text in notes:
         note(text)
-    try:
-        out.write_text(page_of(outcomes, title, notes), "utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from None
+    with replacing(out) as file:
+        file.write(page_of(outcomes, title, notes).encode())
     note(f"wrote {counted(len(outcomes), 'problem')} to {out}")
     return status
 

@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, Annotated, Literal
 
 import typer
 
 from ckprof.profiler.cli.status import Exit, reported, worst
+from ckprof.profiler.cli.writing import replacing
 from ckprof.profiler.reports.terminal import note, say
 from ckprof.profiler.store.database import Store
 from ckprof.profiler.store.exchange import merge
@@ -34,21 +34,10 @@ def store_command(
 def _export(store: Store, name: str) -> int:
     if name == "-":
         return _write(store, sys.stdout.buffer)
-    path = Path(name)
-    try:
-        if path.resolve() == store.path.resolve():
-            raise InputError(f"{name} is the store itself")
-        if path.exists() and not path.is_file():
-            with path.open("wb") as pipe:
-                return _write(store, pipe)
-        # An earlier export stays as it is until this one is complete.
-        with TemporaryDirectory(dir=path.resolve().parent, prefix=".ckprof-") as folder:
-            with (partial := Path(folder, "export")).open("wb") as file:
-                count = _write(store, file)
-            partial.replace(path.resolve())
-    except OSError as error:
-        raise InputError(f"cannot write {name}: {error.strerror}") from None
-    return count
+    if Path(name).resolve() == store.path.resolve():
+        raise InputError(f"{name} is the store itself")
+    with replacing(Path(name)) as file:
+        return _write(store, file)
 
 
 def _write(store: Store, file: IO[bytes]) -> int:

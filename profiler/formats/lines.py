@@ -18,7 +18,7 @@ from ckprof.registry.reading import quoted, unknown
 MOST_COMMAND_LENGTH = 20_000
 MOST_PREAMBLE_LINES = 100_000
 """Of a program's own output, before the first line that shows a text to be MIOpen's log."""
-_REMEMBERED_COMMANDS = 2**14
+_REMEMBERED_COMMANDS = 2**16
 
 _PROGRAM = re.compile(
     r"(MIOpenDriver|ckProfiler|ckprof-ck|ckprof\s+run|tile_example_\w+)(?:\.exe)?[\"']?(?:\s|$)"
@@ -29,7 +29,7 @@ _COMMENT = re.compile(r"(?:^|\s)#")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SHELL_OPERATOR = re.compile(r"[0-9]?[<>|&]")
 _SHELL_SYNTAX = re.compile(r"[\"'\\<>|&]")
-_HOUSEKEEPING = re.compile(r"(?:set|export|unset|cd|echo|source|sleep|mkdir)\b|\w+=\S*$")
+_HOUSEKEEPING = re.compile(r"(?:set|export|unset|cd|echo|source|sleep|mkdir)\b[^;&|]*|\w+=\S*")
 _NAME = re.compile(r"[a-z]+_\w+(?=\s|$)")
 _ARGUMENTS = re.compile(r"--?[a-zA-Z]|-?[0-9]+\s+-?[0-9]+\s")
 _LOGGED_DIRECTION = re.compile(r" (?:-F|--forw) [0-9]")
@@ -54,7 +54,9 @@ def line_entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iter
     others = 0
     for number, line, label in _commands(lines, listing):
         program = _PROGRAM.search(line)
-        if program and "[LogCmdFind" in line:
+        if not listing.is_log and _HOUSEKEEPING.fullmatch(line):
+            listing.ignored["shell command"] += 1
+        elif program and "[LogCmdFind" in line:
             listing.ignored["logged search"] += 1
         elif program:
             # Without its prefix, which may hold a time, a repeated line is read only once.
@@ -62,8 +64,6 @@ def line_entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iter
             yield Entry(number, partial(read, command), label, "" if listing.is_log else command)
         elif not listing.is_log and _is_bare_command(line, op):
             yield Entry(number, partial(read, line), label, line)
-        elif not listing.is_log and _HOUSEKEEPING.match(line):
-            listing.ignored["shell command"] += 1
         else:
             others += 1
             if others <= MOST_FAULTS:

@@ -56,7 +56,7 @@ class _Flags:
         for index in range(0, len(words), 2):
             flag, *value = words[index : index + 2]
             if flag not in _NAMES:
-                raise InputError(unknown("MIOpenDriver flag", flag, _NAMES))
+                raise InputError(unknown("MIOpenDriver flag", flag, _NAMES).split("; choose")[0])
             if not value or value[0] in _NAMES:
                 raise InputError(f"{flag} needs a value")
             self.values[_NAMES[flag]] = value[0]

@@ -1,6 +1,7 @@
 """A row of a table or an item of a workload, whose keys are the named options of an operation."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import cache, lru_cache
 
@@ -10,10 +11,13 @@ from ckprof.profiler.formats.named import problem_of
 from ckprof.registry.errors import InputError
 from ckprof.registry.model import Verbatim
 from ckprof.registry.operation import Operation, operations
+from ckprof.registry.reading import quoted
 
 _OWN_COLUMNS = ("name", "op", "count", "split_k")
 # A data frame writes integers like this once their column has a gap. 4.000 may mean 4000.
 _WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0")
+_THOUSANDS = re.compile(r"(?![0-9]+\.000$)[1-9][0-9]{0,2}([,.' ])[0-9]{3}(?:\1[0-9]{3})*")
+_DECIMAL_COMMA = re.compile(r"-?(?:0,[0-9]+|[0-9]+,[0-9]{1,2})")
 
 
 @cache
@@ -27,7 +31,7 @@ def heading(text: str) -> str:
 
 
 def label_of(row: Mapping[str, str]) -> str:
-    return " ".join(row.get("name", "").split())
+    return " ".join(unicodedata.normalize("NFC", row.get("name", "")).split())
 
 
 def count_of(row: Mapping[str, str]) -> int:
@@ -75,6 +79,10 @@ def _operation_with(columns: frozenset[str]) -> Operation:
 
 
 def _whole(cell: str) -> str:
+    """A cell that should hold one integer, without a spreadsheet's formatting."""
+    cell = unicodedata.normalize("NFKC", cell)
+    if match := _THOUSANDS.fullmatch(cell):
+        return cell.replace(match[1], "")
     return match[1] if (match := _WHOLE_FLOAT.fullmatch(cell)) else cell
 
 
@@ -85,4 +93,11 @@ def _spelt(operation: Operation, column: str, cell: str) -> str:
     if Verbatim in operation.problem.model_fields[column].metadata:
         return cell
     usual = getattr(operation.example, column)
-    return _whole(cell.upper() if str(usual).isupper() else cell.lower())
+    if type(usual) is int:
+        return _whole(cell)
+    if isinstance(usual, float | complex) and _DECIMAL_COMMA.fullmatch(cell):
+        return cell.replace(",", ".")
+    if isinstance(usual, tuple) and re.search(r"[0-9][,\s]0[0-9]{2}\b", cell):
+        raise InputError(f"{column} is {quoted(cell)}; in a list, write no thousands separators")
+    cell = match[1] if (match := _WHOLE_FLOAT.fullmatch(cell)) else cell
+    return cell.upper() if str(usual).isupper() else cell.lower()

@@ -18,6 +18,7 @@ from ckprof.registry.reading import quoted, unknown
 _DELIMITERS = ",;\t"
 _FEWEST_KNOWN_COLUMNS = 2
 _SAME_COLUMN = 0.8
+_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ class Table:
         number = self.header_line + 1
         try:
             for cells in reader:
-                if self._holds_problem(cells := [cell.strip() for cell in cells]):
+                cells = [cell.strip() for cell in cells]
+                if cells and _TOTAL.fullmatch(cells[0]):
+                    listing.ignored["totals row"] += 1
+                elif self._holds_problem(cells):
                     yield Entry(number, partial(self._requests, cells, op))
                 number = self.header_line + reader.line_num + 1
         except csv.Error as error:

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from ckprof.profiler.formats.base import NotBuiltError, Request
-from ckprof.profiler.formats.lines import read_line
+from ckprof.profiler.formats.lines import MOST_COMMAND_LENGTH, read_line
 from ckprof.profiler.formats.listing import Entry
 from ckprof.profiler.formats.rows import count_of, heading, known_columns, label_of, request_of
 from ckprof.registry.errors import InputError
@@ -38,6 +38,8 @@ def _requests(
 ) -> list[Request | NotBuiltError]:
     own = _keyed(item) if isinstance(item, Block) else {_COMMAND: item}
     row = {key: _cell(key, value) for key, value in (shared | own).items()}
+    if sum(map(len, row.values())) > MOST_COMMAND_LENGTH:
+        raise InputError(f"longer than the limit of {MOST_COMMAND_LENGTH} characters")
     if strange := sorted(row.keys() - {_COMMAND, *known_columns()}):
         raise InputError(unknown("key", strange[0], (_COMMAND, *known_columns())))
     if _COMMAND not in row:

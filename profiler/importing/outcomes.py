@@ -9,9 +9,9 @@ from ckprof.profiler.importing.entries import Entry, Status
 from ckprof.profiler.importing.parameters import Counterpart, Parameters
 from ckprof.profiler.importing.signature import Signature, dialect_for
 from ckprof.profiler.importing.strings import read_strings
-from ckprof.profiler.importing.tile_engine import read_json
+from ckprof.profiler.importing.tile_engine import MOST_POINTS, read_json
 from ckprof.registry.errors import InputError, UnsupportedError
-from ckprof.registry.families import MOST_INSTANCES, misfit
+from ckprof.registry.families import misfit
 from ckprof.registry.instance import Instance
 from ckprof.registry.reading import read_file
 from ckprof.registry.targets import TARGETS, Target
@@ -52,12 +52,12 @@ def read_entries(signature: Signature, targets: Sequence[Target]) -> list[Entry]
     if is_json(text) or path.suffix.lower() == ".json":
         entries = read_json(path, text, signature, targets)
     else:
-        strings = islice(read_strings(path, text, signature.notes), MOST_INSTANCES + 1)
+        strings = islice(read_strings(path, text, signature.notes), MOST_POINTS + 1)
         entries = [_signed(entry, signature) for entry in strings]
+        if len(entries) > MOST_POINTS:
+            raise InputError(f"{path} has more than the limit of {MOST_POINTS} strings; split it")
     if not entries:
         raise InputError(f"{path} holds none of CK's instances")
-    if len(entries) > MOST_INSTANCES:
-        raise InputError(f"{path} has more than {MOST_INSTANCES} entries; split it")
     return entries
 
 

@@ -28,6 +28,8 @@ MOST_SHAPES = 200_000
 """Combinations of types and `tile_config`, before any rule applies."""
 MOST_POINTS = 20_000
 """Valid shapes, crossed with everything else."""
+MOST_KEYS = 200
+"""In one object. Each is copied into every point, so without a limit the work has no bound."""
 _SECTIONS = ("problem", "tile_config", "trait_config")
 _RANGE = ("min", "max", "step", "exclude")
 _RENAMED = {"data_type": "dtype", "datatype": "dtype", "datatype_a": "dtype"}
@@ -60,16 +62,24 @@ def _document(text: str) -> dict[str, Any]:
         raise InputError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
     except RecursionError:
         raise InputError("not valid JSON: nested too deeply") from None
-    except ValueError as error:
-        raise InputError(str(error).partition(":")[0]) from None
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError("a number has too many digits") from None
     if not isinstance(document, dict) or not {*_SECTIONS[1:], "instances"} & document.keys():
         is_problems = isinstance(document, dict) and "problems" in document
-        found = "lists problems, not instances" if is_problems else "is not one of CK's lists"
+        found = (
+            "lists problems, which `ckprof run --from` reads"
+            if is_problems
+            else "is not one of CK's lists"
+        )
         raise InputError(f"this {found}; expected tile_config, trait_config or instances")
     return document
 
 
 def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(pairs) > MOST_KEYS:
+        raise InputError(f"an object has {len(pairs)} keys, and the limit is {MOST_KEYS}")
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise InputError(f"the key {quoted(key)} is given twice")
@@ -113,6 +123,7 @@ def _listed(
     instances = document.pop("instances")
     if not isinstance(instances, list) or not all(isinstance(each, dict) for each in instances):
         raise InputError("instances must be a list of objects")
+    _require_few(len(instances), "instances")
     for index, instance in enumerate(instances):
         number = instance.pop("id", None)
         number = number if type(number) is int else index
@@ -236,11 +247,9 @@ def _crossed(path: Path, axes: Axes, dialect: Dialect) -> Iterator[Entry]:
         yield Entry(_spelt(values), dialect, values, path=path, swept=True)
 
 
-def _require_few(count: int) -> None:
+def _require_few(count: int, what: str = "combinations") -> None:
     if count > MOST_POINTS:
-        raise InputError(
-            f"it has {count} combinations, and the limit is {MOST_POINTS}; sweep fewer"
-        )
+        raise InputError(f"it has {count} {what}, and the limit is {MOST_POINTS}; import fewer")
 
 
 def _spelt(values: Mapping[str, Scalar]) -> str:

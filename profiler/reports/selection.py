@@ -144,8 +144,9 @@ def print_choice(selector: Selector, choice: Choice, why: Explanation | None) ->
 
 
 def _standing_us(job: "Job") -> float | None:
-    best = job.best
-    return best and (best.estimate_us if best.environment.hardware.emulated else best.time_us)
+    if not (best := job.best):
+        return None
+    return best.estimate_us if best.environment.hardware.emulated else best.time_us
 
 
 def job_records(jobs: Sequence["Job"], device: DeviceInfo) -> list[Record]:

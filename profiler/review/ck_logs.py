@@ -34,7 +34,7 @@ _ATTENTION = re.compile(
 )
 _ATTENTION_RATES = re.compile(rf", (?P<ms>{_NUMBER}) ms, (?P<tflops>{_NUMBER}) TFlops")
 _ATTENTION_STEP_MS = 0.001
-_BLOCK_LINE = re.compile(r"(name|avg_time|tflops|GB/s): (.*)")
+_BLOCK_LINE = re.compile(r"(name|avg_time|tflops|GB/s): ?(.*)")
 _TENSOR = re.compile(r"\w+: (dim \d, )?lengths \{")
 _FOUND = re.compile(r"(?:ckProfiler )?found \d+ instances")
 _SPLIT = re.compile(r"(?:,| ) ?(?:SplitK|KBatch)(?: =)? (-?\d{1,9})$")
@@ -158,8 +158,8 @@ class Log:
             _ESTIMATED in rest
         )
         row = _timed(call, rates["ms"], rates["tflops"], name)
-        # Three decimals are all that the line has.
-        step = 1e3 * _ATTENTION_STEP_MS / row.time_us if row.time_us else 0
+        # The line has three decimals, so a difference of one step may be rounding alone.
+        step = 1.5e3 * _ATTENTION_STEP_MS / row.time_us if row.time_us else 0
         call.rows.append(replace(row, spread=step))
 
     def _verdict(self, line: str) -> None:

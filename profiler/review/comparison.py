@@ -75,7 +75,7 @@ def paired(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[list[Pair], 
 
 def _unpairable(old: Sequence[Outcome], new: Sequence[Outcome]) -> InputError:
     return InputError(
-        f"a log does not name its problems, and its order cannot pair {counted(len(old), 'problem')}"
+        f"a log names no problems, and order cannot pair {counted(len(old), 'problem')}"
         f" with {len(new)}; echo each command into the log, as `set -x` does"
     )
 
@@ -102,7 +102,7 @@ def change_of(pair: Pair, least_noise: float) -> Change:
     if unlike := _unlikeness(old, new, old.best, new.best):
         return Change(old, new, "unlike", unlike, gain, lost=lost)
     # As within a run, times are tied where the middle halves of their samples overlap.
-    noise = 0 if old.estimated else max(least_noise, (old.best.spread + new.best.spread) / 2)
+    noise = max(least_noise, (old.best.spread + new.best.spread) / 2)
     is_same = round(max(gain, 1 / gain) - 1, 9) <= noise
     verdict: Verdict = "same" if is_same else "faster" if gain > 1 else "slower"
     return Change(old, new, verdict, None, gain, noise, lost)

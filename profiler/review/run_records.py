@@ -9,9 +9,9 @@ from ckprof.profiler.review.outcomes import Outcome, Row
 from ckprof.profiler.store.records import problem_from
 from ckprof.registry.errors import InputError
 from ckprof.registry.model import Model
-from ckprof.registry.reading import explained
 from ckprof.registry.targets import TARGETS
 
+_LEAST_US = 1e-6
 _Figure = Annotated[float, Field(ge=0, le=1e15)]
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -28,7 +28,7 @@ class _Device(_Open):
 
 class _Timed(_Open):
     reason: str | None = None
-    time_us: Annotated[float, Field(ge=1e-6, le=1e15)] | None
+    time_us: Annotated[float, Field(ge=_LEAST_US, le=1e15)] | None
     spread: _Figure | None = None
     cold: bool | None = None
 
@@ -55,7 +55,7 @@ class _Run(_Open):
     results: list[_Result]
     label: str | None = None
     line: _Count | None = None
-    count: _Count = 1
+    count: Annotated[int, Field(ge=1, lt=2**63)] = 1
     peak_tflops: _Figure | None = None
     peak_gbps: _Figure | None = None
     peer: _Peer | None = None
@@ -68,7 +68,9 @@ def run_outcome(record: dict[str, Any]) -> Outcome:
     try:
         run = _Run.model_validate(record)
     except ValidationError as error:
-        raise InputError(f"not a result of `ckprof run --json`: {explained(error, _Run)}") from None
+        [fault, *_] = error.errors()
+        cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].lower()}"
+        raise InputError(f"not a result of `ckprof run --json`: {cause}") from None
     problem, device = problem_from(run.op, run.problem), run.device
     peaks = None
     if run.peak_tflops and run.peak_gbps:
@@ -101,10 +103,10 @@ def device_name(card: str, arch: str, emulated: bool) -> str:
 
 
 def _row(result: _Result, emulated: bool) -> Row:
-    time_us = (result.estimate_us or None) if emulated else result.time_us
+    time_us = (result.estimate_us if emulated else result.time_us) or 0
     return Row(
         result.type_string or result.uid,
-        time_us=time_us if result.status in USABLE else None,
+        time_us=time_us if result.status in USABLE and time_us >= _LEAST_US else None,
         spread=result.spread or 0,
         **result.model_dump(exclude={"type_string", "time_us", "spread", "estimate_us"}),
     )

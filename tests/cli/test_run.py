@@ -166,3 +166,24 @@ def test_ctrl_c(tmp_path, monkeypatch):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
         assert process.wait() == 130
+
+
+@pytest.mark.parametrize("command", ["run --instance {uid}", "tune --top 1"])
+def test_layers_are_ranked_by_their_share_of_the_time(cli, uid, tmp_path, command):
+    larger = LINE.replace(TAIL, TAIL.replace("2 2 2", "2 2 3", 1))
+    items = (("rare", 1, larger), ("frequent", 99, LINE))
+    text = "".join(f"- {{name: {name}, count: {n}, command: {line}}}\n" for name, n, line in items)
+    (tmp_path / "list").write_text(text)
+    out = cli(f"{command.format(uid=uid)} {EMULATOR} --from", tmp_path / "list", columns=120).out
+    rows = re.findall(r"(?m)^ *([\d.]+)% +(\d+) .*(rare|frequent)", out)
+    assert [row[1:] for row in rows] == [("99", "frequent"), ("1", "rare")]
+    assert sum(float(row[0]) for row in rows) == pytest.approx(100, abs=0.1)
+    assert re.search(r"Estimated total: \S+ ms in 100 calls", out)
+
+
+def test_names_stay_text_in_csv(cli, tmp_path):
+    names = ("=1+1", " @a", "a;=1+1", "a\x1b[2J", "12e3")
+    (tmp_path / "list").write_text("name,m,n,k\n" + "".join(f'"{it}",8,8,8\n' for it in names))
+    out = cli("run --dry-run --format csv --from", tmp_path / "list").out
+    labels = [row["label"] for row in csv.DictReader(io.StringIO(out))]
+    assert labels == ["'=1+1", "'@a", "a;'=1+1", "a\\x1b[2J", "'12e3"]

@@ -62,7 +62,7 @@ def test_every_combination_of_a_sweep_is_accounted_for(imported, shared_data):
 @pytest.mark.parametrize(
     ("name", "status", "cause"),
     [
-        ("gemm_problems_sq4k64k.json", 2, "lists problems, not instances"),
+        ("gemm_problems_sq4k64k.json", 2, "lists problems, which `ckprof run --from` reads"),
     ],
 )
 def test_other_files_are_named_for_what_they_are(cli, family, shared_data, name, status, cause):

@@ -18,7 +18,7 @@ from ckprof.profiler.results import FAILED, USABLE
 from ckprof.profiler.review.outcomes import Outcome, Row
 
 _FOLDER = Path(__file__).parent
-_SCRIPTS = ("elements.js", "table.js", "charts.js", "page.js")
+_SCRIPTS = ("elements.js", "table.js", "charts.js", "columns.js", "page.js")
 
 
 def page_of(outcomes: Sequence[Outcome], title: str, notes: Sequence[str] = ()) -> str:

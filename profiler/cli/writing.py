@@ -1,0 +1,25 @@
+"""The files that commands write."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from ckprof.registry.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """An earlier file stays as it is until the new one is complete. A pipe is simply written."""
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as pipe:
+                yield pipe
+            return
+        with TemporaryDirectory(dir=path.resolve().parent, prefix=".ckprof-") as folder:
+            with (draft := Path(folder, "draft")).open("wb") as file:
+                yield file
+            draft.replace(path.resolve())
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
