@@ -10,7 +10,12 @@
   }
 
 // A last parameter that tells the runtime which line of the kernel made the call.
+#if defined(CKPROF_SANITIZE)
+#define CKPROF_CALLER \
+  emulator::Site site = {__builtin_FILE(), __builtin_LINE(), emulator::trace_calls()}
+#else
 #define CKPROF_CALLER emulator::Site site = {__builtin_FILE(), __builtin_LINE()}
+#endif
 
 namespace ckprof {
 

@@ -36,6 +36,8 @@ class Arena:
 
     def __init__(self, device: Device, stream: int) -> None:
         self.device, self.stream = device, stream
+        # A sanitizer would take a guard band for part of the tensor.
+        self._guard_bytes = 0 if device.info.sanitized else _GUARD_BYTES
         self._allocations: list[int] = []
 
     def __enter__(self) -> Self:
@@ -51,10 +53,11 @@ class Arena:
 
     def allocate(self, size_bytes: int) -> Region:
         """A poisoned region."""
-        start = self.device.allocate(size_bytes + 2 * _GUARD_BYTES)
+        whole_bytes = size_bytes + 2 * self._guard_bytes
+        start = self.device.allocate(whole_bytes)
         self._allocations.append(start)
-        self.device.fill(start, POISON, size_bytes + 2 * _GUARD_BYTES, self.stream)
-        return Region(start + _GUARD_BYTES, size_bytes)
+        self.fill(Region(start, whole_bytes), POISON)
+        return Region(start + self._guard_bytes, size_bytes)
 
     def fill(self, region: Region, byte: int) -> None:
         if region.size_bytes:
@@ -66,20 +69,22 @@ class Arena:
 
     def write(self, region: Region, source: Array) -> None:
         self.device.synchronize(self.stream)
-        self.device.upload(region.address, source)
+        if source.size:
+            self.device.upload(region.address, source)
 
     def read(self, region: Region, dtype: Any, first: int = 0, count: int | None = None) -> Array:
         """`count` elements from `first` on, or all."""
         width = np.dtype(dtype).itemsize
         array = np.empty(region.size_bytes // width if count is None else count, dtype)
         self.device.synchronize(self.stream)
-        self.device.download(array, region.address + first * width)
+        if array.size:
+            self.device.download(array, region.address + first * width)
         return array
 
     def trespass(self, name: str, region: Region) -> str | None:
         """Where the region's guard bands were written, if anywhere."""
-        for first in (region.size_bytes, -_GUARD_BYTES):
-            [written] = np.nonzero(self.read(region, np.uint8, first, _GUARD_BYTES) != POISON)
+        for first in (region.size_bytes, -self._guard_bytes):
+            [written] = np.nonzero(self.read(region, np.uint8, first, self._guard_bytes) != POISON)
             if written.size:
                 side = "before the start" if first < 0 else "past the end"
                 return (

@@ -62,6 +62,12 @@ def run_command(
     peer: Annotated[
         bool, typer.Option("--peer", help="Time the vendor's library too, through PyTorch.")
     ] = False,
+    sanitize: Annotated[
+        bool,
+        typer.Option(
+            "--sanitize", help="On the emulator, name the lines of bad accesses and of races."
+        ),
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the decoded problems and run nothing.")
     ] = False,
@@ -85,6 +91,7 @@ def run_command(
         raise InputError(f"--json and --format {form} exclude each other")
     slices = None if split_k is None else split_k_of("--split-k", split_k)
     device = choose_device(device_spec)
+    device = _sanitized(device) if sanitize else device
     known = load_catalog(families)
     requests, status = read_requests(words or [], sources or [], batch, device.target)
     requests = [replace(request, split_k=slices or request.split_k) for request in requests]
@@ -102,6 +109,16 @@ def run_command(
     jobs = [(each, candidates[each.problem.op, each.problem.dtype.name]) for each in requests]
     options = Options(top=top, peer=peer, searched=not patterns)
     return worst([status, profile_all(jobs, options, output)])
+
+
+def _sanitized(device: DeviceInfo) -> DeviceInfo:
+    if not device.emulated:
+        tool = "; for the GPU's own binary, use compute-sanitizer"
+        raise InputError(
+            f"--sanitize works on the emulator, and {device.spec} is a GPU.\n"
+            f"  Add --device emu:{device.target}{tool * (device.target.vendor == 'nvidia')}."
+        )
+    return replace(device, sanitized=True)
 
 
 class Output:
@@ -211,7 +228,9 @@ def _verdict(report: Report) -> Exit:
     if failed := [result for result in report.results if result.status in FAILED]:
         first = failed[0]
         more = f" (and {len(failed) - 1} more)" * (len(failed) > 1)
-        error(f"{first.uid} failed{more}: {first.status}: {gist(first.reason)}")
+        has_calls = report.device.sanitized and first.status == "fault"
+        reason = first.reason if has_calls else gist(first.reason)
+        error(f"{first.uid} failed{more}: {first.status}: {reason}")
         return Exit.FAILED
     if report.best is None:
         reasons = Counter(result.reason for result in report.results).most_common(1)

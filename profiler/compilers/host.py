@@ -1,6 +1,7 @@
 """The bundled clang, compiling for the host: kernels for the emulator, and its runtime."""
 
 import platform
+import re
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +11,9 @@ from ckprof.profiler.compilers.zig import run_zig, zig_version
 from ckprof.registry.errors import CompileError
 from ckprof.registry.targets import Target
 
+UNIT_NAME = "kernel.cpp"
 _MACHINES = ("x86_64", "aarch64")
+_OWN_FOLDER = re.compile(r'(?<=#include ")/[^"]*(?=/)')
 
 _FLAGS = (
     # The baseline instruction set and no fused products: a cache suits any machine of its kind.
@@ -57,12 +60,25 @@ class HostCompiler(Compiler):
             )
         # Compiling and linking apart spares zig from building a C library of its own first.
         with TemporaryDirectory(prefix="ckprof-") as folder:
-            text, unit, library = (Path(folder, f"kernel.{end}") for end in ("cpp", "o", "so"))
+            text, unit, library = (
+                Path(folder, name) for name in (UNIT_NAME, "kernel.o", "kernel.so")
+            )
             text.write_text(source, encoding="utf-8")
-            paths = (f"-I{KERNELS}", f"-fmacro-prefix-map={KERNELS}/=")
+            # No folder is part of the compile key, so none may be part of a fault's message.
+            folders = (folder, KERNELS, *_OWN_FOLDER.findall(source))
+            paths = (f"-I{KERNELS}", *(f"-ffile-prefix-map={each}/=" for each in folders))
             run_zig("clang", *self.flags, *paths, "-c", text, "-o", unit)
             run_zig("ld.lld", "-shared", "-Bsymbolic", "--threads=1", unit, "-o", library)
             return Compiled(library.read_bytes(), resources=None)
+
+
+class SanitizingCompiler(HostCompiler):
+    """Nothing is inlined, so each return address on the stack leads to one line of the source."""
+
+    flags = (
+        *HostCompiler.flags,
+        "-O0", "-gline-tables-only", "-gdwarf-4", "-fdebug-compilation-dir=.", "-DCKPROF_SANITIZE",
+    )  # fmt: skip
 
 
 class RuntimeCompiler(HostCompiler):

@@ -25,6 +25,8 @@ class DeviceInfo:
     emulated: bool = False
     target_id: str = ""
     """The compiler's name for it where that says more, as in `gfx942:sramecc+:xnack-`."""
+    sanitized: bool = False
+    """Every access is watched, so tensors get allocations of their exact sizes."""
 
 
 class Device(ABC):

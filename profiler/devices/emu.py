@@ -5,12 +5,13 @@ import mmap
 import os
 from dataclasses import astuple
 from operator import add
+from pathlib import Path
 
 from ckprof.profiler.compilers.base import Binary
-from ckprof.profiler.compilers.host import HostCompiler
+from ckprof.profiler.compilers.host import HostCompiler, SanitizingCompiler
 from ckprof.profiler.compilers.source import symbol_of
 from ckprof.profiler.devices.base import Backend, Device, DeviceInfo
-from ckprof.profiler.devices.emu_runtime import emulate, load_kernel
+from ckprof.profiler.devices.emu_runtime import KernelFault, emulate, load_kernel
 from ckprof.profiler.results import Counts
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
 from ckprof.registry.launch import Launch
@@ -30,6 +31,7 @@ class Emulator(Device):
         self._seed = seed
         self._counts = _NOTHING
         self._allocations: dict[int, mmap.mmap] = {}
+        self._binaries: dict[int, Path] = {}
 
     def take_counts(self) -> Counts:
         """What the launches since the last call did."""
@@ -73,21 +75,34 @@ class Emulator(Device):
         ctypes.memset(address, byte, size_bytes)
 
     def load(self, binary: Binary, launch: Launch) -> int:
-        return load_kernel(binary.path, symbol_of(launch))
+        function = load_kernel(binary.path, symbol_of(launch))
+        self._binaries[function] = binary.path
+        return function
 
     def launch(self, function: int, launch: Launch, argument: bytes, stream: int = 0) -> None:
         # A kernel that depends on the order of its threads then differs from launch to launch.
         self._seed += 1
-        counts = emulate(
-            function,
-            argument,
-            self.info.target,
-            blocks=launch.blocks,
-            threads=launch.threads,
-            shared_bytes=launch.shared_bytes,
-            allocations=self._spans(),
-            seed=self._seed,
-        )
+        try:
+            counts = emulate(
+                function,
+                argument,
+                self.info.target,
+                blocks=launch.blocks,
+                threads=launch.threads,
+                shared_bytes=launch.shared_bytes,
+                allocations=self._spans(),
+                seed=self._seed,
+                sanitizes=self.info.sanitized,
+                reads_unwritten=launch.reads_unwritten,
+            )
+        except KernelFault as fault:
+            if not self.info.sanitized:
+                raise
+            from ckprof.profiler.devices.emu_lines import explained
+
+            raise DeviceError(
+                explained(fault, self._binaries[function], function, launch)
+            ) from None
         self._counts = Counts(*map(add, astuple(self._counts), astuple(counts)))
 
     def synchronize(self, stream: int = 0) -> None:
@@ -120,4 +135,8 @@ def _discover() -> list[DeviceInfo]:
     ]
 
 
-BACKEND = Backend(_discover, Emulator, lambda info: HostCompiler(info.target))
+def _compiler(info: DeviceInfo) -> HostCompiler:
+    return (SanitizingCompiler if info.sanitized else HostCompiler)(info.target)
+
+
+BACKEND = Backend(_discover, Emulator, _compiler)

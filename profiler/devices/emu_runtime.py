@@ -17,10 +17,18 @@ from ckprof.registry.targets import MAX_THREADS, TARGETS, Target
 ANYWHERE = (range(2**64 - 1),)
 """In place of a list of allocations, for memory that is managed elsewhere."""
 
+_MOST_CALLS = 48
 _RUNTIME = Launch("arch/emulator/runtime.hpp", "emulate", {}, blocks=1, threads=1)
 
 # ctypes releases the interpreter's lock, and the runtime's state belongs to the whole process.
 _running = threading.Lock()
+
+
+class KernelFault(DeviceError):
+    """With the return addresses of the faulting thread, and of the one that it clashed with."""
+
+    calls: tuple[int, ...] = ()
+    other_calls: tuple[int, ...] = ()
 
 
 class _Request(ctypes.Structure):
@@ -40,6 +48,8 @@ class _Request(ctypes.Structure):
         ("copy_widths", ctypes.c_int),
         ("is_amd", ctypes.c_bool),
         ("has_matrix_load", ctypes.c_bool),
+        ("sanitizes", ctypes.c_bool),
+        ("reads_unwritten", ctypes.c_bool),
     )
 
 
@@ -51,6 +61,8 @@ class _Outcome(ctypes.Structure):
         ("bank_conflicts", ctypes.c_int64),
         ("matrix_flop", ctypes.c_int64),
         ("fault", ctypes.c_char * 512),
+        ("calls", ctypes.c_uint64 * _MOST_CALLS),
+        ("other_calls", ctypes.c_uint64 * _MOST_CALLS),
     )
 
 
@@ -103,8 +115,10 @@ def emulate(
     shared_bytes: int = 0,
     allocations: Iterable[range] = ANYWHERE,
     seed: int = 0,
+    sanitizes: bool = False,
+    reads_unwritten: bool = False,
 ) -> Counts:
-    """Run a kernel to its end, or to its first fault, which is raised as `DeviceError`.
+    """Run a kernel to its end, or to its first fault, which is raised as `KernelFault`.
 
     The pointers in `argument` are host addresses. `seed` orders blocks, waves and lanes.
     """
@@ -127,6 +141,8 @@ def emulate(
         copy_widths=sum(target.async_copy_bytes),
         is_amd=target.vendor == "amd",
         has_matrix_load=target.has_matrix_load,
+        sanitizes=sanitizes,
+        reads_unwritten=reads_unwritten,
     )
     with _running:
         result = runtime().ckprof_emulate(ctypes.byref(request))
@@ -134,5 +150,8 @@ def emulate(
             raise OutOfMemoryError(f"the emulator cannot map the stacks of {threads} threads")
         outcome = result.contents
         if outcome.fault:
-            raise DeviceError(outcome.fault.decode(errors="replace"))
+            fault = KernelFault(outcome.fault.decode(errors="replace"))
+            fault.calls = tuple(filter(None, outcome.calls))
+            fault.other_calls = tuple(filter(None, outcome.other_calls))
+            raise fault
         return Counts(**{field.name: getattr(outcome, field.name) for field in fields(Counts)})

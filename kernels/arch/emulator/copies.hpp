@@ -54,7 +54,8 @@ void copy_async(int address, const void* tensor, int64 offset, Form form, Site s
           request.target);
   }
   CopyQueue& queue = copy_queues[place.thread];
-  const void* source = tensor ? global_memory.locate("reads", tensor, offset, form, site) : zeros;
+  const void* source =
+      tensor ? global_memory.locate(Touch::read, tensor, offset, form, site) : zeros;
   const Copy copy = {source, address, form.bytes, queue.open_group};
   if (request.is_amd) stop_at(at_copy, site, &copy);
   shared_memory.start_copy(address, form.bytes, site);

@@ -79,12 +79,14 @@ class Fiber {
   char* top;
 };
 
-// A hash of the calls that led here. A fiber's first frame pointer is null, which ends the walk.
+// A fiber's first frame has no caller, which ends a walk.
+struct Frame {
+  const Frame* caller;
+  uint64 return_address;
+};
+
+// A hash of the calls that led here.
 __attribute__((always_inline)) inline uint64 call_path() {
-  struct Frame {
-    const Frame* caller;
-    uint64 return_address;
-  };
   uint64 hash = 0;
   auto frame = static_cast<const Frame*>(__builtin_frame_address(0));
   for (; frame->caller; frame = frame->caller) {

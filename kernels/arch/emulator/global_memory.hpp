@@ -1,7 +1,7 @@
 // Checks a global access against its tensor, its offset's type and the live allocations.
 #pragma once
 
-#include "arch/emulator/launch.hpp"
+#include "arch/emulator/sanitizer.hpp"
 
 namespace ckprof::emulator {
 
@@ -11,14 +11,14 @@ class GlobalMemory {
     for (Allocation& allocation : recent) allocation = {};
   }
 
-  void* locate(const char* verb, const void* any_tensor, int64 offset, Form form, Site site) {
+  void* locate(Touch touch, const void* any_tensor, int64 offset, Form form, Site site) {
     const auto& tensor = *static_cast<const Global<char>*>(any_tensor);
     const int bytes = form.bytes, shift = __builtin_ctz(form.element_bytes);
     const int elements = (bytes + form.element_bytes - 1) >> shift;
     const uint64 base = reinterpret_cast<uint64>(tensor.data), address = base + (offset << shift);
     const auto refuse = [&](const char* kind, const char* remark) {
-      fault(kind, site, "%s %d bytes at address 0x%llx, element %lld of %lld%s", verb, bytes,
-            address, offset, tensor.size, remark);
+      fault(kind, site, "%s %d bytes at address 0x%llx, element %lld of %lld%s",
+            Sanitizer::verbs[int(touch)], bytes, address, offset, tensor.size, remark);
     };
     if (offset < 0 || offset > tensor.size - elements) refuse("global access out of bounds", "");
     if (form.offset_bytes < 8 && (offset << shift) + bytes > int64{1} << 31) {
@@ -28,6 +28,7 @@ class GlobalMemory {
     if (!is_allocated(base, address, address + bytes)) {
       refuse("global access out of bounds", ", which lies in no allocation");
     }
+    if (request.sanitizes) sanitizer.touch_global(touch, address, bytes, offset, site);
     outcome.global_bytes += bytes;
     return reinterpret_cast<void*>(address);
   }

@@ -102,7 +102,7 @@ class GroupUnit {
     const int columns = product.columns;
     for_each_run(product, [&](int address, float* values, int stride) {
       const auto halves = static_cast<const uint16*>(
-          shared_memory.read_since(issued.issued, address, 16, SharedMemory::several, issued.site));
+          shared_memory.read_since(issued.issued, address, 16, several, issued.site));
       for (int i = 0; i < 8; ++i) {
         values[i * stride] =
             product.format == Format::fp16 ? fp16_values[halves[i]] : bf16_value(halves[i]);

@@ -18,6 +18,7 @@ namespace ckprof::emulator {
 struct Site {
   const char* file;
   int line;
+  int trace;  // From `trace_calls`, or 0.
 };
 
 // Which thread is running.
@@ -62,6 +63,9 @@ extern float fp16_values[1 << 16];
 
 uint16 round_to_fp16(float value);
 uint16 round_to_bf16(float value);
+
+// A number for the chain of calls that led to the caller.
+int trace_calls();
 
 int uniform(int value, Site site);
 void block_sync(Site site);

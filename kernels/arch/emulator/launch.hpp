@@ -8,6 +8,7 @@ namespace ckprof::emulator {
 
 constexpr int max_threads = 1024;
 constexpr int max_wave_size = 64;
+constexpr int max_calls = 48;
 
 struct Allocation {
   uint64 start, end;
@@ -26,11 +27,14 @@ struct Request {
   int wave_size, shared_banks;
   int copy_widths;  // The sum of the widths, each a power of two, that `copy_async` may have.
   bool is_amd, has_matrix_load;
+  bool sanitizes, reads_unwritten;
 };
 
 struct Outcome {
   int64 global_bytes, shared_bytes, shared_cycles, bank_conflicts, matrix_flop;
   char fault[512];  // Empty if there was none.
+  // Return addresses, innermost first, of the faulting thread and of the one that it clashed with.
+  uint64 calls[max_calls], other_calls[max_calls];
 };
 
 Place place;
@@ -39,6 +43,8 @@ inline Outcome outcome;
 inline Fiber caller;  // The host thread's own stack.
 
 inline int lane_index() { return place.thread & (request.wave_size - 1); }
+
+inline void copy_calls(int trace, uint64* calls);
 
 // Abandons every fiber and returns to Python. Each launch sets up all state anew.
 [[noreturn, gnu::cold, gnu::format(printf, 3, 4)]] inline void fault(const char* kind, Site site,
@@ -51,6 +57,7 @@ inline int lane_index() { return place.thread & (request.wave_size - 1); }
   if (site.file) __builtin_snprintf(line, sizeof line, " (%s:%d)", site.file, site.line);
   __builtin_snprintf(outcome.fault, sizeof outcome.fault, "%s in block %d, thread %d: %s%s", kind,
                      place.block, place.thread, detail, line);
+  copy_calls(site.trace, outcome.calls);
   Fiber abandoned;
   abandoned.switch_to(caller);
   __builtin_unreachable();
@@ -86,5 +93,49 @@ struct List {
   T* begin() { return items; }
   T* end() { return items + size; }
 };
+
+constexpr int trace_bits = 19;
+
+// Each chain of calls that the launch has seen, once. They are numbered from 1.
+class Traces {
+ public:
+  void reset() {
+    chains.size = 0;
+    for (int& bucket : buckets) bucket = 0;
+  }
+
+  int number_of(uint64 path, const Frame* frame) {
+    int& bucket = buckets[path >> (64 - bucket_bits)];
+    for (int number = bucket; number; number = chains[number - 1].next_in_bucket) {
+      if (chains[number - 1].path == path) return number;
+    }
+    if (chains.size + 1 == 1 << trace_bits) return 0;
+    Chain& chain = chains.append() = {path, bucket};
+    for (int depth = 0; frame->caller && depth < max_calls; frame = frame->caller) {
+      chain.calls[depth++] = frame->return_address;
+    }
+    return bucket = chains.size;
+  }
+
+  const uint64* calls_of(int number) { return chains[number - 1].calls; }
+
+ private:
+  static constexpr int bucket_bits = 12;
+
+  struct Chain {
+    uint64 path;
+    int next_in_bucket;
+    uint64 calls[max_calls];
+  };
+
+  List<Chain> chains;
+  int buckets[1 << bucket_bits];
+};
+
+inline Traces traces;
+
+inline void copy_calls(int trace, uint64* calls) {
+  if (trace) __builtin_memcpy(calls, traces.calls_of(trace), max_calls * sizeof(uint64));
+}
 
 }  // namespace ckprof::emulator

@@ -210,7 +210,7 @@ inline void perform_matrix_load(Thread* wave) {
   for (int lane = 0; lane < 8 * load.count; ++lane) {
     place.thread = wave + lane - threads;
     addresses[lane] = operands_of<MatrixLoad>(wave[lane]).address;
-    const void* row = shared_memory.read(addresses[lane], 16, SharedMemory::several, wave->site);
+    const void* row = shared_memory.read(addresses[lane], 16, several, wave->site);
     rows[lane] = static_cast<const uint16*>(row);
   }
   banks.serve(Direction::read, 16, (uint64{1} << 8 * load.count) - 1, addresses);

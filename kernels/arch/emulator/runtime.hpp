@@ -13,6 +13,10 @@
 
 namespace ckprof::emulator {
 
+[[gnu::noinline]] int trace_calls() {
+  return traces.number_of(call_path(), static_cast<const Frame*>(__builtin_frame_address(0)));
+}
+
 int uniform(int value, Site site) {
   wave_log.add_uniform(call_path(), value, site);
   return value;
@@ -41,15 +45,15 @@ uint32 from_lane(uint32 word, int lane, Site site) {
 }
 
 void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site) {
-  move_bytes(vector, global_memory.locate("reads", tensor, offset, form, site), form.bytes);
+  move_bytes(vector, global_memory.locate(Touch::read, tensor, offset, form, site), form.bytes);
 }
 
 void store_global(const void* tensor, int64 offset, Form form, const void* vector, Site site) {
-  move_bytes(global_memory.locate("writes", tensor, offset, form, site), vector, form.bytes);
+  move_bytes(global_memory.locate(Touch::write, tensor, offset, form, site), vector, form.bytes);
 }
 
 void* update_global(const void* tensor, int64 offset, Form form, Site site) {
-  return global_memory.locate("updates", tensor, offset, form, site);
+  return global_memory.locate(Touch::update, tensor, offset, form, site);
 }
 
 void load_shared(int address, int bytes, void* vector, Site site) {
@@ -66,11 +70,14 @@ void increment_shared(int address, Site site) { shared_memory.increment(address,
 
 inline void reset_block() {
   shared_memory.reset();
+  if (request.sanitizes) sanitizer.begin_block();
   for (int thread = 0; thread < request.threads; ++thread) copy_queues[thread].reset();
   for (GroupUnit& unit : group_units) unit.reset();
 }
 
 inline void run_launch() {
+  traces.reset();
+  if (request.sanitizes) sanitizer.reset();
   global_memory.reset();
   banks.reset();
   wave_log.reset();
@@ -81,10 +88,11 @@ inline void run_launch() {
 
 // Clang's checks in a kernel call these. Both faults could otherwise kill the process.
 extern "C" CKPROF_EXPORT void __ubsan_handle_divrem_overflow_minimal_abort() {
-  fault("division by zero", {}, "an integer is divided by zero");
+  fault("division by zero", {.trace = trace_calls()}, "an integer is divided by zero");
 }
 extern "C" CKPROF_EXPORT void __ubsan_handle_out_of_bounds_minimal_abort() {
-  fault("register index out of bounds", {}, "an index lies outside its array");
+  fault("register index out of bounds", {.trace = trace_calls()},
+        "an index lies outside its array");
 }
 
 // Null if there is no room for the threads' stacks.

@@ -66,6 +66,7 @@ inline void require_same_stop(const Thread& one, const Thread& other) {
   const Thread& waiting = one.stop == &at_end ? other : one;
   const Thread& absent = one.stop == &at_end ? one : other;
   place.thread = &waiting - threads;
+  copy_calls(absent.site.trace, outcome.other_calls);
   fault(waiting.stop == &at_barrier ? "divergent barrier" : "missing lanes", waiting.site,
         "waits at %s, but thread %d is at %s%s", waiting.stop->name,
         static_cast<int>(&absent - threads), absent.stop == waiting.stop ? "another " : "",

@@ -3,6 +3,7 @@
 // Two threads may each own one byte of a cell, so of single bytes only the odd ones leave a mark.
 #pragma once
 
+#include "arch/emulator/sanitizer.hpp"
 #include "arch/emulator/wave_log.hpp"
 
 namespace ckprof::emulator {
@@ -11,9 +12,6 @@ class SharedMemory {
  public:
   // The interval between barriers in the high bits, and the thread in the low ones.
   using Mark = uint32;
-
-  // The reader of a cell that more than one thread has read, or that a whole wave reads at once.
-  static constexpr int several = max_threads;
 
   // All bits set is a NaN in every floating-point type.
   void reset() {
@@ -28,6 +26,7 @@ class SharedMemory {
   Mark interval() const { return now; }
 
   void pass_barrier() {
+    sanitizer.pass_barrier();
     now += one_interval;
     if (now < in_flight) return;
     for (Mark& mark : writes) mark = mark < in_flight ? 0 : mark;
@@ -49,11 +48,13 @@ class SharedMemory {
       }
       reads[cell] = reads[cell] < start || reads[cell] == mine ? mine : start | several;
     }
+    if (request.sanitizes) sanitizer.touch_shared(Touch::read, address, bytes, reader, site);
     return &data[address];
   }
 
   void write(int address, int bytes, const void* source, Site site) {
     claim(address, bytes, now, site);
+    watch(Touch::write, address, bytes, site);
     deposit(address, bytes, source);
   }
 
@@ -62,6 +63,7 @@ class SharedMemory {
     require_inside("writes", address, 4, site);
     if (writes[address / 2] != (now | several)) claim(address, 4, now, site);
     writes[address / 2] = writes[address / 2 + 1] = now | several;
+    watch(Touch::update, address, 4, site);
     int32 count;
     move_bytes(&count, &data[address], 4);
     ++count;
@@ -69,13 +71,17 @@ class SharedMemory {
   }
 
   // From here until `finish_copy`, nobody may touch the destination, barrier or not.
-  void start_copy(int address, int bytes, Site site) { claim(address, bytes, in_flight, site); }
+  void start_copy(int address, int bytes, Site site) {
+    claim(address, bytes, in_flight, site);
+    watch(Touch::write, address, bytes, site);
+  }
 
   // The copy counts as a write made now: other threads need a barrier after the wait.
   void finish_copy(int address, int bytes, const void* source) {
     for (int cell = address / 2; cell < (address + bytes) / 2; ++cell) {
       writes[cell] = now | place.thread;
     }
+    if (request.sanitizes) sanitizer.land_copy(address, bytes);
     deposit(address, bytes, source);
   }
 
@@ -88,6 +94,7 @@ class SharedMemory {
       const int writer = writes[cell] % one_interval;
       if (writes[cell] >= now) clash("reads", cell, writes[cell], "wrote", site);
       if (writes[cell] < unpublished_since[writer]) continue;
+      if (request.sanitizes) sanitizer.blame_shared(cell * 2 + 1, true);
       fault("missing fence", site,
             "reads shared address %d, which thread %d wrote with no publish_to_group_unit after it",
             cell * 2, writer);
@@ -101,6 +108,10 @@ class SharedMemory {
     for (Mark& mark : reads) mark = 0;
     for (Mark& mark : unpublished_since) mark = in_flight;
     now = one_interval;
+  }
+
+  static void watch(Touch touch, int address, int bytes, Site site) {
+    if (request.sanitizes) sanitizer.touch_shared(touch, address, bytes, place.thread, site);
   }
 
   void deposit(int address, int bytes, const void* source) {
@@ -134,8 +145,9 @@ class SharedMemory {
   }
 
   [[noreturn, gnu::cold]] void clash(const char* verb, int cell, Mark other, const char* other_verb,
-                                     Site site) const {
+                                     Site site) {
     const int address = cell * 2, thread = other % one_interval;
+    if (request.sanitizes) sanitizer.blame_shared(address + 1, other == writes[cell]);
     if (other >= in_flight) {
       fault("copy in flight", site,
             "%s shared address %d before thread %d has waited for its copy_async there", verb,
