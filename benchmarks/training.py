@@ -1,7 +1,8 @@
 """A training step of torchvision's networks, with PyTorch's convolutions and with ours swapped in.
 
-It is fp16 by autocast, channels last, and cuDNN searches all its kernels. The exit status is 1 if
-the gradients differ, or if a kernel that was broken on purpose is not noticed.
+It is fp16 by autocast, channels last, and cuDNN searches all its kernels. The host runs ahead of
+the card, so every kernel that wins is swapped in. The exit status is 1 if the gradients differ, or if
+a kernel that was broken on purpose is not noticed.
 """
 
 import argparse
@@ -31,6 +32,7 @@ SCOPES: dict[str, Callable[[Any], bool]] = {
 # With the usual scale of 1, a fresh network amplifies rounding until fp16's gradients have little
 # to do with fp32's, and no comparison could fail. A scale of 0 would leave the branches none.
 _BRANCH_ENDS, _BRANCH_SCALE = (".bn3", ".f.c.1"), 0.1
+_MARK_KERNEL = "spin_kernel"
 _ROUNDS = 3
 _STEPS = 3
 _STARTED_S = time.monotonic()
@@ -40,7 +42,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", nargs="+", default=MODELS, help="torchvision's names")
     parser.add_argument("--batch", type=int, default=128)
-    parser.add_argument("--top", type=int, default=4, help="candidates to try for each problem")
+    parser.add_argument("--top", type=int, default=8, help="candidates to try for each problem")
     parser.add_argument(
         "--scope", nargs="+", choices=SCOPES, default=SCOPES, help="the convolutions on offer"
     )
@@ -65,7 +67,7 @@ def main() -> int:
                 "card": torch.cuda.get_device_name(),
                 "torch": torch.__version__,
                 "cudnn": torch.backends.cudnn.version(),
-                **measured(model, step, SCOPES[scope], top=arguments.top),
+                **measured(model, step, SCOPES[scope], top=arguments.top, min_gain_us=0),
             }
             print(json.dumps(result), flush=True)
             if arguments.out:
@@ -114,8 +116,10 @@ def measured(model: Any, step: Step, is_offered: Callable[[Any], bool], **option
 
 
 def times_ms(model: Any, step: Step) -> dict[str, float]:
-    """The step, with an optimiser that changes nothing, is timed apart from its convolutions, whose
-    events would slow it. An untimed step comes first, so that the host is ahead of the card.
+    """The step, with an optimiser that changes nothing, and its convolutions, timed in two ways.
+
+    The profiler gives the time of their kernels. Events around them add the gaps between kernels,
+    and microseconds of their own. An untimed step comes first, so the host is ahead of the card.
     """
     optimiser = torch.optim.SGD(model.parameters(), lr=0, momentum=0.9)
 
@@ -127,40 +131,57 @@ def times_ms(model: Any, step: Step) -> dict[str, float]:
     train(1)
     start = _event()
     train(_STEPS)
-    end = _event()
-    with _timed_convolutions(model) as spans:
-        train(_STEPS)
+    end, events = _event(), []
+    with _marked_convolutions(model, lambda: events.append(_event())):
+        train(1)
     torch.cuda.synchronize()
-    each_ms = [(layer.groups, first.elapsed_time(last)) for layer, first, last in spans]
-    assert len(spans) == 2 * _STEPS * len(convolutions(model))
-    return {
-        "grouped": sum(time_ms for groups, time_ms in each_ms if groups > 1) / _STEPS,
-        "convolutions": sum(time_ms for _, time_ms in each_ms) / _STEPS,
-        "step": start.elapsed_time(end) / _STEPS,
-    }
+    spans_ms = [a.elapsed_time(b) for a, b in zip(events[::2], events[1::2], strict=True)]
+    with (
+        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile,
+        _marked_convolutions(model, partial(torch.cuda._sleep, 1)) as layers,
+    ):
+        train(1)
+        torch.cuda.synchronize()
+    times = {"step": start.elapsed_time(end) / _STEPS}
+    for way, each_ms in (("", _between_marks_ms(profile)), (" by events", spans_ms)):
+        pairs = list(zip(layers, each_ms, strict=True))
+        times[f"grouped{way}"] = sum(time_ms for layer, time_ms in pairs if layer.groups > 1)
+        times[f"convolutions{way}"] = sum(each_ms)
+    return times
+
+
+def _between_marks_ms(profile: Any) -> list[float]:
+    """All that the card ran from each opening mark to its closing one, whoever launched it."""
+    ran = [each for each in profile.events() if each.device_type == torch.autograd.DeviceType.CUDA]
+    parts_ms = [0.0]
+    for each in sorted(ran, key=lambda each: each.time_range.start):
+        if _MARK_KERNEL in each.name:
+            parts_ms.append(0.0)
+        else:
+            parts_ms[-1] += each.time_range.elapsed_us() / 1000
+    return parts_ms[1::2]
 
 
 @contextmanager
-def _timed_convolutions(model: Any) -> Iterator[list[list[Any]]]:
-    """Events around each layer's forward pass, with its weight's cast, and its backward pass."""
-    spans: list[list[Any]] = []
+def _marked_convolutions(model: Any, mark: Callable[[], None]) -> Iterator[list[Any]]:
+    """Marks both ends of each layer's forward pass, with its weight's cast, and backward pass."""
+    layers: list[Any] = []
 
     def begin(layer: Any, *_: object) -> None:
-        spans.append([layer, _event()])
-
-    def end(*_: object) -> None:
-        spans[-1].append(_event())
+        layers.append(layer)
+        mark()
 
     def end_forward(layer: Any, inputs: Any, output: Any) -> None:
-        end()
+        mark()
         output.grad_fn.register_prehook(partial(begin, layer))
-        output.grad_fn.register_hook(end)
+        output.grad_fn.register_hook(lambda *_: mark())
 
     with ExitStack() as hooks:
         for layer in convolutions(model).values():
             hooks.enter_context(layer.register_forward_pre_hook(begin))
             hooks.enter_context(layer.register_forward_hook(end_forward))
-        yield spans
+        yield layers
+    assert len(layers) == 2 * len(convolutions(model))
 
 
 def _event() -> Any:

@@ -60,6 +60,8 @@ class Catching(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if function is functional.multi_head_attention_forward:
             with self:
                 return _MULTI_HEAD_ATTENTION(*args, **kwargs)
+        if function is torch.Tensor.unflatten:
+            function = torch.unflatten  # Inside a mode, `torch.compile` cannot trace the method.
         # Subclasses, such as sharded or quantised tensors, have their own meaning of a call.
         if (function in CALLS or function in UNSERVED) and all(it is torch.Tensor for it in types):
             return self.caught(function, args, kwargs)

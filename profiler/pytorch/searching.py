@@ -8,11 +8,17 @@ from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.options import Options
 from ckprof.profiler.profiling import Profiler
 from ckprof.profiler.pytorch.kernels import selector_for
-from ckprof.profiler.store.database import StoreError
+from ckprof.profiler.store.database import Store, StoreError
+from ckprof.profiler.store.records import Record
 from ckprof.registry.errors import CkprofError
 from ckprof.registry.problem import Problem
 
 _OPTIONS = Options(quick=True, searched=True, shrink=True, resources=False)
+
+
+def _keep(record: Record) -> None:
+    """A swap is decided from the store, so one that cannot be written is an error."""
+    Store().add([record])
 
 
 def search(device: DeviceInfo, labels: Mapping[Problem, str], top: int) -> dict[Problem, str]:
@@ -20,7 +26,7 @@ def search(device: DeviceInfo, labels: Mapping[Problem, str], top: int) -> dict[
     due: dict[Problem, list[Candidate]] = {}
     reasons: dict[Problem, str] = {}
     with Profiler(device) as profiler:
-        profiler.journal.essential = True
+        profiler.journal.sink = _keep
         for problem in labels:
             try:
                 [first], others = selector_for(problem, device).choose()
