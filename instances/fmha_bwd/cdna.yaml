@@ -25,7 +25,7 @@ sweep: {dtype: [fp16, bf16], dq: [atomic, separate]}
 rows:
   - {block: 32x16, waves: 2x2, max_head: 256, pipeline: prefetch, stages: 1, blocks_per_unit: 1, resident: registers}
 ---
-# The same on the instructions of twice the depth.
+# 16-bit types, on the instructions of twice the depth.
 op: fmha_bwd
 kernel: tiled
 targets: [gfx950]

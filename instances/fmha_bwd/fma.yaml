@@ -6,10 +6,10 @@ targets: [sm_80, gfx1100, gfx1151, gfx1201]
 fixed: {dtype: fp32, atom: fma_8x4x4, padding: pssk, dq: atomic, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x16, waves: 8x1, max_head: 32, blocks_per_unit: 1}
-  - {block: 64x32, waves: 8x1, max_head: 32, blocks_per_unit: 1, dq: separate}
+  - {block: 64x32, waves: 8x1, max_head: 32, blocks_per_unit: 1}
   - {block: 64x16, waves: 4x1, max_head: 64, blocks_per_unit: 1, dq: separate}
   - {block: 64x8, waves: 4x1, max_head: 64, blocks_per_unit: 1}
-  - {block: 32x32, waves: 4x1, max_head: 64, blocks_per_unit: 1, dq: separate}
-  - {block: 32x16, waves: 4x1, max_head: 128, blocks_per_unit: 1, dq: separate}
+  - {block: 32x32, waves: 4x1, max_head: 64, blocks_per_unit: 1}
+  - {block: 32x16, waves: 4x1, max_head: 128, blocks_per_unit: 1}
   - {block: 32x8, waves: 4x1, max_head: 128, blocks_per_unit: 1, dq: separate}
   - {block: 16x8, waves: 2x2, max_head: 256, blocks_per_unit: 1, padding: psskddv, dq: separate}

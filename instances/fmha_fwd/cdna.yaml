@@ -18,7 +18,7 @@ rows:
   - {block: 128x32, waves: 4x1, max_head: 128, blocks_per_unit: 1, resident: registers, padding: psskddv}
   - {block: 64x16, waves: 4x1, max_head: 256, blocks_per_unit: 1, padding: psskddv, atom: mfma_16x16x16}
 ---
-# The same on the instructions of twice the depth.
+# 16-bit types, on the instructions of twice the depth.
 op: fmha_fwd
 kernel: tiled
 targets: [gfx950]

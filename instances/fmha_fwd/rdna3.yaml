@@ -8,7 +8,7 @@ sweep: {dtype: [fp16, bf16], padding: [npad, pssk, psskddv]}
 rows:
   - {block: 64x32, waves: 4x1, max_head: 128, pipeline: prefetch, stages: 1, blocks_per_unit: 3}
 ---
-# More tiles, and the same ones with other caps on their registers.
+# More tiles.
 op: fmha_fwd
 kernel: tiled
 targets: [gfx1100, gfx1151]
@@ -19,7 +19,8 @@ rows:
   - {block: 128x32, waves: 8x1, max_head: 128, blocks_per_unit: 3, resident: registers}
   - {block: 64x32, waves: 4x1, max_head: 128, blocks_per_unit: 6, resident: registers}
   - {block: 128x64, waves: 8x1, max_head: 128, blocks_per_unit: 2, resident: registers}
-  - {block: 128x64, waves: 8x1, max_head: 128, blocks_per_unit: 3, resident: registers}
+  - {block: 32x16, waves: 2x2, max_head: 128, blocks_per_unit: 4, resident: registers}
+  - {block: 32x16, waves: 2x2, max_head: 128, blocks_per_unit: 9, resident: registers}  # The same under a cap on its registers.
   - {block: 256x32, waves: 8x1, max_head: 64, blocks_per_unit: 2}
   - {block: 64x64, waves: 4x1, max_head: 64, blocks_per_unit: 4, resident: registers}
   - {block: 32x32, waves: 2x1, max_head: 64, blocks_per_unit: 6, resident: registers}

@@ -26,6 +26,55 @@ struct HeadWalk {
   }
 };
 
+// The two numbers that `prepare_gradients` leaves for each query. Those of columns come with each
+// step, through shared memory, and those of rows stay in registers.
+template <class Config, class Scores>
+class Statistics {
+  using Tile = typename Config::StatisticsTile;
+  static constexpr int rows_per_lane = Scores::Layout::rows_per_lane;
+
+ public:
+  template <class View>
+  static DEVICE auto copy(const View& view) {
+    if constexpr (Config::rows_are_keys) {
+      return copy_of<Tile>(view);
+    } else {
+      return NoCopy{};
+    }
+  }
+
+  template <class Locate>
+  DEVICE Statistics(const Config& config, const typename Scores::Rows& rows, Locate locate) {
+    if constexpr (!Config::rows_are_keys) {
+      Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
+        const auto place = locate(config.statistics, row);
+        of_rows_[down][r] = load_global<2>(config.statistics.data, place.offset, place.valid);
+      });
+    }
+  }
+
+  // Calls visit(down, r, i, statistic) for each of this lane's scores.
+  template <int which, class Visit>
+  DEVICE void for_each(int stage_address, Visit visit) const {
+    UNROLL for (int i = 0; i < Scores::per_row; ++i) {
+      float of_column = 0;
+      if constexpr (Config::rows_are_keys) {
+        of_column =
+            load_shared<float, 1>(stage_address + address_in<Tile>(Scores::column(i), which))
+                .get(0);
+      }
+      UNROLL for (int down = 0; down < Scores::repeats; ++down) {
+        UNROLL for (int r = 0; r < rows_per_lane; ++r) {
+          visit(down, r, i, Config::rows_are_keys ? of_column : of_rows_[down][r].get(which));
+        }
+      }
+    }
+  }
+
+ private:
+  Vector<float, 2> of_rows_[Scores::repeats][rows_per_lane] = {};
+};
+
 // The rows of dQ are the columns of the scores, so dS goes there through shared memory.
 template <class Tile, class Scores>
 DEVICE void share_scores(Scores& d_scores, const typename Scores::Rows& rows) {
@@ -50,7 +99,9 @@ DEVICE void add_query_gradient(const Config& config, Locate locate) {
   Accumulator<Product> dq;
   if (waves * Target::wave_size < Config::threads && dq.wave >= waves) return;
   WaveMultiplier<Product>{dq}.finish(0);
-  settle_products(dq);
+  if constexpr (!Accumulator<Product>::Layout::swapped) {
+    UNROLL for (auto& band : dq.sums) { UNROLL for (auto& sums : band) settle(sums); }
+  }
   UNROLL for (int down = 0; down < Accumulator<Product>::row_repeats; ++down) {
     dq.template for_each_run<smaller(Accumulator<Product>::column_run, 4)>(
         down, [&](int query, int column, const auto& sums) INLINE_LAMBDA {
@@ -76,6 +127,7 @@ DEVICE void attend_backward(const Config& config) {
   using Scores = ScoreTile<Product, Config::step_rows, false>;
   using Walk = HeadWalk<Config::step_rows>;
   constexpr bool of_keys = Config::rows_are_keys, drops = Scoring<Config, Scores>::drops;
+  constexpr bool adds_dq = requires { config.dq; };
 
   const BlockShare share(config, Sequence<Config>::masked && !of_keys);
   const Sequence<Config> sequence(config, share.sequence);
@@ -121,16 +173,10 @@ DEVICE void attend_backward(const Config& config) {
   load_resident<typename Config::OwnSecondTile>(own_view(config.own_second));
   const auto firsts = other_view(config.other_first);
   const auto seconds = other_view(config.other_second);
-  const auto statistics = other_view(config.statistics);
-  auto loader =
-      row_loader<Config>(walk, copy_of<typename Config::OtherFirstTile>(firsts),
-                         copy_of<typename Config::OtherSecondTile>(seconds), [&]() INLINE_LAMBDA {
-                           if constexpr (of_keys) {
-                             return copy_of<typename Config::StatisticsTile>(statistics);
-                           } else {
-                             return NoCopy{};
-                           }
-                         }());
+  const auto of_queries = other_view(config.statistics);
+  auto loader = row_loader<Config>(walk, copy_of<typename Config::OtherFirstTile>(firsts),
+                                   copy_of<typename Config::OtherSecondTile>(seconds),
+                                   Statistics<Config, Scores>::copy(of_queries));
   Pipeline<Config, decltype(loader)> pipeline(loader, steps.count);
   await_residents<Config>();
 
@@ -139,81 +185,44 @@ DEVICE void attend_backward(const Config& config) {
   const Resident<Product, typename Config::OwnFirstTile> first(first_gradient);
   const Resident<Product, typename Config::OwnSecondTile> second(first_gradient);
   const Scoring<Config, Scores> scoring{config, sequence, share.sequence, first_gradient};
-  Vector<float, 2> own_statistics[Scores::repeats][Scores::Layout::rows_per_lane];
-  if constexpr (!of_keys) {
-    Scores::for_each_row(first_gradient, [&](int row, int down, int r) INLINE_LAMBDA {
-      const auto place = own_place(config.statistics, row);
-      own_statistics[down][r] = load_global<2>(config.statistics.data, place.offset, place.valid);
-    });
-  }
+  const Statistics<Config, Scores> statistics(config, first_gradient, own_place);
 
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
     const int head = of_keys ? walk.head : share.head;
     const auto row_of = [&](int row) INLINE_LAMBDA { return ScoreRow{own.first + row, head}; };
-    // Calls visit(down, r, i, statistic of that element's query).
-    const auto with_statistic = [&](int which, auto visit) INLINE_LAMBDA {
-      UNROLL for (int i = 0; i < Scores::per_row; ++i) {
-        float of_column = 0;
-        if constexpr (of_keys) {
-          const int address = address_in<typename Config::StatisticsTile>(Scores::column(i), which);
-          of_column = load_shared<float, 1>(stage_address + address).get(0);
-        }
-        Scores::for_each_row(first_gradient, [&](int, int down, int r) INLINE_LAMBDA {
-          visit(down, r, i, of_keys ? of_column : own_statistics[down][r].get(which));
-        });
-      }
-    };
-
     Scores weights, d_scores;
     weights.template multiply<typename Config::OtherFirstTile>(first, stage_address);
     scoring.adjust(weights, own, walk.first, row_of);
     d_scores.template multiply<typename Config::OtherSecondTile>(second, stage_address);
-    with_statistic(0, [&](int down, int r, int i, float lse) INLINE_LAMBDA {
-      weights.at(down, r, i) = power_of_two(weights.at(down, r, i) * scoring.scale() - lse);
-    });
+    statistics.template for_each<0>(
+        stage_address, [&](int down, int r, int i, float lse) INLINE_LAMBDA {
+          weights.at(down, r, i) = power_of_two(weights.at(down, r, i) * scoring.scale() - lse);
+        });
     // A weight's sign says that it was dropped.
     if constexpr (drops) {
       scoring.drop(weights, head, own.first, walk.first, [](float weight) { return -weight; });
     }
-    with_statistic(1, [&](int down, int r, int i, float delta) INLINE_LAMBDA {
-      float &weight = weights.at(down, r, i), &d_score = d_scores.at(down, r, i);
-      if constexpr (drops) {
-        d_score = weight * (weight < 0 ? delta : d_score * config.gain - delta);
-        weight = weight < 0 ? 0 : weight;
-      } else {
-        d_score = weight * (d_score - delta);
-      }
-    });
+    statistics.template for_each<1>(
+        stage_address, [&](int down, int r, int i, float delta) INLINE_LAMBDA {
+          float &weight = weights.at(down, r, i), &d_score = d_scores.at(down, r, i);
+          if constexpr (drops) {
+            d_score = weight * (weight < 0 ? delta : d_score * config.gain - delta);
+            weight = weight < 0 ? 0 : weight;
+          } else {
+            d_score = weight * (d_score - delta);
+          }
+        });
+    if constexpr (requires { config.dbias; })
+      scoring.store(d_scores, config.dbias, walk.first, row_of);
 
-    if constexpr (requires { config.dbias; }) {
-      Scores::for_each_row(first_gradient, [&](int row, int down, int r) INLINE_LAMBDA {
-        UNROLL for (int i = 0; i < Scores::per_row; ++i) {
-          const auto place =
-              scoring.pair_place(config.dbias, row_of(row), walk.first + Scores::column(i));
-          store_global(config.dbias.data, place.offset,
-                       round_to<typename Scores::T>(Vector<float, 1>{{d_scores.at(down, r, i)}}),
-                       place.valid && first_gradient.first_column() == 0);
-        }
-      });
+    if constexpr (of_keys) weights.add_product_to(second_gradient, stage_address);
+    if constexpr (adds_dq)
+      share_scores<typename Config::DqProduct::ATile>(d_scores, first_gradient);
+    d_scores.add_product_to(first_gradient, stage_address);
+    if constexpr (adds_dq) {
+      add_query_gradient(config,
+                         [&](int row) INLINE_LAMBDA { return other_place(config.dq, walk, row); });
     }
-    const auto dv = [&]() INLINE_LAMBDA {
-      if constexpr (of_keys) weights.add_product_to(second_gradient, stage_address);
-    };
-    const auto dk = [&]() INLINE_LAMBDA { d_scores.add_product_to(first_gradient, stage_address); };
-    const auto st = [&]() INLINE_LAMBDA {
-      if constexpr (requires { config.dq; })
-        share_scores<typename Config::DqProduct::ATile>(d_scores, first_gradient);
-    };
-    const auto dq = [&]() INLINE_LAMBDA {
-      if constexpr (requires { config.dq; })
-        add_query_gradient(
-            config, [&](int row) INLINE_LAMBDA { return other_place(config.dq, walk, row); });
-    };
-    if constexpr (Config::exp == 0) dv(), dk(), st(), dq();
-    if constexpr (Config::exp == 1) dv(), st(), dk(), dq();
-    if constexpr (Config::exp == 2) dv(), st(), dq(), dk();
-    if constexpr (Config::exp == 3) st(), dq(), dv(), dk();
-    if constexpr (Config::exp == 4) st(), dv(), dq(), dk();
     walk.advance();
   });
 

@@ -7,49 +7,57 @@
 
 namespace ckprof {
 
-template <int step_rows>
-struct KeyWalk {
-  int first;
-
-  DEVICE void advance() { first += step_rows; }
-};
-
-// Finds keys or values, also in a cache. A page holds whole steps, and an index out of range gives
-// zeros.
+// Leads along a sequence's keys, also in a cache. A page holds whole steps, and is looked up a step
+// before it is needed. An index out of range gives zeros.
 template <class Config>
-class KeyFinder {
+class KeyWalk {
  public:
-  DEVICE KeyFinder(const Config& config, const Sequence<Config>& sequence, int index, int head)
-      : config_(config), sequence_(sequence), index_(index), head_(head), batch_(sequence.batch) {
+  DEVICE KeyWalk(const Config& config, const Sequence<Config>& sequence, int index, int head,
+                 int first)
+      : config_(config),
+        sequence_(sequence),
+        index_(index),
+        head_(head),
+        first_(first),
+        batch_(sequence.batch) {
     if constexpr (requires { config.cache_entries; }) {
       batch_ = load_global<1>(config.cache_entries, index, true).get(0);
     }
+    find_step();
+  }
+
+  DEVICE void advance() {
+    first_ += Config::step_rows;
+    find_step();
   }
 
   template <class Strides>
-  DEVICE auto place(const Strides& tensor, int first, int row) const {
-    int batch = batch_, start = sequence_.first_key + first, rows = sequence_.keys - first;
-    if constexpr (requires { config_.pages; }) {
-      const auto& pages = config_.pages;
-      int page = first;
-      start = take(page, pages.size);
-      batch = load_global<1>(pages.table, int64{index_} * pages.per_sequence + page, true).get(0);
-    }
-    if constexpr (requires { config_.cache_size; }) {
-      const bool exists = inside(batch, config_.cache_size);
-      auto place = row_place<Config>(tensor, exists ? batch : 0, head_, start, row, rows);
-      place.valid &= exists;
-      return place;
-    } else {
-      return row_place<Config>(tensor, batch, head_, start, row, rows);
-    }
+  DEVICE auto place(const Strides& tensor, int row) const {
+    bool exists = true;
+    if constexpr (requires { config_.cache_size; }) exists = inside(batch_, config_.cache_size);
+    const int rows = exists ? sequence_.keys - first_ : 0;
+    auto place = row_place<Config>(tensor, exists ? batch_ : 0, head_, start_, row, rows);
+    if constexpr (!Config::padded_rows) place.valid = exists;
+    return place;
   }
 
  private:
+  DEVICE void find_step() {
+    if constexpr (requires { config_.pages; }) {
+      const auto& pages = config_.pages;
+      int page = first_;
+      start_ = take(page, pages.size);
+      const int64 entry = int64{index_} * pages.per_sequence + page;
+      batch_ = load_global<1>(pages.table, entry, first_ < sequence_.keys).get(0);
+    } else {
+      start_ = sequence_.first_key + first_;
+    }
+  }
+
   const Config& config_;
   const Sequence<Config>& sequence_;
   const int index_, head_;
-  int batch_;
+  int first_, batch_, start_;
 };
 
 template <class Config>
@@ -58,7 +66,7 @@ DEVICE void attend(const Config& config) {
   using Scores = ScoreTile<Product, Config::step_rows, true>;
   using Layout = typename Scores::Layout;
   using Softmax = OnlineSoftmax<Layout, Config::weight_bits, Config::slack>;
-  using Walk = KeyWalk<Config::step_rows>;
+  using Walk = KeyWalk<Config>;
 
   const BlockShare share(config, Sequence<Config>::masked);
   const Sequence<Config> sequence(config, share.sequence);
@@ -77,17 +85,16 @@ DEVICE void attend(const Config& config) {
 
   const Range tiles = sequence.keys_of(queries).tiles(Config::step_rows);
   const StepRange steps = slice_of(tiles.end - tiles.first, share.slice, config.grid.slices.value);
-  Walk walk{(tiles.first + steps.first) * Config::step_rows};
+  int first_key = (tiles.first + steps.first) * Config::step_rows;
 
   int key_head = share.head;
   take(key_head, config.heads_per_key_head);
-  const KeyFinder<Config> finder(config, sequence, share.sequence, key_head);
-  const auto keys = head_view<Config>(config.k, [&](Walk at, int line) INLINE_LAMBDA {
-    return finder.place(config.k, at.first, Scores::source_of(line));
+  const Walk walk(config, sequence, share.sequence, key_head, first_key);
+  const auto keys = head_view<Config>(config.k, [&](const Walk& at, int line) INLINE_LAMBDA {
+    return at.place(config.k, Scores::source_of(line));
   });
-  const auto values = head_view<Config, true>(config.v, [&](Walk at, int row) INLINE_LAMBDA {
-    return finder.place(config.v, at.first, row);
-  });
+  const auto values = head_view<Config, true>(
+      config.v, [&](const Walk& at, int row) INLINE_LAMBDA { return at.place(config.v, row); });
   load_resident<typename Config::QTile>(head_view<Config>(
       config.q,
       [&](int, int row) INLINE_LAMBDA { return query_place(config.q, sequence.batch, row); }));
@@ -113,13 +120,13 @@ DEVICE void attend(const Config& config) {
     if (!busy) return;
     Scores scores;
     scores.template multiply<typename Config::KTile>(q, stage_address);
-    scoring.adjust(scores, queries, walk.first, row_of);
+    scoring.adjust(scores, queries, first_key, row_of);
     Softmax::weigh(softmax, scores.sums, o.sums, scoring.scale());
     if constexpr (Scoring<Config, Scores>::drops) {
-      scoring.drop(scores, share.head, first_row, walk.first, [](float) { return 0.0f; });
+      scoring.drop(scores, share.head, first_row, first_key, [](float) { return 0.0f; });
     }
     scores.add_product_to(o, stage_address);
-    walk.advance();
+    first_key += Config::step_rows;
   });
 
   // Slices follow each other along the batch.

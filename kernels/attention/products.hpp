@@ -27,14 +27,6 @@ DEVICE int redealt(uint32 column) {
                                   column / (from * groups) * from + column % from);
 }
 
-// Plain multiply-adds, unlike matrix instructions, may be put off past a later branch.
-template <class Product>
-DEVICE void settle_products(Accumulator<Product>& results) {
-  if constexpr (is_same<typename Product::Atom::Lanes, lanes::grid>) {
-    UNROLL for (auto& band : results.sums) { UNROLL for (auto& sums : band) settle(sums); }
-  }
-}
-
 // The left operand of a first product, which is the same in every step. If it is `held`, its place
 // in shared memory is free once this has been constructed.
 template <class Product, class Tile>
@@ -161,7 +153,6 @@ struct ScoreTile {
         multiply_all(results.sums, across, left, right);
       }
     }
-    settle_products(results);
   }
 
   typename Layout::Sums sums[repeats][columns / Layout::columns] = {};
@@ -185,6 +176,8 @@ struct ScoreTile {
       UNROLL for (int down = 0; down < repeats; ++down) {
         UNROLL for (int i = 0; i < together; ++i) {
           Layout::multiply(sums[down][across + i], left[down][step], right[i][step]);
+          // Plain multiply-adds would not keep to the barriers.
+          if constexpr (!Layout::swapped) settle(sums[down][across + i]);
         }
       }
     }

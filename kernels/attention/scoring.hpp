@@ -89,6 +89,20 @@ struct Scoring {
     }
   }
 
+  // Of the waves that hold the same scores, the first stores them.
+  template <class Strides, class RowOf>
+  DEVICE void store(Scores& scores, const Strides& tensor, int first_column, RowOf row_of) const {
+    if (rows.first_column() > 0) return;
+    Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
+      UNROLL for (int i = 0; i < Scores::per_row; ++i) {
+        const auto place = pair_place(tensor, row_of(row), first_column + Scores::column(i));
+        const Vector<float, 1> score = {{scores.at(down, r, i)}};
+        store_global(tensor.data, place.offset, round_to<typename Scores::T>(score), place.valid);
+      }
+    });
+  }
+
+ private:
   // In a tensor with one element for each pair of a query and a key.
   template <class Strides>
   DEVICE auto pair_place(const Strides& tensor, ScoreRow row, int column) const {
@@ -99,7 +113,6 @@ struct Scoring {
     return place;
   }
 
- private:
   DEVICE float scaled(float product) const {
     if constexpr (requires { config.cap; }) {
       // tanh(x) = 1 - 2 / (1 + e^2x), which is right at both infinities.

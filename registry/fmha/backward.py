@@ -26,7 +26,8 @@ from ckprof.registry.targets import Target
 
 # The last-level cache adds a float about as quickly as it serves this many bytes.
 _BYTES_PER_ATOMIC = 8
-EXP = PANEL = 0
+# Columns of dQ that one atomic instruction covers in a row.
+_QUAD_PANEL, _PANEL = 8, 4
 
 
 class _Tiles(NamedTuple):
@@ -98,9 +99,8 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         tensors = {name: Rows.of(problem, name) for name in ("q", "k", "v", "do", *problem.outputs)}
         tensors["statistics"] = workspace.take(*shape[:3], 2)
         if atomic:
-            tensors["dq"] = workspace.take_panels(
-                *shape[:3], heads.d, PANEL or (8 if self.atom.lanes == "quads" else 4)
-            )
+            panel = _QUAD_PANEL if self.atom.lanes == "quads" else _PANEL
+            tensors["dq"] = workspace.take_panels(*shape[:3], heads.d, panel)
         sliced = ("dk", "dv") if split_k > 1 else ()
         for name in sliced:
             tensors[name] = workspace.take(*problem.outputs[name].shape, slices=split_k)
@@ -141,7 +141,6 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
             **scoring(problem),
             "Offset": offset_type(problem, tensors.values()),
             "rows_are_keys": of_keys,
-            "exp": EXP,
             "grid": block_grid(problem, target, own_heads, ceil_div(length, m), slices),
             "heads_per_key_head": Runtime(problem.h // problem.h_k),
             "statistics": head_tensor(tensors["statistics"], baked=True, packed=True),
@@ -171,6 +170,7 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         steps = tiles_visited(problem, *((n, m) if of_keys else (m, n)))
         moved = (*names, *(("dk", "dv") if of_keys else ()), *["dq"] * (adds_dq or not of_keys))
         work = self._work(
+            problem,
             target,
             blocks,
             steps,

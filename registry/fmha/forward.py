@@ -136,6 +136,7 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
         )
         partial_bytes = sum(it.tensor.span_bytes for it in results.values()) * (slices > 1)
         work = self._work(
+            problem,
             target,
             blocks,
             tiles_visited(problem, ceil_div(self.block.m, packed), self.block.n) / packed,

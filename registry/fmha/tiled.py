@@ -25,6 +25,9 @@ from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
 _HEAD_GRANULE = 16
 _PAGE_GRANULE = 128
+# For each score.
+_BIAS_INSTRUCTIONS = {"none": 0, "alibi": 3, "added": 30}
+_DROPOUT_INSTRUCTIONS = 20
 
 
 class SharedTile(NamedTuple):
@@ -264,6 +267,7 @@ class TiledAttention(Pipelined):
 
     def _work(
         self,
+        problem: Attention,
         target: Target,
         blocks: int,
         steps: float,
@@ -280,7 +284,8 @@ class TiledAttention(Pipelined):
         streamed = n * (heads.d + heads.d_v)
         read = columns * n * self.waves.m + m * depth * busy_share * (self.resident == "shared")
         loads = n * (heads.d / heads.vector + heads.d_v / heads.v_vector)
-        per_score = (8 + (self.padding != "npad") / 8) * self.waves.n * busy_share
+        extra = _BIAS_INSTRUCTIONS[problem.bias] + _DROPOUT_INSTRUCTIONS * bool(problem.p_drop)
+        per_score = (8 + extra + (self.padding != "npad") / 8) * self.waves.n * busy_share
         return Work(
             dtype=self._element,
             matrix_flop=2 * m * n * columns * steps,

@@ -55,6 +55,15 @@ def test_nothing_spills_at_the_largest_head(op):
             assert not (used.spills or used.scratch_bytes), (target, instance.type_string)
 
 
+def test_blocks_per_unit_caps_registers():
+    loose, tight = (
+        Kernel(one, EXAMPLE, GFX1100).binary.resources
+        for one in supporting(EXAMPLE, GFX1100, block="32x16", padding="pssk")
+    )
+    assert tight.registers < loose.registers
+    assert tight.spills == 0
+
+
 def test_gfx1100_has_a_padded_tile_within_the_registers_of_cks():
     [instance] = supporting(EXAMPLE, GFX1100, block="64x32", padding="pssk", resident="shared")
     kernel = Kernel(instance, EXAMPLE.changed(s=27280, s_k=27280), GFX1100)
