@@ -111,6 +111,8 @@ def share_columns(counts: Sequence[int], times_us: Sequence[float | None]) -> li
 
 def total_line(counts: Sequence[int], times_us: Sequence[float | None], measured: bool) -> str:
     timed = [(count, time) for count, time in zip(counts, times_us, strict=True) if time]
+    if not timed:
+        return "No problem has a time."
     total_ms = sum(count * time for count, time in timed) / 1e3
     calls, left = counted(sum(count for count, _ in timed), "call"), len(counts) - len(timed)
     without = f", without {counted(left, 'problem')} with no result" * bool(left)

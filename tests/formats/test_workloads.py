@@ -28,9 +28,9 @@ YAML = "problems:\n  - {name: qkv, count: 1200, m: 4096, n: 48, k: 64, dtype: bf
         YAML,
         f"```yaml\n# Mine\n---\n{YAML}```".replace("\n", "\r\n"),
         YAML.removeprefix("problems:\n"),
-        "name: all\ndtype: BF16\nProblems:\n- name: qkv\n  count: 1200\n  M: 4096\n  N: 48\n  K: 64",
+        "name: a\ndtype: BF16\nProblems:\n- name: qkv\n  count: 1200\n  M: 4096\n  N: 48\n  K: 64",
         f"- name: qkv\n  count: 1200\n  command: {COMMAND}\n",
-        '{"problems": [{"name": "qkv", "count": 1200, "M": 4096, "N": 48, "K": 64, "dtype": "bf16"}]}',
+        '{"problems":[{"name":"qkv","count":1200,"M":4096,"N":48,"K":64,"dtype":"bf16"}]}',
     ],
 )
 def test_all_these_are_one_workload(tmp_path, text, encoding):

@@ -31,7 +31,7 @@ def read(tmp_path):
             8,
         ),
         (
-            f"[Valid] Perf:       0.25 ms, {NAME} (instance 3), SplitK 2\n[Not supported] X, SplitK 1"
+            f"[Valid] Perf:       0.25 ms, {NAME} (instance 3), SplitK 2\n[Not supported] X"
             f"\n\nBest configuration parameters:\n\tname: {NAME}\n\tavg_time: 0.25, SplitK 2",
             2,
         ),

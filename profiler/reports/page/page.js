@@ -78,7 +78,7 @@ function drawHeadline() {
       "div",
       {},
       html("dt", {}, name),
-      html("dd", {}, html("b", { class: kind }, value), html("small", {}, remark)),
+      html("dd", {}, html("b", {}, value), html("small", { class: kind }, remark)),
     );
   const tiles = [];
   if (timed.length) {
