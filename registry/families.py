@@ -12,8 +12,8 @@ from pydantic import Field
 
 from ckprof.registry.errors import InputError, UnsupportedError
 from ckprof.registry.families_yaml import Block, read_documents
-from ckprof.registry.instance import AddedLater, Instance, uid_of
-from ckprof.registry.model import Model
+from ckprof.registry.instance import Instance, uid_of
+from ckprof.registry.model import AddedLater, Model
 from ckprof.registry.operation import operation_named
 from ckprof.registry.reading import Scalar, counted, quoted, spelling, unknown, validated
 from ckprof.registry.targets import Target, TargetField

@@ -29,6 +29,7 @@ from ckprof.registry.launch import (
 )
 from ckprof.registry.model import Grid, GridField, Model, TileField, derived, remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, require_atom, require_atom_type
+from ckprof.registry.problem import COARSE_BITS, Problem
 from ckprof.registry.targets import KIB, Target
 
 _LINE_BYTES = 128
@@ -199,11 +200,12 @@ class HopperBlock(Model):
             UNALIGNED,
         )
 
-    def _require_accuracy(self, depth: int, scaled: Scaled = "nothing") -> None:
+    def _require_accuracy(self, problem: Problem, depth: int, scaled: Scaled = "nothing") -> None:
         least = _FEWEST_PROMOTED_STEPS[scaled] * self.block.k if self._part_columns else 0
         refuse_unless(
-            depth >= least,
-            f"wgmma sums {self.dtype} in 14 bits, which is too coarse for a K under {least}",
+            depth >= least or problem.allows_coarse_sums,
+            f"wgmma sums {self.dtype} in {COARSE_BITS} bits, which needs a K of {least} or "
+            "--coarse-sums true",
         )
 
     def _filling_splits(self, tiles: int, depth: int, target: Target) -> tuple[int, ...]:

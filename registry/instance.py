@@ -10,21 +10,13 @@ from typing import ClassVar, Generic, TypeVar
 from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.launch import MAX_BLOCKS, Program
-from ckprof.registry.model import Model, derived, remembered
+from ckprof.registry.model import AddedLater, Model, derived, remembered
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 ProblemType = TypeVar("ProblemType", bound=Problem)
 SPLIT_K_SWEEP = (1, 2, 4, 8, 16, 32, 64, 128)
 _getter = cache(attrgetter)
-
-
-class AddedLater:
-    """Annotates a field that is newer than its model's first release.
-
-    The type string omits it while it has its default, so released UIDs stay as they are. That
-    default must never change.
-    """
 
 
 def uid_of(type_string: str) -> str:

@@ -65,6 +65,14 @@ else:
         return property(recall, doc=method.__doc__)
 
 
+class AddedLater:
+    """Annotates a field that is newer than its model's first release.
+
+    Type strings, and the problems in the store, omit it while it has its default, so released UIDs
+    and stored results stay as they are. That default must never change.
+    """
+
+
 class Verbatim:
     """Annotates a text field whose case matters, and which may be given as several words."""
 

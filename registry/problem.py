@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, TypeVar
+
+from pydantic import Field, model_validator
 
 from ckprof.registry.dtypes import DType, ElementField
 from ckprof.registry.fusion import Fused
 from ckprof.registry.launch import Program
-from ckprof.registry.model import Model, derived
+from ckprof.registry.model import AddedLater, Model, derived
 from ckprof.registry.targets import Target
 
 if TYPE_CHECKING:
@@ -105,6 +107,17 @@ class Lists(dict[str, Item]):
         raise KeyError(name)
 
 
+COARSE_TERMS, COARSE_BITS = 128, 14
+CoarseSums = Annotated[
+    bool,
+    AddedLater,
+    Field(
+        description=f"8-bit floats: runs of {COARSE_TERMS} products may be summed in {COARSE_BITS} "
+        "bits, as cuBLAS does on Hopper."
+    ),
+]
+
+
 class Problem(Model):
     """One thing to compute. Two problems that differ in any field never share a result."""
 
@@ -113,6 +126,12 @@ class Problem(Model):
     """The libraries that `--peer` times."""
 
     dtype: ElementField
+
+    @model_validator(mode="after")
+    def _coarse_sums_are_of_bytes(self) -> Self:
+        if self.allows_coarse_sums and not self.dtype.is_fp8:
+            raise ValueError(f"coarse_sums needs an 8-bit float, but dtype is {self.dtype}")
+        return self
 
     @property
     @abstractmethod
@@ -157,6 +176,11 @@ class Problem(Model):
     def operand_type(self) -> DType:
         """What the inputs are rounded to before they are multiplied."""
         return self.dtype
+
+    @property
+    def allows_coarse_sums(self) -> bool:
+        """Whether its user has accepted `CoarseSums`."""
+        return bool(getattr(self, "coarse_sums", False))
 
     @property
     def factor_types(self) -> tuple[DType, ...]:

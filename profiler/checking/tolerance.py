@@ -9,7 +9,7 @@ import numpy as np
 
 from ckprof.profiler.checking.memory import POISON
 from ckprof.registry.dtypes import ALL_DTYPES, E8M0, FP16, DType
-from ckprof.registry.problem import Array, Problem, Tensor
+from ckprof.registry.problem import COARSE_BITS, COARSE_TERMS, Array, Problem, Tensor
 
 SMALLEST_MAGNITUDE = 1 / 16
 """Real-valued inputs have magnitudes from this to 1, so no term is negligible or subnormal."""
@@ -89,6 +89,10 @@ def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Toler
     relative = ulp + 2.0 ** -(_stored_mantissa_bits(output) + 1)
     if exact:
         share = 0
+    elif problem.allows_coarse_sums:
+        # Each term of a run is cut at the last bit of a partial sum. Those errors have the terms'
+        # signs, so they scatter, and keep the same share of a sum of any number of runs.
+        share += _MOST_DEVIATIONS * sqrt(COARSE_TERMS / 3) * 2.0 ** (1 - COARSE_BITS)
     elif problem.dtype.mantissa_bits < _stored_mantissa_bits(problem.dtype):
         # Truncating both operands shrinks every product by up to two of their ulps. That shrinks
         # the sum by the mean, and scatters it by less than a third of an ulp of a typical output.

@@ -103,7 +103,7 @@ class HopperGemm(GemmInstance, HopperProducts):
         return self._split_choices(problem, target)
 
     def _program(self, problem: GemmProblem, target: Target, split_k: int) -> Program:
-        self._require_accuracy(problem.k)
+        self._require_accuracy(problem, problem.k)
         return self._products("gemm", problem, target, split_k, {})
 
 

@@ -18,7 +18,7 @@ from ckprof.registry.fusion import (
 )
 from ckprof.registry.launch import Program
 from ckprof.registry.model import derived, remembered
-from ckprof.registry.problem import Array, Problem, Tensor
+from ckprof.registry.problem import Array, CoarseSums, Problem, Tensor
 from ckprof.registry.targets import Target
 
 MAX_EXTENT = 2**30
@@ -56,6 +56,7 @@ class Products(Problem):
     )
     alpha: ScalarField = Field(default=1.0, description="For the fusions scale and bilinear.")
     beta: ScalarField = Field(default=1.0, description="For bilinear; 0 ignores what D holds.")
+    coarse_sums: CoarseSums = False
 
     @model_validator(mode="after")
     def _epilogue_suits_types(self) -> Self:
@@ -117,6 +118,7 @@ class Products(Problem):
         types = f"{operands or self.dtype} to {self.output_type}".removesuffix(f" to {self.dtype}")
         scalars = "".join(f", {name}={value:g}" for name, value in self.fused.scalars.items())
         epilogue = f"c = {self.fusion.expression}{scalars}" if self.fused else ""
+        notes += ("coarse sums",) * self.coarse_sums
         return ", ".join(filter(None, (f"{types} {self.layout}", sizes, *notes, epilogue)))
 
 

@@ -38,7 +38,9 @@ class HopperMoe(MoeInstance, HopperBlock):
         return self._filling_splits(tiles, problem.k, target)
 
     def _program(self, problem: MoeProblem, target: Target, split_k: int) -> Program:
-        self._require_accuracy(problem.k, "lines" if problem.routing_weights else "nothing")
+        self._require_accuracy(
+            problem, problem.k, "lines" if problem.routing_weights else "nothing"
+        )
         sorting = Sorting(problem, self.block.m, gathers=True)
         return self._after(sorting, target, split_k)
 

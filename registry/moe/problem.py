@@ -10,7 +10,7 @@ from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32, DType
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS, MAX_EXTENT, MAX_SPAN, Extent
 from ckprof.registry.launch import Buffer, Program
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
+from ckprof.registry.problem import Array, CoarseSums, Problem, Tensor, packed_strides
 from ckprof.registry.targets import Target
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class MoeProblem(Problem):
         default=False,
         description="A layer's second GEMM: A has a row for each route, and C adds a token's.",
     )
+    coarse_sums: CoarseSums = False
 
     @model_validator(mode="after")
     def _sizes_are_possible(self) -> Self:
@@ -130,6 +131,7 @@ class MoeProblem(Problem):
             f"N={self.n} K={self.k}",
             "weighted" * self.routing_weights,
             "combined" * self.combine,
+            "coarse sums" * self.coarse_sums,
         )
         return ", ".join(filter(None, words))
 

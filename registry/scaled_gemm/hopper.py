@@ -48,7 +48,7 @@ class HopperScaledGemm(ScaledGemmInstance, HopperProducts):
         )
         is_brief = all(0 < scales.depth <= _LONGEST_STEP for scales in problem.scales.values())
         scaled: Scaled = "nothing" if not problem.scales else "steps" if is_brief else "lines"
-        self._require_accuracy(problem.k, scaled)
+        self._require_accuracy(problem, problem.k, scaled)
         of_b = problem.scales.get("b")
         columns = gcd(self._part_columns, of_b.lines if of_b and of_b.depth else 0)
         refuse_unless(

@@ -70,9 +70,9 @@ def test_instance_compiles_to_its_types_wgmma_without_spills(instance):
 @pytest.mark.parametrize(
     ("instance", "problem", "reason"),
     [
-        (PLAIN, gemm(8, 8, 4080, "fp8"), "K under 4096"),
-        (SCALED, scaled(8, 8, 4096, **BLOCKS), "K under 6144"),
-        (SCALED, scaled(8, 8, 4096, **ROWS_AND_COLUMNS), "K under 8192"),
+        (PLAIN, gemm(8, 8, 4080, "fp8"), "K of 4096"),
+        (SCALED, scaled(8, 8, 4096, **BLOCKS), "K of 6144"),
+        (SCALED, scaled(8, 8, 4096, **ROWS_AND_COLUMNS), "K of 8192"),
         (SCALED, scaled(8, 8, 8192, a_scale="1x64"), "several scales"),
         (SCALED, scaled(8, 8, 8192, b_scale="128x1"), "too narrow"),
         (SCALED, scaled(8, 8, 8192, preshuffle=True), "preshuffle"),
@@ -95,6 +95,28 @@ def test_what_it_cannot_do_is_left_to_other_kernels(instance, problem, reason):
 def test_an_impossible_instance_is_told_its_rule(model, change, rule):
     with pytest.raises(ValidationError, match=rule):
         model(**BYTES | change)
+
+
+def test_a_short_reduction_needs_the_user_s_consent():
+    assert "--coarse-sums true" in PLAIN.refusal(gemm(256, 256, 1024, "fp8"), HOPPER)
+    assert not PLAIN.refusal(gemm(256, 256, 1024, "fp8", coarse_sums=True), HOPPER)
+    with pytest.raises(ValidationError, match="needs an 8-bit float"):
+        gemm(256, 256, 1024, "fp16", coarse_sums=True)
+
+
+@pytest.mark.gpu
+def test_coarse_sums_pass_at_any_length(hopper):
+    coarse = {"c_dtype": "fp32", "coarse_sums": True}
+    jobs = [
+        job
+        for k in (16, 128, 2048)
+        for job in (
+            (gemm(4104, 4104, k, "fp8", **coarse), [PLAIN], 1),
+            (scaled(4104, 4104, k, **coarse, **BLOCKS), [SCALED], 1),
+            (scaled(4104, 4104, k, **coarse, **ROWS_AND_COLUMNS), [SCALED], 1),
+        )
+    ]
+    assert_all_pass(hopper, jobs)
 
 
 @pytest.mark.gpu

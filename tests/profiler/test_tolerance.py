@@ -10,7 +10,8 @@ from ckprof.profiler.checking.tolerance import (
     tolerance_for,
     worst_element,
 )
-from ckprof.registry.dtypes import BF16, FP16, FP32, TF32, WIDE_FLOATS
+from ckprof.registry.dtypes import BF16, FP8, FP16, FP32, TF32, WIDE_FLOATS
+from tests.gemm.support import gemm
 from tests.profiler.flawed import pointwise
 
 LENGTHS = (1, 2, 9, 256, 4608, 65536)
@@ -95,3 +96,22 @@ def test_the_exact_pass_sees_a_dropped_tile_in_a_weight_gradients_sums(dtype, le
     assert np.isfinite(right.astype(np.float64)).all()
     assert worst_element(right, rest + tile, EXACT) is None
     assert worst_element(rest.astype(dtype.numpy), rest + tile, EXACT)
+
+
+@pytest.mark.parametrize("length", [128, 1024, 16384])
+def test_coarse_sums_pass_only_where_they_are_allowed_and_a_dropped_step_never(length):
+    a, b = operands(FP8, length)
+    coarse = 0
+    for run in np.split(a * b, length // 128):
+        total = 0
+        for part in np.add.reduceat(run, range(0, 128, 4)):
+            total = truncated(total + part, 13)
+        coarse += total
+    strict, allowing = (
+        tolerance_for(gemm(1, 1, length, "fp8", coarse_sums=allowed), FP32)
+        for allowed in (False, True)
+    )
+    expected = (a * b).sum(0)
+    assert worst_element(coarse, expected, allowing) is None
+    assert worst_element(coarse, expected, strict) or length > 1024
+    assert worst_element((a * b)[32:].sum(0), expected, allowing)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import ckprof
 from ckprof.registry.catalog import shipped
-from ckprof.registry.instance import AddedLater
+from ckprof.registry.model import AddedLater
 from ckprof.registry.operation import operations
 from ckprof.registry.type_strings import parse_type_string
 from tests.regenerate import pinned
