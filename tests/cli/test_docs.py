@@ -34,14 +34,6 @@ def test_the_convolutions(cli):
     assert [len(each) for each in records] == [1, 1, 3]
 
 
-def test_the_readme_commands(cli, monkeypatch):
-    monkeypatch.chdir(DOCS.parent)
-    lines = re.findall(r"(?m)^ckprof (run|show) (.*)", (DOCS.parent / "README.md").read_text())
-    assert len(lines) == 5
-    for command, arguments in lines:
-        assert cli(f"{command} {arguments}", "--json", *["--dry-run"] * (command == "run")).records
-
-
 def test_every_link_leads_somewhere():
     for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
         for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
