@@ -1,8 +1,8 @@
 """A training step of torchvision's networks, with PyTorch's convolutions and with ours swapped in.
 
 It is fp16 by autocast, channels last, and cuDNN searches all its kernels. The host runs ahead of
-the card, so every kernel that wins is swapped in. The exit status is 1 if the gradients differ, or if
-a kernel that was broken on purpose is not noticed.
+the card, so every kernel that wins is swapped in. The exit status is 1 if the gradients differ, or
+if a kernel that was broken on purpose is not noticed.
 """
 
 import argparse
@@ -42,7 +42,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", nargs="+", default=MODELS, help="torchvision's names")
     parser.add_argument("--batch", type=int, default=128)
-    parser.add_argument("--top", type=int, default=8, help="candidates to try for each problem")
+    parser.add_argument("--top", type=int, default=4, help="candidates to try for each problem")
     parser.add_argument(
         "--scope", nargs="+", choices=SCOPES, default=SCOPES, help="the convolutions on offer"
     )

@@ -11,6 +11,8 @@ from tests.pytorch.support import assert_agrees, randoms, torch
 
 import ckprof.torch  # isort: skip
 from ckprof.profiler.pytorch import kernels
+from ckprof.profiler.pytorch.swapping import Swap
+from ckprof.profiler.pytorch.tracing import trace
 
 
 @pytest.fixture(autouse=True)
@@ -63,3 +65,16 @@ def test_convolution():
         theirs = getattr(torch, f"conv{'_transpose' * transposed}{axes}d")
         ours = partial(ckprof.torch.convolution, transposed=transposed)
         assert_agrees(*(partial(it, **options, groups=groups) for it in (ours, theirs)), [x, w], 1)
+
+
+def test_the_calls_inside_multi_head_attention_are_served_when_compiled(monkeypatch):
+    torch.manual_seed(0)
+    layer = torch.nn.MultiheadAttention(16, 2, batch_first=True)
+    [x] = randoms((2, 5, 16), dtype=torch.float32)
+    expected, _ = layer(x, x, x, need_weights=False)
+    seen = trace(layer, {"query": x, "key": x, "value": x, "need_weights": False})
+    Swap([], {layer: {call.signature: (True,) * 3 for call in seen}})
+    monkeypatch.setattr(kernels, "Plan", plans := Mock(wraps=kernels.Plan))
+    found, _ = torch.compile(layer, backend="eager", fullgraph=True)(x, x, x, need_weights=False)
+    torch.testing.assert_close(found, expected)
+    assert [call.args[0].op for call in plans.call_args_list] == ["gemm", "fmha_fwd", "gemm"]
