@@ -31,6 +31,11 @@ class HopperContraction(ContractionInstance, HopperBlock):
     def _gemm(self) -> HopperGemm:
         return HopperGemm.model_validate({**dict(self), "layout": GEMM_LAYOUTS[self.layout]})
 
+    @property
+    def _takes_copies(self) -> bool:
+        """A copy could have any layout. Trying one besides the operands' own is enough."""
+        return self.layout == "kk"
+
     def summary(self) -> str:
         # Tables also ask this of variants that break the rules.
         return f"{self.layout} {HopperGemm.model_construct(**dict(self)).summary()}"
@@ -45,8 +50,7 @@ class HopperContraction(ContractionInstance, HopperBlock):
 
     def _program(self, problem: ContractionProblem, target: Target, split_k: int) -> Program:
         own = Matrices.of(problem).layout
-        # A copy could have any layout. Trying one besides the operands' own is enough.
-        refuse_unless(self.layout in (own, "kk"), "is for another layout")
+        refuse_unless(self.layout == own or self._takes_copies, "is for another layout")
         lines = tuple(self._lines_of(problem).items())
         matrices, before, after = _as_matrices(problem, lines)
         refuse_unless(self.layout == own or len(before) > 1, "is for another layout")

@@ -44,11 +44,13 @@ def axis_config(runs: Sequence[Run], *, any_rank: bool = False) -> Config:
     baked = len(runs) <= _MOST_BAKED_MODES and not any_rank
     # One mode may have been split in two.
     capacity = len(runs) if baked else max(len(runs), MOST_MODES + 1)
-    modes: tuple[Config, ...] = tuple(
-        {"extent": divisor(extent, baked=False), "stride": Runtime(stride, "int64")}
-        for extent, stride in (*runs, *[Run(1, 0)] * (capacity - len(runs)))
-    )
+    modes = tuple(map(_mode_config, (*runs, *[Run(1, 0)] * (capacity - len(runs)))))
     return {"baked": baked, "count": capacity if baked else Runtime(len(runs)), "modes": modes}
+
+
+@_recent
+def _mode_config(run: Run) -> Config:
+    return {"extent": divisor(run.extent, baked=False), "stride": Runtime(run.stride, "int64")}
 
 
 def widest_along(along: Sequence[Run], others: Iterable[Run], most: int) -> int:

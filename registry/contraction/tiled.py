@@ -72,6 +72,10 @@ class TiledContraction(ContractionInstance, GemmBlock):
     def _element(self) -> DType:
         return operand_type(self.dtype, self.compute_type)
 
+    @property
+    def _takes_copies(self) -> bool:
+        return self.permutes
+
     def summary(self) -> str:
         vectors = (self.a_vector, self.b_vector, self.c_vector)
         words = (

@@ -6,6 +6,7 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Work
+from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import widest_vector
 
 _THREADS = 256
@@ -25,6 +26,11 @@ def sum_copies(launches: Iterable[Launch], problem: ConvProblem, copies: int) ->
 
     The order of the additions is fixed, and the sum is rounded once.
     """
+    return Program((*launches, _summing(problem, copies)), copies * problem.w.size * FP32.bytes)
+
+
+@remembered
+def _summing(problem: ConvProblem, copies: int) -> Launch:
     dw, partials = problem.w, copies_of_dw(problem, copies)
     vector = widest_vector(FP32, dw.size)
     vectors = dw.size // vector
@@ -40,14 +46,12 @@ def sum_copies(launches: Iterable[Launch], problem: ConvProblem, copies: int) ->
         "copies": Runtime(copies),
         "teams": Runtime(teams),
     }
-    workspace_bytes = partials.size * FP32.bytes
     work = Work(
-        memory_bytes=workspace_bytes + dw.span_bytes,
+        memory_bytes=partials.size * FP32.bytes + dw.span_bytes,
         round_trips=1 + ceil_div(copies, teams * _LOADS_IN_FLIGHT),
     )
     blocks = ceil_div(vectors, _THREADS // teams)
     shared_bytes = _THREADS * vector * FP32.bytes
-    last = Launch(
+    return Launch(
         "conv/copies.hpp", "sum_copies", config, blocks, _THREADS, shared_bytes, work=work
     )
-    return Program((*launches, last), workspace_bytes)

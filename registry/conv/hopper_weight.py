@@ -12,6 +12,7 @@ from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hopper_block import HopperBlock, Schedule
 from ckprof.registry.hopper_parts import tensor_map
 from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 
@@ -68,7 +69,7 @@ class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
         positions = tensors["dy"].size // (g * k)
         steps = ceil_div(positions, self.block.k)
         row_tiles, column_tiles = self._dw_tiles(problem)
-        windows = list(map(WindowAxis.forward, problem.volume))
+        windows, axes = _windows(problem)
         a_box, b_box = self._boxes
         dw_axes = [(c, 1), (k, taps * c), (taps, c), (g, k * taps * c), (slices, problem.w.size)]
         config: Config = {
@@ -83,10 +84,7 @@ class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
             "padded_channels": self._padded_channels(problem),
             "row_tiles": row_tiles,
             "column_tiles": column_tiles,
-            **{
-                name: {**window.config, "filter": axis.filter, "dilation": axis.dilation}
-                for name, axis, window in zip(AXIS_NAMES, problem.volume, windows, strict=True)
-            },
+            **axes,
         }
         schedule = Schedule(
             jobs=row_tiles * column_tiles * g * slices,
@@ -99,3 +97,12 @@ class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
         )
         header = "hopper/conv_weight.hpp"
         return self._hopper_launch(header, "hopper_conv_weight", config, schedule, target)
+
+
+@remembered
+def _windows(problem: ConvBwdWeightProblem) -> tuple[list[WindowAxis], Config]:
+    windows = list(map(WindowAxis.forward, problem.volume))
+    return windows, {
+        name: {**window.config, "filter": axis.filter, "dilation": axis.dilation}
+        for name, axis, window in zip(AXIS_NAMES, problem.volume, windows, strict=True)
+    }
