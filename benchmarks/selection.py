@@ -5,7 +5,7 @@ import os
 import statistics
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.util import find_spec
@@ -19,10 +19,16 @@ from benchmarks.layers import run
 from benchmarks.networks import entries
 from benchmarks.startup import measure
 from ckprof.profiler.arrays import DLPACK_KINDS, logical_view
+from ckprof.profiler.candidates import shortlist
 from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.devices.discovery import compiler_for, describe
+from ckprof.profiler.finals import Entry
+from ckprof.profiler.options import Options
 from ckprof.profiler.plan import Plan
+from ckprof.profiler.results import Timing
 from ckprof.profiler.selection import Selector, device_named
+from ckprof.profiler.store.database import Store
+from ckprof.profiler.store.journal import Journal
 from ckprof.registry.catalog import VARIABLE, catalog
 from ckprof.registry.problem import Tensor
 from ckprof.registry.reading import spelling
@@ -31,13 +37,20 @@ _OP = "grouped_conv_bwd_data"
 _SMALL = f"{_OP} --g 4 --n 2 --k 8 --c 8 --filter 3 --input 14x14 --left-pads 1"
 _DECLARED = 100_000
 _WARM_UP = 2
+_STORED = 12
 _CALLS = 2000
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="by default the first GPU, or else the emulator")
-    parts = {"new": new_selections, "cached": cached, "call": calls, "lookup": lookups}
+    parts = {
+        "new": new_selections,
+        "stored": stored,
+        "cached": cached,
+        "call": calls,
+        "lookup": lookups,
+    }
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     device = describe(arguments.device)
@@ -65,19 +78,45 @@ def _times_us(call: Callable[[], object], count: int = _CALLS) -> list[float]:
 
 
 def new_selections(device: DeviceInfo) -> Rows:
-    """Layers that the process has not met. Each type's first ones, which load it, do not count."""
+    """Layers that the process has not met, on the device and on a twin that has no ranker.
+
+    The first ones of each type, which load its instances, do not count.
+    """
+    Store().add([])
+    own = device_named(device.spec)
+    twin = replace(own, emulated=True)
     times_ms: dict[str, list[float]] = defaultdict(list)
-    met: dict[object, int] = defaultdict(int)
-    for problem in (entry.problems[0] for entry in entries()):
+    met: Counter[object] = Counter()
+    for index, entry in enumerate(entries()):
+        info, [problem] = (
+            (own, twin)[index % 2],
+            ckprof.parse(entry.lines[index // 2 % len(entry.lines)]),
+        )
         started = time.perf_counter()
-        info = device_named(device.spec)
         offered = catalog().instances(problem.op, info.target, problem.dtype.name)
         [choice], _ = Selector(problem, offered, info).choose()
         elapsed_ms = (time.perf_counter() - started) * 1e3
-        met[problem.op, problem.dtype] += 1
-        if met[problem.op, problem.dtype] > _WARM_UP:
-            times_ms[f"{problem.op}, by {choice.source}"].append(elapsed_ms)
-    yield from ((f"New selection, {what}", "ms", values) for what, values in times_ms.items())
+        met[kind := (problem.op, problem.dtype, index % 2)] += 1
+        if met[kind] > _WARM_UP:
+            times_ms[f"by {choice.source}, {problem.op}"].append(elapsed_ms)
+    yield from ((f"New selection {what}", "ms", times_ms[what]) for what in sorted(times_ms))
+
+
+def stored(device: DeviceInfo) -> Rows:
+    """The store holds a search whose times are made up. The winner's keys are verified."""
+    info, times_ms = device_named(device.spec), []
+    journal = Journal(info, compiler_for(info))
+    for entry in [each for each in entries() if each.lines[0].startswith(_OP)][:_STORED]:
+        searched, problem = entry.problems[0], entry.problems[0]
+        offered = catalog().instances(_OP, info.target, problem.dtype.name)
+        for each in shortlist(searched, offered, info.target, Options())[0]:
+            timing = None if info.emulated else Timing(each.estimate_us, 0.01, 4, cold=True)
+            passed = Entry(replace(each.result, status="ok", timing=timing))
+            journal.add(searched, searched, each.program, passed, searched=True)
+        started = time.perf_counter()
+        [choice], _ = Selector(problem, offered, info).choose()
+        times_ms.append((time.perf_counter() - started) * 1e3)
+    yield f"New selection by {choice.source}, {_OP}", "ms", times_ms
 
 
 def cached(device: DeviceInfo) -> Rows:

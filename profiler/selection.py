@@ -86,6 +86,7 @@ class Selector:
         named: bool = False,
         progress: "Progress | None" = None,
         shrink: bool = False,
+        history: History | None = None,
     ) -> None:
         self.problem, self.device = problem, device
         self._instances = [each for each in instances if each.is_of_kind(problem)] or instances
@@ -98,7 +99,7 @@ class Selector:
         self.warnings: list[str] = []
         """What stood in its way."""
         try:
-            self.history = History.read(problem, device)
+            self.history = history or History.read(problem, device)
         except StoreError as error:
             self.warnings.append(f"choosing without stored results: {error}")
             self.history = History.empty(problem, device)
@@ -181,11 +182,10 @@ class Selector:
 
     def ranked(self, candidates: Sequence[Candidate]) -> list[Choice]:
         """In the ranker's order. With no ranker, they keep that of their estimates."""
-        if not (self._ranker and candidates):
+        if not self._ranker:
             return [Choice(candidate, "cost_model") for candidate in candidates]
-        scores = self._ranker.scores(self.problem, candidates, self.device.target)
-        pairs = sorted(zip(candidates, scores, strict=True), key=lambda pair: -pair[1])
-        return [Choice(candidate, "actor_critic", score=score) for candidate, score in pairs]
+        scored = self._ranker.ranked(self.problem, candidates, self.device.target)
+        return [Choice(candidate, "actor_critic", score=score) for candidate, score in scored]
 
     @cached_property
     def _ranker(self) -> Ranker | None:
@@ -194,16 +194,15 @@ class Selector:
             ranker = ranker_for(Hardware.of(device).name, op)
         except InputError as error:
             self.warnings.append(str(error))
-        self.notes.append(
-            f"a model that was trained on {ranker.problems} problems ranks"
-            if ranker
-            else f"the cost model ranks: {device.name} has no trained model for {op}"
-        )
-        return ranker
+        if ranker and ranker.knows(self._instances):
+            self.notes.append(f"a model that was trained on {ranker.problems} problems ranks")
+            return ranker
+        lacking = f"this kind of {op}" if ranker else op
+        self.notes.append(f"the cost model ranks: {device.name} has no trained model for {lacking}")
+        return None
 
     def _all_candidates(self) -> list[Candidate]:
-        # Pruning compares the splits with the best one, which the limits may rule out.
-        options = Options(prune=self._limits == Limits())
+        options = Options(prune=False)
         found, left_out = shortlist(self.problem, self._instances, self.device.target, options)
         for result in left_out:
             self._reject(result)

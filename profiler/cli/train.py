@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ckprof.profiler.cli.options import Json
-from ckprof.profiler.learning.ranker import own_models
+from ckprof.profiler.learning.ranker import SHIPPED_MODELS, own_models, ranker_in
 from ckprof.profiler.reports.terminal import note, print_json
 from ckprof.profiler.reports.training import outcome_record, print_outcome
 from ckprof.profiler.store.database import Store
@@ -23,7 +23,8 @@ def train_command(
     """Fit actor_critic's ranker to the store.
 
     There is one for each operation, or only OP, on each model of GPU. It is judged on networks that
-    it has not seen, and is kept only if it beats the cost model there. Training needs no GPU.
+    it has not seen, and is kept only if it beats what selection would use without it. Training
+    needs no GPU.
     """
     from ckprof.profiler.learning.samples import stored_samples
     from ckprof.profiler.learning.training import require_lightgbm, train
@@ -44,12 +45,12 @@ def train_command(
         for why, count in left_out.items():
             note(f"{name} on {device}: left out {counted(count, 'problem')}: {why}")
         try:
-            outcome = train(samples)
+            outcome = train(samples, ranker_in(SHIPPED_MODELS, device, name))
         except InputError as error:
             note(f"{name} on {device}: {error}")
             continue
         trained += 1
-        path = outcome.ranker.save(own_models()) if outcome.helps else None
+        path = None if outcome.rival else outcome.ranker.save(own_models())
         if as_json:
             print_json(outcome_record(outcome, path))
         else:

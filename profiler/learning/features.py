@@ -5,30 +5,43 @@ Trees only compare, so nothing is scaled. A feature that a candidate lacks count
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from math import prod
+from math import ceil, prod
 from typing import Any, TypeAlias
 
 from ckprof.profiler.candidates import Candidate
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.cost import floor_us
+from ckprof.registry.cost import estimate_us, floor_us
+from ckprof.registry.dtypes import DType
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Work
-from ckprof.registry.model import Model, Named
+from ckprof.registry.launch import Program, Work
+from ckprof.registry.model import Model, Named, remembered
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 Features: TypeAlias = dict[str, float]
 
-_WORK = [field.name for field in fields(Work) if field.type in (int, float)]
-_AMOUNTS = [field.name for field in fields(Work) if field.type is float and not field.default]
+_WORK = [(each.name, f"work.{each.name}") for each in fields(Work) if each.type in (int, float)]
+_AMOUNTS = [
+    (each.name, [f"{each.name}_per_{unit}" for unit in ("time", "floor", "thread")])
+    for each in fields(Work)
+    if each.type is float and not each.default
+]
 _MOST_AXES = 3
 _MOST_FACTORS = 6
-_OF_INSTANCES: dict[str, Features] = {}
+_MOST_ALIGNMENT = 128
 
 
+@remembered
 def problem_features(problem: Problem, target: Target) -> Features:
     return {
         **dict(_numbers("problem", problem)),
+        # Lines that do not start on a cache line or a vector cost more, which estimates miss.
+        **{
+            f"problem.{name}.alignment": min(size & -size, _MOST_ALIGNMENT)
+            for name, size in problem
+            if type(size) is int
+        },
+        "flop": problem.needed_flop,
         "floor_us": floor_us(problem, target),
         "intensity": problem.needed_flop / max(problem.needed_bytes, 1),
         "cached": problem.needed_bytes / (target.card.cache_bytes or 1),
@@ -47,6 +60,7 @@ def features_of(
             **shared,
             **instance_features(candidate.instance),
             **_of_program(candidate, shared, target),
+            "estimate_us": candidate.estimate_us,
             "estimate_over_floor": candidate.estimate_us / (shared["floor_us"] or 1),
             "estimate_over_least": candidate.estimate_us / (least_us or 1),
         }
@@ -54,11 +68,9 @@ def features_of(
     ]
 
 
+@remembered
 def instance_features(instance: Instance[Any]) -> Features:
-    if instance.uid not in _OF_INSTANCES:
-        features = {**dict(_numbers("instance", instance)), f"kernel={instance.kernel}": 1}
-        _OF_INSTANCES[instance.uid] = features
-    return _OF_INSTANCES[instance.uid]
+    return {**dict(_numbers("instance", instance)), f"kernel={instance.kernel}": 1}
 
 
 def _of_program(candidate: Candidate, problem: Features, target: Target) -> Features:
@@ -69,7 +81,13 @@ def _of_program(candidate: Candidate, problem: Features, target: Target) -> Feat
     units, work = target.card.compute_units, main.work
     resident = max(1, target.resident_blocks(main.threads, main.shared_bytes, work.registers))
     rounds = main.blocks / (units * resident)
+    balance = main.blocks / (ceil_div(main.blocks, units) * units or 1)
+    main_us = estimate_us(Program((main,)), target) if launches[1:] else candidate.estimate_us
     features = {
+        "main_share": main_us / candidate.estimate_us,
+        "padding": work.matrix_flop / (problem["flop"] or 1),
+        "rereads": work.cache_bytes / (work.memory_bytes or 1),
+        "latency": ceil(rounds) * work.round_trips / main_us,
         "split_k": candidate.split_k,
         "launches": len(launches),
         "workspace_per_output": candidate.program.workspace_bytes / (problem["outputs"] or 1),
@@ -80,16 +98,17 @@ def _of_program(candidate: Candidate, problem: Features, target: Target) -> Feat
         "resident_threads": resident * main.threads,
         "blocks_per_unit": main.blocks / units,
         "rounds": rounds,
-        "balance": main.blocks / (ceil_div(main.blocks, units) * units or 1),
+        "balance": balance,
         "last_round": rounds % 1,
     }
-    for name in _WORK:
-        features[f"work.{name}"] = getattr(work, name)
-    for name in _AMOUNTS:
-        total = sum([getattr(launch.work, name) for launch in launches])
-        features[f"{name}_per_estimate"] = total / candidate.estimate_us
-        features[f"{name}_per_floor"] = total / (problem["floor_us"] or 1)
-        features[f"{name}_per_thread"] = getattr(work, name) / (main.blocks * main.threads or 1)
+    for name, key in _WORK:
+        features[key] = getattr(work, name)
+    busy_us, threads = main_us * balance * work.utilisation, main.blocks * main.threads
+    for name, (per_time, per_floor, per_thread) in _AMOUNTS:
+        amount = getattr(work, name)
+        features[per_time] = amount / (busy_us or 1)
+        features[per_floor] = amount / (problem["floor_us"] or 1)
+        features[per_thread] = amount / (threads or 1)
     return features
 
 
@@ -98,6 +117,9 @@ def _numbers(prefix: str, model: Model) -> Iterator[tuple[str, float]]:
         name = f"{prefix}.{field}"
         if isinstance(value, int | float):
             yield name, value
+        elif isinstance(value, DType):
+            # By name, fp16 and bf16 would only tell apart the networks that were measured in them.
+            yield f"{name}.bits", value.bits
         elif isinstance(value, str | Named):
             yield f"{name}={value}", 1
         elif isinstance(value, tuple) and all(isinstance(item, int) for item in value):

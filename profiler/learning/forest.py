@@ -58,17 +58,19 @@ class Forest(Model):
 
     @derived
     def _arrays(self) -> list[Array]:
-        return [np.array(each) for each in (self.roots, self.features, self.numbers, self.children)]
+        """With every node twice, so that a step is `children[node + above]`."""
+        roots, children = 2 * np.array(self.roots), 2 * np.array(self.children)
+        return [roots, np.repeat(self.features, 2), np.repeat(self.numbers, 2), children]
 
     def predict(self, values: Array) -> Array:
         """For each row of a `matrix` over its names."""
         roots, features, numbers, children = self._arrays
         starts = np.arange(len(values))[:, None] * len(self.names)
-        nodes = np.tile(roots, (len(values), 1))
+        nodes = roots[None]
         for _ in range(self.depth):
             above = values.take(starts + features.take(nodes)) > numbers.take(nodes)
-            nodes = children.take(2 * nodes + above)
-        return np.asarray(numbers.take(nodes).sum(axis=1))
+            nodes = children.take(nodes + above)
+        return np.broadcast_to(numbers.take(nodes).sum(axis=1), len(values))
 
 
 def matrix(rows: Sequence[Features], names: Sequence[str]) -> Array:

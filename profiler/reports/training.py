@@ -12,30 +12,35 @@ if TYPE_CHECKING:
 
 _CHOOSERS = {
     "actor_critic": "actor_critic",
-    "cost_model": "Cost model alone",
-    "single_instance": "Best single instance",
+    "shipped": "The shipped model",
+    "cost_model": "The cost model alone",
+    "single_instance": "The best single instance",
 }
 
 
 def outcome_record(outcome: "Outcome", path: Path | None) -> Record:
-    ranker = outcome.ranker
+    ranker, shares = outcome.ranker, outcome.shares
     return {
         "op": ranker.op,
         "device": ranker.device,
         "problems": ranker.problems,
         "networks": outcome.networks,
-        **{key: getattr(outcome, key)._asdict() for key in _CHOOSERS},
+        **{key: shares[key]._asdict() if key in shares else None for key in _CHOOSERS},
         "model": path and str(path),
     }
 
 
 def print_outcome(outcome: "Outcome", path: Path | None) -> None:
-    ranker = outcome.ranker
+    ranker, shares = outcome.ranker, outcome.shares
     say(f"{ranker.op} on {ranker.device}", "bold")
     say(f"Share of the best speed on {ranker.problems} problems of {outcome.networks} networks,")
     say("each judged by a ranker that never saw its network:")
-    figures = zip(*(getattr(outcome, key) for key in _CHOOSERS), strict=True)
+    keys = [key for key in _CHOOSERS if key in shares]
+    figures = zip(*(shares[key] for key in keys), strict=True)
     headed = zip(("Mean", "10th percentile", "Worst"), figures, strict=True)
-    columns = [Column(heading, [f"{each:.1%}" for each in shares]) for heading, shares in headed]
-    print_table([Column("Chosen by", list(_CHOOSERS.values()), numeric=False), *columns])
-    say(f"Saved as {path}" if path else "Not saved, as it does not beat the cost model.")
+    columns = [Column(heading, [f"{each:.1%}" for each in values]) for heading, values in headed]
+    print_table([Column("Chosen by", [_CHOOSERS[key] for key in keys], numeric=False), *columns])
+    if outcome.rival:
+        say(f"Not saved, as it does not beat {_CHOOSERS[outcome.rival].lower()}.")
+    else:
+        say(f"Saved as {path}")

@@ -1,14 +1,11 @@
 """The ranker, on stores whose times follow a known rule."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import ckprof
-from benchmarks import networks
-from benchmarks import ranker as benchmark
 from ckprof.profiler.candidates import shortlist
 from ckprof.profiler.devices.discovery import compiler_for, describe
 from ckprof.profiler.finals import Entry
@@ -18,12 +15,13 @@ from ckprof.profiler.learning.forest import Forest, matrix
 from ckprof.profiler.learning.ranker import own_models
 from ckprof.profiler.learning.samples import Sample
 from ckprof.profiler.options import Options
-from ckprof.profiler.results import Report, Timing
+from ckprof.profiler.results import Timing
 from ckprof.profiler.selection import Selector
 from ckprof.profiler.store import keys
 from ckprof.profiler.store.journal import Journal
 from ckprof.profiler.store.records import Hardware
 from ckprof.registry.conv.instance import ConvInstance
+from ckprof.registry.dtypes import BF16, FP32
 from ckprof.registry.operation import operations
 
 lightgbm = pytest.importorskip("lightgbm")
@@ -105,8 +103,8 @@ def test_only_the_scout_s_favourites_and_new_instances_are_built(monkeypatch):
 def test_held_out_problems_are_never_trained_on(monkeypatch):
     [first, *_] = given = list(samples())
     given.append(replace(first, problem=first.problem.with_batch(8), network="net3"))
-    fitted, fit = [], training._fit
-    monkeypatch.setattr(training, "_fit", lambda cases: fitted.append(cases) or fit(cases))
+    fitted, fit = [], training.fit
+    monkeypatch.setattr(training, "fit", lambda cases: fitted.append(cases) or fit(cases))
     training.train(given)
     seen = [{case.sample.problem.g for case in cases} for cases in fitted]
     assert sorted(len(groups) for groups in seen) == [3, 3, 3, 3, 4]
@@ -131,33 +129,19 @@ def test_features_tell_every_operation_s_candidates_apart(operation):
     assert all(np.isfinite(list(row.values())).all() for row in rows)
 
 
-class Ruled(benchmark.Profiler):
-    def compile_candidates(self, *job):
-        pass
-
-    def measure(self, problem, candidates, options):
-        return Report(problem, GPU, tuple(result for _, result in results(problem)), problem, 1)
-
-
-def test_the_table_is_gathered_in_shards_resumed_and_fitted(monkeypatch, tmp_path, capsys):
-    layers = [networks.Entry(network, (problem,)) for network, problem in workload()]
-    monkeypatch.setattr(benchmark, "entries", lambda: layers)
-    monkeypatch.setattr(benchmark, "chosen_gpu", lambda arguments: GPU)
-    monkeypatch.setattr(benchmark, "Profiler", Ruled)
-    table = tmp_path / "table.jsonl"
-
-    def command(*words):
-        monkeypatch.setattr(sys, "argv", ["ranker", *map(str, words), "--table", str(table)])
-        assert benchmark.main() == 0
-        return capsys.readouterr().out
-
-    assert "8 problems to measure" in command("gather", "--shard", "1/2")
-    table.write_text(table.read_text()[:-30])
-    assert "9 problems to measure" in command("gather")
-    assert "16 problems of 4 networks" in command("fit", "--out", own_models())
-    assert chosen_kernel(layer(52, 20))[:2] == ("implicit_gemm", "actor_critic")
+def test_a_ranker_must_beat_the_shipped_one_to_replace_it():
+    given = list(samples())
+    first = training.train(given)
+    assert first.rival is None
+    assert training.train(given, shipped=first.ranker).rival == "shipped"
 
 
-def test_the_training_problems_all_parse():
-    problems = {problem for entry in networks.entries() for problem in entry.problems}
-    assert len(problems) > 800
+def test_a_type_that_the_ranker_never_met_is_left_to_the_cost_model():
+    training.train(list(samples())).ranker.save(own_models())
+    sources = {}
+    for dtype in (BF16, FP32):
+        problem = layer(52, 20).model_copy(update={"dtype": dtype})
+        selector = Selector(problem, ckprof.instances(OP, "gfx942", dtype=dtype.name), GPU)
+        sources[dtype] = selector.choose()[0][0].source
+    assert sources == {BF16: "actor_critic", FP32: "cost_model"}
+    assert f"no trained model for this kind of {OP}" in selector.notes[0]
