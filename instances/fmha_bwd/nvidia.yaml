@@ -25,7 +25,7 @@ fixed: {atom: mma_16x8x16, padding: pssk, dq: atomic, pipeline: async, stages: 2
 sweep: {dtype: [fp16, bf16]}
 rows:
   - {block: 128x64, waves: 8x1, max_head: 128, blocks_per_unit: 1}
-  - {block: 128x64, waves: 8x1, max_head: 128, blocks_per_unit: 1, padding: npad}
+  - {block: 64x64, waves: 4x1, max_head: 64, blocks_per_unit: 1, padding: npad}
   - {block: 64x64, waves: 4x1, max_head: 128, blocks_per_unit: 1, dq: separate}
   - {block: 64x64, waves: 4x1, max_head: 128, blocks_per_unit: 1}
   - {block: 64x32, waves: 4x2, max_head: 256, blocks_per_unit: 1}

@@ -24,7 +24,7 @@ targets: [sm_80]
 fixed: {atom: mma_16x8x16, padding: pssk, pipeline: async}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {block: 256x64, waves: 8x1, max_head: 128, stages: 2, blocks_per_unit: 1}
+  - {block: 256x32, waves: 8x1, max_head: 128, stages: 3, blocks_per_unit: 1}
   - {block: 128x64, waves: 4x1, max_head: 128, stages: 2, blocks_per_unit: 1}
   - {block: 128x64, waves: 4x1, max_head: 128, stages: 2, blocks_per_unit: 1, padding: npad}
   - {block: 128x128, waves: 4x1, max_head: 64, stages: 2, blocks_per_unit: 1}

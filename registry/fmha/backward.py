@@ -100,7 +100,7 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         tensors["statistics"] = workspace.take(*shape[:3], 2)
         if atomic:
             panel = _QUAD_PANEL if self.atom.lanes == "quads" else _PANEL
-            tensors["dq"] = workspace.take_panels(*shape[:3], heads.d, panel)
+            tensors["dq"] = workspace.take_panels(shape[0], shape[1], shape[2], heads.d, panel)
         sliced = ("dk", "dv") if split_k > 1 else ()
         for name in sliced:
             tensors[name] = workspace.take(*problem.outputs[name].shape, slices=split_k)
