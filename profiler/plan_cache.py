@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ckprof.profiler.plan import Plan
 from ckprof.profiler.store.database import ADDITIONS
-from ckprof.profiler.store.records import problem_key
+from ckprof.profiler.store.records import fields_of, problem_key
 from ckprof.registry.catalog import VARIABLE
 
 MOST_PLANS = 1024
@@ -31,7 +31,7 @@ def cached_plan(question: Hashable, make: Callable[[], Plan]) -> Plan:
         if plan := _standing(key):
             return plan
     made = make()
-    problem = problem_key(made.problem.op, made.problem.model_dump(mode="json"))
+    problem = problem_key(made.problem.op, fields_of(made.problem))
     with _lock:
         if plan := _standing(key):
             return plan

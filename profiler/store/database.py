@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ckprof.profiler.store.records import FORMAT, Hardware, Record, problem_key
+from ckprof.profiler.store.records import FORMAT, Hardware, Record, fields_of, problem_key
 from ckprof.registry.errors import CkprofError
 from ckprof.registry.home import home
 from ckprof.registry.problem import Problem
@@ -26,6 +26,7 @@ _SCHEMA = (
     "CREATE INDEX by_problem ON records (problem, device)",
     f"PRAGMA user_version = {FORMAT}",
 )
+_INSERT = "INSERT OR IGNORE INTO records (id, op, problem, device, record) VALUES (?,?,?,?,?)"
 
 ADDITIONS: Counter[str] = Counter()
 """This process's, by problem key. What was derived from the store is old once they change."""
@@ -44,17 +45,14 @@ class Store:
     def add(self, records: Iterable[Record]) -> int:
         """How many of them were new."""
         rows = list(map(_row, records))
-        with self._connection("write") as database:
-            database.execute("BEGIN IMMEDIATE")
-            for statement in () if self._has_tables(database) else _SCHEMA:
-                database.execute(statement)
-            database.executemany("INSERT OR IGNORE INTO records VALUES (?,?,?,?,?)", rows)
-            database.execute("COMMIT")
-            ADDITIONS.update(problem for _, _, problem, _, _ in rows)
-            return database.total_changes
+        with self._transaction() as database:
+            database.executemany(_INSERT, rows)
+            new = database.total_changes
+        ADDITIONS.update(problem for _, _, problem, _, _ in rows)
+        return new
 
     def about(self, problem: Problem, hardware: Hardware) -> list[Record]:
-        return self.under(problem_key(problem.op, problem.model_dump(mode="json")), hardware.name)
+        return self.under(problem_key(problem.op, fields_of(problem)), hardware.name)
 
     def under(self, problem: str, device: str) -> list[Record]:
         """The records of one problem key on one model of device, oldest first."""
@@ -82,6 +80,16 @@ class Store:
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._connection("read") as database:
             return database.execute(query, values).fetchall() if self._has_tables(database) else []
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        """All writing goes through here, so none touches a store of a newer format."""
+        with self._connection("write") as database:
+            database.execute("BEGIN IMMEDIATE")
+            for statement in () if self._has_tables(database) else _SCHEMA:
+                database.execute(statement)
+            yield database
+            database.execute("COMMIT")
 
     @contextmanager
     def _connection(self, purpose: str) -> Iterator[sqlite3.Connection]:

@@ -9,9 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+import ckprof
 from ckprof.profiler.store.database import Store
-from ckprof.profiler.store.records import FORMAT, Record, problem_from
+from ckprof.profiler.store.records import FORMAT, Record, fields_of, problem_from
 from ckprof.registry.errors import InputError
+from ckprof.registry.operation import operation_named
 from ckprof.registry.reading import explained
 
 _MOST_FAULTS = 20
@@ -61,10 +63,25 @@ def record_in(line: str) -> Record:
         if version or (whole and whole["type"] == "model_type"):
             raise InputError("not a record that `ckprof store export` wrote") from None
         raise InputError(explained(error, Record)) from None
-    return record.model_copy(update={"problem": _spelt_out(record.op, json.dumps(record.problem))})
+    try:
+        problem = _spelt_out(record.op, json.dumps(record.problem))
+    except InputError:
+        if _is_foreign(record):
+            return record
+        raise
+    return record.model_copy(update={"problem": problem})
+
+
+def _is_foreign(record: Record) -> bool:
+    """Whether a problem that cannot be read here may be sound to the release that wrote it."""
+    try:
+        known = operation_named(record.op).problem.model_fields
+    except InputError:
+        return True
+    return record.environment.ckprof != ckprof.__version__ or bool(record.problem.keys() - known)
 
 
 @lru_cache(maxsize=256)
 def _spelt_out(op: str, problem: str) -> dict[str, Any]:
     """As this version writes it, so that selection finds it."""
-    return problem_from(op, json.loads(problem)).model_dump(mode="json")
+    return fields_of(problem_from(op, json.loads(problem)))

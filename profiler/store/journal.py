@@ -3,6 +3,7 @@
 import logging
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.finals import Entry
 from ckprof.profiler.store.database import Store, StoreError
 from ckprof.profiler.store.keys import Toolchain, launch_key
-from ckprof.profiler.store.records import FORMAT, Environment, Record
+from ckprof.profiler.store.records import FORMAT, Environment, Record, fields_of
 from ckprof.registry.launch import Program
 from ckprof.registry.problem import Problem
 
@@ -20,13 +21,14 @@ _UNTIMED = dict.fromkeys(("time_us", "spread", "samples", "cold"))
 
 
 class Journal:
-    """A store that cannot be written costs one warning, unless it is `essential`."""
+    """A store that cannot be written costs one warning."""
 
     def __init__(self, device: DeviceInfo, compiler: Compiler) -> None:
         self._device, self._compiler = device, compiler
         self._store: Store | None = Store()
         self._run = uuid.uuid4().hex
-        self.essential = False
+        self.sink: Callable[[Record], None] | None = None
+        """Takes the records in place of the store."""
         self.label = ""
         """The name of the problem at hand."""
 
@@ -47,8 +49,8 @@ class Journal:
             "run": self._run,
             "recorded_us": time.time_ns() // 1000,
             "op": problem.op,
-            "problem": problem.model_dump(mode="json"),
-            "checked_problem": None if checked == problem else checked.model_dump(mode="json"),
+            "problem": fields_of(problem),
+            "checked_problem": None if checked == problem else fields_of(checked),
             "label": self.label,
             "uid": result.uid,
             "type_string": result.instance.type_string,
@@ -65,11 +67,13 @@ class Journal:
             "launch_key": launch_key(program),
             "environment": self._environment,
         }
+        record = Record.model_validate(fields)
+        if self.sink:
+            self.sink(record)
+            return
         try:
-            store.add([Record.model_validate(fields)])
+            store.add([record])
         except StoreError as error:
-            if self.essential:
-                raise
             if self._store:
                 self._store = None
                 logging.getLogger("ckprof").warning("results are not being recorded: %s", error)

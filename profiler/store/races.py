@@ -26,7 +26,7 @@ class Races(Store):
             raise self._error("read", "a record is damaged") from None
 
     def add_timings(self, terms: str, timings: Sequence[Timing]) -> None:
-        with self._connection("write") as database:
+        with self._transaction() as database:
             database.execute(_TABLE)
             row = terms, _TIMINGS.dump_json(list(timings))
             database.execute("INSERT OR REPLACE INTO races VALUES (?,?)", row)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import platform
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -13,7 +14,7 @@ from ckprof.profiler.compilers.base import Compiler
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.results import USABLE, Timing
 from ckprof.registry.instance import uid_of
-from ckprof.registry.model import Model
+from ckprof.registry.model import AddedLater, Model, derived
 from ckprof.registry.operation import operation_named
 from ckprof.registry.problem import Problem
 from ckprof.registry.reading import validated
@@ -26,31 +27,42 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Hardware(Model):
+class _Stored(Model):
+    """A later release may add keys without a new format. They are kept, and written again."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class _Card(Card):
+    model_config = _Stored.model_config
+
+
+class Hardware(_Stored):
     """A model of device, with all that is needed to plan for it on another machine."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
     arch: str
     emulated: bool
-    card: Card
+    card: _Card
     shared_bytes: Count
     unit_shared_bytes: Count
 
     @model_validator(mode="after")
     def _rates_are_positive(self) -> Self:
-        for name, rate in self.card:
+        for name, rate in self._known_card:
             if not (isinstance(rate, str) or 0 < rate + (name == "cache_bytes") < 2**63):
                 raise ValueError(f"card.{name} is {rate}")
         return self
 
-    @classmethod
-    def of(cls, device: DeviceInfo) -> Self:
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def of(device: DeviceInfo) -> "Hardware":
         target = device.target
-        return cls(
+        return Hardware(
             arch=target.name,
             emulated=device.emulated,
-            card=target.card,
+            card=_Card(**dict(target.card)),
             shared_bytes=target.shared_bytes,
             unit_shared_bytes=target.unit_shared_bytes,
         )
@@ -63,13 +75,17 @@ class Hardware(Model):
             "emulated " * self.emulated + f"{card.name} ({self.arch}, {card.compute_units} units)"
         )
 
-    @property
+    @derived
     def target(self) -> Target:
-        own = ("card", "shared_bytes", "unit_shared_bytes")
-        return target_named(self.arch).model_copy(update={key: getattr(self, key) for key in own})
+        own = {key: getattr(self, key) for key in ("shared_bytes", "unit_shared_bytes")}
+        return target_named(self.arch).model_copy(update={"card": self._known_card, **own})
+
+    @property
+    def _known_card(self) -> Card:
+        return Card.model_construct(**{key: getattr(self.card, key) for key in Card.model_fields})
 
 
-class Environment(Model):
+class Environment(_Stored):
     """Where a run took place."""
 
     hardware: Hardware
@@ -94,7 +110,7 @@ class Environment(Model):
         )
 
 
-class Record(Model):
+class Record(_Stored):
     """What became of one candidate in one run. A finalist has a second, thorough record."""
 
     format: Literal[1]
@@ -144,13 +160,23 @@ class Record(Model):
         return Timing(self.time_us, self.spread or 0, self.samples or 0, bool(self.cold))
 
 
+def fields_of(problem: Problem) -> dict[str, Any]:
+    """As stored. One that is `AddedLater` is left out at its default, so older records match."""
+    unwritten = {
+        name
+        for name, field in type(problem).model_fields.items()
+        if AddedLater in field.metadata and getattr(problem, name) == field.default
+    }
+    return problem.model_dump(mode="json", exclude=unwritten)
+
+
 def problem_key(op: str, fields: Mapping[str, Any]) -> str:
     """Every field counts, so problems that differ anywhere never share a result."""
     return hashlib.sha256(json.dumps([op, fields], sort_keys=True).encode()).hexdigest()[:32]
 
 
 def problem_from(op: str, fields: Mapping[str, Any]) -> Problem:
-    """The inverse of `problem.model_dump(mode="json")`, or `InputError`."""
+    """The inverse of `fields_of`, or `InputError`."""
     values = {name: _with_tuples(value) for name, value in fields.items()}
     return validated(operation_named(op).problem, values)
 
