@@ -20,6 +20,8 @@ class Options:
     """Leave out the values of split-K that, by their estimates, cannot help."""
     quick: bool = False
     """Take a few short samples of each candidate, and hold no final round."""
+    finals: bool = True
+    """Hold the final round. Without it the candidates keep their brief times."""
     searched: bool = False
     """The instances are all that are on offer, so the best may be stored as the winner."""
     peer: bool = False

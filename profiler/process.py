@@ -25,6 +25,10 @@ class ChildDiedError(CkprofError):
     """The process ended in the middle of a call."""
 
 
+class ChildKilledError(ChildDiedError):
+    """It was ended from outside, by a person, a batch system or a shortage of memory."""
+
+
 class DeadlineError(CkprofError):
     """A call took too long, and its process was ended."""
 
@@ -59,7 +63,8 @@ class Child:
                 raise DeadlineError(f"no answer within {deadline_s:.3g} s")
             result, error = self._connection.recv()
         except (EOFError, ConnectionError):
-            raise ChildDiedError(self._post_mortem()) from None
+            killed = -self._process.wait() in (signal.SIGKILL, signal.SIGTERM)
+            raise (ChildKilledError if killed else ChildDiedError)(self._post_mortem()) from None
         except BaseException:
             self.close()  # Its late answer would be taken for that of the next call.
             raise

@@ -13,6 +13,7 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 from ckprof.profiler.bench import Task
 from ckprof.profiler.candidates import Candidate, shortlist
 from ckprof.profiler.checking.device_case import EMPTY_LAUNCH, Kit, kit_launches, stays_on_device
+from ckprof.profiler.checking.footprint import MOST_EMULATORS, require_room, room_for_workspace
 from ckprof.profiler.compilers.base import Compiler, Resources
 from ckprof.profiler.compilers.cache import Builder, CacheError, usable_cores
 from ckprof.profiler.compilers.source import source_of
@@ -26,12 +27,12 @@ from ckprof.profiler.store.journal import Journal
 from ckprof.profiler.store.keys import joined_key
 from ckprof.profiler.worker import SetUpError, Worker
 from ckprof.registry.cost import floor_us
-from ckprof.registry.errors import CkprofError, CompileError, OutOfMemoryError, UnsupportedError
+from ckprof.registry.errors import CkprofError, CompileError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Launch, Program
 from ckprof.registry.problem import Problem
 
-__all__ = ["Options", "Profiler", "Progress"]
+__all__ = ["Options", "Profiler", "Progress", "checked_problem"]
 
 Progress: TypeAlias = Callable[[Literal["candidates", "finalists"], int, int], None]
 """Called in the caller's thread with the stage, and how much of how much is done."""
@@ -39,7 +40,6 @@ Progress: TypeAlias = Callable[[Literal["candidates", "finalists"], int, int], N
 Recorder: TypeAlias = Callable[[Candidate, Entry], None]
 
 _EMULATED_FLOP = 2 * 10**7
-_MOST_EMULATORS = 4
 _DEFAULTS = Options()
 
 
@@ -49,17 +49,18 @@ class Profiler:
     Every verdict goes to the store as soon as it exists.
     """
 
-    def __init__(self, device_info: DeviceInfo) -> None:
+    def __init__(self, device_info: DeviceInfo, cores: int | None = None) -> None:
         self.device = device_info
         self._compiler = compiler_for(device_info)
         self.journal = Journal(device_info, self._compiler)
         self.stop_at_s = inf
         """No candidate is started once `time.monotonic()` has passed this."""
-        self._builder = Builder()
+        self._builder = Builder(cores)
         # Two kernels on one GPU would spoil each other's times.
-        count = min(usable_cores(), _MOST_EMULATORS) if device_info.emulated else 1
+        count = min(cores or usable_cores(), MOST_EMULATORS) if device_info.emulated else 1
         self._workers = [Worker(device_info) for _ in range(count)]
         self._empty_launch_us: float | None = None
+        self._room_bytes = 0
 
     def __enter__(self) -> Self:
         return self
@@ -79,7 +80,7 @@ class Profiler:
     def compile_candidates(
         self, problem: Problem, candidates: Sequence[Candidate], options: Options
     ) -> None:
-        self._submit(self._checked_problem(problem, options), candidates, options)
+        self._submit(checked_problem(problem, self.device, options), candidates, options)
 
     def wait_for_compiles(self) -> None:
         self._builder.wait()
@@ -92,6 +93,8 @@ class Profiler:
         progress: Progress | None = None,
     ) -> Report:
         """Every instance of the problem's operation and type, with its verdict, best first."""
+        if not problem.is_empty:  # Its size is a better reason than those of the instances.
+            room_for_workspace(checked_problem(problem, self.device, options), self.device, options)
         candidates, left_out = shortlist(problem, instances, self.device.target, options)
         report = self.measure(problem, candidates, options, progress)
         return replace(report, results=tuple(sorted([*report.results, *left_out], key=_rank)))
@@ -106,7 +109,7 @@ class Profiler:
     ) -> Report:
         """Try the candidates in this order. `rivals` were timed earlier, and join the finals."""
         progress = progress or (lambda stage, done, total: None)
-        checked = self._checked_problem(problem, options)
+        checked = checked_problem(problem, self.device, options)
         entries = [Entry(candidate.result) for candidate in candidates]
         record = partial(self._record, problem, checked, options)
         peers: list[PeerResult] = []
@@ -123,7 +126,7 @@ class Profiler:
             entries += [entry for _, entry in rivals]
             if not options.time or self.device.emulated:
                 why_untimed = "the emulator does not time" if options.time else "timing is off"
-            elif not options.quick and time.monotonic() < self.stop_at_s:
+            elif options.finals and not options.quick and time.monotonic() < self.stop_at_s:
                 progress("finalists", 0, 1)
                 peers = self._finals(task, [*candidates, *(c for c, _ in rivals)], entries, record)
                 progress("finalists", 1, 1)
@@ -158,23 +161,15 @@ class Profiler:
     def _record(
         self, problem: Problem, checked: Problem, options: Options, tried: Candidate, entry: Entry
     ) -> None:
+        if self.device.sanitized:
+            return  # Its binaries are not those that plans run.
         with suppress(UnsupportedError):
             program = self._program(tried, checked)
             self.journal.add(problem, checked, program, entry, searched=options.searched)
 
-    def _checked_problem(self, problem: Problem, options: Options) -> Problem:
-        return (
-            problem.shrink(_EMULATED_FLOP) if options.shrink and self.device.emulated else problem
-        )
-
     def _start(self, checked: Problem, candidates: Sequence[Candidate], options: Options) -> Task:
         """Set the compilers and the workers going together."""
-        tensors = (*checked.inputs.values(), *checked.outputs.values())
-        if (needed := sum(tensor.span_bytes for tensor in tensors)) > self.device.memory_bytes:
-            raise OutOfMemoryError(
-                f"the problem's tensors take {needed:,} bytes, "
-                f"but {self.device.spec} has {self.device.memory_bytes:,} of memory"
-            )
+        self._room_bytes = room_for_workspace(checked, self.device, options)
         for worker in self._workers[: 1 if options.first_pass else len(candidates)]:
             worker.start()
         _ = self._compiler.identity  # A missing compiler is no candidate's fault.
@@ -292,6 +287,7 @@ class Profiler:
         except UnsupportedError as error:
             entry.result = replace(entry.result, reason=f"on the smaller problem it {error}")
             return
+        require_room(program.workspace_bytes, self._room_bytes)
         entry.executable = executable = self._executable(self._compiler, program)
         entry.result = replace(
             entry.result,
@@ -317,6 +313,10 @@ class Profiler:
             self._empty_launch_us = self._workers[0].call(
                 task, "empty_launch_us", executable, deadline_s=self._deadline_s(task)
             )
+
+
+def checked_problem(problem: Problem, device: DeviceInfo, options: Options) -> Problem:
+    return problem.shrink(_EMULATED_FLOP) if options.shrink and device.emulated else problem
 
 
 def _resources(executable: Executable) -> Resources | None:

@@ -1,75 +1,171 @@
 """Finding the best instance for each of many problems, in a way that can stop and go on."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from math import inf
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any, TypeAlias
 
-from ckprof.profiler.candidates import Candidate, shortlist
 from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.finals import Entry, is_decided
-from ckprof.profiler.formats.base import Request
+from ckprof.profiler.fleet.jobs import Job, Offer, Planner, jobs_of
+from ckprof.profiler.fleet.pool import Pool, Portion
+from ckprof.profiler.fleet.station import Fleet, LocalFleet, Station
 from ckprof.profiler.options import Options
-from ckprof.profiler.profiling import Profiler
-from ckprof.profiler.results import FAILED
-from ckprof.profiler.selection import Selector
-from ckprof.profiler.store.database import StoreError
-from ckprof.profiler.store.history import History, standing_us
+from ckprof.profiler.store.database import Store, StoreError
 from ckprof.profiler.store.records import Record
-from ckprof.registry.cost import floor_us
-from ckprof.registry.errors import CkprofError, UnsupportedError
+from ckprof.registry.errors import CkprofError, CompileError
 from ckprof.registry.instance import Instance
 from ckprof.registry.problem import Problem
+
+__all__ = ["Job", "Scheduler", "Tuner", "jobs_of"]
 
 Progress: TypeAlias = Callable[[int, int, float | None], None]
 """Takes the steps done, the steps in all, and the seconds left if they can be told."""
 
-_FIRST_ROUND = 4
-_MOST_RIVALS = 5
+_POLL_S = 0.25
+_CLOSING_S = 5
 
 
-@dataclass
-class Job:
-    """One problem of a workload, and how far its search has come."""
+class Scheduler:
+    """Keeps a fleet's stations busy. Every model of device among them is given every problem.
 
-    problem: Problem
-    label: str
-    count: int = 0
-    """How often the workload holds it."""
-    measured: int = 0
-    """Candidates that were tried in this run."""
-    known: int = 0
-    """Candidates whose verdicts the store held already."""
-    finished: bool = False
-    best: Record | None = None
-    failures: Sequence[Record] = ()
-    error: CkprofError | None = None
+    The store is its only state, so a second run goes on where the first one stopped. Each running
+    portion has a thread, which stores passes and leaves all else to the caller's thread.
+    """
 
+    def __init__(
+        self,
+        workload: Callable[[DeviceInfo], Sequence[Job]],
+        offer: Offer,
+        options: Options,
+        budget_s: float = inf,
+        note: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._workload, self._offer, self._options, self._note = workload, offer, options, note
+        self._budget_s = budget_s
+        self._pools: dict[tuple[str, str], Pool] = {}
+        self._threads: dict[Station, Thread] = {}
+        self._news: SimpleQueue[Callable[[], object]] = SimpleQueue()
 
-@dataclass(frozen=True)
-class _Step:
-    job: Job
-    pending: list[Candidate]
-    rivals: list[tuple[Candidate, Entry]]
-    candidates: list[Candidate]
+    def run(self, fleet: Fleet, progress: Progress) -> list[Pool]:
+        """Until all is done, the budget is spent, or the stations are lost."""
+        self._started_s = self._lost_s = time.monotonic()
+        pools = self._pools.values()
+        try:
+            while True:
+                for station in fleet.arrivals():
+                    self._welcome(station)
+                progress(*self._pace())
+                has_time = self._left_s > 0
+                planned = has_time and sum(map(self._advance, pools))
+                if not (planned or self._threads or (has_time and self._waits_for(fleet))):
+                    break
+                self._take_news(0 if planned else _POLL_S)
+        finally:
+            for station in [station for pool in pools for station in pool.stations]:
+                station.close()
+            for thread in self._threads.values():
+                thread.join(_CLOSING_S)
+        for pool in pools:
+            pool.give_up()
+        return list(pools)
 
+    @property
+    def _left_s(self) -> float:
+        return self._started_s + self._budget_s - time.monotonic()
 
-def jobs_of(requests: Iterable[Request]) -> list[Job]:
-    jobs: dict[Problem, Job] = {}
-    for request in requests:
-        job = jobs.setdefault(request.problem, Job(request.problem, request.label))
-        job.count += request.count
-    return list(jobs.values())
+    def _waits_for(self, fleet: Fleet) -> bool:
+        is_stranded = any(pool.is_stranded for pool in self._pools.values())
+        return fleet.may_grow(time.monotonic() - self._lost_s if is_stranded else None)
+
+    def _welcome(self, station: Station) -> None:
+        setup = station.setup
+        if setup.kind not in self._pools:
+            if any(model == setup.kind[0] for model, _ in self._pools):
+                self._note(
+                    f"{station.name} has another compiler than others of its model, so it is "
+                    f"tuned on its own: {setup.compiler}"
+                )
+            planner = Planner(setup, self._offer, self._options)
+            jobs = self._workload(setup.device)
+            self._pools[setup.kind] = Pool(setup, jobs, planner, self._budget_s < inf)
+        self._pools[setup.kind].stations[station] = None
+
+    def _advance(self, pool: Pool) -> bool:
+        """Plan one step at most, so that no station waits long for its next. Whether it did."""
+        planned = pool.plan_one()
+        if not planned or pool.can_look_ahead:
+            for assignment in pool.assignments():
+                self._start(pool, *assignment)
+        return planned
+
+    def _take_news(self, wait_s: float) -> None:
+        with suppress(Empty):
+            self._news.get(timeout=wait_s)()
+            while True:
+                self._news.get_nowait()()
+
+    def _start(self, pool: Pool, station: Station, portion: Portion, ahead: Portion | None) -> None:
+        def tell(news: Record | float) -> None:
+            if not isinstance(news, Record):
+                portion.done = news
+                return
+            # Records count in the order of their times, and the clocks of a cluster differ.
+            record = news.model_copy(
+                update={"run": pool.run, "recorded_us": time.time_ns() // 1000}
+            )
+            if record.status == "ok":
+                Store().add([record])
+            else:
+                # Ctrl-C ends compilers and workers too. The caller's thread never sees that.
+                self._news.put(partial(self._store_failure, pool, station, record))
+            self._news.put(partial(portion.count, record))
+
+        def measure() -> None:
+            failure = None
+            try:
+                station.measure(portion.order, ahead.order if ahead else None, self._left_s, tell)
+            except BaseException as error:
+                failure = error
+            self._news.put(partial(self._finish, pool, station, failure))
+
+        thread = Thread(target=measure, daemon=True)
+        thread.start()
+        self._threads[station] = thread
+
+    def _store_failure(self, pool: Pool, station: Station, record: Record) -> None:
+        if station in pool.stations:
+            Store().add([record])
+
+    def _finish(self, pool: Pool, station: Station, error: BaseException | None) -> None:
+        del self._threads[station]
+        if station not in pool.stations:
+            return  # Closing it ended its measurement.
+        if isinstance(error, StoreError) or not isinstance(error, CkprofError | None):
+            raise error
+        for unfit, why in pool.finish(station, error).items():
+            self._note(f"going on without {unfit.name}: {why}")
+            unfit.close()
+            self._lost_s = time.monotonic()
+
+    def _pace(self) -> tuple[int, int, float | None]:
+        """The time left follows from the steps that took any work, in the slowest pool."""
+        pools, spent_s = self._pools.values(), time.monotonic() - self._started_s
+        paced_s = 0.0 if pools else inf
+        for pool in pools:
+            worked = pool.worked + pool.under_way
+            if steps_left := pool.steps - pool.skipped - worked:
+                paced_s = max(paced_s, spent_s / worked * steps_left if worked >= 0.25 else inf)
+        left_s = max(min(paced_s, self._left_s), 0)
+        done = sum(pool.skipped + pool.worked for pool in pools)
+        return done, sum(pool.steps for pool in pools), left_s if left_s < inf else None
 
 
 class Tuner:
-    """The store is its only state, so a second run goes on where the first one stopped.
-
-    The problems that weigh most go first. With a budget, every problem's best-looking candidates
-    are tried before any problem's others.
-    """
+    """The scheduler, for one device of this machine."""
 
     def __init__(
         self,
@@ -79,125 +175,15 @@ class Tuner:
         budget_s: float = inf,
     ) -> None:
         self._device, self._offered = device, offered
-        # The emulator cannot time, so nothing can beat the best estimate that passes.
-        self._options = replace(options, shrink=True, resources=False, first_pass=device.emulated)
-        self._rounds = (_FIRST_ROUND, None) if budget_s < inf and not device.emulated else (None,)
-        self._stop_at_s = time.monotonic() + budget_s
+        self._options, self._budget_s = options, budget_s
 
     def tune(self, jobs: Sequence[Job], progress: Progress) -> None:
-        target = self._device.target
-        ordered = sorted(jobs, key=lambda job: -job.count * floor_us(job.problem, target))
-        meter = _Meter(len(jobs) * len(self._rounds), self._stop_at_s, progress)
-        with Profiler(self._device) as profiler:
-            profiler.stop_at_s, profiler.journal.essential = self._stop_at_s, True
-            for most in self._rounds:
-                # The next problem compiles while this one is measured.
-                steps = self._steps(ordered, most, profiler, meter)
-                for step, _ in pairwise(chain(steps, [None])):
-                    if step and time.monotonic() < self._stop_at_s:
-                        self._measure(step, profiler, meter)
-
-    def _steps(
-        self, jobs: Sequence[Job], most: int | None, profiler: Profiler, meter: "_Meter"
-    ) -> Iterator[_Step]:
-        for job in jobs:
-            if time.monotonic() >= self._stop_at_s:
-                return
-            step = None if job.finished or job.error else self._plan(job, most)
-            if step and (step.pending or (most is None and not job.finished)):
-                ahead = step.pending[: 1 if self._options.first_pass else None]
-                profiler.compile_candidates(job.problem, ahead, self._options)
-                yield step
-            else:
-                meter.skip()
-
-    def _plan(self, job: Job, most: int | None) -> _Step | None:
-        problem, device, instances = job.problem, self._device, self._offered(job.problem)
-        everything = replace(self._options, top=None)
-        found, left_out = shortlist(problem, instances, device.target, everything)
-        if not found:
-            cause = f": {left_out[0].reason}, and the like" if left_out else ""
-            job.error = UnsupportedError(f"no instance supports it on {device.spec}{cause}")
-            return None
-        if not any(tensor.size for tensor in problem.outputs.values()):
-            job.finished = True
-            return None
-        ranked = Selector(problem, instances, device).ranked(found)[: self._options.top]
-        return self._review(job, [choice.candidate for choice in ranked], most)
-
-    def _review(self, job: Job, candidates: list[Candidate], most: int | None) -> _Step:
-        """Bring the job up to date with the store, and see what is left to do."""
-        history = History.read(job.problem, self._device)
-        pending, passed, failures = [], [], []
-        for place, candidate in enumerate(candidates):
-            record = history.verdict(candidate.instance, candidate.split_k)
-            if record and history.ranks(record):
-                passed.append((record, candidate))
-            elif record and record.status in FAILED:
-                failures.append(record)
-                # A compiler may have failed for lack of memory, and compiling measures nothing.
-                if record.status == "compile_error" and not job.measured:
-                    pending.append((place, candidate))
-            elif record and record.status == "unsupported":
-                continue  # It ran out of memory.
-            elif not (self._options.first_pass and passed):
-                pending.append((place, candidate))
-        passed.sort(key=lambda pair: standing_us(pair[0]))
-        if passed and not (pending or history.last_search):
-            pending.append((0, passed.pop(0)[1]))  # Only a search makes a winner of it.
-        rivals = [
-            (
-                each,
-                Entry(replace(each.result, status="ok", timing=seen.timing), None, seen.thorough),
-            )
-            for seen, each in passed[:_MOST_RIVALS]
-        ]
-        job.best, job.failures = passed[0][0] if passed else None, failures
-        job.known = max(len(passed) + len(failures) - job.measured, 0)
-        job.finished = not pending and (self._options.quick or is_decided(e for _, e in rivals))
-        due = [candidate for place, candidate in pending if most is None or place < most]
-        return _Step(job, due, rivals, candidates)
-
-    def _measure(self, step: _Step, profiler: Profiler, meter: "_Meter") -> None:
-        job = step.job
-        profiler.journal.label = job.label
         try:
-            report = profiler.measure(
-                job.problem, step.pending, self._options, meter.within_step, step.rivals
-            )
-        except StoreError:
-            raise
-        except CkprofError as error:
-            job.error = error
-        else:
-            tried = sum(result.status != "pruned" for result in report.results)
-            job.measured += tried - len(step.rivals)
-            self._review(job, step.candidates, None)
-        meter.step()
-
-
-class _Meter:
-    """Tells the time left from the pace of the steps that took any work."""
-
-    def __init__(self, total: int, stop_at_s: float, progress: Progress) -> None:
-        self._total, self._stop_at_s, self._progress = total, stop_at_s, progress
-        self._started_s = time.monotonic()
-        self._skipped = self._worked = 0
-
-    def skip(self) -> None:
-        self._skipped += 1
-        self._report(0)
-
-    def step(self) -> None:
-        self._worked += 1
-        self._report(0)
-
-    def within_step(self, stage: str, done: int, total: int) -> None:
-        self._report(done / (total + 1) if stage == "candidates" else 0.99)
-
-    def _report(self, part: float) -> None:
-        now_s, worked = time.monotonic(), self._worked + part
-        steps_left = self._total - self._skipped - worked
-        paced_s = (now_s - self._started_s) / worked * steps_left if worked >= 0.25 else inf
-        left_s = max(min(paced_s, self._stop_at_s - now_s), 0)
-        self._progress(self._skipped + self._worked, self._total, left_s if left_s < inf else None)
+            fleet = LocalFleet([self._device])
+        except CompileError as error:
+            for job in jobs:
+                job.error = error
+            return
+        Scheduler(
+            lambda _: jobs, lambda problem, _: self._offered(problem), self._options, self._budget_s
+        ).run(fleet, progress)

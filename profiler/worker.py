@@ -6,7 +6,7 @@ from ckprof.profiler.bench import Bench, Task
 from ckprof.profiler.checking.checker import TrespassError
 from ckprof.profiler.devices.base import Device, DeviceInfo, Gpu
 from ckprof.profiler.devices.discovery import open_device
-from ckprof.profiler.process import Child, ChildDiedError, DeadlineError, serve
+from ckprof.profiler.process import Child, ChildDiedError, ChildKilledError, DeadlineError, serve
 from ckprof.registry.errors import CkprofError, DeviceError, OutOfMemoryError
 
 _MODULE = "ckprof.profiler.worker"
@@ -15,6 +15,10 @@ _SET_UP_S = 600
 
 class SetUpError(DeviceError):
     """The worker could not be started or given its problem. No candidate is to blame."""
+
+
+class SetUpMemoryError(SetUpError, OutOfMemoryError):
+    """The problem would fit the device, but not beside what others hold of it."""
 
 
 class Worker:
@@ -34,20 +38,30 @@ class Worker:
             self._child, self._task = Child(_MODULE), None
         return self._child
 
-    def set_up(self, task: Task) -> Child:
+    def set_up(self, task: Task, *, may_retry: bool = True) -> Child:
         child = self.start()
         if self._task is not task:
             try:
                 child.call("set_up", self._device, task, deadline_s=_SET_UP_S)
             except CkprofError as error:
                 child.close()
-                raise SetUpError(
-                    f"cannot set the problem up on {self._device.spec}: {error}"
-                ) from error
+                if isinstance(error, ChildKilledError) and may_retry:
+                    return self.set_up(task, may_retry=False)
+                kind = SetUpMemoryError if isinstance(error, OutOfMemoryError) else SetUpError
+                raise kind(f"cannot set the problem up on {self._device.spec}: {error}") from error
             self._task = task
         return child
 
     def call(self, task: Task, method: str, *arguments: object, deadline_s: float) -> Any:
+        """A candidate is blamed for a kill from outside only if that happens twice."""
+        try:
+            return self._call(task, method, arguments, deadline_s)
+        except ChildKilledError:
+            if method != "trial":
+                raise
+            return self._call(task, method, arguments, deadline_s)
+
+    def _call(self, task: Task, method: str, arguments: object, deadline_s: float) -> Any:
         child = self.set_up(task)
         try:
             return child.call("call", method, arguments, deadline_s=deadline_s)

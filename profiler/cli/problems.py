@@ -76,13 +76,13 @@ def requests_of(words: Sequence[str]) -> list[Request]:
 
 
 def read_requests(
-    words: Sequence[str], sources: Sequence[str], batch: int | None, target: Target
+    words: Sequence[str], sources: Sequence[str], batch: int | None, target: Target | None
 ) -> tuple[list[Request], Exit]:
     """The problems of the words or the files, and the status that reading them has earned."""
     requests, status = read_files(words, sources) if sources else (requests_of(words), Exit.FINE)
     if batch is not None:
         requests = [replace(each, problem=rebatched(each.problem, batch)) for each in requests]
-    return on_target(requests, target), status
+    return on_target(requests, target) if target else list(requests), status
 
 
 def on_target(requests: Sequence[Request], target: Target) -> list[Request]:

@@ -1,6 +1,7 @@
 """`ckprof tune`."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from math import inf
 from typing import Annotated, Any
 
@@ -12,21 +13,27 @@ from ckprof.profiler.cli.options import (
     Families,
     Json,
     Sources,
+    blaming,
     choose_device,
     load_catalog,
 )
-from ckprof.profiler.cli.problems import Words, read_requests
+from ckprof.profiler.cli.problems import Words, on_target, read_requests
 from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.devices.discovery import describe, gpus
+from ckprof.profiler.fleet.connection import cluster_at
+from ckprof.profiler.fleet.pool import Pool
+from ckprof.profiler.fleet.station import Fleet, LocalFleet
 from ckprof.profiler.options import Options
 from ckprof.profiler.reports.progress import progress
 from ckprof.profiler.reports.selection import job_records, print_jobs
-from ckprof.profiler.reports.terminal import error, gist, note, print_json
-from ckprof.profiler.tuning import Job, Tuner, jobs_of
-from ckprof.registry.errors import InputError
+from ckprof.profiler.reports.terminal import error, gist, note, print_json, say
+from ckprof.profiler.tuning import Job, Scheduler, jobs_of
+from ckprof.registry.errors import CkprofError, DeviceError, InputError
 from ckprof.registry.instance import Instance
 from ckprof.registry.problem import Problem
 from ckprof.registry.reading import counted
+from ckprof.registry.targets import Target
 
 _RESUME = "the same command goes on from here"
 
@@ -35,6 +42,17 @@ def tune_command(
     words: Words = None,
     sources: Sources = None,
     device_spec: DeviceSpec = None,
+    devices: Annotated[
+        str | None,
+        typer.Option(metavar="all|D,D", help="Every GPU of this machine, or a list of devices."),
+    ] = None,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="Use every GPU of a Ray cluster: HOST:PORT, ray://HOST:PORT or auto.",
+        ),
+    ] = None,
     budget: Annotated[
         float,
         typer.Option(metavar="SECONDS", help="Start no candidate after this.", show_default=False),
@@ -56,37 +74,92 @@ def tune_command(
 
     \b
     ckprof tune --from layers.txt --budget 600
+    ckprof tune --from layers.txt --devices all
     """
     if not budget >= 0:
         raise InputError(f"--budget is {budget}, but must be 0 or more seconds")
     if not (sources or words):
         raise InputError("name a list of problems with --from FILE")
-    device, known = choose_device(device_spec), load_catalog(families)
-    requests, status = read_requests(words or [], sources or [], batch, device.target)
+    chosen, known = _choose_devices(device_spec, devices, ray is not None), load_catalog(families)
+    requests, status = read_requests(words or [], sources or [], batch, None)
     if not requests:
         return status
-    jobs = jobs_of(requests)
-    calls = sum(job.count for job in jobs)
-    merged = f" ({calls} with repeats)" * (calls > len(jobs))
-    note(f"tuning {counted(len(jobs), 'problem')}{merged} on {device.spec}, {device.name}")
 
-    def offered(problem: Problem) -> list[Instance[Any]]:
-        return known.instances(problem.op, device.target, problem.dtype.name)
+    def workload(device: DeviceInfo) -> list[Job]:
+        jobs = jobs_of(on_target(requests, device.target))
+        calls = sum(job.count for job in jobs)
+        merged = f" ({calls} with repeats)" * (calls > len(jobs))
+        alike = [each.spec for each in chosen if each.name == device.name]
+        where = "the cluster" if ray else " and ".join(alike)
+        note(f"tuning {counted(len(jobs), 'problem')}{merged} on {where}, {device.name}")
+        return jobs
 
-    tuner = Tuner(device, offered, Options(top=top, quick=quick, searched=True), budget)
+    def offer(problem: Problem, target: Target) -> list[Instance[Any]]:
+        return known.instances(problem.op, target, problem.dtype.name)
+
+    options = Options(top=top, quick=quick, searched=True)
     try:
-        with progress() as update:
-            tuner.tune(jobs, lambda done, total, left_s: update(_stage(left_s), done, total))
+        with _fleet(chosen, ray) as fleet, progress() as update:
+            pools = Scheduler(workload, offer, options, budget, note).run(
+                fleet, lambda done, total, left_s: update(_stage(total, left_s), done, total)
+            )
     except KeyboardInterrupt:
         note(f"interrupted; every finished measurement is stored, and {_RESUME}")
         raise
-    return worst([status, _report(jobs, device, as_json)])
+    if not pools:
+        raise CkprofError("no device of the cluster became ready, so nothing was tuned")
+    pools.sort(key=lambda pool: pool.device.name)
+    return worst([status, *(_report_pool(pool, len(pools) > 1, as_json) for pool in pools)])
 
 
-def _stage(left_s: float | None) -> str:
+def _choose_devices(one: str | None, many: str | None, on_ray: bool) -> list[DeviceInfo]:
+    """For a cluster, these are the emulated devices that each node runs in place of its GPUs."""
+    if one is not None and many is not None:
+        raise InputError("give --device or --devices, not both")
+    text = one if many is None else many
+    specs = [] if text is None else text.lower().replace(",", " ").split() or [text]
+    if on_ray and specs in ([], ["all"]):
+        return []
+    if on_ray and not all(spec.startswith("emu") for spec in specs):
+        raise InputError("Ray hands out the GPUs, so with --ray only emulated devices may be named")
+    if many is None:
+        return [choose_device(one)]
+    if specs == ["all"]:
+        try:
+            return gpus()
+        except DeviceError:
+            note("this machine has no GPU; `ckprof devices` says why")
+            return [describe("emu")]
+    with blaming("--devices"):
+        found = list(map(describe, specs))
+        for device in found:
+            if not device.emulated and found.count(device) > 1:
+                raise InputError(f"{device.spec} comes twice, but can time one kernel at a time")
+    return found
+
+
+def _fleet(devices: Sequence[DeviceInfo], ray: str | None) -> AbstractContextManager[Fleet]:
+    if ray is None:
+        return nullcontext(LocalFleet(devices))
+    return cluster_at(ray.strip(), [device.spec for device in devices], note)
+
+
+def _stage(total: int, left_s: float | None) -> str:
+    if not total:
+        return "starting workers"
     if left_s is None:
         return "tuning"
     return f"tuning, about {f'{left_s:.0f} s' if left_s < 120 else f'{left_s / 60:.0f} min'} left"
+
+
+def _report_pool(pool: Pool, is_one_of_many: bool, as_json: bool) -> Exit:
+    if is_one_of_many and not as_json:
+        say(f"\n{pool.device.name}", "bold")
+    status = _report(pool.jobs, pool.device, as_json)
+    if pool.is_stranded:
+        error(f"every {pool.device.name} was lost before its work was done")
+        return worst([status, Exit.FAILED])
+    return status
 
 
 def _report(jobs: Sequence[Job], device: DeviceInfo, as_json: bool) -> Exit:

@@ -24,10 +24,10 @@ class Finding:
     missing: str | None = None
 
 
-def survey() -> list[Finding]:
+def survey(kinds: tuple[str, ...] = _KINDS) -> list[Finding]:
     """What every back end finds on this machine."""
     findings = []
-    for kind in _KINDS:
+    for kind in kinds:
         try:
             findings.append(Finding(kind, tuple(_backend(kind).discover())))
         except DeviceError as error:
@@ -53,6 +53,15 @@ def describe(spec: str | None = None) -> DeviceInfo:
             return device
     found = ", ".join(device.spec for device in devices)
     raise DeviceError(f"there is no device {kind}:{which}; choose from {found}")
+
+
+def gpus() -> list[DeviceInfo]:
+    """Every GPU of this machine, or `DeviceError`."""
+    findings = survey(_GPU_KINDS)
+    if not (found := [device for finding in findings for device in finding.devices]):
+        missing = "; ".join(f"{finding.kind}: {finding.missing}" for finding in findings)
+        raise DeviceError(f"no GPU was found ({missing})")
+    return found
 
 
 def open_device(info: DeviceInfo) -> Device:

@@ -142,6 +142,15 @@ def test_a_disk_that_takes_nothing_gives_a_message_and_still_serves_hits(
     assert build(Counting(), launch) == kept
 
 
+def test_a_compiler_that_meets_a_full_disk_does_not_blame_the_kernel(launch):
+    class Cramped(Counting):
+        def compile(self, source):
+            raise CompileError("error: IO failure on output stream: No space left on device")
+
+    with pytest.raises(CacheError, match=r"(?s)No space left.*TMPDIR"):
+        build(Cramped(), launch)
+
+
 def test_a_home_that_is_a_file_gives_a_message(launch, home):
     home.write_text("")
     with pytest.raises(CacheError, match="CKPROF_HOME"):

@@ -1,0 +1,1 @@
+"""Tuning on many devices: those of this machine, or those of a Ray cluster."""
