@@ -140,7 +140,7 @@ class _Lent:
 
 def calls(device: DeviceInfo) -> Rows:
     [problem] = ckprof.parse(_SMALL)
-    tensors = {**problem.inputs, **problem.outputs}
+    tensors = problem.tensors
     plan = ckprof.select(problem, device.spec, workspace_limit=0)
     if not device.emulated and find_spec("torch"):
         import torch

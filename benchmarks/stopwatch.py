@@ -100,7 +100,7 @@ class Stopwatch:
 
     def _sets(self, problem: Problem, workspace_bytes: int) -> list[Addresses]:
         """Inputs lie in the pool of their type, which nothing writes to."""
-        tensors = {**problem.inputs, **problem.outputs}
+        tensors = problem.tensors
         sizes = {name: round_up(each.span_bytes, _ALIGNMENT) for name, each in tensors.items()}
         count = sets_needed(sum(sizes.values()), self._gpu.info.target.card.cache_bytes)
         sizes[WORKSPACE] = 0

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.dtypes import DType, ElementField
 from ckprof.registry.fusion import Fused
-from ckprof.registry.launch import Program
+from ckprof.registry.launch import Buffer, Program
 from ckprof.registry.model import AddedLater, Model, derived
 from ckprof.registry.targets import Target
 
@@ -30,6 +30,13 @@ class Tensor:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     element: DType
+
+    @classmethod
+    def packed(cls, shape: tuple[int, ...], element: DType) -> Self:
+        return cls(shape, packed_strides(shape), element)
+
+    def buffer(self, name: str) -> Buffer:
+        return Buffer(name, self.element, self.span)
 
     @property
     def dtype(self) -> "np.dtype[Any]":
@@ -147,6 +154,17 @@ class Problem(Model):
         return not any(tensor.size for tensor in self.outputs.values())
 
     @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {**self.inputs, **self.outputs}
+
+    def changed(self, **values: Any) -> Self:
+        return self.model_validate({**dict(self), **values})
+
+    def _settle(self, **canonical: object) -> None:
+        """For validators: one value stands for all that mean the same, so equals are equal."""
+        vars(self).update(canonical)
+
+    @property
     @abstractmethod
     def flop(self) -> int:
         """By CK's formula, for the printed TFLOP/s."""
@@ -154,7 +172,7 @@ class Problem(Model):
     @property
     def bytes(self) -> int:
         """By CK's formula, for the printed GB/s."""
-        tensors = (*self.inputs.values(), *self.outputs.values())
+        tensors = self.tensors.values()
         return sum(tensor.size * tensor.element.bytes for tensor in tensors)
 
     @property

@@ -48,7 +48,7 @@ class Kit:
 
 def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
     """Whether kernels should check it. They go by offset, so overlapping axes rule them out."""
-    tensors = (*problem.inputs.values(), *problem.outputs.values())
+    tensors = problem.tensors.values()
     large = sum(tensor.span for tensor in tensors) > _HOST_ELEMENTS or problem.flop > _HOST_FLOP
     return large and not device.emulated and not any(tensor.overlaps for tensor in tensors)
 

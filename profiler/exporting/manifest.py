@@ -48,7 +48,7 @@ def _tensor_records(problem: Problem) -> list[Record]:
             "strides": tensor.strides,
             "contents": contents.get(name),
         }
-        for name, tensor in {**problem.inputs, **problem.outputs}.items()
+        for name, tensor in problem.tensors.items()
     ]
 
 

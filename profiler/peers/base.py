@@ -46,7 +46,7 @@ class Peer:
         torch.cuda.set_device(int(index))
         self._stream = torch.cuda.ExternalStream(stream)
         torch.cuda.set_stream(self._stream)
-        tensors = {**problem.inputs, **problem.outputs}
+        tensors = problem.tensors
         self._sets = [
             {name: _wrap(regions[name], tensor) for name, tensor in tensors.items()}
             for regions in sets

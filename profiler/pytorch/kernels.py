@@ -102,7 +102,7 @@ class Kernel:
     def _emulate(self, tensors: Mapping[str, Tensor]) -> None:
         """Reads memory by the problem's strides, as a GPU would, and not by the tensors' own."""
         arrays: dict[str, Any] = {}
-        for name, tensor in {**self._problem.inputs, **self._problem.outputs}.items():
+        for name, tensor in self._problem.tensors.items():
             flat = tensors[name].detach().as_strided((tensor.span,), (1,))
             memory = flat.view(torch.uint8).numpy() if tensor.span else np.empty(0, np.uint8)
             arrays[name] = logical_view(memory.view(tensor.dtype), tensor)

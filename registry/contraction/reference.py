@@ -45,7 +45,7 @@ def reference_program(problem: ContractionProblem) -> Program:
     config: Config = {
         "Wide": wide,
         "Operand": problem.operand_type,
-        **{name: Buffer(name, it.element, it.span) for name, it in problem.inputs.items()},
+        **{name: it.buffer(name) for name, it in problem.inputs.items()},
         "e": Buffer("e", problem.dtype.sum_type, problem.tensor("e").span),
         **{f"{name}_modes": listed(getattr(groups, name)) for name in Groups._fields},
         **{name: Runtime(size) for name, size in zip("mnk", (m, n, k), strict=True)},

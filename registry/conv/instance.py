@@ -29,6 +29,7 @@ from ckprof.registry.targets import Target
 AXIS_NAMES = ("depth", "height", "width")
 OFFSET_LIMIT_BYTES = 2**31 - 1
 """The most that one launch may address of one tensor through 32-bit offsets."""
+_MOST_PARTS = 256
 _ACTIVATIONS = ("x", "dx", "y", "dy")
 
 Conv = TypeVar("Conv", bound=ConvProblem)
@@ -107,7 +108,7 @@ def batch_parts(
     Every part has the whole of w or dw. `workspace_bytes_per_element` is for kernels that address
     wider copies of an output activation. A `wide` kernel takes an image of any size.
     """
-    tensors = {**problem.inputs, **problem.outputs}
+    tensors = problem.tensors
     image = {name: tensors[name].size // problem.n for name in _ACTIVATIONS if name in tensors}
     # Kernels compute the offsets of positions in the padding too, before they mask them.
     if "dx" in tensors:
@@ -123,6 +124,7 @@ def batch_parts(
         "one image, or the weights, need 64-bit offsets",
     )
     most = max(OFFSET_LIMIT_BYTES // image_bytes, 1)
+    refuse_unless(problem.n <= _MOST_PARTS * most, f"would run in more than {_MOST_PARTS} parts")
     length = ceil_div(problem.n, ceil_div(problem.n, most))
     parts = []
     for first in range(0, problem.n, length):

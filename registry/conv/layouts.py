@@ -60,7 +60,7 @@ def transposed_around(program: Program, problem: ConvProblem) -> Program:
     after: list[Launch] = []
     moved: dict[str, Buffer] = {}
     workspace_bytes = program.workspace_bytes
-    for name, tensor in {**problem.inputs, **problem.outputs}.items():
+    for name, tensor in problem.tensors.items():
         outer = Buffer(name, tensor.element, tensor.size)
         for swap in _swaps(problem, name.removeprefix("d")) if tensor.size else ():
             if not (swap.rows.exceeds(1) and swap.columns.exceeds(1)):

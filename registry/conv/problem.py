@@ -142,7 +142,7 @@ class ConvProblem(Problem):
         )
 
     def with_batch(self, batch: int) -> Self:
-        return self.model_validate({**dict(self), "n": batch})
+        return self.changed(n=batch)
 
     def shrink(self, flop: int) -> Self:
         from ckprof.registry.conv.shrink import shrink

@@ -19,7 +19,6 @@ from ckprof.registry.fmha.fields import (
     Real,
     Word,
     in_order,
-    packed,
 )
 from ckprof.registry.fmha.mask import Mask, MaskField
 from ckprof.registry.launch import Program
@@ -150,10 +149,6 @@ class Attention(Problem):
             }
         )
 
-    def _settle(self, **canonical: object) -> None:
-        """Only validators may call this: the model is frozen once they return."""
-        vars(self).update(canonical)
-
     @property
     def softmax_scale(self) -> float:
         return self.scale or float(self.d**-0.5)
@@ -235,18 +230,18 @@ class Attention(Problem):
             "k": in_order((batch, self.h_k, keys, self.d), self.layout, self.dtype),
             "v": in_order((batch, self.h_k, keys, self.d_v), self.layout, self.dtype),
             "o": in_order((*shape, self.d_v), self.o_layout, self.output_type),
-            "lse": packed(shape, FP32),
+            "lse": Tensor.packed(shape, FP32),
         }
 
     @property
     def _side_inputs(self) -> dict[str, Tensor]:
-        found = {"sequences": packed((self.b, 4), INT32)} if self.has_table else {}
+        found = {"sequences": Tensor.packed((self.b, 4), INT32)} if self.has_table else {}
         batch = self.b if self.bias_per == "batch_and_head" else 1
         if self.bias == "added":
             shape = (batch, 1 if self.bias_per == "all" else self.h, self.s, self.s_k)
-            found["bias"] = packed(shape, self.output_type)
+            found["bias"] = Tensor.packed(shape, self.output_type)
         elif self.bias == "alibi":
-            found["slopes"] = packed((batch, self.h), FP32)
+            found["slopes"] = Tensor.packed((batch, self.h), FP32)
         return found
 
     @property
@@ -285,9 +280,6 @@ class Attention(Problem):
             *self._features(),
         )
         return ", ".join(filter(None, parts))
-
-    def changed(self, **values: object) -> Self:
-        return self.model_validate({**dict(self), **values})
 
     def with_batch(self, batch: int) -> Self:
         """Listed lengths are repeated in turn."""

@@ -23,7 +23,7 @@ _MOST_BLOCKS = 2**20
 
 def completing_program(problem: Attention, padded: tuple[str, ...], accuracy: Accuracy) -> Program:
     launches = [
-        _copy(problem, name, drawn_name(name), {"result": _buffer(name, problem.inputs[name])})
+        _copy(problem, name, drawn_name(name), {"result": problem.inputs[name].buffer(name)})
         for name in padded
     ]
     if isinstance(problem, BackwardAttention):
@@ -51,13 +51,13 @@ def _forward(problem: ForwardAttention, accuracy: Accuracy) -> Iterator[Launch]:
             more["fresh"] = _view(f"{name}_new", inputs[f"{name}_new"])
         if name != "v" and problem.rotary_dim:
             more["rotary"] = {
-                **{table: _buffer(table, inputs[table]) for table in ("cos", "sin")},
+                **{table: inputs[table].buffer(table) for table in ("cos", "sin")},
                 "pairs": Runtime(problem.rotary_dim // 2),
                 "interleaved": Runtime(int(problem.rotary_interleaved)),
                 "queries_advance": Runtime(int(bool(problem.mask))),
             }
         yield _copy(problem, name, name, more)
-    config |= {name: _buffer(name, inputs[name]) for name in DESCALES if name in inputs}
+    config |= {name: inputs[name].buffer(name) for name in DESCALES if name in inputs}
     if problem.logits_soft_cap:
         config["cap"] = Runtime(problem.logits_soft_cap, "float")
     if problem.lse:
@@ -153,7 +153,7 @@ def _rows(problem: Attention) -> Config:
         "keys": Runtime(problem.s_k),
     }
     for name in filter(inputs.__contains__, ("sequences", "block_table", "cache_batch_idx")):
-        config[name] = _buffer(name, inputs[name])
+        config[name] = inputs[name].buffer(name)
     if "block_table" in inputs:
         config["pages"] = Runtime(inputs["block_table"].shape[1])
         config["page_size"] = Runtime(inputs["k"].shape[2])
@@ -171,7 +171,7 @@ def _scores(problem: Attention) -> Config:
     if problem.bias == "added":
         config["bias"] = _view("bias", inputs["bias"])
     elif problem.bias == "alibi":
-        config["slopes"] = _buffer("slopes", inputs["slopes"])
+        config["slopes"] = inputs["slopes"].buffer("slopes")
         config["slopes_apart"] = Runtime(problem.h * (inputs["slopes"].shape[0] > 1), "int64")
     if problem.p_drop:
         config["dropout"] = {
@@ -183,16 +183,12 @@ def _scores(problem: Attention) -> Config:
     return config
 
 
-def _buffer(name: str, tensor: Tensor) -> Buffer:
-    return Buffer(name, tensor.element, tensor.span)
-
-
 def _view(name: str, tensor: Tensor) -> Config:
     """An axis of length 1 gets the stride 0, so that a bias is shared along it."""
     strides = [it * (length > 1) for it, length in zip(tensor.strides, tensor.shape, strict=True)]
     axes = zip(("batch", "head", "row", "column"), (*strides, 0), strict=False)
     return {
-        "tensor": _buffer(name, tensor),
+        "tensor": tensor.buffer(name),
         **{axis: Runtime(stride, "int64") for axis, stride in axes},
         "width": Runtime(tensor.shape[-1]),
     }

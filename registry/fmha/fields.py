@@ -33,10 +33,6 @@ Switch = Annotated[bool, BeforeValidator(lambda value: bool(value) if value in (
 Layout = Literal["bhsd", "bshd"]
 
 
-def packed(shape: tuple[int, ...], element: DType) -> Tensor:
-    return Tensor(shape, packed_strides(shape), element)
-
-
 def in_order(shape: tuple[int, ...], order: str, element: DType) -> Tensor:
     """A tensor of the logical axes b, h, s and d, which lie in memory in `order`."""
     strides = packed_strides(tuple(shape["bhsd".index(axis)] for axis in order))

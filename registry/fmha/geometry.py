@@ -42,7 +42,7 @@ def geometry(problem: Attention) -> Config:
 def head_strides(name: str, tensor: Tensor) -> Config:
     """For `row_offset`: a tensor whose first axes are batch, head and row."""
     batch, head, row = (Runtime(stride, "int64") for stride in tensor.strides[:3])
-    buffer = Buffer(name, tensor.element, tensor.span)
+    buffer = tensor.buffer(name)
     return {"data": buffer, "batch_stride": batch, "head_stride": head, "row_stride": row}
 
 

@@ -11,7 +11,7 @@ from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.fmha.problem import Attention
 from ckprof.registry.hopper_parts import tensor_map
-from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Runtime, TensorMap
+from ckprof.registry.launch import MAX_BLOCKS, Config, Runtime, TensorMap
 from ckprof.registry.model import Model
 from ckprof.registry.pipelined import require_atom, require_atom_type
 from ckprof.registry.targets import KIB, Target
@@ -87,7 +87,7 @@ def mapped_rows(
     2^30 rows whose last ones a sequence takes, and another that moves them to the sequence's end.
     The last axis steps back by those 2^30 rows, with a product that wraps around in 64 bits.
     """
-    tensor = {**problem.inputs, **problem.outputs}[name]
+    tensor = problem.tensors[name]
     batch, head_count, _, size = tensor.shape
     batch_stride, head_stride, row_stride, element_stride = tensor.strides
     refuse_unless(element_stride == 1, f"needs {name} to run along the head")
@@ -100,7 +100,7 @@ def mapped_rows(
         (batch * batch_rows + 1, row_stride),
         (_REACH + 1, back),
     ]
-    buffer = Buffer(name, tensor.element, tensor.span)
+    buffer = tensor.buffer(name)
     box = (panel_length(columns), heads, rows)
     return tensor_map(buffer, axes, box), {"batch_rows": Runtime(batch_rows)}
 

@@ -103,7 +103,7 @@ class HopperBackward(HopperAttention, Instance[BackwardAttention]):
         }
 
         def around(entry: str, columns: int, **names: str) -> Launch:
-            tensors = {**problem.inputs, **problem.outputs}
+            tensors = problem.tensors
             config = {key: head_strides(name, tensors[name]) for key, name in names.items()}
             moved = sum(tensors[name].span_bytes for name in names.values())
             return Launch(

@@ -15,7 +15,6 @@ from ckprof.registry.fmha.fields import (
     Real,
     Switch,
     in_order,
-    packed,
 )
 from ckprof.registry.model import derived
 from ckprof.registry.problem import Tensor
@@ -127,16 +126,16 @@ class ForwardAttention(Attention):
         }
         if self.page_block_size:
             pages = ceil_div(self.s_k, self.page_block_size)
-            found["block_table"] = packed((self.b, pages), INT32)
+            found["block_table"] = Tensor.packed((self.b, pages), INT32)
         if self.cache_batch_idx:
-            found["cache_batch_idx"] = packed((self.b,), INT32)
+            found["cache_batch_idx"] = Tensor.packed((self.b,), INT32)
         if self.s_knew:
             found |= {f"{name}_new": self._cached(name, self.b, self.s_knew) for name in "kv"}
         if self.rotary_dim:
             positions = self.s_k - self.s_knew + max(self.s, self.s_knew)
-            table = packed((positions, self.rotary_dim // 2), self.dtype)
+            table = Tensor.packed((positions, self.rotary_dim // 2), self.dtype)
             found |= {"cos": table, "sin": table}
-        return found | dict.fromkeys(DESCALES * self.descale, packed((1,), FP32))
+        return found | dict.fromkeys(DESCALES * self.descale, Tensor.packed((1,), FP32))
 
     @derived
     def outputs(self) -> dict[str, Tensor]:
@@ -216,7 +215,7 @@ class BackwardAttention(Attention):
     def outputs(self) -> dict[str, Tensor]:
         found = {f"d{name}": self._forward_tensors[name] for name in "qkv"}
         if self.dbias:
-            found["dbias"] = packed((self.b, self.h, self.s, self.s_k), self.dtype)
+            found["dbias"] = Tensor.packed((self.b, self.h, self.s, self.s_k), self.dtype)
         return found
 
     @property

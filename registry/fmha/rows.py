@@ -99,7 +99,7 @@ def round_gradient(
 
 
 def clear_tensor(name: str, tensor: Tensor) -> tuple[Launch, ...]:
-    config: Config = {"tensor": Buffer(name, tensor.element, tensor.span)}
+    config: Config = {"tensor": tensor.buffer(name)}
     blocks = ceil_div(tensor.span_bytes, _THREADS * WIDEST_ACCESS_BYTES)
     work = Work(memory_bytes=tensor.span_bytes)
     return (Launch(_HEADER, "clear_tensor", config, blocks, _THREADS, work=work),) * (blocks > 0)

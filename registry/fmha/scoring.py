@@ -43,7 +43,7 @@ def scoring(problem: Attention) -> Config:
 
 def whole(problem: Attention, name: str) -> Buffer:
     tensor = problem.inputs[name]
-    return Buffer(name, tensor.element, tensor.span)
+    return tensor.buffer(name)
 
 
 def head_tensor(
@@ -58,7 +58,7 @@ def head_tensor(
 
 
 def offset_type(problem: Attention, more: Iterable[Rows]) -> Symbol:
-    tensors = (*problem.inputs.values(), *problem.outputs.values(), *(it.tensor for it in more))
+    tensors = (*problem.tensors.values(), *(it.tensor for it in more))
     is_wide = any(tensor.span_bytes > _OFFSET_LIMIT_BYTES for tensor in tensors)
     return Symbol("int64" if is_wide else "int32")
 

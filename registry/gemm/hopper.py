@@ -117,4 +117,4 @@ def _lines(problem: GemmProblem, name: str) -> tuple[Buffer, list[tuple[int, int
     """A matrix's buffer, and its axes: along a line, across the lines, and the batch."""
     tensor, (count, length) = problem.matrix(name), problem.lines(name)
     axes = [(length, 1), (count, problem.stride(name)), (problem.batch, tensor.strides[0])]
-    return Buffer(name, tensor.element, tensor.span), axes
+    return tensor.buffer(name), axes

@@ -72,13 +72,6 @@ class Products(Problem):
             self._settle(c_dtype=None)
         return self
 
-    def _settle(self, **values: object) -> None:
-        """Put defaults in place of values that mean the same, so that equals compare equal."""
-        self.__dict__.update(values)
-
-    def changed(self, **values: Any) -> Self:
-        return self.model_validate({**dict(self), **values})
-
     @property
     def _usual_output(self) -> DType:
         return BF16 if self.dtype.is_fp8 else self.dtype

@@ -1,7 +1,7 @@
 """A GEMM whose rows are tokens, each multiplied by the matrices of the experts that it chose."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -10,7 +10,7 @@ from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32, DType
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS, MAX_EXTENT, MAX_SPAN, Extent
 from ckprof.registry.launch import Buffer, Program
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.problem import Array, CoarseSums, Problem, Tensor, packed_strides
+from ckprof.registry.problem import Array, CoarseSums, Problem, Tensor
 from ckprof.registry.targets import Target
 
 if TYPE_CHECKING:
@@ -64,9 +64,6 @@ class MoeProblem(Problem):
             raise ValueError(f"a tensor may hold at most 2^{MAX_SPAN.bit_length() - 1} elements")
         return self
 
-    def changed(self, **values: Any) -> Self:
-        return self.model_validate({**dict(self), **values})
-
     @property
     def routes(self) -> int:
         return self.tokens * self.top_k
@@ -78,7 +75,7 @@ class MoeProblem(Problem):
 
     @derived
     def a(self) -> Tensor:
-        return _packed(self.dtype, self.tokens, *[self.top_k] * self.combine, self.k)
+        return Tensor.packed((self.tokens, *[self.top_k] * self.combine, self.k), self.dtype)
 
     @derived
     def b(self) -> Tensor:
@@ -88,13 +85,17 @@ class MoeProblem(Problem):
     @derived
     def c(self) -> Tensor:
         element = BF16 if self.dtype.bits == 8 else self.dtype
-        return _packed(element, self.tokens, *[self.top_k] * (not self.combine), self.n)
+        return Tensor.packed((self.tokens, *[self.top_k] * (not self.combine), self.n), element)
 
     @property
     def inputs(self) -> dict[str, Tensor]:
-        tensors = {"a": self.a, "b": self.b, "expert_ids": _packed(INT32, self.tokens, self.top_k)}
+        tensors = {
+            "a": self.a,
+            "b": self.b,
+            "expert_ids": Tensor.packed((self.tokens, self.top_k), INT32),
+        }
         if self.routing_weights:
-            tensors["routing_weights"] = _packed(FP32, self.tokens, self.top_k)
+            tensors["routing_weights"] = Tensor.packed((self.tokens, self.top_k), FP32)
         return tensors
 
     @property
@@ -103,8 +104,7 @@ class MoeProblem(Problem):
 
     @property
     def buffers(self) -> dict[str, Buffer]:
-        tensors = {**self.inputs, **self.outputs}
-        return {name: Buffer(name, it.element, it.size) for name, it in tensors.items()}
+        return {name: it.buffer(name) for name, it in self.tensors.items()}
 
     @property
     def flop(self) -> int:
@@ -170,7 +170,3 @@ class MoeProblem(Problem):
         from ckprof.registry.moe.reference import reference_program
 
         return reference_program(self)
-
-
-def _packed(element: DType, *shape: int) -> Tensor:
-    return Tensor(shape, packed_strides(shape), element)

@@ -90,7 +90,7 @@ class DirectPool(Instance[PoolProblem]):
             else "needs the channels last",
         )
         refuse_unless(self.slices <= problem.taps, "has more slices than the window has taps")
-        tensors = {**problem.inputs, **problem.outputs}
+        tensors = problem.tensors
         # Offsets are also computed for taps in the padding.
         padded = problem.n * problem.c * prod(axis.padded for axis in problem.axes)
         reach_bytes = max(padded * self.dtype.bytes, *(it.span_bytes for it in tensors.values()))

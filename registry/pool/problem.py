@@ -107,9 +107,6 @@ class PoolProblem(Problem):
             )
         return self
 
-    def changed(self, **values: Any) -> Self:
-        return self.model_validate({**dict(self), **values})
-
     @property
     def is_max(self) -> bool:
         return self.reduce_op == "max"

@@ -54,7 +54,7 @@ def conflicts(instance, problem, target):
     device = open_device(info)
     [launch] = instance.program(problem, target).launches
     launch = replace(launch, blocks=launch.config.get("slabs", launch.blocks))
-    tensors = {**problem.inputs, **problem.outputs}
+    tensors = problem.tensors
     addresses = {name: device.allocate(tensor.span_bytes) for name, tensor in tensors.items()}
     function = device.load(build(compiler_for(info), launch), launch)
     device.launch(function, launch, argument_of(launch, addresses))

@@ -107,7 +107,7 @@ def test_a_weight_gradient_is_the_same_after_1_and_after_50_repeats(gpu, line):
     torch.manual_seed(0)
     tensors = {
         name: torch.randn(it.span, dtype=torch.half, device="cuda").as_strided(it.shape, it.strides)
-        for name, it in {**problem.inputs, **problem.outputs}.items()
+        for name, it in problem.tensors.items()
     }
     for instance in one_per_family(problem, gpu, random.Random(line), 1)[1]:
         plan = Plan(problem, instance, gpu, instance.split_choices(problem, gpu.target)[0])

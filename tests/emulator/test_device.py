@@ -137,7 +137,7 @@ def reference_error(arch):
     problem = ConvBwdDataProblem(
         dtype="fp16", g=2, n=2, k=3, c=5, filter=(3, 2), input=(9, 8), strides=(2, 3)
     )
-    tensors, random = {**problem.inputs, **problem.outputs}, np.random.default_rng(0)
+    tensors, random = problem.tensors, np.random.default_rng(0)
     flat = {name: random.integers(-9, 9, it.span).astype(it.dtype) for name, it in tensors.items()}
     flat["dx"] = np.full(problem.x.span, np.nan, np.float32)
     views = {

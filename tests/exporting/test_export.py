@@ -47,7 +47,7 @@ def plans_in(folder):
 
 def flat_tensors(problem, inputs):
     flats = {}
-    for name, tensor in {**problem.inputs, **problem.outputs}.items():
+    for name, tensor in problem.tensors.items():
         flats[name] = np.zeros(tensor.span, tensor.dtype)
         if name in inputs:
             logical_view(flats[name], tensor)[...] = inputs[name]

@@ -74,13 +74,6 @@ def test_what_it_lacks_is_refused(fields, reason):
     assert reason in instance.refusal(problem_for(instance, s=64, **fields), HOPPER)
 
 
-@pytest.fixture
-def hopper(gpu):
-    if not gpu.target.has_tensor_copy:
-        pytest.skip("needs a Hopper GPU")
-    return gpu
-
-
 def ragged(rng, b, longest):
     return tuple(rng.choice((0, 1, longest, rng.randrange(longest))) for _ in range(b - 1))
 

@@ -44,13 +44,6 @@ def problem_for(instance):
     return scaled(392, 400, 6288, instance.dtype, b_dtype=instance.b_dtype, **BLOCKS)
 
 
-@pytest.fixture
-def hopper(gpu):
-    if not gpu.target.has_tensor_copy:
-        pytest.skip("needs a Hopper GPU")
-    return gpu
-
-
 @pytest.mark.parametrize(
     "instance",
     [one for op in ("gemm", "scaled_gemm", "moe_gemm") for one in sample(shipped(op), 3)],

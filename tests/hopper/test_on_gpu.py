@@ -13,13 +13,7 @@ pytestmark = pytest.mark.gpu
 WIDTHS = ((8, 8), (24, 40), (56, 56), (72, 136), (200, 64))
 
 
-@pytest.fixture(autouse=True)
-def _needs_tma(gpu):
-    if not gpu.target.has_tensor_copy:
-        pytest.skip("needs a Hopper GPU")
-
-
-def test_random_convolutions(gpu):
+def test_random_convolutions(hopper):
     rng, jobs = random.Random(0), []
     for op in list(MODELS) * 20:
         problem = conv(random_line(rng, WIDTHS), rng.choice(("fp16", "bf16")), op)
@@ -27,14 +21,14 @@ def test_random_convolutions(gpu):
         if op == FWD and rng.random() < 0.4:
             problem = problem.model_validate({**dict(problem), "fusion": "bias_clamp"})
         split_k = rng.choice((1, 3, 50)) if op == WEIGHT else 1
-        found = supporting(problem, gpu.target, split_k, kernel="hopper")
+        found = supporting(problem, hopper.target, split_k, kernel="hopper")
         rng.shuffle(found)
         kinds = {one.fields.get("halo"): one for one in found}
         jobs.append((problem, list(kinds.values()), split_k))
-    assert_all_pass(gpu, jobs)
+    assert_all_pass(hopper, jobs)
 
 
-def test_every_gemm_instance(gpu):
+def test_every_gemm_instance(hopper):
     rng, jobs = random.Random(0), []
     instances = [one for one in ckprof.instances("gemm", "sm_90a") if one.kernel == "hopper"]
     for layout in LAYOUTS:
@@ -51,4 +45,4 @@ def test_every_gemm_instance(gpu):
                 (fused, rng.sample(found, 1), 1),
                 (fused, rng.sample(found, 2), rng.choice((2, 3, 7))),
             ]
-    assert_all_pass(gpu, jobs)
+    assert_all_pass(hopper, jobs)

@@ -70,7 +70,7 @@ class Flawed(Instance):
         refuse_unless(plain, "needs a pointwise filter and one group")
         refuse_unless(split_k == 1 or self.best_split > 1, "does not split K")
         refuse_unless(problem.n >= self.least_batch, "needs a larger batch")
-        tensors = {**problem.inputs, **problem.outputs}
+        tensors = problem.tensors
         config = {
             **{name: Buffer(name, self.dtype, tensor.span) for name, tensor in tensors.items()},
             "scratch": Buffer(WORKSPACE, FP32, 4),

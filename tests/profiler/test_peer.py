@@ -37,7 +37,7 @@ def call_on_the_host(problem):
         name: torch.randint(-2, 3, (tensor.span,), generator=generator)
         .float()
         .as_strided(tensor.shape, tensor.strides)
-        for name, tensor in {**problem.inputs, **problem.outputs}.items()
+        for name, tensor in problem.tensors.items()
     }
     call = prepare(problem, tensors)
     assert call.library.startswith("PyTorch ")  # No vendor's library runs on the host.

@@ -164,7 +164,7 @@ def test_pytorch_tensors_in_a_pytorch_graph(gpu):
     inputs, expected = integers(problem)
     arrays = {
         name: torch.empty_strided(tensor.shape, tensor.strides, dtype=torch.bfloat16, device="cuda")
-        for name, tensor in {**problem.inputs, **problem.outputs}.items()
+        for name, tensor in problem.tensors.items()
     }
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

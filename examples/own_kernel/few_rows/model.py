@@ -20,8 +20,7 @@ class FewRows(Kernel):
     vector: Literal[1, 8] = Field(description="Elements in one load.")
 
     def launches(self, problem: Any, target: Target, split_k: int) -> Program:
-        tensors = {**problem.inputs, **problem.outputs}
-        m, n, k = problem.m, problem.n, problem.k
+        m, n, k, tensors = problem.m, problem.n, problem.k, problem.tensors
         refuse_unless(problem.fusion.name == "none" and not problem.batch_count, "is a plain GEMM")
         refuse_unless(m <= self.rows, f"takes up to {self.rows} rows")
         refuse_unless(
