@@ -50,7 +50,8 @@ def axis_config(runs: Sequence[Run], *, any_rank: bool = False) -> Config:
 
 @_recent
 def _mode_config(run: Run) -> Config:
-    return {"extent": divisor(run.extent, baked=False), "stride": Runtime(run.stride, "int64")}
+    extent = divisor(run.extent or 1, baked=False)
+    return {"extent": extent, "stride": Runtime(run.stride, "int64")}
 
 
 def widest_along(along: Sequence[Run], others: Iterable[Run], most: int) -> int:

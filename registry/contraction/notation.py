@@ -61,8 +61,6 @@ def extents_of(text: str) -> dict[str, int]:
             )
         if match[1] in extents:
             raise InputError(f"the extent of {match[1]} is given twice")
-        if not int(match[2]):
-            raise InputError(f"the extent of {match[1]} is 0, but must be at least 1")
         extents[match[1]] = int(match[2])
     return extents
 

@@ -35,6 +35,8 @@ def staged(
 ) -> Staging:
     """Pack each tensor of `along` that does not fit. K keeps the order that copies the least."""
 
+    refuse_unless(all(given.sizes), "leaves an empty reduction to kernels that copy nothing")
+
     def with_order(leader: str) -> tuple[Matrices, Matrices]:
         packed = ordered = given.ordered(k=(leader,))
         for name, group in along.items():

@@ -39,7 +39,7 @@ class Mode(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """Modes by their part in the product. One of extent 1 has none."""
+    """Modes by their part in the product. One of extent 1 has none, and one of 0 is all of it."""
 
     m: tuple[Mode, ...]
     n: tuple[Mode, ...]
@@ -158,9 +158,10 @@ class ContractionProblem(Problem):
             for letter, stride in zip(self.letters(name), self.tensor(name).strides, strict=True):
                 strides[letter][name] += stride
         a, b, e = map(set, expression_of(self.einsum))
-        modes = {x: Mode(extent, strides[x]) for x, extent in self.lengths.items() if extent > 1}
+        modes = {x: Mode(extent, strides[x]) for x, extent in self.lengths.items() if extent != 1}
         members = (e - b, e - a, (a | b) - e, a & b & e)
-        return Groups(*(tuple(modes[x] for x in modes if x in group) for group in members))
+        groups = ([modes[x] for x in modes if x in group] for group in members)
+        return Groups(*(tuple([x for x in group if not x.extent][:1] or group) for group in groups))
 
     @property
     def inputs(self) -> dict[str, Tensor]:

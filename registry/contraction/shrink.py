@@ -20,6 +20,7 @@ def resized(problem: Contraction, lengths: Mapping[str, int]) -> Contraction:
     strides = {
         f"strides_{name}": _alike(problem.tensor(name), [lengths[x] for x in problem.letters(name)])
         for name in problem.names
+        if getattr(problem, f"strides_{name}")
     }
     return problem.model_validate({**dict(problem), **strides, "extents": extents_text(lengths)})
 
@@ -44,7 +45,7 @@ def shrink(problem: Contraction, flop: int) -> Contraction:
         m, n, k, batch = (
             prod(lengths[x] for x in group) for group in (e - b, e - a, (a | b) - e, a & b & e)
         )
-        return 2 * batch * round_up(m, _TILE) * round_up(n, _TILE) * round_up(k, _TILE // 4)
+        return 2 * batch * round_up(m, _TILE) * round_up(n, _TILE) * round_up(k or 1, _TILE // 4)
 
     tensors = {name: problem.tensor(name) for name in problem.names}
     gaps = sum(tensor.span - tensor.distinct for tensor in tensors.values())

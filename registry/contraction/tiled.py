@@ -102,7 +102,7 @@ class TiledContraction(ContractionInstance, GemmBlock):
     def split_choices(self, problem: ContractionProblem, target: Target) -> tuple[int, ...]:
         most = Matrices.of(problem).sizes[2] // (_FEWEST_SLICE_STEPS * self.block.k)
         active = target.card.compute_units * self.blocks_per_unit
-        filling = active // self._tiles(Matrices.of(problem))
+        filling = active // (self._tiles(Matrices.of(problem)) or 1)
         return 1, *(n for n in sorted({*SPLIT_K_SWEEP, filling}) if 1 < n <= min(most, 2 * filling))
 
     def _staging_for(self, problem: ContractionProblem) -> Staging:
@@ -189,7 +189,7 @@ class TiledContraction(ContractionInstance, GemmBlock):
             along, across, _ = matrices.lines(name, self._lines_of(problem)[name])
             divided = len(along) + len(across) if name == "e" else len(matrices.runs(name, "k"))
             instructions += 6 * (divided - 1 + self.offset_bits // 64) * blocks * elements / vector
-            run_bytes = size * (along[0].extent if along[0].stride == 1 else 1)
+            run_bytes = size * max(along[0].extent if along[0].stride == 1 else 1, 1)
             cache_bytes += blocks * elements * size * max(1, _SECTOR_BYTES / run_bytes / 2)
         flop = work.matrix_flop * (4 if self.dtype.is_complex else 1)
         return replace(work, matrix_flop=flop, instructions=instructions, cache_bytes=cache_bytes)

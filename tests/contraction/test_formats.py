@@ -81,7 +81,7 @@ def test_the_record_reads_back(cli):
         ("...k,kn->...n k=3 n=4", "expected two operands"),
         ("mk,kn->mn m=2 k=3 n=4 x=2", "x has an extent, but is not in"),
         ("mk,kn->mn m=2 k=3 n=4 m=2", "given twice"),
-        ("mk,kn->mn m=0 k=3 n=4", "at least 1"),
+        ("mk,kn->mn m=-1 k=3 n=4", "found 'm=-1'"),
         ("mk,kn->mn m=2.5 k=3 n=4", "found 'm=2.5'"),
         ("mk,kn->mn m=2000000000 k=3 n=4", "M modes may make at most"),
         ("abcdefgk,k->abcdefg a=2 b=2 c=2 d=2 e=2 f=2 g=2 k=2", "7 M modes; 6 is the most"),
