@@ -18,7 +18,9 @@ _LEAST_ROWS = 64
 def shrink(problem: Shrunk, flop: int) -> Shrunk:
     for found in _ever_smaller(problem):
         rows = max(found.s, _LEAST_ROWS) * max(found.s_k, _LEAST_ROWS)
-        if 2 * found.b * found.h * rows * (found.d + found.d_v) <= flop:
+        # A cache, or the padding between sequences, can be far larger than the work.
+        held = sum(tensor.span for tensor in found.inputs.values())
+        if max(2 * found.b * found.h * rows * (found.d + found.d_v), 4 * held) <= flop:
             break
     return found
 
