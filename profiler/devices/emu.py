@@ -11,7 +11,7 @@ from ckprof.profiler.compilers.base import Binary
 from ckprof.profiler.compilers.host import HostCompiler, SanitizingCompiler
 from ckprof.profiler.compilers.source import symbol_of
 from ckprof.profiler.devices.base import Backend, Device, DeviceInfo
-from ckprof.profiler.devices.emu_runtime import KernelFault, emulate, load_kernel
+from ckprof.profiler.devices.emu_runtime import KernelError, emulate, load_kernel
 from ckprof.profiler.results import Counts
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
 from ckprof.registry.launch import Launch
@@ -95,7 +95,7 @@ class Emulator(Device):
                 sanitizes=self.info.sanitized,
                 reads_unwritten=launch.reads_unwritten,
             )
-        except KernelFault as fault:
+        except KernelError as fault:
             if not self.info.sanitized:
                 raise
             from ckprof.profiler.devices.emu_lines import explained

@@ -11,14 +11,14 @@ from elftools.elf.elffile import ELFFile
 from ckprof.profiler.compilers.base import KERNELS
 from ckprof.profiler.compilers.host import UNIT_NAME
 from ckprof.profiler.compilers.source import symbol_of
-from ckprof.profiler.devices.emu_runtime import KernelFault
+from ckprof.profiler.devices.emu_runtime import KernelError
 from ckprof.registry.launch import Launch
 
 _MOST_CHARACTERS = 100
 
 
-def explained(fault: KernelFault, binary: Path, kernel: int, launch: Launch) -> str:
-    """The fault with each chain of calls, innermost first. `kernel` is where the entry is loaded."""
+def explained(fault: KernelError, binary: Path, kernel: int, launch: Launch) -> str:
+    """The fault with each chain of calls, innermost first. `kernel` is the loaded entry."""
     with binary.open("rb") as stream:
         elf: Any = ELFFile(stream)
         [entry] = elf.get_section_by_name(".dynsym").get_symbol_by_name(symbol_of(launch))

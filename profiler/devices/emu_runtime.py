@@ -24,7 +24,7 @@ _RUNTIME = Launch("arch/emulator/runtime.hpp", "emulate", {}, blocks=1, threads=
 _running = threading.Lock()
 
 
-class KernelFault(DeviceError):
+class KernelError(DeviceError):
     """With the return addresses of the faulting thread, and of the one that it clashed with."""
 
     calls: tuple[int, ...] = ()
@@ -118,7 +118,7 @@ def emulate(
     sanitizes: bool = False,
     reads_unwritten: bool = False,
 ) -> Counts:
-    """Run a kernel to its end, or to its first fault, which is raised as `KernelFault`.
+    """Run a kernel to its end, or to its first fault, which is raised as `KernelError`.
 
     The pointers in `argument` are host addresses. `seed` orders blocks, waves and lanes.
     """
@@ -150,7 +150,7 @@ def emulate(
             raise OutOfMemoryError(f"the emulator cannot map the stacks of {threads} threads")
         outcome = result.contents
         if outcome.fault:
-            fault = KernelFault(outcome.fault.decode(errors="replace"))
+            fault = KernelError(outcome.fault.decode(errors="replace"))
             fault.calls = tuple(filter(None, outcome.calls))
             fault.other_calls = tuple(filter(None, outcome.other_calls))
             raise fault

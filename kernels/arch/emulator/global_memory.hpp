@@ -17,6 +17,7 @@ class GlobalMemory {
     const int elements = (bytes + form.element_bytes - 1) >> shift;
     const uint64 base = reinterpret_cast<uint64>(tensor.data), address = base + (offset << shift);
     const auto refuse = [&](const char* kind, const char* remark) {
+      if (request.sanitizes) sanitizer.report_unwritten();
       fault(kind, site, "%s %d bytes at address 0x%llx, element %lld of %lld%s",
             Sanitizer::verbs[int(touch)], bytes, address, offset, tensor.size, remark);
     };

@@ -15,6 +15,7 @@ class Sanitizer {
  public:
   void reset() {
     epoch = 0;
+    unwritten = {};
     blocks.size = pages.size = global_bytes.size = 0;
     for (int& bucket : buckets) bucket = none;
     shared_bytes.resize(request.shared_bytes);
@@ -22,7 +23,20 @@ class Sanitizer {
   }
 
   void begin_block() { blocks.append() = {place.block, first_epoch = ++epoch}; }
-  void pass_barrier() { ++epoch; }
+
+  void pass_barrier() {
+    report_unwritten();
+    ++epoch;
+  }
+
+  // The report waits for the barrier, since a write before then makes the read one side of a race.
+  // It also comes before a stray access, of which it is the likely cause.
+  void report_unwritten() const {
+    if (!unwritten.site.file) return;
+    place.thread = unwritten.thread;
+    fault("unwritten shared memory", unwritten.site,
+          "reads shared address %d, which no thread has written", unwritten.address);
+  }
 
   void touch_shared(Touch touch, int address, int bytes, int thread, Site site) {
     for (int at = address; at < address + bytes; ++at) {
@@ -32,9 +46,9 @@ class Sanitizer {
         fault("missing barrier", site, "%s shared address %d, which %s since the last block_sync",
               verbs[int(touch)], at, blame(*other));
       }
-      if (touch != Touch::write && !byte.accesses[0].epoch && !request.reads_unwritten) {
-        fault("unwritten shared memory", site, "%s shared address %d, which no thread has written",
-              verbs[int(touch)], at);
+      const bool is_unwritten = touch != Touch::write && !byte.accesses[0].epoch;
+      if (is_unwritten && !request.reads_unwritten && !unwritten.site.file) {
+        unwritten = {site, place.thread, at};
       }
       record(byte, touch, thread, site);
     }
@@ -137,6 +151,10 @@ class Sanitizer {
     return &global_bytes[index * page_bytes];
   }
 
+  struct {
+    Site site;
+    int thread, address;
+  } unwritten;
   uint32 epoch, first_epoch;
   List<Block> blocks;
   List<Byte> shared_bytes, global_bytes;

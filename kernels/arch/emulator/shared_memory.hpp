@@ -26,7 +26,7 @@ class SharedMemory {
   Mark interval() const { return now; }
 
   void pass_barrier() {
-    sanitizer.pass_barrier();
+    if (request.sanitizes) sanitizer.pass_barrier();
     now += one_interval;
     if (now < in_flight) return;
     for (Mark& mark : writes) mark = mark < in_flight ? 0 : mark;
@@ -136,6 +136,7 @@ class SharedMemory {
 
   static void require_inside(const char* verb, int address, int bytes, Site site) {
     if (address < 0 || address > request.shared_bytes - bytes) {
+      if (request.sanitizes) sanitizer.report_unwritten();
       fault("shared access out of bounds", site, "%s %d bytes at address %d; the block has %d",
             verb, bytes, address, request.shared_bytes);
     }
