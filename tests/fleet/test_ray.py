@@ -74,7 +74,6 @@ def test_a_sweep_outlives_ctrl_c_a_killed_worker_and_a_dead_node(cluster, tmp_pa
     status, jobs, err = run.finish()
 
     assert (status, err.count("its worker or its node died")) == (0, 2), err
-    print(err)
     assert [(job["finished"], bool(job["best"])) for job in jobs] == [(True, True)] * PROBLEMS
     assert sum(job["measured"] for job in jobs) == PROBLEMS - len(before)
     assert [record.status for record in stored()] == ["ok"] * PROBLEMS

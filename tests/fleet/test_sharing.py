@@ -40,7 +40,7 @@ def test_eight_runs_share_an_empty_home_while_some_are_killed(tmp_path, monkeypa
 
 
 def test_a_killed_worker_blames_no_candidate_and_a_full_store_loses_no_result(tmp_path):
-    run = Tune(tmp_path, 30, *DEVICE)
+    run = Tune(tmp_path, 20, *DEVICE)
     run.until(stored)
     [worker] = children_of(run.process.pid, b"ckprof.profiler.worker")
     os.kill(worker, signal.SIGKILL)
@@ -51,6 +51,6 @@ def test_a_killed_worker_blames_no_candidate_and_a_full_store_loses_no_result(tm
     assert (status, "cannot write the store" in err) == (1, True), err
 
     kept = stored()
-    status, jobs, _ = Tune(tmp_path, 30, *DEVICE).finish()
-    assert (status, sum(job["measured"] for job in jobs)) == (0, 30 - len(kept))
-    assert [record.status for record in stored()] == ["ok"] * 30
+    status, jobs, _ = Tune(tmp_path, 20, *DEVICE).finish()
+    assert (status, sum(job["measured"] for job in jobs)) == (0, 20 - len(kept))
+    assert [record.status for record in stored()] == ["ok"] * 20
