@@ -215,7 +215,7 @@ class Problem(Model):
 
         The other inputs get random numbers. The case that is not `exact` is also the timed one.
         """
-        return {}
+        return self.default_inputs()
 
     def error_bounds(self, output: str, exact: bool) -> tuple[float, float] | None:
         """The absolute and relative error that a check allows, if not that of a sum of products."""

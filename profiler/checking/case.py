@@ -10,8 +10,10 @@ from ckprof.profiler.checking.memory import Arena, Region, poison_of
 from ckprof.profiler.checking.tolerance import (
     SMALLEST_MAGNITUDE,
     Tolerance,
+    examined_tolerance,
     input_scale,
     is_scalable,
+    tolerance_for,
     worst_element,
 )
 from ckprof.registry.dtypes import E8M0
@@ -54,6 +56,14 @@ class Case(ABC):
         if self.examiner:
             return self.examiner.magnitude(name)
         return input_scale(self.problem) if is_scalable(self.problem.inputs[name].element) else 1
+
+    def tolerance(self, name: str) -> Tolerance:
+        """An output is a sum of products, unless its problem has examiners or bounds of its own."""
+        element = self.problem.outputs[name].element
+        if self.examiner:
+            return examined_tolerance(element)
+        bounds = self.problem.error_bounds(name, self.exact)
+        return Tolerance(*bounds) if bounds else tolerance_for(self.problem, element, self.exact)
 
     @abstractmethod
     def solve(self) -> None:

@@ -3,7 +3,6 @@
 from ckprof.profiler.checking.case import Case, HostCase, addresses_of
 from ckprof.profiler.checking.device_case import DeviceCase, Kit
 from ckprof.profiler.checking.memory import POISON, Arena, Region, poison_of
-from ckprof.profiler.checking.tolerance import Tolerance, examined_tolerance, tolerance_for
 from ckprof.profiler.executable import Loaded
 from ckprof.registry.errors import CkprofError
 from ckprof.registry.launch import WORKSPACE
@@ -63,12 +62,6 @@ class Checker:
                 raise TrespassError(when + reason)
         if changed := case.changed_input():
             raise TrespassError(f"{when}changed its input {changed}")
-        for name, tensor in self._problem.outputs.items():
-            if case.examiner:
-                tolerance = examined_tolerance(tensor.element)
-            elif bounds := self._problem.error_bounds(name, case.exact):
-                tolerance = Tolerance(*bounds)
-            else:
-                tolerance = tolerance_for(self._problem, tensor.element, case.exact)
-            if reason := case.mismatch(name, self.outputs[name], tolerance):
+        for name, output in self.outputs.items():
+            if reason := case.mismatch(name, output, case.tolerance(name)):
                 raise WrongError(when + case.occasion + reason)
