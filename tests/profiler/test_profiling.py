@@ -50,14 +50,16 @@ def test_the_emulator_reports_estimates_counts_and_resources_but_no_time(profile
 @pytest.mark.parametrize("spec", ["emu:sm_80", pytest.param(None, marks=pytest.mark.gpu)])
 def test_a_crash_a_hang_and_a_rejected_kernel_cost_those_candidates_alone(spec, monkeypatch):
     monkeypatch.setattr("ckprof.profiler.profiling.usable_cores", lambda: 1)
-    flaws = ["none", "crash", "none", "hang", "none"]
+    flaws = ["none", "crash", "hang", "none"]
     instances = [Flawed(flaw=flaw, cost=cost) for cost, flaw in enumerate(flaws, 1)]
     with Profiler(describe(spec)) as own:
         own.profile(pointwise(), [Flawed()], QUICK)  # So that start-up meets no short deadline.
         options = Options(deadline_s=3, resources=False)
         report = own.profile(pointwise(), [*instances, Flawed(entry="absent")], options)
     found = {result.instance: result.status for result in report.results}
-    assert [found[each] for each in instances] == ["ok", "fault", "ok", "timeout", "ok"]
+    assert [found[each] for each in instances] == ["ok", "fault", "timeout", "ok"]
+    timed = {result.instance for result in report.results if result.time_us}
+    assert timed == (set() if spec else {instances[0], instances[-1]})
     assert found[Flawed(entry="absent")] == "compile_error"
 
 
