@@ -131,8 +131,6 @@ class Launch:
     cluster_blocks: int = 1
     deterministic: bool = True
     """False if blocks add floats to one place with atomics, so that the last bits vary."""
-    reads_unwritten: bool = False
-    """True if it reads shared memory that it never wrote, and drops all that follows from it."""
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,6 @@ class Emulator(Device):
                 allocations=self._spans(),
                 seed=self._seed,
                 sanitizes=self.info.sanitized,
-                reads_unwritten=launch.reads_unwritten,
             )
         except KernelError as fault:
             if not self.info.sanitized:

@@ -49,7 +49,6 @@ class _Request(ctypes.Structure):
         ("is_amd", ctypes.c_bool),
         ("has_matrix_load", ctypes.c_bool),
         ("sanitizes", ctypes.c_bool),
-        ("reads_unwritten", ctypes.c_bool),
     )
 
 
@@ -116,7 +115,6 @@ def emulate(
     allocations: Iterable[range] = ANYWHERE,
     seed: int = 0,
     sanitizes: bool = False,
-    reads_unwritten: bool = False,
 ) -> Counts:
     """Run a kernel to its end, or to its first fault, which is raised as `KernelError`.
 
@@ -142,7 +140,6 @@ def emulate(
         is_amd=target.vendor == "amd",
         has_matrix_load=target.has_matrix_load,
         sanitizes=sanitizes,
-        reads_unwritten=reads_unwritten,
     )
     with _running:
         result = runtime().ckprof_emulate(ctypes.byref(request))

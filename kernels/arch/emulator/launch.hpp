@@ -27,7 +27,7 @@ struct Request {
   int wave_size, shared_banks;
   int copy_widths;  // The sum of the widths, each a power of two, that `copy_async` may have.
   bool is_amd, has_matrix_load;
-  bool sanitizes, reads_unwritten;
+  bool sanitizes;
 };
 
 struct Outcome {

@@ -47,7 +47,7 @@ class Sanitizer {
               verbs[int(touch)], at, blame(*other));
       }
       const bool is_unwritten = touch != Touch::write && !byte.accesses[0].epoch;
-      if (is_unwritten && !request.reads_unwritten && !unwritten.site.file) {
+      if (is_unwritten && !unwritten.site.file) {
         unwritten = {site, place.thread, at};
       }
       record(byte, touch, thread, site);
