@@ -150,7 +150,7 @@ def _logs(
 
 
 def verdict(log: str, tags: Sequence[str]) -> str:
-    """What one tool's log says of some trials. Silence counts only if the tool has proved itself."""
+    """What a tool's log says of some trials. Silence counts only if the tool has proved itself."""
     if any(re.search(rf"ckprof_\w+_{tag}\b", log) for tag in tags):
         return "REPORTED"
     outcomes = dict(re.findall(r"trial (\w+): (\w+)", log))

@@ -19,24 +19,25 @@ _NUMPY_INPUT_BYTES, _NUMPY_OUTPUT_BYTES = 32, 96
 
 def room_for_workspace(problem: Problem, device: DeviceInfo, options: Options) -> int:
     """The bytes that the problem's check and timing leave free, or an error if they do not fit."""
-    if device.emulated and problem.flop > _MOST_EMULATED_FLOP:
+    on_device, on_host = _parts(problem, device, options)
+    if not device.emulated:
+        _left(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, on_host, "the host has")
+        return _left(device.memory_bytes, on_device, f"{device.spec} has")
+    # Each worker has its own copy, and half of the machine is left to others.
+    share = device.memory_bytes // (2 * MOST_EMULATORS)
+    room_bytes = _left(share, on_device | on_host, f"a worker of {device.spec} may take")
+    if problem.flop > _MOST_EMULATED_FLOP:
         raise InputError(
             f"the emulator runs at most {_MOST_EMULATED_FLOP:.0e} FLOP, and would have to run "
             f"{problem.flop:.1e} for {problem.describe()}"
         )
-    on_device, on_host = _parts(problem, device, options)
-    if device.emulated:
-        # Each worker has its own copy, and half of the machine is left to others.
-        share = device.memory_bytes // (2 * MOST_EMULATORS)
-        return _left(share, on_device | on_host, f"a worker of {device.spec} may take")
-    _left(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE, on_host, "the host has")
-    return _left(device.memory_bytes, on_device, f"{device.spec} has")
+    return room_bytes
 
 
 def require_room(workspace_bytes: int, room_bytes: int) -> None:
     if workspace_bytes > room_bytes:
         raise OutOfMemoryError(
-            f"its workspace takes {_mib(workspace_bytes)}, and {_mib(room_bytes)} are left for it"
+            f"its workspace takes {_size(workspace_bytes)}, and {_size(room_bytes)} are left for it"
         )
 
 
@@ -64,13 +65,13 @@ def _parts(
 
 def _left(limit_bytes: int, parts: dict[str, int], whose: str) -> int:
     if (needed := sum(parts.values())) > limit_bytes:
-        shares = ", ".join(f"{_mib(size)} for {name}" for name, size in parts.items() if size)
+        shares = ", ".join(f"{_size(size)} for {name}" for name, size in parts.items() if size)
         raise OutOfMemoryError(
-            f"the problem needs {_mib(needed)} of memory, but {whose} {_mib(limit_bytes)}.\n"
+            f"the problem needs {_size(needed)} of memory, but {whose} {_size(limit_bytes)}.\n"
             f"  That is {shares}."
         )
     return limit_bytes - needed
 
 
-def _mib(size_bytes: int) -> str:
-    return f"{size_bytes / MIB:,.0f} MiB"
+def _size(size_bytes: int) -> str:
+    return f"{size_bytes / MIB:,.0f} MiB" if size_bytes >= 10 * MIB else f"{size_bytes:,} bytes"

@@ -135,7 +135,7 @@ def test_discovery_keeps_hips_numbers(on_stand_in, variables, expected):
         ({"gpus": ""}, ["hipErrorNoDevice", "/dev/kfd"]),
         ({"HIP_VISIBLE_DEVICES": "-1"}, ["hipErrorNoDevice", "HIP_VISIBLE_DEVICES='-1'"]),
         ({"gpus": "gfx908"}, ["gfx908", "kernels for gfx90a"]),
-        ({"STAND_IN_MEMORY": "4096"}, ["tensors take", "4,096"]),
+        ({"STAND_IN_MEMORY": "4096"}, ["bytes for tensors", "4,096"]),
         ({"STAND_IN_FAIL": f"hipMalloc={stand_in.OUT_OF_MEMORY}"}, ["hip:0 is out of memory"]),
         (
             {"STAND_IN_FAIL": f"hipModuleLaunchKernel={stand_in.LAUNCH_FAILURE}"},

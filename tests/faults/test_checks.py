@@ -115,7 +115,7 @@ def test_the_rotation_counts():
     ("line", "cause"),
     [
         ("grouped_conv_fwd --n 1 --k 8 --c 8 --filter 1 --input 1x1 --left-pads 40000", "memory"),
-        ("grouped_conv_fwd --n 1 --k 8 --c 8 --filter 999x999 --input 1x1 --left-pads 999", "FLOP"),
+        ("grouped_conv_fwd --n 1 --k 1 --c 1 --filter 999x999 --input 1x1 --left-pads 999", "FLOP"),
     ],
 )
 def test_what_cannot_be_shrunk_is_refused_before_any_work(cli, monkeypatch, line, cause):

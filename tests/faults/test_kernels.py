@@ -17,10 +17,11 @@ from tests.judging import sample, small_integers
 
 TARGET = SANITIZER.target
 BILINEAR = "--m 9 --n 24 --k 200 --fusion bilinear --beta {}"
+MIXED = "scaled_gemm --dtype bf16 --b-dtype fp8"
 ADDING = (
     f"gemm {BILINEAR}",
     f"grouped_gemm {BILINEAR}",
-    f"scaled_gemm --dtype bf16 --b-dtype fp8 {BILINEAR}",
+    f"{MIXED} {BILINEAR}",
     'contraction "mk,nk->mn" --dtype fp16 m=9 n=24 k=200 --beta {}',
 )
 FAR = 2**31
@@ -105,13 +106,14 @@ def test_the_result_may_replace_its_addend_call_after_call():
         f"gemm --m 2 --n 2 --k 72 --stride-b {FAR} --fusion add --stride-d0 {FAR}",
         f"gemm --m 2 --n 8 --k 72 --batch-count 2 --batch-stride-a {FAR} --batch-stride-c {FAR}",
         f"grouped_gemm --m 2,1 --n 8 --k 72 --stride-a {FAR} --stride-c {FAR}",
-        f"scaled_gemm --dtype bf16 --b-dtype fp8 --m 2 --n 2 --k 80 --stride-a {FAR} --stride-b {FAR}",
-        f"scaled_gemm --dtype bf16 --b-dtype fp8 --m 2 --n 8 --k 80 --stride-c {FAR}",
+        f"{MIXED} --m 2 --n 2 --k 80 --stride-a {FAR} --stride-b {FAR}",
+        f"{MIXED} --m 2 --n 8 --k 80 --stride-c {FAR}",
     ],
 )
 def test_rows_two_to_the_31_apart(line):
     problem = problem_of(line)
     inputs = small_integers(problem)
-    assert (families := one_per_family(problem, TARGET))
+    families = one_per_family(problem, TARGET)
+    assert families
     for instance in families.values():
         InPlace(problem, instance, 1, inputs).assert_gives(problem.reference(inputs))

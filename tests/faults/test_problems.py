@@ -135,7 +135,8 @@ def test_whatever_adds_with_atomics_says_that_it_may_not_repeat(operation):
 @pytest.mark.parametrize("target", [HOPPER, MI300], ids=str)
 def test_many_blocks_and_far_offsets_fit_the_launch(line, target):
     problem = problem_of(line).native(target)
-    assert (families := one_per_family(problem, target))
+    families = one_per_family(problem, target)
+    assert families
     for instance in families.values():
         for launch in instance.program(problem, target).launches:
             assert 0 < launch.blocks <= MAX_BLOCKS
