@@ -63,23 +63,6 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 #define CKPROF_NAMES_30 CKPROF_NAMES_28 ", %112, %113, %114, %115, %116, %117, %118, %119"
 #define CKPROF_NAMES_32 CKPROF_NAMES_30 ", %120, %121, %122, %123, %124, %125, %126, %127"
 
-#define CKPROF_AFTER_2(form) form(2, 16, 8, 9, 10, 11, 12, 13, 14, 15)
-#define CKPROF_AFTER_4(form) form(4, 32, 16, 17, 18, 19, 20, 21, 22, 23)
-#define CKPROF_AFTER_6(form) form(6, 48, 24, 25, 26, 27, 28, 29, 30, 31)
-#define CKPROF_AFTER_8(form) form(8, 64, 32, 33, 34, 35, 36, 37, 38, 39)
-#define CKPROF_AFTER_10(form) form(10, 80, 40, 41, 42, 43, 44, 45, 46, 47)
-#define CKPROF_AFTER_12(form) form(12, 96, 48, 49, 50, 51, 52, 53, 54, 55)
-#define CKPROF_AFTER_14(form) form(14, 112, 56, 57, 58, 59, 60, 61, 62, 63)
-#define CKPROF_AFTER_16(form) form(16, 128, 64, 65, 66, 67, 68, 69, 70, 71)
-#define CKPROF_AFTER_18(form) form(18, 144, 72, 73, 74, 75, 76, 77, 78, 79)
-#define CKPROF_AFTER_20(form) form(20, 160, 80, 81, 82, 83, 84, 85, 86, 87)
-#define CKPROF_AFTER_22(form) form(22, 176, 88, 89, 90, 91, 92, 93, 94, 95)
-#define CKPROF_AFTER_24(form) form(24, 192, 96, 97, 98, 99, 100, 101, 102, 103)
-#define CKPROF_AFTER_26(form) form(26, 208, 104, 105, 106, 107, 108, 109, 110, 111)
-#define CKPROF_AFTER_28(form) form(28, 224, 112, 113, 114, 115, 116, 117, 118, 119)
-#define CKPROF_AFTER_30(form) form(30, 240, 120, 121, 122, 123, 124, 125, 126, 127)
-#define CKPROF_AFTER_32(form) form(32, 256, 128, 129, 130, 131, 132, 133, 134, 135)
-
 #define CKPROF_SUM "+f"
 #define CKPROF_SIGNS ", 1, 1"
 #define CKPROF_FOUR(i)                                                             \
@@ -123,15 +106,24 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
                  : CKPROF_WGMMA_OPERANDS, "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), \
                    "r"(a.words[3]));                                                         \
   }
-#define CKPROF_EACH_WIDTH(form)                                                                   \
-  static_assert(count % 2 == 0 && count <= 32);                                                   \
-  CKPROF_AFTER_2(form)                                                                            \
-  CKPROF_AFTER_4(form)                                                                            \
-  CKPROF_AFTER_6(form)                                                                            \
-  CKPROF_AFTER_8(form) CKPROF_AFTER_10(form) CKPROF_AFTER_12(form) CKPROF_AFTER_14(form)          \
-      CKPROF_AFTER_16(form) CKPROF_AFTER_18(form) CKPROF_AFTER_20(form) CKPROF_AFTER_22(form)     \
-          CKPROF_AFTER_24(form) CKPROF_AFTER_26(form) CKPROF_AFTER_28(form) CKPROF_AFTER_30(form) \
-              CKPROF_AFTER_32(form)
+#define CKPROF_EACH_WIDTH(form)                          \
+  static_assert(count % 2 == 0 && count <= 32);          \
+  form(2, 16, 8, 9, 10, 11, 12, 13, 14, 15);             \
+  form(4, 32, 16, 17, 18, 19, 20, 21, 22, 23);           \
+  form(6, 48, 24, 25, 26, 27, 28, 29, 30, 31);           \
+  form(8, 64, 32, 33, 34, 35, 36, 37, 38, 39);           \
+  form(10, 80, 40, 41, 42, 43, 44, 45, 46, 47);          \
+  form(12, 96, 48, 49, 50, 51, 52, 53, 54, 55);          \
+  form(14, 112, 56, 57, 58, 59, 60, 61, 62, 63);         \
+  form(16, 128, 64, 65, 66, 67, 68, 69, 70, 71);         \
+  form(18, 144, 72, 73, 74, 75, 76, 77, 78, 79);         \
+  form(20, 160, 80, 81, 82, 83, 84, 85, 86, 87);         \
+  form(22, 176, 88, 89, 90, 91, 92, 93, 94, 95);         \
+  form(24, 192, 96, 97, 98, 99, 100, 101, 102, 103);     \
+  form(26, 208, 104, 105, 106, 107, 108, 109, 110, 111); \
+  form(28, 224, 112, 113, 114, 115, 116, 117, 118, 119); \
+  form(30, 240, 120, 121, 122, 123, 124, 125, 126, 127); \
+  form(32, 256, 128, 129, 130, 131, 132, 133, 134, 135)
 
 // The parts of the instruction's text that depend on template arguments.
 template <class Left, class Right>
@@ -187,7 +179,7 @@ DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
   static_assert(sizeof(T) == 2 || (a_k_contiguous && b_k_contiguous));
   using Layouts =
       Conditional<sizeof(T) == 2, GroupLayouts<a_k_contiguous, b_k_contiguous>, GroupLayouts<>>;
-  CKPROF_EACH_WIDTH(CKPROF_FROM_SHARED)
+  CKPROF_EACH_WIDTH(CKPROF_FROM_SHARED);
 }
 
 // A in registers, laid out as for mma.sync. They are read until the product has been waited for.
@@ -196,7 +188,7 @@ DEVICE void group_multiply_add(const Vector<T, 16 / sizeof(T)>& a, const SharedM
                                Vector<float, 4> (&c)[count], bool adds = true) {
   static_assert(sizeof(T) == 2 || b_k_contiguous);
   using Layouts = Conditional<sizeof(T) == 2, GroupLayouts<b_k_contiguous>, GroupLayouts<>>;
-  CKPROF_EACH_WIDTH(CKPROF_FROM_REGISTERS)
+  CKPROF_EACH_WIDTH(CKPROF_FROM_REGISTERS);
 }
 
 // The form for integers takes other registers, and cannot negate its operands.
@@ -210,7 +202,7 @@ DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
                                Vector<int32, 4> (&c)[count], bool adds = true) {
   static_assert(a_k_contiguous && b_k_contiguous);
   using Layouts = GroupLayouts<>;
-  CKPROF_EACH_WIDTH(CKPROF_FROM_SHARED)
+  CKPROF_EACH_WIDTH(CKPROF_FROM_SHARED);
 }
 
 }  // namespace ckprof
