@@ -50,7 +50,7 @@ def main() -> int:
         for layer, job in jobs.items():
             report = profiler.profile(*job)
             print(account(layer, report, shown=1), file=sys.stderr, flush=True)
-            found.append(Measurement.of(layer, report, winners[layer.key]))
+            found.append(Measurement.of(layer, report))
             records.add(found[-1])
     write_report(in_file_order(records.read()), arguments.out)
     print("\n".join(summary(found)))

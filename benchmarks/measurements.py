@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from benchmarks.layers import Layer
-from benchmarks.winners import Winner
 from ckprof.profiler.results import Report
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.gemm.problem import GemmProblem
@@ -23,14 +22,13 @@ class Measurement:
     peer: str
     peer_us: float | None
     floor_us: float
-    rank_correlation: float | None
     set_aside: str | None
     """What the layer is called if means leave it out, because it says little about the rest."""
     second_peer: str | None = None
     second_peer_us: float | None = None
 
     @classmethod
-    def of(cls, layer: Layer, report: Report, winner: Winner) -> Self:
+    def of(cls, layer: Layer, report: Report) -> Self:
         result, peer, second = report.results[0], report.peer, report.second_peer
         return cls(
             layer=layer.key,
@@ -42,7 +40,6 @@ class Measurement:
             peer=peer.name if peer else "none",
             peer_us=round(peer.timing.time_us, 2) if peer and peer.timing else None,
             floor_us=round(report.floor_us, 2),
-            rank_correlation=winner.rank_correlation,
             set_aside=_set_aside(layer),
             second_peer=second.name if second else None,
             second_peer_us=round(second.timing.time_us, 2) if second and second.timing else None,

@@ -3,6 +3,10 @@
 import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import correlation, median
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 import ckprof
 from benchmarks.layers import run
@@ -26,7 +30,7 @@ def main() -> int:
     print("| Operation | Trained on | Unseen | `actor_critic` | Cost model | Single instance |")
     print("|---|--:|--:|--:|--:|--:|")
     totals: list[list[float]] = [[], [], []]
-    trained = 0
+    trained, correlations = 0, []
     for op in sorted({row.op for row in rows}):
         seen, unseen = (cases_in(hardware, op, part) for part in split(rows))
         ranker = fit(seen)
@@ -38,10 +42,21 @@ def main() -> int:
         )
         _print_row(f"`{op}`", len(seen), shares)
         trained += len(seen)
+        correlations += [
+            correlation(ranks([each.estimate_us for each in case.candidates]), ranks(case.times_us))
+            for case in unseen
+        ]
         for total, more in zip(totals, shares, strict=True):
             total += more
     _print_row("All", trained, totals)
+    print(f"\nThe cost model's rank correlation has a median of {median(correlations):.2f}.")
     return 0
+
+
+def ranks(values: ArrayLike) -> list[float]:
+    """As Spearman's coefficient needs them: equal values share the mean of their places."""
+    ordered = np.sort(values)
+    return list((ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2)
 
 
 def split(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:

@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
 from benchmarks.layers import all_layers, run
 from benchmarks.measurements import Measurement
@@ -40,12 +40,6 @@ def write_report(measurements: Sequence[Measurement], folder: Path) -> None:
         "",
         *summary(measurements),
     ]
-    if known := [one.rank_correlation for one in measurements if one.rank_correlation is not None]:
-        lines += [
-            "",
-            f"The cost model's rank correlation with measured times has a median of "
-            f"{median(known):.2f}, over the {len(known)} layers that were searched in full.",
-        ]
     lines += ["", f"![Each convolution layer's share of the floor, ours and the peer's]({PLOT})"]
     for name, group in _by_peer(measurements):
         lines += ["", f"## {name}", "", *_layer_table(group)]

@@ -5,10 +5,7 @@ import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import correlation
 from typing import Any
-
-import numpy as np
 
 from benchmarks.layers import Layer, chosen_gpu, chosen_layers, common_parser, run
 from benchmarks.records import Records
@@ -63,9 +60,7 @@ def main() -> int:
             sound = not any(result.status in FAILED for result in report.results)
             if arguments.candidates:
                 append_candidates(arguments.candidates, layer, report)
-            if winner := winner_of(
-                layer, report, keys[layer] if sound else None, whole=not arguments.top
-            ):
+            if winner := winner_of(layer, report, keys[layer] if sound else None):
                 winners.add(winner)
             all_well &= sound and winner is not None
             elapsed_s = time.monotonic() - started
@@ -95,20 +90,7 @@ def search_key(
     return hashlib.sha256(facts.encode()).hexdigest()[:16]
 
 
-def rank_correlation(report: Report) -> float | None:
-    """Spearman's coefficient between estimates and times, with equal values sharing their rank."""
-    pairs = [(result.estimate_us, result.time_us) for result in report.results if result.timing]
-    columns = np.array(pairs, float).reshape(-1, 2).T
-    if len(pairs) < 3 or not np.ptp(columns, axis=1).all():
-        return None
-    ranks = [
-        np.sort(column).searchsorted(column, "left") + np.sort(column).searchsorted(column, "right")
-        for column in columns
-    ]
-    return round(float(correlation(*np.array(ranks).tolist())), 3)
-
-
-def winner_of(layer: Layer, report: Report, key: str | None, *, whole: bool) -> Winner | None:
+def winner_of(layer: Layer, report: Report, key: str | None) -> Winner | None:
     best = report.best
     if not (best and best.time_us):
         return None
@@ -118,7 +100,6 @@ def winner_of(layer: Layer, report: Report, key: str | None, *, whole: bool) -> 
         split_k=best.split_k,
         time_us=round(best.time_us, 2),
         card=report.device.name,
-        rank_correlation=rank_correlation(report) if whole else None,
         search_key=key,
     )
 
@@ -155,10 +136,7 @@ def account(layer: Layer, report: Report, shown: int) -> str:
     """A few lines on one layer's search."""
     timed = [result for result in report.results if result.timing]
     failed = [result for result in report.results if result.status in FAILED]
-    head = (
-        f"{layer.name}: floor {report.floor_us:.1f} us, {len(timed)} timed, {len(failed)} failed, "
-        f"rank correlation {rank_correlation(report)}"
-    )
+    head = f"{layer.name}: floor {report.floor_us:.1f} us, {len(timed)} timed, {len(failed)} failed"
     for peer in report.peers:
         outcome = f"{peer.timing.time_us:.1f} us" if peer.timing else peer.reason
         head += f"; {peer.name}: {outcome}"

@@ -10,7 +10,5 @@ class Winner:
     split_k: int
     time_us: float
     card: str
-    rank_correlation: float | None
-    """Spearman's, of estimate against time, if all of the layer's candidates were timed."""
     search_key: str | None
     """A hash of the problem, the card and all candidates' compile keys. None after a failure."""

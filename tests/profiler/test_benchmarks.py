@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import measure, report, search
+from benchmarks import measure, ranker, report, search
 from benchmarks.layers import chosen_layers, common_parser
 from benchmarks.measurements import Measurement
 from benchmarks.records import Records
@@ -15,11 +15,10 @@ from benchmarks.winners import Winner
 from ckprof.profiler.candidates import shortlist
 from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.profiling import Profiler
-from ckprof.profiler.results import PeerResult, Report, Result, Timing
+from ckprof.profiler.results import PeerResult, Report, Timing
 from ckprof.registry.catalog import catalog
 from ckprof.registry.errors import InputError
 from ckprof.registry.targets import TARGETS
-from tests.profiler.flawed import Flawed, pointwise
 
 DEVICE = describe("emu:sm_80")
 
@@ -102,14 +101,5 @@ def test_every_committed_winner_is_a_shipped_instance():
     assert {winner.type_string for winner in winners.values()} <= shipped
 
 
-@pytest.mark.parametrize(
-    ("times_us", "expected"),
-    [((1, 10, 99, 100), 1), ((9, 8, 7, 1), -1), ((2, 1, 4, 3), 0.6), ((1, 1, 2, 3), 0.949),
-     ((5, 5, 5, 5), None), ((1, 2), None), ((), None)],
-)  # fmt: skip
-def test_rank_correlation(times_us, expected):
-    results = tuple(
-        Result(Flawed(), 1, "ok", estimate_us=estimate, timing=timed(time_us))
-        for estimate, time_us in enumerate(times_us, 1)
-    )
-    assert search.rank_correlation(Report(pointwise(), DEVICE, results, pointwise(), 1)) == expected
+def test_equal_values_share_a_rank():
+    assert ranker.ranks([7.0, 1.0, 7.0, 100.0, 3.0]) == [3, 0.5, 3, 4.5, 1.5]
