@@ -14,6 +14,7 @@ from ckprof.registry.fmha.fields import (
     MAX_HEAD,
     MAX_LENGTH,
     MAX_LISTED,
+    Factor,
     Layout,
     Length,
     Real,
@@ -71,7 +72,7 @@ class Attention(Problem):
         default=(), description="Group mode: rows from each sequence's first query to the next's."
     )
     k_spans: tuple[Length, ...] = Field(default=(), description="The same for keys.")
-    scale: Real = Field(default=0.0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
+    scale: Factor = Field(default=0.0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
     mask: MaskField = Field(default=Mask(), description="none, causal, t:LEFT,RIGHT or b:L,R.")
     bias: Literal["none", "added", "alibi"] = Field(default="none", description="Of the scores.")
     bias_per: Literal["all", "head", "batch_and_head"] = Field(

@@ -6,14 +6,9 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import FP32, FP64
 from ckprof.registry.examiner import allowed_name, drawn_name, expected_name
 from ckprof.registry.fmha.accuracy import DEVIATIONS, NEGLIGIBLE, Accuracy
+from ckprof.registry.fmha.fields import MAX_LENGTH
 from ckprof.registry.fmha.mask import UNBOUNDED
-from ckprof.registry.fmha.problem import (
-    DESCALES,
-    MAX_LENGTH,
-    Attention,
-    BackwardAttention,
-    ForwardAttention,
-)
+from ckprof.registry.fmha.problem import DESCALES, Attention, BackwardAttention, ForwardAttention
 from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Value
 from ckprof.registry.problem import Tensor
 

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ckprof.registry.dtypes import DType
 from ckprof.registry.problem import Tensor, packed_strides
 
 MAX_LENGTH = 2**28
 MAX_HEAD = 256
+PAGE_GRANULE = 128
+"""It divides the keys of every page, and every tile of keys divides it."""
 MAX_LISTED = 2**20
 """Sequences of a problem that has a table of them."""
 Length = Annotated[int, Field(ge=0, le=MAX_LENGTH)]
@@ -27,7 +29,15 @@ def _spelt(kind: Callable[[str], object]) -> BeforeValidator:
     return BeforeValidator(convert)
 
 
+def _not_vanishing(value: float) -> float:
+    """Kernels take it, and its inverse, in fp32."""
+    if 0 < value < 2.0**-64:
+        raise ValueError(f"expected 0, or at least 2^-64; found {value:g}")
+    return value
+
+
 Real = Annotated[float, Field(allow_inf_nan=False), _spelt(float)]
+Factor = Annotated[Real, AfterValidator(_not_vanishing)]
 Word = Annotated[int, Field(ge=0, lt=2**64), _spelt(int)]
 Switch = Annotated[bool, BeforeValidator(lambda value: bool(value) if value in (0, 1) else value)]
 Layout = Literal["bhsd", "bshd"]

@@ -6,8 +6,9 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import FP8, FP8_FNUZ
 from ckprof.registry.fmha.append import append_launches
+from ckprof.registry.fmha.fields import MAX_LENGTH
 from ckprof.registry.fmha.geometry import tiles_visited
-from ckprof.registry.fmha.problem import DESCALES, MAX_LENGTH, ForwardAttention
+from ckprof.registry.fmha.problem import DESCALES, ForwardAttention
 from ckprof.registry.fmha.rows import Rows, Workspace, combine_slices
 from ckprof.registry.fmha.scoring import block_grid, head_tensor, offset_type, scoring, whole
 from ckprof.registry.fmha.tiled import Heads, SharedTile, TiledAttention

@@ -3,8 +3,9 @@
 from math import e, log2
 
 from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.fmha.fields import MAX_LENGTH
 from ckprof.registry.fmha.mask import UNBOUNDED
-from ckprof.registry.fmha.problem import MAX_LENGTH, Attention
+from ckprof.registry.fmha.problem import Attention
 from ckprof.registry.launch import Buffer, Config, Runtime
 from ckprof.registry.problem import Tensor
 

@@ -6,29 +6,13 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32
-from ckprof.registry.fmha.base import Attention, Sequence
-from ckprof.registry.fmha.fields import (
-    MAX_HEAD,
-    MAX_LENGTH,
-    Layout,
-    Length,
-    Real,
-    Switch,
-    in_order,
-)
+from ckprof.registry.fmha.base import Attention
+from ckprof.registry.fmha.fields import MAX_LENGTH, PAGE_GRANULE, Factor, Length, Switch, in_order
 from ckprof.registry.model import derived
 from ckprof.registry.problem import Tensor
 from ckprof.registry.targets import Target
 
-__all__ = [
-    "MAX_HEAD",
-    "MAX_LENGTH",
-    "Attention",
-    "BackwardAttention",
-    "ForwardAttention",
-    "Layout",
-    "Sequence",
-]
+__all__ = ["DESCALES", "Attention", "BackwardAttention", "ForwardAttention"]
 
 DESCALES = ("q_descale", "k_descale", "v_descale")
 
@@ -41,7 +25,7 @@ class ForwardAttention(Attention):
 
     v_layout: Literal["r", "c"] = Field(default="r", description="c: V runs along the keys.")
     lse: Switch = Field(default=False, description="Also store each row's log-sum-exp.")
-    logits_soft_cap: Real = Field(
+    logits_soft_cap: Factor = Field(
         default=0.0, ge=0, le=2**16, description="A scaled score x becomes cap * tanh(x / cap)."
     )
     descale: Switch = Field(default=False, description="fp8: Q, K and V each come with a factor.")
@@ -53,7 +37,9 @@ class ForwardAttention(Attention):
         default=True, description="Neighbours rotate together; if false, the two halves do."
     )
     page_block_size: Length = Field(
-        default=0, multiple_of=128, description="Keys in one page of the cache; 0 for no pages."
+        default=0,
+        multiple_of=PAGE_GRANULE,
+        description="Keys in one page of the cache; 0 for no pages.",
     )
     cache_batch_idx: Switch = Field(
         default=False, description="An input says which entry of the cache each sequence has."
@@ -165,8 +151,7 @@ class ForwardAttention(Attention):
         return self._bytes_with(*self._seen) + lse + self._needed_bias_bytes
 
     def native(self, target: Target) -> Self:
-        dtype = target.flavour_of(self.dtype)
-        return self if dtype == self.dtype else self.changed(dtype=dtype)
+        return self.changed(dtype=target.flavour_of(self.dtype))
 
     def with_batch(self, batch: int) -> Self:
         return Attention.with_batch(self.changed(cache_size=0), batch)

@@ -10,7 +10,8 @@ from ckprof.registry.arithmetic import require_multiple, round_up
 from ckprof.registry.atoms import AtomField
 from ckprof.registry.dtypes import FP16, DType, ElementField
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.fmha.problem import MAX_HEAD, Attention
+from ckprof.registry.fmha.fields import MAX_HEAD, PAGE_GRANULE
+from ckprof.registry.fmha.problem import Attention
 from ckprof.registry.launch import Config, Symbol, Work
 from ckprof.registry.model import Grid, GridField, derived
 from ckprof.registry.pipelined import (
@@ -24,7 +25,6 @@ from ckprof.registry.pipelined import (
 from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
 _HEAD_GRANULE = 16
-_PAGE_GRANULE = 128
 # For each score.
 _BIAS_INSTRUCTIONS = {"none": 0, "alibi": 3, "added": 30}
 _DROPOUT_INSTRUCTIONS = 20
@@ -102,8 +102,8 @@ class TiledAttention(Pipelined):
         require_multiple("block M", self.block.m, of=self.waves.m * rows, because=because)
         require_multiple("block N", self.block.n, of=lcm(columns, self.atom.k), because="atom")
         require_multiple("max_head", self.max_head, of=self._result_granule, because=because)
-        if _PAGE_GRANULE % self.block.n:
-            raise ValueError(f"block N is {self.block.n}, but must divide {_PAGE_GRANULE}")
+        if PAGE_GRANULE % self.block.n:
+            raise ValueError(f"block N is {self.block.n}, but must divide {PAGE_GRANULE}")
         if self.threads > MAX_THREADS:
             raise ValueError(
                 f"waves={self.waves} makes {self.threads} threads; {MAX_THREADS} is the most"

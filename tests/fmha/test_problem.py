@@ -78,6 +78,8 @@ def test_the_floor_leaves_out_keys_that_no_query_sees():
         ({"mode": "group", "b": 2**27}, "b is 134217728, but a table holds at most"),
         ({"p_drop": 1.0}, "p_drop is"),
         ({"scale": "nan"}, "scale is"),
+        ({"scale": 1e-50}, "scale: expected 0, or at least"),
+        ({"logits_soft_cap": 1e-45}, "logits_soft_cap: expected 0, or at least"),
         ({"drop_seed": str(2**64)}, "drop_seed is"),
         ({"mask": "t:1"}, "mask: expected none"),
         ({"descale": True}, "descale needs fp8"),
