@@ -140,7 +140,7 @@ class MoeProblem(Problem):
         return self.changed(tokens=batch)
 
     def native(self, target: Target) -> Self:
-        return self.changed(dtype=target.fp8) if self.dtype == FP8 != target.fp8 else self
+        return self.changed(dtype=target.flavour_of(self.dtype))
 
     def shrink(self, flop: int) -> Self:
         """Cut the experts, and then the longest size. Tails and alignment stay."""

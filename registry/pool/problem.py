@@ -197,7 +197,7 @@ class PoolProblem(Problem):
         return self.changed(n=batch)
 
     def native(self, target: Target) -> Self:
-        return self.changed(dtype=target.fp8) if self.dtype == FP8 != target.fp8 else self
+        return self.changed(dtype=target.flavour_of(self.dtype))
 
     def shrink(self, flop: int) -> Self:
         """Cut batch, image and channels. Windows, pads, leftover rows and alignment stay."""
