@@ -89,19 +89,31 @@ def test_hostile_problems():
 
 _SMALL = {"b": 2, "h": 4, "h_k": 2, "s": 19, "s_k": 40}
 _LENGTHS = {"q_lengths": (19, 3), "k_lengths": (140, 33), "s_k": 140}
+_OWN_BIAS = {"bias": "added", "bias_per": "batch_and_head"}
+_OWN_SLOPES = {"bias": "alibi", "bias_per": "batch_and_head"}
 
 
 def test_options():
     device, rng = DEVICES["gfx1100"], random.Random(0)
     cases = [
-        (forward(**_SMALL | _LENGTHS, page_block_size=128, v_layout="c", d=48), 2),
-        (forward("bf16", **_SMALL, cache_batch_idx=True, v_layout="c", layout="bshd"), 1),
+        (forward(**_SMALL | _LENGTHS | _OWN_SLOPES, page_block_size=128, v_layout="c", d=48), 2),
+        (forward("bf16", **_SMALL, cache_batch_idx=True, v_layout="c", layout="bshd", d=192), 1),
+        (forward(**_SMALL | _OWN_BIAS, mode="group", d=256, o_layout="bshd"), 1),
         (forward("fp8", **_SMALL, descale=True, logits_soft_cap=3, d=96, d_v=24), 1),
         (forward("fp32", **_SMALL, bias="added", bias_per="head", d=7, d_v=5), 3),
-        (backward(**_SMALL | _LENGTHS, bias="added", dbias=True, mask="t", d=21), 3),
-        (backward("bf16", **_SMALL, deterministic=True, d_v=48, o_layout="bshd"), 1),
+        (backward(**_SMALL | _LENGTHS | _OWN_BIAS, dbias=True, mask="t", d=21), 3),
+        (backward("bf16", **_SMALL, deterministic=True, d=192, d_v=48, o_layout="bshd"), 1),
     ]
     assert_all_pass(device, [job(*case, device.target, rng) for case in cases])
+
+
+def test_instances_without_padding():
+    device, jobs = DEVICES["gfx942"], []
+    for op in MAKERS:
+        found = shipped(op, device.target, padding="npad", max_head=128)
+        one = min(found, key=lambda it: max(it.block))
+        jobs.append((ragged_problem(one), [one], 1))
+    assert_all_pass(device, jobs)
 
 
 def test_offsets_of_64_bits(monkeypatch):

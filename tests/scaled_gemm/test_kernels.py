@@ -71,6 +71,21 @@ def test_any_two_types(arch, problem):
     assert_exact(problem, supporting(problem, TARGETS[arch])[0], describe(f"emu:{arch}"))
 
 
+@pytest.mark.parametrize(
+    ("arch", "kind", "kernel"),
+    [
+        ("gfx942", {"dtype": "fp8_fnuz", "b_dtype": "int4", "b_scale": "128x1"}, "unpacking"),
+        ("gfx950", {"dtype": "fp8", **MX}, "microscaled"),
+        ("gfx950", {"dtype": "fp4", **MX}, "microscaled"),
+    ],
+)
+def test_the_usual_kinds_on_their_own_instructions(arch, kind, kernel):
+    problem = scaled(19, 24, 288, **kind)
+    instance = supporting(problem, TARGETS[arch], kernel=kernel)[-1]
+    assert problem.dtype in instance.atom.dtypes
+    assert_exact(problem, instance, describe(f"emu:{arch}"))
+
+
 @pytest.mark.parametrize(("arch", "problem"), dealt(cases.every_kind_of_scales))
 def test_every_kind_of_scales(arch, problem):
     assert_exact(problem, one_per_kernel(problem, TARGETS[arch])[0], describe(f"emu:{arch}"))
