@@ -15,6 +15,7 @@ from ckprof.profiler.pytorch import swapping, tracing
 from ckprof.profiler.pytorch.attention import Attention
 from ckprof.profiler.pytorch.convolution import Convolution
 from ckprof.profiler.pytorch.matmul import Matmul
+from ckprof.registry.errors import InputError
 
 __all__ = ["attention", "capture", "convolution", "matmul", "swap"]
 
@@ -62,6 +63,9 @@ def convolution(
     output_padding: int | Sequence[int] = 0,
 ) -> torch.Tensor:
     """As `torch.nn.functional.conv1d`, `conv2d` and `conv3d`, or their transposes."""
+    pads = output_padding if isinstance(output_padding, Sequence) else [output_padding]
+    if any(pads) and not transposed:
+        raise InputError("output_padding needs transposed=True")
     extra = output_padding if transposed else None
     return Convolution(input, weight, bias, stride, padding, dilation, groups, extra).run()
 

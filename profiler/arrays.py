@@ -12,6 +12,8 @@ import numpy as np
 
 from ckprof.registry.problem import Array, Tensor, packed_strides
 
+ALIGNMENT = 16
+"""Kernels take tensors that start on a multiple of this many bytes."""
 HOST = 1
 DLPACK_KINDS = {"cuda": 2, "hip": 10}
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ckprof.profiler.arrays import (
+    ALIGNMENT,
     DLPACK_KINDS,
     HOST,
     DeviceArray,
@@ -27,8 +28,6 @@ from ckprof.registry.errors import DeviceError, InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import WORKSPACE
 from ckprof.registry.problem import Array, Lists, Problem, Tensor, member_name, packed_strides
-
-_ALIGNMENT = 16
 
 
 class Plan:
@@ -155,7 +154,7 @@ class Plan:
                 look, addresses[name], loan = glance(value, stream)
             except Exception:  # The slow way meets it again, and says what is wrong.
                 return False
-            if (name, look) not in self._accepted or addresses[name] % _ALIGNMENT:
+            if (name, look) not in self._accepted or addresses[name] % ALIGNMENT:
                 return False
             loans.append(loan)
         with self._lock:
@@ -213,8 +212,8 @@ class Plan:
             array = np.from_dlpack(value) if place[0] == HOST else borrow(value, stream)
         except (BufferError, RuntimeError) as error:
             raise InputError(f"{name} cannot be shared through DLPack: {error}") from error
-        if isinstance(array, DeviceArray) and array.address % _ALIGNMENT:
-            raise InputError(f"{name} must start on a multiple of {_ALIGNMENT} bytes")
+        if isinstance(array, DeviceArray) and array.address % ALIGNMENT:
+            raise InputError(f"{name} must start on a multiple of {ALIGNMENT} bytes")
         return array
 
     def _accept_workspace(self, value: Any, stream: int) -> "Array | DeviceArray":

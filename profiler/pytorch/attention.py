@@ -11,6 +11,7 @@ from ckprof.profiler.pytorch.kernels import Binding, run
 from ckprof.profiler.pytorch.looks import Look, Tensor, autocast, needs_gradient
 from ckprof.profiler.pytorch.operators import Served, Step, define
 from ckprof.registry.errors import InputError, refuse_unless
+from ckprof.registry.fmha.fields import MAX_HEAD
 from ckprof.registry.fmha.problem import BackwardAttention, ForwardAttention
 from ckprof.registry.reading import validated
 
@@ -127,6 +128,15 @@ _GRADIENTS = define(
 )
 
 
+def _require_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
+    """Integers are refused, since a mask of 0 and 1 would be added and hide nothing."""
+    if mask.dtype != torch.bool and not mask.is_floating_point():
+        raise InputError(f"the mask has dtype {mask.dtype}, but must be boolean or floating")
+    lengths = zip(mask.shape[::-1], scores[::-1], strict=False)
+    if mask.dim() > 4 or not all(length in (1, wanted) for length, wanted in lengths):
+        raise InputError(f"the mask has shape {tuple(mask.shape)}, but the scores have {scores}")
+
+
 def _bias_of(mask: Tensor, q: Tensor, k: Tensor) -> Tensor:
     """A matrix for all, for each head, or for each head of each sequence."""
     if mask.dtype == torch.bool:
@@ -171,8 +181,11 @@ class Attention:
         refuse_unless(all(it.dim() == 4 for it in tensors), "the tensors are not [b, h, s, d]")
         is_whole = query.shape[0] == key.shape[0] and key.shape[:2] == value.shape[:2]
         refuse_unless(is_whole, "the tensors are broadcast against each other")
-        if attn_mask is not None and attn_mask.dim() > 4:
-            raise InputError(f"the mask has {attn_mask.dim()} axes, but the scores have 4")
+        refuse_unless(
+            max(query.shape[3], value.shape[3]) <= MAX_HEAD, f"a head is larger than {MAX_HEAD}"
+        )
+        if attn_mask is not None:
+            _require_mask(attn_mask, (*query.shape[:3], key.shape[2]))
         self._tensors = autocast(query, key, value, attn_mask)
         self._causal, self._scale = is_causal, scale
         self._trains = needs_gradient(*_present(*self._tensors))

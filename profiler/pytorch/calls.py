@@ -40,14 +40,13 @@ _MULTI_HEAD_ATTENTION = _opened(functional.multi_head_attention_forward)
 def signature_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable:
     """Calls with one signature lead to the same problems."""
     parts: list[Hashable] = [CALLS[function].__name__, torch.is_grad_enabled(), *kwargs]
-    values = (*args, *kwargs.values())
-    for value in values:
+    for value in (*args, *kwargs.values()):
         if isinstance(value, torch.Tensor):
-            shape = tuple(value.shape)
-            parts.append((shape, value.stride(), value.dtype, value.device, value.requires_grad))
+            look = tuple(value.shape), value.stride(), value.dtype, value.device
+            parts.append((*look, value.requires_grad, autocast_type(value)))
         else:
             parts.append(tuple(value) if isinstance(value, list) else value)
-    return (*parts, autocast_type(values[0]))
+    return tuple(parts)
 
 
 class Catching(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

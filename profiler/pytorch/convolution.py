@@ -1,6 +1,7 @@
 """Convolution and its transpose. Each direction is served by our kernel or by PyTorch's."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Sequence, Sized
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -175,11 +176,11 @@ _GRADIENT = define(
 
 
 def _per_axis(name: str, given: PerAxis, axes: int) -> tuple[int, ...]:
-    if isinstance(given, int):
-        return (given,) * axes
-    if len(given) not in (1, axes):
-        raise InputError(f"{name} has {len(given)} values, but the weight has {axes} axes")
-    return tuple(given) * (axes // len(given))
+    """PyTorch takes NumPy's integers too."""
+    values = [operator.index(it) for it in (given if isinstance(given, Sized) else [given])]
+    if len(values) not in (1, axes):
+        raise InputError(f"{name} has {len(values)} values, but the weight has {axes} axes")
+    return tuple(values) * (axes // len(values))
 
 
 class Convolution:
@@ -205,10 +206,12 @@ class Convolution:
         filters = weight.shape[0] if output_padding is None else weight.shape[1] * groups
         if bias is not None and tuple(bias.shape) != (filters,):
             raise InputError(f"the bias has shape {tuple(bias.shape)}, but needs ({filters},)")
-        dilation = _per_axis("dilation", dilation, axes)
+        stride, dilation = _per_axis("stride", stride, axes), _per_axis("dilation", dilation, axes)
         if isinstance(padding, str):
             if padding not in ("same", "valid"):
                 raise InputError(f"padding is {padding!r}; give numbers, 'same' or 'valid'")
+            if output_padding is not None or (padding == "same" and max(stride) > 1):
+                raise InputError(f"padding {padding!r} has no meaning here; give numbers")
             reaches = [step * (weight.shape[2 + axis] - 1) for axis, step in enumerate(dilation)]
             is_even = all(reach % 2 == 0 for reach in reaches)
             refuse_unless(padding == "valid" or is_even, "padding 'same' is uneven here")
@@ -216,12 +219,12 @@ class Convolution:
         x = input if self._has_batch else input[None]
         self._x, self._w, self._bias = autocast(x, weight, bias)
         self._geometry = (
-            _per_axis("stride", stride, axes),
+            stride,
             _per_axis("padding", padding, axes),
             dilation,
             output_padding is not None,
             _per_axis("output_padding", output_padding or 0, axes),
-            groups,
+            operator.index(groups),
         )
 
     def run(self, served: Served = (True, True, True)) -> Tensor:

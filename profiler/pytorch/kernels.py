@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ckprof.profiler.arrays import logical_view
+from ckprof.profiler.arrays import ALIGNMENT, logical_view
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.devices.discovery import compiler_for, open_device
 from ckprof.profiler.executable import Executable, Loaded
@@ -21,8 +21,6 @@ from ckprof.registry.catalog import catalog
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import WORKSPACE
 from ckprof.registry.problem import Problem
-
-_ALIGNMENT = 16
 
 
 class Binding(NamedTuple):
@@ -83,7 +81,7 @@ class Kernel:
 
     def __call__(self, *tensors: Tensor) -> list[Tensor]:
         inputs = [
-            each if fits and not each.data_ptr() % _ALIGNMENT else wanted.copy_of(each)
+            each if fits and not each.data_ptr() % ALIGNMENT else wanted.copy_of(each)
             for each, (wanted, fits) in zip(tensors, self._inputs, strict=True)
         ]
         outputs = [look.empty() for look in self._outputs]

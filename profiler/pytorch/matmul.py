@@ -113,6 +113,13 @@ _MATMUL = define(
 )
 
 
+def _can_multiply(a: Sequence[int], b: Sequence[int]) -> bool:
+    if not (len(a) and len(b)) or a[-1] != b[-min(len(b), 2)]:
+        return False
+    batches = zip(a[:-2][::-1], b[:-2][::-1], strict=False)
+    return all(ours == theirs or 1 in (ours, theirs) for ours, theirs in batches)
+
+
 class Matmul:
     """A call of `torch.matmul` and its like. Leading axes are folded as PyTorch folds them."""
 
@@ -120,7 +127,7 @@ class Matmul:
 
     def __init__(self, input: Tensor, other: Tensor, bias: Tensor = None) -> None:
         a, b, self._bias = autocast(input, other, bias)
-        if not (a.dim() and b.dim()) or a.shape[-1] != b.shape[-min(b.dim(), 2)]:
+        if not _can_multiply(a.shape, b.shape):
             raise InputError(f"cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}")
         columns = tuple(b.shape[-1:]) if b.dim() > 1 else ()
         refuse_unless(bias is None or tuple(bias.shape) == columns != (), "the bias is not a row")

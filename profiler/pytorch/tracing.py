@@ -128,7 +128,7 @@ def workload_of(seen: Sequence[Seen]) -> str:
     ]
     for note in notes:
         logging.getLogger("ckprof").warning(note)
-    return "".join(f"# {note}\n" for note in notes) + workload_text(requests)
+    return "".join(f"# {note}\n" for note in notes) + (workload_text(requests) if requests else "")
 
 
 def _label(names: Counter[str]) -> str:

@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 
 from tests.cli.test_docs import example
@@ -89,6 +90,19 @@ def test_capture_follows_mode_and_autocast_and_leaves_no_trace():
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
     inference = ckprof.parse(ckprof.torch.capture(model.eval(), (x.float(),)))
     assert [each.op for each in inference] == ["grouped_conv_fwd", "fmha_fwd", "gemm"]
+
+
+def test_capture_takes_arguments_in_any_form_that_pytorch_does():
+    class Named(torch.nn.Module):
+        def forward(self, x):
+            return torch.conv1d(stride=np.int64(2), input=x, weight=x, groups=np.int64(1))
+
+    [problem] = ckprof.parse(ckprof.torch.capture(Named(), *randoms((1, 8, 3))))
+    assert problem.strides == (2,)
+
+
+def test_a_model_without_problems_gives_an_empty_workload():
+    assert ckprof.torch.capture(torch.nn.ReLU(), *randoms((2, 3))) == ""
 
 
 def test_what_cannot_be_served_is_named(caplog):

@@ -142,10 +142,17 @@ def test_schemas_fake_tensors_and_autograd_are_as_pytorch_demands():
         (ours.convolution, [(1, 8, 4, 4), (8, 8, 7, 1)], {}, "filter"),
         (ours.convolution, [(1, 8, 4, 4), (8, 8, 1, 1), (1,)], {}, "bias"),
         (ours.convolution, [(1, 8, 4, 4), (8, 8, 2, 2)], {"padding": "same"}, "uneven"),
+        (ours.convolution, [(8, 4), (8, 8, 3)], {"padding": "same", "stride": 2}, "numbers"),
+        (ours.convolution, [(8, 4), (8, 8, 3)], {"padding": "same", "transposed": True}, "numbers"),
+        (ours.convolution, [(8, 4), (8, 8, 3)], {"output_padding": 1}, "needs transposed"),
+        (ours.matmul, [(2, 4, 5), (3, 5, 7)], {}, "cannot multiply"),
         (ours.matmul, [(4, 5), (6, 7)], {}, r"shapes \(4, 5\) and \(6, 7\)"),
         (ours.matmul, [(4, 5), (5, 7), (4, 7)], {}, "bias"),
         (ours.attention, [(1, 2, 4, 8), (1, 2, 5, 16), (1, 2, 5, 8)], {}, "k has shape"),
         (ours.attention, [(1, 3, 4, 8), (1, 2, 5, 8), (1, 2, 5, 8)], {}, "must divide"),
+        (ours.attention, [*[(1, 2, 4, 8)] * 3, (4, 5)], {}, r"the mask has shape \(4, 5\)"),
+        (ours.attention, [(1, 2, 4, 8)] * 3, {"attn_mask": torch.ones(4, 4).int()}, "boolean"),
+        (ours.attention, [(1, 1, 1, 264)] * 3, {}, "larger than 256"),
     ],
 )
 def test_bad_arguments_are_named(operator, shapes, options, message):
