@@ -5,6 +5,7 @@ Each function imports what it needs when it is called, so importing ckprof costs
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 from ckprof.registry.errors import (
@@ -51,6 +52,7 @@ def parse(text: str) -> list[Problem]:
     from ckprof.profiler.formats.listing import Listing
     from ckprof.profiler.formats.lists import problems_in
 
+    _require_text("text", text)
     listing = Listing("the text")
     problems = problems_in(text, listing)
     if listing.faults:
@@ -71,6 +73,9 @@ def instances(
     """
     from ckprof.registry.catalog import catalog
 
+    for name, names in {"op": op, "arch": arch, "dtype": dtype, "layout": layout}.items():
+        if not isinstance(names, Iterable | None):
+            _require_text(name, names)
     return catalog().instances(op, arch, dtype, layout)
 
 
@@ -78,6 +83,7 @@ def lookup(uid_or_type_string: str) -> Instance[Any]:
     """The instance with a UID or a unique prefix of one, or that of any valid type string."""
     from ckprof.registry.catalog import catalog
 
+    _require_text("uid_or_type_string", uid_or_type_string)
     return catalog().lookup(uid_or_type_string)
 
 
@@ -103,6 +109,8 @@ def profile(
     from ckprof.registry.catalog import catalog
 
     _require_problem(problem)
+    if instance is not None:
+        _require_text("instance", instance)
     options = Options(split_k=split_k, top=top, peer=peer, shrink=True, searched=instance is None)
     info = describe(device)
     patterns = () if instance is None else [instance]
@@ -142,6 +150,11 @@ def select(
         limits = Limits(workspace_limit, deterministic)
         named = None if instance is None else known.lookup(instance)
         offered = [] if named else known.instances(problem.op, info.target, problem.dtype.name)
+        if not (named or offered) and (native := problem.native(info.target)) != problem:
+            raise UnsupportedError(
+                f"no instance supports {problem.dtype} on {info.spec}, whose flavour is "
+                f"{native.dtype}; give the problem that type"
+            )
         return selection.select(
             problem, offered, info, algo=algo, instance=named, check=check, limits=limits, rank=rank
         )
@@ -149,6 +162,8 @@ def select(
     from ckprof.profiler.plan_cache import cached_plan
 
     _require_problem(problem)
+    if instance is not None:
+        _require_text("instance", instance)
     question = problem, device, algo, instance, check, workspace_limit, deterministic, rank
     return cached_plan(question, make)
 
@@ -164,6 +179,12 @@ def preshuffle(problem: Problem, *, b: Array, b_scale: Array | None = None) -> d
 
     _require_problem(problem)
     return preshuffled(problem, {"b": b} if b_scale is None else {"b": b, "b_scale": b_scale})
+
+
+def _require_text(name: str, value: object) -> None:
+    if not isinstance(value, str):
+        hint = "; pass its .uid" if hasattr(value, "uid") else ""
+        raise InputError(f"{name} must be a string, found {type(value).__name__}{hint}")
 
 
 def _require_problem(problem: object) -> None:
