@@ -41,10 +41,12 @@ def operation_of(name: str) -> Operation:
 
 def refuse_misspelt(words: Sequence[str], context: typer.Context) -> None:
     """A misspelt option of the command would otherwise be taken for part of the problem."""
-    if not words or words[0] not in operation_names():
+    operation = operation_names().get(words[0]) if words else None
+    # A pasted command has options of its own.
+    if not words or not (operation or words[0].startswith("--")):
         return
     own = [option for parameter in context.command.params for option in parameter.opts]
-    fields = set(map(option_of, operation_names()[words[0]].problem.model_fields))
+    fields = set(map(option_of, operation.problem.model_fields if operation else ()))
     for word in words:
         option = word.partition("=")[0]
         if option.replace("_", "-") in fields:

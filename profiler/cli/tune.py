@@ -17,7 +17,7 @@ from ckprof.profiler.cli.options import (
     choose_device,
     load_catalog,
 )
-from ckprof.profiler.cli.problems import Words, on_target, read_requests
+from ckprof.profiler.cli.problems import Words, on_target, read_requests, refuse_misspelt
 from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.devices.discovery import describe, gpus
@@ -39,6 +39,7 @@ _RESUME = "the same command goes on from here"
 
 
 def tune_command(
+    context: typer.Context,
     words: Words = None,
     sources: Sources = None,
     device_spec: DeviceSpec = None,
@@ -76,6 +77,7 @@ def tune_command(
     ckprof tune --from layers.txt --budget 600
     ckprof tune --from layers.txt --devices all
     """
+    refuse_misspelt(words or [], context)
     if not budget >= 0:
         raise InputError(f"--budget is {budget}, but must be 0 or more seconds")
     if not (sources or words):

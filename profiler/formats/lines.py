@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
-from itertools import chain
+from itertools import chain, pairwise, takewhile
 
 from ckprof.profiler.formats.arguments import operation_names, read_arguments
 from ckprof.profiler.formats.base import NotBuiltError, Request
@@ -23,20 +23,23 @@ _REMEMBERED_COMMANDS = 2**16
 _PROGRAM = re.compile(
     r"(MIOpenDriver|ckProfiler|ckprof-ck|ckprof\s+run|tile_example_\w+)(?:\.exe)?[\"']?(?:\s|$)"
 )
-_LOG_PREFIX = re.compile(r"MIOpen(?:\(\w+\))?(?: +[0-9.]+)? *:")
+_LOG_PREFIX = re.compile(r"MIOpen(?:\(\w+\)(?: +[0-9.]+)? *:|(?: +[0-9.]+)? *: +\w+ \[)")
+# `uniq -c` pads its count to seven columns, unlike a rank or a process's number.
+_REPEATS = re.compile(r" (?=[ 0-9]{6} ) *([1-9][0-9]*) (?![ 0-9])")
 # MIOpenDriver's `-#` is a flag, so a comment starts only at the start of a word.
 _COMMENT = re.compile(r"(?:^|\s)#")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_SHELL_OPERATOR = re.compile(r"[0-9]?[<>|&]")
-_SHELL_SYNTAX = re.compile(r"[\"'\\<>|&]")
-_HOUSEKEEPING = re.compile(r"(?:set|export|unset|cd|echo|source|sleep|mkdir)\b[^;&|]*|\w+=\S*")
+_SHELL_OPERATOR = re.compile(r"[0-9]?[<>]|[|&;]")
+_SHELL_SYNTAX = re.compile(r"[\"'\\<>|&;]")
+_HOUSEKEEPING = re.compile(r"(?:set|export|unset|cd|echo|source|sleep|wait|mkdir)\b[^;&|]*|\w+=\S*")
 _NAME = re.compile(r"[a-z]+_\w+(?=\s|$)")
 _ARGUMENTS = re.compile(r"--?[a-zA-Z]|-?[0-9]+\s+-?[0-9]+\s")
 _LOGGED_DIRECTION = re.compile(r" (?:-F|--forw) [0-9]")
 
 
-def names_program(text: str) -> bool:
-    return bool(_PROGRAM.search(text))
+def command_in(text: str) -> str:
+    """From the name of one of CK's or MIOpen's programs on. Empty if it names none."""
+    return text[program.start() :] if (program := _PROGRAM.search(text)) else ""
 
 
 def without_colours(line: str) -> str:
@@ -44,7 +47,8 @@ def without_colours(line: str) -> str:
 
 
 def is_log_line(line: str) -> bool:
-    return bool(_LOG_PREFIX.search(line))
+    prefix = _LOG_PREFIX.search(line)
+    return prefix is not None and not _COMMENT.search(line, 0, prefix.start())
 
 
 def line_entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
@@ -52,16 +56,19 @@ def line_entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iter
     read = lru_cache(_REMEMBERED_COMMANDS)(lambda command: tuple(read_line(command, op)))
     strays: list[tuple[int, str]] = []
     others = 0
-    for number, line, label in _commands(lines, listing):
-        program = _PROGRAM.search(line)
+    for number, line, label, repeats in _commands(lines, listing):
+        # Without its prefix, which may hold a time, a repeated line is read only once.
+        command = command_in(line)
         if not listing.is_log and _HOUSEKEEPING.fullmatch(line):
             listing.ignored["shell command"] += 1
-        elif program and "[LogCmdFind" in line:
+        elif command and "[LogCmdFind" in line:
             listing.ignored["logged search"] += 1
-        elif program:
-            # Without its prefix, which may hold a time, a repeated line is read only once.
-            command = line[program.start() :]
-            yield Entry(number, partial(read, command), label, "" if listing.is_log else command)
+        elif "[LogCmdConvolution]" in line and not _LOGGED_DIRECTION.search(line):
+            # The driver's defaults would stand in for the missing flags. `-F` follows the geometry.
+            listing.fault(number, "this logged command is cut off before -F")
+        elif command:
+            spelling = "" if listing.is_log else command
+            yield Entry(number, partial(read, command), label, spelling, repeats)
         elif not listing.is_log and _is_bare_command(line, op):
             yield Entry(number, partial(read, line), label, line)
         else:
@@ -76,17 +83,15 @@ def line_entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iter
         listing.fault(number, _not_a_command(line))
 
 
-def _commands(lines: Iterable[str], listing: Listing) -> Iterator[tuple[int, str, str]]:
-    """Each command with its continued lines joined, its first line's number, and its label."""
+def _commands(lines: Iterable[str], listing: Listing) -> Iterator[tuple[int, str, str, int]]:
+    """Each command's first line number, its text with continued lines joined, label and repeats."""
     command, label, first = "", "", 0
     for number, whole in enumerate(chain(lines, [""]), start=1):
         line = without_colours(whole)
+        repeats = int(tally[1]) if not command and (tally := _REPEATS.match(line)) else 1
         if is_log_line(line):
             listing.is_log = True
-            if _is_cut_short(line):
-                listing.fault(number, "the log ends in the middle of this command")
-            else:
-                yield number, line.strip(), ""
+            yield number, line.strip(), "", repeats
             command = label = ""
             continue
         code, *comment = _COMMENT.split(line, maxsplit=1) if "#" in line else [line]
@@ -94,23 +99,17 @@ def _commands(lines: Iterable[str], listing: Listing) -> Iterator[tuple[int, str
         if not command:
             first = number
             if not code:
-                is_label = comment and not (names_program(line) or line.startswith("#!"))
+                is_label = comment and not (command_in(line) or line.startswith("#!"))
                 label = comment[0].strip("# \t\n") if is_label else ""
                 continue
         command += code.removesuffix("\\") + " "
         if not code.endswith("\\") or len(command) > MOST_COMMAND_LENGTH:
-            yield first, command.strip(), label
+            yield first, command.strip(), label, repeats
             command = label = ""
 
 
-def _is_cut_short(line: str) -> bool:
-    """The driver's defaults would stand in for the missing flags. `-F` follows the geometry."""
-    is_last = not line.endswith("\n")
-    return is_last and "[LogCmdConvolution]" in line and not _LOGGED_DIRECTION.search(line)
-
-
-def _is_bare_command(line: str, op: str | None) -> bool:
-    head = line.split(maxsplit=1)[0] if line else ""
+def _is_bare_command(line: str, op: str | None = None) -> bool:
+    head = next(iter(line.split(maxsplit=1)), "")
     if head in DRIVERS or head in CK_OPERATIONS or head in operation_names() or is_find_db(line):
         return True
     return bool(op and _ARGUMENTS.match(line))
@@ -151,15 +150,18 @@ def read_line(line: str, op: str | None = None) -> Iterable[Request | NotBuiltEr
 
 def _words(arguments: str) -> list[str]:
     """Without the redirections and pipes that may follow them."""
+    words, rest = arguments.split(), []
+    if _SHELL_SYNTAX.search(arguments):
+        lexer = shlex.shlex(" ".join(words), posix=True, punctuation_chars="|&;")
+        lexer.whitespace_split, lexer.commenters = True, ""
+        try:
+            every = list(lexer)
+        except ValueError as error:
+            raise InputError(str(error).lower()) from None
+        words = list(takewhile(lambda word: not _SHELL_OPERATOR.match(word), every))
+        rest = every[len(words) :]
+    follows = any(a in (";", "&", "&&", "||") and _is_bare_command(b) for a, b in pairwise(rest))
     # The first word may be an operation that has its example program's name.
-    if names_program(arguments.lstrip().removeprefix("tile_example_")):
+    if follows or command_in(arguments.lstrip().removeprefix("tile_example_")):
         raise InputError("two commands share this line; give each its own")
-    words = arguments.rstrip().removesuffix(";").split()
-    if not _SHELL_SYNTAX.search(arguments):
-        return words
-    try:
-        words = shlex.split(" ".join(words))
-    except ValueError as error:
-        raise InputError(str(error).lower()) from None
-    ends = (index for index, word in enumerate(words) if _SHELL_OPERATOR.match(word))
-    return words[: next(ends, None)]
+    return words

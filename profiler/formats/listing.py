@@ -25,6 +25,7 @@ class Entry(NamedTuple):
     label: str = ""
     spelling: str = ""
     """Lines of a list that are spelt differently are not repeats, so each gets its own answer."""
+    repeats: int = 1
 
 
 @dataclass
@@ -93,7 +94,7 @@ class Listing:
         tallies: dict[tuple[Request, str, str], list[int]] = {}
         for entry, request in self.each(entries, op):
             key = request, entry.label or request.label, entry.spelling
-            tallies.setdefault(key, [entry.line, 0])[1] += request.count
+            tallies.setdefault(key, [entry.line, 0])[1] += request.count * entry.repeats
             if len(tallies) > MOST_PROBLEMS:
                 raise InputError(
                     f"{self.source} holds more than the limit of {MOST_PROBLEMS:,} different "

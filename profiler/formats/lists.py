@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from ckprof.profiler.formats.hiptensor import read_hiptensor
-from ckprof.profiler.formats.lines import is_log_line, line_entries, names_program
+from ckprof.profiler.formats.lines import command_in, is_log_line, line_entries
 from ckprof.profiler.formats.listing import Entry, Listing
 from ckprof.profiler.formats.tables import Table
 from ckprof.profiler.formats.workloads import workload_entries
@@ -19,6 +19,7 @@ from ckprof.registry.targets import MIB
 
 _HEAD_LINES = 200
 _HEAD_COLUMNS = 4096
+_SUFFIXES = (".yaml", ".yml", ".json")
 _HIPTENSOR = re.compile(r"(?m)^\W{0,9}Tensor Data Types\W{0,9}:")
 _WORKLOAD_KEY = re.compile(r"(?im)^[^\w\n]{0,9}problems\W{0,9}:\s*[-\[#&]|\A\s*\{.*\"problems\"")
 _YAML_LIST = re.compile(r"\s*(?:- +[^\s\d-]|-\s*\n|\[\s*[{\"])")
@@ -42,7 +43,7 @@ def problems_in(text: str, listing: Listing) -> list[Problem]:
 
 def read_command(words: Sequence[str]) -> Listing | None:
     """Words that start with the name of one of CK's or MIOpen's programs; otherwise None."""
-    if not names_program(words[0]):
+    if not command_in(words[0]):
         return None
     listing = Listing("the command line")
     listing.gather(line_entries([shlex.join(words)], None, listing), None)
@@ -66,7 +67,7 @@ def _entries(rest: Iterator[str], op: str | None, listing: Listing) -> Iterator[
         listing.is_log = True
     elif _HIPTENSOR.search(text):
         return read_hiptensor(_whole(lines, source), source)
-    elif _WORKLOAD_KEY.search(text) or _YAML_LIST.match(text) or source.endswith((".yaml", ".yml")):
+    elif _WORKLOAD_KEY.search(text) or _YAML_LIST.match(text) or source.endswith(_SUFFIXES):
         return workload_entries(_whole(lines, source), source, op)
     elif table := Table.found_in(starts):
         return table.entries(lines, op, listing)

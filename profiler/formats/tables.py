@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from itertools import islice
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from ckprof.profiler.formats.base import Request
 from ckprof.profiler.formats.listing import Entry, Listing
 from ckprof.profiler.formats.rows import heading, known_columns, request_of
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted, unknown
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _DELIMITERS = ",;\t"
 _FEWEST_KNOWN_COLUMNS = 2
@@ -35,7 +38,7 @@ class Table:
         known = set(known_columns())
         for number, line in enumerate(lines, start=1):
             for delimiter in () if _is_comment(line) else _DELIMITERS:
-                columns = tuple(map(heading, line.split(delimiter)))
+                columns = tuple(map(heading, next(_rows([line], delimiter))))
                 if len(known.intersection(columns)) >= _FEWEST_KNOWN_COLUMNS:
                     return cls(delimiter, number, columns)
         return None
@@ -48,8 +51,11 @@ class Table:
             listing.fault(self.header_line, error)
             return
         listing.remarks += [f"ignored the column {quoted(column)}" for column in unused]
-        body = islice(lines, self.header_line, None)
-        reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True, strict=False)
+        rest = iter(lines)
+        for line in list(islice(rest, self.header_line))[:-1]:
+            if line.strip(f"{self.delimiter} \n") and not _is_comment(line):
+                listing.ignored["title line"] += 1
+        reader = _rows(rest, self.delimiter)
         number = self.header_line + 1
         try:
             for cells in reader:
@@ -73,18 +79,25 @@ class Table:
         """Those that no operation has. One that looks like a misspelling is an error."""
         known = known_columns()
         for column in filter(None, self.columns):
-            if self.columns.count(column) > 1:
+            if column in known and self.columns.count(column) > 1:
                 raise InputError(f"the column {quoted(column)} is there twice")
             if column not in known and get_close_matches(column, known, cutoff=_SAME_COLUMN):
                 raise InputError(unknown("column", column, known))
-        return [column for column in self.columns if column and column not in known]
+        return [column for column in dict.fromkeys(self.columns) if column and column not in known]
 
     def _requests(self, cells: Sequence[str], op: str | None) -> list[Request]:
         named = max(index for index, column in enumerate(self.columns, start=1) if column)
+        taken_in = (line for cell in cells for line in cell.splitlines()[1:])
+        if any(line.count(self.delimiter) >= named - 1 for line in taken_in):
+            raise InputError("a quotation mark is not closed, and takes in the rows below")
         if any(cells[len(self.columns) :]) or len(cells) < named:
             raise InputError(f"has {len(cells)} cells, but the header has {named}")
         pairs = zip(self.columns, cells, strict=False)
         return [request_of({key: cell for key, cell in pairs if key in known_columns()}, op)]
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> "Reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def _is_comment(line: str) -> bool:

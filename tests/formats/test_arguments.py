@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ckprof
+from ckprof.profiler.cli.app import invoke
 from ckprof.profiler.formats.arguments import read_arguments
 from ckprof.registry.operation import operation_named
 
@@ -147,3 +148,10 @@ def test_any_words_give_problems_or_a_message(start, words):
         assert str(error)
     else:
         assert all(min(problem.output) >= 1 for problem in problems)
+
+
+@pytest.mark.parametrize("words", ["gemm --devise emu", "--from absent --devise emu"])
+@pytest.mark.parametrize("command", ["run", "tune"])
+def test_a_misspelt_option_is_no_part_of_the_problem(capsys, command, words):
+    assert invoke([command, *words.split()]) == 2
+    assert "did you mean --device?" in capsys.readouterr().err

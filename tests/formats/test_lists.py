@@ -13,6 +13,8 @@ FLAGS = "convfp16 -n 2 -g 4 -c 32 -k 32 -H 9 -W 9 -I NHWC -F 2"
     [
         f"./bin/ckProfiler {OP}_tile {NUMBERS} 1",
         f"$ HIP_VISIBLE_DEVICES=1 ckprof-ck {OP} {NUMBERS} 2>&1 | tee log",
+        f"ckProfiler {OP} {NUMBERS}|tee log",
+        f"ckProfiler {OP} {NUMBERS}; echo done\nwait",
         f"\n# One.\r\n\r\n\t{OP}\t{NUMBERS}  # Two.\r\n",
         f"{OP} \\\r\n  {NUMBERS} \\ \n",
         f"{OP} {NUMBERS};".replace(" ", "\N{NO-BREAK SPACE}"),
@@ -70,6 +72,7 @@ def test_skips_are_summed_up(caplog):
     [
         ("# Only a comment.", "holds no problem"),
         (f"MIOpenDriver {FLAGS} && MIOpenDriver {FLAGS}", "two commands share this line"),
+        (f"{OP} {NUMBERS} > log && {OP} {NUMBERS}", "two commands share this line"),
         (f"{OP} '1", "no closing quotation"),
         (f"{OP} " + "1 " * 20_000, "longer than the limit"),
         ("words\n" * 100, "gave up"),

@@ -36,8 +36,29 @@ def test_garbled_lines_never_condemn_a_log_and_a_cut_one_is_not_guessed():
     listing = read_list(f"{CALL} {CALL} -F 1\n" * 30 + f"{CALL} -F 1 -t 1\n", "log")
     assert counts(listing) == [("grouped_conv_fwd", 1, 31)]
     assert (len(listing.faults), listing.notes) == (20, ["ignored 10 further bad lines"])
-    cut = read_list(CALL.removesuffix(" -g 4"), "log")
-    assert cut.faults == ["log, line 1: the log ends in the middle of this command"]
+    for rest in ("", "\n -g 4 -F 1 -t 1\n"):
+        cut = read_list(CALL.removesuffix(" -g 4") + rest, "log")
+        assert cut.faults == ["log, line 1: this logged command is cut off before -F"]
+        assert not cut.requests
+
+
+@pytest.mark.parametrize("line", [CALL, f"./bin/MIOpenDriver {FLAGS}"])
+def test_the_counts_of_uniq_are_kept_and_a_rank_is_no_count(line):
+    text = f"     12 {line} -F 1\n      3 {line} -F 2\n 12 {line} -F 4\n"
+    assert [each.count for each in read_list(text, "log").requests] == [12, 3, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"# {CALL} -F 1\ngemm --m 1 --n 2 --k 3",
+        "gemm --m 1 --n 2 --k 3  # MIOpen(HIP): 3 us",
+        "Timed beside MIOpen: 3.1\nm,n,k\n1,2,3",
+        "- {name: 'MIOpen: slow', m: 1, n: 2, k: 3}",
+    ],
+)
+def test_a_mention_of_miopen_makes_no_log(text):
+    assert ckprof.parse(text) == ckprof.parse("gemm --m 1 --n 2 --k 3")
 
 
 def test_a_longer_log_takes_no_more_memory(tmp_path):

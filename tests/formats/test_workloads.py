@@ -24,6 +24,7 @@ YAML = "problems:\n  - {name: qkv, count: 1200, m: 4096, n: 48, k: 64, dtype: bf
         CSV.replace("4096", '"4,096"').replace("1200", "1.200") + "Total,1200,4096,48,64,\n",
         CSV.replace("4096", "4\N{NO-BREAK SPACE}096"),
         CSV.replace("1200", "600") + "\N{ZERO WIDTH NO-BREAK SPACE}" + CSV.replace("1200", "600"),
+        CSV.replace("name", '"Time (us, cold)",note,note,name').replace("qkv", '1,"a,\nb",,qkv'),
         f"```csv\n{CSV}```\n",
         YAML,
         f"```yaml\n# Mine\n---\n{YAML}```".replace("\n", "\r\n"),
@@ -40,6 +41,10 @@ def test_all_these_are_one_workload(tmp_path, text, encoding):
     assert (found, listing.faults) == ([(*ckprof.parse(COMMAND), "qkv", 1200)], [])
 
 
+def test_what_stands_above_the_header_is_accounted_for():
+    assert read_list(f"# Mine\n{COMMAND}\n,,\n\n{CSV}", "text").notes == ["ignored 1 title line"]
+
+
 def test_a_decimal_comma():
     [problem] = ckprof.parse("op;m;n;k;alpha\ngemm_bilinear;8;8;8;0,25")
     assert problem.alpha == 0.25
@@ -50,6 +55,7 @@ def test_a_decimal_comma():
     [
         (CSV.replace("4096", "4.000"), "line 2: m is '4.000'"),
         (CSV.replace("1200", "0"), "line 2: count is 0"),
+        ('m,n,k,name\n1,2,3,"a\n4,5,6,b', "line 2: a quotation mark is not closed"),
         ('op,m,n,k\ngrouped_gemm,"4,096",8,8', "no thousands separators"),
         (YAML.replace("dtype", "dtyp"), "line 2: unknown key 'dtyp'; did you mean dtype"),
         (YAML.replace("m: 4096", "m: [[1]]"), "'m' takes a value or a plain list"),
