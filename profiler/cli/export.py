@@ -19,7 +19,14 @@ from ckprof.profiler.cli.problems import Words, problem_help, read_requests, ref
 from ckprof.profiler.cli.status import Exit, worst
 from ckprof.profiler.exporting.folder import Export
 from ckprof.profiler.reports.selection import selection_record
-from ckprof.profiler.reports.tables import Column, figure, print_table, problem_names, short_uid
+from ckprof.profiler.reports.tables import (
+    Column,
+    figure,
+    plain_names,
+    print_table,
+    problem_names,
+    short_uid,
+)
 from ckprof.profiler.reports.terminal import note, say
 from ckprof.registry.reading import counted
 
@@ -52,13 +59,14 @@ def export_command(
         export = Export(out, device)
     requests, status = read_requests(words or [], sources or [], batch, device.target)
     exported = []
-    for label, problem in dict.fromkeys((each.label, each.problem) for each in requests):
+    labelled = list(dict.fromkeys((each.label, each.problem) for each in requests))
+    for name, (_, problem) in zip(plain_names(labelled), labelled, strict=True):
         if chosen := chooser.choose(problem, known, device, check=True):
             [choice] = chosen.places
             facts = selection_record(chosen.selector, choice, None)
             facts["checked"] = not device.emulated
-            export.add(label or problem.describe(), problem, choice.candidate.program, facts)
-            exported.append((label, problem))
+            export.add(name, problem, choice.candidate.program, facts)
+            exported.append((name, problem))
     if exported:
         export.write()
         plans = export.plans

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.options import Batch
+from ckprof.profiler.cli.options import Batch, Families, load_catalog
 from ckprof.profiler.cli.problems import read_files, rebatched
 from ckprof.profiler.cli.status import Exit
 from ckprof.profiler.cli.writing import replacing
@@ -40,6 +40,7 @@ def report_command(
     ] = None,
     batch: Batch = None,
     title: Annotated[str, typer.Option(metavar="TEXT", help="The heading.")] = "Kernel report",
+    families: Families = None,
 ) -> Exit:
     """Write one self-contained HTML page: roofline, time by layer and instances.
 
@@ -54,10 +55,12 @@ def report_command(
         raise InputError(f"--out {out} would replace what the report is made from")
     if batch is not None and not sources:
         raise InputError("--batch changes the workload of --from, which is not given")
+    load_catalog(families)
     outcomes, stale = (read_outcomes(files), 0) if files else stored_outcomes(store)
     if stale:
         notes.append(
-            f"left out {counted(stale, 'stored result')} of kernels that have changed since"
+            f"left out {counted(stale, 'stored result')} of kernels that have changed since, "
+            "or that are not loaded"
         )
     if not outcomes:
         raise InputError(

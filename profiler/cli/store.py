@@ -36,6 +36,8 @@ def _export(store: Store, name: str) -> int:
         return _write(store, sys.stdout.buffer)
     if Path(name).resolve() == store.path.resolve():
         raise InputError(f"{name} is the store itself")
+    if Path(name).is_file() and Path(name).stat().st_size and not store.contents():
+        raise InputError(f"the store is empty, so {name} is left as it is; did you mean merge?")
     with replacing(Path(name)) as file:
         return _write(store, file)
 

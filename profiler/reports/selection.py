@@ -144,9 +144,7 @@ def print_choice(selector: Selector, choice: Choice, why: Explanation | None) ->
 
 
 def _standing_us(job: "Job") -> float | None:
-    if not (best := job.best):
-        return None
-    return best.estimate_us if best.environment.hardware.emulated else best.time_us
+    return job.best.figure_us if job.best else None
 
 
 def job_records(jobs: Sequence["Job"], device: DeviceInfo) -> list[Record]:

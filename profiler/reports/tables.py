@@ -1,6 +1,6 @@
 """Tables that fit the terminal, and the way numbers are written in them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import floor, log10
@@ -85,12 +85,23 @@ def short_uid(uid: str) -> str:
     return uid if is_wide() else uid[:_UID_PREFIX]
 
 
+def plain_names(labelled: Sequence[tuple[str, Problem]]) -> list[str]:
+    """The label, with the description where it does not tell one operation's problems apart."""
+    namesakes = Counter((label, problem.op) for label, problem in set(labelled))
+    return [
+        label
+        if label and namesakes[label, problem.op] == 1
+        else f"{label}: " * bool(label) + problem.describe()
+        for label, problem in labelled
+    ]
+
+
 def problem_names(labelled: Sequence[tuple[str, Problem]]) -> list[str]:
     """A layer's passes share its label, so the operation is named where there are several."""
     is_mixed = len({problem.op for _, problem in labelled}) > 1
     return [
-        (label or problem.describe()) + f" ({problem.op.removeprefix('grouped_conv_')})" * is_mixed
-        for label, problem in labelled
+        name + f" ({problem.op.removeprefix('grouped_conv_')})" * is_mixed
+        for name, (_, problem) in zip(plain_names(labelled), labelled, strict=True)
     ]
 
 

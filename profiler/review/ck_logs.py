@@ -1,7 +1,7 @@
 """The output of ckProfiler and of CK's attention examples, with whatever else a log holds.
 
 Most of it does not name its problem. An echoed command line does; otherwise the lines that describe
-tensors have to serve, and the order in the log.
+tensors have to serve, and the order in the log. A time or a rank may stand before any line.
 """
 
 import re
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from math import isfinite
 
 from ckprof.profiler.formats.base import Request
-from ckprof.profiler.formats.lines import names_program, read_line
+from ckprof.profiler.formats.lines import command_in, read_line
 from ckprof.profiler.results import Status
 from ckprof.profiler.review.outcomes import Outcome, Row
 from ckprof.registry.errors import CkprofError, InputError
@@ -34,14 +34,15 @@ _ATTENTION = re.compile(
 )
 _ATTENTION_RATES = re.compile(rf", (?P<ms>{_NUMBER}) ms, (?P<tflops>{_NUMBER}) TFlops")
 _ATTENTION_STEP_MS = 0.001
-_BLOCK_LINE = re.compile(r"(name|avg_time|tflops|GB/s): ?(.*)")
-_TENSOR = re.compile(r"\w+: (dim \d, )?lengths \{")
-_FOUND = re.compile(r"(?:ckProfiler )?found \d+ instances")
+_BLOCK_LINE = re.compile(r"(?<!\S)(name|avg_time|tflops|GB/s): ?(.*)")
+_TENSOR = re.compile(r"\b\w+: (dim \d, )?lengths \{.*")
+_FOUND = re.compile(r"found \d+ instances")
+_ARGUMENT = re.compile(r" -?\d| -\w+=")
 _SPLIT = re.compile(r"(?:,| ) ?(?:SplitK|KBatch)(?: =)? (-?\d{1,9})$")
 _NUMBERED = re.compile(r" \(instance \d+\)")
 _OURS = re.compile(r"\w+\.\w+<[^<>]*>")
 _VERDICTS: tuple[tuple[re.Pattern[str], Status], ...] = (
-    (re.compile(r"(.+) does not support this problem$"), "unsupported"),
+    (re.compile(r"^(.+) does not support this problem$"), "unsupported"),
     (re.compile(r"\[Not supported\] (.+)"), "unsupported"),
     (re.compile(r"\[Error\] (.+)"), "wrong"),
     (re.compile(r"Error: Incorrect results! ?(\w+\.\w+<.*)?"), "wrong"),
@@ -57,6 +58,8 @@ class _Call:
     """One start of the program."""
 
     problem: Problem | None = None
+    command: str = ""
+    """It names a problem that ckprof cannot express."""
     about: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     winner: Row | None = None
@@ -82,11 +85,11 @@ class Log:
 
     def _take(self, line: str) -> None:
         line = line[:_MOST_COLUMNS].strip()
-        if self._block is not None and (match := _BLOCK_LINE.match(line)):
+        if self._block is not None and (match := _BLOCK_LINE.search(line)):
             self._block[match[1]] = match[2]
             return
         self._close_block()
-        if line.startswith("Best configuration parameters"):
+        if "Best configuration parameters" in line:
             self._block = {}
         elif match := _BEST.search(line):
             self._conclude(match["ms"], match["tflops"], match["name"], match["about"])
@@ -95,12 +98,13 @@ class Log:
             call.rows.append(_timed(call, match["ms"], match["tflops"], match["name"]))
         elif match := _ATTENTION.search(line):
             self._attention(match["about"], match["rest"])
-        elif _TENSOR.match(line):
-            self._open(is_start=True).about.append(line)
-        elif _FOUND.match(line):
+        elif match := _TENSOR.search(line):
+            self._open(is_start=True).about.append(match[0])
+        elif _FOUND.search(line):
             self._open(is_start=True)
-        elif names_program(line):
-            self._calls.append(_Call(_problem_of(line)))
+        elif command := " ".join(command_in(line).split()):
+            has_arguments = bool(_ARGUMENT.search(command))
+            self._calls.append(_Call(_problem_of(command), command * has_arguments))
         else:
             self._verdict(line)
 
@@ -111,7 +115,7 @@ class Log:
         for call in self._calls:
             if not (call.rows or call.winner):
                 continue
-            seen[about := "; ".join(call.about)] += 1
+            seen[about := call.command or "; ".join(call.about)] += 1
             problem = call.problem
             title = problem.describe() if problem else about or f"problem {len(outcomes) + 1}"
             flop = problem.flop if problem else call.flop
@@ -164,7 +168,7 @@ class Log:
 
     def _verdict(self, line: str) -> None:
         for pattern, status in _VERDICTS:
-            if match := pattern.match(line):
+            if match := pattern.search(line):
                 self._open().rows.append(_named(match[1], status))
                 return
 

@@ -61,7 +61,7 @@ def paired(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[list[Pair], 
 
     before, after = keyed(old), keyed(new)
     if before.keys() & after.keys():
-        is_by_order = any(each.key == ("", 2) for each in old)
+        is_by_order = any(each.key == ("", 2) for each in (*old, *new))
         if is_by_order and len(old) != len(new):
             raise _unpairable(old, new)
         return [(before.get(key), after.get(key)) for key in before | after], is_by_order

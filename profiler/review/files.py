@@ -15,7 +15,8 @@ from ckprof.registry.errors import InputError
 from ckprof.registry.reading import file_lines, name_of_file
 
 MOST_RESULTS = 1_000_000
-_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*(?:"|$)')
+# A line that has lost its start, or has other text before it, is still known by a key.
+_JSON = re.compile(r'^\s*(?:\[\s*)?\{\s*(?:"|$)|(?:split_k|unused_headers)":')
 
 
 def read_outcomes(paths: Sequence[str]) -> list[Outcome]:
@@ -29,7 +30,7 @@ def _read(path: str) -> list[Outcome]:
     records: list[Record] = []
     for number, line in enumerate(file_lines(path), start=1):
         try:
-            if not _JSON.match(line):
+            if not _JSON.search(line):
                 log.add(without_colours(line))
             elif "compile_key" in (record := _object(line)):
                 records.append(record_in(line))
@@ -40,7 +41,10 @@ def _read(path: str) -> list[Outcome]:
             raise InputError(f"{name}, line {number}: {error}") from None
         if results + len(records) + log.size > MOST_RESULTS:
             raise InputError(f"{name} holds more than the limit of {MOST_RESULTS:,} results")
-    outcomes = [*runs, *exported_outcomes(records), *log.outcomes()]
+    try:
+        outcomes = [*runs, *exported_outcomes(records), *log.outcomes()]
+    except InputError as error:
+        raise InputError(f"{name} holds results that this ckprof cannot read: {error}") from None
     if not any(outcome.rows for outcome in outcomes):
         raise InputError(
             f"{name} holds no results; expected those of `ckprof run --json`, `ckprof store "

@@ -70,10 +70,9 @@ def _outcome(records: Sequence[Record], standing: Sequence[Record]) -> Outcome:
 
 
 def _row(record: Record) -> Row:
-    is_estimate = record.environment.hardware.emulated and record.status == "ok"
     return Row(
         record.type_string,
-        time_us=record.estimate_us if is_estimate else record.time_us,
+        time_us=record.figure_us if record.status == "ok" else None,
         spread=record.spread or 0,
         **record.model_dump(
             include={"status", "uid", "split_k", "reason", "cold", "registers", "spills"}

@@ -112,7 +112,7 @@ class History:
 
 def standing_us(record: Record) -> float:
     """Records of one device are all timed or all emulated, so times never meet estimates."""
-    return (record.estimate_us if record.environment.hardware.emulated else record.time_us) or inf
+    return record.figure_us or inf
 
 
 def _keys(record: Record) -> tuple[str, str]:

@@ -154,6 +154,11 @@ class Record(_Stored):
         return self
 
     @property
+    def figure_us(self) -> float | None:
+        """What ranks it: the time, or on the emulator the estimate."""
+        return self.estimate_us if self.environment.hardware.emulated else self.time_us
+
+    @property
     def timing(self) -> Timing | None:
         if self.time_us is None:
             return None

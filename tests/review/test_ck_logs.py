@@ -1,5 +1,7 @@
 """The forms of CK's output. The figures are made up."""
 
+from textwrap import indent
+
 import pytest
 
 from ckprof.profiler.review.files import read_outcomes
@@ -17,6 +19,7 @@ def read(tmp_path):
     return lambda text: read_outcomes([str(saved(tmp_path / "log", text))])
 
 
+@pytest.mark.parametrize("prefix", ["", "[12:00:01] 0: "])
 @pytest.mark.parametrize(
     ("text", "split_k"),
     [
@@ -39,8 +42,8 @@ def read(tmp_path):
         (f"{ATTENTION}, {NAME}, 0.250 ms, 4.00 TFlops, 120.00 GB/s, valid:y", 1),
     ],
 )
-def test_each_form_gives_its_winner_and_two_of_them_two_problems(read, text, split_k):
-    outcomes = read(f"Warm up 5 times\r\n{text}\r\n" * 2)
+def test_each_form_gives_its_winner_and_two_of_them_two_problems(read, text, split_k, prefix):
+    outcomes = read(indent(f"Warm up 5 times\r\n{text}\r\n" * 2, prefix))
     found = [(each.best.name, each.best.split_k, each.time_us) for each in outcomes]
     assert found == [(NAME, split_k, 250)] * 2
 
@@ -75,6 +78,14 @@ def perf(time_ms, flop=2 * 4096**3):
         (perf(1) + perf(2, 1e9), perf(1) + perf(1, 1e9), [1, 2], 0),
         (perf(1) + perf(2, 1e9), perf(2, 1e9) + perf(1), [None, None], 2),
         (perf(1) + perf(2), perf(1), [], 2),
+        (perf(1), perf(2) + perf(1), [], 2),
+        (
+            f"+ ckProfiler softmax 1\n{perf(1)}+ ckProfiler softmax 2\n{perf(2)}",
+            f"+ bin/ckProfiler softmax 2\n{perf(2)}+ bin/ckProfiler softmax 1\n{perf(1)}",
+            [1, 1],
+            0,
+        ),
+        (perf(1), indent(f"Error: Incorrect results!\n{perf(1)}", "12:00 "), [1], 1),
         (perf(1), "Error: Incorrect results! out[3] != ref[3]: 1 != 2\n" + perf(1), [1], 1),
         (perf(1), run(result("a", 500.0, cold=False)), [2], 0),
         (perf(1), run(result("a", 500.0, cold=True)), [2], 2),

@@ -91,6 +91,12 @@ def test_unlike_figures_are_never_judged(compare, new, words, gain):
     assert "Total" not in table
 
 
+def test_problems_with_one_label_are_told_apart(compare):
+    runs = [run(A, m=8, label="qkv"), run(A, m=16, label="qkv"), run(A, label="head")]
+    out = compare(runs, runs).out
+    assert re.search(r"qkv: .* M=8 .*\nqkv: .* M=16 .*\nhead  ", out)
+
+
 def test_estimates_are_labelled(compare):
     out = compare(ESTIMATED, ESTIMATED).out
     assert re.search("~50.0 +~50.0", out)
@@ -115,6 +121,7 @@ def test_several_devices_are_paired_with_themselves(compare):
         ("", (), "new holds no results"),
         (run(), (), "new holds no results"),
         (json.dumps(run(A))[:-9], (), "new, line 1: each line must hold one whole JSON object"),
+        (f"{json.dumps(run(A))}\n{json.dumps(run(A, m=8))[9:]}", (), "new, line 2: each line"),
         (json.dumps(run(A), indent=2), (), "one whole JSON object"),
         ('{"a":' * 100_000, (), "one whole JSON object"),
         (run(result("a", 0.0)), (), "results.0.time_us"),

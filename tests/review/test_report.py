@@ -192,3 +192,9 @@ def test_it_never_replaces_its_input(cli, tmp_path):
     assert cli("report", runs, "--out", runs).status == 2
     assert cli("report", runs, "--out", tmp_path / "absent" / "report.html").status == 2
     assert len(runs.read_text().splitlines()) == 2
+
+
+def test_it_loads_the_users_kernels(cli, tmp_path):
+    outcome = cli("report --out", tmp_path / "page.html", "--instances", tmp_path / "absent.py")
+    assert outcome.status == 2
+    assert "absent.py" in outcome.err

@@ -200,3 +200,10 @@ def test_a_failed_export_leaves_the_file_and_the_store(cli, exported):
     newer(Store().path)
     assert cli("store export", exported).status == 1
     assert exported.read_text() == before
+
+
+def test_an_empty_store_replaces_no_export(cli, tmp_path):
+    (path := tmp_path / "tuned.jsonl").write_text("a day's tuning")
+    outcome = cli("store export", path)
+    assert (outcome.status, path.read_text()) == (2, "a day's tuning")
+    assert "did you mean merge?" in outcome.err
