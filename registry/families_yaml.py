@@ -1,7 +1,7 @@
 """YAML as plain data that remembers its lines. No tag is ever constructed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +52,14 @@ def documents_in(text: str, path: Path) -> list[Block]:
     return [document for _, document in documents]
 
 
-def values_in(text: str, path: Path) -> list[tuple[int, Any]]:
+def values_in(
+    text: str, path: Path, read_word: Callable[[str], object] = scalar
+) -> list[tuple[int, Any]]:
     """Each document that is not empty, with its line."""
     # Text that is pasted from a web page has these where it shows spaces.
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     try:
-        return list(_Reader(path, text).documents())
+        return list(_Reader(path, text, read_word).documents())
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         where = f"{path}, line {mark.line + 1}" if mark else path
@@ -76,8 +78,8 @@ def _line(event: Any) -> int:
 class _Reader:
     """Builds values from the parser's events, so the limits apply before anything is built."""
 
-    def __init__(self, path: Path, text: str) -> None:
-        self.path = path
+    def __init__(self, path: Path, text: str, read_word: Callable[[str], object]) -> None:
+        self.path, self.read_word = path, read_word
         self.events: Iterator[Any] = yaml.parse(text, _Loader)
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         """Each one's value, the values in that, and the levels below it."""
@@ -119,7 +121,7 @@ class _Reader:
         # An alias repeats a long word as cheaply as a short one.
         self._count(event, 1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE, depth)
         if isinstance(event, yaml.ScalarEvent):
-            value: Any = scalar(event.value)
+            value: Any = self.read_word(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._items(depth)
         else:

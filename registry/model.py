@@ -85,6 +85,8 @@ class Named(Model):
     def __str__(self) -> str:
         return self.name
 
+    __repr__ = __str__
+
     def __eq__(self, other: object) -> bool:
         if self is other or not isinstance(other, Named) or self.name != other.name:
             return self is other

@@ -234,7 +234,8 @@ def _verdict(report: Report) -> Exit:
         return Exit.FAILED
     if report.best is None:
         reasons = Counter(result.reason for result in report.results).most_common(1)
-        cause = f"; the commonest reason: {reasons[0][0]}" if reasons else ""
-        error(f"no instance supports this problem on {report.device.spec}{cause}")
+        lack = f"none on offer is for {report.problem.dtype}"
+        cause = f"the commonest reason: {reasons[0][0]}" if reasons else lack
+        error(f"no instance supports this problem on {report.device.spec}; {cause}")
         return Exit.UNSUPPORTED
     return Exit.FINE

@@ -56,15 +56,13 @@ def _nearest(name: str, known: Mapping[str, Operation]) -> str:
 def read_arguments(name: str, words: Sequence[str]) -> Request:
     """CK's arguments, named options, or nothing, which stands for the operation's example."""
     operation = operation_called(name)
-    if name in commands():
-        words = commands()[name].as_options(words)
+    if command := commands().get(name):
+        words = command.as_options(words)
     if not words or words[0].startswith("--"):
-        return read_named(operation, name, words)
-    if name not in commands():
+        return read_named(operation, name, words, command.renamed if command else {})
+    if not command:
         raise InputError(f"{name} takes named options only, found {quoted(words[0])}")
     option = next((word for word in words if word.startswith("--")), None)
-    if option and not commands()[name].has_options:
-        raise InputError(
-            f"{quoted(option)} is not an option that can follow {commands()[name].title}"
-        )
-    return commands()[name].read(words)
+    if option and not command.has_options:
+        raise InputError(f"{quoted(option)} is not an option that can follow {command.title}")
+    return command.read(words)

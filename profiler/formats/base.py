@@ -1,7 +1,7 @@
 """What every reader of problems produces."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from ckprof.profiler.results import Report
@@ -62,6 +62,8 @@ class Command:
     has_options: bool = False
     """Whether options of its own may follow its positional arguments."""
     title: str = "ckProfiler's arguments"
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """Its own names for fields, for messages."""
 
 
 def integer(name: str, word: str) -> int:

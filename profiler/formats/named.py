@@ -18,7 +18,9 @@ def option_of(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
-def read_named(operation: Operation, command: str, words: Sequence[str]) -> Request:
+def read_named(
+    operation: Operation, command: str, words: Sequence[str], renamed: Mapping[str, str]
+) -> Request:
     """Options that give no size change the operation's example. The type defaults to its type."""
     fields = operation.problem.model_fields
     try:
@@ -34,9 +36,8 @@ def read_named(operation: Operation, command: str, words: Sequence[str]) -> Requ
     )
     if "left_pads" in given:
         values.pop("right_pads", None)
-    problem = problem_of(
-        operation, values | dict(operation.presets.get(command, {})), given, option_of
-    )
+    values |= operation.presets.get(command, {})
+    problem = problem_of(operation, values, given, lambda name: option_of(renamed.get(name, name)))
     return Request(problem, command, split_k, label="" if given else operation.example_name)
 
 
@@ -64,6 +65,8 @@ def problem_of(
             values[name] = tuple(map(scalar, numbers))
         elif Verbatim in fields[name].metadata:
             values[name] = " ".join(parts)
+        elif fields[name].annotation is bool and list(parts) in (["0"], ["1"]):
+            values[name] = parts[0] == "1"
         elif len(parts) == 1:
             values[name] = scalar(parts[0])
         else:

@@ -14,7 +14,7 @@ from ckprof.profiler.formats.listing import Entry
 from ckprof.profiler.formats.rows import count_of, heading, known_columns, label_of, request_of
 from ckprof.registry.errors import InputError
 from ckprof.registry.families_yaml import Block, Items, values_in
-from ckprof.registry.reading import quoted, spelling, unknown
+from ckprof.registry.reading import quoted, unknown
 
 _LIST = "problems"
 _COMMAND = "command"
@@ -22,7 +22,7 @@ _COMMAND = "command"
 
 def workload_entries(text: str, source: str, op: str | None) -> Iterator[Entry]:
     """Keys beside `problems` hold for every item that does not give them itself."""
-    for line, document in values_in(text, Path(source)):
+    for line, document in values_in(text, Path(source), read_word=str):
         shared = _keyed(document) if isinstance(document, Block) else {_LIST: document}
         items = shared.pop(_LIST, None)
         if not isinstance(items, Items):
@@ -64,10 +64,10 @@ def _cell(key: str, value: object) -> str:
     """A value as a table would hold it."""
     parts = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
     if not isinstance(parts, list):
-        return "" if value in ("null", "~") else spelling(value)
+        return "" if value in ("null", "~") else str(value)
     if any(isinstance(part, list | dict) for part in parts):
         raise InputError(f"{quoted(key)} takes a value or a plain list")
-    return " ".join(map(spelling, parts))
+    return " ".join(parts)
 
 
 def workload_text(requests: Iterable[Request]) -> str:

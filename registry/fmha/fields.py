@@ -39,7 +39,6 @@ def _not_vanishing(value: float) -> float:
 Real = Annotated[float, Field(allow_inf_nan=False), _spelt(float)]
 Factor = Annotated[Real, AfterValidator(_not_vanishing)]
 Word = Annotated[int, Field(ge=0, lt=2**64), _spelt(int)]
-Switch = Annotated[bool, BeforeValidator(lambda value: bool(value) if value in (0, 1) else value)]
 Layout = Literal["bhsd", "bshd"]
 
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32
 from ckprof.registry.fmha.base import Attention
-from ckprof.registry.fmha.fields import MAX_LENGTH, PAGE_GRANULE, Factor, Length, Switch, in_order
+from ckprof.registry.fmha.fields import MAX_LENGTH, PAGE_GRANULE, Factor, Length, in_order
 from ckprof.registry.model import derived
 from ckprof.registry.problem import Tensor
 from ckprof.registry.targets import Target
@@ -24,16 +24,16 @@ class ForwardAttention(Attention):
     dtypes = (FP16, BF16, FP32, FP8, FP8_FNUZ)
 
     v_layout: Literal["r", "c"] = Field(default="r", description="c: V runs along the keys.")
-    lse: Switch = Field(default=False, description="Also store each row's log-sum-exp.")
+    lse: bool = Field(default=False, description="Also store each row's log-sum-exp.")
     logits_soft_cap: Factor = Field(
         default=0.0, ge=0, le=2**16, description="A scaled score x becomes cap * tanh(x / cap)."
     )
-    descale: Switch = Field(default=False, description="fp8: Q, K and V each come with a factor.")
+    descale: bool = Field(default=False, description="fp8: Q, K and V each come with a factor.")
     s_knew: Length = Field(default=0, description="Keys to append first; s_k counts them.")
     rotary_dim: int = Field(
         default=0, ge=0, multiple_of=16, description="Leading elements of Q and new K to rotate."
     )
-    rotary_interleaved: Switch = Field(
+    rotary_interleaved: bool = Field(
         default=True, description="Neighbours rotate together; if false, the two halves do."
     )
     page_block_size: Length = Field(
@@ -41,7 +41,7 @@ class ForwardAttention(Attention):
         multiple_of=PAGE_GRANULE,
         description="Keys in one page of the cache; 0 for no pages.",
     )
-    cache_batch_idx: Switch = Field(
+    cache_batch_idx: bool = Field(
         default=False, description="An input says which entry of the cache each sequence has."
     )
     cache_size: Length = Field(
@@ -177,8 +177,8 @@ class BackwardAttention(Attention):
     op = "fmha_bwd"
     dtypes = (FP16, BF16, FP32)
 
-    dbias: Switch = Field(default=False, description="Also store the gradient of an added bias.")
-    deterministic: Switch = Field(default=False, description="No atomics: results repeat exactly.")
+    dbias: bool = Field(default=False, description="Also store the gradient of an added bias.")
+    deterministic: bool = Field(default=False, description="No atomics: results repeat exactly.")
 
     @model_validator(mode="after")
     def _has_a_bias(self) -> Self:

@@ -152,6 +152,15 @@ def test_another_program_s_manifest_is_left_alone(tmp_path, capsys):
     assert (tmp_path / "site" / "manifest.json").read_text() == "theirs"
 
 
+def test_two_shapes_never_share_a_name(tmp_path):
+    (listing := tmp_path / "twice.csv").write_text("name,m,n,k\nqkv,8,16,32\nqkv,9,16,32\n")
+    out = tmp_path / "out"
+    assert invoke(["export", "--from", str(listing), "--out", str(out), "--device=emu"]) == 0
+    first, second = (plan["name"] for plan in plans_in(out))
+    assert first != second
+    assert first.startswith("qkv: ")
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not (CUDA / "include" / "cuda.h").exists(), reason="needs cuda.h")
 def test_the_example_runs_winners_on_the_gpu(gpu, tmp_path):

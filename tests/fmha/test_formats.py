@@ -191,6 +191,8 @@ def test_fused_gemms_are_attention():
     problem = read(options, "batched_gemm_softmax_gemm").problem
     assert problem == forward(b=3, s=5, s_k=7, d=40, d_v=24, scale=0.5, mask="t", layout="bshd")
     assert problem.changed(mask="none").flop == 2 * 3 * 5 * 7 * (40 + 24)
+    with pytest.raises(InputError, match="missing --k"):
+        read("--m 5", "batched_gemm_softmax_gemm")
 
 
 def line_of(flags, op="fmha_fwd", status="ok", device=None):

@@ -88,6 +88,14 @@ def test_one_value_serves_every_axis():
     assert (request.problem.right_pads, request.split_k) == ((1, 1, 1), 2)
 
 
+@pytest.mark.parametrize(
+    ("op", "field"), [("fmha_fwd", "lse"), ("moe_gemm", "combine"), ("pool_fwd", "return_index")]
+)
+def test_a_switch_is_a_word_or_a_digit(op, field):
+    found = [read_arguments(op, [f"--{field}", it]).problem for it in ("1", "True", "0", "false")]
+    assert [getattr(problem, field) for problem in found] == [True, True, False, False]
+
+
 def test_options_without_sizes_change_the_example():
     example = operation_named(OP).example
     assert read("").problem == example

@@ -86,6 +86,12 @@ def test_what_is_written_reads_back():
     assert read == written
 
 
+@pytest.mark.parametrize("name", ["007", "True", "+1"])
+def test_a_name_stays_as_it_is_written(name):
+    [request] = read_list(YAML.replace("qkv", name), "text").requests
+    assert request.label == name
+
+
 def test_the_examples():
     root = Path(__file__).parents[2]
     listing = read_source(str(root / "examples" / "resnext50.yaml"))

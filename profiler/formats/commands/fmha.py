@@ -9,6 +9,7 @@ from ckprof.profiler.formats.base import Command, NotBuiltError, Request, SplitK
 from ckprof.profiler.formats.ckprofiler import usual_lines
 from ckprof.profiler.formats.flags import Flag, Flags, usage_of
 from ckprof.profiler.formats.fmha_line import BIASES, named_result_line, result_line
+from ckprof.profiler.formats.named import option_of
 from ckprof.registry.errors import InputError
 from ckprof.registry.fmha import FUSED_GEMMS
 from ckprof.registry.fmha.fields import MAX_LISTED
@@ -194,12 +195,12 @@ def _command(model: type[Attention], known: dict[str, Flag], name: str) -> Comma
 
 
 # The names that CK's examples of the fused GEMMs give to the sizes and the scale.
-_GEMM_OPTIONS = {"m": "s", "n": "s-k", "k": "d", "o": "d-v", "g0": "b", "g1": "h", "alpha": "scale"}
+_GEMM_OPTIONS = {"s": "m", "s_k": "n", "d": "k", "d_v": "o", "b": "g0", "h": "g1", "scale": "alpha"}
 
 
 def _as_attention(words: Sequence[str]) -> list[str]:
     parts = [word.partition("=") for word in words]
-    options = {f"--{name}": f"--{field}" for name, field in _GEMM_OPTIONS.items()}
+    options = {option_of(name): option_of(field) for field, name in _GEMM_OPTIONS.items()}
     named = {options.get(option, option) for option, _, _ in parts}
     return [
         *(options.get(option, option) + equals + value for option, equals, value in parts),
@@ -224,5 +225,6 @@ COMMANDS = (
         _named_only,
         usual_lines,
         _as_attention,
+        renamed=_GEMM_OPTIONS,
     ),
 )
