@@ -40,7 +40,7 @@ def _side_record(outcome: Outcome | None) -> Record | None:
         return None
     return {
         "device": outcome.device or None,
-        **{key: getattr(best, key) for key in ("uid", "name", "split_k")},
+        **{key: getattr(best, key) for key in ("uid", "name", "split_k", "status")},
         "time_us": None if outcome.estimated else best.time_us,
         "estimate_us": best.time_us if outcome.estimated else None,
         **{key: getattr(best, key) for key in ("cold", "registers", "spills")},

@@ -117,6 +117,8 @@ def _is_same_work(old: Outcome, new: Outcome) -> bool:
 def _unlikeness(old: Outcome, new: Outcome, before: Row, after: Row) -> str | None:
     if old.device and new.device and old.device != new.device:
         return f"the devices differ: {old.device}, then {new.device}"
+    if (before.status, after.status) == ("ok", "unchecked"):
+        return "the new winner was not checked, and may owe its time to a wrong answer"
     if bool(before.cold) == bool(after.cold):
         return None
     if None in (before.cold, after.cold):

@@ -77,8 +77,13 @@ class Outcome:
 
     @cached_property
     def best(self) -> Row | None:
+        """As in a run, one that passed its check comes before any that was not checked."""
+
+        def rank(row: Row) -> tuple[int, float]:
+            return USABLE.index(row.status), row.time_us or inf
+
         usable = (row for row in self.rows if row.status in USABLE)
-        return self.winner or min(usable, key=lambda row: row.time_us or inf, default=None)
+        return self.winner or min(usable, key=rank, default=None)
 
     @property
     def time_us(self) -> float | None:

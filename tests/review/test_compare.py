@@ -78,6 +78,7 @@ def test_lost_kernels(compare, new, verdict, lost):
         (run(result("a", 50.0, cold=False)), "hot", 2),
         (run(result("a", 50.0, cold=True), device={**H100, "name": "H200"}), "devices differ", 2),
         (run(result("a")), "not timed", None),
+        (run(result("a", 50.0, "unchecked", cold=True)), "not checked", 2),
     ],
 )
 def test_unlike_figures_are_never_judged(compare, new, words, gain):
@@ -89,6 +90,11 @@ def test_unlike_figures_are_never_judged(compare, new, words, gain):
     table = compare(old, new).out
     assert words in table
     assert "Total" not in table
+
+
+def test_a_checked_instance_wins_over_a_quicker_unchecked_one(compare):
+    [record] = compare(run(A), run(A, result("b", 1.0, "unchecked")), "--json").records
+    assert (record["new"]["uid"], record["new"]["status"], record["gain"]) == ("a", "ok", 1)
 
 
 def test_problems_with_one_label_are_told_apart(compare):
