@@ -8,7 +8,7 @@ import typer
 
 from ckprof.profiler.cli.options import Json, blaming
 from ckprof.profiler.cli.status import Exit, reported
-from ckprof.profiler.cli.writing import replacing
+from ckprof.profiler.cli.writing import STANDARD_OUTPUT, replacing
 from ckprof.profiler.importing.entries import Entry, Status
 from ckprof.profiler.importing.matching import collisions, matches, would_become
 from ckprof.profiler.importing.outcomes import CDNA, Outcome, declared, outcomes, read_entries
@@ -62,6 +62,8 @@ def import_command(
     FILE is a .conf file, any other text with CK's instance strings, or one of tile_engine's JSON
     files. For each line, this says what it became and what was lost, or why it has no counterpart.
     """
+    if out == STANDARD_OUTPUT:
+        raise InputError("--out needs a file: standard output has the account of each line")
     with blaming("--arch"):
         targets = list(dict.fromkeys(map(target_named, archs or ()))) or CDNA
     with blaming("--op"):

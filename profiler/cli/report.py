@@ -10,7 +10,7 @@ import typer
 from ckprof.profiler.cli.options import Batch, Families, load_catalog
 from ckprof.profiler.cli.problems import read_files, rebatched
 from ckprof.profiler.cli.status import Exit
-from ckprof.profiler.cli.writing import replacing
+from ckprof.profiler.cli.writing import STANDARD_OUTPUT, replacing
 from ckprof.profiler.formats.base import Request
 from ckprof.profiler.reports.page import page_of
 from ckprof.profiler.reports.terminal import note
@@ -25,7 +25,7 @@ from ckprof.registry.targets import TARGETS
 
 
 def report_command(
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write, or -.")],
     files: Annotated[
         list[str] | None,
         typer.Argument(metavar="[RESULTS]...", help="As for compare. The default is the store."),
@@ -49,9 +49,8 @@ def report_command(
     ckprof report run.jsonl --out run.html
     """
     store, notes, status = Store(), [], Exit.FINE
-    if out.resolve() in {
-        Path(name).resolve() for name in (*(files or ()), *(sources or ()), store.path)
-    }:
+    read = {Path(name).resolve() for name in (*(files or ()), *(sources or ()), store.path)}
+    if out != STANDARD_OUTPUT and out.resolve() in read:
         raise InputError(f"--out {out} would replace what the report is made from")
     if batch is not None and not sources:
         raise InputError("--batch changes the workload of --from, which is not given")

@@ -1,8 +1,7 @@
 """`ckprof store`."""
 
-import sys
 from pathlib import Path
-from typing import IO, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -32,18 +31,12 @@ def store_command(
 
 
 def _export(store: Store, name: str) -> int:
-    if name == "-":
-        return _write(store, sys.stdout.buffer)
     if Path(name).resolve() == store.path.resolve():
         raise InputError(f"{name} is the store itself")
     if Path(name).is_file() and Path(name).stat().st_size and not store.contents():
         raise InputError(f"the store is empty, so {name} is left as it is; did you mean merge?")
     with replacing(Path(name)) as file:
-        return _write(store, file)
-
-
-def _write(store: Store, file: IO[bytes]) -> int:
-    return sum(bool(file.write(f"{line}\n".encode())) for line in store.lines())
+        return sum(bool(file.write(f"{line}\n".encode())) for line in store.lines())
 
 
 def _merge(name: str) -> Exit:

@@ -1,5 +1,6 @@
 """The files that commands write."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,10 +9,15 @@ from typing import BinaryIO
 
 from ckprof.registry.errors import InputError
 
+STANDARD_OUTPUT = Path("-")
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """An earlier file stays as it is until the new one is complete. A pipe is simply written."""
+    if path == STANDARD_OUTPUT:
+        yield sys.stdout.buffer
+        return
     try:
         if path.exists() and not path.is_file():
             with path.open("wb") as pipe:

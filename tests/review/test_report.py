@@ -194,6 +194,15 @@ def test_it_never_replaces_its_input(cli, tmp_path):
     assert len(runs.read_text().splitlines()) == 2
 
 
+def test_a_dash_is_standard_output(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = saved(tmp_path / "runs", RUNS)
+    assert cli("report --out page.html", runs).status == 0
+    assert cli("report --out -", runs).out == (tmp_path / "page.html").read_text()
+    assert "--out needs a file" in cli("import --out -", runs).err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["page.html", "runs"]
+
+
 def test_it_loads_the_users_kernels(cli, tmp_path):
     outcome = cli("report --out", tmp_path / "page.html", "--instances", tmp_path / "absent.py")
     assert outcome.status == 2
