@@ -43,6 +43,7 @@ def write_report(measurements: Sequence[Measurement], folder: Path) -> None:
     lines += ["", f"![Each convolution layer's share of the floor, ours and the peer's]({PLOT})"]
     for name, group in _by_peer(measurements):
         lines += ["", f"## {name}", "", *_layer_table(group)]
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / PAGE).write_text("\n".join(lines) + "\n")
     (folder / PLOT).write_text(floor_plot(measurements, cards))
 

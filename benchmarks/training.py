@@ -151,14 +151,18 @@ def times_ms(model: Any, step: Step) -> dict[str, float]:
 
 
 def _between_marks_ms(profile: Any) -> list[float]:
-    """All that the card ran from each opening mark to its closing one, whoever launched it."""
+    """How long the card was busy from each opening mark to its closing one, for whomever.
+
+    cuDNN runs wide groups side by side on several streams, so a sum would count time twice.
+    """
     ran = [each for each in profile.events() if each.device_type == torch.autograd.DeviceType.CUDA]
-    parts_ms = [0.0]
+    parts_ms, counted_us = [0.0], 0.0
     for each in sorted(ran, key=lambda each: each.time_range.start):
         if _MARK_KERNEL in each.name:
             parts_ms.append(0.0)
-        else:
-            parts_ms[-1] += each.time_range.elapsed_us() / 1000
+        elif each.time_range.end > counted_us:
+            parts_ms[-1] += (each.time_range.end - max(each.time_range.start, counted_us)) / 1000
+            counted_us = each.time_range.end
     return parts_ms[1::2]
 
 
