@@ -20,7 +20,7 @@ struct BackwardPlan : GradientWorkspace<Config> {
   using ScoreGradients = HeadTile<T, block_keys, Config::block_queries>;
   // A stage holds K and V, or else Q and dO, with their rows' statistics in another place.
   using KeyRing = StageRing<Config::key_stages, Config::key_barriers, waves>;
-  using QueryRing = StageRing<Config::stages, Config::query_barriers, waves>;
+  using QueryRing = StageRing<Config::stages, Config::query_barriers, waves, 1, true>;
   static constexpr int statistics_bytes = BackwardPlan::statistics * sizeof(float);
 
   static DEVICE Keys keys(int stage, int which) {

@@ -47,8 +47,7 @@ struct StageScales {
           if (turn == own && row < rows) put(ring.stage, row, of_rows[pass]);
         }
         if (turn == own && rows + line < count) put(ring.stage, rows + line, of_columns);
-        wave_sync();
-        if (is_elected()) Ring<Config>::full(ring.stage).arrive();
+        Ring<Config>::full(ring.stage).arrive();
         ring.advance();
       }
     }

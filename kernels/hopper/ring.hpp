@@ -16,7 +16,8 @@ inline constexpr int scale_waves = Config::scale_columns > 0 ? 3 : 0;
 
 template <class Config>
 struct Ring : StageRing<Config::stages, Config::barriers, Config::waves_m * Config::waves_n,
-                        Config::cluster_m * Config::cluster_n, scale_waves<Config>> {
+                        Config::cluster_m * Config::cluster_n, (scale_waves<Config> > 0),
+                        scale_waves<Config>> {
   static constexpr int team_waves = Config::waves_m * Config::waves_n;
   static constexpr bool holds_a = Config::halo_lines > 0;
 

@@ -8,8 +8,10 @@
 
 namespace ckprof {
 
+// One lane arrives for a wave's products. Lanes that load or store a stage themselves each arrive
+// too, since an arrival orders only the accesses of its own thread.
 template <int stages_, int barriers, int reading_waves, int cluster_blocks_ = 1,
-          int writing_waves = 0>
+          bool lanes_load = false, int writing_waves = 0>
 struct StageRing {
   static constexpr int stages = stages_;
   static constexpr int cluster_blocks = cluster_blocks_;
@@ -20,8 +22,8 @@ struct StageRing {
   // A stage is written by every block of the cluster, so it is empty when all have read it.
   static DEVICE void initialise() {
     UNROLL for (int stage = 0; stage < stages; ++stage) {
-      full(stage).initialise(1 + writing_waves);
-      empty(stage).initialise(reading_waves * cluster_blocks);
+      full(stage).initialise(1 + writing_waves * Target::wave_size);
+      empty(stage).initialise(reading_waves * (cluster_blocks + lanes_load * Target::wave_size));
     }
     CountingBarrier::publish_all();
   }
@@ -29,6 +31,7 @@ struct StageRing {
   // Called by whole consumer waves.
   static DEVICE void release(int stage) {
     const int lane = lane_index();
+    if constexpr (lanes_load) empty(stage).arrive();
     if constexpr (cluster_blocks == 1) {
       if (lane == 0) empty(stage).arrive();
     } else {
