@@ -66,6 +66,8 @@ class Tune:
             stderr=subprocess.PIPE,
             text=True,
             process_group=0,
+            # In a background job, it would inherit that Ctrl-C is ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def until(self, condition):
