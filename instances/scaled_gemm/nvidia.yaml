@@ -146,14 +146,21 @@ rows:
   - {block: 16x128x128, waves: 1x8}
   - {block: 16x64x128, waves: 1x4}
 ---
-# On the 8-bit instruction, whose types hold int4.
+# On the 8-bit instruction, whose types hold int4. The largest tile would spill on sm_100.
+op: scaled_gemm
+kernel: unpacking
+targets: [sm_89, sm_90a, sm_120]
+fixed: {b_dtype: int4, a_vector: 16, b_vector: 32, atom: mma_16x8x32_f8, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: double_buffer, stages: 2}
+sweep: {dtype: [fp8, bf8]}
+rows:
+  - {block: 128x128x64, waves: 2x4}
+---
 op: scaled_gemm
 kernel: unpacking
 targets: [sm_89, sm_90a, sm_100, sm_120]
 fixed: {b_dtype: int4, a_vector: 16, b_vector: 32, atom: mma_16x8x32_f8, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: double_buffer, stages: 2}
 sweep: {dtype: [fp8, bf8]}
 rows:
-  - {block: 128x128x64, waves: 2x4}
   - {block: 128x64x128, waves: 4x2}
   - {block: 64x128x128, waves: 2x4}
   - {block: 64x64x128, waves: 2x2}
