@@ -30,6 +30,7 @@ from ckprof.profiler.selection import Selector, device_named
 from ckprof.profiler.store.database import Store
 from ckprof.profiler.store.journal import Journal
 from ckprof.registry.catalog import VARIABLE, catalog
+from ckprof.registry.errors import UnsupportedError
 from ckprof.registry.problem import Tensor
 from ckprof.registry.reading import spelling
 
@@ -93,8 +94,12 @@ def new_selections(device: DeviceInfo) -> Rows:
             ckprof.parse(entry.lines[index // 2 % len(entry.lines)]),
         )
         started = time.perf_counter()
+        problem = problem.native(info.target)
         offered = catalog().instances(problem.op, info.target, problem.dtype.name)
-        [choice], _ = Selector(problem, offered, info).choose()
+        try:
+            [choice], _ = Selector(problem, offered, info).choose()
+        except UnsupportedError:  # Not every target has every type.
+            continue
         elapsed_ms = (time.perf_counter() - started) * 1e3
         met[kind := (problem.op, problem.dtype, index % 2)] += 1
         if met[kind] > _WARM_UP:
