@@ -1,8 +1,7 @@
 """The fields and rules of the Hopper schedule, `kernels/hopper/schedule.hpp`."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -49,8 +48,7 @@ _CACHE_WEIGHT, _SHARED_WEIGHT, _LOCKSTEP_COST = 0.38, 0.65, 1.02
 _PROMOTION_DEPTH = 88
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     """What an operation's jobs ask of the schedule."""
 
     jobs: int
@@ -250,20 +248,51 @@ class HopperBlock(Model):
     ) -> Launch:
         """A launch of a kernel that calls `run_schedule`; `config` describes its jobs."""
         refuse_unless(schedule.jobs <= MAX_BLOCKS // 2, "has more than 2^30 tiles")
+        step_k = min(self.block.k, round_up(schedule.depth, self.atom.k))
+        block, shared_bytes = self._block_layout(
+            target.shared_bytes,
+            schedule.staged,
+            schedule.by_engine,
+            schedule.halo_lines,
+            schedule.scale_columns,
+            step_k,
+        )
+        clusters = min(schedule.jobs, target.card.compute_units // self._cluster_blocks)
+        return Launch(
+            header,
+            entry,
+            {**block, "jobs": Runtime(schedule.jobs), **config},
+            blocks=clusters * self._cluster_blocks,
+            threads=(self._consumer_waves + PRODUCER_WAVES) * self.atom.wave_size,
+            shared_bytes=shared_bytes,
+            work=self._hopper_work(schedule, clusters, step_k),
+            cluster_blocks=self._cluster_blocks,
+        )
+
+    @remembered
+    def _block_layout(
+        self,
+        most_bytes: int,
+        staged: DType,
+        by_engine: bool,
+        halo: int,
+        scale_columns: int,
+        step_k: int,
+    ) -> tuple[Config, int]:
+        """The config of a block, whatever its jobs, and the shared memory that it takes."""
         m, n, k = self.block
-        staged, halo = schedule.staged, schedule.halo_lines
         a_bytes, b_bytes = self._tile_bytes(m + halo), self._tile_bytes(n)
         a_slots = 2 if halo else self.stages
-        scales = m + n // schedule.scale_columns if schedule.scale_columns else 0
+        scales = m + n // scale_columns if scale_columns else 0
         scale_bytes = self.stages * scales * FP32.bytes
-        room = target.shared_bytes - self._least_shared_bytes(staged, halo, a_slots) - scale_bytes
+        room = most_bytes - self._least_shared_bytes(staged, halo, a_slots) - scale_bytes
         refuse_unless(room >= 0, "its tiles do not fit in shared memory")
         if halo:
             more = min(room // a_bytes, self.stages - a_slots)
             a_slots, room = a_slots + more, room - more * a_bytes
         chunk_columns, _ = self._store_box(staged)
         chunks = m * n // (self.waves.m * self.waves.n * _STORE_ROWS * chunk_columns)
-        buffers = min(1 + room // self._buffer_bytes(staged), chunks) if schedule.by_engine else 1
+        buffers = min(1 + room // self._buffer_bytes(staged), chunks) if by_engine else 1
         staging = a_slots * a_bytes + self.stages * b_bytes
         barriers = staging + buffers * self._buffer_bytes(staged)
 
@@ -278,12 +307,12 @@ class HopperBlock(Model):
                 "loaded_bytes": lines * k * self.dtype.bytes,
             }
 
-        full: Config = {
+        config: Config = {
             "Element": self.dtype,
             "Right": self.dtype,
             "Atom": self.atom,
             "block_k": k,
-            "step_k": min(k, round_up(schedule.depth, self.atom.k)),
+            "step_k": step_k,
             "part_columns": self._part_columns,
             "waves_m": self.waves.m,
             "waves_n": self.waves.n,
@@ -295,38 +324,25 @@ class HopperBlock(Model):
             "halo_lines": halo,
             "barriers": barriers,
             "scales": barriers + self.stages * BARRIER_BYTES,
-            "scale_columns": schedule.scale_columns,
+            "scale_columns": scale_columns,
             **roles(self._consumer_waves, busy_producer=scales > 0),
             "a_tile": operand(m, m + halo, self._k_contiguous[0], 0, a_bytes),
             "b_tile": operand(n, n, self._k_contiguous[1], a_slots * a_bytes, b_bytes),
             "c_tile": {
                 "Staged": staged,
                 "vector": self._output_vector(staged),
-                "by_engine": schedule.by_engine,
+                "by_engine": by_engine,
                 "chunk_columns": chunk_columns,
                 "buffers": buffers,
                 "offset": staging,
             },
-            "jobs": Runtime(schedule.jobs),
-            **config,
         }
-        clusters = min(schedule.jobs, target.card.compute_units // self._cluster_blocks)
-        return Launch(
-            header,
-            entry,
-            full,
-            blocks=clusters * self._cluster_blocks,
-            threads=(self._consumer_waves + PRODUCER_WAVES) * self.atom.wave_size,
-            shared_bytes=barriers + self.stages * BARRIER_BYTES + scale_bytes,
-            work=self._hopper_work(schedule, clusters),
-            cluster_blocks=self._cluster_blocks,
-        )
+        return config, barriers + self.stages * BARRIER_BYTES + scale_bytes
 
-    def _hopper_work(self, schedule: Schedule, clusters: int) -> Work:
+    def _hopper_work(self, schedule: Schedule, clusters: int, depth: int) -> Work:
         m, n, k = self.block
         size, tiles = self.dtype.bytes, schedule.jobs * self._cluster_blocks
         steps = tiles * schedule.steps
-        depth = min(k, round_up(schedule.depth, self.atom.k))
         busy_depth = max(depth, _PROMOTION_DEPTH) if self._part_columns else depth
         a_lines = (m + schedule.halo_lines) / schedule.steps_per_a
         reads = m * self.waves.n + n * m // (self.atom.group_waves * self.atom.m)

@@ -1,5 +1,7 @@
 """What all of Hopper's kernels share: the roles of a block's waves, and the copy engine's maps."""
 
+from functools import lru_cache
+
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Buffer, Config, TensorMap, Window
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
@@ -39,6 +41,14 @@ def tensor_map(
 
     A box is completed with ones.
     """
+    return _tensor_map(buffer, tuple(axes), box, window)
+
+
+# Instances with like tiles ask for the same maps.
+@lru_cache(maxsize=256)
+def _tensor_map(
+    buffer: Buffer, axes: tuple[tuple[int, int], ...], box: tuple[int, ...], window: Window | None
+) -> TensorMap:
     granule = WIDEST_ACCESS_BYTES // buffer.dtype.bytes
     sizes = tuple(size for size, _ in axes)
     strides = tuple(stride if size > 1 else granule for size, stride in axes[1:])

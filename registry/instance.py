@@ -69,6 +69,10 @@ class Instance(Model, Generic[ProblemType]):
     def _require_target_once(self, target: Target) -> None:
         self.require_target(target)
 
+    def _require_operation(self, problem: Problem) -> None:
+        if problem.op != self.op:
+            raise UnsupportedError(f"is an instance of {self.op}")
+
     def is_of_kind(self, problem: Problem) -> bool:
         kind_of = _getter(*self.kind)
         return problem.op == self.op and kind_of(self) == kind_of(problem)
@@ -87,7 +91,7 @@ class Instance(Model, Generic[ProblemType]):
     def program(self, problem: ProblemType, target: Target, split_k: int = 1) -> Program:
         """The launches that solve `problem`, or `UnsupportedError` with the reason."""
         if (problem.op, problem.dtype) != (self.op, self.dtype):
-            refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
+            self._require_operation(problem)
             raise UnsupportedError(f"is for {self.dtype}")
         self._require_target_once(target)
         if problem.is_empty:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from ckprof.registry.atoms import Atom
 from ckprof.registry.dtypes import DType
@@ -90,8 +90,7 @@ like configs becomes an array.
 """
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     """What one launch asks of the hardware, for the cost model. Sums are over all blocks."""
 
     dtype: DType | None = None
@@ -127,7 +126,7 @@ class Launch:
     shared_bytes: int = 0
     blocks_per_unit: int = 1
     """Blocks that must fit on a compute unit; the compiler limits registers to match."""
-    work: Work = Work()
+    work: Work = Work()  # noqa: RUF009 (it is immutable)
     cluster_blocks: int = 1
     deterministic: bool = True
     """False if blocks add floats to one place with atomics, so that the last bits vary."""

@@ -1,5 +1,6 @@
 """The fields of every kernel that streams tiles through shared memory."""
 
+from functools import lru_cache
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -84,6 +85,7 @@ def matrix_efficiency(atom: Atom, target: Target) -> float:
     return _WAVE_INSTRUCTION_EFFICIENCY if outclassed and atom.dtypes[0].bits < 64 else 1
 
 
+@lru_cache(maxsize=1024)
 def widest_vector(dtype: DType, *sizes: int) -> int:
     """The most elements that one access can take from runs of these sizes."""
     return min(WIDEST_ACCESS_BYTES // dtype.bytes, *(size & -size for size in sizes))

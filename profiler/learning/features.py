@@ -4,7 +4,6 @@ Trees only compare, so nothing is scaled. A feature that a candidate lacks count
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 from math import ceil, prod
 from typing import Any, TypeAlias
 
@@ -20,11 +19,13 @@ from ckprof.registry.targets import Target
 
 Features: TypeAlias = dict[str, float]
 
-_WORK = [(each.name, f"work.{each.name}") for each in fields(Work) if each.type in (int, float)]
+_WORK = [
+    (name, f"work.{name}") for name, kind in Work.__annotations__.items() if kind in (int, float)
+]
 _AMOUNTS = [
-    (each.name, [f"{each.name}_per_{unit}" for unit in ("time", "floor", "thread")])
-    for each in fields(Work)
-    if each.type is float and not each.default
+    (name, [f"{name}_per_{unit}" for unit in ("time", "floor", "thread")])
+    for name, default in Work._field_defaults.items()
+    if default == 0
 ]
 _MOST_AXES = 3
 _MOST_FACTORS = 6

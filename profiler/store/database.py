@@ -79,6 +79,7 @@ class Store:
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._connection("read") as database:
+            database.execute("BEGIN")  # One lock serves both reads.
             return database.execute(query, values).fetchall() if self._has_tables(database) else []
 
     @contextmanager

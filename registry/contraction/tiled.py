@@ -1,6 +1,5 @@
 """Contraction on the portable main loop, through views of the tensors' modes."""
 
-from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -192,7 +191,7 @@ class TiledContraction(ContractionInstance, GemmBlock):
             run_bytes = size * max(along[0].extent if along[0].stride == 1 else 1, 1)
             cache_bytes += blocks * elements * size * max(1, _SECTOR_BYTES / run_bytes / 2)
         flop = work.matrix_flop * (4 if self.dtype.is_complex else 1)
-        return replace(work, matrix_flop=flop, instructions=instructions, cache_bytes=cache_bytes)
+        return work._replace(matrix_flop=flop, instructions=instructions, cache_bytes=cache_bytes)
 
 
 @remembered

@@ -1,7 +1,6 @@
 """What the implicit GEMMs of all three directions share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from math import prod
 from typing import Literal
 
@@ -164,7 +163,7 @@ class ConvGemm(GemmBlock):
     ) -> Work:
         memory_bytes = sum(tensor.size * tensor.dtype.bytes for tensor in tensors.values())
         work = self._gemm_work(target, blocks, steps, memory_bytes)
-        return work if self._bakes_layer else replace(work, instructions=1.5 * work.instructions)
+        return work if self._bakes_layer else work._replace(instructions=1.5 * work.instructions)
 
 
 @remembered

@@ -17,6 +17,7 @@ from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.conv.tiling import Demands, Tiling, best_tiling
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import Pipelined
 from ckprof.registry.targets import Target
 
@@ -104,10 +105,8 @@ class Halo(Pipelined):
         split_k: int,
         results: Literal["stored", "staged", "loaded"],
     ) -> tuple[Core, Tiling]:
-        layer = layer_of(problem)
         refuse_unless(split_k == 1, "the direct kernels do not split K")
-        refuse_unless(prod(problem.strides) <= _MOST_PHASES, "too many stride phases to unroll")
-        refuse_unless(max(axis.halo for axis in layer.axes) <= _MOST_HALO, "the halo is too wide")
+        layer = _unrollable_layer(problem)
         core = self._core(layer, target)
         tiling = best_tiling(
             Demands(
@@ -159,8 +158,7 @@ class Halo(Pipelined):
             tiles = ceil_div(images, tiling.tile.images) * prod(tiling.counts)
             resident = target.card.compute_units * self.blocks_per_unit
             streams = min(tiles, max(resident // slabs, 1))
-            work = replace(
-                work_of(core, tiling, boxes, tiles * slabs),
+            work = work_of(core, tiling, boxes, tiles * slabs)._replace(
                 memory_bytes=sum(t.size * t.dtype.bytes for t in tensors.values()),
                 registers=registers + _ADDRESS_REGISTERS,
                 round_trips=2 + ceil_div(tiles, streams) / max(self.stages - 1, 1),
@@ -169,6 +167,14 @@ class Halo(Pipelined):
             config = {**layer, "images": Runtime(images), "tiles": Runtime(tiles)}
             shape = (streams * slabs, threads, tiling.shared_bytes, self.blocks_per_unit)
             yield Stream(Launch(f"conv/{entry}.hpp", entry, config, *shape, work), tensors, streams)
+
+
+@remembered
+def _unrollable_layer(problem: ConvProblem) -> Layer:
+    layer = layer_of(problem)
+    refuse_unless(prod(problem.strides) <= _MOST_PHASES, "too many stride phases to unroll")
+    refuse_unless(max(axis.halo for axis in layer.axes) <= _MOST_HALO, "the halo is too wide")
+    return layer
 
 
 def even_share(count: int, most: int) -> int:

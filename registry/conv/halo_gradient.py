@@ -58,7 +58,7 @@ class HaloGradient(Halo):
                 "partials": partials,
             }
             shared_bytes = max(launch.shared_bytes, copies * copy_bytes)
-            work = replace(work, memory_bytes=work.memory_bytes + partial_bytes)
+            work = work._replace(memory_bytes=work.memory_bytes + partial_bytes)
             launches.append(replace(launch, config=config, shared_bytes=shared_bytes, work=work))
         return sum_copies(launches, problem, written)
 

@@ -1,8 +1,8 @@
 """A layer as the direct kernels see it, and the config and the work that follow from its tiles."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.conv.halo_sweep import Sweep
@@ -10,7 +10,6 @@ from ckprof.registry.conv.instance import AXIS_NAMES
 from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvProblem
 from ckprof.registry.conv.tiling import Extents, Pitches, Pixels, Tiling
 from ckprof.registry.launch import Config, Work
-from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import widest_vector
 
 # What a run of bytes costs the cache beyond its length.
@@ -37,7 +36,6 @@ class Layer:
         return prod(self.problem.filter) * self.problem.c
 
 
-@remembered
 def layer_of(problem: ConvProblem) -> Layer:
     if isinstance(problem, ConvBwdDataProblem):
         return Layer(
@@ -46,8 +44,7 @@ def layer_of(problem: ConvProblem) -> Layer:
     return Layer(problem, False, tuple(map(Sweep.forward, problem.volume)), problem.c, problem.k)
 
 
-@dataclass(frozen=True)
-class Core:
+class Core(NamedTuple):
     """How a kernel's arithmetic is laid over one layer."""
 
     layer: Layer
@@ -78,8 +75,7 @@ class Core:
     rows_side_by_side: bool = False
 
 
-@dataclass(frozen=True)
-class Box:
+class Box(NamedTuple):
     """The sources or the results of a tile; see `kernels/conv/box.hpp`."""
 
     problem: ConvProblem
@@ -91,12 +87,8 @@ class Box:
     sizes: tuple[int, ...]
     reaches: tuple[range, ...]
     """Per axis, the positions that tiles touch."""
-
-    @cached_property
-    def piece(self) -> int:
-        """Elements in one access to the tensor."""
-        widths = (count * self.group_channels for count in (self.groups, self.problem.g))
-        return widest_vector(self.problem.dtype, *widths)
+    piece: int
+    """Elements in one access to the tensor."""
 
     @property
     def vector(self) -> int:
@@ -141,19 +133,25 @@ class Box:
 
 
 def boxes_of(core: Core, tiling: Tiling) -> dict[str, Box]:
-    layer = core.layer
+    layer, problem = core.layer, core.layer.problem
+    source_piece, result_piece = (
+        widest_vector(problem.dtype, core.groups * channels, problem.g * channels)
+        for channels in (layer.sources, layer.results)
+    )
     covered = (tile * count for tile, count in zip(tiling.tile[1:], tiling.counts, strict=True))
     pairs = list(zip(layer.axes, covered, strict=True))
     return {
         "source": Box(
-            layer.problem, tiling.source, tiling.source_pitches, core.source, core.groups,
+            problem, tiling.source, tiling.source_pitches, core.source, core.groups,
             layer.sources, tuple(axis.sources for axis in layer.axes),
             tuple(range(axis.origin, axis.origin + axis.span(cells)) for axis, cells in pairs),
+            source_piece,
         ),
         "result": Box(
-            layer.problem, tiling.result, tiling.result_pitches, core.result, core.groups,
+            problem, tiling.result, tiling.result_pitches, core.result, core.groups,
             layer.results, tuple(axis.results for axis in layer.axes),
             tuple(range(cells * axis.result_step) for axis, cells in pairs),
+            result_piece,
         ),
     }  # fmt: skip
 
@@ -196,8 +194,7 @@ def work_of(core: Core, tiling: Tiling, boxes: dict[str, Box], tiles: int) -> Wo
     slab_bytes = result.groups * result.group_channels * size
     splits = tiling.demands.results == "stored" and slab_bytes % SECTOR_BYTES
     result_bytes = result.cache_bytes * (_SPLIT_SECTOR_COST if splits else 1)
-    return replace(
-        each,
+    return each._replace(
         matrix_flop=patches * each.matrix_flop,
         instructions=patches * each.instructions + 8 * tiles * copies,
         cache_bytes=tiles * (source.cache_bytes + result_bytes),

@@ -16,11 +16,12 @@ from ckprof.registry.conv.instance import (
     ConvInstance,
     batch_parts,
 )
-from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvFwdProblem
+from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvFwdProblem, ConvProblem
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hopper_block import HopperBlock, Schedule
 from ckprof.registry.hopper_parts import tensor_map
 from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 
@@ -52,15 +53,10 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
     def _program(self, problem: Conv, target: Target, split_k: int) -> Program:
         self._require_rows(problem.k, problem.c)
         refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
-        make = WindowAxis.forward if self.forward else WindowAxis.backward
-        depth, height, width = map(make, problem.volume)
-        if self.halo:
-            refuse_unless(height.step == width.step == 1, "a halo needs stride 1")
-            refuse_unless(height.reach + width.reach > 0, "the filter has no halo")
-            height, width = height.with_halo(), width.with_halo()
+        windows, axes = _windows(problem, self.forward, self.halo)
         return Program(
             tuple(
-                self._launch(problem, target, (depth, height, width), images, tensors)
+                self._launch(problem, target, windows, axes, images, tensors)
                 for images, tensors in batch_parts(problem)
             )
         )
@@ -70,6 +66,7 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
         problem: Conv,
         target: Target,
         windows: tuple[WindowAxis, ...],
+        axes: Config,
         images: int,
         tensors: dict[str, Buffer],
     ) -> Launch:
@@ -105,10 +102,7 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
             "result_channels": result_channels,
             "phases": phases,
             "column_tiles": column_tiles,
-            **{
-                name: {**window.config, **self._taps(axis)}
-                for name, axis, window in zip(AXIS_NAMES, problem.volume, windows, strict=True)
-            },
+            **axes,
         }
         plane_taps = max(prod(problem.filter[-2:]) / phases, 1)
         schedule = Schedule(
@@ -125,17 +119,36 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
             "hopper/conv_data.hpp", "hopper_conv_data", config, schedule, target
         )
 
-    def _taps(self, axis: Axis) -> Config:
-        """For `take_phase`. Forward is its mirror image at stride 1; the window strides."""
-        if self.forward:
-            mirrored = {"dilation": -axis.dilation, "output_step": -axis.dilation}
-            taps = {"stride": 1, "tap_step": 1, "left_pad": -axis.left_pad, **mirrored}
-            phases, size = 1, axis.output
-        else:
-            names = ("stride", "tap_step", "left_pad", "dilation", "output_step")
-            taps = {name: getattr(axis, name) for name in names}
-            phases, size = axis.phases, axis.input
-        return {**taps, "filter": axis.filter, "phases": {"value": phases}, "size": size}
+
+@remembered
+def _windows(
+    problem: ConvProblem, forward: bool, halo: bool
+) -> tuple[tuple[WindowAxis, ...], Config]:
+    """Depth, height and width, and their configs."""
+    make = WindowAxis.forward if forward else WindowAxis.backward
+    depth, height, width = map(make, problem.volume)
+    if halo:
+        refuse_unless(height.step == width.step == 1, "a halo needs stride 1")
+        refuse_unless(height.reach + width.reach > 0, "the filter has no halo")
+        height, width = height.with_halo(), width.with_halo()
+    windows = depth, height, width
+    return windows, {
+        name: {**window.config, **_taps(axis, forward)}
+        for name, axis, window in zip(AXIS_NAMES, problem.volume, windows, strict=True)
+    }
+
+
+def _taps(axis: Axis, forward: bool) -> Config:
+    """For `take_phase`. Forward is its mirror image at stride 1; the window strides."""
+    if forward:
+        mirrored = {"dilation": -axis.dilation, "output_step": -axis.dilation}
+        taps = {"stride": 1, "tap_step": 1, "left_pad": -axis.left_pad, **mirrored}
+        phases, size = 1, axis.output
+    else:
+        names = ("stride", "tap_step", "left_pad", "dilation", "output_step")
+        taps = {name: getattr(axis, name) for name in names}
+        phases, size = axis.phases, axis.input
+    return {**taps, "filter": axis.filter, "phases": {"value": phases}, "size": size}
 
 
 class HopperFwd(_HopperData[ConvFwdProblem], ConvFwdInstance):

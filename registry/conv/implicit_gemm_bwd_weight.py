@@ -1,6 +1,5 @@
 """The implicit-GEMM family of backward weight."""
 
-from dataclasses import replace
 from math import prod
 
 from ckprof.registry.arithmetic import ceil_div
@@ -90,7 +89,7 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
         blocks = row_tiles * column_tiles * self._bundles(problem) * slices
         work = self._work(target, blocks, steps / slices, tensors)
         if not self.pointwise:
-            work = replace(work, instructions=_GATHER_COST * work.instructions)
+            work = work._replace(instructions=_GATHER_COST * work.instructions)
         entry = "implicit_gemm_bwd_weight"
         return self._gemm_launch(
             f"conv/{entry}.hpp", entry, config, blocks, tensors["dw"].dtype, work

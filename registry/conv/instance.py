@@ -20,7 +20,7 @@ from ckprof.registry.conv.problem import (
     ConvProblem,
     LayoutField,
 )
-from ckprof.registry.errors import refuse_unless
+from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Buffer, Program
 from ckprof.registry.model import remembered
@@ -45,8 +45,9 @@ class ConvInstance(Instance[Conv]):
     layout: LayoutField = "NHWGC"
 
     def program(self, problem: Conv, target: Target, split_k: int = 1) -> Program:
-        refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
-        refuse_unless(problem.layout == self.layout, f"is for the {self.layout} layout")
+        self._require_operation(problem)
+        if problem.layout != self.layout:
+            raise UnsupportedError(f"is for the {self.layout} layout")
         is_native = self.layout == "NHWGC"
         native = problem if is_native else _in_nhwgc(problem)
         if self.joins_pixels:
@@ -82,11 +83,9 @@ class ConvBwdWeightInstance(ConvInstance[ConvBwdWeightProblem]):
     fp32_weights: bool = Field(default=False, description="Whether dw is fp32 whatever dtype is.")
 
     def program(self, problem: ConvBwdWeightProblem, target: Target, split_k: int = 1) -> Program:
-        refuse_unless(problem.op == self.op, f"is an instance of {self.op}")
-        refuse_unless(
-            problem.fp32_weights == self.fp32_weights,
-            f"writes dw in {'fp32' if self.fp32_weights else self.dtype}",
-        )
+        self._require_operation(problem)
+        if problem.fp32_weights != self.fp32_weights:
+            raise UnsupportedError(f"writes dw in {'fp32' if self.fp32_weights else self.dtype}")
         if problem.n:
             return super().program(problem, target, split_k)
         # It takes an empty batch if it takes one image. The sum of no copies is zero.

@@ -3,10 +3,9 @@
 The result depends on the layer but never on the batch, so that one binary serves every batch.
 """
 
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import prod
-from operator import itemgetter
+from operator import floordiv, itemgetter, mul
 from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
@@ -44,8 +43,7 @@ class Pixels(NamedTuple):
     column_phases: int = 1
 
 
-@dataclass(frozen=True)
-class Demands:
+class Demands(NamedTuple):
     """What a kernel asks of its tiles."""
 
     axes: tuple[Sweep, ...]
@@ -67,73 +65,36 @@ class Demands:
     bank_row_bytes: int
 
 
-@dataclass(frozen=True)
 class Tiling:
     """One choice of tile, in cells."""
 
-    demands: Demands
-    tile: Extents
-
-    @cached_property
-    def counts(self) -> tuple[int, ...]:
+    def __init__(self, demands: Demands, tile: Extents) -> None:
+        self.demands, self.tile = demands, tile
+        axes, results = demands.axes, demands.results
+        extents = list(zip(axes, tile[1:], strict=True))
+        self.counts = tuple([ceil_div(axis.cells, extent) for axis, extent in extents])
         """Tiles along depth, height and width."""
-        pairs = zip(self.demands.axes, self.tile[1:], strict=True)
-        return tuple(ceil_div(axis.cells, extent) for axis, extent in pairs)
-
-    @cached_property
-    def patch_grid(self) -> Extents:
-        return Extents(*(t // p for t, p in zip(self.tile, self.demands.patch, strict=True)))
-
-    @property
-    def patches(self) -> int:
-        return prod(self.patch_grid)
-
-    @property
-    def rounds(self) -> int:
-        return ceil_div(self.patches, self.demands.slots)
-
-    @property
-    def slots(self) -> int:
+        self.patch_grid = Extents(*map(floordiv, tile, demands.patch))
+        self.patches = prod(self.patch_grid)
+        self.rounds = ceil_div(self.patches, demands.slots)
+        self.slots = round_up(ceil_div(self.patches, self.rounds), demands.slot_granule)
         """As few as finish the tile in that many rounds."""
-        return round_up(ceil_div(self.patches, self.rounds), self.demands.slot_granule)
 
-    @cached_property
-    def source(self) -> Extents:
-        pairs = zip(self.demands.axes, self.tile[1:], strict=True)
-        return Extents(self.tile.images, *(axis.span(extent) for axis, extent in pairs))
+        self.source = Extents(tile.images, *[axis.span(extent) for axis, extent in extents])
+        steps = [axis.source_step for axis in axes]
+        side_by_side = demands.rows_side_by_side
+        self.source_pitches = self._pitches(self.source, demands.source, steps, side_by_side)
+        steps = [axis.result_step for axis in axes]
+        self.result = Extents(tile.images, *map(mul, tile[1:], steps))
+        self.result_pitches = self._pitches(self.result, demands.result, steps, False)
 
-    @cached_property
-    def result(self) -> Extents:
-        pairs = zip(self.demands.axes, self.tile[1:], strict=True)
-        return Extents(self.tile.images, *(extent * axis.result_step for axis, extent in pairs))
+        self.source_bytes = self._bytes(self.source_pitches)
+        result_bytes = self._bytes(self.result_pitches)
+        self.stage_bytes = self.source_bytes + result_bytes * (results == "loaded")
+        self.shared_bytes = demands.stages * self.stage_bytes + result_bytes * (results == "staged")
 
-    @cached_property
-    def source_pitches(self) -> Pitches:
-        demands = self.demands
-        steps = [axis.source_step for axis in demands.axes]
-        return self._pitches(self.source, demands.source, steps, demands.rows_side_by_side)
-
-    @cached_property
-    def result_pitches(self) -> Pitches:
-        steps = [axis.result_step for axis in self.demands.axes]
-        return self._pitches(self.result, self.demands.result, steps, rows_side_by_side=False)
-
-    @cached_property
-    def source_bytes(self) -> int:
-        return round_up(self.source_pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
-
-    @cached_property
-    def result_bytes(self) -> int:
-        return round_up(self.result_pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
-
-    @property
-    def stage_bytes(self) -> int:
-        return self.source_bytes + self.result_bytes * (self.demands.results == "loaded")
-
-    @cached_property
-    def shared_bytes(self) -> int:
-        staged = self.result_bytes * (self.demands.results == "staged")
-        return self.demands.stages * self.stage_bytes + staged
+    def _bytes(self, pitches: Pitches) -> int:
+        return round_up(pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
 
     def _pitches(
         self, box: Extents, pixels: Pixels, steps: list[int], rows_side_by_side: bool
@@ -147,8 +108,10 @@ class Tiling:
         def continuing(least: int, step: int, advance: int, count: int) -> int:
             """The smallest pitch of which `step` land in the bank of `advance`, if any does."""
             first = round_up(least, granule)
-            pitches = range(first, first + bank_row, granule) if count > 1 else ()
-            return next((p for p in pitches if (p * step - advance) % bank_row == 0), first)
+            for pitch in range(first, first + bank_row, granule) if count > 1 else ():
+                if (pitch * step - advance) % bank_row == 0:
+                    return pitch
+            return first
 
         pitch = pixels.pitch_bytes
         least_row = round_up(box.width, pixels.column_phases) * pitch
@@ -163,6 +126,7 @@ class Tiling:
         return Pitches(image, plane, row, pitch)
 
 
+@lru_cache(maxsize=1024)
 def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
     """A pixel pitch at which accesses to every `step`-th pixel fall in different banks."""
     first = round_up(least_bytes, WIDEST_ACCESS_BYTES)
@@ -211,15 +175,19 @@ def _cheapest_first(
     costs = []
     for extents, cells, sources, tiles in shapes:
         # A tile that spans several images holds them whole.
-        for images in range(1, min(most // cells, 16 if tiles == 1 else 1) + 1):
-            patches = images * cells // patch_cells
-            rounds = ceil_div(patches, slots)
-            # A block with fewer slots than it may have leaves part of the unit idle.
-            busy_slots = (round_up(ceil_div(patches, rounds), granule) + slots) / 2
-            per_tile = rounds * busy_slots * patch_cells + _LOADED_PIXEL_COST * images * sources
+        for images in range(1, min(most // cells, 16) + 1) if tiles == 1 else (1,):
+            paid_cells = _paid_slots(images * cells // patch_cells, slots, granule) * patch_cells
+            per_tile = paid_cells + _LOADED_PIXEL_COST * images * sources
             cost = (per_tile + _TILE_COST) * tiles / images
             costs.append((cost, (images, *extents), images * sources, images * cells))
     return sorted(costs, key=itemgetter(0))
+
+
+@lru_cache(maxsize=16384)
+def _paid_slots(patches: int, slots: int, granule: int) -> float:
+    """Over all rounds. A block with fewer slots than it may have leaves part of the unit idle."""
+    rounds = ceil_div(patches, slots)
+    return rounds * (round_up(ceil_div(patches, rounds), granule) + slots) / 2
 
 
 @lru_cache(maxsize=1024)

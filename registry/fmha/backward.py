@@ -1,6 +1,5 @@
 """Attention's backward pass on every target."""
 
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from pydantic import Field
@@ -182,8 +181,7 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         if adds_dq:
             waves, added = self._dq_waves(heads.d), n * heads.d * steps
             read = m * (n * (waves.n + 1) + heads.d * waves.m) * self.dtype.bytes * steps
-            work = replace(
-                work,
+            work = work._replace(
                 matrix_flop=work.matrix_flop + 2 * m * added,
                 cache_bytes=work.cache_bytes + _BYTES_PER_ATOMIC * added,
                 shared_bytes=work.shared_bytes + read,

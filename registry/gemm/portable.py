@@ -1,6 +1,5 @@
 """The launches of `kernels/gemm/`, which run the portable main loop on every target."""
 
-from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -82,7 +81,7 @@ class Portable(ProductTable, GemmBlock):
         """For tiles that are cut into `pieces` in all, and dealt out to `blocks`."""
         steps = tiling.steps * tiling.tiles / pieces
         work = self._gemm_work(target, pieces, steps, tiling.memory_bytes)
-        return replace(work, round_trips=work.round_trips * pieces / blocks)
+        return work._replace(round_trips=work.round_trips * pieces / blocks)
 
     def _multiply(
         self, entry: str, tiling: Tiling, config: Config, blocks: int, work: Work

@@ -1,6 +1,5 @@
 """Stream-K: blocks share the steps of several tiles evenly, so that no last wave is half empty."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
@@ -95,7 +94,7 @@ class StreamK(Portable, GemmInstance):
         if parts.is_staggered and tiling.memory_bytes > target.card.cache_bytes / 2:
             m, n, k = self.block
             reread_bytes = parts.shared_tiles * steps * (m + n) * k * self.dtype.bytes
-            work = replace(work, memory_bytes=work.memory_bytes + reread_bytes)
+            work = work._replace(memory_bytes=work.memory_bytes + reread_bytes)
         launches = [self._multiply(self.kernel, tiling, config, parts.grid, work)]
         if parts.sharing_blocks != parts.shared_tiles:
             launches.append(self._finish(self.kernel, tiling, config, parts.shared_tiles, slots))

@@ -2,9 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import Field
 
@@ -27,8 +26,7 @@ from ckprof.registry.model import Model, Tile, remembered
 _FINISH_THREADS = 128
 
 
-@dataclass(frozen=True)
-class Tiling:
+class Tiling(NamedTuple):
     """The members of a problem that one launch computes, cut into tiles."""
 
     problem: Products

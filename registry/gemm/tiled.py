@@ -37,7 +37,7 @@ class Sliced(Portable):
         refuse_unless(pieces <= MAX_BLOCKS // 2, "needs more blocks than one grid holds")
         blocks = min(pieces, self._active_blocks(target)) if persistent else pieces
         work = self._work(target, tiling, pieces, blocks)
-        work = replace(work, utilisation=pieces / (ceil_div(pieces, blocks) * blocks))
+        work = work._replace(utilisation=pieces / (ceil_div(pieces, blocks) * blocks))
         config: Config = {"persistent": persistent, "atomic": atomic, "slices": 1, "whole": True}
         if slices == 1 and not atomic:
             return Program((self._multiply("tiled", tiling, config, blocks, work),))
@@ -47,7 +47,7 @@ class Sliced(Portable):
         config = {**config, "slices": Runtime(slices), "whole": False, "partials": partials}
         if atomic:
             added_bytes = tiling.elements * slices * _BYTES_PER_ATOMIC
-            work = replace(work, cache_bytes=work.cache_bytes + added_bytes)
+            work = work._replace(cache_bytes=work.cache_bytes + added_bytes)
         repeats = not atomic or self.dtype.is_integer
         launches = (
             *[_clear(partials)] * atomic,

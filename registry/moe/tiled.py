@@ -1,6 +1,5 @@
 """The mixture of experts on the portable main loop."""
 
-from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -95,5 +94,5 @@ class TiledMoe(MoeInstance, GemmBlock):
         busy = sorting.usual_tiles * counts["column_tiles"] * slices
         steps = ceil_div(problem.k, self.block.k) / slices
         work = self._gemm_work(target, busy, steps, problem.needed_bytes)
-        work = replace(work, round_trips=(work.round_trips + 2) * min(busy / blocks, 1))
+        work = work._replace(round_trips=(work.round_trips + 2) * min(busy / blocks, 1))
         return self._gemm_launch("moe/tiled.hpp", "moe_tiled", config, blocks, results.dtype, work)

@@ -1,6 +1,5 @@
 """Scaled GEMM on gfx950's scaled matrix instructions."""
 
-from dataclasses import replace
 from math import lcm
 from typing import Literal, Self
 
@@ -68,8 +67,7 @@ class Microscaled(ScaledPortable):
     def _scaled_work(self, problem: ScaledGemmProblem, work: Work, steps: float) -> Work:
         share = (self.dtype.bits + self.b_dtype.bits) / 16
         scales = sum(self.block[:2]) * self.block.k / MX_DEPTH * steps * bool(problem.scale_depth)
-        return replace(
-            work,
+        return work._replace(
             instructions=work.instructions + 10 * scales,
             cache_bytes=work.cache_bytes * share,
             shared_bytes=work.shared_bytes * share,

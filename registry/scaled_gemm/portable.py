@@ -164,8 +164,7 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
         unpacking = sum(count * (2 if source.is_integer else 4) for count, source in narrow)
         promotion = 2 * m * n * k // self._group(problem) if problem.scale_depth else 0
         spared_bytes = sum(count * (bits - source.bits) / 8 for count, source in narrow)
-        return replace(
-            work,
+        return work._replace(
             instructions=work.instructions + (unpacking + promotion) * steps,
             cache_bytes=work.cache_bytes - spared_bytes * steps,
         )

@@ -1,6 +1,5 @@
 """Scaled GEMM that loads preshuffled weights straight into a lane's fragments."""
 
-from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -72,8 +71,7 @@ class Preshuffled(ScaledPortable):
         numbers, rows = self.block.n * self.block.k * steps, self.waves.m
         loads = numbers * rows * self.b_dtype.bits / (8 * CHUNK_BYTES)
         again = 2 * numbers * (rows - 1) if self.b_dtype != self._element else 0
-        return replace(
-            work,
+        return work._replace(
             instructions=work.instructions + 10 * (loads - numbers / self.b_vector) + again,
             shared_bytes=work.shared_bytes - numbers * (rows + 1) * self._element.bytes,
         )
