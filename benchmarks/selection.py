@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import ckprof
-from benchmarks.layers import run
+from benchmarks.layers import all_layers, run
 from benchmarks.networks import entries
 from benchmarks.startup import measure
 from ckprof.profiler.arrays import DLPACK_KINDS, logical_view
@@ -31,13 +31,15 @@ from ckprof.profiler.store.database import Store
 from ckprof.profiler.store.journal import Journal
 from ckprof.registry.catalog import VARIABLE, catalog
 from ckprof.registry.errors import UnsupportedError
-from ckprof.registry.problem import Tensor
+from ckprof.registry.problem import Problem, Tensor
 from ckprof.registry.reading import spelling
+from ckprof.registry.targets import target_named
 
 _OP = "grouped_conv_bwd_data"
 _SMALL = f"{_OP} --g 4 --n 2 --k 8 --c 8 --filter 3 --input 14x14 --left-pads 1"
 _DECLARED = 100_000
 _WARM_UP = 2
+_BATCHES = (1, 2, 4, 8, 16, 32, 128, 512)
 _STORED = 12
 _CALLS = 2000
 
@@ -85,14 +87,13 @@ def new_selections(device: DeviceInfo) -> Rows:
     """
     Store().add([])
     own = device_named(device.spec)
+    if own.emulated:  # Nothing is launched, so instances that it cannot run take part too.
+        own = replace(own, target=target_named(own.target.name))
     twin = replace(own, emulated=True)
     times_ms: dict[str, list[float]] = defaultdict(list)
     met: Counter[object] = Counter()
-    for index, entry in enumerate(entries()):
-        info, [problem] = (
-            (own, twin)[index % 2],
-            ckprof.parse(entry.lines[index // 2 % len(entry.lines)]),
-        )
+    for index, problem in enumerate(_new_problems()):
+        info = (own, twin)[index % 2]
         started = time.perf_counter()
         problem = problem.native(info.target)
         offered = catalog().instances(problem.op, info.target, problem.dtype.name)
@@ -105,6 +106,17 @@ def new_selections(device: DeviceInfo) -> Rows:
         if met[kind] > _WARM_UP:
             times_ms[f"by {choice.source}, {problem.op}"].append(elapsed_ms)
     yield from ((f"New selection {what}", "ms", times_ms[what]) for what in sorted(times_ms))
+
+
+def _new_problems() -> Iterator[Problem]:
+    """The rankers' layers. Other operations have few, so theirs come at several batch sizes."""
+    ranked = set()
+    for index, entry in enumerate(entries()):
+        [problem] = ckprof.parse(entry.lines[index // 2 % len(entry.lines)])
+        ranked.add(problem.op)
+        yield problem
+    others = [layer.problem for layer in all_layers() if layer.problem.op not in ranked]
+    yield from (problem.with_batch(batch) for problem in others for batch in _BATCHES)
 
 
 def stored(device: DeviceInfo) -> Rows:
