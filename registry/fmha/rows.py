@@ -1,5 +1,6 @@
 """The launches of `kernels/attention/rows.hpp`, and the fp32 tensors that they pass on."""
 
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from ckprof.registry.dtypes import FP32
 from ckprof.registry.fmha.geometry import geometry, head_strides
 from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
 from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Runtime, Value, Work
+from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, widest_vector
 from ckprof.registry.problem import Tensor, packed_strides
 
@@ -32,12 +34,18 @@ class Rows(NamedTuple):
 
     @property
     def config(self) -> Config:
-        buffer = Buffer(self.name, self.tensor.element, self.tensor.span, self.offset)
-        config = {**head_strides(self.name, self.tensor), "data": buffer}
-        if len(self.tensor.shape) < 5:
-            return config
-        panel, stride = self.tensor.shape[4], Runtime(self.tensor.strides[3], "int64")
-        return {**config, "panel": panel, "row_stride": panel, "panel_stride": stride}
+        return _config(*self)
+
+
+# Every instance asks this of the same tensors.
+@lru_cache(maxsize=256)
+def _config(name: str, tensor: Tensor, offset: int) -> Config:
+    buffer = Buffer(name, tensor.element, tensor.span, offset)
+    config = {**head_strides(name, tensor), "data": buffer}
+    if len(tensor.shape) < 5:
+        return config
+    panel, stride = tensor.shape[4], Runtime(tensor.strides[3], "int64")
+    return {**config, "panel": panel, "row_stride": panel, "panel_stride": stride}
 
 
 class Workspace:
@@ -71,6 +79,7 @@ def combine_slices(
     return _over_rows("combine_slices", problem, "o", vector, tensors, slices=Runtime(slices))
 
 
+@remembered
 def prepare_gradients(
     problem: BackwardAttention, statistics: Rows, cleared: Rows | None
 ) -> tuple[Launch, ...]:

@@ -14,6 +14,7 @@ from ckprof.registry.gemm.problem import GemmProblem, Products
 from ckprof.registry.gemm.table import Tiling
 from ckprof.registry.instance import SPLIT_K_SWEEP
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program, Runtime, Work
+from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 _CLEAR_THREADS, _CLEAR_VECTOR = 256, 4
@@ -99,25 +100,28 @@ class Grouped(Sliced, GroupedGemmInstance):
         return self._split_choices(problem, target)
 
     def _program(self, problem: GroupedGemmProblem, target: Target, split_k: int) -> Program:
-        # An argument may have 4 KiB.
-        capacity = 32 if len(problem.fusion.tensors) < 2 else 24
-        busy = [index for index, member in enumerate(problem.members) if member.m and member.n]
-        # Long reductions start first, so that the launch does not end on one.
-        busy.sort(key=lambda index: -problem.k[index])
         programs = [
-            self._sliced(
-                self._tiling(problem, busy[first : first + capacity], capacity),
-                target,
-                split_k,
-                atomic=False,
-                persistent=self.persistent,
-            )
-            for first in range(0, len(busy), capacity)
+            self._sliced(tiling, target, split_k, atomic=False, persistent=self.persistent)
+            for tiling in _tilings(problem, self)
         ]
         return Program(
             tuple(launch for program in programs for launch in program.launches),
             max(program.workspace_bytes for program in programs),
         )
+
+
+@remembered
+def _tilings(problem: GroupedGemmProblem, instance: Grouped) -> list[Tiling]:
+    """One for each launch, whatever the split."""
+    # An argument may have 4 KiB.
+    capacity = 32 if len(problem.fusion.tensors) < 2 else 24
+    busy = [index for index, member in enumerate(problem.members) if member.m and member.n]
+    # Long reductions start first, so that the launch does not end on one.
+    busy.sort(key=lambda index: -problem.k[index])
+    return [
+        instance._tiling(problem, busy[first : first + capacity], capacity)
+        for first in range(0, len(busy), capacity)
+    ]
 
 
 def _clear(partials: Buffer) -> Launch:
