@@ -205,7 +205,7 @@ class Problem(Model):
         """Those of the numbers that are multiplied to make one term of a sum."""
         return self.dtype, self.dtype
 
-    @property
+    @derived
     def fused(self) -> Fused:
         """What is applied to each finished sum."""
         return Fused()

@@ -73,7 +73,7 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
         g, k, c, taps = problem.g, problem.k, problem.c, prod(problem.filter)
         source, result = ("x", "y") if self.forward else ("dy", "dx")
         source_channels, result_channels = (c, k) if self.forward else (k, c)
-        phases = 1 if self.forward else prod(axis.phases for axis in problem.axes)
+        phases = 1 if self.forward else problem.phases
         rows = images * prod(window.extent for window in windows)
         row_tiles, column_tiles = self._cluster_tiles(rows, result_channels)
         _, height, width = windows

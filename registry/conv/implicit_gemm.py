@@ -44,8 +44,7 @@ class ImplicitGemm(ConvGemm, ConvBwdDataInstance):
         images: int,
         tensors: dict[str, Buffer],
     ) -> Launch:
-        rows = images * prod(axis.cells for axis in problem.axes)
-        phases = prod(axis.phases for axis in problem.axes)
+        rows, phases = images * problem.phase_cells, problem.phases
         column_tiles = ceil_div(self.merged_groups * problem.c, self.block.n)
         blocks = (
             column_tiles * self._bundles(problem) * phases * slices * ceil_div(rows, self.block.m)

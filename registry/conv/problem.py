@@ -149,6 +149,16 @@ class ConvProblem(Problem):
 
         return shrink(self, flop)
 
+    @derived
+    def phases(self) -> int:
+        """The stride phases of x."""
+        return prod(axis.phases for axis in self.axes)
+
+    @derived
+    def phase_cells(self) -> int:
+        """The positions of one image in the longest of them."""
+        return prod(axis.cells for axis in self.axes)
+
     @property
     def _used_x(self) -> int:
         return self.g * self.n * self.c * prod(axis.used_inputs for axis in self.axes)
