@@ -100,8 +100,8 @@ class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
 
 
 @remembered
-def _windows(problem: ConvBwdWeightProblem) -> tuple[list[WindowAxis], Config]:
-    windows = list(map(WindowAxis.forward, problem.volume))
+def _windows(problem: ConvBwdWeightProblem) -> tuple[tuple[WindowAxis, ...], Config]:
+    windows = tuple(map(WindowAxis.forward, problem.volume))
     return windows, {
         name: {**window.config, "filter": axis.filter, "dilation": axis.dilation}
         for name, axis, window in zip(AXIS_NAMES, problem.volume, windows, strict=True)

@@ -1,6 +1,5 @@
 """A convolution's source tensor as TMA's im2col mode reads it; see `kernels/hopper/window.hpp`."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 from operator import mul
@@ -50,17 +49,11 @@ class WindowAxis(NamedTuple):
         return {"lower": self.lower, "step": self.step, "extent": self.extent}
 
 
-def window_map(
-    buffer: Buffer, channels: int, axes: Sequence[WindowAxis], box: tuple[int, int]
-) -> TensorMap:
-    """`axes` are depth, height and width, or the last two; `channels` are those of all groups."""
-    return _window_map(buffer, channels, tuple(axes), box)
-
-
 @lru_cache(maxsize=64)
-def _window_map(
+def window_map(
     buffer: Buffer, channels: int, axes: tuple[WindowAxis, ...], box: tuple[int, int]
 ) -> TensorMap:
+    """`axes` are depth, height and width, or the last two; `channels` are those of all groups."""
     # The engine has 16 bits for the corner's offsets along all axes, and 16 for a tap's.
     limit = 2 ** (16 // len(axes))
     refuse_unless(

@@ -72,13 +72,11 @@ class Tiling:
         self.demands, self.tile = demands, tile
         axes, results = demands.axes, demands.results
         extents = list(zip(axes, tile[1:], strict=True))
-        self.counts = tuple([ceil_div(axis.cells, extent) for axis, extent in extents])
+        self.counts = tuple(ceil_div(axis.cells, extent) for axis, extent in extents)
         """Tiles along depth, height and width."""
         self.patch_grid = Extents(*map(floordiv, tile, demands.patch))
         self.patches = prod(self.patch_grid)
-        self.rounds = ceil_div(self.patches, demands.slots)
-        self.slots = round_up(ceil_div(self.patches, self.rounds), demands.slot_granule)
-        """As few as finish the tile in that many rounds."""
+        _, self.slots = _rounds_and_slots(self.patches, demands.slots, demands.slot_granule)
 
         self.source = Extents(tile.images, *[axis.span(extent) for axis, extent in extents])
         steps = [axis.source_step for axis in axes]
@@ -86,7 +84,9 @@ class Tiling:
         self.source_pitches = self._pitches(self.source, demands.source, steps, side_by_side)
         steps = [axis.result_step for axis in axes]
         self.result = Extents(tile.images, *map(mul, tile[1:], steps))
-        self.result_pitches = self._pitches(self.result, demands.result, steps, False)
+        self.result_pitches = self._pitches(
+            self.result, demands.result, steps, rows_side_by_side=False
+        )
 
         self.source_bytes = self._bytes(self.source_pitches)
         result_bytes = self._bytes(self.result_pitches)
@@ -176,18 +176,20 @@ def _cheapest_first(
     for extents, cells, sources, tiles in shapes:
         # A tile that spans several images holds them whole.
         for images in range(1, min(most // cells, 16) + 1) if tiles == 1 else (1,):
-            paid_cells = _paid_slots(images * cells // patch_cells, slots, granule) * patch_cells
-            per_tile = paid_cells + _LOADED_PIXEL_COST * images * sources
+            rounds, used = _rounds_and_slots(images * cells // patch_cells, slots, granule)
+            # A block with fewer slots than it may have leaves part of the unit idle.
+            busy_slots = (used + slots) / 2
+            per_tile = rounds * busy_slots * patch_cells + _LOADED_PIXEL_COST * images * sources
             cost = (per_tile + _TILE_COST) * tiles / images
             costs.append((cost, (images, *extents), images * sources, images * cells))
     return sorted(costs, key=itemgetter(0))
 
 
 @lru_cache(maxsize=16384)
-def _paid_slots(patches: int, slots: int, granule: int) -> float:
-    """Over all rounds. A block with fewer slots than it may have leaves part of the unit idle."""
-    rounds = ceil_div(patches, slots)
-    return rounds * (round_up(ceil_div(patches, rounds), granule) + slots) / 2
+def _rounds_and_slots(patches: int, most_slots: int, granule: int) -> tuple[int, int]:
+    """The fewest rounds that finish a tile, and as few slots as do it in that many."""
+    rounds = ceil_div(patches, most_slots)
+    return rounds, round_up(ceil_div(patches, rounds), granule)
 
 
 @lru_cache(maxsize=1024)

@@ -6,7 +6,7 @@ from ckprof.registry.gemm.problem import GemmProblem
 from ckprof.registry.gemm.table import ProductTable
 from ckprof.registry.hopper_block import HopperBlock, Schedule
 from ckprof.registry.hopper_parts import tensor_map
-from ckprof.registry.launch import Buffer, Config, Program, Runtime, Symbol, TensorMap
+from ckprof.registry.launch import Buffer, Config, Program, Runtime, Symbol
 from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
@@ -57,7 +57,7 @@ class HopperProducts(ProductTable, HopperBlock):
             "slices": 1 if whole else Runtime(split_k),
         }
         maps = {
-            operand: _operand_map(problem, operand, box)
+            operand: tensor_map(*_lines(problem, operand), box)
             for operand, box in zip("ab", self._boxes, strict=True)
         }
         partials = self._partials(slots)
@@ -105,11 +105,6 @@ class HopperGemm(GemmInstance, HopperProducts):
     def _program(self, problem: GemmProblem, target: Target, split_k: int) -> Program:
         self._require_accuracy(problem, problem.k)
         return self._products("gemm", problem, target, split_k, {})
-
-
-@remembered
-def _operand_map(problem: GemmProblem, name: str, box: tuple[int, int]) -> TensorMap:
-    return tensor_map(*_lines(problem, name), box)
 
 
 @remembered
