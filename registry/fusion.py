@@ -67,7 +67,7 @@ class Fusion(Named):
         names = (node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name))
         return sorted(set(names) - {"sum", *_BOUNDS})
 
-    @property
+    @cached_property
     def tensors(self) -> tuple[str, ...]:
         return tuple(name for name in self._names if name in TENSOR_NAMES)
 
@@ -150,7 +150,7 @@ class Fused:
     values: Mapping[str, float] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return self.fusion != NO_FUSION
+        return self.fusion.name != NO_FUSION.name
 
     @property
     def scalars(self) -> dict[str, float]:

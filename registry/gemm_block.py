@@ -9,7 +9,7 @@ from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import AtomField
 from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Symbol, Work
+from ckprof.registry.launch import Buffer, Config, Deferred, Launch, Runtime, Symbol, Work
 from ckprof.registry.model import GridField, TileField, derived, remembered
 from ckprof.registry.pipelined import (
     WIDEST_ACCESS_BYTES,
@@ -241,7 +241,7 @@ class GemmBlock(Pipelined):
 
         A `fused` writer is given the sums before they are rounded.
         """
-        full = {**self._block_config(output, fused), **config}
+        full = Deferred(lambda: {**self._block_config(output, fused), **config})
         shape = blocks, self.threads, self._shared_bytes, self.blocks_per_unit
         return Launch(header, entry, full, *shape, work)
 

@@ -1,6 +1,7 @@
 """The fields and rules of the Hopper schedule, `kernels/hopper/schedule.hpp`."""
 
 from abc import abstractmethod
+from math import gcd
 from typing import ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -14,13 +15,13 @@ from ckprof.registry.hopper_parts import (
     PRODUCER_WAVES,
     REGISTERS,
     UNALIGNED,
+    Mapped,
     roles,
-    tensor_map,
 )
 from ckprof.registry.launch import (
     MAX_BLOCKS,
-    Buffer,
     Config,
+    Deferred,
     Launch,
     Runtime,
     TensorMap,
@@ -186,17 +187,11 @@ class HopperBlock(Model):
             ceil_div(columns, self.block.n * self.cluster.n),
         )
 
-    def _store_map(self, buffer: Buffer, axes: list[tuple[int, int]]) -> TensorMap:
-        """For `store_box`: columns, rows and up to three more axes."""
-        box = self._store_box(buffer.dtype)
-        refuse_unless(box[0] * buffer.dtype.bytes >= 32, "its results leave in too narrow chunks")
-        return tensor_map(buffer, [*axes, *[(1, 0)] * 3][:5], box)
+    def _store_map(self, results: Mapped) -> TensorMap:
+        return results.boxed(self._store_box(results.buffer.dtype))
 
     def _require_rows(self, *lengths: int) -> None:
-        refuse_unless(
-            all(length * self.dtype.bytes % WIDEST_ACCESS_BYTES == 0 for length in lengths),
-            UNALIGNED,
-        )
+        refuse_unless(gcd(*lengths) * self.dtype.bytes % WIDEST_ACCESS_BYTES == 0, UNALIGNED)
 
     def _require_accuracy(self, problem: Problem, depth: int, scaled: Scaled = "nothing") -> None:
         least = _FEWEST_PROMOTED_STEPS[scaled] * self.block.k if self._part_columns else 0
@@ -261,7 +256,7 @@ class HopperBlock(Model):
         return Launch(
             header,
             entry,
-            {**block, "jobs": Runtime(schedule.jobs), **config},
+            Deferred(lambda: {**block, "jobs": Runtime(schedule.jobs), **config}),
             blocks=clusters * self._cluster_blocks,
             threads=(self._consumer_waves + PRODUCER_WAVES) * self.atom.wave_size,
             shared_bytes=shared_bytes,
@@ -291,6 +286,8 @@ class HopperBlock(Model):
             more = min(room // a_bytes, self.stages - a_slots)
             a_slots, room = a_slots + more, room - more * a_bytes
         chunk_columns, _ = self._store_box(staged)
+        is_narrow = by_engine and chunk_columns * staged.bytes < 32
+        refuse_unless(not is_narrow, "its results leave in too narrow chunks")
         chunks = m * n // (self.waves.m * self.waves.n * _STORE_ROWS * chunk_columns)
         buffers = min(1 + room // self._buffer_bytes(staged), chunks) if by_engine else 1
         staging = a_slots * a_bytes + self.stages * b_bytes

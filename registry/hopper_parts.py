@@ -1,6 +1,6 @@
 """What all of Hopper's kernels share: the roles of a block's waves, and the copy engine's maps."""
 
-from functools import lru_cache
+from typing import NamedTuple
 
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Buffer, Config, TensorMap, Window
@@ -34,21 +34,22 @@ def roles(
     }
 
 
-def tensor_map(
-    buffer: Buffer, axes: list[tuple[int, int]], box: tuple[int, ...], window: Window | None = None
-) -> TensorMap:
-    """A map over axes given as (size, stride), or the reason why the engine cannot take them.
+class Mapped(NamedTuple):
+    """A tensor that the copy engine can take. Instances differ only in the boxes that they copy."""
 
-    A box is completed with ones.
-    """
-    return _tensor_map(buffer, tuple(axes), box, window)
+    buffer: Buffer
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    window: Window | None
+
+    def boxed(self, box: tuple[int, ...]) -> TensorMap:
+        """A box without a window is completed with ones."""
+        whole = box if self.window else (*box, 1, 1, 1)[: len(self.sizes)]
+        return TensorMap(self.buffer, self.sizes, self.strides, whole, self.window)
 
 
-# Instances with like tiles ask for the same maps.
-@lru_cache(maxsize=256)
-def _tensor_map(
-    buffer: Buffer, axes: tuple[tuple[int, int], ...], box: tuple[int, ...], window: Window | None
-) -> TensorMap:
+def mapped(buffer: Buffer, axes: list[tuple[int, int]], window: Window | None = None) -> Mapped:
+    """Over axes given as (size, stride), or the reason why the engine cannot take them."""
     granule = WIDEST_ACCESS_BYTES // buffer.dtype.bytes
     sizes = tuple(size for size, _ in axes)
     strides = tuple(stride if size > 1 else granule for size, stride in axes[1:])
@@ -60,6 +61,9 @@ def _tensor_map(
         min(sizes) > 0 and max(sizes) < 2**31 and max(strides) * buffer.dtype.bytes < 2**40,
         "a size or stride is outside TMA's range",
     )
-    return TensorMap(
-        buffer, sizes, strides, box if window else (*box, 1, 1, 1)[: len(sizes)], window
-    )
+    return Mapped(buffer, sizes, strides, window)
+
+
+def mapped_results(buffer: Buffer, axes: list[tuple[int, int]]) -> Mapped:
+    """For `store_box`: columns, rows and up to three more axes."""
+    return mapped(buffer, [*axes, *[(1, 0)] * 3][:5])

@@ -1,6 +1,5 @@
 """Contraction as one GEMM on the Hopper schedule."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +11,14 @@ from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.hopper import HopperGemm
 from ckprof.registry.gemm.problem import PACKED, GemmProblem, Layout
 from ckprof.registry.hopper_block import HopperBlock
-from ckprof.registry.launch import WORKSPACE, Buffer, Program, TensorMap
+from ckprof.registry.launch import WORKSPACE, Buffer, Program, with_buffers
 from ckprof.registry.model import derived, remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
 from ckprof.registry.problem import Tensor
 from ckprof.registry.targets import Target
 
 _GEMM_NAMES = {"left": "a", "right": "b", "d": "d0", "e": "c"}
-_HOLD_BUFFERS = {dict, tuple, Buffer, TensorMap}
+_OWN_NAMES = {theirs: ours for ours, theirs in _GEMM_NAMES.items()}
 
 
 class HopperContraction(ContractionInstance, HopperBlock):
@@ -57,11 +56,14 @@ class HopperContraction(ContractionInstance, HopperBlock):
         product = _product(problem, lines, self._gemm.layout)
         program = self._gemm.program(product, target, split_k)
 
-        buffers = {_GEMM_NAMES[name]: buffer for name, buffer in matrices.buffers.items()}
-        launches = (
-            replace(launch, config=_moved(launch.config, buffers, matrices.workspace_bytes))
-            for launch in program.launches
-        )
+        def moved(buffer: Buffer) -> Buffer:
+            """The GEMM's workspace lies behind the copies."""
+            if buffer.name != WORKSPACE:
+                return matrices.buffers[_OWN_NAMES[buffer.name]]
+            taken = matrices.workspace_bytes // buffer.dtype.bytes
+            return replace(buffer, offset=buffer.offset + taken)
+
+        launches = (with_buffers(launch, moved) for launch in program.launches)
         workspace_bytes = matrices.workspace_bytes + program.workspace_bytes
         return Program((*before, *launches, *after), workspace_bytes)
 
@@ -100,22 +102,3 @@ def _product(
         fields[f"batch_stride_{_GEMM_NAMES[name]}"] = (shared,)
     fields |= {"fusion": problem.fused.fusion, **problem.fused.scalars}
     return GemmProblem(dtype=problem.dtype, layout=layout, **fields)
-
-
-def _moved(value: Any, buffers: Mapping[str, Buffer], taken_bytes: int) -> Any:
-    """A GEMM's config with these buffers for its matrices, and its workspace behind theirs."""
-    match value:
-        case dict():
-            return {
-                key: _moved(item, buffers, taken_bytes) if type(item) in _HOLD_BUFFERS else item
-                for key, item in value.items()
-            }
-        case Buffer(name) if name == WORKSPACE:
-            return replace(value, offset=value.offset + taken_bytes // value.dtype.bytes)
-        case Buffer(name):
-            return buffers[name]
-        case TensorMap(buffer):
-            return replace(value, buffer=_moved(buffer, buffers, taken_bytes))
-        case tuple():
-            return tuple(_moved(item, buffers, taken_bytes) for item in value)
-    return value

@@ -15,7 +15,7 @@ from ckprof.registry.contraction.matrices import (
 )
 from ckprof.registry.contraction.problem import MAX_EXTENT, Mode
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Buffer, Config, Launch, Runtime, Work
+from ckprof.registry.launch import Buffer, Config, Deferred, Launch, Runtime, Work
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
 
 _THREADS, _VECTORS_PER_THREAD = 256, 4
@@ -83,12 +83,17 @@ def _permute(source: Matrices, target: Matrices, name: str) -> Launch:
         entry, shared_bytes = "permute_runs", 0
         blocks = ceil_div(size, vector * _THREADS * _VECTORS_PER_THREAD)
         config = {**config, "vectors_per_thread": _VECTORS_PER_THREAD}
-    sides = {side: _side(side, buffers[side], vectors[side], rows, columns) for side in buffers}
+    full = Deferred(
+        lambda: {
+            **config,
+            **{side: _side(side, buffers[side], vectors[side], rows, columns) for side in buffers},
+        }
+    )
     work = Work(
         instructions=sum(30 * size / vector for vector in vectors.values()) + 4 * size * bool(rows),
         memory_bytes=2 * size * dtype.bytes,
     )
-    return Launch(_HEADER, entry, {**config, **sides}, blocks, _THREADS, shared_bytes, work=work)
+    return Launch(_HEADER, entry, full, blocks, _THREADS, shared_bytes, work=work)
 
 
 def _split(modes: Sequence[Mode]) -> tuple[list[Mode], list[Mode]]:

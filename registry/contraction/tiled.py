@@ -17,14 +17,14 @@ from ckprof.registry.launch import (
     MAX_BLOCKS,
     WORKSPACE,
     Buffer,
-    Config,
+    Deferred,
     Launch,
     Program,
     Runtime,
     Symbol,
     Work,
 )
-from ckprof.registry.model import remembered
+from ckprof.registry.model import derived, remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
 from ckprof.registry.targets import Target
 
@@ -67,7 +67,7 @@ class TiledContraction(ContractionInstance, GemmBlock):
             raise ValueError("the async pipeline cannot round to a compute_type")
         return self
 
-    @property
+    @derived
     def _element(self) -> DType:
         return operand_type(self.dtype, self.compute_type)
 
@@ -136,18 +136,23 @@ class TiledContraction(ContractionInstance, GemmBlock):
         tiles = self._tiles(matrices)
         refuse_unless(tiles * split_k <= MAX_BLOCKS, "needs more blocks than one grid holds")
         any_rank = self.offset_bits == 64
-        config: Config = {
-            "Stored": self.dtype,
-            "Offset": Symbol(f"int{self.offset_bits}"),
-            **{name: matrices.config(name, any_rank=any_rank) for name in self._lines_of(problem)},
-            **{x: Runtime(size) for x, size in zip("mnk", matrices.sizes, strict=False)},
-            **problem.scalars_config,
-            "scales": bool(problem.fused),
-            "bilinear": problem.beta is not None,
-            "tiles": Runtime(tiles),
-            "whole": split_k == 1,
-            "slices": 1 if split_k == 1 else Runtime(split_k),
-        }
+        config = Deferred(
+            lambda: {
+                "Stored": self.dtype,
+                "Offset": Symbol(f"int{self.offset_bits}"),
+                **{
+                    name: matrices.config(name, any_rank=any_rank)
+                    for name in self._lines_of(problem)
+                },
+                **{x: Runtime(size) for x, size in zip("mnk", matrices.sizes, strict=False)},
+                **problem.scalars_config,
+                "scales": bool(problem.fused),
+                "bilinear": problem.beta is not None,
+                "tiles": Runtime(tiles),
+                "whole": split_k == 1,
+                "slices": 1 if split_k == 1 else Runtime(split_k),
+            }
+        )
         blocks, work = tiles * split_k, self._work(problem, matrices, target, split_k)
         if split_k == 1:
             fused = self._keeps_sums(problem)
@@ -158,12 +163,12 @@ class TiledContraction(ContractionInstance, GemmBlock):
 
         (m, n, _), sums = self.block, self._element.sum_type
         partials = Buffer(WORKSPACE, sums, blocks * m * n, matrices.workspace_bytes // sums.bytes)
-        config = {**config, "partials": partials}
-        main = self._gemm_launch(_HEADER, "contract", config, blocks, sums, work, fused=True)
+        sliced = Deferred(lambda: {**config, "partials": partials})
+        main = self._gemm_launch(_HEADER, "contract", sliced, blocks, sums, work, fused=True)
         finish = Launch(
             _HEADER,
             "contract_finish",
-            {"a_tile": {"extent": m}, "b_tile": {"extent": n}, **config},
+            Deferred(lambda: {"a_tile": {"extent": m}, "b_tile": {"extent": n}, **sliced}),
             tiles * ceil_div(m * n, _FINISH_THREADS),
             _FINISH_THREADS,
             work=Work(memory_bytes=partials.size * sums.bytes, round_trips=1 + split_k / 8),

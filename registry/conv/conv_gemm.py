@@ -7,13 +7,13 @@ from typing import Literal
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.conv.instance import AXIS_NAMES, batch_parts
+from ckprof.registry.conv.axis import Axis
+from ckprof.registry.conv.instance import AXIS_NAMES, batch_parts, bytes_of
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.divisor import divisor, number
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm_block import GemmBlock
 from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Symbol, Work
-from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 _MOST_COLUMNS = 2**31 - 2**16
@@ -77,10 +77,12 @@ class ConvGemm(GemmBlock):
                 f"{name} is not a multiple of the vector width",
             )
 
-    def _require_filter_vector(self, problem: ConvProblem, vector: int) -> None:
+    def _require_im2col(self, problem: ConvProblem, vector: int) -> None:
         """Along im2col's columns a filter is contiguous, unless other groups lie between taps."""
         taps = prod(problem.filter) if self.merged_groups == 1 else 1
         refuse_unless(taps * problem.c % vector == 0, "C is not a multiple of the vector width")
+        columns = self._im2col_columns(problem)
+        refuse_unless(columns <= _MOST_COLUMNS, "one filter has 2^31 weights or more")
 
     def _sliced_program(
         self,
@@ -143,41 +145,39 @@ class ConvGemm(GemmBlock):
             "slices": divisor(slices, baked=slices == 1),
         }
 
+    def _axes(self, problem: ConvProblem) -> dict[str, Axis]:
+        """A single tap has no dilation, so one binary serves them all."""
+        axes = (axis._replace(dilation=1) if self.pointwise else axis for axis in problem.volume)
+        return dict(zip(AXIS_NAMES, axes, strict=True))
+
     def _im2col_columns(self, problem: ConvProblem) -> int:
         return prod(problem.filter) * self.merged_groups * problem.c
 
     def _im2col_config(self, problem: ConvProblem) -> Config:
         """For `kernels/conv/im2col.hpp`."""
         layer, columns = self._bakes_layer, self._im2col_columns(problem)
-        refuse_unless(columns <= _MOST_COLUMNS, "one filter has 2^31 weights or more")
         return {
             "k": divisor(problem.k, baked=layer),
             "tap_columns": divisor(self.merged_groups * problem.c, baked=layer),
             "im2col_columns": number(columns, baked=layer),
             "filter_size": number(prod(problem.filter) * problem.c, baked=layer),
-            **_windows(problem, layer, self._bakes_filter, self.pointwise),
+            **{name: self._window_config(axis) for name, axis in self._axes(problem).items()},
         }
 
-    def _work(
-        self, target: Target, blocks: int, steps: float, tensors: Mapping[str, Buffer]
-    ) -> Work:
-        memory_bytes = sum(tensor.size * tensor.dtype.bytes for tensor in tensors.values())
-        work = self._gemm_work(target, blocks, steps, memory_bytes)
-        return work if self._bakes_layer else work._replace(instructions=1.5 * work.instructions)
-
-
-@remembered
-def _windows(problem: ConvProblem, layer: bool, geometry: bool, pointwise: bool) -> Config:
-    """The axes of im2col, with the layer or only the filter's geometry baked in, or neither."""
-    return {
-        name: {
+    def _window_config(self, axis: Axis) -> Config:
+        layer, geometry = self._bakes_layer, self._bakes_filter
+        return {
             "taps": divisor(axis.filter, baked=geometry),
             "stride": number(axis.stride, baked=geometry),
-            "dilation": number(1 if pointwise else axis.dilation, baked=geometry),
+            "dilation": number(axis.dilation, baked=geometry),
             "left_pad": number(axis.left_pad, baked=geometry),
             "unpadded": geometry and axis.padded == axis.input,
             "input": number(axis.input, baked=layer),
             "cells": divisor(axis.output, baked=layer),
         }
-        for name, axis in zip(AXIS_NAMES, problem.volume, strict=True)
-    }
+
+    def _work(
+        self, target: Target, blocks: int, steps: float, tensors: Mapping[str, Buffer]
+    ) -> Work:
+        work = self._gemm_work(target, blocks, steps, bytes_of(tensors))
+        return work if self._bakes_layer else work._replace(instructions=1.5 * work.instructions)

@@ -5,7 +5,15 @@ from collections.abc import Iterable
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.dtypes import FP32
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Work
+from ckprof.registry.launch import (
+    WORKSPACE,
+    Buffer,
+    Deferred,
+    Launch,
+    Program,
+    Runtime,
+    Work,
+)
 from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import widest_vector
 
@@ -37,15 +45,17 @@ def _summing(problem: ConvProblem, copies: int) -> Launch:
     # Teams share the copies of a vector, where dw alone is too small to keep a device busy.
     wanted = min(ceil_div(copies, _LOADS_IN_FLIGHT // 2), _BUSY_THREADS // vectors, _MOST_TEAMS)
     teams = 1 << max(wanted - 1, 0).bit_length()
-    config: Config = {
-        "Element": dw.element,
-        "vector": vector,
-        "loads_in_flight": _LOADS_IN_FLIGHT,
-        "partials": partials if copies else Buffer("dw", FP32, 0),
-        "output": Buffer("dw", dw.element, dw.size),
-        "copies": Runtime(copies),
-        "teams": Runtime(teams),
-    }
+    config = Deferred(
+        lambda: {
+            "Element": dw.element,
+            "vector": vector,
+            "loads_in_flight": _LOADS_IN_FLIGHT,
+            "partials": partials if copies else Buffer("dw", FP32, 0),
+            "output": Buffer("dw", dw.element, dw.size),
+            "copies": Runtime(copies),
+            "teams": Runtime(teams),
+        }
+    )
     work = Work(
         memory_bytes=partials.size * FP32.bytes + dw.span_bytes,
         round_trips=1 + ceil_div(copies, teams * _LOADS_IN_FLIGHT),

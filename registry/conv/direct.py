@@ -13,7 +13,7 @@ from ckprof.registry.conv.instance import ConvBwdDataInstance, ConvFwdInstance
 from ckprof.registry.conv.tiling import spread_pixels
 from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Work
+from ckprof.registry.launch import Deferred, Work
 from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, matrix_efficiency, widest_vector
 from ckprof.registry.targets import Target
@@ -99,20 +99,22 @@ class _Direct(Bundled):
         crowding = ((phases - 1) * patch.height + further_taps) * (self.epilogue == "direct")
         return Core(
             layer=bundle.layer,
-            config={
-                **bundle.config(bundles),
-                "Atom": atom,
-                "TailAtom": tail,
-                "wave_channels": self.wave_channels,
-                "shared_weights": shared,
-                "by_column": shared,
-                "weight_vector": neighbours,
-                "run_vector": widest_vector(self.dtype, layer.row_weights),
-                "passing_row_bytes": row_bytes,
-                "result_piece": widest_vector(
-                    self.dtype, lane_channels, bundle.results, whole_results
-                ),
-            },
+            config=Deferred(
+                lambda: {
+                    **bundle.config(bundles),
+                    "Atom": atom,
+                    "TailAtom": tail,
+                    "wave_channels": self.wave_channels,
+                    "shared_weights": shared,
+                    "by_column": shared,
+                    "weight_vector": neighbours,
+                    "run_vector": widest_vector(self.dtype, layer.row_weights),
+                    "passing_row_bytes": row_bytes,
+                    "result_piece": widest_vector(
+                        self.dtype, lane_channels, bundle.results, whole_results
+                    ),
+                }
+            ),
             groups=groups,
             patch=patch,
             rows=height,

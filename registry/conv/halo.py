@@ -3,20 +3,19 @@ channels and streams tiles with their halo (`kernels/conv/halo_tiles.hpp`).
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from itertools import starmap
 from math import prod
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.conv.halo_layer import Core, Layer, boxes_of, layer_config, layer_of, work_of
-from ckprof.registry.conv.instance import batch_parts
+from ckprof.registry.conv.instance import batch_parts, bytes_of
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.conv.tiling import Demands, Tiling, best_tiling
 from ckprof.registry.errors import UnsupportedError, refuse_unless
-from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.launch import Buffer, Config, Deferred, Launch, Program, Runtime, Work
 from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import Pipelined
 from ckprof.registry.targets import Target
@@ -30,13 +29,15 @@ _MOST_REGISTERS = 256
 _STALLED_WAVES = 0.2
 
 
-@dataclass(frozen=True)
-class Stream:
+class Stream(NamedTuple):
     """The launch for one part of the batch, as far as all directions agree on it."""
 
-    launch: Launch
+    config: Config
     tensors: dict[str, Buffer]
+    slabs: int
     blocks_per_slab: int
+    threads: int
+    work: Work
 
 
 class Halo(Pipelined):
@@ -79,19 +80,29 @@ class Halo(Pipelined):
         refuse_unless(fits or core.can_gather, "the weights do not fit in shared memory")
         shared_bytes = max(tiling.shared_bytes, end if fits else 0)
         source, result = ("dy", "dx") if core.layer.transposed else ("x", "y")
-        launches = []
-        for stream in self._streams(core, tiling, target, self.kernel):
-            config: Config = {
-                **stream.launch.config,
-                **{name: stream.tensors[name] for name in ("w", "bias") if name in stream.tensors},
-                "fusion": problem.fused.config,
-                "weights_address": address,
-                "passes_weights": fits and core.passing_bytes > 0,
-                "source_tensor": stream.tensors[source],
-                "result_tensor": stream.tensors[result],
-            }
-            launches.append(replace(stream.launch, config=config, shared_bytes=shared_bytes))
-        return Program(tuple(launches))
+
+        def launch(stream: Stream) -> Launch:
+            tensors = stream.tensors
+            config = Deferred(
+                lambda: {
+                    **stream.config,
+                    **{name: tensors[name] for name in ("w", "bias") if name in tensors},
+                    "fusion": problem.fused.config,
+                    "weights_address": address,
+                    "passes_weights": fits and core.passing_bytes > 0,
+                    "source_tensor": tensors[source],
+                    "result_tensor": tensors[result],
+                }
+            )
+            return self._launch(self.kernel, stream, config, shared_bytes, stream.work)
+
+        return Program(tuple(map(launch, self._streams(core, tiling, target))))
+
+    def _launch(
+        self, entry: str, stream: Stream, config: Config, shared_bytes: int, work: Work
+    ) -> Launch:
+        shape = stream.slabs * stream.blocks_per_slab, stream.threads, shared_bytes
+        return Launch(f"conv/{entry}.hpp", entry, config, *shape, self.blocks_per_unit, work)
 
     def _spare_registers(self, target: Target, threads: int) -> int:
         """For a core, and for the tiles that wait in registers."""
@@ -128,12 +139,12 @@ class Halo(Pipelined):
             raise UnsupportedError("no tile with its halo fits in shared memory")
         return core, tiling
 
-    def _streams(self, core: Core, tiling: Tiling, target: Target, entry: str) -> Iterator[Stream]:
+    def _streams(self, core: Core, tiling: Tiling, target: Target) -> list[Stream]:
         problem = core.layer.problem
         lanes = tiling.slots // core.slot_granule * core.granule_threads
         threads = round_up(lanes, target.wave_size)
         boxes = boxes_of(core, tiling)
-        loaded = list(boxes.values())[: 1 + (tiling.demands.results == "loaded")]
+        loaded = boxes[: 1 + (tiling.demands.results == "loaded")]
         for box in loaded:
             self._require_copy_width(target, box.piece * problem.dtype.bytes)
         registers = core.registers
@@ -145,28 +156,32 @@ class Halo(Pipelined):
         )
 
         slabs = ceil_div(problem.g, core.groups)
-        layer = {
-            **self._pipeline_config(),
-            **layer_config(core, tiling),
-            **{name: box.config() for name, box in boxes.items()},
-            "slabs": slabs,
-        }
         simd_waves = threads * self.blocks_per_unit / target.wave_size / target.simds
         # With few waves, a SIMD has nothing to issue while they wait.
         busy = simd_waves / (simd_waves + _STALLED_WAVES)
-        for images, tensors in batch_parts(problem):
+        resident = target.card.compute_units * self.blocks_per_unit
+
+        def stream(images: int, tensors: dict[str, Buffer]) -> Stream:
             tiles = ceil_div(images, tiling.tile.images) * prod(tiling.counts)
-            resident = target.card.compute_units * self.blocks_per_unit
-            streams = min(tiles, max(resident // slabs, 1))
+            blocks = min(tiles, max(resident // slabs, 1))
             work = work_of(core, tiling, boxes, tiles * slabs)._replace(
-                memory_bytes=sum(t.size * t.dtype.bytes for t in tensors.values()),
+                memory_bytes=bytes_of(tensors),
                 registers=registers + _ADDRESS_REGISTERS,
-                round_trips=2 + ceil_div(tiles, streams) / max(self.stages - 1, 1),
-                utilisation=tiles / round_up(tiles, streams) * busy,
+                round_trips=2 + ceil_div(tiles, blocks) / max(self.stages - 1, 1),
+                utilisation=tiles / round_up(tiles, blocks) * busy,
             )
-            config = {**layer, "images": Runtime(images), "tiles": Runtime(tiles)}
-            shape = (streams * slabs, threads, tiling.shared_bytes, self.blocks_per_unit)
-            yield Stream(Launch(f"conv/{entry}.hpp", entry, config, *shape, work), tensors, streams)
+            config = Deferred(
+                lambda: {
+                    **self._pipeline_config(),
+                    **layer_config(core, tiling, boxes),
+                    "slabs": slabs,
+                    "images": Runtime(images),
+                    "tiles": Runtime(tiles),
+                }
+            )
+            return Stream(config, tensors, slabs, blocks, threads, work)
+
+        return list(starmap(stream, batch_parts(problem)))
 
 
 @remembered

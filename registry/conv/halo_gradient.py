@@ -1,20 +1,20 @@
 """What the direct and depthwise families of backward weight share: `conv/halo_gradient.hpp`."""
 
-from dataclasses import replace
+from itertools import accumulate
 from typing import Literal
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import round_up
 from ckprof.registry.conv.copies import copies_of_dw, sum_copies
-from ckprof.registry.conv.halo import Halo
+from ckprof.registry.conv.halo import Halo, Stream
 from ckprof.registry.conv.halo_layer import Layer
 from ckprof.registry.conv.halo_sweep import Sweep
 from ckprof.registry.conv.instance import OFFSET_LIMIT_BYTES
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Launch, Program
+from ckprof.registry.launch import Deferred, Launch, Program
 from ckprof.registry.pipelined import widest_vector
 from ckprof.registry.targets import Target
 
@@ -39,28 +39,29 @@ class HaloGradient(Halo):
         fitting = target.shared_budget(self.blocks_per_unit) // copy_bytes
         refuse_unless(fitting > 0, "a slab of dw does not fit in shared memory")
         copies = min(fitting, tiling.slots // core.slot_granule, _MOST_COPIES)
+        shared_bytes = max(tiling.shared_bytes, copies * copy_bytes)
 
-        launches: list[Launch] = []
-        written = 0
-        for stream in self._streams(core, tiling, target, f"{self.kernel}_gradient"):
+        def launch(stream: Stream, written: int) -> Launch:
             partials = copies_of_dw(problem, stream.blocks_per_slab, written)
-            written += stream.blocks_per_slab
             partial_bytes = partials.size * FP32.bytes
             refuse_unless(partial_bytes <= OFFSET_LIMIT_BYTES, "dw's copies need 64-bit offsets")
-            launch, work = stream.launch, stream.launch.work
-            config = {
-                **launch.config,
-                "copies": copies,
-                "copy_vector": vector,
-                "copy_row_bytes": row_bytes,
-                "source_tensor": stream.tensors["x"],
-                "result_tensor": stream.tensors["dy"],
-                "partials": partials,
-            }
-            shared_bytes = max(launch.shared_bytes, copies * copy_bytes)
-            work = work._replace(memory_bytes=work.memory_bytes + partial_bytes)
-            launches.append(replace(launch, config=config, shared_bytes=shared_bytes, work=work))
-        return sum_copies(launches, problem, written)
+            config = Deferred(
+                lambda: {
+                    **stream.config,
+                    "copies": copies,
+                    "copy_vector": vector,
+                    "copy_row_bytes": row_bytes,
+                    "source_tensor": stream.tensors["x"],
+                    "result_tensor": stream.tensors["dy"],
+                    "partials": partials,
+                }
+            )
+            work = stream.work._replace(memory_bytes=stream.work.memory_bytes + partial_bytes)
+            return self._launch(f"{self.kernel}_gradient", stream, config, shared_bytes, work)
+
+        streams = self._streams(core, tiling, target)
+        *starts, end = accumulate([stream.blocks_per_slab for stream in streams], initial=0)
+        return sum_copies(map(launch, streams, starts), problem, end)
 
     def _own_rows(self, layer: Layer, target: Target, row_registers: int, others: int) -> Sweep:
         """All rows of the filter if one core has registers for their sums, and else one."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
@@ -84,9 +85,6 @@ class Box(NamedTuple):
     pixels: Pixels
     groups: int
     group_channels: int
-    sizes: tuple[int, ...]
-    reaches: tuple[range, ...]
-    """Per axis, the positions that tiles touch."""
     piece: int
     """Elements in one access to the tensor."""
 
@@ -114,8 +112,9 @@ class Box(NamedTuple):
         pieces = min(self.vector, self.groups * self.group_channels) // self.piece
         return passes * pieces * ceil_div(self.piece * self.problem.dtype.bytes, 4)
 
-    def config(self) -> Config:
-        axes = list(zip(AXIS_NAMES, self.sizes, self.reaches, strict=True))
+    def config(self, sizes: list[int], reaches: list[range]) -> Config:
+        """Per axis: the tensor's size, and the positions that tiles touch."""
+        axes = list(zip(AXIS_NAMES, sizes, reaches, strict=True))
         return {
             **self.extents._asdict(),
             **self.pitches._asdict(),
@@ -132,36 +131,28 @@ class Box(NamedTuple):
         }
 
 
-def boxes_of(core: Core, tiling: Tiling) -> dict[str, Box]:
-    layer, problem = core.layer, core.layer.problem
-    source_piece, result_piece = (
-        widest_vector(problem.dtype, core.groups * channels, problem.g * channels)
-        for channels in (layer.sources, layer.results)
+def boxes_of(core: Core, tiling: Tiling) -> tuple[Box, Box]:
+    """Of the sources, and of the results."""
+    layer, problem, groups = core.layer, core.layer.problem, core.groups
+
+    def box(extents: Extents, pitches: Pitches, pixels: Pixels, channels: int) -> Box:
+        piece = widest_vector(problem.dtype, groups * channels, problem.g * channels)
+        return Box(problem, extents, pitches, pixels, groups, channels, piece)
+
+    return (
+        box(tiling.source, tiling.source_pitches, core.source, layer.sources),
+        box(tiling.result, tiling.result_pitches, core.result, layer.results),
     )
-    covered = (tile * count for tile, count in zip(tiling.tile[1:], tiling.counts, strict=True))
-    pairs = list(zip(layer.axes, covered, strict=True))
-    return {
-        "source": Box(
-            problem, tiling.source, tiling.source_pitches, core.source, core.groups,
-            layer.sources, tuple(axis.sources for axis in layer.axes),
-            tuple(range(axis.origin, axis.origin + axis.span(cells)) for axis, cells in pairs),
-            source_piece,
-        ),
-        "result": Box(
-            problem, tiling.result, tiling.result_pitches, core.result, core.groups,
-            layer.results, tuple(axis.results for axis in layer.axes),
-            tuple(range(cells * axis.result_step) for axis, cells in pairs),
-            result_piece,
-        ),
-    }  # fmt: skip
 
 
-def layer_config(core: Core, tiling: Tiling) -> Config:
+def layer_config(core: Core, tiling: Tiling, boxes: tuple[Box, Box]) -> Config:
     layer, problem = core.layer, core.layer.problem
     turns = (layer.axes[0].result_step, core.row_turns, 1)
     per_axis = zip(
         AXIS_NAMES, layer.axes, core.patch[1:], turns, tiling.tile[1:], tiling.counts, strict=True
     )
+    covered = list(zip(layer.axes, map(mul, tiling.tile[1:], tiling.counts), strict=True))
+    source, result = boxes
     return {
         "Element": problem.dtype,
         **core.config,
@@ -181,13 +172,21 @@ def layer_config(core: Core, tiling: Tiling) -> Config:
         "slots": tiling.slots,
         "source_bytes": tiling.source_bytes,
         "stage_bytes": tiling.stage_bytes,
+        "source": source.config(
+            [axis.sources for axis in layer.axes],
+            [range(axis.origin, axis.origin + axis.span(cells)) for axis, cells in covered],
+        ),
+        "result": result.config(
+            [axis.results for axis in layer.axes],
+            [range(cells * axis.result_step) for axis, cells in covered],
+        ),
     }
 
 
-def work_of(core: Core, tiling: Tiling, boxes: dict[str, Box], tiles: int) -> Work:
+def work_of(core: Core, tiling: Tiling, boxes: tuple[Box, Box], tiles: int) -> Work:
     patches = tiles * round_up(tiling.patches, core.slot_granule)
     size, each = core.layer.problem.dtype.bytes, core.patch_work
-    source, result = boxes.values()
+    source, result = boxes
     # How often a box's elements are written to or read from shared memory on their way.
     trips = ((source, 1), (result, {"stored": 0, "loaded": 1, "staged": 2}[tiling.demands.results]))
     copies = sum(box.elements / box.piece for box, count in trips if count)

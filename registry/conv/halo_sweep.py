@@ -89,7 +89,16 @@ class Sweep(NamedTuple):
 
     def config(self, patch: int, turns: int = 1) -> Config:
         """An axis of `kernels/conv/stencil.hpp`."""
-        return _config(self, patch, turns)
+        names = ("filter", "source_step", "result_step", "tap_step", "shift", "origin")
+        inside = self.inside(patch)
+        return {
+            **{name: getattr(self, name) for name in names},
+            "patch": patch,
+            "span": self.span(patch),
+            "first_inside": inside.start,
+            "end_inside": inside.stop,
+            "turns": turns,
+        }
 
 
 # Many instances ask these of one layer, and selection waits for them all.
@@ -104,20 +113,6 @@ def _even_patch(cells: int, halo: int, most: int) -> int:
 @lru_cache(maxsize=1024)
 def _reads(sweep: Sweep, patch: int, turns: int) -> int:
     return len({(source, result % turns) for source, result in _links(sweep, patch)})
-
-
-@lru_cache(maxsize=1024)
-def _config(sweep: Sweep, patch: int, turns: int) -> Config:
-    names = ("filter", "source_step", "result_step", "tap_step", "shift", "origin")
-    inside = sweep.inside(patch)
-    return {
-        **{name: getattr(sweep, name) for name in names},
-        "patch": patch,
-        "span": sweep.span(patch),
-        "first_inside": inside.start,
-        "end_inside": inside.stop,
-        "turns": turns,
-    }
 
 
 @lru_cache(maxsize=1024)

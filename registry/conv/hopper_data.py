@@ -1,13 +1,14 @@
 """Forward convolution and backward data on the Hopper schedule."""
 
+from itertools import starmap
 from math import prod
-from typing import ClassVar, Generic
+from typing import ClassVar, Generic, NamedTuple
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.axis import Axis
-from ckprof.registry.conv.hopper_window import WindowAxis, window_map
+from ckprof.registry.conv.hopper_window import WindowAxis, mapped_windows
 from ckprof.registry.conv.instance import (
     AXIS_NAMES,
     Conv,
@@ -19,10 +20,30 @@ from ckprof.registry.conv.instance import (
 from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvFwdProblem, ConvProblem
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hopper_block import HopperBlock, Schedule
-from ckprof.registry.hopper_parts import tensor_map
-from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.hopper_parts import Mapped, mapped, mapped_results
+from ckprof.registry.launch import Buffer, Config, Deferred, Launch, Program, Runtime
 from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
+
+_MOST_POSITIONS = 1024
+
+
+class _Part(NamedTuple):
+    """A part of the batch, as far as all tiles agree on it."""
+
+    images: int
+    rows: int
+    phases: int
+    channels: tuple[int, int]
+    """Of one group, in the source and in the result."""
+    windows: tuple[WindowAxis, ...]
+    halo_lines: int
+    source: Mapped
+    weights: Mapped
+    bias: Buffer | None
+    result: Buffer
+    matrix: Mapped | None
+    """The result, if tiles of sums are plain boxes of it."""
 
 
 class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
@@ -53,67 +74,47 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
     def _program(self, problem: Conv, target: Target, split_k: int) -> Program:
         self._require_rows(problem.k, problem.c)
         refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
-        windows, axes = _windows(problem, self.forward, self.halo)
-        return Program(
-            tuple(
-                self._launch(problem, target, windows, axes, images, tensors)
-                for images, tensors in batch_parts(problem)
-            )
-        )
+        parts = _parts(problem, self.forward, self.halo)
+        return Program(tuple([self._launch(problem, target, part) for part in parts]))
 
-    def _launch(
-        self,
-        problem: Conv,
-        target: Target,
-        windows: tuple[WindowAxis, ...],
-        axes: Config,
-        images: int,
-        tensors: dict[str, Buffer],
-    ) -> Launch:
-        g, k, c, taps = problem.g, problem.k, problem.c, prod(problem.filter)
-        source, result = ("x", "y") if self.forward else ("dy", "dx")
-        source_channels, result_channels = (c, k) if self.forward else (k, c)
-        phases = 1 if self.forward else problem.phases
-        rows = images * prod(window.extent for window in windows)
-        row_tiles, column_tiles = self._cluster_tiles(rows, result_channels)
-        _, height, width = windows
-        halo_lines = height.reach * width.extent + width.reach if self.halo else 0
+    def _launch(self, problem: Conv, target: Target, part: _Part) -> Launch:
+        source_channels, result_channels = part.channels
+        row_tiles, column_tiles = self._cluster_tiles(part.rows, result_channels)
         (a_length, a_lines), b_box = self._boxes
-        in_order = not self.halo and (self.forward or prod(problem.strides) == 1)
-        by_engine = in_order and self.c_vector == 8 and not problem.fused
-        matrix = [(result_channels, 1), (rows, g * result_channels), (g, result_channels)]
-        config: Config = {
-            "source": window_map(
-                tensors[source],
-                g * source_channels,
-                windows[-max(problem.ndim, 2) :],
-                (a_length, a_lines + halo_lines),
-            ),
-            "weights": tensor_map(
-                tensors["w"], [(c, 1), (k, taps * c), (taps, c), (g, k * taps * c)], b_box
-            ),
-            "result": self._store_map(tensors[result], matrix) if by_engine else tensors[result],
-            "images": Runtime(images),
-            "volumetric": problem.ndim == 3,
-            **({"bias": tensors["bias"]} if "bias" in tensors else {}),
-            "fusion": problem.fused.config,
-            "groups": g,
-            "source_channels": source_channels,
-            "result_channels": result_channels,
-            "phases": phases,
-            "column_tiles": column_tiles,
-            **axes,
-        }
-        plane_taps = max(prod(problem.filter[-2:]) / phases, 1)
+        a_lines += part.halo_lines
+        refuse_unless(a_lines <= _MOST_POSITIONS, "a tile with its halo is too long for TMA")
+        matrix = part.matrix if self.c_vector == 8 else None
+        config = Deferred(
+            lambda: {
+                "source": part.source.boxed((a_length, a_lines)),
+                "weights": part.weights.boxed(b_box),
+                "result": self._store_map(matrix) if matrix else part.result,
+                "images": Runtime(part.images),
+                "volumetric": problem.ndim == 3,
+                **({"bias": part.bias} if part.bias else {}),
+                "fusion": problem.fused.config,
+                "groups": problem.g,
+                "source_channels": source_channels,
+                "result_channels": result_channels,
+                "phases": part.phases,
+                "column_tiles": column_tiles,
+                **{
+                    name: {**window.config, **_taps(axis, self.forward)}
+                    for name, axis, window in zip(
+                        AXIS_NAMES, problem.volume, part.windows, strict=True
+                    )
+                },
+            }
+        )
         schedule = Schedule(
-            jobs=phases * column_tiles * g * row_tiles,
-            steps=taps * ceil_div(source_channels, self.block.k) / phases,
+            jobs=part.phases * column_tiles * problem.g * row_tiles,
+            steps=prod(problem.filter) * ceil_div(source_channels, self.block.k) / part.phases,
             staged=self.dtype.sum_type if problem.fused else self.dtype,
-            by_engine=by_engine,
-            memory_bytes=problem.needed_bytes * images / problem.n,
+            by_engine=matrix is not None,
+            memory_bytes=problem.needed_bytes * part.images / problem.n,
             depth=source_channels,
-            halo_lines=halo_lines,
-            steps_per_a=plane_taps if self.halo else 1,
+            halo_lines=part.halo_lines,
+            steps_per_a=max(prod(problem.filter[-2:]) / part.phases, 1) if self.halo else 1,
         )
         return self._hopper_launch(
             "hopper/conv_data.hpp", "hopper_conv_data", config, schedule, target
@@ -121,10 +122,7 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
 
 
 @remembered
-def _windows(
-    problem: ConvProblem, forward: bool, halo: bool
-) -> tuple[tuple[WindowAxis, ...], Config]:
-    """Depth, height and width, and their configs."""
+def _parts(problem: ConvProblem, forward: bool, halo: bool) -> list[_Part]:
     make = WindowAxis.forward if forward else WindowAxis.backward
     depth, height, width = map(make, problem.volume)
     if halo:
@@ -132,10 +130,29 @@ def _windows(
         refuse_unless(height.reach + width.reach > 0, "the filter has no halo")
         height, width = height.with_halo(), width.with_halo()
     windows = depth, height, width
-    return windows, {
-        name: {**window.config, **_taps(axis, forward)}
-        for name, axis, window in zip(AXIS_NAMES, problem.volume, windows, strict=True)
-    }
+    g, k, c, taps = problem.g, problem.k, problem.c, prod(problem.filter)
+    source, result = ("x", "y") if forward else ("dy", "dx")
+    sources, results = (c, k) if forward else (k, c)
+    is_matrix = not (halo or problem.fused) and (forward or prod(problem.strides) == 1)
+
+    def part(images: int, tensors: dict[str, Buffer]) -> _Part:
+        rows = images * depth.extent * height.extent * width.extent
+        matrix = [(results, 1), (rows, g * results), (g, results)]
+        return _Part(
+            images=images,
+            rows=rows,
+            phases=1 if forward else problem.phases,
+            channels=(sources, results),
+            windows=windows,
+            halo_lines=height.reach * width.extent + width.reach if halo else 0,
+            source=mapped_windows(tensors[source], g * sources, windows[-max(problem.ndim, 2) :]),
+            weights=mapped(tensors["w"], [(c, 1), (k, taps * c), (taps, c), (g, k * taps * c)]),
+            bias=tensors.get("bias"),
+            result=tensors[result],
+            matrix=mapped_results(tensors[result], matrix) if is_matrix else None,
+        )
+
+    return list(starmap(part, batch_parts(problem)))
 
 
 def _taps(axis: Axis, forward: bool) -> Config:

@@ -1,17 +1,15 @@
 """A convolution's source tensor as TMA's im2col mode reads it; see `kernels/hopper/window.hpp`."""
 
-from functools import lru_cache
 from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
 
 from ckprof.registry.conv.axis import Axis
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hopper_parts import tensor_map
-from ckprof.registry.launch import Buffer, Config, TensorMap, Window
+from ckprof.registry.hopper_parts import Mapped, mapped
+from ckprof.registry.launch import Buffer, Config, Window
 
 _MOST_STEP = 8
-_MOST_POSITIONS = 1024
 
 
 class WindowAxis(NamedTuple):
@@ -49,10 +47,7 @@ class WindowAxis(NamedTuple):
         return {"lower": self.lower, "step": self.step, "extent": self.extent}
 
 
-@lru_cache(maxsize=64)
-def window_map(
-    buffer: Buffer, channels: int, axes: tuple[WindowAxis, ...], box: tuple[int, int]
-) -> TensorMap:
+def mapped_windows(buffer: Buffer, channels: int, axes: tuple[WindowAxis, ...]) -> Mapped:
     """`axes` are depth, height and width, or the last two; `channels` are those of all groups."""
     # The engine has 16 bits for the corner's offsets along all axes, and 16 for a tap's.
     limit = 2 ** (16 // len(axes))
@@ -64,7 +59,6 @@ def window_map(
         ),
         "pads, strides or dilations are outside TMA's range",
     )
-    refuse_unless(box[1] <= _MOST_POSITIONS, "a tile with its halo is too long for TMA")
     fastest_first = axes[::-1]
     sizes = [channels, *(axis.source for axis in fastest_first)]
     strides = list(accumulate(sizes, mul, initial=1))
@@ -75,4 +69,4 @@ def window_map(
         )
     )
     layout = list(zip([*sizes, buffer.size // strides[-1]], strides, strict=True))
-    return tensor_map(buffer, layout, box, window)
+    return mapped(buffer, layout, window)

@@ -6,12 +6,11 @@ from math import prod
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.axis import Axis
 from ckprof.registry.conv.conv_gemm import ConvGemm
-from ckprof.registry.conv.instance import AXIS_NAMES, ConvBwdDataInstance
+from ckprof.registry.conv.instance import ConvBwdDataInstance
 from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.divisor import divisor, number
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program
-from ckprof.registry.model import remembered
+from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Deferred, Launch, Program
 from ckprof.registry.targets import Target
 
 
@@ -51,23 +50,21 @@ class ImplicitGemm(ConvGemm, ConvBwdDataInstance):
         )
         steps = prod(problem.filter) * ceil_div(self.merged_groups * problem.k, self.block.k)
         refuse_unless(steps <= MAX_BLOCKS, "the reduction has more than 2^31 steps")
-        config: Config = {
-            **tensors,
-            **self._bundle_config(problem, rows, column_tiles),
-            **self._slice_config(tensors["dx"], slices),
-            "k": number(problem.k, baked=self._bakes_layer),
-            **_axes(problem, self._bakes_layer, self._bakes_filter, self.pointwise),
-        }
+        config = Deferred(
+            lambda: {
+                **tensors,
+                **self._bundle_config(problem, rows, column_tiles),
+                **self._slice_config(tensors["dx"], slices),
+                "k": number(problem.k, baked=self._bakes_layer),
+                **{name: self._axis_config(axis) for name, axis in self._axes(problem).items()},
+            }
+        )
         work = self._work(target, blocks, steps / phases / slices, tensors)
         header = "conv/implicit_gemm.hpp"
         return self._gemm_launch(header, self.kernel, config, blocks, tensors["dx"].dtype, work)
 
-
-@remembered
-def _axes(problem: ConvBwdDataProblem, layer: bool, geometry: bool, pointwise: bool) -> Config:
-    """With the layer or only the filter's geometry baked in, or neither."""
-
-    def config(axis: Axis) -> Config:
+    def _axis_config(self, axis: Axis) -> Config:
+        layer, geometry = self._bakes_layer, self._bakes_filter
         of_filter = ("filter", "stride", "dilation", "left_pad", "tap_step", "output_step")
         return {
             **{name: number(getattr(axis, name), baked=geometry) for name in of_filter},
@@ -77,6 +74,3 @@ def _axes(problem: ConvBwdDataProblem, layer: bool, geometry: bool, pointwise: b
             "cells": divisor(axis.cells, baked=layer),
             "phases": divisor(axis.phases, baked=layer or (geometry and axis.stride == 1)),
         }
-
-    axes = (axis._replace(dilation=1) if pointwise else axis for axis in problem.volume)
-    return dict(zip(AXIS_NAMES, map(config, axes), strict=True))

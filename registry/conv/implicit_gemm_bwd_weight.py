@@ -9,7 +9,7 @@ from ckprof.registry.conv.instance import ConvBwdWeightInstance, batch_parts
 from ckprof.registry.conv.problem import ConvBwdWeightProblem
 from ckprof.registry.divisor import divisor
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.launch import MAX_BLOCKS, Buffer, Deferred, Launch, Program, Runtime
 from ckprof.registry.targets import Target
 
 # A shorter slice spends more on filling its pipeline and writing its copy than on its sums.
@@ -46,7 +46,7 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
     def _program(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> Program:
         self._require_geometry(problem, problem.k, self.block.m)
         self._require_activation_vectors(problem, k=self.a_vector, c=self.b_vector)
-        self._require_filter_vector(problem, self.c_vector)
+        self._require_im2col(problem, self.c_vector)
         parts = batch_parts(problem, self.offset_bits == 64)
         if split_k == len(parts) == 1:
             return Program((self._launch(problem, target, 1, *parts[0]),))
@@ -78,14 +78,16 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
     ) -> Launch:
         row_tiles, column_tiles = self._tile_counts(problem)
         steps = self._steps(problem, images)
-        config: Config = {
-            **tensors,
-            **self._bundle_config(problem, images * prod(problem.output), column_tiles),
-            **self._im2col_config(problem),
-            "row_tiles": divisor(row_tiles, baked=self._bakes_layer),
-            "steps": Runtime(steps),
-            "slices": Runtime(slices),
-        }
+        config = Deferred(
+            lambda: {
+                **tensors,
+                **self._bundle_config(problem, images * prod(problem.output), column_tiles),
+                **self._im2col_config(problem),
+                "row_tiles": divisor(row_tiles, baked=self._bakes_layer),
+                "steps": Runtime(steps),
+                "slices": Runtime(slices),
+            }
+        )
         blocks = row_tiles * column_tiles * self._bundles(problem) * slices
         work = self._work(target, blocks, steps / slices, tensors)
         if not self.pointwise:

@@ -4,6 +4,7 @@ A family's `_program` sees only NHWGC problems with at least one image. Other la
 transposed around it, and a batch too large for 32-bit offsets runs in `batch_parts`.
 """
 
+from collections.abc import Mapping
 from math import prod
 from typing import ClassVar, TypeVar
 
@@ -136,3 +137,7 @@ def batch_parts(
         }
         parts.append((images, buffers))
     return parts
+
+
+def bytes_of(tensors: Mapping[str, Buffer]) -> int:
+    return sum([tensor.size * tensor.dtype.bytes for tensor in tensors.values()])

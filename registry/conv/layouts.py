@@ -1,9 +1,8 @@
 """Other layouts than NHWGC. Inputs are transposed into the workspace, and outputs out of it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.conv.problem import ConvProblem
@@ -15,9 +14,10 @@ from ckprof.registry.launch import (
     Launch,
     Program,
     Runtime,
-    TensorMap,
     Work,
+    with_buffers,
 )
+from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import widest_vector
 
 _THREADS = 256
@@ -56,10 +56,26 @@ class _Swap(NamedTuple):
 
 def transposed_around(program: Program, problem: ConvProblem) -> Program:
     """`program`, which is for NHWGC, between the transpositions that `problem` needs."""
+    before, after, copies, copied_bytes = _transpositions(problem, program.workspace_bytes)
+
+    def moved(buffer: Buffer) -> Buffer:
+        copy = copies.get(buffer.name)
+        return (
+            replace(buffer, name=copy.name, offset=copy.offset + buffer.offset) if copy else buffer
+        )
+
+    launches = (with_buffers(each, moved) for each in program.launches)
+    return Program((*before, *launches, *after), copied_bytes)
+
+
+@remembered
+def _transpositions(
+    problem: ConvProblem, workspace_bytes: int
+) -> tuple[list[Launch], list[Launch], dict[str, Buffer], int]:
+    """Those before and after a program that takes so much workspace, their copies, and its end."""
     before: list[Launch] = []
     after: list[Launch] = []
-    moved: dict[str, Buffer] = {}
-    workspace_bytes = program.workspace_bytes
+    copies: dict[str, Buffer] = {}
     for name, tensor in problem.tensors.items():
         outer = Buffer(name, tensor.element, tensor.size)
         for swap in _swaps(problem, name.removeprefix("d")) if tensor.size else ():
@@ -73,9 +89,8 @@ def transposed_around(program: Program, problem: ConvProblem) -> Program:
             else:
                 undone = swap._replace(rows=swap.columns, columns=swap.rows)
                 after.insert(0, _launch(undone, inner, outer))
-            moved[name] = outer = inner
-    launches = (replace(each, config=_redirected(each.config, moved)) for each in program.launches)
-    return Program((*before, *launches, *after), workspace_bytes)
+            copies[name] = outer = inner
+    return before, after, copies, workspace_bytes
 
 
 def _swaps(problem: ConvProblem, role: str) -> list[_Swap]:
@@ -93,18 +108,6 @@ def _swaps(problem: ConvProblem, role: str) -> list[_Swap]:
         "NGC*": [channels_last],
         "GNC*": [_Swap(1, _Side(g), _Side(1, n), channels * pixels), channels_last],
     }[problem.orders.activations]
-
-
-def _redirected(value: Any, moved: Mapping[str, Buffer]) -> Any:
-    """A config, or a part of one, whose buffers are the transposed copies."""
-    if isinstance(value, Buffer):
-        copy = moved.get(value.name)
-        return replace(value, name=copy.name, offset=copy.offset + value.offset) if copy else value
-    if isinstance(value, TensorMap):
-        return replace(value, buffer=_redirected(value.buffer, moved))
-    if isinstance(value, dict):
-        return {key: _redirected(member, moved) for key, member in value.items()}
-    return value
 
 
 def _launch(swap: _Swap, source: Buffer, target: Buffer) -> Launch:

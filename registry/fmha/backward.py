@@ -19,7 +19,7 @@ from ckprof.registry.fmha.rows import (
 from ckprof.registry.fmha.scoring import block_grid, head_tensor, offset_type, scoring
 from ckprof.registry.fmha.tiled import Heads, SharedTile, TiledAttention
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Config, Launch, Program, Runtime, Symbol, Value
+from ckprof.registry.launch import Config, Deferred, Launch, Program, Runtime, Symbol, Value
 from ckprof.registry.model import Grid, remembered
 from ckprof.registry.targets import Target
 
@@ -135,35 +135,38 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         own_heads, length = (problem.h_k, problem.s_k) if of_keys else (problem.h, problem.s)
         names = ("k", "v", "q", "do") if of_keys else ("q", "do", "k", "v")
         roles = ("own_first", "own_second", "other_first", "other_second")
-        config: dict[str, Value] = {
-            **self._frame(tiles.statistics.end),
-            **scoring(problem),
-            "Offset": offset_type(problem, tensors.values()),
-            "rows_are_keys": of_keys,
-            "grid": block_grid(problem, target, own_heads, ceil_div(length, m), slices),
-            "heads_per_key_head": Runtime(problem.h // problem.h_k),
-            "statistics": head_tensor(tensors["statistics"], baked=True, packed=True),
-            "statistics_tile": self._tile_config(tiles.statistics),
-        }
-        for role, name in zip(roles, names, strict=True):
-            layout = problem.o_layout if name == "do" else problem.layout
-            config[role] = head_tensor(tensors[name], baked=baked, packed=layout == "bhsd")
-            config[f"{role}_tile"] = self._tile_config(getattr(tiles, role))
-        for role, name, right, factor in (
-            ("first", "dk" if of_keys else "dq", tiles.other_first, problem.softmax_scale),
-            ("second", "dv", tiles.other_second, 1 / (1 - problem.p_drop)),
-        ):
-            result = tensors[name].tensor
-            config[f"{role}_product"] = self._result(
-                self._across(right), result.element, result.shape[3], tiles.shared_bytes
-            )
-            scaled = {"factor": Runtime(factor, "float")}
-            config[f"{role}_gradient"] = {**head_tensor(tensors[name], baked=baked), **scaled}
-        if of_keys and problem.dbias:
-            config["dbias"] = tensors["dbias"].config
-        if adds_dq:
-            config["dq"] = tensors["dq"].config
-            config["dq_product"] = self._dq_product(tiles)
+
+        def members() -> Config:
+            config: dict[str, Value] = {
+                **self._frame(tiles.statistics.end),
+                **scoring(problem),
+                "Offset": offset_type(problem, tensors.values()),
+                "rows_are_keys": of_keys,
+                "grid": block_grid(problem, target, own_heads, ceil_div(length, m), slices),
+                "heads_per_key_head": Runtime(problem.h // problem.h_k),
+                "statistics": head_tensor(tensors["statistics"], baked=True, packed=True),
+                "statistics_tile": self._tile_config(tiles.statistics),
+            }
+            for role, name in zip(roles, names, strict=True):
+                layout = problem.o_layout if name == "do" else problem.layout
+                config[role] = head_tensor(tensors[name], baked=baked, packed=layout == "bhsd")
+                config[f"{role}_tile"] = self._tile_config(getattr(tiles, role))
+            for role, name, right, factor in (
+                ("first", "dk" if of_keys else "dq", tiles.other_first, problem.softmax_scale),
+                ("second", "dv", tiles.other_second, 1 / (1 - problem.p_drop)),
+            ):
+                result = tensors[name].tensor
+                config[f"{role}_product"] = self._result(
+                    self._across(right), result.element, result.shape[3], tiles.shared_bytes
+                )
+                scaled = {"factor": Runtime(factor, "float")}
+                config[f"{role}_gradient"] = {**head_tensor(tensors[name], baked=baked), **scaled}
+            if of_keys and problem.dbias:
+                config["dbias"] = tensors["dbias"].config
+            if adds_dq:
+                config["dq"] = tensors["dq"].config
+                config["dq_product"] = self._dq_product(tiles)
+            return config
 
         blocks = problem.b * own_heads * ceil_div(length, m) * slices
         steps = tiles_visited(problem, *((n, m) if of_keys else (m, n)))
@@ -189,7 +192,7 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         return Launch(
             "attention/backward.hpp",
             "attend_backward",
-            config,
+            Deferred(members),
             blocks,
             self.threads,
             tiles.shared_bytes,

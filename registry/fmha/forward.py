@@ -13,7 +13,7 @@ from ckprof.registry.fmha.rows import Rows, Workspace, combine_slices
 from ckprof.registry.fmha.scoring import block_grid, head_tensor, offset_type, scoring, whole
 from ckprof.registry.fmha.tiled import Heads, SharedTile, TiledAttention
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Config, Launch, Program, Runtime, Value
+from ckprof.registry.launch import Config, Deferred, Launch, Program, Runtime, Value
 from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
@@ -104,32 +104,34 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
         groups, tiles = self._grid(problem)
         packed = problem.h // groups
         output = results["o"].tensor.element
-        config: Config = {
-            **self._frame(v.end),
-            **scoring(problem),
-            **_features(problem),
-            "Offset": offset_type(problem, results.values()),
-            "rows_are_keys": False,
-            "weight_bits": _WEIGHT_BITS.get(self._element, 0),
-            "slack": 0 if self._element in _WEIGHT_BITS else _SLACK,
-            "grid": block_grid(problem, target, groups, tiles, slices),
-            "packed_heads": divisor(packed, baked=packed == 1),
-            "heads_per_key_head": divisor(groups // problem.h_k, baked=groups == problem.h_k),
-            "q_tile": self._tile_config(q),
-            "k_tile": self._tile_config(k),
-            "o_product": self._result(v, output, problem.d_v, shared_bytes),
-            **{
-                name: head_tensor(
-                    Rows.of(problem, name),
-                    baked=baked,
-                    packed=problem.layout == "bhsd",
-                    by_columns=by_columns and name == "v",
-                )
-                for name in "qkv"
-            },
-            "o": head_tensor(results["o"], baked=baked),
-            **({"lse": results["lse"].config} if "lse" in results else {}),
-        }
+        config = Deferred(
+            lambda: {
+                **self._frame(v.end),
+                **scoring(problem),
+                **_features(problem),
+                "Offset": offset_type(problem, results.values()),
+                "rows_are_keys": False,
+                "weight_bits": _WEIGHT_BITS.get(self._element, 0),
+                "slack": 0 if self._element in _WEIGHT_BITS else _SLACK,
+                "grid": block_grid(problem, target, groups, tiles, slices),
+                "packed_heads": divisor(packed, baked=packed == 1),
+                "heads_per_key_head": divisor(groups // problem.h_k, baked=groups == problem.h_k),
+                "q_tile": self._tile_config(q),
+                "k_tile": self._tile_config(k),
+                "o_product": self._result(v, output, problem.d_v, shared_bytes),
+                **{
+                    name: head_tensor(
+                        Rows.of(problem, name),
+                        baked=baked,
+                        packed=problem.layout == "bhsd",
+                        by_columns=by_columns and name == "v",
+                    )
+                    for name in "qkv"
+                },
+                "o": head_tensor(results["o"], baked=baked),
+                **({"lse": results["lse"].config} if "lse" in results else {}),
+            }
+        )
         blocks = problem.b * groups * tiles * slices
         rows = problem.s * packed
         busy_waves = min(

@@ -10,9 +10,9 @@ from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.fmha.problem import Attention
-from ckprof.registry.hopper_parts import tensor_map
+from ckprof.registry.hopper_parts import mapped
 from ckprof.registry.launch import MAX_BLOCKS, Config, Runtime, TensorMap
-from ckprof.registry.model import Model
+from ckprof.registry.model import Model, remembered
 from ckprof.registry.pipelined import require_atom, require_atom_type
 from ckprof.registry.targets import KIB, Target
 
@@ -78,8 +78,9 @@ def panel_length(columns: int) -> int:
     return min(columns & -columns, _LINE_ELEMENTS)
 
 
+@remembered
 def mapped_rows(
-    problem: Attention, name: str, columns: int, rows: int, heads: int = 1
+    problem: Attention, name: str, columns: int, rows: int, heads: int = 1, /
 ) -> tuple[TensorMap, Config]:
     """For `MappedRows`: a tensor whose boxes hold one panel of `rows` rows of each of `heads`.
 
@@ -102,7 +103,7 @@ def mapped_rows(
     ]
     buffer = tensor.buffer(name)
     box = (panel_length(columns), heads, rows)
-    return tensor_map(buffer, axes, box), {"batch_rows": Runtime(batch_rows)}
+    return mapped(buffer, axes).boxed(box), {"batch_rows": Runtime(batch_rows)}
 
 
 def tile_queue(problem: Attention, tiles: int, heads: int, units: int) -> tuple[Config, int, float]:

@@ -1,6 +1,5 @@
 """The launches of `kernels/attention/rows.hpp`, and the fp32 tensors that they pass on."""
 
-from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -8,8 +7,7 @@ from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.fmha.geometry import geometry, head_strides
 from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Runtime, Value, Work
-from ckprof.registry.model import remembered
+from ckprof.registry.launch import WORKSPACE, Buffer, Config, Deferred, Launch, Runtime, Value, Work
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, widest_vector
 from ckprof.registry.problem import Tensor, packed_strides
 
@@ -34,18 +32,13 @@ class Rows(NamedTuple):
 
     @property
     def config(self) -> Config:
-        return _config(*self)
-
-
-# Every instance asks this of the same tensors.
-@lru_cache(maxsize=256)
-def _config(name: str, tensor: Tensor, offset: int) -> Config:
-    buffer = Buffer(name, tensor.element, tensor.span, offset)
-    config = {**head_strides(name, tensor), "data": buffer}
-    if len(tensor.shape) < 5:
-        return config
-    panel, stride = tensor.shape[4], Runtime(tensor.strides[3], "int64")
-    return {**config, "panel": panel, "row_stride": panel, "panel_stride": stride}
+        name, tensor, offset = self
+        buffer = Buffer(name, tensor.element, tensor.span, offset)
+        config = {**head_strides(name, tensor), "data": buffer}
+        if len(tensor.shape) < 5:
+            return config
+        panel, stride = tensor.shape[4], Runtime(tensor.strides[3], "int64")
+        return {**config, "panel": panel, "row_stride": panel, "panel_stride": stride}
 
 
 class Workspace:
@@ -79,7 +72,6 @@ def combine_slices(
     return _over_rows("combine_slices", problem, "o", vector, tensors, slices=Runtime(slices))
 
 
-@remembered
 def prepare_gradients(
     problem: BackwardAttention, statistics: Rows, cleared: Rows | None
 ) -> tuple[Launch, ...]:
@@ -122,18 +114,20 @@ def _over_rows(
     of_keys = like in ("dk", "dv")
     lanes = _LANES if size > vector * _LANES // 2 else _LANES // 2
     tiles = ceil_div(problem.s_k if of_keys else problem.s, _THREADS // lanes)
-    config: Config = {
-        **geometry(problem),
-        **{key: rows.config for key, rows in tensors.items()},
-        **more,
-        "of_keys": of_keys,
-        "lanes": lanes,
-        "vector": vector,
-        "size": Runtime(size),
-        "tiles": Runtime(tiles),
-        "heads": Runtime(heads),
-        "batch": Runtime(batch),
-    }
+    config = Deferred(
+        lambda: {
+            **geometry(problem),
+            **{key: rows.config for key, rows in tensors.items()},
+            **more,
+            "of_keys": of_keys,
+            "lanes": lanes,
+            "vector": vector,
+            "size": Runtime(size),
+            "tiles": Runtime(tiles),
+            "heads": Runtime(heads),
+            "batch": Runtime(batch),
+        }
+    )
     blocks = problem.b * heads * tiles
     work = Work(memory_bytes=sum(rows.tensor.span_bytes for rows in tensors.values()))
     return (Launch(_HEADER, entry, config, blocks, _THREADS, work=work),) * (blocks > 0)

@@ -5,8 +5,8 @@ from ckprof.registry.gemm.instance import GemmInstance, require_alignment
 from ckprof.registry.gemm.problem import GemmProblem
 from ckprof.registry.gemm.table import ProductTable
 from ckprof.registry.hopper_block import HopperBlock, Schedule
-from ckprof.registry.hopper_parts import tensor_map
-from ckprof.registry.launch import Buffer, Config, Program, Runtime, Symbol
+from ckprof.registry.hopper_parts import Mapped, mapped, mapped_results
+from ckprof.registry.launch import Buffer, Config, Deferred, Program, Runtime, Symbol
 from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
@@ -31,11 +31,11 @@ class HopperProducts(ProductTable, HopperBlock):
     def _split_choices(self, problem: GemmProblem, target: Target) -> tuple[int, ...]:
         return self._filling_splits(self._tiles(problem) // self._stacked, problem.k, target)
 
-    def _require_matrix(self, member: GemmProblem, name: str) -> None:
+    def _require_matrix(self, problem: GemmProblem, name: str) -> None:
         """The maps of A and B make their own demands."""
         if name not in ("a", "b"):
-            require_alignment(member, name, self._output_vector(self._staged_type(member)))
-            reach_bytes = self.block.m * member.stride(name) * member.output_type.bytes
+            require_alignment(problem, name, self._output_vector(self._staged_type(problem)))
+            reach_bytes = self.block.m * problem.stride(name) * problem.output_type.bytes
             refuse_unless(reach_bytes < 2**31, "needs 64-bit offsets")
 
     def _products(
@@ -56,27 +56,32 @@ class HopperProducts(ProductTable, HopperBlock):
             "atomic": False,
             "slices": 1 if whole else Runtime(split_k),
         }
-        maps = {
-            operand: tensor_map(*_lines(problem, operand), box)
-            for operand, box in zip("ab", self._boxes, strict=True)
-        }
-        partials = self._partials(slots)
+        a, b, c = _mapped(problem, "a"), _mapped(problem, "b"), None
         if not whole:
             m, n, _ = self.block
-            config["partials"] = partials
-            maps["c"] = self._store_map(partials, [(n, 1), (m, n), (slots, m * n)])
+            config["partials"] = partials = self._partials(slots)
+            c = mapped_results(partials, [(n, 1), (m, n), (slots, m * n)])
         elif self.c_vector == 8 and not problem.fused:
-            maps["c"] = self._store_map(*_lines(problem, "c"))
+            c = _mapped(problem, "c")
         schedule = Schedule(
             jobs=slots // self._stacked,
             steps=tiling.steps / split_k,
-            staged=self._staged_type(problem) if whole else partials.dtype,
-            by_engine="c" in maps,
+            staged=self._staged_type(problem) if whole else self._sum_type,
+            by_engine=c is not None,
             memory_bytes=tiling.memory_bytes,
             depth=self.block.k,
             scale_columns=scale_columns,
         )
-        full = {**tiling.config, **config, **maps, **more}
+        full = Deferred(
+            lambda: {
+                **tiling.config,
+                **config,
+                "a": a.boxed(self._boxes[0]),
+                "b": b.boxed(self._boxes[1]),
+                **({"c": self._store_map(c)} if c else {}),
+                **more,
+            }
+        )
         launch = self._hopper_launch(f"hopper/{name}.hpp", f"hopper_{name}", full, schedule, target)
         if whole:
             return Program((launch,))
@@ -108,8 +113,8 @@ class HopperGemm(GemmInstance, HopperProducts):
 
 
 @remembered
-def _lines(problem: GemmProblem, name: str) -> tuple[Buffer, list[tuple[int, int]]]:
-    """A matrix's buffer, and its axes: along a line, across the lines, and the batch."""
+def _mapped(problem: GemmProblem, name: str) -> Mapped:
+    """A matrix's axes are along a line, across the lines, and the batch."""
     tensor, (count, length) = problem.matrix(name), problem.lines(name)
     axes = [(length, 1), (count, problem.stride(name)), (problem.batch, tensor.strides[0])]
-    return tensor.buffer(name), axes
+    return (mapped_results if name == "c" else mapped)(tensor.buffer(name), axes)

@@ -1,10 +1,11 @@
 """What the instances of all GEMM kernels share."""
 
+from math import gcd
 from typing import ClassVar, TypeVar
 
 from pydantic import Field
 
-from ckprof.registry.errors import refuse_unless
+from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.gemm.grouped_problem import GroupedGemmProblem
 from ckprof.registry.gemm.problem import GemmProblem, Layout, Products
 from ckprof.registry.instance import Instance
@@ -55,17 +56,26 @@ class GroupedGemmInstance(ProductsInstance[GroupedGemmProblem]):
     op = GroupedGemmProblem.op
 
 
+def require_alignment(problem: Products, name: str, vector: int) -> None:
+    """Refuse a matrix that cannot be read or written in whole, aligned vectors."""
+    lengths, strides = _common_factors(problem, name)
+    if lengths % vector:
+        raise UnsupportedError(f"the lines of {name} are not a multiple of the vector width")
+    if strides % vector:
+        raise UnsupportedError(f"a stride of {name} is not a multiple of the vector width")
+
+
 @remembered
-def require_alignment(problem: GemmProblem, name: str, vector: int) -> None:
-    """Refuse unless every line of a matrix starts and ends on a vector."""
-    tensor = problem.matrix(name)
-    count, length = problem.lines(name)
-    axes = (*zip(problem.batch_count, tensor.strides, strict=False), (count, problem.stride(name)))
-    refuse_unless(
-        not tensor.size or length % vector == 0,
-        f"the lines of {name} are not a multiple of the vector width",
-    )
-    refuse_unless(
-        not tensor.size or all(extent == 1 or stride % vector == 0 for extent, stride in axes),
-        f"a stride of {name} is not a multiple of the vector width",
-    )
+def _common_factors(problem: Products, name: str) -> tuple[int, int]:
+    """Of the lengths of a matrix's lines, and of the strides that are ever taken."""
+    lengths, strides = [], []
+    for member in problem.members:
+        if member.m and member.n and (tensor := member.matrix(name)).size:
+            count, length = member.lines(name)
+            axes = (
+                *zip(member.batch_count, tensor.strides, strict=False),
+                (count, member.stride(name)),
+            )
+            lengths.append(length)
+            strides += [stride for extent, stride in axes if extent != 1]
+    return gcd(*lengths), gcd(*strides)

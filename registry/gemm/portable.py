@@ -7,15 +7,17 @@ from pydantic import Field
 from ckprof.registry.dtypes import BF16, DType
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import require_alignment
-from ckprof.registry.gemm.problem import GemmProblem
+from ckprof.registry.gemm.problem import GemmProblem, Products
 from ckprof.registry.gemm.table import ProductTable, Tiling
 from ckprof.registry.gemm_block import GemmBlock
 from ckprof.registry.launch import (
     Config,
+    Deferred,
     Launch,
     Symbol,
     Work,
 )
+from ckprof.registry.model import derived, remembered
 from ckprof.registry.targets import Target
 
 _OFFSET_LIMIT_BYTES = 2**31 - 1
@@ -32,7 +34,7 @@ class Portable(ProductTable, GemmBlock):
     def _offset(self) -> Symbol:
         return Symbol(f"int{self.offset_bits}")
 
-    @property
+    @derived
     def _element(self) -> DType:
         """A target without instructions for fp8 and bf8 has one for bf16, which holds them."""
         return BF16 if self.dtype.is_fp8 and BF16 in self.atom.dtypes else self.dtype
@@ -61,21 +63,21 @@ class Portable(ProductTable, GemmBlock):
         """As many as are sure to run at once."""
         return target.card.compute_units * self.blocks_per_unit
 
-    def _require_matrix(self, member: GemmProblem, name: str) -> None:
+    def _require_matrix(self, problem: Products, name: str) -> None:
         """Offsets count from a tile's corner, and run along the whole reduction."""
-        (count, length), block = member.lines(name), self.block
-        vector, size = self._output_vector(self._staged_type(member)), member.output_type.bytes
-        if name in ("a", "b"):
-            operand, size = self._operands["ab".index(name)], self.dtype.bytes
-            vector = operand.vector
-            count = min(count, operand.extent) if operand.source_k_contiguous else count
-        else:
-            count, length = min(count, block.m), min(length, block.n)
-        require_alignment(member, name, vector)
-        reach_bytes = ((count - 1) * member.stride(name) + length) * size
-        refuse_unless(
-            self.offset_bits == 64 or reach_bytes <= _OFFSET_LIMIT_BYTES, "needs 64-bit offsets"
-        )
+        operand = self._operands[name == "b"] if name in ("a", "b") else None
+        vector = operand.vector if operand else self._output_vector(self._staged_type(problem))
+        require_alignment(problem, name, vector)
+        for member in _far_reaching(problem, name) if self.offset_bits == 32 else ():
+            count, length = member.lines(name)
+            if not operand:
+                count, length = min(count, self.block.m), min(length, self.block.n)
+            elif operand.source_k_contiguous:
+                count = min(count, operand.extent)
+            reach = (count - 1) * member.stride(name) + length
+            refuse_unless(
+                reach * member.element_of(name).bytes <= _OFFSET_LIMIT_BYTES, "needs 64-bit offsets"
+            )
 
     def _work(self, target: Target, tiling: Tiling, pieces: int, blocks: int) -> Work:
         """For tiles that are cut into `pieces` in all, and dealt out to `blocks`."""
@@ -86,8 +88,15 @@ class Portable(ProductTable, GemmBlock):
     def _multiply(
         self, entry: str, tiling: Tiling, config: Config, blocks: int, work: Work
     ) -> Launch:
-        problem, full = tiling.problem, {**tiling.config, **config}
+        problem, full = tiling.problem, Deferred(lambda: {**tiling.config, **config})
         header, output = f"gemm/{entry}.hpp", problem.output_type
         return self._gemm_launch(
             header, entry, full, blocks, output, work, fused=bool(problem.fused)
         )
+
+
+@remembered
+def _far_reaching(problem: Products, name: str) -> list[GemmProblem]:
+    """The members in which a whole matrix is beyond 32-bit offsets, so that a tile may be."""
+    busy = (member for member in problem.members if member.m and member.n)
+    return [member for member in busy if member.matrix(name).span_bytes > _OFFSET_LIMIT_BYTES]

@@ -193,7 +193,7 @@ class GemmProblem(Products):
     def needs_stream_k(self) -> bool:
         return self.partition in ("one_tile", "two_tile")
 
-    @property
+    @derived
     def batch(self) -> int:
         return prod(self.batch_count)
 

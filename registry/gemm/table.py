@@ -16,12 +16,13 @@ from ckprof.registry.launch import (
     WORKSPACE,
     Buffer,
     Config,
+    Deferred,
     Launch,
     Runtime,
     Symbol,
     Work,
 )
-from ckprof.registry.model import Model, Tile, remembered
+from ckprof.registry.model import Model, Tile
 
 _FINISH_THREADS = 128
 
@@ -54,7 +55,8 @@ class ProductTable(Model):
     def _offset(self) -> Symbol: ...
 
     @abstractmethod
-    def _require_matrix(self, member: GemmProblem, name: str) -> None: ...
+    def _require_matrix(self, problem: Any, name: str) -> None:
+        """Refuse a matrix that the kernel cannot address, in any member with a result."""
 
     @property
     def _stacked(self) -> int:
@@ -73,28 +75,31 @@ class ProductTable(Model):
         """The table always has `capacity` entries, so that one binary serves any number."""
         members = [problem.members[index] for index in indices]
         counts = list(map(self._tiles, members))
-        refuse_unless(sum(counts) <= MAX_BLOCKS, "has more than 2^31 tiles")
-        ends = list(accumulate(counts))
-        for member in members:
-            for name in ("a", "b", *member.fusion.tensors, "c"):
-                self._require_matrix(member, name)
-        products = [
-            {**_product(problem, index), "first_tile": Runtime(end - count)}
-            for index, count, end in zip(indices, counts, ends, strict=True)
-        ]
-        unused = {**products[-1], "first_tile": Runtime(ends[-1])}
-        config: Config = {
-            "Offset": self._offset,
-            "stacked": self._stacked,
-            "capacity": capacity,
-            "products": (*products, *[unused] * (capacity - len(products))),
-            "tiles": Runtime(ends[-1]),
-            "fusion": problem.fused.config,
-        }
-        steps = (ceil_div(member.k, self.block.k) * self._tiles(member) for member in members)
-        elements = sum(member.matrix("c").size for member in members)
-        memory_bytes = sum(member.needed_bytes for member in members)
-        return Tiling(problem, config, ends[-1], sum(steps) / ends[-1], elements, memory_bytes)
+        refuse_unless((tiles := sum(counts)) <= MAX_BLOCKS, "has more than 2^31 tiles")
+        for name in ("a", "b", *problem.fusion.tensors, "c"):
+            self._require_matrix(problem, name)
+
+        def config() -> Config:
+            products = [
+                {**_product(problem, index), "first_tile": Runtime(first)}
+                for index, first in zip(indices, accumulate(counts[:-1], initial=0), strict=True)
+            ]
+            unused = {**products[-1], "first_tile": Runtime(tiles)}
+            return {
+                "Offset": self._offset,
+                "stacked": self._stacked,
+                "capacity": capacity,
+                "products": (*products, *[unused] * (capacity - len(products))),
+                "tiles": Runtime(tiles),
+                "fusion": problem.fused.config,
+            }
+
+        steps = elements = memory_bytes = 0
+        for member, count in zip(members, counts, strict=True):
+            steps += ceil_div(member.k, self.block.k) * count
+            elements += member.batch * member.m * member.n
+            memory_bytes += member.needed_bytes
+        return Tiling(problem, Deferred(config), tiles, steps / tiles, elements, memory_bytes)
 
     @property
     def _sum_type(self) -> DType:
@@ -112,16 +117,18 @@ class ProductTable(Model):
         m, n, _ = self.block
         vector = min(self._output_vector(self._staged_type(tiling.problem)), 4)
         chunks = ceil_div(m * n, vector * _FINISH_THREADS)
-        full: Config = {
-            "Element": self._sum_type,
-            "a_tile": {"extent": m},
-            "b_tile": {"extent": n},
-            "block_k": self.block.k,
-            "vector": vector,
-            "chunks": chunks,
-            **tiling.config,
-            **config,
-        }
+        full = Deferred(
+            lambda: {
+                "Element": self._sum_type,
+                "a_tile": {"extent": m},
+                "b_tile": {"extent": n},
+                "block_k": self.block.k,
+                "vector": vector,
+                "chunks": chunks,
+                **tiling.config,
+                **config,
+            }
+        )
         per_tile = tiling.elements / tiling.tiles
         # The partial sums went out to the cache once, and come back now.
         traffic = 2 * slots * per_tile * self._sum_type.bytes
@@ -135,7 +142,6 @@ class ProductTable(Model):
         return Launch(header, f"{entry}_finish", full, tiles * chunks, _FINISH_THREADS, work=work)
 
 
-@remembered
 def _product(problem: Products, index: int) -> Config:
     member = problem.members[index]
     config: dict[str, Any] = {name: Runtime(getattr(member, name)) for name in "mnk"}

@@ -49,13 +49,11 @@ class Sliced(Portable):
         if atomic:
             added_bytes = tiling.elements * slices * _BYTES_PER_ATOMIC
             work = work._replace(cache_bytes=work.cache_bytes + added_bytes)
-        repeats = not atomic or self.dtype.is_integer
-        launches = (
-            *[_clear(partials)] * atomic,
-            replace(self._multiply("tiled", tiling, config, blocks, work), deterministic=repeats),
-            self._finish("tiled", tiling, config, tiling.tiles, slots),
-        )
-        return Program(launches, partials.size * partials.dtype.bytes)
+        launches = [self._multiply("tiled", tiling, config, blocks, work)]
+        if atomic:
+            launches = [_clear(partials), replace(launches[0], deterministic=self.dtype.is_integer)]
+        launches.append(self._finish("tiled", tiling, config, tiling.tiles, slots))
+        return Program(tuple(launches), partials.size * partials.dtype.bytes)
 
 
 class Tiled(Sliced, GemmInstance):

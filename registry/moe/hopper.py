@@ -4,8 +4,8 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hopper_block import HopperBlock, Schedule
-from ckprof.registry.hopper_parts import tensor_map
-from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.hopper_parts import mapped
+from ckprof.registry.launch import MAX_BLOCKS, Buffer, Deferred, Launch, Program, Runtime
 from ckprof.registry.moe.instance import MoeInstance
 from ckprof.registry.moe.problem import MoeProblem
 from ckprof.registry.moe.sorting import Sorting
@@ -34,14 +34,14 @@ class HopperMoe(MoeInstance, HopperBlock):
 
     def split_choices(self, problem: MoeProblem, target: Target) -> tuple[int, ...]:
         _, across = self._cluster_tiles(0, problem.n)
-        tiles = Sorting(problem, self.block.m).usual_tiles * across
+        tiles = Sorting.of(problem, self.block.m).usual_tiles * across
         return self._filling_splits(tiles, problem.k, target)
 
     def _program(self, problem: MoeProblem, target: Target, split_k: int) -> Program:
         self._require_accuracy(
             problem, problem.k, "lines" if problem.routing_weights else "nothing"
         )
-        sorting = Sorting(problem, self.block.m, gathers=True)
+        sorting = Sorting.of(problem, self.block.m, True)
         return self._after(sorting, target, split_k)
 
     def _multiply(self, sorting: Sorting, results: Buffer, target: Target, slices: int) -> Launch:
@@ -57,17 +57,19 @@ class HopperMoe(MoeInstance, HopperBlock):
             sorting.most_tiles * across * slices <= MAX_BLOCKS // 2, "has more than 2^30 tiles"
         )
         line, lines = (k, n) if self._k_contiguous[1] else (n, k)
-        a_axes = [(k, 1), (problem.routes, k), (1, 0)]
-        b_axes = [(line, 1), (lines, line), (problem.experts, n * k)]
-        config: Config = {
-            **sorting.buffers,
-            "sorted_a": tensor_map(sorting.buffers["sorted_a"], a_axes, a_box),
-            "b": tensor_map(problem.buffers["b"], b_axes, b_box),
-            "results": results,
-            **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
-            "column_tiles": Runtime(across),
-            "slices": Runtime(slices) if results.dtype == FP32 else 1,
-        }
+        a = mapped(sorting.buffers["sorted_a"], [(k, 1), (problem.routes, k), (1, 0)])
+        b = mapped(problem.buffers["b"], [(line, 1), (lines, line), (problem.experts, n * k)])
+        config = Deferred(
+            lambda: {
+                **sorting.buffers,
+                "sorted_a": a.boxed(a_box),
+                "b": b.boxed(b_box),
+                "results": results,
+                **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
+                "column_tiles": Runtime(across),
+                "slices": Runtime(slices) if results.dtype == FP32 else 1,
+            }
+        )
         rereads = sorting.usual_tiles / problem.busy_experts - 1
         schedule = Schedule(
             jobs=sorting.usual_tiles * across * slices,

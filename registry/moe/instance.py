@@ -7,7 +7,7 @@ from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime, Work
+from ckprof.registry.launch import Buffer, Deferred, Launch, Program, Runtime, Work
 from ckprof.registry.moe.problem import LayoutField, MoeProblem
 from ckprof.registry.moe.sorting import Sorting
 from ckprof.registry.pipelined import widest_vector
@@ -53,15 +53,18 @@ def combine_launch(problem: MoeProblem, partials: Buffer) -> Launch:
     """From fp32 sums, by route, slice and column, to C."""
     vector = widest_vector(partials.dtype, problem.n)
     chunks = ceil_div(problem.n, vector * _COMBINE_THREADS)
-    config: Config = {
-        "Output": problem.c.element,
-        "vector": vector,
-        "partials": partials,
-        "c": problem.buffers["c"],
-        "chunks": divisor(chunks, baked=False),
-        "terms": Runtime(terms := partials.size // problem.c.size),
-        "n": Runtime(problem.n),
-    }
+    terms = partials.size // problem.c.size
+    config = Deferred(
+        lambda: {
+            "Output": problem.c.element,
+            "vector": vector,
+            "partials": partials,
+            "c": problem.buffers["c"],
+            "chunks": divisor(chunks, baked=False),
+            "terms": Runtime(terms),
+            "n": Runtime(problem.n),
+        }
+    )
     traffic = partials.size * partials.dtype.bytes
     work = Work(
         instructions=(40 * problem.c.size + 8 * partials.size) / vector,

@@ -102,7 +102,7 @@ class MoeProblem(Problem):
     def outputs(self) -> dict[str, Tensor]:
         return {"c": self.c}
 
-    @property
+    @derived
     def buffers(self) -> dict[str, Buffer]:
         return {name: it.buffer(name) for name, it in self.tensors.items()}
 

@@ -10,7 +10,15 @@ from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm_block import GemmBlock
 from ckprof.registry.instance import SPLIT_K_SWEEP
-from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Launch, Program, Runtime, Symbol
+from ckprof.registry.launch import (
+    MAX_BLOCKS,
+    Buffer,
+    Deferred,
+    Launch,
+    Program,
+    Runtime,
+    Symbol,
+)
 from ckprof.registry.moe.instance import MoeInstance
 from ckprof.registry.moe.problem import MoeProblem
 from ckprof.registry.moe.sorting import Sorting
@@ -50,7 +58,7 @@ class TiledMoe(MoeInstance, GemmBlock):
         )
 
     def split_choices(self, problem: MoeProblem, target: Target) -> tuple[int, ...]:
-        tiles = Sorting(problem, self.block.m).usual_tiles * ceil_div(problem.n, self.block.n)
+        tiles = Sorting.of(problem, self.block.m).usual_tiles * ceil_div(problem.n, self.block.n)
         steps = ceil_div(problem.k, self.block.k)
         most_blocks = 4 * target.card.compute_units * self.blocks_per_unit
         return (1, *(n for n in SPLIT_K_SWEEP if 1 < n <= steps and n * tiles <= most_blocks))
@@ -65,7 +73,7 @@ class TiledMoe(MoeInstance, GemmBlock):
         reach_bytes = max(problem.a.size, problem.k * problem.n) * self.dtype.bytes
         refuse_unless(self.offset_bits == 64 or reach_bytes < 2**31, "needs 64-bit offsets")
 
-        sorting = Sorting(problem, self.block.m)
+        sorting = Sorting.of(problem, self.block.m)
         return self._after(sorting, target, split_k)
 
     def _multiply(self, sorting: Sorting, results: Buffer, target: Target, slices: int) -> Launch:
@@ -80,17 +88,19 @@ class TiledMoe(MoeInstance, GemmBlock):
         }
         blocks = counts["band_tiles"] * bands * counts["column_tiles"] * slices
         refuse_unless(blocks <= MAX_BLOCKS, "needs more blocks than one grid holds")
-        config: Config = {
-            "Offset": Symbol(f"int{self.offset_bits}"),
-            "a": buffers["a"],
-            "b": buffers["b"],
-            "results": results,
-            **sorting.buffers,
-            **{name: divisor(count, baked=False) for name, count in counts.items()},
-            **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
-            "most_tiles": Runtime(sorting.most_tiles),
-            "slices": Runtime(slices) if results.dtype == FP32 else 1,
-        }
+        config = Deferred(
+            lambda: {
+                "Offset": Symbol(f"int{self.offset_bits}"),
+                "a": buffers["a"],
+                "b": buffers["b"],
+                "results": results,
+                **sorting.buffers,
+                **{name: divisor(count, baked=False) for name, count in counts.items()},
+                **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
+                "most_tiles": Runtime(sorting.most_tiles),
+                "slices": Runtime(slices) if results.dtype == FP32 else 1,
+            }
+        )
         busy = sorting.usual_tiles * counts["column_tiles"] * slices
         steps = ceil_div(problem.k, self.block.k) / slices
         work = self._gemm_work(target, busy, steps, problem.needed_bytes)

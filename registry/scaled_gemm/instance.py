@@ -5,6 +5,7 @@ from pydantic import Field
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import ProductsInstance
 from ckprof.registry.launch import Config, Program
+from ckprof.registry.model import remembered
 from ckprof.registry.problem import Problem
 from ckprof.registry.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
 from ckprof.registry.targets import Target
@@ -31,6 +32,7 @@ class ScaledGemmInstance(ProductsInstance[ScaledGemmProblem]):
         return super().program(problem, target, split_k)
 
 
+@remembered
 def scale_configs(problem: ScaledGemmProblem) -> Config:
     """For `ScaleView`, whose offsets have 32 bits."""
     for scales in problem.scales.values():

@@ -10,10 +10,10 @@ from ckprof.registry.arithmetic import round_up
 from ckprof.registry.dtypes import BF16, FP16, FP32, INT4, DType
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import require_alignment
-from ckprof.registry.gemm.problem import GemmProblem, Layout
+from ckprof.registry.gemm.problem import Layout, Products
 from ckprof.registry.gemm.table import Tiling
 from ckprof.registry.gemm.tiled import Sliced
-from ckprof.registry.launch import Config, Launch, Program, Work
+from ckprof.registry.launch import Config, Deferred, Launch, Program, Work
 from ckprof.registry.model import derived
 from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
 from ckprof.registry.scaled_gemm.problem import STRIP, ATypeField, ScaledGemmProblem
@@ -109,22 +109,22 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
     def _elements_per_load(self, name: str) -> int:
         return self.a_vector if name == "a" else self.b_vector
 
-    def _require_matrix(self, member: GemmProblem, name: str) -> None:
-        assert isinstance(member, ScaledGemmProblem)
+    def _require_matrix(self, problem: Products, name: str) -> None:
+        assert isinstance(problem, ScaledGemmProblem)
         if name not in ("a", "b"):
-            super()._require_matrix(member, name)
+            super()._require_matrix(problem, name)
             return
-        element, (count, length) = member.element_of(name), member.lines(name)
+        element, (count, length) = problem.element_of(name), problem.lines(name)
         operand, vector = self._operands["ab".index(name)], self._elements_per_load(name)
-        stride = member.stored_strides(name)[-1]
-        if name == "b" and member.preshuffle:
+        stride = problem.stored_strides(name)[-1]
+        if name == "b" and problem.preshuffle:
             self._require_shuffled_loads()
             count, length = (
                 round_up(count, STRIP),
                 stride * 8 * element.stored.bytes // element.bits,
             )
         else:
-            require_alignment(member, name, vector)
+            require_alignment(problem, name, vector)
         count = min(count, operand.extent) if operand.source_k_contiguous else count
         reach_bytes = (count - 1) * stride * element.stored.bytes + length * element.bits // 8
         refuse_unless(self.offset_bits == 64 or reach_bytes < 2**31, "needs 64-bit offsets")
@@ -141,16 +141,20 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
         problem = tiling.problem
         assert isinstance(problem, ScaledGemmProblem)
         a_address, b_address, shared_bytes = self._scale_addresses(problem)
-        more: Config = {
-            **scale_configs(problem),
-            "preshuffled": problem.preshuffle,
-            "scale_group": self._group(problem),
-            "a_stage": {"address": a_address, "pitch": self._scale_pitch(problem, "a")},
-            "b_stage": {"address": b_address, "pitch": self._scale_pitch(problem, "b")},
-        }
+        scales = scale_configs(problem)
+        full = Deferred(
+            lambda: {
+                **config,
+                **scales,
+                "preshuffled": problem.preshuffle,
+                "scale_group": self._group(problem),
+                "a_stage": {"address": a_address, "pitch": self._scale_pitch(problem, "a")},
+                "b_stage": {"address": b_address, "pitch": self._scale_pitch(problem, "b")},
+            }
+        )
         steps = tiling.steps * tiling.tiles
         work = self._scaled_work(problem, work, steps)
-        launch = super()._multiply(entry, tiling, {**config, **more}, blocks, work)
+        launch = super()._multiply(entry, tiling, full, blocks, work)
         header = f"scaled_gemm/{self.kernel}.hpp"
         return replace(
             launch, header=header, entry=f"{self.kernel}_gemm", shared_bytes=shared_bytes

@@ -143,7 +143,7 @@ class ScaledGemmProblem(GemmProblem):
                 )
         return found
 
-    @property
+    @derived
     def scale_depth(self) -> int:
         """The K of a block of scales, or 0 if none changes along K."""
         return max((scales.depth for scales in self.scales.values()), default=0)

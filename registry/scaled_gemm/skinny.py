@@ -10,9 +10,8 @@ from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import FP32, DType
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import require_alignment
-from ckprof.registry.gemm.problem import GemmProblem
 from ckprof.registry.gemm.table import ProductTable, Tiling
-from ckprof.registry.launch import Config, Launch, Program, Runtime, Symbol, Work
+from ckprof.registry.launch import Config, Deferred, Launch, Program, Runtime, Symbol, Work
 from ckprof.registry.model import TileField
 from ckprof.registry.pipelined import matrix_efficiency, require_atom, require_atom_type
 from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
@@ -103,14 +102,13 @@ class Skinny(ScaledGemmInstance, ProductTable):
         split = min(filling, problem.k // (self.waves * self.block.k))
         return (1, split) if split > 1 else (1,)
 
-    def _require_matrix(self, member: GemmProblem, name: str) -> None:
-        assert isinstance(member, ScaledGemmProblem)
+    def _require_matrix(self, problem: ScaledGemmProblem, name: str) -> None:
         if name == "a":
-            require_alignment(member, name, CHUNK_BYTES // self.dtype.bytes)
-        elif name == "b" and not member.preshuffle:
-            require_alignment(member, name, self._chunk)
+            require_alignment(problem, name, CHUNK_BYTES // self.dtype.bytes)
+        elif name == "b" and not problem.preshuffle:
+            require_alignment(problem, name, self._chunk)
         lines = self.block.n if name == "b" else self.block.m
-        line_bytes = member.stored_strides(name)[-1] * member.stored(name).element.bytes
+        line_bytes = problem.stored_strides(name)[-1] * problem.stored(name).element.bytes
         refuse_unless(lines * line_bytes < 2**31, "needs 64-bit offsets")
 
     def _program(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> Program:
@@ -119,25 +117,27 @@ class Skinny(ScaledGemmInstance, ProductTable):
         refuse_unless(problem.scale_depth % k == 0, f"needs scale blocks of {k} along K")
         tiling, whole = self._tiling(problem, [0]), split_k == 1
         blocks = tiling.tiles * split_k
-        partials = self._partials(blocks)
+        partials, scales = self._partials(blocks), scale_configs(problem)
         slices: Config = {"slices": Runtime(split_k), "atomic": False, "partials": partials}
-        config: Config = {
-            "Element": self.dtype,
-            "Atom": self.atom,
-            "block_k": k,
-            "waves": self.waves,
-            "a_tile": {"extent": m, "source_k_contiguous": True},
-            "b_tile": {"extent": n, "source_k_contiguous": True},
-            "staged_row_bytes": self._staged_row_bytes,
-            "preshuffled": problem.preshuffle,
-            "row_tiles": divisor(ceil_div(problem.m, m), baked=False),
-            "column_tiles": divisor(ceil_div(problem.n, n), baked=False),
-            "batched": bool(problem.batch_count),
-            "whole": whole,
-            **({"slices": 1} if whole else slices),
-            **tiling.config,
-            **scale_configs(problem),
-        }
+        config = Deferred(
+            lambda: {
+                "Element": self.dtype,
+                "Atom": self.atom,
+                "block_k": k,
+                "waves": self.waves,
+                "a_tile": {"extent": m, "source_k_contiguous": True},
+                "b_tile": {"extent": n, "source_k_contiguous": True},
+                "staged_row_bytes": self._staged_row_bytes,
+                "preshuffled": problem.preshuffle,
+                "row_tiles": divisor(ceil_div(problem.m, m), baked=False),
+                "column_tiles": divisor(ceil_div(problem.n, n), baked=False),
+                "batched": bool(problem.batch_count),
+                "whole": whole,
+                **({"slices": 1} if whole else slices),
+                **tiling.config,
+                **scales,
+            }
+        )
         shape = blocks, self._threads, self._shared_bytes, self.blocks_per_unit
         work = self._work(problem, tiling, target, split_k)
         launch = Launch("scaled_gemm/skinny.hpp", "skinny_gemm", config, *shape, work)
