@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from math import inf
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from ckprof.profiler.candidates import SPLIT_MARGIN, Candidate
 from ckprof.profiler.results import Result
-from ckprof.registry.cost import estimate_us
+from ckprof.registry.cost import estimate_us, least_us
 from ckprof.registry.errors import InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.problem import Problem
@@ -39,31 +41,48 @@ class Limits:
         return None
 
 
+class _Refusal(NamedTuple):
+    instance: Instance[Any]
+    split_k: int
+    reason: str
+    beyond_limits: Candidate | None = None
+
+    @property
+    def result(self) -> Result:
+        if self.beyond_limits:
+            return replace(self.beyond_limits.result, status="pruned", reason=self.reason)
+        return Result(self.instance, self.split_k, "unsupported", self.reason)
+
+
 class Proposer:
     """Builds each candidate of one problem at most once, and remembers why any is out."""
 
     def __init__(self, problem: Problem, target: Target, limits: Limits) -> None:
         self.problem, self.target, self._limits = problem, target, limits
-        self._built: dict[tuple[str, int], Candidate | Result] = {}
+        self._built: dict[tuple[str, int], Candidate | _Refusal] = {}
 
     @property
     def rejected(self) -> list[Result]:
-        return [each for each in self._built.values() if isinstance(each, Result)]
+        return [each.result for each in self._built.values() if isinstance(each, _Refusal)]
 
     def candidate(self, instance: Instance[Any], split_k: int) -> Candidate | Result:
         """Or the result that says why not: `unsupported`, or `pruned` by the limits."""
-        if (key := (instance.uid, split_k)) not in self._built:
-            try:
-                program = instance.program(self.problem, self.target, split_k)
-            except UnsupportedError as error:
-                self._built[key] = Result(instance, split_k, "unsupported", str(error))
-            else:
-                found = Candidate(instance, split_k, program, estimate_us(program, self.target))
-                reason = self._limits.objection(found)
-                self._built[key] = (
-                    replace(found.result, status="pruned", reason=reason) if reason else found
-                )
-        return self._built[key]
+        found = self._build(instance, split_k)
+        return found.result if isinstance(found, _Refusal) else found
+
+    def _build(self, instance: Instance[Any], split_k: int) -> Candidate | _Refusal:
+        if found := self._built.get(key := (instance.uid, split_k)):
+            return found
+        try:
+            program = instance.program(self.problem, self.target, split_k)
+        except UnsupportedError as error:
+            found = _Refusal(instance, split_k, str(error))
+        else:
+            found = Candidate(instance, split_k, program, estimate_us(program, self.target))
+            if reason := self._limits.objection(found):
+                found = _Refusal(instance, split_k, reason, found)
+        self._built[key] = found
+        return found
 
     def supports(self, instance: Instance[Any]) -> bool:
         return next(self._splits(instance), None) is not None
@@ -74,12 +93,27 @@ class Proposer:
         Only the instances with most to gain from a split are swept.
         """
         walks = [self._splits(instance) for instance in instances]
-        started = [(usual, walk) for walk in walks if (usual := next(walk, None))]
+        return self._swept([(usual, walk) for walk in walks if (usual := next(walk, None))])
+
+    def favourite(self, instances: Iterable[Instance[Any]]) -> list[Candidate]:
+        """The first proposal alone. What cannot reach the best estimate so far is not built."""
+        bounded = [(least_us(each, self.problem, self.target), each) for each in instances]
+        started, best_us = [], inf
+        for bound_us, instance in sorted(bounded, key=itemgetter(0)):
+            if bound_us > best_us:
+                break
+            if usual := next(walk := self._splits(instance), None):
+                started.append((usual, walk))
+                best_us = min(best_us, usual.estimate_us)
+        return self._swept(started)[:1]
+
+    def _swept(self, started: list[tuple[Candidate, Iterator[Candidate]]]) -> list[Candidate]:
+        """Each pair is an instance at its usual split-K, and the walk through its others."""
         proposed = [usual for usual, _ in started]
         best_us = min((usual.estimate_us for usual in proposed), default=0)
-        started.sort(key=lambda pair: self._hope_us(pair[0]))
-        for usual, walk in started[:_MOST_SWEPT]:
-            if self._hope_us(usual) < SPLIT_MARGIN * best_us:
+        hopes = [(self._hope_us(usual), usual, walk) for usual, walk in started]
+        for hope_us, usual, walk in sorted(hopes, key=itemgetter(0))[:_MOST_SWEPT]:
+            if hope_us < SPLIT_MARGIN * best_us:
                 proposed += (helpful := _helpful(usual, walk))
                 best_us = min([best_us, *(each.estimate_us for each in helpful)])
         return sorted(proposed, key=lambda c: (c.estimate_us, c.instance.uid, c.split_k))
@@ -87,15 +121,16 @@ class Proposer:
     def _splits(self, instance: Instance[Any]) -> Iterator[Candidate]:
         """It ends at the first split-K that is unsupported, and skips those beyond the limits."""
         for split_k in instance.split_choices(self.problem, self.target):
-            found = self.candidate(instance, split_k)
+            found = self._build(instance, split_k)
             if isinstance(found, Candidate):
                 yield found
-            elif found.status == "unsupported":
+            elif not found.beyond_limits:
                 return
 
     def _hope_us(self, usual: Candidate) -> float:
         """Its estimate if a split filled the idle part of the card for free."""
-        blocks = max((launch.blocks for launch in usual.program.launches[:1]), default=0)
+        launches = usual.program.launches
+        blocks = launches[0].blocks if launches else 0
         full = _FULL_BLOCKS_PER_UNIT * self.target.card.compute_units
         return usual.estimate_us * min(1, blocks / full)
 

@@ -134,13 +134,14 @@ class Selector:
         yield from (choice for choice in self._predicted() if choice.key not in seen)
 
     def _stored(self) -> Iterator[Choice]:
-        history, offered = self.history, {each.uid: each for each in self._instances}
+        history = self.history
         if history.other_compilers and not history.last_search:
             self.notes.append("the stored results are stale: they are from another compiler")
         contenders = history.contenders()
         if contenders and not (history.last_search or self._named):
             self.notes.append("only named instances were run, so the store holds no winner")
             return
+        offered = {each.uid: each for each in self._instances} if contenders else {}
         for place, record in enumerate(contenders):
             instance = offered.get(record.uid)
             if instance is None:
@@ -172,9 +173,10 @@ class Selector:
             yield choice
 
     def _proposals(self) -> Iterator[Choice]:
-        """The ranker's shortlist first. The others are built only if more places are asked for."""
+        """The ranker's shortlist, or the best estimate. Others are built if more are asked for."""
         ranker, proposer, instances = self._ranker, self._proposer, self._instances
-        first = self.ranked(ranker.propose(proposer, instances)) if ranker else []
+        leading = ranker.propose(proposer, instances) if ranker else proposer.favourite(instances)
+        first = self.ranked(leading)
         yield from first
         seen = {choice.key for choice in first}
         others = self.ranked(proposer.propose(instances) or self._all_candidates())

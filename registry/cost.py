@@ -1,9 +1,13 @@
 """The floor of a problem, and the cost model that orders candidates before any is run."""
 
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.launch import Launch, Program
+from ckprof.registry.launch import Launch, Program, Work
+from ckprof.registry.model import Model, Tile, remembered
 from ckprof.registry.problem import Problem
-from ckprof.registry.targets import Target
+from ckprof.registry.targets import Card, Target
 
 _LAUNCH_US = 2.0
 _ROUND_TRIP_US = 0.7
@@ -16,7 +20,7 @@ _OVERLAP_NORM = 2.5
 def floor_us(problem: Problem, target: Target) -> float:
     """The time that the needed arithmetic or the needed traffic takes at the card's best rate."""
     arithmetic_us = problem.needed_flop / target.card.tflops(problem.operand_type) / 1e6
-    return max(arithmetic_us, problem.needed_bytes / target.card.bandwidth_gbps / 1e3)
+    return max(arithmetic_us, _memory_us(problem.needed_bytes, target.card))
 
 
 def estimate_us(program: Program, target: Target) -> float:
@@ -25,21 +29,75 @@ def estimate_us(program: Program, target: Target) -> float:
 
 
 def _launch_us(launch: Launch, target: Target) -> float:
-    card, work = target.card, launch.work
+    card, work, blocks = target.card, launch.work, launch.blocks
+    units = card.compute_units
+    blocks_on_busiest_unit = ceil_div(blocks, units)
+    balance = blocks / (blocks_on_busiest_unit * units) * work.utilisation
+    resident = target.resident_blocks(launch.threads, launch.shared_bytes, work.registers) or 1
+    waiting_us = ceil_div(blocks_on_busiest_unit, resident) * work.round_trips * _ROUND_TRIP_US
+    busy_us = _overlapped(*_unit_times_us(work, card)) / balance
+    return _LAUNCH_US + _overlapped(busy_us, _memory_us(work.memory_bytes, card), waiting_us)
+
+
+def _unit_times_us(work: Work, card: Card) -> tuple[float, float, float, float]:
+    """Of the matrix unit, the other instructions, the cache and shared memory, if evenly spread."""
     unit_clocks_per_us = card.compute_units * card.clock_ghz * 1e3
     matrix_tflops = card.tflops(work.dtype) * work.matrix_efficiency if work.dtype else 1
-    unit_times_us = (
+    return (
         work.matrix_flop / matrix_tflops / 1e6,
         2 * work.instructions / card.scalar_tflops / 1e6,
         work.cache_bytes / _CACHE_BYTES_PER_CLOCK / unit_clocks_per_us,
         work.shared_bytes / _SHARED_BYTES_PER_CLOCK / unit_clocks_per_us,
     )
-    blocks_on_busiest_unit = ceil_div(launch.blocks, card.compute_units)
-    balance = launch.blocks / (blocks_on_busiest_unit * card.compute_units) * work.utilisation
-    resident = max(1, target.resident_blocks(launch.threads, launch.shared_bytes, work.registers))
-    times_us = (
-        *[time_us / balance for time_us in unit_times_us],
-        work.memory_bytes / card.bandwidth_gbps / 1e3,
-        ceil_div(blocks_on_busiest_unit, resident) * work.round_trips * _ROUND_TRIP_US,
-    )
-    return _LAUNCH_US + float(sum([t**_OVERLAP_NORM for t in times_us]) ** (1 / _OVERLAP_NORM))
+
+
+def _memory_us(size_bytes: float, card: Card) -> float:
+    return size_bytes / card.bandwidth_gbps / 1e3
+
+
+def _overlapped(*times_us: float) -> float:
+    total = 0.0
+    for time_us in times_us:
+        total += time_us**_OVERLAP_NORM
+    return float(total ** (1 / _OVERLAP_NORM))
+
+
+class MainLoop(Model):
+    """A block that takes a tile of a matrix product through steps along K."""
+
+    if TYPE_CHECKING:
+        block: Tile
+
+    @property
+    def _cluster_blocks(self) -> int:
+        return 1
+
+    @abstractmethod
+    def _least_work(self, target: Target, steps: int) -> Work:
+        """Of one tile for each block of a cluster, in any launch."""
+
+    @remembered
+    def _least_costs_us(self, target: Target) -> list[tuple[float, float]]:
+        """For each unit: of one result, and of one multiply-add."""
+        m, n, k = self.block
+        results = m * n * self._cluster_blocks
+        idle, busy = (_unit_times_us(self._least_work(target, s), target.card) for s in (0, 1))
+        return [(a / results, (b - a) / (results * k)) for a, b in zip(idle, busy, strict=True)]
+
+
+def least_us(instance: Model, problem: Problem, target: Target) -> float:
+    """No program of `instance` has a lower estimate. This needs none: it assumes full tiles, and
+    no idle unit. It is 0 where nothing is known.
+    """
+    if not isinstance(instance, MainLoop) or problem.is_empty:
+        return 0
+    results, products, memory_us = _amounts(problem, target)
+    times_us = [results * a + products * b for a, b in instance._least_costs_us(target)]
+    return _LAUNCH_US + _overlapped(memory_us, *times_us)
+
+
+@remembered
+def _amounts(problem: Problem, target: Target) -> tuple[int, float, float]:
+    results = sum(tensor.size for tensor in problem.outputs.values())
+    products = problem.needed_flop / (8 if problem.dtype.is_complex else 2)
+    return results, products, _memory_us(problem.needed_bytes, target.card)

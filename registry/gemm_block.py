@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import AtomField
+from ckprof.registry.cost import MainLoop
 from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import Buffer, Config, Deferred, Launch, Runtime, Symbol, Work
@@ -37,7 +38,7 @@ class Operand(NamedTuple):
     bits: int
 
 
-class GemmBlock(Pipelined):
+class GemmBlock(Pipelined, MainLoop):
     """A block's tile of a product of A (M by K) and B (K by N)."""
 
     takes_scaled_atoms: ClassVar[bool] = False
@@ -302,6 +303,9 @@ class GemmBlock(Pipelined):
             registers=registers,
             round_trips=2 + steps / hidden / 2,
         )
+
+    def _least_work(self, target: Target, steps: int) -> Work:
+        return self._gemm_work(target, 1, steps, 0)
 
     @remembered
     def _efficiency_and_registers(self, target: Target) -> tuple[float, int]:

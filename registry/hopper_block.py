@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.atoms import ATOMS, AtomField
+from ckprof.registry.cost import MainLoop
 from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hopper_parts import (
@@ -27,7 +28,7 @@ from ckprof.registry.launch import (
     TensorMap,
     Work,
 )
-from ckprof.registry.model import Grid, GridField, Model, TileField, derived, remembered
+from ckprof.registry.model import Grid, GridField, TileField, derived, remembered
 from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, require_atom, require_atom_type
 from ckprof.registry.problem import COARSE_BITS, Problem
 from ckprof.registry.targets import KIB, Target
@@ -68,7 +69,7 @@ class Schedule(NamedTuple):
     """Neighbours that share a scale, where scales change from step to step."""
 
 
-class HopperBlock(Model):
+class HopperBlock(MainLoop):
     """A persistent block that streams tiles of A (M by K) and B (K by N) through TMA and wgmma."""
 
     takes_bytes: ClassVar[bool] = False
@@ -150,6 +151,10 @@ class HopperBlock(Model):
     def _tiled_a(self) -> bool:
         """An im2col copy may be longer than a tiled one."""
         return True
+
+    @property
+    def _most_steps_per_a(self) -> float:
+        return 1
 
     @derived
     def _consumer_waves(self) -> int:
@@ -335,6 +340,12 @@ class HopperBlock(Model):
             },
         }
         return config, barriers + self.stages * BARRIER_BYTES + scale_bytes
+
+    def _least_work(self, target: Target, steps: int) -> Work:
+        schedule = Schedule(
+            1, steps, self.dtype, True, 0, self.block.k, steps_per_a=self._most_steps_per_a
+        )
+        return self._hopper_work(schedule, 1, self.block.k)
 
     def _hopper_work(self, schedule: Schedule, clusters: int, depth: int) -> Work:
         m, n, k = self.block

@@ -243,7 +243,9 @@ class Problem(Model):
 
     def native(self, target: Target) -> Self:
         """The same problem with `fp8` as the flavour that `target` has, as CK reads that word."""
-        return self
+        types = {name: it for name, it in vars(self).items() if isinstance(it, DType)}
+        flavoured = {name: target.flavour_of(it) for name, it in types.items()}
+        return self if flavoured == types else self.changed(**flavoured)
 
     @abstractmethod
     def shrink(self, flop: int) -> Self:

@@ -50,7 +50,7 @@ class Case:
             proposed = ranker.propose(self.proposer, instances)
             ranking = [each for each, _ in ranker.ranked(problem, proposed, target)]
         else:
-            ranking = self.proposer.propose(instances)
+            ranking = self.proposer.favourite(instances) + self.proposer.propose(instances)
         shares = dict(zip(map(id, self.candidates), self.shares.tolist(), strict=True))
         return float(next((shares[id(each)] for each in ranking if id(each) in shares), 0))
 

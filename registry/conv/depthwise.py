@@ -43,6 +43,9 @@ class _Scalar(Halo):
         refuse_unless(self.dtype != TF32, "tf32 is a type of the matrix unit; use fp32")
         super().require_target(target)
 
+    def _require_channels(self, layer: Layer) -> None:
+        refuse_unless(layer.problem.c == 1, "needs one input channel per group")
+
     def _patch(self, layer: Layer) -> Extents:
         _, height, width = layer.axes
         across = width.even_patch(ceil_div(self.patch.n, width.source_step) // width.result_step)
@@ -51,7 +54,6 @@ class _Scalar(Halo):
     def _slab(self, layer: Layer, threads: int) -> int:
         """The width that wastes least: on padding, on sectors used in part, and on being narrow."""
         groups, granule = layer.problem.g, WIDEST_ACCESS_BYTES // self.dtype.bytes
-        refuse_unless(layer.problem.c == 1, "needs one input channel per group")
         refuse_unless(groups % self.thread_channels == 0, "G is not a multiple of the vector width")
         most = min(self.slab_channels, threads * self.thread_channels, round_up(groups, granule))
         refuse_unless(most >= granule, "the filter has too many rows for its block")

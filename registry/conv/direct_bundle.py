@@ -18,6 +18,7 @@ from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, require_atom, require
 from ckprof.registry.targets import Target
 
 _MOST_FOLDED_CHANNELS = 8
+_TOO_WIDE = "a group is wider than its block"
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,16 @@ class Bundled(Halo):
         if self.atom.group_waves > 1 or not self.atom.uses_matrix_unit:
             raise ValueError(f"{self.atom} cannot take both operands from registers")
 
+    def _require_channels(self, layer: Layer) -> None:
+        if self.folded:
+            problem = layer.problem
+            row = WIDEST_ACCESS_BYTES // problem.dtype.bytes
+            refuse_unless(
+                problem.g == 1 and problem.c <= _MOST_FOLDED_CHANNELS and problem.k % row == 0,
+                f"folding needs G = 1, C up to {_MOST_FOLDED_CHANNELS} and K a multiple of {row}",
+            )
+        refuse_unless(layer.results <= self.slab_channels, _TOO_WIDE)
+
     def _patch(self, layer: Layer) -> Extents:
         height = layer.axes[1]
         return Extents(1, 1, height.even_patch(ceil_div(self.strip, height.source_step)), 1)
@@ -92,10 +103,6 @@ class Bundled(Halo):
         problem = layer.problem
         row = WIDEST_ACCESS_BYTES // problem.dtype.bytes
         if self.folded:
-            refuse_unless(
-                problem.g == 1 and problem.c <= _MOST_FOLDED_CHANNELS and problem.k % row == 0,
-                f"folding needs G = 1, C up to {_MOST_FOLDED_CHANNELS} and K a multiple of {row}",
-            )
             return _fold_results(layer) if layer.transposed else _fold_sources(layer, row)
         aligned = row // gcd(row, *read_widths)
         wave, rest = divmod(wave_results, aligned * layer.results)
@@ -104,7 +111,7 @@ class Bundled(Halo):
 
     def _slab_bundles(self, bundle: Bundle, bundle_waves: int) -> int:
         most = min(self.waves // bundle_waves, self.slab_channels // bundle.results)
-        refuse_unless(most > 0, "a group is wider than its block")
+        refuse_unless(most > 0, _TOO_WIDE)
         return even_share(ceil_div(bundle.layer.problem.g, bundle.merged_groups), most)
 
 

@@ -58,6 +58,10 @@ class Halo(Pipelined):
     )
 
     @abstractmethod
+    def _require_channels(self, layer: Layer) -> None:
+        """What rules out most layers, and takes no planning."""
+
+    @abstractmethod
     def _core(self, layer: Layer, target: Target) -> Core: ...
 
     def require_target(self, target: Target) -> None:
@@ -109,6 +113,10 @@ class Halo(Pipelined):
         budget = target.register_budget(threads, self.blocks_per_unit)
         return min(budget, _MOST_REGISTERS) - _ADDRESS_REGISTERS
 
+    def _require_registers(self, registers: int, target: Target, threads: int) -> None:
+        spare = self._spare_registers(target, threads)
+        refuse_unless(registers <= spare, "weights and sums do not fit in registers")
+
     def _plan(
         self,
         problem: ConvProblem,
@@ -118,7 +126,10 @@ class Halo(Pipelined):
     ) -> tuple[Core, Tiling]:
         refuse_unless(split_k == 1, "the direct kernels do not split K")
         layer = _unrollable_layer(problem)
+        self._require_channels(layer)
         core = self._core(layer, target)
+        # No tile has fewer threads, so this spares the search for one.
+        self._require_registers(core.registers, target, core.granule_threads)
         tiling = best_tiling(
             Demands(
                 axes=core.layer.axes,
@@ -150,10 +161,7 @@ class Halo(Pipelined):
         registers = core.registers
         if self.pipeline != "async":
             registers += sum(box.held_registers(threads) for box in loaded)
-        refuse_unless(
-            registers <= self._spare_registers(target, threads),
-            "weights and sums do not fit in registers",
-        )
+        self._require_registers(registers, target, threads)
 
         slabs = ceil_div(problem.g, core.groups)
         simd_waves = threads * self.blocks_per_unit / target.wave_size / target.simds

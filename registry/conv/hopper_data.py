@@ -1,7 +1,7 @@
 """Forward convolution and backward data on the Hopper schedule."""
 
 from itertools import starmap
-from math import prod
+from math import inf, prod
 from typing import ClassVar, Generic, NamedTuple
 
 from pydantic import Field
@@ -67,9 +67,16 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
     def _tiled_a(self) -> bool:
         return False
 
+    @property
+    def _most_steps_per_a(self) -> float:
+        return inf if self.halo else 1
+
     def require_target(self, target: Target) -> None:
         refuse_unless(not self.halo or self.cluster.n == 1, "blocks cannot share a halo")
         self._require_hopper_target(target, a_slots=2 if self.halo else None)
+
+    def split_choices(self, problem: Conv, target: Target) -> tuple[int, ...]:
+        return (1,)
 
     def _program(self, problem: Conv, target: Target, split_k: int) -> Program:
         self._require_rows(problem.k, problem.c)

@@ -10,7 +10,6 @@ from ckprof.registry.fmha.base import Attention
 from ckprof.registry.fmha.fields import MAX_LENGTH, PAGE_GRANULE, Factor, Length, in_order
 from ckprof.registry.model import derived
 from ckprof.registry.problem import Tensor
-from ckprof.registry.targets import Target
 
 __all__ = ["DESCALES", "Attention", "BackwardAttention", "ForwardAttention"]
 
@@ -149,9 +148,6 @@ class ForwardAttention(Attention):
     def needed_bytes(self) -> int:
         lse = self.lse * self.h * self.total_queries * FP32.bytes
         return self._bytes_with(*self._seen) + lse + self._needed_bias_bytes
-
-    def native(self, target: Target) -> Self:
-        return self.changed(dtype=target.flavour_of(self.dtype))
 
     def with_batch(self, batch: int) -> Self:
         return Attention.with_batch(self.changed(cache_size=0), batch)

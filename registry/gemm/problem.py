@@ -19,7 +19,6 @@ from ckprof.registry.fusion import (
 from ckprof.registry.launch import Program
 from ckprof.registry.model import derived, remembered
 from ckprof.registry.problem import Array, CoarseSums, Problem, Tensor
-from ckprof.registry.targets import Target
 
 MAX_EXTENT = 2**30
 MAX_SPAN = 2**48
@@ -91,11 +90,6 @@ class Products(Problem):
     def name_of(self, matrix: str, member: int) -> str:
         """The tensor that holds a matrix of one member."""
         return matrix
-
-    def native(self, target: Target) -> Self:
-        types = {name: target.flavour_of(it) for name, it in self if isinstance(it, DType)}
-        is_native = all(getattr(self, name) == it for name, it in types.items())
-        return self if is_native else self.changed(**types)
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.gemm.reference import reference

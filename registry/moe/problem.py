@@ -11,7 +11,6 @@ from ckprof.registry.gemm.problem import LAYOUT_LETTERS, MAX_EXTENT, MAX_SPAN, E
 from ckprof.registry.launch import Buffer, Program
 from ckprof.registry.model import ByName, derived
 from ckprof.registry.problem import Array, CoarseSums, Problem, Tensor
-from ckprof.registry.targets import Target
 
 if TYPE_CHECKING:
     import numpy as np
@@ -138,9 +137,6 @@ class MoeProblem(Problem):
     def with_batch(self, batch: int) -> Self:
         """The tokens."""
         return self.changed(tokens=batch)
-
-    def native(self, target: Target) -> Self:
-        return self.changed(dtype=target.flavour_of(self.dtype))
 
     def shrink(self, flop: int) -> Self:
         """Cut the experts, and then the longest size. Tails and alignment stay."""

@@ -13,7 +13,6 @@ from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT8, INT32,
 from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived
 from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
-from ckprof.registry.targets import Target
 
 POOL_TYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, INT8, FP8, FP8_FNUZ)}
 PoolTypeField = Annotated[
@@ -195,9 +194,6 @@ class PoolProblem(Problem):
 
     def with_batch(self, batch: int) -> Self:
         return self.changed(n=batch)
-
-    def native(self, target: Target) -> Self:
-        return self.changed(dtype=target.flavour_of(self.dtype))
 
     def shrink(self, flop: int) -> Self:
         """Cut batch, image and channels. Windows, pads, leftover rows and alignment stay."""

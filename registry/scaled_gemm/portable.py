@@ -160,6 +160,11 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
             launch, header=header, entry=f"{self.kernel}_gemm", shared_bytes=shared_bytes
         )
 
+    def _least_work(self, target: Target, steps: int) -> Work:
+        """Narrow operands spare some of all but the products."""
+        work = super()._least_work(target, steps)
+        return work._replace(instructions=0, cache_bytes=0, shared_bytes=0)
+
     def _scaled_work(self, problem: ScaledGemmProblem, work: Work, steps: float) -> Work:
         """Plain GEMM's, with narrower loads, the unpacking and the promotion of `steps` steps."""
         (m, n, k), bits = self.block, self._element.bits
