@@ -13,6 +13,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
+from functools import lru_cache
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Protocol, Self, TypeAlias
@@ -66,8 +67,7 @@ def compile_key(compiler: Identified, source: str, headers: HeaderDigests | None
     text = source.encode()
     if (includes := tuple(_INCLUDE.findall(text))) not in headers:
         seen = {str(KERNELS / name) for name in compiler.unused_headers}
-        _, *reached = _texts(text, str(KERNELS), seen)
-        headers[includes] = _digests(*reached)
+        headers[includes] = b"".join(_reached(includes, str(KERNELS), seen))
     # Where a user's header lies does not matter, so results stay valid on other machines.
     digests = _digests(compiler.identity.encode(), _FOLDER_OF_INCLUDE.sub(b"", text))
     digests += headers[includes]
@@ -78,7 +78,7 @@ def own_headers(header: str) -> list[Path]:
     """A launch's header and all that it reaches, but for ckprof's."""
     reached: set[str] = set()
     if Path(header).is_absolute():
-        list(_texts(b'#include "%s"' % os.fsencode(header), str(KERNELS), reached))
+        list(_reached([os.fsencode(header)], str(KERNELS), reached))
     return [path for path in map(Path, reached) if not path.is_relative_to(KERNELS)]
 
 
@@ -137,18 +137,34 @@ class Builder:
             compiler.release()
 
 
-def _texts(text: bytes, folder: str, seen: set[str]) -> Iterator[bytes]:
-    """The text, and that of each header it includes, found as the compilers find them.
+def _reached(includes: Sequence[bytes], folder: str, seen: set[str]) -> Iterator[bytes]:
+    """The digest of each header that these lead to, found as the compilers find them.
 
-    Most includes name a header that has been seen, and strings find that out fastest.
+    Every file is read, since an edit can keep its size and date.
     """
-    yield text
-    for name in map(os.fsdecode, _INCLUDE.findall(text)):
-        places = (os.path.normpath(os.path.join(base, name)) for base in (folder, KERNELS))  # noqa: PTH118
-        header = next((each for each in places if each in seen or Path(each).is_file()), None)
-        if header and header not in seen:
-            seen.add(header)
-            yield from _texts(Path(header).read_bytes(), str(Path(header).parent), seen)
+    for name in includes:
+        for header, parent in _places(name, folder, KERNELS):
+            if header in seen:
+                break
+            if os.path.isfile(header):  # noqa: PTH113 (selection waits for this)
+                seen.add(header)
+                with open(header, "rb", buffering=0) as file:  # noqa: PTH123
+                    digest, inner = _digest_and_includes(file.readall())
+                yield digest
+                yield from _reached(inner, parent, seen)
+                break
+
+
+@lru_cache(maxsize=4096)
+def _places(name: bytes, *folders: str | Path) -> list[tuple[str, str]]:
+    """Where an included header may lie, each with its folder."""
+    paths = (os.path.normpath(Path(folder, os.fsdecode(name))) for folder in folders)
+    return [(path, str(Path(path).parent)) for path in dict.fromkeys(paths)]
+
+
+@lru_cache(maxsize=512)
+def _digest_and_includes(text: bytes) -> tuple[bytes, list[bytes]]:
+    return _digests(text), _INCLUDE.findall(text)
 
 
 def _build(compiler: Compiler, source: str) -> Binary:

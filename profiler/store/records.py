@@ -50,7 +50,8 @@ class Hardware(_Stored):
 
     @model_validator(mode="after")
     def _rates_are_positive(self) -> Self:
-        for name, rate in self._known_card:
+        for name in Card.model_fields:
+            rate = getattr(self.card, name)
             if not (isinstance(rate, str) or 0 < rate + (name == "cache_bytes") < 2**63):
                 raise ValueError(f"card.{name} is {rate}")
         return self
@@ -78,11 +79,8 @@ class Hardware(_Stored):
     @derived
     def target(self) -> Target:
         own = {key: getattr(self, key) for key in ("shared_bytes", "unit_shared_bytes")}
-        return target_named(self.arch).model_copy(update={"card": self._known_card, **own})
-
-    @property
-    def _known_card(self) -> Card:
-        return Card.model_construct(**{key: getattr(self.card, key) for key in Card.model_fields})
+        card = Card.model_construct(**{key: getattr(self.card, key) for key in Card.model_fields})
+        return target_named(self.arch).model_copy(update={"card": card, **own})
 
 
 class Environment(_Stored):

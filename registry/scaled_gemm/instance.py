@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from ckprof.registry.errors import refuse_unless
+from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.gemm.instance import ProductsInstance
 from ckprof.registry.launch import Config, Program
 from ckprof.registry.model import remembered
@@ -27,8 +27,8 @@ class ScaledGemmInstance(ProductsInstance[ScaledGemmProblem]):
         return super().in_own_kind(problem).model_copy(update={"b_dtype": self.b_dtype})
 
     def program(self, problem: ScaledGemmProblem, target: Target, split_k: int = 1) -> Program:
-        if problem.op == self.op and problem.dtype == self.dtype:
-            refuse_unless(problem.b_type == self.b_dtype, f"is for b in {self.b_dtype}")
+        if (problem.op, problem.dtype) == (self.op, self.dtype) and problem.b_type != self.b_dtype:
+            raise UnsupportedError(f"is for b in {self.b_dtype}")
         return super().program(problem, target, split_k)
 
 

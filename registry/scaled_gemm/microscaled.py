@@ -64,9 +64,9 @@ class Microscaled(ScaledPortable):
         refuse_unless(set(along_k) <= {E8M0}, "takes blocks of scales only in e8m0")
         return super()._program(problem, target, split_k)
 
-    def _scaled_work(self, problem: ScaledGemmProblem, work: Work, steps: float) -> Work:
+    def _scaled_work(self, work: Work, steps: float, scale_group: int) -> Work:
         share = (self.dtype.bits + self.b_dtype.bits) / 16
-        scales = sum(self.block[:2]) * self.block.k / MX_DEPTH * steps * bool(problem.scale_depth)
+        scales = sum(self.block[:2]) * self.block.k / MX_DEPTH * steps * bool(scale_group)
         return work._replace(
             instructions=work.instructions + 10 * scales,
             cache_bytes=work.cache_bytes * share,

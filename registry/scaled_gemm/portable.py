@@ -14,7 +14,7 @@ from ckprof.registry.gemm.problem import Layout, Products
 from ckprof.registry.gemm.table import Tiling
 from ckprof.registry.gemm.tiled import Sliced
 from ckprof.registry.launch import Config, Deferred, Launch, Program, Work
-from ckprof.registry.model import derived
+from ckprof.registry.model import derived, remembered
 from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
 from ckprof.registry.scaled_gemm.problem import STRIP, ATypeField, ScaledGemmProblem
 from ckprof.registry.scaled_gemm.scales import MX_DEPTH
@@ -76,10 +76,10 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
         if problem.preshuffle:
             refuse_unless(self.block.n % STRIP == 0, "does not cover whole strips of b")
         refuse_unless(
-            self._scale_addresses(problem)[-1] <= target.shared_budget(self.blocks_per_unit),
+            _scale_addresses(problem, self)[-1] <= target.shared_budget(self.blocks_per_unit),
             "has no room in shared memory for these scales",
         )
-        tiling = self._tiling(problem, [0])
+        tiling = _tiling_of(problem, self)
         return self._sliced(tiling, target, split_k, atomic=False, persistent=False)
 
     @property
@@ -97,14 +97,6 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
         if not (scales and scales.depth):
             return 0
         return extent + _SCALE_PAD if scales.lines % extent else 1
-
-    def _scale_addresses(self, problem: ScaledGemmProblem) -> list[int]:
-        """Where those of A and of B start in shared memory, and where they end."""
-        addresses, groups = [self._shared_bytes], self.block.k // self._group(problem)
-        for name in "ab":
-            size = _SCALE_SLOTS * groups * self._scale_pitch(problem, name) * _SCALE_BYTES
-            addresses.append(round_up(addresses[-1] + size, 16))
-        return addresses
 
     def _elements_per_load(self, name: str) -> int:
         return self.a_vector if name == "a" else self.b_vector
@@ -140,7 +132,7 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
     ) -> Launch:
         problem = tiling.problem
         assert isinstance(problem, ScaledGemmProblem)
-        a_address, b_address, shared_bytes = self._scale_addresses(problem)
+        a_address, b_address, shared_bytes = _scale_addresses(problem, self)
         scales = scale_configs(problem)
         full = Deferred(
             lambda: {
@@ -153,7 +145,7 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
             }
         )
         steps = tiling.steps * tiling.tiles
-        work = self._scaled_work(problem, work, steps)
+        work = self._scaled_work(work, steps, self._group(problem) if problem.scale_depth else 0)
         launch = super()._multiply(entry, tiling, full, blocks, work)
         header = f"scaled_gemm/{self.kernel}.hpp"
         return replace(
@@ -161,22 +153,39 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
         )
 
     def _least_work(self, target: Target, steps: int) -> Work:
-        """Narrow operands spare some of all but the products."""
-        work = super()._least_work(target, steps)
-        return work._replace(instructions=0, cache_bytes=0, shared_bytes=0)
+        return self._scaled_work(super()._least_work(target, steps), steps, scale_group=0)
 
-    def _scaled_work(self, problem: ScaledGemmProblem, work: Work, steps: float) -> Work:
-        """Plain GEMM's, with narrower loads, the unpacking and the promotion of `steps` steps."""
+    def _scaled_work(self, work: Work, steps: float, scale_group: int) -> Work:
+        """Plain GEMM's, with narrower loads, the unpacking and the promotion of `steps` steps.
+
+        `scale_group` is 0 where no scale changes along K.
+        """
         (m, n, k), bits = self.block, self._element.bits
         sides = zip((m, n), self._sources, strict=True)
         narrow = [(extent * k, source) for extent, source in sides if source.bits < bits]
         unpacking = sum(count * (2 if source.is_integer else 4) for count, source in narrow)
-        promotion = 2 * m * n * k // self._group(problem) if problem.scale_depth else 0
+        promotion = 2 * m * n * k // scale_group if scale_group else 0
         spared_bytes = sum(count * (bits - source.bits) / 8 for count, source in narrow)
         return work._replace(
             instructions=work.instructions + (unpacking + promotion) * steps,
             cache_bytes=work.cache_bytes - spared_bytes * steps,
         )
+
+
+@remembered
+def _tiling_of(problem: ScaledGemmProblem, instance: ScaledPortable) -> Tiling:
+    """Few rows are the usual case here, so many splits are tried. They share this."""
+    return instance._tiling(problem, [0])
+
+
+@remembered
+def _scale_addresses(problem: ScaledGemmProblem, instance: ScaledPortable) -> list[int]:
+    """Where the scales of A and of B start in shared memory, and where they end."""
+    addresses, groups = [instance._shared_bytes], instance.block.k // instance._group(problem)
+    for name in "ab":
+        size = _SCALE_SLOTS * groups * instance._scale_pitch(problem, name) * _SCALE_BYTES
+        addresses.append(round_up(addresses[-1] + size, 16))
+    return addresses
 
 
 class Unpacking(ScaledPortable):

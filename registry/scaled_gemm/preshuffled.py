@@ -65,9 +65,9 @@ class Preshuffled(ScaledPortable):
         refuse_unless(problem.preshuffle, "needs preshuffled weights")
         return super()._program(problem, target, split_k)
 
-    def _scaled_work(self, problem: ScaledGemmProblem, work: Work, steps: float) -> Work:
+    def _scaled_work(self, work: Work, steps: float, scale_group: int) -> Work:
         """Every row of waves loads B for itself, and none stores or reads it in shared memory."""
-        work = super()._scaled_work(problem, work, steps)
+        work = super()._scaled_work(work, steps, scale_group)
         numbers, rows = self.block.n * self.block.k * steps, self.waves.m
         loads = numbers * rows * self.b_dtype.bits / (8 * CHUNK_BYTES)
         again = 2 * numbers * (rows - 1) if self.b_dtype != self._element else 0

@@ -165,6 +165,7 @@ class ScaledGemmProblem(GemmProblem):
         lengths[k_axis], strides[k_axis] = self.k * bits // 8, 1
         return Tensor(tuple(lengths), tuple(strides), element)
 
+    @remembered
     def stored_strides(self, name: str) -> tuple[int, ...]:
         strides, batch_axes = self.stored(name).strides, len(self.batch_count)
         if name == "b" and self.preshuffle:
