@@ -1,6 +1,6 @@
 """The candidates that selection chooses among, found with as few programs built as possible."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from operator import itemgetter
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ckprof.profiler.candidates import SPLIT_MARGIN, Candidate
 from ckprof.profiler.results import Result
-from ckprof.registry.cost import estimate_us, least_us
+from ckprof.registry.cost import bounds_us, estimate_us
 from ckprof.registry.errors import InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.problem import Problem
@@ -95,9 +95,9 @@ class Proposer:
         walks = [self._splits(instance) for instance in instances]
         return self._swept([(usual, walk) for walk in walks if (usual := next(walk, None))])
 
-    def favourite(self, instances: Iterable[Instance[Any]]) -> list[Candidate]:
+    def favourite(self, instances: Sequence[Instance[Any]]) -> list[Candidate]:
         """The first proposal alone. What cannot reach the best estimate so far is not built."""
-        bounded = [(least_us(each, self.problem, self.target), each) for each in instances]
+        bounded = zip(bounds_us(instances, self.problem, self.target), instances, strict=True)
         started, best_us = [], inf
         for bound_us, instance in sorted(bounded, key=itemgetter(0)):
             if bound_us > best_us:

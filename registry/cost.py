@@ -1,6 +1,7 @@
 """The floor of a problem, and the cost model that orders candidates before any is run."""
 
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ckprof.registry.arithmetic import ceil_div
@@ -34,9 +35,15 @@ def _launch_us(launch: Launch, target: Target) -> float:
     blocks_on_busiest_unit = ceil_div(blocks, units)
     balance = blocks / (blocks_on_busiest_unit * units) * work.utilisation
     resident = target.resident_blocks(launch.threads, launch.shared_bytes, work.registers) or 1
-    waiting_us = ceil_div(blocks_on_busiest_unit, resident) * work.round_trips * _ROUND_TRIP_US
-    busy_us = _overlapped(*_unit_times_us(work, card)) / balance
-    return _LAUNCH_US + _overlapped(busy_us, _memory_us(work.memory_bytes, card), waiting_us)
+    matrix_us, scalar_us, cache_us, shared_us = _unit_times_us(work, card)
+    return _LAUNCH_US + _overlapped(
+        matrix_us / balance,
+        scalar_us / balance,
+        cache_us / balance,
+        shared_us / balance,
+        _memory_us(work.memory_bytes, card),
+        ceil_div(blocks_on_busiest_unit, resident) * work.round_trips * _ROUND_TRIP_US,
+    )
 
 
 def _unit_times_us(work: Work, card: Card) -> tuple[float, float, float, float]:
@@ -85,19 +92,16 @@ class MainLoop(Model):
         return [(a / results, (b - a) / (results * k)) for a, b in zip(idle, busy, strict=True)]
 
 
-def least_us(instance: Model, problem: Problem, target: Target) -> float:
-    """No program of `instance` has a lower estimate. This needs none: it assumes full tiles, and
+def bounds_us(instances: Iterable[Model], problem: Problem, target: Target) -> Iterator[float]:
+    """No program of an instance has a lower estimate. This needs none: it assumes full tiles, and
     no idle unit. It is 0 where nothing is known.
     """
-    if not isinstance(instance, MainLoop) or problem.is_empty:
-        return 0
-    results, products, memory_us = _amounts(problem, target)
-    times_us = [results * a + products * b for a, b in instance._least_costs_us(target)]
-    return _LAUNCH_US + _overlapped(memory_us, *times_us)
-
-
-@remembered
-def _amounts(problem: Problem, target: Target) -> tuple[int, float, float]:
     results = sum(tensor.size for tensor in problem.outputs.values())
     products = problem.needed_flop / (8 if problem.dtype.is_complex else 2)
-    return results, products, _memory_us(problem.needed_bytes, target.card)
+    memory_us = _memory_us(problem.needed_bytes, target.card)
+    for instance in instances:
+        if results and isinstance(instance, MainLoop):
+            times_us = [results * a + products * b for a, b in instance._least_costs_us(target)]
+            yield _LAUNCH_US + _overlapped(memory_us, *times_us)
+        else:
+            yield 0

@@ -1,5 +1,6 @@
 """Element types."""
 
+from functools import cached_property
 from math import lcm
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,7 +21,7 @@ class DType(Named):
     holds: "DType | None" = None
     """What is packed in it, low bits first, if this is the byte of a narrower type."""
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         return self.bits // 8
 

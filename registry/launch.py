@@ -1,6 +1,6 @@
 """What an instance does to solve a problem, as plain data."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -112,6 +112,9 @@ class Deferred(Config):
 
     def __len__(self) -> int:
         return len(self._members)
+
+    def items(self) -> ItemsView[str, Value]:
+        return self._members.items()
 
     def __repr__(self) -> str:
         return repr(self._members)

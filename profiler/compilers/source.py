@@ -115,43 +115,41 @@ def _start(buffer: Buffer, addresses: Mapping[str, int]) -> int:
     return addresses[buffer.name] + buffer.start_bytes
 
 
-def _declare(name: str, config: Config) -> Iterator[str]:
-    yield f"struct {name} {{"
-    for key, value in config.items():
-        yield from (f"  {line}" for line in _member(key, value))
+def _declare(name: str, config: Config) -> list[str]:
+    members = [f"  {line}" for key, value in config.items() for line in _member(key, value)]
+    return [f"struct {name} {{", *members]
 
 
-def _member(key: str, value: Value) -> Iterator[str]:
+def _member(key: str, value: Value) -> list[str]:
     match value:
         case bool():
-            yield f"static constexpr bool {key} = {str(value).lower()};"
+            return [f"static constexpr bool {key} = {str(value).lower()};"]
         case int():
             kind = "int" if abs(value) < 2**31 else "long long"
-            yield f"static constexpr {kind} {key} = {value};"
+            return [f"static constexpr {kind} {key} = {value};"]
         case DType() | Symbol():
-            yield f"using {key} = {value.name};"
+            return [f"using {key} = {value.name};"]
         case Atom():
             layout = {name: size for name, size in value if isinstance(size, int)}
             tags = {"Instruction": f"instruction::{value}", "Lanes": f"lanes::{value.lanes}"}
-            yield from _declare(key, {**{k: Symbol(v) for k, v in tags.items()}, **layout})
-            yield "};"
+            return [*_declare(key, {**{k: Symbol(v) for k, v in tags.items()}, **layout}), "};"]
         case Buffer():
-            yield f"Global<{value.dtype}> {key};"
+            return [f"Global<{value.dtype}> {key};"]
         case TensorMap():
-            yield f"TensorMap {key};"
+            return [f"TensorMap {key};"]
         case Runtime():
-            yield f"{value.kind} {key};"
+            return [f"{value.kind} {key};"]
         case tuple():
-            yield from _declare(key.title().replace("_", ""), value[0])
-            yield f"}} {key}[{len(value)}];"
+            return [*_declare(key.title().replace("_", ""), value[0]), f"}} {key}[{len(value)}];"]
         case _:
-            yield from _declare(key.title().replace("_", ""), value)
-            yield f"}} {key};"
+            return [*_declare(key.title().replace("_", ""), value), f"}} {key};"]
 
 
 def _structure(config: Config) -> Any:
     fields: list[tuple[str, Any]] = []
     for key, value in config.items():
+        if isinstance(value, int):
+            continue
         if isinstance(value, Buffer):
             fields.append((key, _Global))
         elif isinstance(value, Runtime):

@@ -105,7 +105,12 @@ def own_models() -> Path:
 
 def ranker_for(device: str, op: str) -> Ranker | None:
     """The one that `ckprof train` fitted, or else the shipped one. May raise `InputError`."""
-    return ranker_in(own_models(), device, op) or ranker_in(SHIPPED_MODELS, device, op)
+    return ranker_in(own_models(), device, op) or _shipped(device, op)
+
+
+@cache
+def _shipped(device: str, op: str) -> Ranker | None:
+    return ranker_in(SHIPPED_MODELS, device, op)
 
 
 def ranker_in(folder: Path, device: str, op: str) -> Ranker | None:

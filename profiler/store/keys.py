@@ -37,6 +37,8 @@ def launch_key(program: Program) -> str:
 
 def _arguments(config: Config) -> Iterator[object]:
     for value in config.values():
+        if isinstance(value, int):
+            continue
         if isinstance(value, Runtime):
             yield value.value
         elif isinstance(value, Buffer):

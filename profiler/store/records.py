@@ -50,8 +50,7 @@ class Hardware(_Stored):
 
     @model_validator(mode="after")
     def _rates_are_positive(self) -> Self:
-        for name in Card.model_fields:
-            rate = getattr(self.card, name)
+        for name, rate in vars(self.card).items():
             if not (isinstance(rate, str) or 0 < rate + (name == "cache_bytes") < 2**63):
                 raise ValueError(f"card.{name} is {rate}")
         return self

@@ -10,6 +10,7 @@ from ckprof.registry.conv.problem import ConvBwdWeightProblem
 from ckprof.registry.divisor import divisor
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Deferred, Launch, Program, Runtime
+from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 # A shorter slice spends more on filling its pipeline and writing its copy than on its sums.
@@ -35,13 +36,18 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
 
     def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
         """As many slices as fill the card once, and then those that fill it less or more often."""
+        row_tiles, column_tiles = self._tile_counts(problem)
+        tiles, room = row_tiles * column_tiles * self._bundles(problem), self._room(target)
+        most = problem.reduction_length // (_FEWEST_STEPS * self.block.k)
+        splits = [min(int(waves * room / tiles), most) or 1 for waves in _WAVES_TRIED]
+        return tuple(dict.fromkeys(splits))
+
+    @remembered
+    def _room(self, target: Target) -> int:
+        """The blocks that the card holds at once."""
         _, registers = self._efficiency_and_registers(target)
         resident = target.resident_blocks(self.threads, self._shared_bytes, registers)
-        room = target.card.compute_units * max(resident, 1)
-        tiles = prod(self._tile_counts(problem)) * self._bundles(problem)
-        most = problem.reduction_length // (_FEWEST_STEPS * self.block.k)
-        splits = (max(min(int(waves * room / tiles), most), 1) for waves in _WAVES_TRIED)
-        return tuple(dict.fromkeys(splits))
+        return target.card.compute_units * max(resident, 1)
 
     def _program(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> Program:
         self._require_geometry(problem, problem.k, self.block.m)

@@ -284,7 +284,7 @@ class ConvBwdWeightProblem(ConvProblem):
     def needed_bytes(self) -> int:
         return (self._used_x + self._used_y) * self.dtype.bytes + self.w.span_bytes
 
-    @property
+    @derived
     def reduction_length(self) -> int:
         return self.n * prod(self.output)
 

@@ -8,7 +8,7 @@ from ckprof.profiler.candidates import shortlist
 from ckprof.profiler.options import Options
 from ckprof.profiler.proposals import Limits, Proposer
 from ckprof.registry.catalog import catalog
-from ckprof.registry.cost import least_us
+from ckprof.registry.cost import bounds_us
 from ckprof.registry.instance import Instance
 from ckprof.registry.operation import operations
 from ckprof.registry.targets import TARGETS
@@ -63,7 +63,8 @@ def test_no_estimate_is_below_its_bound(target):
     closest = 0
     for problem, offered in cases(target):
         for found in shortlist(problem, offered, target, Options(prune=False))[0]:
-            share = least_us(found.instance, problem, target) / found.estimate_us
+            [bound_us] = bounds_us([found.instance], problem, target)
+            share = bound_us / found.estimate_us
             assert share <= 1, (problem.describe(), found.instance.type_string, found.split_k)
             closest = max(closest, share)
     assert closest > 0.95
