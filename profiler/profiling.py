@@ -114,7 +114,7 @@ class Profiler:
         record = partial(self._record, problem, checked, options)
         peers: list[PeerResult] = []
         why_untimed = None
-        if not any(tensor.size for tensor in problem.outputs.values()):
+        if problem.is_empty:
             why_untimed = "the problem is empty"
             for entry in entries:
                 entry.result = replace(entry.result, status="ok" if options.verify else "unchecked")

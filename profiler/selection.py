@@ -137,11 +137,12 @@ class Selector:
         history = self.history
         if history.other_compilers and not history.last_search:
             self.notes.append("the stored results are stale: they are from another compiler")
-        contenders = history.contenders()
-        if contenders and not (history.last_search or self._named):
+        if not (contenders := history.contenders()):
+            return
+        if not (history.last_search or self._named):
             self.notes.append("only named instances were run, so the store holds no winner")
             return
-        offered = {each.uid: each for each in self._instances} if contenders else {}
+        offered = {each.uid: each for each in self._instances}
         for place, record in enumerate(contenders):
             instance = offered.get(record.uid)
             if instance is None:

@@ -96,7 +96,7 @@ def bounds_us(instances: Iterable[Model], problem: Problem, target: Target) -> I
     """No program of an instance has a lower estimate. This needs none: it assumes full tiles, and
     no idle unit. It is 0 where nothing is known.
     """
-    results = sum(tensor.size for tensor in problem.outputs.values())
+    results = problem.output_size
     products = problem.needed_flop / (8 if problem.dtype.is_complex else 2)
     memory_us = _memory_us(problem.needed_bytes, target.card)
     for instance in instances:

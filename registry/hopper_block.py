@@ -343,7 +343,13 @@ class HopperBlock(MainLoop):
 
     def _least_work(self, target: Target, steps: int) -> Work:
         schedule = Schedule(
-            1, steps, self.dtype, True, 0, self.block.k, steps_per_a=self._most_steps_per_a
+            jobs=1,
+            steps=steps,
+            staged=self.dtype,
+            by_engine=True,
+            memory_bytes=0,
+            depth=self.block.k,
+            steps_per_a=self._most_steps_per_a,
         )
         return self._hopper_work(schedule, 1, self.block.k)
 

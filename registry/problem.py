@@ -149,9 +149,14 @@ class Problem(Model):
     def outputs(self) -> dict[str, Tensor]: ...
 
     @derived
+    def output_size(self) -> int:
+        """The elements of all outputs."""
+        return sum(tensor.size for tensor in self.outputs.values())
+
+    @derived
     def is_empty(self) -> bool:
         """Whether there is nothing to compute."""
-        return not any(tensor.size for tensor in self.outputs.values())
+        return not self.output_size
 
     @property
     def tensors(self) -> dict[str, Tensor]:

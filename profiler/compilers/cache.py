@@ -140,26 +140,24 @@ class Builder:
 def _reached(includes: Sequence[bytes], folder: str, seen: set[str]) -> Iterator[bytes]:
     """The digest of each header that these lead to, found as the compilers find them.
 
-    Every file is read, since an edit can keep its size and date.
+    Every file is read, since an edit can keep its size and date. Selection waits for this, and
+    strings are quicker than `Path`.
     """
     for name in includes:
-        for header, parent in _places(name, folder, KERNELS):
-            if header in seen:
-                break
-            if os.path.isfile(header):  # noqa: PTH113 (selection waits for this)
-                seen.add(header)
-                with open(header, "rb", buffering=0) as file:  # noqa: PTH123
-                    digest, inner = _digest_and_includes(file.readall())
-                yield digest
-                yield from _reached(inner, parent, seen)
-                break
+        places = _places(name, folder, KERNELS)
+        header = next((each for each in places if each in seen or os.path.isfile(each)), None)  # noqa: PTH113
+        if header and header not in seen:
+            seen.add(header)
+            with open(header, "rb", buffering=0) as file:  # noqa: PTH123
+                digest, inner = _digest_and_includes(file.readall())
+            yield digest
+            yield from _reached(inner, os.path.dirname(header), seen)  # noqa: PTH120
 
 
 @lru_cache(maxsize=4096)
-def _places(name: bytes, *folders: str | Path) -> list[tuple[str, str]]:
-    """Where an included header may lie, each with its folder."""
-    paths = (os.path.normpath(Path(folder, os.fsdecode(name))) for folder in folders)
-    return [(path, str(Path(path).parent)) for path in dict.fromkeys(paths)]
+def _places(name: bytes, *folders: str | Path) -> list[str]:
+    """Where an included header may lie."""
+    return [os.path.normpath(Path(folder, os.fsdecode(name))) for folder in folders]
 
 
 @lru_cache(maxsize=512)

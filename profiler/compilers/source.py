@@ -148,7 +148,7 @@ def _member(key: str, value: Value) -> list[str]:
 def _structure(config: Config) -> Any:
     fields: list[tuple[str, Any]] = []
     for key, value in config.items():
-        if isinstance(value, int):
+        if isinstance(value, int):  # Most are, and the test for a `Mapping` is slow.
             continue
         if isinstance(value, Buffer):
             fields.append((key, _Global))

@@ -69,7 +69,7 @@ class Planner:
             cause = f": {left_out[0].reason}, and the like" if left_out else ""
             job.error = UnsupportedError(f"no instance supports it on {device.spec}{cause}")
             return []
-        if not any(tensor.size for tensor in problem.outputs.values()):
+        if problem.is_empty:
             job.finished = True
             return []
         selector = Selector(problem, instances, device, history=History.empty(problem, device))

@@ -47,7 +47,7 @@ def problem_features(problem: Problem, target: Target) -> Features:
         "intensity": problem.needed_flop / max(problem.needed_bytes, 1),
         "cached": problem.needed_bytes / (target.card.cache_bytes or 1),
         "reduction": problem.reduction_length,
-        "outputs": sum(tensor.size for tensor in problem.outputs.values()),
+        "outputs": problem.output_size,
     }
 
 

@@ -37,7 +37,7 @@ def launch_key(program: Program) -> str:
 
 def _arguments(config: Config) -> Iterator[object]:
     for value in config.values():
-        if isinstance(value, int):
+        if isinstance(value, int):  # Most are, and the test for a `Mapping` is slow.
             continue
         if isinstance(value, Runtime):
             yield value.value

@@ -5,15 +5,7 @@ from collections.abc import Iterable
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.dtypes import FP32
-from ckprof.registry.launch import (
-    WORKSPACE,
-    Buffer,
-    Deferred,
-    Launch,
-    Program,
-    Runtime,
-    Work,
-)
+from ckprof.registry.launch import WORKSPACE, Buffer, Deferred, Launch, Program, Runtime, Work
 from ckprof.registry.model import remembered
 from ckprof.registry.pipelined import widest_vector
 

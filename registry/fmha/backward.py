@@ -214,7 +214,6 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         )
         return min(grids, key=lambda it: (-it.m * it.n, self.block.n * it.n + d * it.m))
 
-    @remembered
     def _dq_product(self, tiles: _Tiles) -> Config:
         """For a `WaveMultiplier`."""
         keys = self._across(tiles.own_first)

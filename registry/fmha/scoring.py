@@ -7,14 +7,12 @@ from ckprof.registry.fmha.geometry import geometry
 from ckprof.registry.fmha.problem import Attention
 from ckprof.registry.fmha.rows import Rows
 from ckprof.registry.launch import Buffer, Config, Runtime, Symbol, Value
-from ckprof.registry.model import remembered
 from ckprof.registry.targets import Target
 
 _OFFSET_LIMIT_BYTES = 2**31 - 1
 _MOST_ABREAST = 32
 
 
-@remembered
 def scoring(problem: Attention) -> Config:
     config: dict[str, Value] = {
         **geometry(problem),

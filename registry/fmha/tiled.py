@@ -13,7 +13,7 @@ from ckprof.registry.errors import refuse_unless
 from ckprof.registry.fmha.fields import MAX_HEAD, PAGE_GRANULE
 from ckprof.registry.fmha.problem import Attention
 from ckprof.registry.launch import Config, Symbol, Work
-from ckprof.registry.model import Grid, GridField, derived, remembered
+from ckprof.registry.model import Grid, GridField, derived
 from ckprof.registry.pipelined import (
     WIDEST_ACCESS_BYTES,
     Pipelined,
@@ -218,7 +218,6 @@ class TiledAttention(Pipelined):
             extent=tile.block_k, block_k=tile.extent, k_contiguous=False, steps=1, pack=pack
         )
 
-    @remembered
     def _tile_config(self, tile: SharedTile) -> Config:
         fields = {name: value for name, value in tile._asdict().items() if name != "element"}
         pipeline = Symbol(f"pipeline::{self.pipeline}")
@@ -237,7 +236,6 @@ class TiledAttention(Pipelined):
             "b_tile": self._tile_config(right),
         }
 
-    @remembered
     def _result(self, right: SharedTile, output: DType, size: int, room: int) -> Config:
         """The same for the block's own rows, and their way out through `room` shared bytes."""
         band_rows = self.waves.m * self.atom.tile[0]

@@ -69,8 +69,8 @@ def require_alignment(problem: Products, name: str, vector: int) -> None:
 def _common_factors(problem: Products, name: str) -> tuple[int, int]:
     """Of the lengths of a matrix's lines, and of the strides that are ever taken."""
     lengths, strides = [], []
-    for member in problem.members:
-        if member.m and member.n and (tensor := member.matrix(name)).size:
+    for member in problem.busy_members.values():
+        if (tensor := member.matrix(name)).size:
             count, length = member.lines(name)
             axes = (
                 *zip(member.batch_count, tensor.strides, strict=False),

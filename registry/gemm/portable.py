@@ -10,13 +10,7 @@ from ckprof.registry.gemm.instance import require_alignment
 from ckprof.registry.gemm.problem import GemmProblem, Products
 from ckprof.registry.gemm.table import ProductTable, Tiling
 from ckprof.registry.gemm_block import GemmBlock
-from ckprof.registry.launch import (
-    Config,
-    Deferred,
-    Launch,
-    Symbol,
-    Work,
-)
+from ckprof.registry.launch import Config, Deferred, Launch, Symbol, Work
 from ckprof.registry.model import derived, remembered
 from ckprof.registry.targets import Target
 
@@ -98,5 +92,5 @@ class Portable(ProductTable, GemmBlock):
 @remembered
 def _far_reaching(problem: Products, name: str) -> list[GemmProblem]:
     """The members in which a whole matrix is beyond 32-bit offsets, so that a tile may be."""
-    busy = (member for member in problem.members if member.m and member.n)
+    busy = problem.busy_members.values()
     return [member for member in busy if member.matrix(name).span_bytes > _OFFSET_LIMIT_BYTES]

@@ -87,6 +87,11 @@ class Products(Problem):
     @abstractmethod
     def members(self) -> "tuple[GemmProblem, ...]": ...
 
+    @derived
+    def busy_members(self) -> "dict[int, GemmProblem]":
+        """Those that have a result, by their index."""
+        return {index: it for index, it in enumerate(self.members) if it.m and it.n}
+
     def name_of(self, matrix: str, member: int) -> str:
         """The tensor that holds a matrix of one member."""
         return matrix

@@ -23,6 +23,10 @@ _BYTES_PER_ATOMIC = 16
 
 
 class Sliced(Portable):
+    def _capacity(self, problem: Products) -> int:
+        """The products in one launch's table."""
+        return 1
+
     def _split_choices(self, problem: Products, target: Target) -> tuple[int, ...]:
         """Powers of two, and the split that just fills the card, as long as no slice is empty."""
         tiles = max(sum(map(self._tiles, problem.members)), 1)
@@ -94,13 +98,17 @@ class Grouped(Sliced, GroupedGemmInstance):
     def summary(self) -> str:
         return self._summary("loop" * self.persistent)
 
+    def _capacity(self, problem: Products) -> int:
+        # An argument may have 4 KiB.
+        return 32 if len(problem.fusion.tensors) < 2 else 24
+
     def split_choices(self, problem: GroupedGemmProblem, target: Target) -> tuple[int, ...]:
         return self._split_choices(problem, target)
 
     def _program(self, problem: GroupedGemmProblem, target: Target, split_k: int) -> Program:
         programs = [
             self._sliced(tiling, target, split_k, atomic=False, persistent=self.persistent)
-            for tiling in _tilings(problem, self)
+            for tiling in tilings_of(problem, self)
         ]
         return Program(
             tuple(launch for program in programs for launch in program.launches),
@@ -109,16 +117,14 @@ class Grouped(Sliced, GroupedGemmInstance):
 
 
 @remembered
-def _tilings(problem: GroupedGemmProblem, instance: Grouped) -> list[Tiling]:
-    """One for each launch, whatever the split."""
-    # An argument may have 4 KiB.
-    capacity = 32 if len(problem.fusion.tensors) < 2 else 24
-    busy = [index for index, member in enumerate(problem.members) if member.m and member.n]
+def tilings_of(problem: Products, instance: Sliced) -> list[Tiling]:
+    """One for each launch. Every split of a sweep has the same."""
+    capacity, members = instance._capacity(problem), problem.busy_members
     # Long reductions start first, so that the launch does not end on one.
-    busy.sort(key=lambda index: -problem.k[index])
+    order = sorted(members, key=lambda index: -members[index].k)
     return [
-        instance._tiling(problem, busy[first : first + capacity], capacity)
-        for first in range(0, len(busy), capacity)
+        instance._tiling(problem, order[first : first + capacity], capacity)
+        for first in range(0, len(order), capacity)
     ]
 
 

@@ -10,15 +10,7 @@ from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm_block import GemmBlock
 from ckprof.registry.instance import SPLIT_K_SWEEP
-from ckprof.registry.launch import (
-    MAX_BLOCKS,
-    Buffer,
-    Deferred,
-    Launch,
-    Program,
-    Runtime,
-    Symbol,
-)
+from ckprof.registry.launch import MAX_BLOCKS, Buffer, Deferred, Launch, Program, Runtime, Symbol
 from ckprof.registry.moe.instance import MoeInstance
 from ckprof.registry.moe.problem import MoeProblem
 from ckprof.registry.moe.sorting import Sorting

@@ -12,7 +12,7 @@ from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.instance import require_alignment
 from ckprof.registry.gemm.problem import Layout, Products
 from ckprof.registry.gemm.table import Tiling
-from ckprof.registry.gemm.tiled import Sliced
+from ckprof.registry.gemm.tiled import Sliced, tilings_of
 from ckprof.registry.launch import Config, Deferred, Launch, Program, Work
 from ckprof.registry.model import derived, remembered
 from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
@@ -79,7 +79,7 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
             _scale_addresses(problem, self)[-1] <= target.shared_budget(self.blocks_per_unit),
             "has no room in shared memory for these scales",
         )
-        tiling = _tiling_of(problem, self)
+        [tiling] = tilings_of(problem, self)
         return self._sliced(tiling, target, split_k, atomic=False, persistent=False)
 
     @property
@@ -170,12 +170,6 @@ class ScaledPortable(Sliced, ScaledGemmInstance):
             instructions=work.instructions + (unpacking + promotion) * steps,
             cache_bytes=work.cache_bytes - spared_bytes * steps,
         )
-
-
-@remembered
-def _tiling_of(problem: ScaledGemmProblem, instance: ScaledPortable) -> Tiling:
-    """Few rows are the usual case here, so many splits are tried. They share this."""
-    return instance._tiling(problem, [0])
 
 
 @remembered
