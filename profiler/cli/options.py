@@ -1,11 +1,13 @@
 """Options that several commands share, and what they lead to."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ckprof.profiler.compilers import eviction
 from ckprof.profiler.reports.terminal import note
 from ckprof.registry.catalog import VARIABLE, Catalog, catalog
 from ckprof.registry.errors import CkprofError, InputError
@@ -67,6 +69,9 @@ def blaming(argument: str) -> Iterator[None]:
 
 def load_catalog(paths: Sequence[str] | None) -> Catalog:
     known = catalog(paths or ())
+    if paths or os.environ.get(VARIABLE):
+        # The index of these families takes room even if the command compiles nothing.
+        eviction.trim_if_due()
     for text in known.notes:
         note(text)
     return known

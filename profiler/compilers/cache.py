@@ -1,8 +1,8 @@
 """The content-addressed cache of compiled kernels.
 
 An entry is a folder named by its compile key. Each file arrives by renaming, and the manifest,
-which holds the others' checksums, arrives last. Readers therefore need no lock, and an entry that
-is cut short or half written is a miss.
+which holds the key and the others' checksums, arrives last. Readers therefore never wait for a
+writer, and an entry that is cut short, half written or copied from another key is a miss.
 """
 
 import errno
@@ -18,14 +18,14 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Protocol, Self, TypeAlias
 
+from ckprof.profiler.compilers import eviction
 from ckprof.profiler.compilers.base import KERNELS, Binary, Compiled, Compiler, Resources
 from ckprof.profiler.compilers.source import source_of
-from ckprof.registry.errors import CkprofError, CompileError
-from ckprof.registry.home import home
+from ckprof.registry.errors import CompileError
+from ckprof.registry.home import FILE_MODE, in_home, location, make_folder, write_file
+from ckprof.registry.home import CacheError as CacheError
 from ckprof.registry.launch import Launch
 
-# Versions of ckprof with different entry formats can share a home.
-_FOLDER = "kernels-1"
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _FOLDER_OF_INCLUDE = re.compile(rb'(?<=#include ")/[^"]*/')
 _NO_ROOM = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
@@ -43,13 +43,9 @@ class Identified(Protocol):
     def unused_headers(self) -> tuple[str, ...]: ...
 
 
-class CacheError(CkprofError):
-    """The cache cannot be written."""
-
-
 def unwritable(error: OSError) -> CacheError:
     return CacheError(
-        f"cannot write the kernel cache in {home()}: {error.strerror or error}.\n"
+        f"cannot write the kernel cache in {location()}: {error.strerror or error}.\n"
         "  Make room there, or set CKPROF_HOME to a folder that can be written."
     )
 
@@ -167,7 +163,8 @@ def _digest_and_includes(text: bytes) -> tuple[bytes, list[bytes]]:
 
 def _build(compiler: Compiler, source: str) -> Binary:
     key = compile_key(compiler, source)
-    entry = Binary(key, home() / _FOLDER / key / "kernel.bin", None)
+    folder = eviction.use(in_home(eviction.KERNEL_FOLDER, key))
+    entry = Binary(key, folder / "kernel.bin", None)
     return _read(entry) or _fill(entry, compiler, source) or _build(compiler, source)
 
 
@@ -176,8 +173,8 @@ def _fill(entry: Binary, compiler: Compiler, source: str) -> Binary | None:
     from filelock import FileLock
 
     try:
-        entry.path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.path.with_name("lock")):
+        make_folder(entry.path.parent)
+        with FileLock(entry.path.with_name("lock"), mode=FILE_MODE):
             if found := _read(entry):
                 return found
             compiled = _compiled(compiler, source)
@@ -186,6 +183,7 @@ def _fill(entry: Binary, compiler: Compiler, source: str) -> Binary | None:
             _write(entry, source, compiled)
     except OSError as error:
         raise unwritable(error) from error
+    eviction.added(entry.path.parent)
     return replace(entry, resources=compiled.resources)
 
 
@@ -197,7 +195,7 @@ def _compiled(compiler: Compiler, source: str) -> Compiled:
         if cause := next((text for text in _NO_ROOM if text in str(error)), None):
             raise CacheError(
                 f"the compiler cannot write its files: {cause}.\n"
-                f"  Make room in {gettempdir()} and {home()}, or set TMPDIR and CKPROF_HOME."
+                f"  Make room in {gettempdir()} and {location()}, or set TMPDIR and CKPROF_HOME."
             ) from error
         raise
 
@@ -214,7 +212,7 @@ def _manifest_path(entry: Binary) -> Path:
 def _read(entry: Binary) -> Binary | None:
     try:
         manifest = json.loads(_manifest_path(entry).read_bytes())
-        if manifest["checksums"] != _checksums(entry):
+        if manifest["key"] != entry.key or manifest["checksums"] != _checksums(entry):
             return None
         return replace(
             entry, resources=manifest["resources"] and Resources(**manifest["resources"])
@@ -224,16 +222,9 @@ def _read(entry: Binary) -> Binary | None:
 
 
 def _write(entry: Binary, source: str, compiled: Compiled) -> None:
-    _put(entry.path, compiled.code)
-    _put(entry.source_path, source.encode())
-    _put(entry.assembly_path, compiled.assembly.encode())
+    write_file(entry.path, compiled.code)
+    write_file(entry.source_path, source.encode())
+    write_file(entry.assembly_path, compiled.assembly.encode())
     resources = asdict(compiled.resources) if compiled.resources else None
-    manifest = {"checksums": _checksums(entry), "resources": resources}
-    _put(_manifest_path(entry), json.dumps(manifest).encode())
-
-
-def _put(path: Path, content: bytes) -> None:
-    """The entry's lock is held, so one temporary name is enough."""
-    partial = path.with_name("partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    manifest = {"key": entry.key, "checksums": _checksums(entry), "resources": resources}
+    write_file(_manifest_path(entry), json.dumps(manifest).encode())

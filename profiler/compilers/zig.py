@@ -1,13 +1,11 @@
 """The bundled clang and lld, which come inside the `ziglang` package's one executable."""
 
-import os
 import subprocess
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
 from ckprof.registry.errors import CompileError
-from ckprof.registry.home import home
 
 
 @cache
@@ -29,14 +27,14 @@ def zig_version() -> str:
 
 
 def run_zig(*arguments: str | Path) -> str:
-    """Run `zig ARGUMENTS` and return its standard output, or raise `CompileError`."""
-    # Zig keeps a cache of its own, which belongs with ours.
-    folder = str(home() / "zig")
-    environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
+    """Run `zig ARGUMENTS` and return its standard output, or raise `CompileError`.
+
+    Use only `clang` and `ld.lld`. They go straight to LLVM, whereas `zig cc` would fill a cache of
+    zig's own, which has no size limit.
+    """
     try:
         finished = subprocess.run(
             [_executable(), *arguments],
-            env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

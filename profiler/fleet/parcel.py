@@ -5,16 +5,16 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, Self, cast
 
 from ckprof.profiler.candidates import Candidate
+from ckprof.profiler.compilers import eviction
 from ckprof.profiler.compilers.cache import own_headers, unwritable
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.fleet.station import Order
 from ckprof.profiler.profiling import checked_problem
 from ckprof.registry.errors import UnsupportedError
-from ckprof.registry.home import home
+from ckprof.registry.home import in_home, make_folder, write_file
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Program
 
@@ -73,10 +73,10 @@ class Parcel:
         if not self.headers:
             return self.order
         digest = hashlib.sha256(repr(sorted(self.headers.items())).encode()).hexdigest()[:32]
-        root = home() / "headers" / digest
+        root = eviction.use(in_home("headers", digest))
         try:
             for path, text in self.headers.items():
-                _put(root / path.relative_to(path.anchor), text)
+                _put(in_home("headers", digest, *path.parts[1:]), text)
         except OSError as error:
             raise unwritable(error) from error
 
@@ -108,7 +108,6 @@ def _standing_in(candidate: Candidate, built: _Built) -> Candidate:
 def _put(path: Path, text: bytes) -> None:
     """The stations of one machine may write the same file while another compiles it."""
     if not (path.is_file() and path.read_bytes() == text):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=path.parent, delete=False) as partial:
-            partial.write(text)
-        Path(partial.name).replace(path)
+        make_folder(path.parent)
+        write_file(path, text)
+        eviction.added(path)

@@ -49,7 +49,7 @@ def tune(cluster, folder, *options):
 def test_a_sweep_outlives_ctrl_c_a_killed_worker_and_a_dead_node(cluster, tmp_path):
     for name in ("first", "second"):  # Compiling the emulator once more would prove nothing.
         (cluster.folder / name).mkdir()
-        (cluster.folder / name / "kernels-1").symlink_to((home() / "kernels-1").resolve())
+        (cluster.folder / name / "kernels-2").symlink_to((home() / "kernels-2").resolve())
     cluster.add("first")
     run = tune(cluster, tmp_path)
     run.until(stored)

@@ -19,7 +19,7 @@ def test_eight_runs_share_an_empty_home_while_some_are_killed(tmp_path, monkeypa
     monkeypatch.setenv("CKPROF_HOME", str(empty := tmp_path / "empty"))
     runs = [Tune(tmp_path, 4, *DEVICE) for _ in range(8)]
     # Two die while the first kernel compiles, and two while results are written.
-    runs[-1].until(lambda: any(empty.glob("kernels-1/*/lock")))
+    runs[-1].until(lambda: any(empty.glob("kernels-2/*/lock")))
     for run in runs[:2]:
         os.killpg(run.process.pid, signal.SIGKILL)
     runs[-1].until(stored)
@@ -33,10 +33,10 @@ def test_eight_runs_share_an_empty_home_while_some_are_killed(tmp_path, monkeypa
     records = stored()
     assert (records[: len(early)], {each.status for each in records}) == (early, {"ok"})
     assert len(records) >= sum(job["measured"] for _, jobs, _ in outcomes for job in jobs)
-    entries = list(empty.glob("kernels-1/*"))
-    assert [bool(cache._read(Binary("", each / "kernel.bin", None))) for each in entries] == [
-        True
-    ] * 2
+    entries = list(empty.glob("kernels-2/[!.]*"))
+    assert [
+        bool(cache._read(Binary(each.name, each / "kernel.bin", None))) for each in entries
+    ] == [True] * 2
 
 
 def test_a_killed_worker_blames_no_candidate_and_a_full_store_loses_no_result(tmp_path):

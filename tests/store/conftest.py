@@ -9,7 +9,7 @@ from tests.store.support import Scripted
 def own_home(tmp_path, monkeypatch):
     """An empty store, beside the compiled kernels that all tests share."""
     (folder := tmp_path / "home").mkdir()
-    for name in ("kernels-1", "zig"):
+    for name in ("kernels-2", "zig"):
         (home() / name).mkdir(parents=True, exist_ok=True)
         (folder / name).symlink_to(home() / name)
     monkeypatch.setenv("CKPROF_HOME", str(folder))
