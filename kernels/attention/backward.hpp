@@ -26,7 +26,7 @@ struct HeadWalk {
   }
 };
 
-// The two numbers that `prepare_gradients` leaves for each query. Those of columns come with each
+// The numbers that `prepare_gradients` leaves for each query. Those of columns come with each
 // step, through shared memory, and those of rows stay in registers.
 template <class Config, class Scores>
 class Statistics {
@@ -48,7 +48,8 @@ class Statistics {
     if constexpr (!Config::rows_are_keys) {
       Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
         const auto place = locate(config.statistics, row);
-        of_rows_[down][r] = load_global<2>(config.statistics.data, place.offset, place.valid);
+        of_rows_[down][r] =
+            load_global<Tile::block_k>(config.statistics.data, place.offset, place.valid);
       });
     }
   }
@@ -72,7 +73,7 @@ class Statistics {
   }
 
  private:
-  Vector<float, 2> of_rows_[Scores::repeats][rows_per_lane] = {};
+  Vector<float, Tile::block_k> of_rows_[Scores::repeats][rows_per_lane] = {};
 };
 
 // The rows of dQ are the columns of the scores, so dS goes there through shared memory.
@@ -196,8 +197,15 @@ DEVICE void attend_backward(const Config& config) {
     d_scores.template multiply<typename Config::OtherSecondTile>(second, stage_address);
     statistics.template for_each<0>(
         stage_address, [&](int down, int r, int i, float lse) INLINE_LAMBDA {
-          weights.at(down, r, i) = power_of_two(weights.at(down, r, i) * scoring.scale() - lse);
+          float& weight = weights.at(down, r, i);
+          weight = Config::adds_bias ? weight - lse : power_of_two(weight * scoring.scale() - lse);
         });
+    if constexpr (Config::adds_bias) {
+      statistics.template for_each<2>(
+          stage_address, [&](int down, int r, int i, float remainder) INLINE_LAMBDA {
+            weights.at(down, r, i) = power_of_two(weights.at(down, r, i) * log2_e - remainder);
+          });
+    }
     // A weight's sign says that it was dropped.
     if constexpr (drops) {
       scoring.drop(weights, head, own.first, walk.first, [](float weight) { return -weight; });

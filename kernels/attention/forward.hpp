@@ -65,7 +65,7 @@ DEVICE void attend(const Config& config) {
   using Product = typename Config::OProduct;
   using Scores = ScoreTile<Product, Config::step_rows, true>;
   using Layout = typename Scores::Layout;
-  using Softmax = OnlineSoftmax<Layout, Config::weight_bits, Config::slack>;
+  using Softmax = OnlineSoftmax<Layout, Config::weight_bits, Config::slack, Config::adds_bias>;
   using Walk = KeyWalk<Config>;
 
   const BlockShare share(config, Sequence<Config>::masked);
@@ -140,6 +140,10 @@ DEVICE void attend(const Config& config) {
       const auto place = query_place(config.lse, batch, row);
       const Vector<float, 1> lse = {{softmax[down].log_sum_exp(r)}};
       store_global(config.lse.data, place.offset, lse, place.valid && writes);
+      if constexpr (requires { config.remainders; }) {
+        const Vector<float, 1> remainder = {{softmax[down].remainder(r)}};
+        store_global(config.remainders.data, place.offset, remainder, place.valid && writes);
+      }
     });
   }
   store_rows(o, config.o, [&](int row) INLINE_LAMBDA { return query_place(config.o, batch, row); });

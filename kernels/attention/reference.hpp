@@ -135,7 +135,9 @@ struct Block {
   }
 
   DEVICE float noise(Real lse) const {
-    return config.accuracy.per_score * (magnitude<float>(lse) + config.accuracy.score_size);
+    const auto& accuracy = config.accuracy;
+    const float size = magnitude<float>(lse);
+    return accuracy.per_score * ((size < accuracy.absorbing ? size : 0) + accuracy.score_size);
   }
 
   DEVICE float error_of(float weight, float noise, float unit) const {
@@ -178,12 +180,12 @@ DEVICE void for_each_block(const Config& config, Solve solve) {
   }
 }
 
-// The largest score of each of a thread's rows, and their log-sum-exp.
+// The largest score of each of a thread's rows, and what the log-sum-exp adds to it. The two stay
+// apart, because a huge score would absorb the second.
 template <class Config, class Real>
-DEVICE void row_statistics(const Block<Config>& block, Real (&tops)[each], Real (&lse)[each]) {
-  constexpr Real lowest = -0x1p127;
+DEVICE void row_statistics(const Block<Config>& block, Real (&tops)[each], Real (&logs)[each]) {
   Real totals[each] = {};
-  for (Real& top : tops) top = lowest;
+  for (Real& top : tops) top = lowest_float;
   const auto join = [&](int i, Real top, Real total) {
     const Real both = larger(tops[i], top);
     totals[i] = totals[i] * exponential(tops[i] - both) + total * exponential(top - both);
@@ -208,7 +210,7 @@ DEVICE void row_statistics(const Block<Config>& block, Real (&tops)[each], Real 
   UNROLL for (int i = 0; i < each; ++i) {
     NO_UNROLL for (int x = 0; x < side; ++x)
         join(i, of_tops.get(own_row(i), x), of_totals.get(own_row(i), x));
-    lse[i] = totals[i] > 0 ? tops[i] + logarithm(totals[i]) : minus_infinity();
+    logs[i] = totals[i] > 0 ? logarithm(totals[i]) : minus_infinity();
   }
 }
 
@@ -220,11 +222,11 @@ template <class Config, class Real = typename Config::Real>
 DEVICE void reference_forward(const Config& config) {
   using namespace reference;
   for_each_block(config, [&](Block<Config>& block) {
-    Real tops[each], lse[each];
-    row_statistics(block, tops, lse);
+    Real tops[each], logs[each], lse[each];
+    row_statistics(block, tops, logs);
     UNROLL for (int i = 0; i < each; ++i) {
-      const Real stored = lse[i];
-      if (stored == minus_infinity()) lse[i] = 0;
+      const Real stored = lse[i] = tops[i] + logs[i];
+      if (stored == minus_infinity()) lse[i] = logs[i] = 0;
       if constexpr (requires { config.lse; }) {
         const int row = block.first_own + own_row(i);
         if (row >= block.rows.queries || block.first_column + other_row(0) > 0) continue;
@@ -243,8 +245,8 @@ DEVICE void reference_forward(const Config& config) {
       UNROLL for (int n = 0; n < each * each; ++n) {
         const int i = n / each, j = n % each;
         const int query = block.query(first, i, j), key = block.key(first, i, j);
-        const Real weight = exponential(scores.score(terms[i][j], query, key) - lse[i]);
-        const Real dropout = scores.dropout(query, key), largest = exponential(tops[i] - lse[i]);
+        const Real weight = exponential(scores.score(terms[i][j], query, key) - tops[i] - logs[i]);
+        const Real dropout = scores.dropout(query, key), largest = exponential(-logs[i]);
         terms[i][j] = dropout * weight;
         errors[i][j] = dropout * block.error_of(weight, block.noise(lse[i]), largest);
       }
@@ -254,6 +256,25 @@ DEVICE void reference_forward(const Config& config) {
       block.store(read(config.v_descale, 0));
     } else {
       block.store(1);
+    }
+  });
+}
+
+// What rounding took from each given log-sum-exp, or zero if it is off by more than its last place.
+template <class Config, class Real = typename Config::Real>
+DEVICE void reference_remainders(const Config& config) {
+  using namespace reference;
+  for_each_block(config, [&](Block<Config>& block) {
+    Real tops[each], logs[each];
+    row_statistics(block, tops, logs);
+    UNROLL for (int i = 0; i < each; ++i) {
+      const int row = block.first_own + own_row(i);
+      if (row >= block.rows.queries || other_row(0) > 0) continue;
+      const int64 offset = block.rows.template offset<false>(config.lse, block.own_head, row, 0);
+      const float given = read(config.lse.tensor, offset), remainder = tops[i] - given + logs[i];
+      const bool is_rounding =
+          given != minus_infinity() && magnitude(remainder) <= 0x1p-23f * magnitude(given);
+      write(config.result, offset, is_rounding ? remainder : 0);
     }
   });
 }
@@ -275,7 +296,10 @@ DEVICE void reference_backward(const Config& config) {
         const int64 of_row = rows.template offset<false>(config.lse, scores.head, query, 0);
         const float given = read(config.lse.tensor, of_row, exists);
         const Real lse = given == minus_infinity() ? 0 : given;
-        const Real weight = exponential(scores.score(terms[i][j], query, key) - lse);
+        Real exponent = scores.score(terms[i][j], query, key) - lse;
+        if constexpr (requires { config.remainders; })
+          exponent -= read(config.remainders, of_row, exists);
+        const Real weight = exponential(exponent);
         const Real dropout = scores.dropout(query, key);
         const float error = block.error_of(weight, block.noise(lse), 1);
         if constexpr (Config::of_v) {

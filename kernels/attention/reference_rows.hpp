@@ -146,6 +146,22 @@ DEVICE void reference_deltas(const Config& config) {
   for_each_element<false>(config, config.heads, 1, sum);
 }
 
+// Copies a bias, and plants the masks that `AttentionExaminer` describes, unless `lowest` is 0.
+template <class Config>
+DEVICE void reference_plant(const Config& config) {
+  using namespace reference;
+  const int64 step = int64{block_count()} * Config::threads;
+  for (int64 index = int64{block_index()} * Config::threads + thread_index();
+       index < config.result.size; index += step) {
+    const int key = index % config.keys, row = index / config.keys % config.queries;
+    const int phase = config.lowest < 0 ? row % 7 : 0;
+    float value = to_float(read(config.source, index));
+    if (phase == 3 || (phase == 5 && key % 3 == 0)) value = config.lowest;
+    if (phase == 5 && key % 3 == 1) value = -infinity;
+    write(config.result, index, value);
+  }
+}
+
 template <class Config>
 DEVICE void reference_clear(const Config& config) {
   const int64 step = int64{block_count()} * Config::threads;

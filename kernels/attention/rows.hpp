@@ -67,7 +67,8 @@ class RowShare {
 };
 
 // Joins the slices of split-KV, each of which has normalised its own results. One that saw no key
-// holds zeros and a log-sum-exp of minus infinity.
+// holds zeros and a log-sum-exp of minus infinity. With an added bias, each slice also gives the
+// remainder that rounding took from its log-sum-exp.
 template <class Config>
 DEVICE void combine_slices(const Config& config) {
   const RowShare<Config> row(config);
@@ -77,7 +78,12 @@ DEVICE void combine_slices(const Config& config) {
   };
   float peak = lowest_float, total = 0;
   const auto weight_of = [&](int slice) INLINE_LAMBDA {
-    return power_of_two((lse_of(slice) - peak) * log2_e);
+    float excess = lse_of(slice) - peak;
+    if constexpr (requires { config.remainders; }) {
+      const auto& remainders = config.remainders;
+      excess += load_global<1>(remainders.data, row.in(remainders, slice), true).get(0);
+    }
+    return power_of_two(excess * log2_e);
   };
   for (int slice = 0; slice < config.slices; ++slice) peak = maximum(peak, lse_of(slice));
   for (int slice = 0; slice < config.slices; ++slice) total += weight_of(slice);
@@ -99,6 +105,8 @@ DEVICE void combine_slices(const Config& config) {
 
 // Backward's first launch. Each query gets two statistics: its log-sum-exp in base 2, and the sum
 // of dO * O. Where it saw no key the first is plus infinity, which makes all its weights zero.
+// With an added bias, the log-sum-exp stays in natural units, and two zeros follow. The first of
+// them is the place of the remainder that `find_remainders` may give.
 template <class Config>
 DEVICE void prepare_gradients(const Config& config) {
   const RowShare<Config> row(config);
@@ -110,8 +118,10 @@ DEVICE void prepare_gradients(const Config& config) {
   delta = sum_across_lanes<Config::lanes>(delta);
   if (!row.exists) return;
   const float lse = load_global<1>(config.lse.data, row.in(config.lse), true).get(0);
-  const Vector<float, 2> both = {{lse < lowest_float ? infinity : lse * log2_e, delta}};
-  store_global(config.statistics.data, row.in(config.statistics), both, row.lane == 0);
+  Vector<float, Config::statistics_count> statistics{};
+  statistics.set(0, lse < lowest_float ? infinity : Config::adds_bias ? lse : lse * log2_e);
+  statistics.set(1, delta);
+  store_global(config.statistics.data, row.in(config.statistics), statistics, row.lane == 0);
   if constexpr (requires { config.cleared; }) {
     for (int column = 4 * row.lane; column < config.cleared_size; column += 4 * Config::lanes) {
       const int64 offset = row.in(config.cleared) + column_offset(config.cleared, column);

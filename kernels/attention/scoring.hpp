@@ -19,6 +19,8 @@ struct Scoring {
   using Layout = typename Scores::Layout;
   static constexpr bool of_keys = Config::rows_are_keys;
   static constexpr bool drops = requires { Config::dropout; };
+  // Whether `adjust` leaves scores in natural units, and not in base 2. See `OnlineSoftmax`.
+  static constexpr bool natural = Config::adds_bias;
 
   const Config& config;
   const Sequence<Config>& sequence;
@@ -92,12 +94,13 @@ struct Scoring {
   // Of the waves that hold the same scores, the first stores them.
   template <class Strides, class RowOf>
   DEVICE void store(Scores& scores, const Strides& tensor, int first_column, RowOf row_of) const {
+    using T = typename decltype(tensor.data)::Element;
     if (rows.first_column() > 0) return;
     Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
       UNROLL for (int i = 0; i < Scores::per_row; ++i) {
         const auto place = pair_place(tensor, row_of(row), first_column + Scores::column(i));
         const Vector<float, 1> score = {{scores.at(down, r, i)}};
-        store_global(tensor.data, place.offset, round_to<typename Scores::T>(score), place.valid);
+        store_global(tensor.data, place.offset, round_to<T>(score), place.valid);
       }
     });
   }
@@ -114,22 +117,23 @@ struct Scoring {
   }
 
   DEVICE float scaled(float product) const {
+    constexpr float unit = natural ? ln_2 : 1;
     if constexpr (requires { config.cap; }) {
       // tanh(x) = 1 - 2 / (1 + e^2x), which is right at both infinities.
       const float power = power_of_two(product * (scale_log2 * config.cap.twice_inverse));
-      return config.cap.log2 - 2 * config.cap.log2 * reciprocal(1 + power);
+      const float cap = config.cap.log2 * unit;
+      return cap - 2 * cap * reciprocal(1 + power);
     } else {
-      return product * scale_log2;
+      return product * (scale_log2 * unit);
     }
   }
 
-  // A function from a column of the tile to its bias, in base 2.
+  // A function from a column of the tile to its bias, in the units of the scores.
   DEVICE auto bias_of(ScoreRow row, int first_column) const {
     if constexpr (requires { config.bias; }) {
       return [this, row, first_column](int column) INLINE_LAMBDA {
         const auto place = pair_place(config.bias, row, first_column + column);
-        return log2_e *
-               to_float(load_global<1>(config.bias.data, place.offset, place.valid).get(0));
+        return to_float(load_global<1>(config.bias.data, place.offset, place.valid).get(0));
       };
     } else if constexpr (requires { config.alibi; }) {
       const auto& alibi = config.alibi;

@@ -15,7 +15,10 @@ inline constexpr float log2_e = 1.44269504f, ln_2 = 0.693147181f;
 // When a row's shift moves, its largest weight becomes `2^weight_bits`, which lets a narrow type
 // use its whole range. It moves only once a weight would be `2^slack` times that, so after the
 // first tiles the results seldom need scaling.
-template <class Layout, int weight_bits, int slack>
+//
+// An added bias may be any finite number, which log2(e) could overflow. Scores and shifts then stay
+// in `natural` units with a scale of 1, and only their differences are brought to base 2.
+template <class Layout, int weight_bits, int slack, bool natural = false>
 class OnlineSoftmax {
  protected:
   using Sums = typename Layout::Sums;
@@ -35,8 +38,12 @@ class OnlineSoftmax {
     UNROLL for (int down = 0; down < repeats; ++down) {
       UNROLL for (int r = 0; r < rows; ++r) {
         wanted[down][r] = scale * row_peak(own_peak(scores[down], r));
-        if constexpr (weight_bits > 0) wanted[down][r] -= weight_bits;
-        moves |= wanted[down][r] > all[down].shift_[r] + slack;
+        if constexpr (natural) {
+          moves |= wanted[down][r] - all[down].shift_[r] > slack * ln_2;
+        } else {
+          if constexpr (weight_bits > 0) wanted[down][r] -= weight_bits;
+          moves |= wanted[down][r] > all[down].shift_[r] + slack;
+        }
       }
     }
     if (moves) {
@@ -59,9 +66,19 @@ class OnlineSoftmax {
   }
 
   // After `normalise`. It is minus infinity for a row that saw no key.
-  DEVICE float log_sum_exp(int r) const { return (shift_[r] + binary_log(total_[r])) * ln_2; }
+  DEVICE float log_sum_exp(int r) const {
+    return natural ? shift_[r] + log_of_total(r) : (shift_[r] + binary_log(total_[r])) * ln_2;
+  }
+
+  // What rounding took from `log_sum_exp`. Beside a huge bias, that is the whole logarithm.
+  DEVICE float remainder(int r) const {
+    static_assert(natural);
+    return total_[r] == 0 ? 0 : (shift_[r] - log_sum_exp(r)) + log_of_total(r);
+  }
 
  protected:
+  DEVICE float log_of_total(int r) const { return (binary_log(total_[r]) - weight_bits) * ln_2; }
+
   template <int count>
   static DEVICE float own_peak(const Sums (&scores)[count], int r) {
     float own = scores[0].get(r * columns);
@@ -78,7 +95,8 @@ class OnlineSoftmax {
 
   // Returns the factor that the row's results so far need.
   DEVICE float move(int r, float wanted) {
-    const float shift = maximum(shift_[r], wanted), factor = power_of_two(shift_[r] - shift);
+    const float shift = maximum(shift_[r], wanted), drop = shift_[r] - shift;
+    const float factor = power_of_two(natural ? drop * log2_e : drop);
     shift_[r] = shift;
     total_[r] *= factor;
     return factor;
@@ -89,7 +107,8 @@ class OnlineSoftmax {
     UNROLL for (int i = 0; i < count * Sums::size; ++i) {
       const int r = i % Sums::size / columns;
       float& score = scores[i / Sums::size].words[i % Sums::size];
-      score = power_of_two(score * scale - shift_[r]);
+      const float excess = score * scale - shift_[r];
+      score = power_of_two(natural ? excess * log2_e + weight_bits : excess);
       total_[r] += score;
     }
   }

@@ -93,6 +93,7 @@ def _batched(problem: Attention, tensors: Mapping[str, Any]) -> dict[str, Any]:
     """Groups of equal length are a batch with other strides."""
     refuse_unless(problem.dtype in (FP16, BF16), "PyTorch's fused attention takes fp16 and bf16")
     refuse_unless(not problem.p_drop, "PyTorch drops other scores, so it cannot be checked")
+    refuse_unless(not problem.fp32_bias, "PyTorch's fused attention takes a bias of q's type")
     refuse_unless(problem.bias != "alibi", "PyTorch's attention has no ALiBi")
     refuse_unless(
         not (problem.q_lengths or problem.k_lengths or problem.q_spans or problem.k_spans),

@@ -16,6 +16,8 @@ DEVIATIONS = 5
 """Uniform errors exceed this many root sums of squares of their bounds once in 10^16 sums."""
 NEGLIGIBLE = 1e-15
 """Allowed everywhere: the squares of smaller errors vanish in fp32."""
+ABSORBING = 2.0**64
+"""A bias of this size absorbs any product in fp32 and fp64 alike, so it adds no noise."""
 FLAT, SHARP = 1.0, 7.0
 """Deviations of the scores. Every key counts in the one case, and a few do in the other."""
 
@@ -31,7 +33,8 @@ _REACH = 4
 
 class Accuracy(NamedTuple):
     """With `noise = per_score * (|lse| + score_size)`, a weight p of a row errs by at most
-    `p * (rounding + summing + noise) + min(2 p, underflow)`.
+    `p * (rounding + summing + noise) + min(2 p, underflow)`. An `lse` of at least `ABSORBING`
+    counts as 0.
     """
 
     rounding: float

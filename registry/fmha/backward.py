@@ -19,7 +19,7 @@ from ckprof.registry.fmha.rows import (
 from ckprof.registry.fmha.scoring import block_grid, head_tensor, offset_type, scoring
 from ckprof.registry.fmha.tiled import Heads, SharedTile, TiledAttention
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Config, Deferred, Launch, Program, Runtime, Symbol, Value
+from ckprof.registry.launch import Config, Deferred, Launch, Program, Runtime, Symbol, Value, Work
 from ckprof.registry.model import Grid, remembered
 from ckprof.registry.targets import Target
 
@@ -66,12 +66,13 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         return self._slice_choices(target, blocks, steps)
 
     @remembered
-    def _tiles(self, heads: Heads) -> _Tiles:
+    def _tiles(self, heads: Heads, adds_bias: bool) -> _Tiles:
         """An operand that goes to registers borrows the stage that is filled last."""
         (m, n), held = self.block, self.resident == "registers"
         first = self._tile(n, heads.d, heads.vector)
         second = self._tile(n, heads.d_v, heads.v_vector, first.end)
-        statistics = SharedTile(FP32, n, 2, vector=2, pad=0, pack=2, offset=second.end)
+        count = 4 if adds_bias else 2  # See `prepare_gradients` in `kernels/attention/rows.hpp`.
+        statistics = SharedTile(FP32, n, count, vector=count, pad=0, pack=count, offset=second.end)
         stages_end = self.stages * statistics.end
         own_second = self._tile(m, heads.d_v, heads.v_vector, stages_end - held * statistics.end)
         own_first = self._tile(m, heads.d, heads.vector, max(stages_end, own_second.end))
@@ -84,7 +85,7 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         return _Tiles(first, second, statistics, own_first, own_second, d_scores, end)
 
     def _shared_bytes(self, heads: Heads) -> int:
-        return self._tiles(heads).shared_bytes
+        return self._tiles(heads, False).shared_bytes
 
     def _program(self, problem: BackwardAttention, target: Target, split_k: int) -> Program:
         atomic = self.dq == "atomic"
@@ -93,10 +94,12 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         if not atomic:
             self._require_lengths(problem, *self.block)
         heads = self._heads(problem, target, self._result_granule, problem.d_v)
+        tiles = self._tiles(heads, problem.bias == "added")
+        self._require_shared(tiles.shared_bytes, target)
 
         workspace, shape = Workspace(), problem.outputs["dq"].shape
         tensors = {name: Rows.of(problem, name) for name in ("q", "k", "v", "do", *problem.outputs)}
-        tensors["statistics"] = workspace.take(*shape[:3], 2)
+        tensors["statistics"] = workspace.take(*shape[:3], tiles.statistics.block_k)
         if atomic:
             panel = _QUAD_PANEL if self.atom.lanes == "quads" else _PANEL
             tensors["dq"] = workspace.take_panels(shape[0], shape[1], shape[2], heads.d, panel)
@@ -107,6 +110,8 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         launches = prepare_gradients(
             problem, tensors["statistics"], tensors["dq"] if atomic else None
         )
+        if problem.bias == "added" and problem.s and problem.s_k:
+            launches += (self._find_remainders(problem, target, tiles, tensors),)
         if problem.dbias and (problem.mask or problem.has_table):
             launches += clear_tensor("dbias", problem.outputs["dbias"])
         if problem.s_k:
@@ -119,6 +124,40 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
             launches += round_gradient(problem, name, tensors[name], slices=split_k)
         return Program(launches, workspace.bytes)
 
+    def _find_remainders(
+        self, problem: BackwardAttention, target: Target, tiles: _Tiles, tensors: dict[str, Rows]
+    ) -> Launch:
+        """Its work is counted for the usual case, in which every block ends at once."""
+        count, lse = ceil_div(problem.s, self.block.m), Rows.of(problem, "lse")
+        baked, packed = self.padding != "psskddv", problem.layout == "bhsd"
+        config = Deferred(
+            lambda: {
+                **self._frame(tiles.statistics.end),
+                **scoring(problem),
+                **{name: head_tensor(tensors[name], baked=baked, packed=packed) for name in "qk"},
+                "Offset": offset_type(problem, tensors.values()),
+                "padded_rows": True,
+                "rows_are_keys": False,
+                "grid": block_grid(problem, target, problem.h, count, 1),
+                "heads_per_key_head": Runtime(problem.h // problem.h_k),
+                "lse": lse.config,
+                "statistics": tensors["statistics"].config,
+                "q_tile": self._tile_config(tiles.own_first),
+                "k_tile": self._tile_config(tiles.other_first),
+                "product": self._product(self.block.m, self._across(tiles.other_first), self.waves),
+            }
+        )
+        return Launch(
+            "attention/remainders.hpp",
+            "find_remainders",
+            config,
+            problem.b * problem.h * count,
+            self.threads,
+            tiles.shared_bytes,
+            self.blocks_per_unit,
+            Work(memory_bytes=lse.tensor.span_bytes),
+        )
+
     def _sweep(
         self,
         problem: BackwardAttention,
@@ -130,7 +169,7 @@ class TiledBackward(TiledAttention, Instance[BackwardAttention]):
         of_keys: bool,
     ) -> Launch:
         """The launch whose blocks own keys, or the one whose blocks own queries."""
-        (m, n), tiles = self.block, self._tiles(heads)
+        (m, n), tiles = self.block, self._tiles(heads, problem.bias == "added")
         baked, adds_dq = self.padding != "psskddv", of_keys and self.dq == "atomic"
         own_heads, length = (problem.h_k, problem.s_k) if of_keys else (problem.h, problem.s)
         names = ("k", "v", "q", "do") if of_keys else ("q", "do", "k", "v")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import accumulate
 from math import floor, isclose
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -23,7 +23,7 @@ from ckprof.registry.fmha.fields import (
 )
 from ckprof.registry.fmha.mask import Mask, MaskField
 from ckprof.registry.launch import Program
-from ckprof.registry.model import derived
+from ckprof.registry.model import AddedLater, derived
 from ckprof.registry.problem import Array, Problem, Tensor
 
 if TYPE_CHECKING:
@@ -78,6 +78,9 @@ class Attention(Problem):
     bias_per: Literal["all", "head", "batch_and_head"] = Field(
         default="all", description="What has a bias matrix, or an ALiBi slope, of its own."
     )
+    fp32_bias: Annotated[bool, AddedLater] = Field(
+        default=False, description="Whether an added bias and its gradient are fp32, not as O is."
+    )
     p_drop: Real = Field(default=0.0, ge=0, lt=1, description="Probability of dropout.")
     drop_seed: Word = Field(default=1, description="Philox's key.")
     drop_offset: Word = Field(default=0, description="Added to Philox's counter.")
@@ -112,6 +115,8 @@ class Attention(Problem):
             self._settle_side(*side)
         if isclose(self.scale, self.d**-0.5, rel_tol=1e-9):
             self._settle(scale=0.0)
+        if self.bias != "added" or self.dtype == FP32:
+            self._settle(fp32_bias=False)
         if self.bias == "none":
             self._settle(bias_per="all")
         elif (self.bias, self.bias_per) == ("alibi", "all"):
@@ -222,6 +227,10 @@ class Attention(Problem):
     def output_type(self) -> DType:
         return BF16 if self.dtype.bits == 8 else self.dtype
 
+    @property
+    def bias_type(self) -> DType:
+        return FP32 if self.fp32_bias else self.output_type
+
     @derived
     def _forward_tensors(self) -> dict[str, Tensor]:
         batch, queries, keys = self.extents
@@ -240,7 +249,7 @@ class Attention(Problem):
         batch = self.b if self.bias_per == "batch_and_head" else 1
         if self.bias == "added":
             shape = (batch, 1 if self.bias_per == "all" else self.h, self.s, self.s_k)
-            found["bias"] = Tensor.packed(shape, self.output_type)
+            found["bias"] = Tensor.packed(shape, self.bias_type)
         elif self.bias == "alibi":
             found["slopes"] = Tensor.packed((batch, self.h), FP32)
         return found
@@ -250,14 +259,14 @@ class Attention(Problem):
         if self.bias != "added":
             return 0
         matrices, heads = self.inputs["bias"].shape[:2]
-        return matrices * heads * self.area // max(self.b, 1) * self.output_type.bytes
+        return matrices * heads * self.area // max(self.b, 1) * self.bias_type.bytes
 
     @property
     def reduction_length(self) -> int:
         return self.s_k
 
     def _features(self) -> list[str]:
-        bias = {"added": "bias", "alibi": "ALiBi"}.get(self.bias)
+        bias = {"added": "fp32 " * self.fp32_bias + "bias", "alibi": "ALiBi"}.get(self.bias)
         return [
             f"mask {self.mask}" * bool(self.mask),
             f"{bias} per {self.bias_per.replace('_', ' ')}".removesuffix(" per all") * bool(bias),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import FP32, FP64
 from ckprof.registry.examiner import allowed_name, drawn_name, expected_name
-from ckprof.registry.fmha.accuracy import DEVIATIONS, NEGLIGIBLE, Accuracy
+from ckprof.registry.fmha.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
 from ckprof.registry.fmha.fields import MAX_LENGTH
 from ckprof.registry.fmha.mask import UNBOUNDED
 from ckprof.registry.fmha.problem import DESCALES, Attention, BackwardAttention, ForwardAttention
@@ -16,11 +16,24 @@ _THREADS, _TILE, _ROW_BYTES = 256, 64, 144
 _MOST_BLOCKS = 2**20
 
 
-def completing_program(problem: Attention, padded: tuple[str, ...], accuracy: Accuracy) -> Program:
+def completing_program(
+    problem: Attention, padded: tuple[str, ...], lowest_bias: float | None, accuracy: Accuracy
+) -> Program:
+    """With a `lowest_bias` of 0 the bias is only copied, and with None it is not completed."""
     launches = [
         _copy(problem, name, drawn_name(name), {"result": problem.inputs[name].buffer(name)})
         for name in padded
     ]
+    if lowest_bias is not None:
+        bias = problem.inputs["bias"]
+        planting: Config = {
+            "source": bias.buffer(drawn_name("bias")),
+            "result": bias.buffer("bias"),
+            "queries": Runtime(problem.s),
+            "keys": Runtime(problem.s_k),
+            "lowest": Runtime(lowest_bias, "float"),
+        }
+        launches.append(_by_element("plant", planting, bias.size))
     if isinstance(problem, BackwardAttention):
         config: Config = {
             name: _view(name, problem.inputs[name]) for name in ("q", "k", "v", "lse")
@@ -33,7 +46,7 @@ def answering_program(problem: Attention, accuracy: Accuracy) -> Program:
     if isinstance(problem, ForwardAttention):
         return _program(list(_forward(problem, accuracy)))
     assert isinstance(problem, BackwardAttention)
-    return _program(list(_backward(problem, accuracy)), problem.inputs["lse"].span_bytes)
+    return _program(list(_backward(problem, accuracy)), 2 * problem.inputs["lse"].span_bytes)
 
 
 def _forward(problem: ForwardAttention, accuracy: Accuracy) -> Iterator[Launch]:
@@ -70,6 +83,10 @@ def _backward(problem: BackwardAttention, accuracy: Accuracy) -> Iterator[Launch
         "deltas": Buffer(WORKSPACE, FP32, inputs["lse"].span),
     }
     yield _by_element("deltas", {**_rows(problem), **config}, inputs["lse"].size)
+    if problem.bias == "added":
+        remainders = Buffer(WORKSPACE, FP32, inputs["lse"].span, inputs["lse"].span)
+        yield _pass(problem, accuracy, "remainders", remainders, config)
+        config = config | {"remainders": remainders}
     dbias = {}
     if problem.dbias:
         answer = _answer("dbias", outputs["dbias"])
@@ -85,17 +102,16 @@ def _backward(problem: BackwardAttention, accuracy: Accuracy) -> Iterator[Launch
         yield _pass(problem, accuracy, name, _expected(name, outputs[name]), config | own)
 
 
-def _pass(
-    problem: Attention, accuracy: Accuracy, name: str, result: Config, more: Config
-) -> Launch:
+def _pass(problem: Attention, accuracy: Accuracy, name: str, result: Value, more: Config) -> Launch:
     """Sums are in fp64 for fp32. Narrower types lose far more than sums in fp32 do."""
     real, owns_keys = FP64 if problem.dtype == FP32 else FP32, name in ("dk", "dv")
     heads, longest = (problem.h_k, problem.s_k) if owns_keys else (problem.h, problem.s)
-    width = problem.d_v if name in ("o", "dv") else problem.d
+    width = {"o": problem.d_v, "dv": problem.d_v, "remainders": 1}.get(name, problem.d)
     columns = 128 if width > 64 and real == FP32 else 64
     tiles, chunks = ceil_div(longest, _TILE), ceil_div(width, columns)
     jobs = problem.b * heads * tiles * chunks
-    bounds = {**accuracy._asdict(), "deviations": DEVIATIONS, "negligible": NEGLIGIBLE}
+    constants = {"deviations": DEVIATIONS, "negligible": NEGLIGIBLE, "absorbing": ABSORBING}
+    bounds = accuracy._asdict() | constants
     config: Config = {
         "Real": real,
         "owns_keys": owns_keys,
@@ -111,7 +127,7 @@ def _pass(
     }
     return Launch(
         "attention/reference.hpp",
-        "reference_forward" if name == "o" else "reference_backward",
+        "reference_" + {"o": "forward", "remainders": "remainders"}.get(name, "backward"),
         config,
         min(jobs, _MOST_BLOCKS),
         _THREADS,

@@ -3,11 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 from ckprof.registry.examiner import Answer, Examiner
 from ckprof.registry.fmha import device_reference, reference
-from ckprof.registry.fmha.accuracy import FLAT, SHARP, Accuracy, accuracy_of, score_magnitude
+from ckprof.registry.fmha.accuracy import (
+    ABSORBING,
+    FLAT,
+    SHARP,
+    Accuracy,
+    accuracy_of,
+    score_magnitude,
+)
 from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
 from ckprof.registry.launch import Program
 from ckprof.registry.problem import Array
@@ -15,7 +23,12 @@ from ckprof.registry.problem import Array
 
 @dataclass(frozen=True)
 class AttentionExaminer(Examiner):
-    """Rows that belong to no sequence, and those that are yet to be appended, hold NaN."""
+    """Rows that belong to no sequence, and those that are yet to be appended, hold NaN.
+
+    In the sharp case, a bias in bf16 or fp32 also holds masks as models write them. Of every seven
+    rows, the fourth is all the type's lowest number, and in the sixth that and minus infinity each
+    hide a third of the keys.
+    """
 
     problem: Attention
     sharp: bool
@@ -51,8 +64,20 @@ class AttentionExaminer(Examiner):
         )
 
     @property
+    def _lowest_bias(self) -> float | None:
+        """The number to plant, or 0 in the flat case, or None if neither case plants any.
+
+        fp16's lowest number blurs the scores without absorbing them, which would hide faults.
+        """
+        lowest = float(ml_dtypes.finfo(self.problem.bias_type.numpy).min)
+        if self.problem.bias != "added" or -lowest < ABSORBING:
+            return None
+        return lowest if self.sharp else 0.0
+
+    @property
     def completed(self) -> tuple[str, ...]:
-        return self._padded + ("o", "lse") * isinstance(self.problem, BackwardAttention)
+        saved = ("o", "lse") * isinstance(self.problem, BackwardAttention)
+        return self._padded + ("bias",) * (self._lowest_bias is not None) + saved
 
     def complete(self, drawn: Mapping[str, Array]) -> dict[str, Array]:
         found = {name: np.full(drawn[name].shape, np.nan) for name in self._padded}
@@ -60,13 +85,20 @@ class AttentionExaminer(Examiner):
             for name, values in found.items():
                 batch, row = (it[self._old_keys] for it in keys) if name in ("k", "v") else queries
                 values[batch, :, row] = drawn[name][batch, :, row]
+        if self._lowest_bias is not None:
+            bias = found["bias"] = drawn["bias"].astype(np.float64)
+            if self.sharp:
+                bias[..., 3::7, :] = bias[..., 5::7, ::3] = self._lowest_bias
+                bias[..., 5::7, 1::3] = -np.inf
         if isinstance(self.problem, BackwardAttention):
-            results = reference.forward(self.problem.forward, drawn, self._accuracy)
+            results = reference.forward(self.problem.forward, {**drawn, **found}, self._accuracy)
             found |= {name: answer.expected for name, answer in results.items()}
         return found
 
     def completing_program(self) -> Program:
-        return device_reference.completing_program(self.problem, self._padded, self._accuracy)
+        return device_reference.completing_program(
+            self.problem, self._padded, self._lowest_bias, self._accuracy
+        )
 
     def answers(self, inputs: Mapping[str, Array]) -> dict[str, Answer]:
         if isinstance(self.problem, ForwardAttention):

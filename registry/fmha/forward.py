@@ -81,12 +81,14 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
                 "o": workspace.take(*shape, slices=split_k),
                 "lse": workspace.take(*shape[:3], slices=split_k),
             }
+            if problem.bias == "added":
+                results["remainders"] = workspace.take(*shape[:3], slices=split_k)
         launches = (
             *append_launches(problem),
             self._attend(problem, target, heads, results, split_k),
         )
         if split_k > 1:
-            launches += combine_slices(problem, results["o"], results["lse"], split_k)
+            launches += combine_slices(problem, results, split_k)
         return Program(launches, workspace.bytes)
 
     def _attend(
@@ -129,7 +131,7 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
                     for name in "qkv"
                 },
                 "o": head_tensor(results["o"], baked=baked),
-                **({"lse": results["lse"].config} if "lse" in results else {}),
+                **{name: rows.config for name, rows in results.items() if name != "o"},
             }
         )
         blocks = problem.b * groups * tiles * slices

@@ -196,7 +196,7 @@ class BackwardAttention(Attention):
     def outputs(self) -> dict[str, Tensor]:
         found = {f"d{name}": self._forward_tensors[name] for name in "qkv"}
         if self.dbias:
-            found["dbias"] = Tensor.packed((self.b, self.h, self.s, self.s_k), self.dtype)
+            found["dbias"] = Tensor.packed((self.b, self.h, self.s, self.s_k), self.bias_type)
         return found
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.examiner import Answer
-from ckprof.registry.fmha.accuracy import DEVIATIONS, NEGLIGIBLE, Accuracy
+from ckprof.registry.fmha.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
 from ckprof.registry.fmha.mask import UNBOUNDED
 from ckprof.registry.fmha.philox import random_bytes
 from ckprof.registry.fmha.problem import DESCALES, Attention, BackwardAttention, ForwardAttention
@@ -103,7 +103,11 @@ def _weights(
     """The softmax, the bound on each weight's error, and each row's noise."""
     lse = np.where(lse == -np.inf, 0, lse)[:, None]
     weights = np.exp(strip.scores - lse)
-    noise = accuracy.per_score * (np.abs(lse) + accuracy.score_size)
+    # Beside a huge bias, rounding takes the logarithm of the sum out of `lse`. This restores it.
+    totals, size = weights.sum(axis=1, keepdims=True), np.abs(lse)
+    with np.errstate(divide="ignore"):
+        weights /= np.where(np.abs(np.log(totals)) <= 2 * FP32.unit_roundoff * size, totals, 1)
+    noise = accuracy.per_score * (np.where(size < ABSORBING, size, 0) + accuracy.score_size)
     unit = weights.max(axis=1, keepdims=True, initial=0) if from_largest else 1
     errors = weights * (accuracy.rounding + accuracy.summing + noise)
     return weights, errors + np.minimum(2 * weights, accuracy.underflow * unit), noise[:, 0]

@@ -63,9 +63,12 @@ class Workspace:
 
 
 def combine_slices(
-    problem: ForwardAttention, partial_o: Rows, partial_lse: Rows, slices: int
+    problem: ForwardAttention, partial: dict[str, Rows], slices: int
 ) -> tuple[Launch, ...]:
-    tensors = {"partial_o": partial_o, "partial_lse": partial_lse, "o": Rows.of(problem, "o")}
+    """`partial` has each slice's `o` and `lse`, and with an added bias its `remainders`."""
+    tensors = {"partial_o": partial["o"], "partial_lse": partial["lse"], "o": Rows.of(problem, "o")}
+    if "remainders" in partial:
+        tensors["remainders"] = partial["remainders"]
     if problem.lse:
         tensors["lse"] = Rows.of(problem, "lse")
     vector = widest_vector(FP32, problem.d_v)
@@ -75,12 +78,19 @@ def combine_slices(
 def prepare_gradients(
     problem: BackwardAttention, statistics: Rows, cleared: Rows | None
 ) -> tuple[Launch, ...]:
-    """`statistics` has two numbers to a row. `cleared`, for dQ's atomics, has panels."""
+    """`statistics` has a few numbers to a row. `cleared`, for dQ's atomics, has panels."""
     tensors = {key: Rows.of(problem, key.replace("_", "")) for key in ("o", "d_o", "lse")}
     tensors |= {"statistics": statistics, **({"cleared": cleared} if cleared else {})}
     vector = widest_vector(problem.dtype, problem.d_v)
     return _over_rows(
-        "prepare_gradients", problem, "o", vector, tensors, cleared_size=Runtime(problem.d)
+        "prepare_gradients",
+        problem,
+        "o",
+        vector,
+        tensors,
+        cleared_size=Runtime(problem.d),
+        statistics_count=statistics.tensor.shape[3],
+        adds_bias=problem.bias == "added",
     )
 
 

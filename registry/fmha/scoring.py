@@ -17,6 +17,7 @@ def scoring(problem: Attention) -> Config:
     config: dict[str, Value] = {
         **geometry(problem),
         "scales_early": problem.bias != "none",
+        "adds_bias": problem.bias == "added",
         "gain": Runtime(1 / (1 - problem.p_drop), "float"),
         "batch": Runtime(problem.extents[0]),
     }
