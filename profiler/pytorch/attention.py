@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ckprof.profiler.pytorch.kernels import Binding, run
-from ckprof.profiler.pytorch.looks import Look, Tensor, autocast, needs_gradient
+from ckprof.profiler.pytorch.looks import Look, Tensor, autocast, autocast_type, needs_gradient
 from ckprof.profiler.pytorch.operators import Served, Step, define
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.fmha.fields import MAX_HEAD
@@ -38,7 +38,8 @@ def _fields(given: Sequence[Look], has_bias: bool, causal: bool, scale: float | 
     fields = dict(zip(("b", "h", "s", "d"), q.shape, strict=True))
     shared = {"dtype": q.type_name(), "layout": _layout(q), "o_layout": _layout(q)}
     sequences, heads = given[-1].shape[:2]
-    per = "batch_and_head" if sequences > 1 else "head" if heads > 1 else "all"
+    per = "batch_and_head" if sequences != 1 else "head" if heads > 1 else "all"
+    bias = {"bias": "added", "bias_per": per, "fp32_bias": given[-1].dtype == torch.float32}
     return {
         **fields,
         **shared,
@@ -47,7 +48,7 @@ def _fields(given: Sequence[Look], has_bias: bool, causal: bool, scale: float | 
         "d_v": v.shape[3],
         "mask": "causal" if causal else "none",
         "scale": float(scale or 0),
-        **({"bias": "added", "bias_per": per} if has_bias else {}),
+        **(bias if has_bias else {}),
     }
 
 
@@ -94,8 +95,9 @@ def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, 
 
 
 def _fake_gradients(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
+    bias, *_, dbias = rest[3:]
     found = [_like(Look.of(q), each.shape).empty() for each in (q, k, v)]
-    return [*found, q.new_empty(*q.shape[:3], k.shape[2])] if rest[-1] else found
+    return [*found, bias.new_empty(*q.shape[:3], k.shape[2])] if dbias else found
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
@@ -132,18 +134,21 @@ def _require_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
     """Integers are refused, since a mask of 0 and 1 would be added and hide nothing."""
     if mask.dtype != torch.bool and not mask.is_floating_point():
         raise InputError(f"the mask has dtype {mask.dtype}, but must be boolean or floating")
+    refuse_unless(mask.dtype != torch.float64, "ckprof.torch has no kernels for a float64 mask")
     lengths = zip(mask.shape[::-1], scores[::-1], strict=False)
     if mask.dim() > 4 or not all(length in (1, wanted) for length, wanted in lengths):
         raise InputError(f"the mask has shape {tuple(mask.shape)}, but the scores have {scores}")
 
 
 def _bias_of(mask: Tensor, q: Tensor, k: Tensor) -> Tensor:
-    """A matrix for all, for each head, or for each head of each sequence."""
+    """A matrix for all, for each head, or for each head of each sequence. It is never rounded."""
     if mask.dtype == torch.bool:
         mask = q.new_zeros(mask.shape).masked_fill(~mask, -inf)
+    elif mask.dtype != q.dtype:
+        mask = mask.float()
     mask = mask[(None,) * (4 - mask.dim())]
     heads = -1 if mask.shape[0] == 1 else q.shape[1]
-    return mask.to(q.dtype).expand(-1, heads, q.shape[2], k.shape[2])
+    return mask.expand(-1, heads, q.shape[2], k.shape[2])
 
 
 def _attend(
@@ -157,6 +162,23 @@ def _attend(
 ) -> Tensor:
     bias = None if mask is None else _bias_of(mask, q, k)
     return _ATTENTION(q, k, v, bias, causal, scale, trains)[0]
+
+
+def _theirs(
+    causal: bool,
+    scale: float | None,
+    is_autocast: bool,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor = None,
+) -> Tensor:
+    """Under autocast PyTorch rounds the mask, which a race must count and must not forbid."""
+    if is_autocast and mask is not None and mask.is_floating_point():
+        mask = mask.to(q.dtype)
+    return torch.nn.functional.scaled_dot_product_attention(
+        q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+    )
 
 
 class Attention:
@@ -186,7 +208,7 @@ class Attention:
         )
         if attn_mask is not None:
             _require_mask(attn_mask, (*query.shape[:3], key.shape[2]))
-        self._tensors = autocast(query, key, value, attn_mask)
+        self._tensors = [*autocast(query, key, value), attn_mask]
         self._causal, self._scale = is_causal, scale
         self._trains = needs_gradient(*_present(*self._tensors))
 
@@ -204,12 +226,7 @@ class Attention:
             dbias = mask is not None and needs_gradient(mask)
             saved = [*looks[:3], o, lse, o, *looks[3:]]
             problems.append(_bind_backward(saved, *options, dbias).problem)
-        theirs = partial(
-            torch.nn.functional.scaled_dot_product_attention,
-            is_causal=self._causal,
-            scale=self._scale,
-            enable_gqa=q.shape[1] != k.shape[1],
-        )
+        theirs = partial(_theirs, *options, autocast_type(q) is not None)
         learning = [trains and each.requires_grad for each in given]
         ours = partial(_attend, *options, trains)
         ways = [partial(_with_gradients, way, learning) for way in (ours, theirs)]

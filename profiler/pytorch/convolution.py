@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 import torch
 
 from ckprof.profiler.pytorch.kernels import Binding, run
-from ckprof.profiler.pytorch.looks import Look, Tensor, autocast, needs_gradient
+from ckprof.profiler.pytorch.looks import (
+    Look,
+    Tensor,
+    autocast,
+    convolution_settings,
+    needs_gradient,
+)
 from ckprof.profiler.pytorch.operators import Served, Step, define
 from ckprof.registry.conv.problem import (
     ConvBwdDataProblem,
@@ -17,6 +23,7 @@ from ckprof.registry.conv.problem import (
     ConvProblem,
 )
 from ckprof.registry.errors import InputError, refuse_unless
+from ckprof.registry.problem import Problem
 from ckprof.registry.reading import validated
 
 FORWARD, DATA, WEIGHT = range(3)
@@ -65,8 +72,8 @@ def _results(x: Look, w: Look, geometry: Geometry) -> tuple[Look, Look, Look]:
     return x.packed(y_shape, order), x.packed(x.shape, order), x.packed(w.shape, order)
 
 
-def _bind(given: Sequence[Look], direction: int, values: Sequence[Any]) -> Binding:
-    """`given` is x and w, and then the output's gradient, of which a direction reads two."""
+def _bind(given: Sequence[Look], direction: int, values: Sequence[Any], **more: str) -> Binding:
+    """`given` starts with x and w. `more` has fields of the problem, and replaces the usual."""
     (x, w, *_), geometry = given, Geometry(*values)
     groups, transposed = geometry.groups, geometry.transposed
     if groups < 1 or w.shape[0] % groups:
@@ -80,7 +87,7 @@ def _bind(given: Sequence[Look], direction: int, values: Sequence[Any]) -> Bindi
     source, target = (y, dx) if transposed else (dx, y)
     kind = _KINDS[DATA - direction if transposed and direction != WEIGHT else direction]
     fields = {
-        "dtype": x.type_name(torch.backends.cudnn.conv),
+        "dtype": x.type_name(convolution_settings()),
         "layout": "NHWGC" if _is_channels_last(x, w) else "NGCHW",
         "g": groups,
         "n": x.shape[0],
@@ -92,13 +99,40 @@ def _bind(given: Sequence[Look], direction: int, values: Sequence[Any]) -> Bindi
         "dilations": geometry.dilation,
         "left_pads": geometry.padding,
     }
-    problem = validated(kind, fields)
+    problem = validated(kind, fields | more)
     refuse_unless(problem.output == target.shape[2:], "output_padding is not under the stride")
     named = {name.removeprefix("d"): name for name in (*problem.inputs, *problem.outputs)}
     roles = {"y" if transposed else "x": dx, "w": dw, "x" if transposed else "y": y}
     inputs = {named[role]: look for role, look in roles.items() if named[role] in problem.inputs}
     [output] = problem.outputs
     return Binding(problem, inputs, {output: (y, dx, dw)[direction]})
+
+
+def _bind_with_bias(given: Sequence[Look], values: Sequence[Any]) -> Binding:
+    """x, w and the bias of a convolution that is not transposed."""
+    problem, inputs, outputs = _bind(given, FORWARD, values, fusion="bias")
+    bias = given[0].packed(given[1].shape[:1])
+    return Binding(problem, inputs | {"bias": bias}, outputs)
+
+
+def _bind_widened(given: Sequence[Look], values: Sequence[Any]) -> Binding:
+    """16-bit x and w that were widened to fp32. tf32 holds all their bits, and is faster."""
+    return _bind(given, FORWARD, values, dtype="tf32" if given[0].is_on_nvidia else "fp32")
+
+
+def _widened(x: Look, w: Look, values: Sequence[Any]) -> list[Look]:
+    """fp32 copies of x and w, which lie as the kernels need them."""
+    return [it._replace(dtype=torch.float32) for it in _results(x, w, Geometry(*values))[1:]]
+
+
+def _forward_problem(given: Sequence[Look], values: Sequence[Any]) -> Problem:
+    """The one that `_forward` runs for x, w and perhaps a bias."""
+    x, w, *bias = given
+    if bias and not Geometry(*values).transposed:
+        return _bind_with_bias(given, values).problem
+    if bias and x.dtype != torch.float32:
+        return _bind_widened(_widened(x, w, values), values).problem
+    return _bind(given, FORWARD, values).problem
 
 
 def _bind_gradient(
@@ -120,8 +154,25 @@ def _forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
     if not served[FORWARD]:
         wanted = _results(Look.of(x), Look.of(w), Geometry(*geometry))[FORWARD]
         return _conformed(torch.convolution(x, w, bias, *geometry), wanted)
-    [y] = run(_bind, (x, w), FORWARD, _frozen(geometry))
-    return y if bias is None else y.add_(bias.view(-1, *[1] * (y.dim() - 2)))
+    values = _frozen(geometry)
+    if bias is None:
+        return run(_bind, (x, w), FORWARD, values)[0]
+    if not Geometry(*values).transposed:
+        return run(_bind_with_bias, (x, w, bias), values)[0]
+    return _transposed_with_bias(x, w, bias, values)
+
+
+def _transposed_with_bias(x: Tensor, w: Tensor, bias: Tensor, values: Sequence[Any]) -> Tensor:
+    """Backward data has no epilogue for a bias. So its sums stay in fp32 until that is added."""
+    if x.dtype == torch.float32:
+        [sums] = run(_bind, (x, w), FORWARD, values)
+        y = sums
+    else:
+        looks = Look.of(x), Look.of(w)
+        wide_x, wide_w = _widened(*looks, values)
+        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), values)
+        y = _results(*looks, Geometry(*values))[FORWARD].empty()
+    return torch.add(sums, bias.view(-1, *[1] * (y.dim() - 2)), out=y)
 
 
 def _gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
@@ -183,6 +234,37 @@ def _per_axis(name: str, given: PerAxis, axes: int) -> tuple[int, ...]:
     return tuple(values) * (axes // len(values))
 
 
+def _require_alike(x: Tensor, **others: Tensor) -> None:
+    """Widening would otherwise accept a mix of types, which PyTorch refuses."""
+    x_look = Look.of(x)
+    x_look.type_name()
+    for name, each in others.items():
+        if each is not None:
+            Look.of(each).require(name, x_look._replace(shape=tuple(each.shape)))
+
+
+def _under_the_stride(
+    x: Tensor, output_padding: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
+) -> tuple[Tensor, tuple[int, ...]]:
+    """The same transposed convolution, with an `output_padding` that is less than the stride.
+
+    With dilation it may be more. Each whole stride of it is then one more zero at the end of x.
+    """
+    if min(stride) < 1:
+        raise InputError(f"stride is {stride}, but must be 1 or more")
+    if not any(output_padding):
+        return x, tuple(output_padding)
+    axes = list(zip(output_padding, stride, dilation, strict=True))
+    if not all(0 <= extra < max(step, spacing) for extra, step, spacing in axes):
+        raise InputError(
+            f"output_padding is {output_padding}, but must be at least 0, and less than either "
+            f"the stride {stride} or the dilation {dilation}"
+        )
+    zeros = [count for extra, step, _ in reversed(axes) for count in (0, extra // step)]
+    padded = torch.nn.functional.pad(x, zeros) if any(zeros) else x
+    return padded, tuple(extra % step for extra, step, _ in axes)
+
+
 class Convolution:
     """A call of `torch.conv2d` and its like."""
 
@@ -216,14 +298,16 @@ class Convolution:
             is_even = all(reach % 2 == 0 for reach in reaches)
             refuse_unless(padding == "valid" or is_even, "padding 'same' is uneven here")
             padding = [reach // 2 if padding == "same" else 0 for reach in reaches]
-        x = input if self._has_batch else input[None]
-        self._x, self._w, self._bias = autocast(x, weight, bias)
+        x, self._w, self._bias = autocast(input if self._has_batch else input[None], weight, bias)
+        _require_alike(x, weight=self._w, bias=self._bias)
+        extra = _per_axis("output_padding", 0 if output_padding is None else output_padding, axes)
+        self._x, extra = _under_the_stride(x, extra, stride, dilation)
         self._geometry = (
             stride,
             _per_axis("padding", padding, axes),
             dilation,
             output_padding is not None,
-            _per_axis("output_padding", output_padding or 0, axes),
+            extra,
             operator.index(groups),
         )
 
@@ -232,24 +316,27 @@ class Convolution:
         return y if self._has_batch else y[0]
 
     def steps(self) -> list[Step]:
-        """The bias is left out: PyTorch adds it in a pass of its own, as we do."""
+        """Their operands are x and w, and then forward any bias, or else the output's gradient."""
         looks, geometry = (Look.of(self._x), Look.of(self._w)), self._geometry
-        problems = [_bind(looks, direction, geometry).problem for direction in range(3)]
-        y = _results(*looks, Geometry(*geometry))[FORWARD]
+        problems = [_bind(looks, direction, geometry).problem for direction in (DATA, WEIGHT)]
+        with_bias = looks if self._bias is None else (*looks, Look.of(self._bias))
+        problems.insert(FORWARD, _forward_problem(with_bias, geometry))
+        with_dy = (*looks, _results(*looks, Geometry(*geometry))[FORWARD])
+        operands = with_bias, with_dy, with_dy
 
-        def ours(direction: int, x: Tensor, w: Tensor, dy: Tensor) -> object:
+        def ours(direction: int, x: Tensor, w: Tensor, last: Tensor = None) -> object:
             if direction == FORWARD:
-                return _forward(x, w, None, *geometry, (True,))
-            return _gradient(x, w, dy, *geometry, direction)
+                return _forward(x, w, last, *geometry, (True,))
+            return _gradient(x, w, last, *geometry, direction)
 
-        def theirs(direction: int, x: Tensor, w: Tensor, dy: Tensor) -> object:
+        def theirs(direction: int, x: Tensor, w: Tensor, last: Tensor = None) -> object:
             if direction == FORWARD:
-                return torch.convolution(x, w, None, *geometry)
-            return _their_gradients(x, w, dy, geometry, (direction == DATA, direction == WEIGHT))
+                return torch.convolution(x, w, last, *geometry)
+            return _their_gradients(x, w, last, geometry, (direction == DATA, direction == WEIGHT))
 
         needed = True, needs_gradient(self._x), needs_gradient(self._w)
         return [
-            Step(name, (problems[i],), (*looks, y), partial(ours, i), partial(theirs, i))
+            Step(name, (problems[i],), operands[i], partial(ours, i), partial(theirs, i))
             for i, name in enumerate(self.directions)
             if needed[i]
         ]

@@ -18,6 +18,7 @@ from ckprof.profiler.proposals import Limits
 from ckprof.profiler.pytorch.looks import Look, Tensor, kernel_settings
 from ckprof.profiler.selection import Choice, Selector, device_named
 from ckprof.registry.catalog import catalog
+from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import WORKSPACE
 from ckprof.registry.problem import Problem
@@ -41,8 +42,10 @@ def device_of(place: torch.device) -> DeviceInfo:
 
 def selector_for(problem: Problem, device: DeviceInfo) -> Selector:
     offered = catalog().instances(problem.op, device.target, problem.dtype.name)
-    limits = Limits(deterministic=torch.are_deterministic_algorithms_enabled())
-    return Selector(problem, offered, device, limits)
+    deterministic = torch.are_deterministic_algorithms_enabled() or (
+        isinstance(problem, ConvProblem) and torch.backends.cudnn.deterministic
+    )
+    return Selector(problem, offered, device, Limits(deterministic=deterministic))
 
 
 def choice_for(problem: Problem, device: DeviceInfo) -> Choice:
@@ -52,6 +55,14 @@ def choice_for(problem: Problem, device: DeviceInfo) -> Choice:
     for warning in selector.warnings:
         logging.getLogger("ckprof").warning(warning)
     return choice
+
+
+def _is_readable(tensor: Tensor) -> bool:
+    """Whether its values lie in aligned memory. PyTorch may only note that a tensor is negated,
+    or that it is all zeros, and the second kind has no memory at all.
+    """
+    address = tensor.data_ptr()
+    return bool(address) and not address % ALIGNMENT and not tensor.is_neg()
 
 
 class Kernel:
@@ -81,7 +92,7 @@ class Kernel:
 
     def __call__(self, *tensors: Tensor) -> list[Tensor]:
         inputs = [
-            each if fits and not each.data_ptr() % ALIGNMENT else wanted.copy_of(each)
+            each if fits and _is_readable(each) else wanted.copy_of(each)
             for each, (wanted, fits) in zip(tensors, self._inputs, strict=True)
         ]
         outputs = [look.empty() for look in self._outputs]

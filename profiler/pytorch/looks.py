@@ -53,10 +53,14 @@ class Look(NamedTuple):
         flat = torch.empty(span, device=self.device).uniform_(-1, 1, generator=generator)
         return flat.to(self.dtype).as_strided(self.shape, self.strides)
 
+    @property
+    def is_on_nvidia(self) -> bool:
+        return self.device.type == "cuda" and not torch.version.hip
+
     def type_name(self, settings: Any = None) -> str:
         """`settings` is the part of `torch.backends` that may let fp32 be multiplied as tf32."""
         refuse_unless(self.dtype in _TYPE_NAMES, f"ckprof.torch has no kernels for {self.dtype}")
-        rounds = settings and self.device.type == "cuda" and not torch.version.hip
+        rounds = settings and self.is_on_nvidia
         if rounds and self.dtype == torch.float32 and settings.fp32_precision == "tf32":
             return "tf32"
         return _TYPE_NAMES[self.dtype]
@@ -69,11 +73,18 @@ class Look(NamedTuple):
 
 def kernel_settings(dtype: torch.dtype) -> tuple[object, ...]:
     """Those of PyTorch's settings that change which of our kernels serves a call."""
-    deterministic = torch.are_deterministic_algorithms_enabled()
-    if dtype != torch.float32:
-        return (deterministic,)
     backends = torch.backends
-    return deterministic, backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision
+    deterministic = torch.are_deterministic_algorithms_enabled(), backends.cudnn.deterministic
+    if dtype != torch.float32:
+        return deterministic
+    precisions = convolution_settings().fp32_precision, backends.cuda.matmul.fp32_precision
+    return *deterministic, *precisions
+
+
+def convolution_settings() -> Any:
+    """Without cuDNN, PyTorch convolves by matrix products, and so follows their settings."""
+    backends = torch.backends
+    return backends.cudnn.conv if backends.cudnn.enabled else backends.cuda.matmul
 
 
 def autocast_type(tensor: Tensor) -> torch.dtype | None:

@@ -19,7 +19,7 @@ from ckprof.profiler.pytorch.operators import Step
 from ckprof.profiler.results import Timing
 from ckprof.profiler.selection import Choice
 from ckprof.profiler.store.races import Races
-from ckprof.profiler.store.records import Hardware
+from ckprof.profiler.store.records import Hardware, fields_of
 from ckprof.profiler.timing import BRIEF, Timer, sets_needed
 from ckprof.registry.cost import floor_us
 
@@ -45,7 +45,7 @@ def _terms(step: Step, choices: Sequence[Choice], device: DeviceInfo) -> str:
         [
             Hardware.of(device).name,
             step.direction,
-            [(problem.op, problem.model_dump(mode="json")) for problem in step.problems],
+            [(problem.op, fields_of(problem)) for problem in step.problems],
             [(*choice.key, choice.time_us) for choice in choices],
             [look[:3] for look in step.operands],
             [torch.__version__, cudnn.version(), *kernel_settings(step.operands[0].dtype)],

@@ -44,7 +44,11 @@ LayoutField = Annotated[
 Size = Annotated[int, Field(ge=1, le=MAX_EXTENT)]
 Count = Annotated[int, Field(ge=0, le=MAX_EXTENT)]
 FilterSize = Annotated[int, Field(ge=1, le=MAX_FILTER)]
-_FUSIONS = {name: FUSIONS[name] for name in ("none", "clamp", "bias_clamp")}
+_FUSIONS = {
+    "none": NO_FUSION,
+    "bias": Fusion(name="bias", expression=FUSIONS["add"].expression),
+    **{name: FUSIONS[name] for name in ("clamp", "bias_clamp")},
+}
 _CLAMP = (0.0, 2048.0)  # As in ckProfiler.
 
 
@@ -175,7 +179,7 @@ class ConvFwdProblem(ConvProblem):
     dtypes = (*ConvProblem.dtypes, "int8")
 
     fusion: Annotated[Fusion, ByName(_FUSIONS, "fusion")] = Field(
-        default=NO_FUSION, description="none, clamp, or bias_clamp, which adds bias [G, K] first."
+        default=NO_FUSION, description="none, bias, which adds bias [G, K], clamp, or bias_clamp."
     )
     floor: ScalarField = Field(default=_CLAMP[0], description="The clamp's lower limit.")
     ceiling: ScalarField = Field(default=_CLAMP[1], description="The clamp's upper limit.")
@@ -186,7 +190,7 @@ class ConvFwdProblem(ConvProblem):
             raise ValueError(f"floor is {self.floor:g}, which is above the ceiling")
         if self.fused and self.dtype.is_integer:
             raise ValueError(f"fusion is {self.fusion}, which needs a floating-point dtype")
-        if not self.fused and (self.floor, self.ceiling) != _CLAMP:
+        if not self.fusion.scalars and (self.floor, self.ceiling) != _CLAMP:
             raise ValueError("floor and ceiling need the fusion clamp or bias_clamp")
         return self
 
@@ -212,8 +216,8 @@ class ConvFwdProblem(ConvProblem):
         return self.c * prod(self.filter)
 
     def describe(self) -> str:
-        limits = f", {self.fusion} from {self.floor:g} to {self.ceiling:g}"
-        return super().describe() + limits * bool(self.fused)
+        limits = f" from {self.floor:g} to {self.ceiling:g}" * bool(self.fusion.scalars)
+        return super().describe() + f", {self.fusion}{limits}" * bool(self.fused)
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.conv.reference import forward
