@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ckprof.profiler.review.outcomes import Outcome, Row
 from ckprof.profiler.review.run_records import device_name
+from ckprof.profiler.review.superseded import without_superseded
 from ckprof.profiler.store.database import Store
 from ckprof.profiler.store.history import History
 from ckprof.profiler.store.keys import Toolchain
@@ -20,7 +21,8 @@ def exported_outcomes(records: Iterable[Record]) -> list[Outcome]:
     for record in sorted(records, key=lambda record: record.recorded_us):
         key = problem_key(record.op, record.problem), record.environment.hardware.name
         groups[key].append(record)
-    return [_outcome(group, _history(group).latest()) for group in groups.values()]
+    current = map(without_superseded, groups.values())
+    return [_outcome(group, _history(group).latest()) for group in current]
 
 
 def stored_outcomes(store: Store) -> tuple[list[Outcome], int]:
