@@ -1,8 +1,6 @@
 """`ckprof compile`."""
 
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +9,7 @@ import typer
 
 from ckprof.profiler.cli.options import (
     Families,
+    Force,
     Json,
     Patterns,
     blaming,
@@ -28,6 +27,7 @@ from ckprof.profiler.cli.status import Exit
 from ckprof.profiler.compilers.cache import Builder
 from ckprof.profiler.devices.discovery import cross_compiler
 from ckprof.profiler.formats.base import Request, split_k_of
+from ckprof.profiler.outputs import Output, unless_it_matches, writing_to
 from ckprof.profiler.reports.progress import progress
 from ckprof.profiler.reports.resources import Compilation, print_compilations
 from ckprof.profiler.reports.run_table import print_problem
@@ -41,6 +41,11 @@ from ckprof.registry.targets import TARGETS, Target, target_named
 
 EPILOG = problem_help()
 _SUFFIXES = {"amd": (".s", ".hsaco"), "nvidia": (".ptx", ".cubin")}
+# The source, the assembly and the code object all hold the kernel's symbol.
+_GENERATED = unless_it_matches(
+    rb"_KERNEL\(ckprof_|\.(globl|entry)\s+ckprof_|\A\x7fELF(?s:.*)\0ckprof_",
+    "a file that `ckprof compile` wrote",
+)
 
 
 def compile_command(
@@ -68,6 +73,7 @@ def compile_command(
     ] = None,
     as_json: Json = False,
     families: Families = None,
+    force: Force = False,
 ) -> Exit:
     """Show registers and occupancy, with no GPU.
 
@@ -99,8 +105,7 @@ def compile_command(
             problems = _problems(instance, native, may_sample)
             planned.append(_plan(instance, target, problems, slices))
     if out:
-        with _writing(out):
-            out.mkdir(parents=True, exist_ok=True)
+        _check_outputs(planned, out, force=force)
 
     if request and not as_json:
         print_problem(request)
@@ -114,7 +119,7 @@ def compile_command(
     else:
         print_compilations(compilations)
     if out:
-        _export(compilations, out)
+        _export(compilations, out, force=force)
     return _verdict(compilations, strict=everything)
 
 
@@ -164,26 +169,30 @@ def _build(planned: Sequence[Compilation]) -> list[Compilation]:
     return compilations
 
 
-@contextmanager
-def _writing(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as failure:
-        raise InputError(f"--out: cannot write {out}: {failure.strerror}") from None
+def _outputs(compilation: Compilation, number: int, out: Path, *, force: bool) -> list[Output]:
+    """The source, the assembly and the code object of one launch."""
+    target = compilation.target
+    stem = compilation.instance.uid + f"-{number}" * (number > 0)
+    suffixes = (".cpp", *_SUFFIXES[target.vendor])
+    return [Output(out / target.name / (stem + suffix), _GENERATED, force) for suffix in suffixes]
 
 
-def _export(compilations: Sequence[Compilation], out: Path) -> None:
+def _check_outputs(planned: Sequence[Compilation], out: Path, *, force: bool) -> None:
+    with blaming("--out"), writing_to(out):
+        out.mkdir(parents=True, exist_ok=True)
+        for each in planned:
+            for number in range(len(each.launches)):
+                (out / each.target.name).mkdir(exist_ok=True)
+                for output in _outputs(each, number, out, force=force):
+                    output.check()
+
+
+def _export(compilations: Sequence[Compilation], out: Path, *, force: bool) -> None:
     for each in compilations:
-        folder = out / each.target.name
         for number, binary in enumerate(each.binaries):
-            stem = each.instance.uid + f"-{number}" * (number > 0)
             paths = (binary.source_path, binary.assembly_path, binary.path)
-            with _writing(folder):
-                folder.mkdir(exist_ok=True)
-                for path, suffix in zip(
-                    paths, (".cpp", *_SUFFIXES[each.target.vendor]), strict=True
-                ):
-                    shutil.copyfile(path, folder / (stem + suffix))
+            for path, output in zip(paths, _outputs(each, number, out, force=force), strict=True):
+                output.write(path.read_bytes())
     note(f"wrote {counted(sum(len(each.binaries) for each in compilations), 'kernel')} to {out}")
 
 

@@ -10,6 +10,7 @@ from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
     Families,
+    Force,
     Sources,
     blaming,
     choose_device,
@@ -44,6 +45,7 @@ def export_command(
     deterministic: Deterministic = False,
     batch: Batch = None,
     families: Families = None,
+    force: Force = False,
 ) -> Exit:
     """Write each problem's winner for a C or C++ program: code objects and a header.
 
@@ -56,11 +58,13 @@ def export_command(
     chooser = Chooser(algo, workspace_limit, deterministic)
     device, known = choose_device(device_spec), load_catalog(families)
     with blaming("--out"):
-        export = Export(out, device)
+        export = Export(out, device, force=force)
     requests, status = read_requests(words or [], sources or [], batch, device.target)
     exported = []
     labelled = list(dict.fromkeys((each.label, each.problem) for each in requests))
-    for name, (_, problem) in zip(plain_names(labelled), labelled, strict=True):
+    named = list(zip(plain_names(labelled), (problem for _, problem in labelled), strict=True))
+    export.check(named)
+    for name, problem in named:
         if chosen := chooser.choose(problem, known, device, check=True):
             [choice] = chosen.places
             facts = selection_record(chosen.selector, choice, None)
@@ -68,7 +72,7 @@ def export_command(
             export.add(name, problem, choice.candidate.program, facts)
             exported.append((name, problem))
     if exported:
-        export.write()
+        kept = export.write()
         plans = export.plans
         print_table(
             [
@@ -79,6 +83,8 @@ def export_command(
             ]
         )
         say(f"Wrote {counted(len(plans), 'plan')} for {device.target} to {out}.")
+        if kept:
+            note(f"kept {counted(kept, 'earlier plan')} in {out}; --force keeps only the new ones")
         if device.emulated:
             note("these code objects have not run: the emulator checked their source")
     return worst([status, *chooser.statuses])

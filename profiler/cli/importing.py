@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.options import Json, blaming
+from ckprof.profiler.cli.options import Force, Json, blaming
 from ckprof.profiler.cli.status import Exit, reported
-from ckprof.profiler.cli.writing import STANDARD_OUTPUT, replacing
 from ckprof.profiler.importing.entries import Entry, Status
 from ckprof.profiler.importing.matching import collisions, matches, would_become
 from ckprof.profiler.importing.outcomes import CDNA, Outcome, declared, outcomes, read_entries
 from ckprof.profiler.importing.signature import Signature, dialect_for
 from ckprof.profiler.importing.strings import find_string
 from ckprof.profiler.importing.writing import family_text
+from ckprof.profiler.outputs import STANDARD_OUTPUT, Output
 from ckprof.profiler.reports.importing import (
     outcome_record,
     print_matches,
@@ -37,7 +37,7 @@ def import_command(
         Path | None,
         typer.Option("--out", metavar="FAMILY.yaml", help="Without it, nothing is written."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
     archs: Annotated[
         list[str] | None,
         typer.Option(
@@ -95,12 +95,16 @@ def import_command(
 
 
 def _write(out: Path, text: str, sources: Sequence[Path], *, force: bool) -> None:
-    with blaming("--out"), replacing(out) as file:
+    """Families are meant to be edited, so only one with the same text is replaced unasked."""
+
+    def loss(path: Path) -> str | None:
+        is_same = path.stat().st_size == len(text.encode()) and path.read_bytes() == text.encode()
+        return None if is_same else "exists, with other contents"
+
+    with blaming("--out"):
         if out.is_file() and any(map(out.samefile, sources)):
             raise InputError(f"{out} is the file that is being imported")
-        if out.is_file() and not force and out.read_bytes() != text.encode():
-            raise InputError(f"{out} exists, with other contents; --force replaces it")
-        file.write(text.encode())
+        Output(out, loss, force).write(text.encode())
 
 
 def _blame(found: Sequence[Outcome]) -> Exit:

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from ckprof.profiler.devices.base import DeviceInfo
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace existing output, even if something is lost.")
+]
 Families = Annotated[
     list[str] | None,
     typer.Option(

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.options import Batch, Families, load_catalog
+from ckprof.profiler.cli.options import Batch, Families, Force, load_catalog
 from ckprof.profiler.cli.problems import read_files, rebatched
 from ckprof.profiler.cli.status import Exit
-from ckprof.profiler.cli.writing import STANDARD_OUTPUT, replacing
 from ckprof.profiler.formats.base import Request
-from ckprof.profiler.reports.page import page_of
+from ckprof.profiler.outputs import STANDARD_OUTPUT, Output, unless_it_matches
+from ckprof.profiler.reports.page import PAGE_MARK, page_of
 from ckprof.profiler.reports.terminal import note
 from ckprof.profiler.review.files import read_outcomes
 from ckprof.profiler.review.outcomes import Outcome
@@ -41,6 +41,7 @@ def report_command(
     batch: Batch = None,
     title: Annotated[str, typer.Option(metavar="TEXT", help="The heading.")] = "Kernel report",
     families: Families = None,
+    force: Force = False,
 ) -> Exit:
     """Write one self-contained HTML page: roofline, time by layer and instances.
 
@@ -54,6 +55,8 @@ def report_command(
         raise InputError(f"--out {out} would replace what the report is made from")
     if batch is not None and not sources:
         raise InputError("--batch changes the workload of --from, which is not given")
+    output = Output(out, unless_it_matches(PAGE_MARK, "a page that `ckprof report` wrote"), force)
+    output.check()
     load_catalog(families)
     outcomes, stale = (read_outcomes(files), 0) if files else stored_outcomes(store)
     if stale:
@@ -72,8 +75,7 @@ def report_command(
         outcomes = _of_workload(outcomes, requests)
     for text in notes:
         note(text)
-    with replacing(out) as file:
-        file.write(page_of(outcomes, title, notes).encode())
+    output.write(page_of(outcomes, title, notes).encode())
     note(f"wrote {counted(len(outcomes), 'problem')} to {out}")
     return status
 

@@ -13,7 +13,9 @@ import ckprof
 from ckprof.profiler.cli.options import (
     DeviceSpec,
     Families,
+    Force,
     Patterns,
+    blaming,
     choose_device,
     choose_instances,
     load_catalog,
@@ -22,19 +24,24 @@ from ckprof.profiler.cli.status import Exit
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.devices.discovery import compiler_for
 from ckprof.profiler.options import Options
+from ckprof.profiler.outputs import Output, unless_it_matches
+from ckprof.profiler.reports.paths import without_folders
 from ckprof.profiler.reports.progress import progress
 from ckprof.profiler.reports.records import device_record, report_record
 from ckprof.profiler.reports.run_table import print_device
 from ckprof.profiler.reports.tables import Column, print_table
 from ckprof.profiler.reports.terminal import error, gist, say
 from ckprof.profiler.results import FAILED, Report, Result
-from ckprof.registry.errors import CkprofError, InputError, UnsupportedError
+from ckprof.registry.errors import CkprofError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.operation import operation_named
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 _SPLITS = (1, 2)
+_REPORT = unless_it_matches(
+    rb'(?s)\A\{\s*"ckprof": .*"families": \[', "a report that `ckprof selftest` wrote"
+)
 
 
 class Kind(NamedTuple):
@@ -58,6 +65,7 @@ def selftest_command(
     ),
     patterns: Patterns = None,
     families: Families = None,
+    force: Force = False,
 ) -> Exit:
     """Check every family on your device.
 
@@ -70,10 +78,9 @@ def selftest_command(
         kinds[Kind.of(instance)].append(instance)
     if not kinds:
         raise UnsupportedError(f"no instance suits {device.spec}")
-    try:
-        out.open("a").close()
-    except OSError as failure:
-        raise InputError(f"--out: cannot write {out}: {failure.strerror}") from None
+    output = Output(out, _REPORT, force)
+    with blaming("--out"):
+        output.check()
     print_device(device)
     trials = defaultdict(list)
     for instances in kinds.values():
@@ -100,11 +107,11 @@ def selftest_command(
         "system": platform.platform(),
         "device": {**device_record(device), "target_id": device.target_id},
         "compiler": compiler,
-        "error": trouble,
+        "error": without_folders(trouble),
         "families": [{**kind._asdict(), "verdict": verdict} for kind, verdict in verdicts.items()],
         "runs": list(map(report_record, reports)),
     }
-    out.write_text(json.dumps(record, indent=1) + "\n")
+    output.write(json.dumps(record, indent=1).encode() + b"\n")
     _print_verdicts(results, verdicts)
     passed = sum(verdict == "ok" for verdict in verdicts.values())
     where = "the emulator, which proves nothing about a GPU" if device.emulated else device.name

@@ -1,12 +1,17 @@
 """`ckprof store`."""
 
+import json
+from collections.abc import Hashable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from ckprof.profiler.cli.options import Force
 from ckprof.profiler.cli.status import Exit, reported, worst
-from ckprof.profiler.cli.writing import replacing
+from ckprof.profiler.outputs import Output
+from ckprof.profiler.reports.paths import without_folders
 from ckprof.profiler.reports.terminal import note, say
 from ckprof.profiler.store.database import Store
 from ckprof.profiler.store.exchange import merge
@@ -17,6 +22,7 @@ from ckprof.registry.reading import counted, file_lines, name_of_file
 def store_command(
     action: Annotated[Literal["export", "merge"], typer.Argument(metavar="export|merge")],
     files: Annotated[list[str], typer.Argument(metavar="FILE")],
+    force: Force = False,
 ) -> Exit:
     """Export the stored results as JSON Lines, or merge other machines' exports.
 
@@ -26,17 +32,45 @@ def store_command(
         return worst([_merge(name) for name in files])
     if len(files) > 1:
         raise InputError(f"export writes one file; found {len(files)}")
-    note(f"exported {counted(_export(Store(), files[0]), 'record')}")
+    note(f"exported {counted(_export(Store(), Path(files[0]), force=force), 'record')}")
     return Exit.FINE
 
 
-def _export(store: Store, name: str) -> int:
-    if Path(name).resolve() == store.path.resolve():
-        raise InputError(f"{name} is the store itself")
-    if Path(name).is_file() and Path(name).stat().st_size and not store.contents():
-        raise InputError(f"the store is empty, so {name} is left as it is; did you mean merge?")
-    with replacing(Path(name)) as file:
-        return sum(bool(file.write(f"{line}\n".encode())) for line in store.lines())
+def _export(store: Store, path: Path, *, force: bool) -> int:
+    output = Output(path, partial(_records_lost, store), force)
+    if path.exists() and store.path.exists() and path.samefile(store.path):
+        raise InputError(f"{path} is the store itself")
+    output.check()
+    with output.open() as file:
+        return sum(bool(file.write(f"{_shareable(line)}\n".encode())) for line in store.lines())
+
+
+def _records_lost(store: Store, path: Path) -> str | None:
+    """An earlier export may be replaced if the store still has every one of its records."""
+    try:
+        lost = {_identity(line) for line in file_lines(str(path.absolute())) if line.strip()}
+    except (ValueError, KeyError, TypeError, RecursionError):
+        is_empty = not store.contents()
+        return "is not an export" + ", and the store is empty; did you mean merge?" * is_empty
+    lost.difference_update(map(_identity, store.lines()))
+    if not lost:
+        return None
+    return f"has {counted(len(lost), 'record')} that the store lacks; did you mean merge?"
+
+
+def _identity(line: str) -> Hashable:
+    record = json.loads(line)
+    return tuple(record[key] for key in ("run", "recorded_us", "op", "uid", "split_k"))
+
+
+def _shareable(line: str) -> str:
+    """A compiler's log names the user's folders."""
+    if "/" not in line:
+        return line
+    record = json.loads(line)
+    if (reason := without_folders(record["reason"])) == record["reason"]:
+        return line
+    return json.dumps({**record, "reason": reason}, separators=(",", ":"))
 
 
 def _merge(name: str) -> Exit:

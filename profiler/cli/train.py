@@ -1,13 +1,24 @@
 """`ckprof train`."""
 
+import os
+import stat
 from collections import Counter
 from itertools import groupby
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.options import Json
-from ckprof.profiler.learning.ranker import SHIPPED_MODELS, own_models, ranker_in
+from ckprof.profiler.cli.options import Force, Json
+from ckprof.profiler.cli.status import Exit, reported, worst
+from ckprof.profiler.learning.ranker import (
+    SHIPPED_MODELS,
+    NewerModelError,
+    Ranker,
+    own_models,
+    ranker_in,
+)
+from ckprof.profiler.outputs import refusal
 from ckprof.profiler.reports.terminal import note, print_json
 from ckprof.profiler.reports.training import outcome_record, print_outcome
 from ckprof.profiler.store.database import Store
@@ -19,7 +30,8 @@ from ckprof.registry.reading import counted
 def train_command(
     op: Annotated[str | None, typer.Argument(metavar="OP", hidden=True)] = None,
     as_json: Json = False,
-) -> None:
+    force: Force = False,
+) -> Exit:
     """Fit actor_critic's ranker to the store.
 
     There is one for each operation, or only OP, on each model of GPU. It is judged on networks that
@@ -39,21 +51,49 @@ def train_command(
             + "; run `ckprof tune` on a GPU, or `ckprof store merge`"
         )
     require_lightgbm()
+    refused = []
     for (device, name), rows in groupby(timed, key=lambda row: row[:2]):
         left_out: Counter[str] = Counter()
         samples = list(stored_samples(store, device, [key for *_, key in rows], left_out))
         for why, count in left_out.items():
             note(f"{name} on {device}: left out {counted(count, 'problem')}: {why}")
+        if samples and not force and (loss := _loss(device, name, len(samples))):
+            refused.append(reported(refusal(f"your ranker for {name} on {device}", loss)))
+            continue
         try:
             outcome = train(samples, ranker_in(SHIPPED_MODELS, device, name))
         except InputError as error:
             note(f"{name} on {device}: {error}")
             continue
         trained += 1
-        path = None if outcome.rival else outcome.ranker.save(own_models())
+        path = None if outcome.rival else _save(outcome.ranker)
         if as_json:
             print_json(outcome_record(outcome, path))
         else:
             print_outcome(outcome, path)
-    if not trained:
+    if not trained and not refused:
         raise InputError("no operation has enough times to train on; `ckprof tune` adds more")
+    return worst(refused)
+
+
+def _loss(device: str, op: str, problems: int) -> str | None:
+    """A ranker that knows more than the store, such as a colleague's, cannot be fitted again."""
+    try:
+        earlier = ranker_in(own_models(), device, op)
+    except NewerModelError:
+        return None  # Saving refuses to replace it, even with --force.
+    except InputError:
+        return f"in {own_models()} is damaged, or is some other file"
+    if earlier and earlier.problems > problems:
+        return f"was fitted to {earlier.problems} problems, and the store has only {problems}"
+    return None
+
+
+def _save(ranker: Ranker) -> Path:
+    """Whatever the umask, the file is not writable by everyone, or it would never be loaded."""
+    umask = os.umask(0o077)
+    try:
+        os.umask(umask | stat.S_IWOTH)
+        return ranker.save(own_models())
+    finally:
+        os.umask(umask)

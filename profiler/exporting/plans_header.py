@@ -1,6 +1,10 @@
-"""The manifest once more, as the tables of `ckprof_plans.h`."""
+"""The manifest once more, as the tables of `ckprof_plans.h`.
+
+Plans may come from an earlier manifest, so `index` makes sure that each number is an integer.
+"""
 
 from collections.abc import Iterable, Sequence
+from operator import index
 
 from ckprof.profiler.exporting.manifest import Record
 
@@ -42,7 +46,7 @@ class _Tables:
         tensors, launches = plan["tensors"], plan["launches"]
         return _braces(
             *texts,
-            plan["workspace_bytes"],
+            index(plan["workspace_bytes"]),
             len(tensors),
             self._array("ckprof_tensor", map(self._tensor, tensors)),
             len(launches),
@@ -55,10 +59,10 @@ class _Tables:
             _literal(tensor["name"]),
             _literal(tensor["dtype"]),
             "|".join(access),
-            tensor["bytes"],
+            index(tensor["bytes"]),
             len(tensor["shape"]),
-            self._array("int64_t", tensor["shape"]),
-            self._array("int64_t", tensor["strides"]),
+            self._array("int64_t", map(index, tensor["shape"])),
+            self._array("int64_t", map(index, tensor["strides"])),
             self._array("uint8_t", bytes.fromhex(tensor["contents"] or "")),
         )
 
@@ -67,7 +71,7 @@ class _Tables:
         return _braces(
             _literal(launch["file"]),
             _literal(launch["symbol"]),
-            *(launch[key] for key in ("blocks", "threads", "shared_bytes")),
+            *(index(launch[key]) for key in ("blocks", "threads", "shared_bytes")),
             len(argument),
             self._array("uint8_t", argument),
             len(launch["places"]),
@@ -76,7 +80,7 @@ class _Tables:
 
     def _place(self, place: Record) -> str:
         maps = [_map(place["map"])] if place["map"] else []
-        numbers = (place[key] for key in ("offset", "tensor", "start_bytes"))
+        numbers = (index(place[key]) for key in ("offset", "tensor", "start_bytes"))
         return _braces(*numbers, self._array("ckprof_map", maps))
 
     def _array(self, element: str, items: Iterable[object]) -> str:
@@ -92,10 +96,10 @@ class _Tables:
 def _map(facts: Record) -> str:
     lists = ("sizes", "stride_bytes", "box", "steps", "lower", "upper")
     return _braces(
-        facts["element_bytes"],
+        index(facts["element_bytes"]),
         len(facts["sizes"]),
         int(bool(facts["lower"])),
-        *(_braces(*facts[key] or [0]) for key in lists),
+        *(_braces(*map(index, facts[key] or [0])) for key in lists),
     )
 
 

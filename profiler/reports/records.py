@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.reports.paths import without_folders
 from ckprof.profiler.reports.terminal import plain
 from ckprof.profiler.results import Report, Result, Timing
 from ckprof.registry.problem import Problem
@@ -48,7 +49,11 @@ def problem_record(problem: Problem, device: DeviceInfo) -> Record:
 def report_record(report: Report) -> Record:
     best, card = report.best, report.device.target.card
     peers = [
-        {"name": peer.name, "reason": peer.reason, **rates(peer.timing, report.problem)}
+        {
+            "name": peer.name,
+            "reason": without_folders(peer.reason),
+            **rates(peer.timing, report.problem),
+        }
         for peer in report.peers
     ]
     return {
@@ -85,7 +90,7 @@ def _result_record(result: Result, problem: Problem) -> Record:
         "type_string": result.instance.type_string,
         "split_k": result.split_k,
         "status": result.status,
-        "reason": result.reason,
+        "reason": without_folders(result.reason),
         **rates(result.timing, problem),
         "tied": result.tied,
         "estimate_us": result.estimate_us,

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from tempfile import gettempdir
 
 import numpy as np
 import pytest
@@ -18,6 +19,9 @@ from ckprof.profiler.compilers.cache import build
 from ckprof.profiler.compilers.code_object import CodeObject
 from ckprof.profiler.devices.discovery import compiler_for, describe
 from ckprof.profiler.devices.emu_runtime import emulate, load_kernel
+from ckprof.profiler.exporting.folder import Export
+from ckprof.profiler.store.database import Store
+from ckprof.registry.home import home
 from tests.judging import small_integers
 
 HERE = Path(__file__).parent
@@ -135,13 +139,109 @@ def test_the_manifest_does_not_claim_that_emulated_code_ran(folder):
     assert [(plan["checked"], plan["time_us"]) for plan in plans_in(folder)] == [(False, None)] * 2
 
 
-def test_exporting_again_deletes_nothing(folder, tmp_path):
-    again = shutil.copytree(folder, tmp_path / "again")
-    before = {*again.rglob("*"), again / "notes.txt"}
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def again(folder, tmp_path):
+    return shutil.copytree(folder, tmp_path / "again")
+
+
+def names_in(folder):
+    """The plans as a C program finds them, which must be those of the manifest."""
+    main = folder.parent / "names.c"
+    main.write_text(
+        '#include "ckprof_plans.h"\nint main(void) {'
+        "for (int i = 0; i < CKPROF_PLAN_COUNT; ++i) puts(ckprof_plans[i].name); }"
+    )
+    flags = (f"-I{folder}", f"-I{HERE / 'stand_in'}")
+    subprocess.run(["cc", *flags, main, "-o", main.with_suffix("")], check=True)
+    names = subprocess.check_output(main.with_suffix(""), encoding="utf-8").splitlines()
+    assert names == [plan["name"] for plan in plans_in(folder)]
+    return names
+
+
+def test_a_second_export_keeps_the_plans_of_the_first(again):
+    first, files = plans_in(again), contents(again).keys()
     (again / "notes.txt").write_text("mine")
-    assert export({"only": LINES["ragged"]}, again, "--device", EMULATOR.spec) == 0
-    assert set(again.rglob("*")) == before
-    assert [plan["name"] for plan in plans_in(again)] == ["only"]
+    lines = {"another": LINES["ragged"], "ragged": LINES["ragged"]}
+    assert export(lines, again, "--device", EMULATOR.spec) == 0
+    assert names_in(again) == [*LINES, "another"]
+    assert plans_in(again)[0] == first[0]
+    assert export({"only": LINES["ragged"]}, again, "--device", EMULATOR.spec, "--force") == 0
+    assert names_in(again) == ["only"]
+    assert contents(again).keys() == {*files, again / "notes.txt"}
+
+
+def test_the_plans_of_a_released_export_are_kept_whole(tmp_path):
+    old = shutil.copytree(HERE / "released" / "1", tmp_path / "old")
+    [plan], manifest = plans_in(old), json.loads((old / "manifest.json").read_text())
+    tables = re.findall(r"static const \w+ ckprof_table.*", (old / "ckprof_plans.h").read_text())
+    assert export({"ragged": LINES["ragged"]}, old, "--device", EMULATOR.spec) == 0
+    assert names_in(old) == ["small", "ragged"]
+    assert plans_in(old)[0] == plan | {key: manifest[key] for key in ("ckprof", "compiler")}
+    assert set() < set(tables) < set((old / "ckprof_plans.h").read_text().splitlines())
+
+
+def edit_manifest(old, new):
+    def edit(folder):
+        text = (folder / "manifest.json").read_text()
+        assert old in text
+        (folder / "manifest.json").write_text(text.replace(old, new))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (edit_manifest('"gfx942"', '"gfx90a"'), "cannot share a folder"),
+        (edit_manifest('"emulated": true', '"emulated": false, "name": "A"'), "is for A"),
+        (edit_manifest('"d": 32', '"d": 64'), "named 'ragged' for another problem"),
+        (edit_manifest('"format": 1', '"format": 2'), "has format 2"),
+        (edit_manifest('"plans"', "plans"), "is damaged"),
+        (edit_manifest('"blocks": ', '"blocks": "exit(1)", "was": '), "is damaged"),
+        (lambda folder: (folder / "manifest.json").unlink(), "has no manifest.json"),
+        (lambda folder: (folder / "ckprof.h").write_text("int mine;"), "is not a header"),
+        (lambda folder: (folder / "ckprof_plans.h").write_text("int mine;"), "is not a header"),
+    ],
+)
+def test_an_export_that_would_lose_something_stops_before_its_work(
+    again, change, message, capsys, monkeypatch
+):
+    change(again)
+    before, lines = contents(again), {"ragged": LINES["ragged"]}
+    with monkeypatch.context() as patch:
+        patch.delattr("ckprof.profiler.cli.choosing.Chooser.choose")
+        assert export(lines, again, "--device", EMULATOR.spec) == 2
+    assert re.search(f"(?s){message}.*--force", capsys.readouterr().err)
+    assert contents(again) == before
+    assert export(lines, again, "--device", EMULATOR.spec, "--force") == 0
+    assert [plan["name"] for plan in plans_in(again)] == ["ragged"]
+
+
+def test_an_export_that_another_overtakes_keeps_its_plans(tmp_path, monkeypatch):
+    write, out = Export.write, tmp_path / "out"
+
+    def overtaken(self):
+        monkeypatch.setattr(Export, "write", write)
+        assert export({"quick": LINES["ragged"]}, out, "--device", EMULATOR.spec) == 0
+        return write(self)
+
+    monkeypatch.setattr(Export, "write", overtaken)
+    assert export({"slow": LINES["ragged"]}, out, "--device", EMULATOR.spec) == 0
+    assert names_in(out) == ["quick", "slow"]
+
+
+def test_an_export_names_no_folder_of_this_machine(tmp_path, monkeypatch):
+    monkeypatch.setattr(Store.__init__, "__defaults__", (tmp_path / "store.sqlite",))
+    (tmp_path / "store.sqlite").write_text("A damaged store makes the selector name its path.")
+    assert export({"ragged": LINES["ragged"]}, tmp_path / "out", "--device", EMULATOR.spec) == 0
+    everything = b"".join(contents(tmp_path / "out").values())
+    assert b"store.sqlite" in everything
+    for private in (tmp_path, home(), HERE.parents[1], f"{gettempdir()}/ckprof-"):
+        assert os.fsencode(private) not in everything
 
 
 def test_another_program_s_manifest_is_left_alone(tmp_path, capsys):

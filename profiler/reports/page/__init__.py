@@ -12,10 +12,14 @@ from pathlib import Path
 from string import Template
 
 import ckprof
+from ckprof.profiler.reports.paths import without_folders
 from ckprof.profiler.reports.records import Record
 from ckprof.profiler.reports.terminal import gist, plain
 from ckprof.profiler.results import FAILED, USABLE
 from ckprof.profiler.review.outcomes import Outcome, Row
+
+PAGE_MARK = rb'<p>ckprof \S+, [-0-9: ]+ UTC</p>\s*</footer>\s*<script id="data"'
+"""Tells a page that any version of ckprof wrote from other HTML."""
 
 _FOLDER = Path(__file__).parent
 _SCRIPTS = ("elements.js", "table.js", "charts.js", "columns.js", "page.js")
@@ -58,8 +62,9 @@ def _data(outcomes: Sequence[Outcome], notes: Sequence[str]) -> Record:
         rows = [
             [
                 instances[row.uid, plain(row.summary), plain(row.name)],
-                *(row.split_k, row.status, reasons[plain(gist(row.reason))], _rounded(row.time_us)),
-                *(_rounded(row.spread), row.registers, row.spills, row.shared_bytes),
+                *(row.split_k, row.status, reasons[_shareable(gist(row.reason))]),
+                *(_rounded(row.time_us), _rounded(row.spread), row.registers, row.spills),
+                row.shared_bytes,
             ]
             for row in _ranked(outcome)
         ]
@@ -91,7 +96,7 @@ def _layer(outcome: Outcome) -> Record:
     is_alike = peer and best and not outcome.estimated and peer.cold == best.cold
     return {
         "label": plain(outcome.label),
-        "title": plain(outcome.title),
+        "title": _shareable(outcome.title),
         "op": problem.op.replace("grouped_conv", "conv") if problem else "",
         "type": problem and problem.operand_type.name,
         "count": outcome.count,
@@ -104,6 +109,10 @@ def _layer(outcome: Outcome) -> Record:
         "peaks": outcome.peaks,
         "peer": {"name": plain(peer.name), "time": peer.time_us} if peer and is_alike else None,
     }
+
+
+def _shareable(text: str) -> str:
+    return plain(without_folders(text) or "")
 
 
 def _rounded(value: float | None) -> float | None:
