@@ -52,6 +52,12 @@ class Atom(Named):
         "a wave's whole width; m and n are then one wave's share of its narrowest form.",
     )
 
+    sums: Literal["exact", "dot2"] = Field(
+        default="exact",
+        description="How it adds small integers. dot2: as gfx11 does, where a product whose sign "
+        "opposes the accumulator's is off by a unit in the last place of the aligned sum.",
+    )
+
     @property
     def uses_matrix_unit(self) -> bool:
         return self.lanes != "grid"
@@ -101,7 +107,9 @@ ATOMS = {
         # Each operand is split into a high and a low bf16 part; low times low is dropped.
         _atom("mfma_16x16x32_bf16x3", 64, "rows", (TF32,), 8, 1, 1, 1, 1, 4, 1),
         _atom("mfma_32x32x16_bf16x3", 64, "rows", (TF32,), 8, 1, 1, 1, 1, 16, 4),
-        _atom("wmma_16x16x16_gfx11", 32, "rows", _HALVES, 16, 1, 2, 1, 2, 8, 8),
+        _atom("wmma_16x16x16_gfx11", 32, "rows", _HALVES, 16, 1, 2, 1, 2, 8, 8).model_copy(
+            update={"sums": "dot2"}
+        ),
         _atom("wmma_16x16x16_gfx12", 32, "rows", _HALVES, 8, 1, 1, 1, 1, 8, 1),
         _atom("mma_16x8x32_i8", 32, "quads", (INT8,), 8, 2, 1, 2, 1, 2, 1),
         _atom("mma_16x8x32", 32, "quads", (INT8, FP8, BF8), 8, 2, 1, 2, 1, 2, 1).model_copy(

@@ -41,8 +41,24 @@ def assert_exact(problem, instance, device, split_k=1):
     got = Plan(problem, instance, device, split_k)(**inputs)
     where = f"{instance.type_string} on {device.spec}, split-K {split_k}: {problem.describe()}"
     for name, expected in problem.reference(inputs).items():
-        expected = rounded(expected, got[name].dtype).astype(np.float64)
-        np.testing.assert_array_equal(got[name].astype(np.float64), expected, where)
+        assert_rounded_from(got[name], expected, device, where)
+
+
+def drift_of(device):
+    """How far a short sum of small integers may be from exact. Only gfx11's WMMA is off."""
+    return 2**-9 if "wmma_16x16x16_gfx11" in device.target.atoms else 0
+
+
+def assert_rounded_from(got, expected, device, where=""):
+    """Bit for bit, apart from the device's drift before the rounding."""
+    drift = 0 if got.dtype.kind == "i" else drift_of(device)
+    lowest, highest = (
+        rounded(expected + shift, got.dtype).astype(np.float64) for shift in (-drift, drift)
+    )
+    got = got.astype(np.float64)
+    np.testing.assert_array_equal(
+        got, np.where(got >= lowest, got.clip(max=highest), lowest), where
+    )
 
 
 def assert_all_pass(device, jobs, top=None):

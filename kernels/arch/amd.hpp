@@ -53,6 +53,10 @@ DEVICE uint32 from_lane(uint32 word, int lane) {
   return __builtin_amdgcn_ds_bpermute(4 * lane, word);
 }
 
+#if defined(__gfx90a__)
+DEVICE bool in_any_lane(bool holds) { return __builtin_amdgcn_ballot_w64(holds) != 0; }
+#endif
+
 // RDNA trades between the halves of a wave without going through LDS.
 template <int mask>
 DEVICE uint32 from_lane_xor(uint32 word) {

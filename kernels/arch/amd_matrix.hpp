@@ -1,6 +1,8 @@
 // MFMA and WMMA; a part of amd.hpp.
 #pragma once
 
+#include "arch/amd_arithmetic.hpp"
+
 namespace ckprof {
 
 // `multiply_add` for one tag and type. `Operand` is the builtin's name for a lane's share of A.
@@ -35,9 +37,7 @@ using Words = Native<int32, N>;
 
 // The zeros turn off MFMA's broadcasts between lanes.
 #define CKPROF_MFMA(...) CKPROF_MATRIX(__VA_ARGS__, 0, 0, 0)
-CKPROF_MFMA(mfma_16x16x16, fp16, Halves<4>, 4, mfma_f32_16x16x16f16)
 CKPROF_MFMA(mfma_16x16x16, bf16, Shorts<4>, 4, mfma_f32_16x16x16bf16_1k)
-CKPROF_MFMA(mfma_32x32x8, fp16, Halves<4>, 16, mfma_f32_32x32x8f16)
 CKPROF_MFMA(mfma_32x32x8, bf16, Shorts<4>, 16, mfma_f32_32x32x8bf16_1k)
 CKPROF_MFMA(mfma_16x16x4, float, float, 4, mfma_f32_16x16x4f32)
 CKPROF_MFMA(mfma_32x32x2, float, float, 16, mfma_f32_32x32x2f32)
@@ -46,7 +46,23 @@ CKPROF_MFMA(mfma_16x16x4_f64, double, double, 4, mfma_f64_16x16x4f64)
 #if defined(__gfx90a__)
 CKPROF_MFMA(mfma_16x16x16_i8, int8, int32, 4, mfma_i32_16x16x16i8)
 CKPROF_MFMA(mfma_32x32x8_i8, int8, int32, 16, mfma_i32_32x32x8i8)
+CKPROF_MFMA(flushing_mfma_16x16x16, fp16, Halves<4>, 4, mfma_f32_16x16x16f16)
+CKPROF_MFMA(flushing_mfma_32x32x8, fp16, Halves<4>, 16, mfma_f32_32x32x8f16)
+
+DEVICE void multiply_add(instruction::mfma_16x16x16, const Vector<fp16, 4>& a,
+                         const Vector<fp16, 4>& b, Vector<float, 4>& c) {
+  using namespace instruction;
+  multiply_add_with_subnormals<flushing_mfma_16x16x16, mfma_16x16x4>(a, b, c);
+}
+
+DEVICE void multiply_add(instruction::mfma_32x32x8, const Vector<fp16, 4>& a,
+                         const Vector<fp16, 4>& b, Vector<float, 16>& c) {
+  using namespace instruction;
+  multiply_add_with_subnormals<flushing_mfma_32x32x8, mfma_32x32x2>(a, b, c);
+}
 #else
+CKPROF_MFMA(mfma_16x16x16, fp16, Halves<4>, 4, mfma_f32_16x16x16f16)
+CKPROF_MFMA(mfma_32x32x8, fp16, Halves<4>, 16, mfma_f32_32x32x8f16)
 CKPROF_MFMA(mfma_16x16x32_i8, int8, long, 4, mfma_i32_16x16x32_i8)
 CKPROF_MFMA(mfma_32x32x16_i8, int8, long, 16, mfma_i32_32x32x16_i8)
 #endif
@@ -93,7 +109,8 @@ struct SplitFloats {
   DEVICE explicit SplitFloats(const Vector<float, 8>& values) {
     UNROLL for (int i = 0; i < 4; ++i) {
       const float even = values.get(2 * i), odd = values.get(2 * i + 1);
-      const auto pair = pack_floats<bf16>(even, odd);
+      const auto pair =
+          pack_floats<bf16>(high_part_before_rounding(even), high_part_before_rounding(odd));
       high.words[i] = pair.words[0];
       low.words[i] =
           pack_floats<bf16>(even - to_float(pair.get(0)), odd - to_float(pair.get(1))).words[0];

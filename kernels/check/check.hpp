@@ -142,8 +142,9 @@ DEVICE void judge_output(const Config& config) {
         if (own != own) return have_same_bits(got, poison<Config>());
         allowed += config.own_share * own;
       }
-      // All three are false for NaN, which is also what an infinite error leaves.
-      return to_float(got) == to_float(from_float<T>(expected)) ||
+      const auto stored = [&](float shift) { return to_float(from_float<T>(expected + shift)); };
+      // All four are false for NaN, which is also what an infinite error leaves.
+      return (stored(-config.drift) <= to_float(got) && to_float(got) <= stored(config.drift)) ||
              (error - allowed <= 0 && -error - allowed <= 0);
     }
   });

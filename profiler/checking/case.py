@@ -10,6 +10,7 @@ from ckprof.profiler.checking.memory import Arena, Region, poison_of
 from ckprof.profiler.checking.tolerance import (
     SMALLEST_MAGNITUDE,
     Tolerance,
+    drift_on,
     examined_tolerance,
     input_scale,
     is_scalable,
@@ -62,8 +63,10 @@ class Case(ABC):
         element = self.problem.outputs[name].element
         if self.examiner:
             return examined_tolerance(element)
-        bounds = self.problem.error_bounds(name, self.exact)
-        return Tolerance(*bounds) if bounds else tolerance_for(self.problem, element, self.exact)
+        if bounds := self.problem.error_bounds(name, self.exact):
+            return Tolerance(*bounds)
+        drift = drift_on(self.arena.device.info.target, self.problem)
+        return tolerance_for(self.problem, element, self.exact, drift)
 
     @abstractmethod
     def solve(self) -> None:

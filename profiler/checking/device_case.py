@@ -189,6 +189,7 @@ def _output_launch(tensor: Tensor, tolerance: Tolerance, is_examined: bool) -> L
         "expected": Buffer("expected", tensor.element.sum_type, tensor.span),
         "absolute": Runtime(tolerance.absolute, "float"),
         "relative": Runtime(tolerance.relative, "float"),
+        "drift": Runtime(tolerance.drift, "float"),
         **(own if is_examined else {}),
     }
     return _launch("judge_output", tensor, config)

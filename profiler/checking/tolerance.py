@@ -1,6 +1,6 @@
 """How far an output may lie from the reference, for the data that checks generate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod, sqrt
 from typing import Any
 
@@ -8,8 +8,10 @@ import ml_dtypes
 import numpy as np
 
 from ckprof.profiler.checking.memory import POISON
-from ckprof.registry.dtypes import ALL_DTYPES, E8M0, FP16, DType
+from ckprof.registry.atoms import ATOMS
+from ckprof.registry.dtypes import ALL_DTYPES, E8M0, FP16, FP32, DType
 from ckprof.registry.problem import COARSE_BITS, COARSE_TERMS, Array, Problem, Tensor
+from ckprof.registry.targets import Target
 
 SMALLEST_MAGNITUDE = 1 / 16
 """Real-valued inputs have magnitudes from this to 1, so no term is negligible or subnormal."""
@@ -32,6 +34,8 @@ class Tolerance:
     relative: float
     own: float = 0
     """Adds this multiple of what an examiner allows the element."""
+    drift: float = 0
+    """An element also passes if it is the rounding of a sum this close to the expected one."""
 
 
 EXACT = Tolerance(0, 0)
@@ -78,28 +82,54 @@ def _mean_square(dtype: DType) -> float:
     return float(np.mean(codes.view(dtype.numpy).astype(np.float64) ** 2))
 
 
-def tolerance_for(problem: Problem, output: DType, exact: bool = False) -> Tolerance:
-    """What summing, a fused epilogue and rounding once can explain, and no more."""
-    if output.is_integer or (exact and not problem.fused):
+def drift_on(target: Target, problem: Problem) -> float:
+    """How far the target's own arithmetic can take a sum of small integers from its exact value.
+
+    Only gfx11's dot2 arithmetic does that. WMMA has it, and so have the vector instructions that
+    a compiler may make of any two products of 16-bit floats. Narrower floats are widened to those.
+    """
+    operand = problem.operand_type
+    has_dot2 = any(ATOMS[name].sums == "dot2" for name in target.atoms)
+    if not has_dot2 or operand.is_integer or operand.bits > 16:
+        return 0
+    smallest_term = input_scale(problem) ** sum(map(is_scalable, problem.factor_types))
+    largest_term = smallest_term * 2 ** len(problem.factor_types)
+    # While the accumulator is under four of the largest terms, a step loses up to three units of
+    # 2^-24 of such a term, and four more in its rounding. A larger accumulator has a finer unit
+    # than its last place, so it only rounds what was lost before.
+    per_term = 2.0**-21 * largest_term
+    last_place = 2 * FP32.unit_roundoff * _MOST_DEVIATIONS * typical_output(problem, exact=True)
+    # The losses have either sign and grow rare in a long sum, which stays far inside the cap.
+    return min(problem.reduction_length * per_term + last_place, smallest_term / 8)
+
+
+def tolerance_for(
+    problem: Problem, output: DType, exact: bool = False, drift: float = 0
+) -> Tolerance:
+    """What summing, a fused epilogue and rounding once can explain, and no more.
+
+    `drift` is what the target's arithmetic adds to an exact case.
+    """
+    if output.is_integer:
         return EXACT
+    if exact and not problem.fused:
+        return replace(EXACT, drift=drift)
     ulp = 2 * problem.operand_type.sum_type.unit_roundoff
     # Matrix units truncate, so errors add up instead of cancelling: up to an ulp of the partial
     # sum for each term. The cap keeps the tolerance far below the signal at any length.
     share = min(2 * (problem.reduction_length + 8) * ulp, 1 / 8)
     relative = ulp + 2.0 ** -(_stored_mantissa_bits(output) + 1)
-    if exact:
-        share = 0
-    elif problem.allows_coarse_sums:
+    if problem.allows_coarse_sums:
         # Each term of a run is cut at the last bit of a partial sum. Those errors have the terms'
         # signs, so they scatter, and keep the same share of a sum of any number of runs.
         share += _MOST_DEVIATIONS * sqrt(COARSE_TERMS / 3) * 2.0 ** (1 - COARSE_BITS)
-    elif problem.dtype.mantissa_bits < _stored_mantissa_bits(problem.dtype):
+    elif not exact and problem.dtype.mantissa_bits < _stored_mantissa_bits(problem.dtype):
         # Truncating both operands shrinks every product by up to two of their ulps. That shrinks
         # the sum by the mean, and scatters it by less than a third of an ulp of a typical output.
         operand_ulp = 2 * problem.dtype.unit_roundoff
         share += 6 * operand_ulp
         relative += 2 * operand_ulp
-    absolute = share * typical_output(problem)
+    absolute = drift if exact else share * typical_output(problem)
     if problem.fused:
         typical = typical_output(problem, exact)
         size, slope = problem.fused.bound(_MOST_DEVIATIONS * typical, 2 if exact else 1)
@@ -143,17 +173,22 @@ def worst_element(
             np.where(is_padding, np.zeros((), it.dtype), it.ravel()) for it in (got, expected, own)
         )
     with np.errstate(invalid="ignore"):
-        stored = rounded(expected, got.dtype)
-        expected = stored if tolerance == EXACT else expected
-        got, expected, stored = (it.astype(np.float64).ravel() for it in (got, expected, stored))
+        lowest, highest = (
+            rounded(expected + shift if shift else expected, got.dtype).astype(np.float64).ravel()
+            for shift in (-tolerance.drift, tolerance.drift)
+        )
+        expected = lowest if tolerance == EXACT else expected
+        got, expected = (it.astype(np.float64).ravel() for it in (got, expected))
         allowed = tolerance.absolute + tolerance.relative * np.abs(expected)
         allowed += 0 if own is None else tolerance.own * own.ravel()
         excess = np.nan_to_num(np.abs(got - expected) - allowed, nan=np.inf)
-        excess[got == stored] = 0
+        excess[(lowest <= got) & (got <= highest)] = 0
     if not (excess > 0).any():
         return None
     worst = int(excess.argmax())
     margin = "exactly" if tolerance == EXACT else f"within {allowed[worst]:.2g}"
+    if tolerance.drift:
+        margin = f"within {tolerance.drift:.2g} before rounding"
     return worst, f"is {got[worst]:.7g}, expected {expected[worst]:.7g} {margin}"
 
 

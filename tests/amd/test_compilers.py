@@ -55,7 +55,9 @@ def test_primitives_become_the_intended_instructions(arch, atom, dtype):
     text = AmdClang(target).compile(source_of(primitives(target, atom, dtype), target)).assembly
     lines = instructions(text)
     products = [line.split()[0] for line in lines if MATRIX.match(line)]
-    assert products == [MNEMONICS[arch, atom, dtype]] * (3 if atom.endswith("x3") else 1)
+    for_subnormals = ["v_mfma_f32_16x16x4f32"] * 4 * ((arch, dtype) == ("gfx90a", "fp16"))
+    usual = [MNEMONICS[arch, atom, dtype]] * (3 if atom.endswith("x3") else 1)
+    assert products == usual + for_subnormals
     assert count("global_atomic_add_f32", lines) == 1
     assert count("buffer_load", lines) == count("global_load", lines) == 1
     # The last word of a raw buffer's descriptor, as AMD's own libraries set it.

@@ -10,7 +10,7 @@ from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.contraction.notation import extents_text
 from ckprof.registry.contraction.problem import NARROWER, TYPES, ContractionProblem
-from tests.judging import small_integers
+from tests.judging import drift_of, small_integers
 
 KINDS = [
     {"dtype": dtype, "compute_type": compute_type}
@@ -101,6 +101,9 @@ def assert_agrees(problem, instance, device, split_k=1):
     whole = all(np.round(x) == x for x in (problem.alpha, problem.beta or 0))
     margin = 0 if whole else 8 * problem.dtype.unit_roundoff * np.abs(expected).max()
     where = f"{instance.type_string} on {device.spec}, split-K {split_k}: {problem.describe()}"
+    if problem.operand_type.bits == 16 and drift_of(device):
+        # A sum that lies halfway between two values of the output may then round either way.
+        margin += drift_of(device) + 2 * problem.dtype.unit_roundoff * np.abs(expected).max()
     np.testing.assert_allclose(
         got.astype(complex), expected.astype(complex), 0, margin, equal_nan=False, err_msg=where
     )

@@ -96,15 +96,17 @@ def tabulated_maps(path, atom):
     return [tuple(each) for each in maps]
 
 
-def multiply(run, name, dtype, a, b, c, arch=None, threads=None):
+def multiply(run, name, dtype, a, b, c, arch=None, threads=None, prefix=""):
     """The operands are given, and the result returned, by lane and item."""
     a, b, c = a.astype(dtype.numpy), b.astype(dtype.numpy), c.astype(dtype.sum_type.numpy)
     counts = run(
         MULTIPLY, arch or arch_with(name), threads=threads or len(c), a=a, b=b, c=c,
-        Instruction=Symbol(f"instruction::{name}"), Element=dtype,
+        Instruction=Symbol(f"instruction::{prefix}{name}"), Element=dtype,
         a_items=a.shape[1], b_items=b.shape[1], c_items=c.shape[1],
     )  # fmt: skip
-    assert counts.matrix_flop == 2 * ATOMS[name].m * ATOMS[name].n * ATOMS[name].k
+    # gfx90a issues other instructions beside it for subnormal operands.
+    flop = 2 * ATOMS[name].m * ATOMS[name].n * ATOMS[name].k
+    assert counts.matrix_flop == flop or (arch == "gfx90a" and counts.matrix_flop == 2 * flop)
     return c
 
 
@@ -114,6 +116,8 @@ def check_product(run, name, dtype, maps):
     a, b, c = (random.integers(-99, 99, shape) for shape in shapes)
     a, b = (operand.astype(dtype.numpy).astype(int) for operand in (a, b))
     result = multiply(run, name, dtype, a[maps[0]], b[maps[1]], c[maps[2]])
+    # test_arithmetic.py has the last bits of an instruction that is not exact.
+    result = result if atom.sums == "exact" else result.round()
     np.testing.assert_array_equal(result, (a @ b + c)[maps[2]])
 
 

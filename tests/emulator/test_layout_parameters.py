@@ -46,7 +46,8 @@ def multiplies_right(run, atom):
         shared_bytes=operands.size * dtype.bytes, operands=operands.astype(dtype.numpy), out=out,
         Atom=atom, Element=dtype,
     )  # fmt: skip
-    return np.array_equal(out, operands[:rows] @ operands[rows:].T)
+    # An instruction that is not exact is still far closer than a wrong layout.
+    return np.array_equal(out.round(), operands[:rows] @ operands[rows:].T)
 
 
 @pytest.mark.parametrize("atom", WAVE_ATOMS, ids=str)

@@ -7,6 +7,7 @@ import numpy as np
 from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.plan import Plan
 from ckprof.registry.operation import operation_named
+from tests.judging import assert_rounded_from
 
 LISTS = Path(__file__).parent / "lists"
 BWD_DATA = LISTS / "bwd_data_nhwgc_fp16.conf"
@@ -40,10 +41,7 @@ def assert_runs_right(instance, arch):
     }
     outputs = Plan(problem, instance, device)(**inputs)
     for name, expected in problem.reference(inputs).items():
-        rounded = expected.astype(problem.outputs[name].dtype).astype(np.float64)
-        np.testing.assert_array_equal(
-            outputs[name].astype(np.float64), rounded, instance.type_string
-        )
+        assert_rounded_from(outputs[name], expected, device, instance.type_string)
 
 
 def assert_has(instance, expected):

@@ -1,10 +1,9 @@
 import numpy as np
 
-from ckprof.profiler.checking.tolerance import rounded
 from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.moe.problem import MoeProblem
-from tests.judging import small_integers
+from tests.judging import assert_rounded_from, small_integers
 
 BAD_IDS = (-1, 2**31 - 1, -(2**31), 1024, 2**16)
 
@@ -49,6 +48,5 @@ def routed(problem, ids=None):
 def assert_right(problem, instance, device, split_k=1, inputs=None):
     inputs = inputs or routed(problem)
     got = Plan(problem, instance, device, split_k)(**inputs)["c"]
-    expected = rounded(by_definition(problem, inputs), got.dtype)
     where = f"{instance.type_string} on {device.spec}: {problem.describe()}"
-    np.testing.assert_array_equal(got.astype(np.float64), expected.astype(np.float64), where)
+    assert_rounded_from(got, by_definition(problem, inputs), device, where)

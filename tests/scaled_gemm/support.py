@@ -5,11 +5,11 @@ import random
 import numpy as np
 
 import ckprof
-from ckprof.profiler.checking.tolerance import rounded
 from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.dtypes import E8M0, INT4
 from ckprof.registry.scaled_gemm.problem import ScaledGemmProblem
+from tests.judging import assert_rounded_from
 
 PORTABLE = ("unpacking", "preshuffled", "microscaled", "general")
 BLOCKS = {"a_scale": "1x128", "b_scale": "128x128"}
@@ -110,6 +110,4 @@ def assert_exact(problem, instance, device, split_k=1):
     inputs, expected = exact_case(problem)
     got = Plan(problem, instance, device, split_k)(**inputs)["c"]
     where = f"{instance.type_string} on {device.spec}, split-K {split_k}: {problem.describe()}"
-    np.testing.assert_array_equal(
-        got.astype(float), rounded(expected, got.dtype).astype(float), where
-    )
+    assert_rounded_from(got, expected, device, where)

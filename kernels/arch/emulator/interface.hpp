@@ -59,6 +59,7 @@ struct GroupProduct {
 };
 
 extern Place place;
+extern bool flushes_subnormals;  // Whether the 16-bit matrix instructions of this target do.
 extern float fp16_values[1 << 16];
 
 uint16 round_to_fp16(float value);
@@ -70,6 +71,7 @@ int trace_calls();
 int uniform(int value, Site site);
 void block_sync(Site site);
 uint32 from_lane(uint32 word, int lane, Site site);
+bool in_any_lane(bool holds, Site site);
 
 // `tensor` points to a Global of any element type.
 void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site);
@@ -97,3 +99,5 @@ void wait_group_products(int pending, Site site);
 
 }  // namespace ckprof::emulator
 #pragma GCC visibility pop
+
+#include "arch/amd_arithmetic.hpp"

@@ -79,7 +79,12 @@ enum class Products {
   exact,
   tf32,    // The low 13 bits of each operand are ignored.
   bf16x3,  // Operands are split into a high and a low bf16 part; low times low is dropped.
+  dot2,    // Products are added in pairs, and not exactly: see sums.hpp.
 };
+
+// Their fp16 and bf16 instructions flush subnormal operands and results to zero (MIOpen's page
+// "MI200 matrix fused multiply-add (MFMA) behavior specifics").
+inline constexpr const char* flushing_targets[] = {"gfx90a"};
 
 struct Instruction {
   const char* name;
@@ -109,7 +114,7 @@ inline constexpr Instruction instructions[] = {
     {"mfma_32x32x16_bf16x3", 32, 32, 16, mfma::a<32, 8>, mfma::b<32, 8>, mfma::c_32x32,
      Products::bf16x3},
     {"wmma_16x16x16_gfx11",  16, 16, 16, gfx11::a,       gfx11::b,       gfx11::c,
-     Products::exact, 2},
+     Products::dot2, 2},
     {"wmma_16x16x16_gfx12",  16, 16, 16, gfx12::a,       gfx12::b,       gfx12::c},
     {"mma_16x8x32_i8",       16,  8, 32, mma::a_8_bit,   mma::b_8_bit,   mma::c},
     {"mma_16x8x32_f8",       16,  8, 32, mma::a_8_bit,   mma::b_8_bit,   mma::c},

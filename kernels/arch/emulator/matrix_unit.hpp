@@ -4,6 +4,7 @@
 #include "arch/emulator/lane_maps.hpp"
 #include "arch/emulator/numbers.hpp"
 #include "arch/emulator/scheduler.hpp"
+#include "arch/emulator/sums.hpp"
 
 namespace ckprof::emulator {
 
@@ -37,23 +38,6 @@ struct Layout {
   }
 };
 
-// Adds in fp32, in the order of k, on 4 by 8 results at a time to keep the host's vectors busy.
-// The matrices are row-major and aligned to 32 bytes.
-inline void accumulate(float* c, const float* left, const float* right, int m, int n, int depth) {
-  using Run = float __attribute__((vector_size(32)));
-  for (int row = 0; row < m; row += 4) {
-    for (int column = 0; column < n; column += 8) {
-      Run sums[4];
-      for (int i = 0; i < 4; ++i) sums[i] = *reinterpret_cast<Run*>(&c[(row + i) * n + column]);
-      for (int k = 0; k < depth; ++k) {
-        const Run factors = *reinterpret_cast<const Run*>(&right[k * n + column]);
-        for (int i = 0; i < 4; ++i) sums[i] += left[(row + i) * depth + k] * factors;
-      }
-      for (int i = 0; i < 4; ++i) *reinterpret_cast<Run*>(&c[(row + i) * n + column]) = sums[i];
-    }
-  }
-}
-
 inline void require_offered(const char* name, Site site) {
   for (const char* const* offered = request.instructions; *offered; ++offered) {
     if (!__builtin_strcmp(*offered, name)) return;
@@ -61,9 +45,17 @@ inline void require_offered(const char* name, Site site) {
   fault("unsupported instruction", site, "%s has no %s", request.target, name);
 }
 
+bool flushes_subnormals;
+
 class MatrixUnit {
  public:
-  void reset() { opcode = nullptr; }
+  void reset() {
+    opcode = nullptr;
+    flushes_subnormals = false;
+    for (const char* target : flushing_targets) {
+      flushes_subnormals |= !__builtin_strcmp(target, request.target);
+    }
+  }
 
   void perform(Thread* wave) {
     if (wave->variant != opcode) decode(static_cast<const Opcode*>(wave->variant), wave->site);
@@ -81,13 +73,7 @@ class MatrixUnit {
     gather(b, b_layout, wave, &Fragments::b);
     c_layout.for_each(
         [&](int lane, int item, int at) { c[at] = integers ? 0 : floats(lane)[item]; });
-    if (instruction->products == Products::bf16x3) {
-      split(a, a_low, m * k);
-      split(b, b_low, k * n);
-      accumulate(c, a_low, b, m, n, k);
-      accumulate(c, a, b_low, m, n, k);
-    }
-    accumulate(c, a, b, m, n, k);
+    add_products(m, n, k);
     c_layout.for_each([&](int lane, int item, int at) {
       if (integers) {
         sums_of<int32>(wave[lane])[item] += static_cast<int32>(c[at]);
@@ -103,6 +89,29 @@ class MatrixUnit {
   template <class Sum>
   static Sum* sums_of(Thread& thread) {
     return static_cast<Sum*>(operands_of<Fragments>(thread).c);
+  }
+
+  void add_products(int m, int n, int k) {
+    const bool is_fp16 = opcode->format == Format::fp16, is_bf16 = opcode->format == Format::bf16;
+    const bool is_dot2 = instruction->products == Products::dot2;
+    const float smallest_normal = is_fp16 ? 0x1p-14f : 0x1p-126f;
+    const bool flushes = (flushes_subnormals && (is_fp16 || is_bf16)) || (is_dot2 && is_bf16);
+    if (flushes) {
+      flush(a, m * k, smallest_normal);
+      flush(b, k * n, smallest_normal);
+    }
+    if (instruction->products == Products::bf16x3) {
+      split(a, a_low, m * k);
+      split(b, b_low, k * n);
+      accumulate(c, a_low, b, m, n, k);
+      accumulate(c, a, b_low, m, n, k);
+    }
+    if (is_dot2) {
+      dot2::accumulate(c, a, b, smallest_normal);
+    } else {
+      accumulate(c, a, b, m, n, k);
+    }
+    if (flushes) flush(c, m * n, 0x1p-126f);
   }
 
   void perform_doubles(Thread* wave, int n, int depth) const {
@@ -174,7 +183,7 @@ class MatrixUnit {
   // Leaves the high parts in `values`.
   static void split(float* values, float* low_parts, int count) {
     for (int i = 0; i < count; ++i) {
-      const float high = bf16_value(round_to_bf16(values[i]));
+      const float high = bf16_value(round_to_bf16(high_part_before_rounding(values[i])));
       low_parts[i] = bf16_value(round_to_bf16(values[i] - high));
       values[i] = high;
     }

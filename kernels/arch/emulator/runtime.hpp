@@ -44,6 +44,18 @@ uint32 from_lane(uint32 word, int lane, Site site) {
   return result;
 }
 
+bool in_any_lane(bool holds, Site site) {
+  static bool in_any;
+  static constexpr Stop stop = {"multiply_add", [](Thread* wave) {
+                                  in_any = false;
+                                  for (int lane = 0; lane < request.wave_size; ++lane) {
+                                    in_any |= operands_of<bool>(wave[lane]);
+                                  }
+                                }};
+  stop_at(stop, site, &holds);
+  return in_any;
+}
+
 void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site) {
   move_bytes(vector, global_memory.locate(Touch::read, tensor, offset, form, site), form.bytes);
 }
