@@ -1,4 +1,4 @@
-"""GEMM by cuBLAS or hipBLASLt. An epilogue is PyTorch's separate calls."""
+"""GEMM by the vendor's BLAS library. An epilogue is PyTorch's separate calls."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ckprof.profiler.peers.base import Call
+from ckprof.profiler.peers.blas import blas_library
 from ckprof.registry.dtypes import INT32, TF32
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.gemm.problem import GemmProblem, Products
@@ -37,7 +38,10 @@ def prepare(problem: Products, tensors: Mapping[str, Any]) -> Call:
             product()
         return {name: tensors[name] for name in problem.outputs}
 
-    library = "hipBLASLt" if torch.version.hip else "cuBLAS"
+    with_bias = _starts_with_addmm(problem) and any(
+        member.stride("d0") == 0 for member in problem.members
+    )
+    library = blas_library(problem.dtype, with_bias=with_bias)
     is_one_call = _starts_with_addmm(problem) and problem.fusion.name in ("add", "bilinear")
     if problem.fused and not is_one_call:
         library += " and PyTorch's calls"

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ckprof.profiler.peers.base import Call
+from ckprof.profiler.peers.blas import blas_library
 from ckprof.registry.moe.problem import MoeProblem
 
 
@@ -40,4 +41,4 @@ def prepare(problem: MoeProblem, tensors: Mapping[str, Any]) -> Call:
             torch.sum(by_route.view(problem.tokens, problem.top_k, -1), dim=1, out=c)
         return {"c": c}
 
-    return Call(f"{'hipBLASLt' if torch.version.hip else 'cuBLAS'}, in a loop", run)
+    return Call(f"{blas_library(problem.dtype)}, in a loop", run)

@@ -1,4 +1,4 @@
-"""Scaled GEMM against the nearest plain GEMM of cuBLAS or hipBLASLt, whose name says which it is.
+"""Scaled GEMM against the nearest plain GEMM of the BLAS library, whose name says which it is.
 
 Whatever is unshuffled, unpacked or scaled for it is prepared once, outside the timed span.
 """

@@ -12,6 +12,8 @@ from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.dtypes import BF16, FP16, FP32
 from ckprof.registry.errors import UnsupportedError
 from tests.conv.support import FWD, MODELS
+from tests.gemm.support import gemm
+from tests.gemm.test_fusions import fused
 
 torch = pytest.importorskip("torch")
 
@@ -64,6 +66,28 @@ def test_it_computes_the_reference(layer):
 def test_pads_that_pytorch_cannot_express_give_a_reason():
     with pytest.raises(UnsupportedError, match="uneven pads"):
         call_on_the_host(conv(FP32, k=1, c=1, filter=(3,), input=(8,), right_pads=(1,)))
+
+
+@pytest.mark.parametrize(
+    ("problem", "preferred", "name"),
+    [
+        (gemm(8, 8, 8, "fp16"), "Cublas", "rocBLAS"),  # As on gfx11.
+        (gemm(8, 8, 8, "fp16"), "Cublaslt", "hipBLASLt"),
+        (gemm(8, 8, 8, "fp8"), "Cublas", "hipBLASLt"),
+        (fused("add", dtype="fp16", stride_d0=0), "Cublas", "hipBLASLt or rocBLAS"),
+    ],
+    ids=["gfx11", "MI300X", "fp8", "bias on gfx11"],
+)
+def test_on_rocm_it_is_named_by_the_library_that_pytorch_calls(
+    monkeypatch, problem, preferred, name
+):
+    from ckprof.profiler.peers.gemm import prepare
+
+    monkeypatch.setattr(torch.version, "hip", "7.2")
+    backend = getattr(torch._C._BlasBackend, preferred)
+    monkeypatch.setattr(torch.backends.cuda, "preferred_blas_library", lambda: backend)
+    tensors = {key: torch.zeros(tensor.shape) for key, tensor in problem.tensors.items()}
+    assert prepare(problem, tensors).library == name
 
 
 @pytest.mark.gpu
