@@ -5,12 +5,14 @@ context of theirs is not inherited.
 """
 
 import os
+import resource
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import weakref
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import IO, Any
@@ -19,6 +21,7 @@ import ckprof
 from ckprof.registry.errors import CkprofError
 
 _LAST_WORDS = 600
+_EXIT_S = 5
 
 
 class ChildDiedError(CkprofError):
@@ -53,7 +56,7 @@ class Child:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self.close.alive and self._process.poll() is None
 
     def call(self, method: str, *arguments: object, deadline_s: float | None = None) -> Any:
         """The method's result. A `CkprofError` that it raises is raised again here."""
@@ -63,8 +66,10 @@ class Child:
                 raise DeadlineError(f"no answer within {deadline_s:.3g} s")
             result, error = self._connection.recv()
         except (EOFError, ConnectionError):
-            killed = -self._process.wait() in (signal.SIGKILL, signal.SIGTERM)
-            raise (ChildKilledError if killed else ChildDiedError)(self._post_mortem()) from None
+            status = _exit_status(self._process)
+            killed = status in (-signal.SIGKILL, -signal.SIGTERM)
+            kind = ChildKilledError if killed else ChildDiedError
+            raise kind(self._post_mortem(status)) from None
         except BaseException:
             self.close()  # Its late answer would be taken for that of the next call.
             raise
@@ -72,9 +77,10 @@ class Child:
             raise error
         return result
 
-    def _post_mortem(self) -> str:
-        status = self._process.wait()
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    def _post_mortem(self, status: int | None) -> str:
+        cause: str | None = "it hung while exiting"
+        if status is not None:
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         said = ""
         if self.close.alive:
             self._output.seek(0)
@@ -85,6 +91,7 @@ class Child:
 
 def serve(service: object) -> None:
     """Answer the parent's calls until it goes away."""
+    _leave_no_core_file()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     connection = Connection(int(sys.argv[1]))
     while True:
@@ -93,6 +100,13 @@ def serve(service: object) -> None:
             connection.send((getattr(service, method)(*arguments), None))
         except CkprofError as error:
             connection.send((None, error))
+
+
+def _leave_no_core_file() -> None:
+    """The parent reports a crash. ROCm would also write the GPU's memory to a `gpucore` file."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Later releases of ROCm ignore that limit when the system sends core dumps to a program.
+    os.environ["HSA_DISABLE_COREDUMP_ON_EXCEPTION"] = "1"
 
 
 def _exit_with_parent() -> None:
@@ -109,5 +123,14 @@ def _import_path() -> str:
 
 
 def _end(process: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:
-    with output, process:
+    assert process.stdin
+    with output, process.stdin:
         process.kill()
+        _exit_status(process)
+
+
+def _exit_status(process: "subprocess.Popen[bytes]") -> int | None:
+    """None if it does not exit soon. No signal ends a process that hangs in a GPU's driver."""
+    with suppress(subprocess.TimeoutExpired):
+        return process.wait(_EXIT_S)
+    return None
