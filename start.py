@@ -23,12 +23,20 @@ STAMP = VENV / "ckprof-installed.txt"
 MAIN_JOB = ["run", "grouped_conv_bwd_data_tile"]
 
 
+def rocm_folder() -> Path | None:
+    """An installed ROCm, or else the one in a wheel of .venv or of the Python that runs this."""
+    installed = Path(os.environ.get("ROCM_PATH") or os.environ.get("ROCM_HOME") or "/opt/rocm")
+    packages = [*VENV.glob("lib/python*/site-packages"), *map(Path, sys.path)]
+    wheels = [folder / name for folder in packages for name in ("torch", "_rocm_sdk_core")]
+    folders = (installed, *sorted(installed.glob("core*")), *wheels, Path(sys.prefix))
+    return next((folder for folder in folders if any(folder.glob("lib/libamdhip64.so*"))), None)
+
+
 def gpu_extras() -> set[str]:
     """The back ends whose driver is here."""
-    rocm = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
     present = {
         "cuda": Path("/dev/nvidiactl").exists() or ctypes.util.find_library("cuda"),
-        "hip": rocm.is_dir() or ctypes.util.find_library("amdhip64"),
+        "hip": rocm_folder() or ctypes.util.find_library("amdhip64"),
     }
     return {extra for extra, found in present.items() if found}
 
@@ -63,6 +71,8 @@ def main(arguments: list[str]) -> None:
         command = ["pytest", "--numprocesses", "auto", *arguments[1:]]
     else:
         install(gpu_extras())
+        if (rocm := rocm_folder()) and not rocm.is_relative_to(VENV):
+            os.environ["ROCM_PATH"] = str(rocm)  # .venv does not see this Python's packages.
         # Options alone, such as --device emu:gfx90a, change the main job.
         is_option = arguments and arguments[0].startswith("--")
         if not arguments or (is_option and arguments[0] not in ("--help", "--version")):

@@ -103,7 +103,7 @@ def profile(
     candidate passed. The emulator times nothing, and may check a smaller problem of the same kind:
     `.checked_problem`.
     """
-    from ckprof.profiler.devices.discovery import describe
+    from ckprof.profiler.devices.discovery import describe_or_warn
     from ckprof.profiler.options import Options
     from ckprof.profiler.profiling import Profiler
     from ckprof.registry.catalog import catalog
@@ -112,7 +112,7 @@ def profile(
     if instance is not None:
         _require_text("instance", instance)
     options = Options(split_k=split_k, top=top, peer=peer, shrink=True, searched=instance is None)
-    info = describe(device)
+    info = describe_or_warn(device)
     patterns = () if instance is None else [instance]
     candidates = catalog().candidates(problem.op, info.target, patterns, problem.dtype.name)
     with Profiler(info) as profiler:

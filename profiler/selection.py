@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ckprof.profiler.candidates import Candidate, shortlist
 from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.devices.discovery import describe_or_warn
 from ckprof.profiler.learning.ranker import Ranker, ranker_for
 from ckprof.profiler.options import Options
 from ckprof.profiler.proposals import Limits, Proposer
@@ -34,7 +34,7 @@ _HIPTENSOR_NAMES = {"default": "brute_force", "default_patient": "brute_force"}
 # Two searches on one device would spoil each other's times.
 _MEASURING = threading.Lock()
 
-device_named = cache(describe)
+device_named = cache(describe_or_warn)
 """One object for each device, by which instances know that they have met its target."""
 
 

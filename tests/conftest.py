@@ -20,12 +20,12 @@ def pytest_configure(config):
 
 @cache
 def _default_device():
-    return describe(None)
+    return describe(None, fall_back=True)
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and _default_device().emulated:
-        pytest.skip("needs a GPU")
+        pytest.skip(_default_device().fallback_reason or "needs a GPU")
 
 
 @pytest.fixture(scope="session")

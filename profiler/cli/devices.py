@@ -9,7 +9,8 @@ from ckprof.profiler.reports.terminal import note, print_json, say
 
 def devices_command(as_json: Json = False) -> None:
     """List what --device takes, or what a GPU lacks."""
-    findings, default = survey(), describe().spec
+    findings, first = survey(), describe(fall_back=True)
+    default = None if first.fallback_reason else first.spec
     devices = [device for finding in findings for device in finding.devices]
     if as_json:
         for device in devices:
@@ -32,4 +33,5 @@ def devices_command(as_json: Json = False) -> None:
         )
     for finding in findings:
         if finding.missing:
-            (note if as_json else say)(f"No {finding.kind} device: {finding.missing}")
+            present = ", although a GPU is present" * finding.has_unusable_gpu
+            (note if as_json else say)(f"No {finding.kind} device{present}: {finding.missing}")

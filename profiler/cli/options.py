@@ -56,7 +56,7 @@ DeviceSpec = Annotated[
     typer.Option(
         "--device",
         metavar="D",
-        help="hip:N, cuda:N or emu:ARCH. The default is the first GPU, or else emu:gfx942.",
+        help="hip:N, cuda:N or emu:ARCH. The default is the first GPU, or emu:gfx942 with none.",
     ),
 ]
 
@@ -80,11 +80,13 @@ def load_catalog(paths: Sequence[str] | None) -> Catalog:
     return known
 
 
-def choose_device(spec: str | None) -> "DeviceInfo":
+def choose_device(spec: str | None, *, fall_back: bool = False) -> "DeviceInfo":
     from ckprof.profiler.devices.discovery import describe
 
-    with blaming("--device"):
-        return describe(spec)
+    try:
+        return describe(spec, fall_back=fall_back)
+    except CkprofError as error:
+        raise InputError(str(error) if spec is None else f"--device: {error}") from None
 
 
 def choose_instances(

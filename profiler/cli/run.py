@@ -90,7 +90,11 @@ def run_command(
     if as_json and form not in (None, "json"):
         raise InputError(f"--json and --format {form} exclude each other")
     slices = None if split_k is None else split_k_of("--split-k", split_k)
-    device = choose_device(device_spec)
+    form = "json" if as_json else form or "table"
+    device = choose_device(device_spec, fall_back=True)
+    if device.fallback_reason:
+        # Programs read the other formats, so there the reason goes to standard error.
+        (say if form == "table" else note)(device.fallback_reason)
     device = _sanitized(device) if sanitize else device
     known = load_catalog(families)
     requests, status = read_requests(words or [], sources or [], batch, device.target)
@@ -101,7 +105,7 @@ def run_command(
     }
     if not requests:
         return status
-    output = Output("json" if as_json else form or "table", device, known, requests)
+    output = Output(form, device, known, requests)
     if dry_run:
         for request in requests:
             output.decoded(request)

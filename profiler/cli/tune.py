@@ -19,7 +19,7 @@ from ckprof.profiler.cli.options import (
 )
 from ckprof.profiler.cli.problems import Words, on_target, read_requests, refuse_misspelt
 from ckprof.profiler.cli.status import Exit, reported, worst
-from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.devices.base import DeviceInfo, UnusableGpuError
 from ckprof.profiler.devices.discovery import describe, gpus
 from ckprof.profiler.fleet.connection import cluster_at
 from ckprof.profiler.fleet.pool import Pool
@@ -129,6 +129,8 @@ def _choose_devices(one: str | None, many: str | None, on_ray: bool) -> list[Dev
     if specs == ["all"]:
         try:
             return gpus()
+        except UnusableGpuError as trouble:
+            raise InputError(str(trouble)) from None
         except DeviceError:
             note("this machine has no GPU; `ckprof devices` says why")
             return [describe("emu")]

@@ -59,6 +59,11 @@ class Nvrtc(Compiler):
                 _idle_helpers.get_nowait().close()
 
 
+def nvrtc_release() -> int:
+    """The major number of the CUDA release that NVRTC belongs to, or `CompileError`."""
+    return int(_call("nvrtcVersion")[0])
+
+
 def _take_helper() -> Child:
     """Those that a fork inherited count as dead, so two processes never share one."""
     with suppress(Empty):

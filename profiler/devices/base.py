@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ckprof.profiler.compilers.base import Binary, Compiler
@@ -10,6 +10,10 @@ from ckprof.registry.errors import DeviceError
 from ckprof.registry.launch import Launch, TensorMap
 from ckprof.registry.problem import Array
 from ckprof.registry.targets import Target
+
+
+class UnusableGpuError(DeviceError):
+    """This machine has a GPU, but ckprof cannot use it."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class DeviceInfo:
     """The compiler's name for it where that says more, as in `gfx942:sramecc+:xnack-`."""
     sanitized: bool = False
     """Every access is watched, so tensors get allocations of their exact sizes."""
+    fallback_reason: str = field(default="", compare=False)
+    """Why the machine's GPU cannot be used, if this emulator was taken in its place."""
 
 
 class Device(ABC):

@@ -1,18 +1,19 @@
 """NVIDIA GPUs through the CUDA driver, on the primary context that PyTorch and others use too."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from ckprof.profiler.compilers.base import Binary
-from ckprof.profiler.compilers.nvrtc import Nvrtc
+from ckprof.profiler.compilers.nvrtc import Nvrtc, nvrtc_release
 from ckprof.profiler.compilers.source import symbol_of
-from ckprof.profiler.devices.base import Backend, DeviceInfo, Gpu
-from ckprof.registry.errors import DeviceError, OutOfMemoryError
+from ckprof.profiler.devices.base import Backend, DeviceInfo, Gpu, UnusableGpuError
+from ckprof.registry.errors import CompileError, DeviceError, OutOfMemoryError
 from ckprof.registry.launch import Launch, TensorMap
 from ckprof.registry.problem import Array
-from ckprof.registry.targets import TARGETS, Card, Target
+from ckprof.registry.targets import TARGETS, Target
 
 _CAPABILITIES = {
     int(name.removeprefix("sm_").removesuffix("a")): target
@@ -36,10 +37,31 @@ def _driver() -> Any:
     try:
         [status] = driver.cuInit(0)
     except RuntimeError as error:
-        raise DeviceError("no NVIDIA driver is installed (libcuda was not found)") from error
+        raise DeviceError(f"the NVIDIA driver cannot be started: {error}") from error
     if status:
-        raise DeviceError(f"the NVIDIA driver offers no GPU: {status.name}")
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        hint = "" if visible is None else f"; check CUDA_VISIBLE_DEVICES={visible!r}"
+        raise DeviceError(f"the NVIDIA driver offers no GPU: {status.name}{hint}")
     return driver
+
+
+def _require_driver_for_nvrtc() -> None:
+    """A driver loads the code of every NVRTC of its own major release, but not of a later one."""
+    version = ctypes.c_int()
+    try:
+        # The bindings cannot ask a driver that is much older than they are.
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+        needed = nvrtc_release()
+    except OSError as error:
+        raise DeviceError("no NVIDIA driver is installed (libcuda was not found)") from error
+    except CompileError as error:
+        raise DeviceError(str(error).removesuffix(".")) from error
+    major, minor = divmod(version.value // 10, 100)
+    if 0 < major < needed:  # The toolkit's stub of a driver gives no version.
+        raise DeviceError(
+            f"the NVIDIA driver supports CUDA {major}.{minor}, but ckprof compiles with CUDA "
+            f"{needed}; update the driver"
+        )
 
 
 def _call(function: str, *arguments: object) -> Any:
@@ -51,9 +73,11 @@ def _call(function: str, *arguments: object) -> Any:
 
 
 def discover() -> list[DeviceInfo]:
+    _require_driver_for_nvrtc()
     described = [_describe(index) for index in range(_call("cuDeviceGetCount"))]
     if not any(described):
-        raise DeviceError("there is no NVIDIA GPU of compute capability 8.0 or later")
+        kind = UnusableGpuError if described else DeviceError
+        raise kind("there is no NVIDIA GPU of compute capability 8.0 or later")
     return [info for info in described if info]
 
 
@@ -85,19 +109,18 @@ def target_of(name: str, capability: int, attribute: Callable[[str], int]) -> Ta
     pin_gbps = 2 * attribute("MEMORY_CLOCK_RATE") * attribute("GLOBAL_MEMORY_BUS_WIDTH") / 8e6
     bandwidth_gbps = _MEASURED_GBPS.get(name, pin_gbps * _REACHABLE_BANDWIDTH)
     scale = units / known.card.compute_units
-    card = Card(
-        name=name,
-        compute_units=units,
-        clock_ghz=known.card.clock_ghz,
-        bandwidth_gbps=bandwidth_gbps or known.card.bandwidth_gbps,
-        cache_bytes=attribute("L2_CACHE_SIZE"),
+    own = {
+        "name": name,
+        "compute_units": units,
+        "bandwidth_gbps": float(bandwidth_gbps or known.card.bandwidth_gbps),
+        "cache_bytes": attribute("L2_CACHE_SIZE"),
         **{field: rate * scale for field, rate in known.card if field.endswith("_tflops")},
-    )
+    }
     limits = {
         "shared_bytes": attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
         "unit_shared_bytes": attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
     }
-    return known.model_copy(update={"card": card, **limits})
+    return known.model_copy(update={"card": known.card.model_copy(update=own), **limits})
 
 
 class CudaDevice(Gpu):

@@ -1,18 +1,21 @@
 """From what `--device` takes to a device and its compiler. Back ends are imported when needed."""
 
 import importlib
-from contextlib import suppress
-from dataclasses import dataclass
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 from ckprof.profiler.compilers.base import Compiler
-from ckprof.profiler.devices.base import Backend, Device, DeviceInfo
+from ckprof.profiler.devices.base import Backend, Device, DeviceInfo, UnusableGpuError
+from ckprof.profiler.devices.presence import has_gpu
 from ckprof.registry.errors import DeviceError, InputError
 from ckprof.registry.targets import Target, target_named
 
 _GPU_KINDS = ("hip", "cuda")
 _KINDS = (*_GPU_KINDS, "emu")
 _DEFAULT_EMULATED = "gfx942"
+_VENDORS = {"hip": "AMD", "cuda": "NVIDIA"}
 
 
 @dataclass(frozen=True)
@@ -22,43 +25,89 @@ class Finding:
     kind: str
     devices: tuple[DeviceInfo, ...]
     missing: str | None = None
+    has_unusable_gpu: bool = False
 
 
 def survey(kinds: tuple[str, ...] = _KINDS) -> list[Finding]:
     """What every back end finds on this machine."""
-    findings = []
-    for kind in kinds:
-        try:
-            findings.append(Finding(kind, tuple(_backend(kind).discover())))
-        except DeviceError as error:
-            findings.append(Finding(kind, (), str(error)))
-    return findings
+    return list(map(_find, kinds))
 
 
-def describe(spec: str | None = None) -> DeviceInfo:
-    """The device that `spec` names. The default is the first GPU, or else the emulator."""
+def _find(kind: str) -> Finding:
+    try:
+        return Finding(kind, tuple(_backend(kind).discover()))
+    except DeviceError as error:
+        is_present = isinstance(error, UnusableGpuError) or (kind in _GPU_KINDS and has_gpu(kind))
+        return Finding(kind, (), str(error), is_present)
+
+
+def describe(spec: str | None = None, *, fall_back: bool = False) -> DeviceInfo:
+    """The device that `spec` names. The default is the first GPU, or the emulator if there is none.
+
+    If the machine has a GPU that cannot be used, the default raises `UnusableGpuError`. With
+    `fall_back` it is the emulator, and the caller must show its `fallback_reason`.
+    """
     if spec is None:
-        for kind in _GPU_KINDS:
-            with suppress(DeviceError):
-                return describe(kind)
-        return describe("emu")
+        return _default(fall_back)
     kind, colon, which = str(spec).strip().lower().partition(":")
     if kind not in _KINDS or (colon and kind in _GPU_KINDS and not which.isdecimal()):
         raise InputError(f"unknown device {spec!r}; write hip:N, cuda:N or emu:ARCH")
     if kind == "emu":
         which = target_named(which if colon else _DEFAULT_EMULATED).name
-    devices = _backend(kind).discover()
-    for device in devices:
+    finding = _find(kind)
+    if not finding.devices:
+        _refuse_unusable([finding])
+        raise DeviceError(finding.missing)
+    for device in finding.devices:
         if not which or device.spec == f"{kind}:{which}":
             return device
-    found = ", ".join(device.spec for device in devices)
+    found = ", ".join(device.spec for device in finding.devices)
     raise DeviceError(f"there is no device {kind}:{which}; choose from {found}")
+
+
+def describe_or_warn(spec: str | None = None) -> DeviceInfo:
+    """For the Python API, whose NumPy arrays the emulator can serve. It logs a fallback."""
+    device = describe(spec, fall_back=True)
+    if device.fallback_reason:
+        logging.getLogger("ckprof").warning(device.fallback_reason)
+    return device
+
+
+def _default(fall_back: bool) -> DeviceInfo:
+    findings = []
+    for finding in map(_find, _GPU_KINDS):
+        if finding.devices:
+            return finding.devices[0]
+        findings.append(finding)
+    if not fall_back:
+        _refuse_unusable(findings)
+    emulator = describe("emu")
+    if why := _why_unusable(findings):
+        return replace(emulator, fallback_reason=f"{why}. Using the emulator, {emulator.spec}.")
+    return emulator
+
+
+def _why_unusable(findings: Sequence[Finding]) -> str:
+    return ". ".join(
+        f"This machine's {_VENDORS[finding.kind]} GPU cannot be used: {finding.missing}"
+        for finding in findings
+        if finding.has_unusable_gpu
+    )
+
+
+def _refuse_unusable(findings: Sequence[Finding]) -> None:
+    if why := _why_unusable(findings):
+        emulator = f"emu:{_DEFAULT_EMULATED}"
+        raise UnusableGpuError(
+            f'{why}.\n  To emulate, give --device {emulator}, or device="{emulator}" in Python.'
+        )
 
 
 def gpus() -> list[DeviceInfo]:
     """Every GPU of this machine, or `DeviceError`."""
     findings = survey(_GPU_KINDS)
     if not (found := [device for finding in findings for device in finding.devices]):
+        _refuse_unusable(findings)
         missing = "; ".join(f"{finding.kind}: {finding.missing}" for finding in findings)
         raise DeviceError(f"no GPU was found ({missing})")
     return found

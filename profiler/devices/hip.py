@@ -6,29 +6,39 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ckprof.profiler.compilers.base import Binary, Compiler
 from ckprof.profiler.compilers.source import symbol_of
-from ckprof.profiler.devices.base import Backend, DeviceInfo, Gpu
+from ckprof.profiler.devices.base import Backend, DeviceInfo, Gpu, UnusableGpuError
+from ckprof.profiler.devices.rocm import load_runtime
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
 from ckprof.registry.launch import Launch
 from ckprof.registry.problem import Array
 from ckprof.registry.targets import TARGETS, Target
 
 _VISIBILITY = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_KFD = Path("/dev/kfd")
 
 
 @cache
 def _runtime() -> Any:
+    library = load_runtime()
     try:
         from rocm.bindings import hip
+        from rocm.bindings.util import paths
     except ImportError as error:
-        raise DeviceError("hip-python is not installed; install ckprof's hip extra") from error
-    if not hip.has_symbol("hipGetDevicePropertiesR0600"):
-        raise DeviceError(
-            "ROCm 6 or later was not found (libamdhip64.so); install it, or set ROCM_PATH"
-        )
+        raise DeviceError("hip-python 10 is not installed; install ckprof's hip extra") from error
+    # At its first call, hip-python asks this function which file to open. It has no setting for
+    # that, and its own search knows neither PyTorch's wheel nor a name with a version.
+    search, paths.get_library_path = paths.get_library_path, lambda name: os.fsencode(library)
+    try:
+        is_recent = hip.has_symbol("hipGetDevicePropertiesR0600")
+    finally:
+        paths.get_library_path = search
+    if not is_recent:
+        raise DeviceError(f"ckprof needs ROCm 6 or later, and {library} is older")
     return hip
 
 
@@ -53,11 +63,13 @@ def discover() -> list[DeviceInfo]:
     except DeviceError as error:
         raise DeviceError(f"ROCm sees no GPU: {error}; {_why_no_gpu()}") from error
     found = [_call("hipGetDeviceProperties", index) for index in range(count)]
+    if not found:
+        raise DeviceError(f"ROCm sees no GPU; {_why_no_gpu()}")
     known = [_describe(index, gpu) for index, gpu in enumerate(found) if _arch(gpu) in TARGETS]
     if not known:
-        seen = ", ".join(f"{gpu.name} ({_arch(gpu)})" for gpu in found) or "no GPU"
+        seen = ", ".join(f"{gpu.name} ({_arch(gpu)})" for gpu in found)
         wanted = ", ".join(name for name, target in TARGETS.items() if target.vendor == "amd")
-        raise DeviceError(f"ROCm sees {seen}; ckprof has kernels for {wanted}")
+        raise UnusableGpuError(f"ROCm sees {seen}, but ckprof has kernels for {wanted}")
     return known
 
 
@@ -65,7 +77,14 @@ def _why_no_gpu() -> str:
     hidden = [f"{name}={os.environ[name]!r}" for name in _VISIBILITY if name in os.environ]
     if hidden:
         return f"check {' and '.join(hidden)}"
-    return "check that the amdgpu driver is loaded and that you may open /dev/kfd (group render)"
+    if not _KFD.exists():
+        return (
+            f"there is no {_KFD}, so load the amdgpu driver or, in a container, pass "
+            f"{_KFD} and /dev/dri in"
+        )
+    if not os.access(_KFD, os.R_OK | os.W_OK):
+        return f"you may not open {_KFD}, so join the group render and log in again"
+    return "check that you may open /dev/dri/renderD*, and that this ROCm supports the card"
 
 
 def _arch(properties: Any) -> str:
@@ -256,4 +275,5 @@ def _compiler(info: DeviceInfo) -> Compiler:
     return best_amd_compiler(info.target, info.target_id)
 
 
-BACKEND = Backend(discover=discover, open=HipDevice, compiler=_compiler)
+# Modules stay loaded for the life of the process, so plans share one device object.
+BACKEND = Backend(discover=discover, open=cache(HipDevice), compiler=_compiler)

@@ -1,9 +1,9 @@
-"""A stand-in for libamdhip64, which the real hip-python loads from `$ROCM_PATH/lib`.
+"""A stand-in for libamdhip64, which the real hip-python loads.
 
 The library forwards each C call to the method of `Runtime` with the same name. Those take HIP's C
 arguments as integers and return its status codes. Modules must be real code objects for the
 GPU's target; a launch runs their source on the emulator. Its clock counts launches, so its times
-mean nothing.
+mean nothing. Each copy of the library is a runtime of its own, as with the real one.
 
     STAND_IN_GPUS     target ids, separated by commas
     STAND_IN_MEMORY   bytes on each
@@ -19,7 +19,6 @@ import os
 import struct
 import traceback
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from ckprof.profiler.compilers.base import Binary
 from ckprof.profiler.compilers.code_object import CodeObject
@@ -34,6 +33,8 @@ INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE = 1, 2, 100, 101
 NO_BINARY_FOR_GPU, INVALID_HANDLE, NOT_FOUND, ILLEGAL_ADDRESS = 209, 400, 500, 700
 LAUNCH_FAILURE, CAPTURE_UNSUPPORTED, UNKNOWN = 719, 900, 999
 COMPUTE_UNITS = 38
+RUNTIMES = []
+"""Those that this process has called."""
 
 _MOST_ARGUMENTS = 11
 _TICK_MS = 0.01
@@ -43,14 +44,17 @@ _MEANING = ctypes.create_string_buffer(b"reported by the stand-in")
 # serves them all. The library only ever lives in a Python process.
 _LIBRARY = """
 typedef unsigned long Word;
-int PyGILState_Ensure(void), PyRun_SimpleString(const char*);
+int PyGILState_Ensure(void), PyRun_SimpleString(const char*), sprintf(char*, const char*, ...);
 void PyGILState_Release(int);
-Word (*stand_in_dispatch)(const char*, const Word*);
+static Word (*volatile stand_in_dispatch)(const char*, const Word*);
 
 static Word forward(const char* name, const Word* arguments) {
   if (!stand_in_dispatch) {
     const int state = PyGILState_Ensure();
-    PyRun_SimpleString("__import__('importlib').import_module('tests.amd.stand_in').attach()");
+    char line[128];
+    sprintf(line, "__import__('importlib').import_module('tests.amd.stand_in').attach(%lu)",
+            (Word)&stand_in_dispatch);
+    PyRun_SimpleString(line);
     PyGILState_Release(state);
   }
   return stand_in_dispatch(name, arguments);
@@ -64,21 +68,26 @@ static Word forward(const char* name, const Word* arguments) {
 
 def install(rocm_path):
     """Build the library into a folder that can then serve as `ROCM_PATH`."""
-    source, unit = rocm_path / "stand_in.c", rocm_path / "stand_in.o"
     calls = (f"CALL({name})\n" for name in vars(Runtime) if name.startswith("hip"))
-    source.write_text(_LIBRARY + "".join(calls))
-    (rocm_path / "lib").mkdir()
+    build_library(_LIBRARY + "".join(calls), rocm_path / "lib" / "libamdhip64.so")
+
+
+def build_library(text, library, *link_options):
+    """Compile C that includes nothing into a shared library."""
+    source, unit = library.with_name("stand_in.c"), library.with_name("stand_in.o")
+    library.parent.mkdir(parents=True, exist_ok=True)
+    source.write_text(text)
     run_zig("clang", "-fPIC", "-c", source, "-o", unit)
-    run_zig("ld.lld", "-shared", unit, "-o", rocm_path / "lib" / "libamdhip64.so")
+    run_zig("ld.lld", "-shared", unit, *link_options, "-o", library)
 
 
-def attach():
-    library = ctypes.CDLL(str(Path(os.environ["ROCM_PATH"], "lib", "libamdhip64.so")))
+def attach(slot_address):
     word = ctypes.c_uint64
     signature = ctypes.CFUNCTYPE(word, ctypes.c_char_p, ctypes.POINTER(word * _MOST_ARGUMENTS))
-    attach.callback = signature(Runtime().dispatch)
-    slot = ctypes.c_void_p.in_dll(library, "stand_in_dispatch")
-    slot.value = ctypes.cast(attach.callback, ctypes.c_void_p).value
+    runtime = Runtime()
+    runtime.callback = signature(runtime.dispatch)
+    RUNTIMES.append(runtime)
+    _put(slot_address, "Q", ctypes.cast(runtime.callback, ctypes.c_void_p).value)
 
 
 class StatusError(Exception):
@@ -136,7 +145,7 @@ class Runtime:
         self.gpus, self.current = gpus, 0
         self.numbers = itertools.count(0x1000)
         self.clock_ms = 0.0
-        self.last_error = self.fault = 0
+        self.last_error = self.fault = self.modules_loaded = 0
 
     def dispatch(self, name, words):
         failing, _, status = os.environ.get("STAND_IN_FAIL", "").partition("=")
@@ -243,6 +252,7 @@ class Runtime:
         source = Binary("", cached, None).source_path.read_text()
         twin = cached.with_name(f"host-{os.getpid()}-{next(self.numbers)}.so")
         twin.write_bytes(HostCompiler(self.gpu.emulator.info.target).compile(source).code)
+        self.modules_loaded += 1
         self.create(out, (kernel, Binary("", twin, None)))
 
     def hipModuleGetFunction(self, out, module, name):

@@ -106,14 +106,14 @@ def hiprtc():
 def test_hiprtc_builds_the_kernels(hiprtc, arch):
     target, problem = TARGETS[arch], conv("2 32 8 8 8 3 3 28 28 1 1 1 1 1 1 1 1")
     compiler = best_amd_compiler(target, arch)
-    assert isinstance(compiler, Hiprtc)
-    assert "clang version" in compiler.identity
+    assert re.match("hiprtc .*clang version", compiler.identity)
     for family in ("direct", "implicit_gemm"):
         instance = supporting(problem, target, kernel=family)[0]
         [launch] = instance.program(problem, target).launches
         kernel = CodeObject.read(compiler.compile(source_of(launch, target)).code)
         assert (kernel.target_id, kernel.shared_bytes) == (arch, launch.shared_bytes)
         assert kernel.resources.scratch_bytes == 0
+        assert compiler.identity.startswith(f"hiprtc {kernel.toolchain} ")
 
 
 def test_hiprtc_reports_errors_and_yields_to_clang(hiprtc):

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.amd import stand_in
-from tests.amd.conftest import run_python
+from tests.amd.conftest import has_rocm_wheel, run_python, succeeded
 
 # The main job's layer with a small batch and image, as ckProfiler takes it.
 LAYER = "grouped_conv_bwd_data_tile 1 1 1 1 0 1 2 32 2 8 8 3 3 7 7 1 1 1 1 1 1 1 1"
@@ -34,11 +34,6 @@ binary = build(compiler_for(info), launch)
 TWO_GPUS = "gfx90a:sramecc+:xnack-,gfx1201"
 
 
-def succeeded(finished):
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout
-
-
 def assert_message(finished, *words):
     said = " ".join((finished.stdout + finished.stderr).split())
     assert finished.returncode != 0
@@ -64,6 +59,28 @@ assert_exact(problem, supporting(problem, info.target, kernel="implicit_gemm")[0
 assert hip.hipGetDevice()[1] == 0
 """
     succeeded(on_stand_in("-c", PRELUDE + script, gpus=TWO_GPUS))
+
+
+def test_plans_share_their_modules(on_stand_in):
+    script = """
+from ckprof.profiler.plan import Plan
+from tests.amd.stand_in import RUNTIMES
+from tests.conv.support import supporting
+instance = supporting(problem, info.target, kernel="implicit_gemm")[0]
+plans = [Plan(problem, instance, describe("hip:1")) for _ in range(3)]
+assert RUNTIMES[0].modules_loaded == len(instance.program(problem, info.target).launches)
+"""
+    succeeded(on_stand_in("-c", PRELUDE + script, gpus=TWO_GPUS))
+
+
+def test_a_card_keeps_the_ratios_of_its_target(on_stand_in):
+    script = """
+from ckprof.profiler.devices.discovery import describe
+from ckprof.registry.dtypes import FP16, FP32, FP64, INT8
+card = describe("hip:0").target.card
+assert card.tflops(INT8) == card.tflops(FP16) and card.tflops(FP64) == card.tflops(FP32) / 32
+"""
+    succeeded(on_stand_in("-c", script, gpus="gfx1100"))
 
 
 def test_memory_streams_graphs_and_events(on_stand_in):
@@ -149,7 +166,8 @@ def test_failures_name_their_cause(on_stand_in, setup, words):
 
 
 @pytest.mark.skipif(
-    bool(ctypes.util.find_library("amdhip64")), reason="needs a machine without ROCm"
+    bool(ctypes.util.find_library("amdhip64")) or has_rocm_wheel(),
+    reason="needs a machine without ROCm",
 )
 def test_devices_says_that_rocm_is_missing(tmp_path):
     said = succeeded(run_python(["-m", "ckprof", "devices"], ROCM_PATH=str(tmp_path)))

@@ -90,7 +90,7 @@ def test_a_users_own_header_on_the_command_line(cli, tmp_path):
 
 def test_on_a_gpu_it_says_where_to_turn(cli, monkeypatch):
     gpu = replace(SANITIZER, spec="cuda:0", emulated=False, sanitized=False)
-    monkeypatch.setattr("ckprof.profiler.cli.run.choose_device", lambda spec: gpu)
+    monkeypatch.setattr("ckprof.profiler.cli.run.choose_device", lambda spec, **_: gpu)
     outcome = cli("run", "gemm", "--sanitize")
     assert (outcome.status, outcome.out) == (2, "")
     assert "--device emu:sm_89" in outcome.err

@@ -1,11 +1,18 @@
 """Naming devices, and what ckprof makes of an NVIDIA card's attributes."""
 
+import tomllib
+from pathlib import Path
+
 import pytest
+from packaging.requirements import Requirement
 
 from ckprof.profiler.devices import cuda
 from ckprof.profiler.devices.discovery import describe, survey
+from ckprof.registry.dtypes import FP64, INT8
 from ckprof.registry.errors import DeviceError, InputError
 from ckprof.registry.targets import MIB, TARGETS
+from tests.amd.conftest import run_python
+from tests.amd.stand_in import build_library
 
 H100 = {
     "MULTIPROCESSOR_COUNT": 132,
@@ -40,7 +47,7 @@ def test_the_default_is_the_first_gpu_or_else_the_emulator():
     findings = survey()
     assert all(bool(finding.devices) != bool(finding.missing) for finding in findings)
     gpus = [found.spec for each in findings for found in each.devices if not found.emulated]
-    assert describe(None).spec == (gpus[0] if gpus else "emu:gfx942")
+    assert describe(None, fall_back=True).spec == (gpus[0] if gpus else "emu:gfx942")
 
 
 def test_measured_cards_get_their_measured_rates():
@@ -55,6 +62,30 @@ def test_other_cards_are_scaled_by_their_units_and_memory():
     card = cuda.target_of("NVIDIA H100 PCIe", 90, pcie.get).card
     assert card.half_tflops == pytest.approx(780 * 114 / 132)
     assert 0.85 * 2039 < card.bandwidth_gbps < 2039  # The data sheet's rate.
+
+
+def test_a_card_keeps_its_data_sheets_rates_for_fp64_and_bytes():
+    l40s = cuda.target_of("NVIDIA L40S", 89, {**H100, "MULTIPROCESSOR_COUNT": 142}.get).card
+    assert l40s.tflops(FP64) == pytest.approx(1.44, abs=0.01)
+    rtx = cuda.target_of("RTX 5090", 120, {**H100, "MULTIPROCESSOR_COUNT": 170}.get).card
+    assert rtx.tflops(INT8) == pytest.approx(838, rel=0.01)
+
+
+def test_an_old_driver_is_named(tmp_path):
+    pytest.importorskip("cuda.bindings")
+    driver = "int cuDriverGetVersion(int* version) { *version = 12040; return 0; }"
+    build_library(driver, tmp_path / "libcuda.so.1")
+    command = ["-m", "ckprof", "run", "gemm", "--device", "cuda:0"]
+    finished = run_python(command, LD_LIBRARY_PATH=str(tmp_path))
+    assert finished.returncode == 2
+    assert "driver supports CUDA 12.4, but ckprof compiles with CUDA 13" in finished.stderr
+
+
+def test_the_cuda_extra_takes_the_nvrtc_of_any_cuda_13_build_of_pytorch():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    needs = {need.name: need for need in map(Requirement, project["optional-dependencies"]["cuda"])}
+    versions = ["12.9.86", "13.0.88", "13.2.78", "14.0.1"]
+    assert list(needs["nvidia-cuda-nvrtc"].specifier.filter(versions)) == ["13.0.88", "13.2.78"]
 
 
 @pytest.mark.parametrize(("capability", "name"), [(87, "sm_86"), (103, "sm_100"), (150, "sm_120")])
