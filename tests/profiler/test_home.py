@@ -6,16 +6,21 @@ import os
 import shutil
 import stat
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from ckprof.profiler.compilers.amd_clang import AmdClang
 from ckprof.profiler.compilers.cache import CacheError, build
+from ckprof.profiler.fleet.parcel import Parcel
+from ckprof.profiler.fleet.station import Order
 from ckprof.profiler.learning.ranker import ranker_for
+from ckprof.profiler.options import Options
 from ckprof.profiler.store.database import Store
 from ckprof.registry.catalog_index import Index
 from ckprof.registry.launch import Launch
 from ckprof.registry.targets import TARGETS
+from tests.profiler.flawed import pointwise
 from tests.profiler.test_cache import Counting, home, launch  # noqa: F401
 
 STRANGER = 54321
@@ -143,6 +148,18 @@ def test_under_umask_0_nothing_is_made_writable_by_everyone(
     made = [tmp_path / "new", *(tmp_path / "new").rglob("*")]
     assert {"kernel.bin", "store.sqlite", "index-1"} <= {path.name for path in made}
     assert [path for path in made if path.stat().st_mode & stat.S_IWOTH] == []
+
+
+def test_a_fleets_headers_are_guarded_and_never_made_writable_by_everyone(home, umask):
+    umask(0)
+    order = Order(problem=pointwise(), label="", pending=[], rivals=[], options=Options())
+    parcel = Parcel(order, {Path("/project/mine.hpp"): b"int a;"})
+    parcel.unpack()
+    [header] = home.glob("headers/*/project/mine.hpp")
+    assert [path for path in home.rglob("*") if path.stat().st_mode & stat.S_IWOTH] == []
+    header.parent.chmod(0o777)
+    with pytest.raises(CacheError, match=f"everyone can write to {header.parent}"):
+        parcel.unpack()
 
 
 def test_the_bundled_compiler_keeps_no_cache_of_its_own(home, tmp_path, monkeypatch):
