@@ -98,7 +98,7 @@ def new_selections(device: DeviceInfo) -> Rows:
         problem = problem.native(info.target)
         offered = catalog().instances(problem.op, info.target, problem.dtype.name)
         try:
-            [choice], _ = Selector(problem, offered, info).choose()
+            [choice], _ = Selector(problem, offered, info).choose(check=False)
         except UnsupportedError:  # Not every target has every type.
             continue
         elapsed_ms = (time.perf_counter() - started) * 1e3
@@ -131,7 +131,7 @@ def stored(device: DeviceInfo) -> Rows:
             passed = Entry(replace(each.result, status="ok", timing=timing))
             journal.add(searched, searched, each.program, passed, searched=True)
         started = time.perf_counter()
-        [choice], _ = Selector(problem, offered, info).choose()
+        [choice], _ = Selector(problem, offered, info).choose(check=False)
         times_ms.append((time.perf_counter() - started) * 1e3)
     yield f"New selection by {choice.source}, {_OP}", "ms", times_ms
 

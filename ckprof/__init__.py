@@ -125,19 +125,22 @@ def select(
     *,
     algo: str | None = None,
     instance: str | None = None,
-    check: bool = False,
+    check: bool = True,
     workspace_limit: int | None = None,
     deterministic: bool = False,
     rank: int = 1,
+    stream: int = 0,
 ) -> Plan:
     """A compiled plan: `plan(dy=dy, w=w)["dx"]`. Asking again returns the same plan.
 
-    `algo="brute_force"` checks and times every candidate, and "actor_critic" launches nothing. The
+    `algo="brute_force"` checks and times every candidate, and "actor_critic" times nothing. The
     default takes a stored winner that is still valid, or else "actor_critic"; `plan.source` says
     which it was. `instance`, a UID or a type string, leaves only the split-K to choose.
 
-    `check=True` takes only a candidate that passes its check. `workspace_limit` is in bytes,
-    `deterministic` asks for results that repeat bit for bit, and `rank=2` takes the second best.
+    The plan's binaries have passed a check on this model of device, unless `check=False`. If that
+    has yet to happen, it takes about a second, and is refused while `stream` (a raw handle) or
+    PyTorch's current stream is being captured. `workspace_limit` is in bytes, `deterministic` asks
+    for results that repeat bit for bit, and `rank=2` takes the second best.
     Raises `UnsupportedError` if no instance is left.
     """
 
@@ -156,7 +159,15 @@ def select(
                 f"{native.dtype}; give the problem that type"
             )
         return selection.select(
-            problem, offered, info, algo=algo, instance=named, check=check, limits=limits, rank=rank
+            problem,
+            offered,
+            info,
+            algo=algo,
+            instance=named,
+            check=check,
+            limits=limits,
+            rank=rank,
+            stream=stream,
         )
 
     from ckprof.profiler.plan_cache import cached_plan
@@ -164,6 +175,8 @@ def select(
     _require_problem(problem)
     if instance is not None:
         _require_text("instance", instance)
+    if not isinstance(stream, int) or stream < 0:
+        raise InputError(f"stream must be a raw handle, an integer; found {stream!r}")
     question = problem, device, algo, instance, check, workspace_limit, deterministic, rank
     return cached_plan(question, make)
 

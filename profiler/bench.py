@@ -26,7 +26,7 @@ from ckprof.profiler.timing import (
     sets_needed,
 )
 from ckprof.registry.cost import floor_us
-from ckprof.registry.errors import UnsupportedError, refuse_unless
+from ckprof.registry.errors import OutOfMemoryError, UnsupportedError, refuse_unless
 from ckprof.registry.launch import WORKSPACE
 from ckprof.registry.problem import Problem
 
@@ -58,7 +58,11 @@ class Bench:
         self._effort = QUICK if options.quick else BRIEF
         self._arena = Arena(device, stream)
         self._peers: dict[int, Peer] = {}
-        self._checker = Checker(self._arena, problem, options.seed, task.kit, options.verify)
+        try:
+            self._checker = Checker(self._arena, problem, options.seed, task.kit, options.verify)
+        except OutOfMemoryError:
+            self._arena.close()
+            raise
         self._sets = [{**self._checker.real.inputs, **self._checker.outputs}]
         self._in_place = problem.inputs.keys() & problem.outputs.keys()
         self._timer = self._rotate(device) if options.time and isinstance(device, Gpu) else None

@@ -23,7 +23,7 @@ from ckprof.profiler.devices.discovery import compiler_for, open_device
 from ckprof.profiler.executable import Executable, Loaded
 from ckprof.profiler.store.database import StoreError
 from ckprof.profiler.store.history import History
-from ckprof.profiler.store.keys import joined_key
+from ckprof.profiler.store.verdicts import Verdicts
 from ckprof.registry.errors import DeviceError, InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import WORKSPACE
@@ -82,15 +82,15 @@ class Plan:
 
     @property
     def checked(self) -> bool:
-        """Whether these very binaries have passed a check on this problem and model of device."""
-        keys = joined_key([binary.key for binary in self._executable.binaries])
+        """Whether these very binaries have passed a check on this model of device, with this
+        problem's types, layouts and options.
+        """
+        history = History.empty(self.problem, self.device)
         with suppress(StoreError):
-            history = History.read(self.problem, self.device)
-            if history.failure(self.instance, self.split_k):
-                return False
-            if history.has_passed(self.instance, self.split_k, keys):
-                return True
-        return self._checked
+            history = History.read(self.problem, self.device, [self.instance])
+        keys = [binary.key for binary in self._executable.binaries]
+        verdict = Verdicts(self.problem, self.device, history).of(self.instance, self.split_k, keys)
+        return verdict.status == "ok" if verdict else self._checked
 
     def __repr__(self) -> str:
         return f"<Plan {self.uid} split_k={self.split_k} on {self.device.spec}>"

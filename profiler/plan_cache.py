@@ -25,7 +25,9 @@ _lock = threading.Lock()
 
 
 def cached_plan(question: Hashable, make: Callable[[], Plan]) -> Plan:
-    """A plan stands until this process stores new results for its problem, or it is long unused."""
+    """A plan stands until this process stores new results for its problem or sees its instance
+    fail, or until it is long unused.
+    """
     key = question, os.environ.get("CKPROF_HOME"), os.environ.get(VARIABLE)
     with _lock:
         if plan := _standing(key):
@@ -35,7 +37,7 @@ def cached_plan(question: Hashable, make: Callable[[], Plan]) -> Plan:
     with _lock:
         if plan := _standing(key):
             return plan
-        _plans[key] = _Cached(made, problem, ADDITIONS[problem])
+        _plans[key] = _Cached(made, problem, _additions(made, problem))
         if len(_plans) > MOST_PLANS:
             _plans.popitem(last=False)
     return made
@@ -43,7 +45,11 @@ def cached_plan(question: Hashable, make: Callable[[], Plan]) -> Plan:
 
 def _standing(key: Hashable) -> Plan | None:
     found = _plans.get(key)
-    if not found or found.additions != ADDITIONS[found.problem_key]:
+    if not found or found.additions != _additions(found.plan, found.problem_key):
         return None
     _plans.move_to_end(key)
     return found.plan
+
+
+def _additions(plan: Plan, problem: str) -> int:
+    return ADDITIONS[problem] + ADDITIONS[plan.uid]

@@ -46,10 +46,13 @@ _DEFAULTS = Options()
 class Profiler:
     """Keeps its workers and its compiled kernels from one problem to the next.
 
-    Every verdict goes to the store as soon as it exists.
+    Every verdict goes to the store as soon as it exists. Given a `worker`, it uses only that one,
+    and leaves it running.
     """
 
-    def __init__(self, device_info: DeviceInfo, cores: int | None = None) -> None:
+    def __init__(
+        self, device_info: DeviceInfo, cores: int | None = None, *, worker: Worker | None = None
+    ) -> None:
         self.device = device_info
         self._compiler = compiler_for(device_info)
         self.journal = Journal(device_info, self._compiler)
@@ -58,7 +61,8 @@ class Profiler:
         self._builder = Builder(cores)
         # Two kernels on one GPU would spoil each other's times.
         count = min(cores or usable_cores(), MOST_EMULATORS) if device_info.emulated else 1
-        self._workers = [Worker(device_info) for _ in range(count)]
+        self._workers = [worker] if worker else [Worker(device_info) for _ in range(count)]
+        self._borrowed = worker
         self._empty_launch_us: float | None = None
         self._room_bytes = 0
 
@@ -67,7 +71,8 @@ class Profiler:
 
     def __exit__(self, *exception: object) -> None:
         for worker in self._workers:
-            worker.close()
+            if worker is not self._borrowed:
+                worker.close()
         self._builder.__exit__()
 
     def compile_ahead(

@@ -1,25 +1,29 @@
 """Choosing the instance for a problem."""
 
 import logging
+import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import islice
+from itertools import chain, islice, tee
 from typing import TYPE_CHECKING, Any, Literal
 
 from ckprof.profiler.candidates import Candidate, shortlist
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.devices.discovery import describe_or_warn
+from ckprof.profiler.devices.base import DeviceInfo, Gpu
+from ckprof.profiler.devices.discovery import describe_or_warn, open_device
 from ckprof.profiler.learning.ranker import Ranker, ranker_for
 from ckprof.profiler.options import Options
 from ckprof.profiler.proposals import Limits, Proposer
 from ckprof.profiler.results import FAILED, Report, Result
 from ckprof.profiler.store.database import StoreError
 from ckprof.profiler.store.history import History
-from ckprof.profiler.store.records import Hardware
-from ckprof.registry.errors import CkprofError, InputError, UnsupportedError
+from ckprof.profiler.store.records import Hardware, Record, problem_from
+from ckprof.profiler.store.verdicts import Verdicts
+from ckprof.registry.catalog import Catalog, catalog
+from ckprof.registry.errors import CkprofError, CompileError, InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.problem import Problem
 from ckprof.registry.reading import counted, unknown
@@ -31,7 +35,7 @@ if TYPE_CHECKING:
 Source = Literal["store", "actor_critic", "cost_model", "brute_force"]
 ALGORITHMS = ("brute_force", "actor_critic")
 _HIPTENSOR_NAMES = {"default": "brute_force", "default_patient": "brute_force"}
-# Two searches on one device would spoil each other's times.
+# A search or a check would spoil the times of another search on the same device.
 _MEASURING = threading.Lock()
 
 device_named = cache(describe_or_warn)
@@ -40,6 +44,10 @@ device_named = cache(describe_or_warn)
 
 class CheckError(CkprofError):
     """Every instance that supports the problem failed its check."""
+
+
+class CaptureError(CkprofError):
+    """The choice needs a check or a search, but a graph is being captured."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class Choice:
     score: float | None = None
     """The ranker's: predicted speed, as a share of its favourite's. None off its shortlist."""
     checked: bool = False
-    """Whether it passed a check during this selection."""
+    """Whether its binaries are known to have passed a check."""
 
     @property
     def key(self) -> tuple[str, int]:
@@ -73,7 +81,9 @@ class Selector:
     """Ranks the candidates of one problem. It does no more than the places asked for need.
 
     `named` instances were chosen by the caller, so a failure in the store does not rule them out.
-    With `shrink`, the emulator checks a smaller problem of the same kind if this one is large.
+    `shrink` is for callers that will not run the answer on the emulator: it lets the emulator judge
+    an instance by a smaller problem even if that needs other binaries. `known` says which instances
+    are retired. Nothing is run while `stream`, or PyTorch's current stream, is being captured.
     """
 
     def __init__(
@@ -87,22 +97,27 @@ class Selector:
         progress: "Progress | None" = None,
         shrink: bool = False,
         history: History | None = None,
+        known: Catalog | None = None,
+        stream: int = 0,
     ) -> None:
         self.problem, self.device = problem, device
         self._instances = [each for each in instances if each.is_of_kind(problem)] or instances
         self._limits, self._named, self._progress = limits or Limits(), named, progress
-        self._shrink, self.shrank = shrink, False
+        self._shrink, self._known, self._stream = shrink, known, stream
         self._proposer = Proposer(problem, device.target, self._limits)
         self._rejected: dict[tuple[str, int], Result] = {}
         self.notes: list[str] = []
         """How the choice came about."""
         self.warnings: list[str] = []
         """What stood in its way."""
+        self.failures: list[Result] = []
+        """The candidates that failed when this selection ran them."""
         try:
-            self.history = history or History.read(problem, device)
+            self.history = history or History.read(problem, device, self._instances)
         except StoreError as error:
             self.warnings.append(f"choosing without stored results: {error}")
             self.history = History.empty(problem, device)
+        self._verdicts = Verdicts(problem, device, self.history)
 
     @property
     def rejected(self) -> list[Result]:
@@ -111,9 +126,12 @@ class Selector:
         return list((proposed | self._rejected).values())
 
     def choose(
-        self, algo: str | None = None, rank: int = 1, *, check: bool = False
+        self, algo: str | None = None, rank: int = 1, *, check: bool = True
     ) -> tuple[list[Choice], Iterator[Choice]]:
-        """The first `rank` places, of which the last is the answer, and those after them."""
+        """The first `rank` places, of which the last is the answer, and those after them.
+
+        With `check`, the answer's binaries have passed a check, now or earlier.
+        """
         if not isinstance(rank, int) or rank < 1:
             raise InputError(f"rank must be 1 or more; found {rank!r}")
         if (algo := algorithm_named(algo)) == "brute_force":
@@ -126,40 +144,94 @@ class Selector:
             raise self._why_none(len(places), rank)
         return [*places, answer], ranking
 
+    def has_passed(self, choice: Choice) -> bool:
+        """Whether its binaries are known to have passed a check. This runs nothing."""
+        with suppress(CompileError):  # Without a compiler there are no binaries.
+            verdict = None if choice.checked else self._verdict(choice.candidate)
+            return verdict.status == "ok" if verdict else choice.checked
+        return False
+
     def _stored_then_predicted(self) -> Iterator[Choice]:
-        seen = set()
-        for choice in self._stored():
-            seen.add(choice.key)
-            yield choice
-        yield from (choice for choice in self._predicted() if choice.key not in seen)
+        """The stored results come after the predicted favourites that no run has tried."""
+        predicted, stored = self._predicted(), self._stored()
+        untried: list[Choice] = []
+        if winner := next(stored, None):
+            stored, rivals = tee(chain([winner], stored))
+            tried = cache(lambda: [each.candidate for each in rivals])
+            for choice in predicted:
+                if self._was_outrun(choice.candidate, tried):
+                    predicted = chain([choice], predicted)
+                    break
+                if not untried:
+                    self.notes.append(
+                        f"the stored runs did not try {choice.key[0]} at split-K {choice.key[1]}, "
+                        "which looks better than all that they tried"
+                    )
+                untried.append(choice)
+                yield choice
+        seen = {choice.key for choice in untried}
+        for choice in chain(stored, predicted):
+            if choice.key not in seen:
+                seen.add(choice.key)
+                yield choice
+
+    def _was_outrun(self, candidate: Candidate, tried: Callable[[], list[Candidate]]) -> bool:
+        """Whether the store has a time for this candidate, or for one that looks at least as good.
+
+        A time is never compared with an estimate, which may be off by a large factor.
+        """
+        verdict = self.history.verdict(candidate.instance, candidate.split_k)
+        if verdict and self.history.ranks(verdict):
+            return True
+        as_good = [each for each in tried() if each.estimate_us <= candidate.estimate_us]
+        if not self._ranker:
+            return bool(as_good)
+        # A full search leaves out a split-K if the same instance has a better estimate at another.
+        if any(each.instance == candidate.instance for each in as_good):
+            return True
+        return self.ranked([*tried(), candidate])[0].candidate is not candidate
 
     def _stored(self) -> Iterator[Choice]:
+        """The stored passes that still hold, best first."""
         history = self.history
-        if history.other_compilers and not history.last_search:
+        if history.other_compilers and not history.has_search:
             self.notes.append("the stored results are stale: they are from another compiler")
         if not (contenders := history.contenders()):
             return
-        if not (history.last_search or self._named):
+        if not (history.has_search or self._named):
             self.notes.append("only named instances were run, so the store holds no winner")
             return
-        offered = {each.uid: each for each in self._instances}
         for place, record in enumerate(contenders):
-            instance = offered.get(record.uid)
-            if instance is None:
-                why = None if self._named else "is not on offer"
-            elif isinstance(found := self._proposer.candidate(instance, record.split_k), Result):
-                why = found.reason
-            elif (verdict := history.verdict(instance, record.split_k)) and history.ranks(verdict):
-                yield Choice(found, "store", verdict.time_us)
-                continue
-            elif record.run == history.last_search or not place:
-                # It may still be the best, so those that it beat cannot claim to be.
-                self.notes.append(f"the stored result of {record.uid} is stale: its kernel changed")
-                if record.run == history.last_search:
-                    return
-                continue
-            if why and not place:
-                self.notes.append(f"the stored winner {record.uid} {why}")
+            found = self._candidate_of(record)
+            if isinstance(found, str):
+                if not (place or self._named):
+                    self.notes.append(f"the stored winner {record.uid} {found}")
+            elif (verdict := history.verdict(found.instance, found.split_k)) is None:
+                if not place:
+                    self.notes.append(
+                        f"the stored result of {record.uid} is stale: the kernel or check changed"
+                    )
+            elif verdict is record:
+                yield Choice(found, "store", record.time_us)
+
+    def _candidate_of(self, record: Record) -> Candidate | str:
+        """Or why there is none. A type string is enough, so the instance need not be declared."""
+        try:
+            instance = self.history.instance_of(record)
+        except InputError:
+            return "is not on offer: its kernel is unknown here"
+        if instance.uid not in self._offered_uids:
+            if self._named:
+                return "was not named"
+            declared = (self._known or catalog()).declaration(instance)
+            if declared and declared.retired:
+                return "is not on offer: it is retired"
+        found = self._proposer.candidate(instance, record.split_k)
+        return str(found.reason) if isinstance(found, Result) else found
+
+    @cached_property
+    def _offered_uids(self) -> set[str]:
+        return {each.uid for each in self._instances}
 
     def _predicted(self) -> Iterator[Choice]:
         for choice in self._proposals():
@@ -220,35 +292,97 @@ class Selector:
         searched = self._limits == Limits() and not self._named
         options = Options(resources=False, first_pass=first_pass, searched=searched)
         passed = []
-        for result in self._run(list(candidates.values()), options).results:
+        report = self._run(list(candidates.values()), options)
+        is_whole = report.checked_problem == self.problem
+        for result in report.results:
             if result.status == "ok":
                 candidate = candidates[result.uid, result.split_k]
-                passed.append(Choice(candidate, "brute_force", result.time_us, checked=True))
+                passed.append(Choice(candidate, "brute_force", result.time_us, checked=is_whole))
             else:
                 self._reject(result)
+                self.failures += [result] * (result.status in FAILED)
         return iter(passed)
 
     def _checked(self, choice: Choice) -> Choice | None:
-        candidate = choice.candidate
-        if not (choice.checked or self.history.has_passed(candidate.instance, candidate.split_k)):
-            [result] = self._run([candidate], Options(time=False, resources=False)).results
-            if result.status != "ok":
-                self._reject(result)
-                self.warnings.append(f"{result.uid} failed its check: {result.reason}")
-                return None
-        return replace(choice, checked=True)
+        """None if its binaries fail. They are run only if no verdict on them is known."""
+        problem, candidate = self.problem, choice.candidate
+        verdict = self._verdict(candidate)
+        if not (self._is_final(verdict) or choice.checked or problem.is_empty):
+            if self._shrink and self.device.emulated:
+                from ckprof.profiler.stand_ins import StandIns
+
+                stand_ins = StandIns(problem, candidate, self.device)
+                if small := stand_ins.for_source_only():
+                    self.notes.append(
+                        f"{choice.key[0]} compiles in sizes that are too large for the emulator, "
+                        f"so only its source was checked: {small.describe()}"
+                    )
+                    problem, candidate = small, replace(candidate, program=stand_ins.program(small))
+            self._require_no_capture()
+            with _MEASURING:
+                # Another thread may have checked them in the meantime.
+                if not self._is_final(verdict := self._verdict(candidate)):
+                    passed = self._passes(problem, candidate)
+                    return replace(choice, checked=problem is self.problem) if passed else None
+        # A pass that this selection has just seen lifts every failure but a wrong answer.
+        if not verdict or verdict.status == "ok" or (choice.checked and verdict.status != "wrong"):
+            return replace(choice, checked=problem is self.problem)
+        reason = f"in an earlier run: {verdict.reason}"
+        self._reject(replace(candidate.result, status=verdict.status, reason=reason))
+        self.notes.append(f"{verdict.uid} is passed over, since it failed {reason}")
+        return None
+
+    def _verdict(self, candidate: Candidate) -> Record | None:
+        keys = self._verdicts.toolchain.binary_keys(candidate.program)
+        return self._verdicts.of(candidate.instance, candidate.split_k, keys)
+
+    def _is_final(self, verdict: Record | None) -> bool:
+        """A named instance gets another try after a failure that may have been the machine's."""
+        return verdict is not None and (verdict.status in ("ok", "wrong") or not self._named)
+
+    def _passes(self, problem: Problem, candidate: Candidate) -> bool:
+        from ckprof.profiler.plan_check import TooLargeError, run_check
+
+        result = candidate.result
+        try:
+            verdict = run_check(problem, candidate, self.device)
+        except TooLargeError as error:
+            self._reject(replace(result, status="unsupported", reason=str(error)))
+            self.warnings.append(f"{result.uid} {error}")
+            return False
+        self._verdicts.add(verdict, self._verdicts.toolchain.binary_keys(candidate.program))
+        if verdict.status != "ok":
+            checked = problem_from(verdict.op, verdict.checked_problem or verdict.problem)
+            failure = replace(result, status=verdict.status, reason=verdict.reason)
+            self._reject(failure)
+            self.failures.append(failure)
+            self.warnings.append(
+                f"{result.uid} failed its check on {checked.describe()}: {verdict.reason}"
+            )
+        return verdict.status == "ok"
+
+    def _require_no_capture(self) -> None:
+        if _is_capturing(self.device, self._stream):
+            raise CaptureError(
+                f"a graph is being captured, so no kernel can be checked or timed for "
+                f"{self.problem.op}, {self.problem.describe()}.\n"
+                "  Make the same call once before the capture begins."
+            )
 
     def _run(self, candidates: Sequence[Candidate], options: Options) -> Report:
         from ckprof.profiler.profiling import Profiler
 
+        self._require_no_capture()
         options = replace(options, shrink=self._shrink)
         with _MEASURING, Profiler(self.device) as profiler:
             report = profiler.measure(self.problem, candidates, options, self._progress)
         if report.checked_problem != self.problem:
-            self.shrank = True
             self.notes.append(
                 f"the emulator ran a smaller problem: {report.checked_problem.describe()}"
             )
+        with suppress(StoreError):
+            self.history = History.read(self.problem, self.device, self._instances)
+            self._verdicts = Verdicts(self.problem, self.device, self.history)
         return report
 
     def _reject(self, result: Result) -> None:
@@ -273,6 +407,14 @@ class Selector:
         )
 
 
+def _is_capturing(device: DeviceInfo, stream: int) -> bool:
+    """No driver call tells whether any stream is being captured, so each has to be named."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        return True
+    return bool(stream) and isinstance(gpu := open_device(device), Gpu) and gpu.is_capturing(stream)
+
+
 def select(
     problem: Problem,
     instances: Sequence[Instance[Any]],
@@ -280,15 +422,16 @@ def select(
     *,
     algo: str | None = None,
     instance: Instance[Any] | None = None,
-    check: bool = False,
+    check: bool = True,
     limits: Limits | None = None,
     rank: int = 1,
+    stream: int = 0,
 ) -> "Plan":
     """A plan for the best of `instances`, or for `instance` at its best split-K."""
     from ckprof.profiler.plan import Plan
 
     offered = instances if instance is None else [instance]
-    selector = Selector(problem, offered, device, limits, named=instance is not None)
+    selector = Selector(problem, offered, device, limits, named=instance is not None, stream=stream)
     [*_, choice], _ = selector.choose(algo, rank, check=check)
     log = logging.getLogger("ckprof")
     for level, texts in ((logging.INFO, selector.notes), (logging.WARNING, selector.warnings)):

@@ -113,7 +113,7 @@ class Scheduler:
             if not isinstance(news, Record):
                 portion.done = news
                 return
-            # Records count in the order of their times, and the clocks of a cluster differ.
+            # The clocks of a cluster differ, and a record's time is part of its identity.
             record = news.model_copy(
                 update={"run": pool.run, "recorded_us": time.time_ns() // 1000}
             )

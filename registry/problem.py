@@ -1,7 +1,8 @@
 """What every operation's problem model provides."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from ckprof.registry.examiner import Examiner
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+Changes: TypeAlias = Mapping[str, Any]
+"""New values for some fields of a problem."""
+Sizes: TypeAlias = Mapping[str, Any]
+"""By name, each an integer or a tuple of integers."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,31 @@ class Tensor:
             reach += (length - 1) * stride
         return False
 
+    @property
+    def _inside_out(self) -> list[int]:
+        return sorted(range(len(self.shape)), key=lambda axis: (self.strides[axis], -axis))
+
+    @property
+    def arrangement(self) -> list[tuple[int, str]]:
+        """The layout without the sizes: each axis, innermost first, and how it follows the last."""
+        found, reach = [], 1
+        for axis in self._inside_out:
+            stride = self.strides[axis]
+            word = "packed" if stride == reach else "gap" if stride > reach else "overlaps"
+            found.append((axis, word if stride else "repeats"))
+            reach = stride * self.shape[axis] if stride else reach
+        return found
+
+    def strides_for(self, shape: Sequence[int], alignment: int) -> tuple[int, ...]:
+        """Strides for another shape, with the same order, repeats and alignment, and short gaps."""
+        strides, old_reach, reach = [0] * len(shape), 1, 1
+        for axis in self._inside_out:
+            if stride := self.strides[axis]:
+                gap = (stride - reach) % alignment or alignment
+                strides[axis] = reach if stride == old_reach else reach + gap
+                old_reach, reach = stride * self.shape[axis], strides[axis] * shape[axis]
+        return tuple(strides)
+
 
 def packed_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -131,6 +161,8 @@ class Problem(Model):
     op: ClassVar[str]
     peer_count: ClassVar[int] = 1
     """The libraries that `--peer` times."""
+    size_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that only say how large it is."""
 
     dtype: ElementField
 
@@ -252,9 +284,42 @@ class Problem(Model):
         flavoured = {name: target.flavour_of(it) for name, it in types.items()}
         return self if flavoured == types else self.changed(**flavoured)
 
+    @property
+    def sizes(self) -> Sizes:
+        return {name: getattr(self, name) for name in self.size_fields}
+
+    def resizing(self, sizes: Sizes) -> Changes:
+        """The changes that replace some of its `sizes`, and keep its layouts."""
+        return sizes
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        """Its types, layouts and options as JSON values, without its sizes.
+
+        A check of a binary counts for all problems with the same traits.
+        """
+        return self.model_dump(mode="json", exclude=set(self.size_fields))
+
     @abstractmethod
-    def shrink(self, flop: int) -> Self:
-        """A problem of about `flop` or less, where its types, alignment and tails allow one."""
+    def cuts(self, flop: int) -> Iterator[Changes]:
+        """Ways to make it smaller that keep alignment and tails, in order of preference.
+
+        There are none once its work is about `flop` or less.
+        """
+
+    def variants(self, changes: Iterator[Changes]) -> Iterator[Self]:
+        """The result of each change, unless that is invalid or this same problem."""
+        for change in changes:
+            with suppress(ValueError):
+                if (variant := self.changed(**change)) != self:
+                    yield variant
+
+    def shrink(self, flop: int, keeps: Callable[[Self], bool] = lambda smaller: True) -> Self:
+        """A problem of about `flop` or less, as far as its cuts lead and `keeps` accepts them."""
+        small = self
+        while smaller := next(filter(keeps, small.variants(small.cuts(flop))), None):
+            small = smaller
+        return small
 
     @abstractmethod
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:

@@ -11,7 +11,6 @@ from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.proposals import Limits
 from ckprof.profiler.reports.progress import progress
 from ckprof.profiler.reports.terminal import error, gist, note
-from ckprof.profiler.results import FAILED
 from ckprof.profiler.selection import Choice, Selector, algorithm_named
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.errors import CkprofError, InputError
@@ -24,7 +23,7 @@ Algo = Annotated[
     str | None,
     typer.Option(
         metavar="A",
-        help="brute_force measures every candidate, and actor_critic launches nothing. "
+        help="brute_force measures every candidate, and actor_critic times nothing. "
         "The default is a stored winner that is still valid, or else actor_critic.",
     ),
 ]
@@ -33,6 +32,12 @@ WorkspaceLimit = Annotated[
 ]
 Deterministic = Annotated[
     bool, typer.Option("--deterministic", help="Only results that repeat bit for bit.")
+]
+Check = Annotated[
+    bool,
+    typer.Option(
+        "--check/--no-check", help="Take only a candidate whose binaries have passed a check."
+    ),
 ]
 
 
@@ -59,7 +64,13 @@ class Chooser:
         try:
             with progress() as update:
                 selector = Selector(
-                    problem, offered, device, self._limits, progress=update, shrink=True
+                    problem,
+                    offered,
+                    device,
+                    self._limits,
+                    progress=update,
+                    shrink=True,
+                    known=known,
                 )
                 places, rest = selector.choose(self._algo, rank, check=check)
         except CkprofError as trouble:
@@ -69,10 +80,9 @@ class Chooser:
             if text not in self._said:
                 self._said.add(text)
                 note(text)
-        for failed in [each for each in selector.rejected if each.status in FAILED][:1]:
-            if check or self._algo == "brute_force":
-                error(f"{failed.uid} failed: {failed.status}: {gist(failed.reason)}")
-                self.statuses.append(Exit.FAILED)
+        for failed in selector.failures[:1]:
+            error(f"{failed.uid} failed: {failed.status}: {gist(failed.reason)}")
+            self.statuses.append(Exit.FAILED)
         return Chosen(selector, places, rest)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.choosing import Algo, Chooser, Deterministic, WorkspaceLimit
+from ckprof.profiler.cli.choosing import Algo, Check, Chooser, Deterministic, WorkspaceLimit
 from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
@@ -43,13 +43,14 @@ def export_command(
     algo: Algo = None,
     workspace_limit: WorkspaceLimit = None,
     deterministic: Deterministic = False,
+    check: Check = True,
     batch: Batch = None,
     families: Families = None,
     force: Force = False,
 ) -> Exit:
     """Write each problem's winner for a C or C++ program: code objects and a header.
 
-    It takes what `select --check` chooses, so run `tune` first.
+    It takes what `select` chooses, so run `tune` first.
 
     \b
     ckprof export --from layers.txt --out kernels
@@ -65,10 +66,10 @@ def export_command(
     named = list(zip(plain_names(labelled), (problem for _, problem in labelled), strict=True))
     export.check(named)
     for name, problem in named:
-        if chosen := chooser.choose(problem, known, device, check=True):
+        if chosen := chooser.choose(problem, known, device, check=check):
             [choice] = chosen.places
             facts = selection_record(chosen.selector, choice, None)
-            facts["checked"] = not device.emulated
+            facts["checked"] = facts["checked"] and not device.emulated
             export.add(name, problem, choice.candidate.program, facts)
             exported.append((name, problem))
     if exported:
@@ -86,5 +87,6 @@ def export_command(
         if kept:
             note(f"kept {counted(kept, 'earlier plan')} in {out}; --force keeps only the new ones")
         if device.emulated:
-            note("these code objects have not run: the emulator checked their source")
+            source = ": the emulator checked their source" if check else ""
+            note(f"these code objects have not run{source}")
     return worst([status, *chooser.statuses])

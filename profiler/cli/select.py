@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.choosing import Algo, Chooser, Deterministic, WorkspaceLimit
+from ckprof.profiler.cli.choosing import Algo, Check, Chooser, Deterministic, WorkspaceLimit
 from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
@@ -32,9 +32,7 @@ def select_command(
     workspace_limit: WorkspaceLimit = None,
     deterministic: Deterministic = False,
     rank: Annotated[int, typer.Option(metavar="N", min=1, help="Take the Nth best.")] = 1,
-    check: Annotated[
-        bool, typer.Option("--check", help="Take only a candidate that passes its check.")
-    ] = False,
+    check: Check = True,
     explain: Annotated[
         bool, typer.Option("--explain", help="Show the ranking, and why the others are out.")
     ] = False,

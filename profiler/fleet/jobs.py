@@ -94,7 +94,7 @@ class Planner:
             elif not (self._options.first_pass and passed):
                 pending.append((place, candidate))
         passed.sort(key=lambda pair: standing_us(pair[0]))
-        if passed and not (pending or history.last_search):
+        if passed and not (pending or history.has_search):
             pending.append((0, passed.pop(0)[1]))  # Only a search makes a winner of it.
         rivals = [
             (

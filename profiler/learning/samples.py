@@ -53,7 +53,7 @@ def stored_samples(
         history = History(problem, records, toolchain)
         contenders = history.contenders()
         times_us = dict(_current_times(history, contenders))
-        if len(times_us) > 1 and history.last_search:
+        if len(times_us) > 1 and history.has_search:
             label = next((record.label for record in records if record.label), "")
             yield Sample(hardware, problem, network_of(label), times_us)
         else:

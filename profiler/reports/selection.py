@@ -92,12 +92,10 @@ def _choice_record(choice: Choice) -> Record:
 
 
 def selection_record(selector: Selector, choice: Choice, why: Explanation | None) -> Record:
-    instance, split_k = choice.candidate.instance, choice.candidate.split_k
     record = {
         **_choice_record(choice),
-        "type_string": instance.type_string,
-        "checked": (choice.checked and not selector.shrank)
-        or selector.history.has_passed(instance, split_k),
+        "type_string": choice.candidate.instance.type_string,
+        "checked": selector.has_passed(choice),
         **_subject(selector.problem, selector.device),
         "notes": [*selector.warnings, *selector.notes],
     }

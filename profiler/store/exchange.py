@@ -33,7 +33,7 @@ def merge(store: Store, lines: Iterable[str], name: str) -> Merged:
     records = _records(lines, name, merged.faults)
     while batch := list(islice(records, _BATCH)):
         merged.read += len(batch)
-        merged.new += store.add(batch)
+        merged.new += store.add(batch, merged=True)
     return merged
 
 

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
 
+from ckprof.profiler.checking.version import CHECKER_VERSION
 from ckprof.profiler.compilers.base import Compiler
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.finals import Entry
 from ckprof.profiler.store.database import Store, StoreError
-from ckprof.profiler.store.keys import Toolchain, launch_key
+from ckprof.profiler.store.keys import Toolchain, check_key, launch_key
 from ckprof.profiler.store.records import FORMAT, Environment, Record, fields_of
 from ckprof.registry.launch import Program
 from ckprof.registry.problem import Problem
@@ -66,7 +67,11 @@ class Journal:
             "compile_key": result.compile_key or toolchain.compile_key(program),
             "launch_key": launch_key(program),
             "environment": self._environment,
+            "checker": CHECKER_VERSION,
         }
+        if result.status == "wrong":
+            keys = toolchain.binary_keys(program)
+            fields["check_key"] = check_key(checked, self._device, result.uid, result.split_k, keys)
         record = Record.model_validate(fields)
         if self.sink:
             self.sink(record)

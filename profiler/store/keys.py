@@ -1,12 +1,17 @@
-"""The two keys that tie a verdict to what was run. If either differs today, it is stale."""
+"""The keys that tie a verdict to what was run."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ckprof.profiler.checking.version import CHECKER_VERSION
 from ckprof.profiler.compilers.cache import HeaderDigests, compile_key
 from ckprof.profiler.compilers.source import source_of
+from ckprof.profiler.devices.base import DeviceInfo
+from ckprof.profiler.store.records import Hardware
 from ckprof.registry.launch import Buffer, Config, Program, Runtime, TensorMap
+from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 
@@ -20,8 +25,12 @@ class Toolchain:
     _headers: HeaderDigests = field(default_factory=dict)
 
     def compile_key(self, program: Program) -> str:
+        return joined_key(self.binary_keys(program))
+
+    def binary_keys(self, program: Program) -> list[str]:
+        """The compile key of each launch."""
         sources = (source_of(launch, self.target) for launch in program.launches)
-        return joined_key([compile_key(self, source, self._headers) for source in sources])
+        return [compile_key(self, source, self._headers) for source in sources]
 
 
 def joined_key(keys: Sequence[str]) -> str:
@@ -33,6 +42,19 @@ def launch_key(program: Program) -> str:
     """A hash of what is not compiled in: the grids, the arguments and the workspace."""
     launches = [(launch.blocks, *_arguments(launch.config)) for launch in program.launches]
     return _key(repr((program.workspace_bytes, launches)))
+
+
+def check_key(
+    problem: Problem, device: DeviceInfo, uid: str, split_k: int, binary_keys: Sequence[str]
+) -> str:
+    """A hash of what a check vouches for. Of sizes, it holds only those that are compiled in.
+
+    One binary may accept several layouts or epilogues and be right for only some, so the compile
+    key is not enough.
+    """
+    binaries = uid, split_k > 1, sorted(set(binary_keys))
+    subject = CHECKER_VERSION, Hardware.of(device).name, problem.op, problem.traits
+    return _key(json.dumps([binaries, subject], sort_keys=True))
 
 
 def _arguments(config: Config) -> Iterator[object]:

@@ -88,6 +88,7 @@ class Environment(_Stored):
     hardware: Hardware
     spec: str
     host: str
+    """Empty. The first release wrote the machine's name, and needs the key."""
     system: str
     ckprof: str
     compiler: str
@@ -99,7 +100,7 @@ class Environment(_Stored):
         return cls(
             hardware=Hardware.of(device),
             spec=device.spec,
-            host=platform.node(),
+            host="",
             system=f"{platform.system()} {platform.release()} {platform.machine()}",
             ckprof=ckprof.__version__,
             compiler=compiler.identity,
@@ -117,7 +118,7 @@ class Record(_Stored):
     op: str
     problem: dict[str, Any]
     checked_problem: dict[str, Any] | None
-    """The smaller problem that the emulator ran instead. The verdict and the keys are its own."""
+    """The smaller problem that was run instead. The verdict and the keys are its own."""
     label: str
     uid: str
     type_string: str
@@ -137,6 +138,10 @@ class Record(_Stored):
     compile_key: str
     launch_key: str
     environment: Environment
+    checker: Count = 1
+    """The version of the check that judged it."""
+    check_key: str | None = None
+    """Present if the verdict counts for other sizes too."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

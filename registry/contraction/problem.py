@@ -1,6 +1,6 @@
 """Contraction problems: E = alpha * A * B + beta * D, with modes as in `numpy.einsum`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -17,7 +17,7 @@ from ckprof.registry.dtypes import BF16, CFP32, CFP64, FP16, FP32, FP64, DType
 from ckprof.registry.fusion import FUSIONS, Fused
 from ckprof.registry.launch import Config, Program, Runtime
 from ckprof.registry.model import ByName, derived, remembered
-from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
+from ckprof.registry.problem import Array, Changes, Problem, Sizes, Tensor, packed_strides
 
 MOST_MODES = 6
 MAX_EXTENT = 2**30
@@ -65,6 +65,7 @@ class ContractionProblem(Problem):
     """Sums of products of two tensors over any of their modes, scaled, and added to a third."""
 
     op = "contraction"
+    size_fields = ("extents",)
 
     dtype: TypeField = Field(
         description="Element type of the tensors; cfp32 and cfp64 are complex."
@@ -228,16 +229,33 @@ class ContractionProblem(Problem):
 
     def with_batch(self, batch: int) -> Self:
         """The first mode that all tensors share, or else E's first."""
-        from ckprof.registry.contraction.shrink import resized
-
         a, b, e = expression_of(self.einsum)
         letters = [letter for letter in e if letter in a and letter in b] or e or a + b
-        return resized(self, {**self.lengths, letters[0]: batch})
+        return self.changed(**self.resizing({letters[0]: batch}))
 
-    def shrink(self, flop: int) -> Self:
-        from ckprof.registry.contraction.shrink import shrink
+    @property
+    def strided(self) -> list[str]:
+        """The tensors that are not packed."""
+        return [name for name in self.names if getattr(self, f"strides_{name}")]
 
-        return shrink(self, flop)
+    @property
+    def sizes(self) -> Sizes:
+        return self.lengths
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        layouts = {f"strides_{name}": self.tensor(name).arrangement for name in self.strided}
+        return super().traits | layouts
+
+    def resizing(self, sizes: Sizes) -> Changes:
+        from ckprof.registry.contraction.shrink import resizing
+
+        return resizing(self, sizes)
+
+    def cuts(self, flop: int) -> Iterator[Changes]:
+        from ckprof.registry.contraction.shrink import cuts
+
+        return cuts(self, flop)
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.contraction.reference import reference

@@ -1,42 +1,30 @@
-"""Other extents for a contraction, and small stand-ins for the emulator."""
+"""Other extents for a contraction, and small stand-ins on which kernels are checked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import prod
-from typing import TypeVar
 
 from ckprof.registry.arithmetic import halved, round_up
 from ckprof.registry.contraction.notation import extents_text
 from ckprof.registry.contraction.problem import ContractionProblem
-from ckprof.registry.problem import Tensor
-
-Contraction = TypeVar("Contraction", bound=ContractionProblem)
+from ckprof.registry.problem import Changes, Sizes
 
 # Every vector width divides the first, and a tile is about as large as the second.
 _ALIGNMENT, _TILE = 8, 64
 _MOST_GAP_ELEMENTS = 2**20
 
 
-def resized(problem: Contraction, lengths: Mapping[str, int]) -> Contraction:
+def resizing(problem: ContractionProblem, sizes: Sizes) -> Changes:
+    lengths = {**problem.lengths, **sizes}
     strides = {
-        f"strides_{name}": _alike(problem.tensor(name), [lengths[x] for x in problem.letters(name)])
-        for name in problem.names
-        if getattr(problem, f"strides_{name}")
+        f"strides_{name}": problem.tensor(name).strides_for(
+            [lengths[letter] for letter in problem.letters(name)], _ALIGNMENT
+        )
+        for name in problem.strided
     }
-    return problem.model_validate({**dict(problem), **strides, "extents": extents_text(lengths)})
+    return {**strides, "extents": extents_text(lengths)}
 
 
-def _alike(tensor: Tensor, shape: list[int]) -> tuple[int, ...]:
-    """Strides for another shape, with the same order, repeats and alignment, and short gaps."""
-    strides, old_reach, reach = [0] * len(shape), 1, 1
-    for axis in sorted(range(len(shape)), key=lambda axis: (tensor.strides[axis], -axis)):
-        if stride := tensor.strides[axis]:
-            gap = (stride - reach) % _ALIGNMENT or _ALIGNMENT
-            strides[axis] = reach if stride == old_reach else reach + gap
-            old_reach, reach = stride * tensor.shape[axis], strides[axis] * shape[axis]
-    return tuple(strides)
-
-
-def shrink(problem: Contraction, flop: int) -> Contraction:
+def cuts(problem: ContractionProblem, flop: int) -> Iterator[Changes]:
     """Cut the modes that no vector runs along, and then the others, which keep their alignment."""
     a, b, e = (set(problem.letters(name)) for name in "abe")
     lengths = dict(problem.lengths)
@@ -49,8 +37,10 @@ def shrink(problem: Contraction, flop: int) -> Contraction:
 
     tensors = {name: problem.tensor(name) for name in problem.names}
     gaps = sum(tensor.span - tensor.distinct for tensor in tensors.values())
-    if padded_flop(lengths) <= flop and gaps <= _MOST_GAP_ELEMENTS:
-        return problem
+    if gaps > _MOST_GAP_ELEMENTS:
+        yield resizing(problem, {})
+    if padded_flop(lengths) <= flop:
+        return
 
     contiguous = {
         letter
@@ -58,15 +48,8 @@ def shrink(problem: Contraction, flop: int) -> Contraction:
         for letter, stride in zip(problem.letters(name), tensor.strides, strict=True)
         if stride == 1
     }
-    while padded_flop(lengths) > flop:
-        cuts = [
-            {
-                **lengths,
-                x: halved(n, _ALIGNMENT, _ALIGNMENT) if x in contiguous else halved(n, 1, 2),
-            }
-            for x, n in sorted(lengths.items(), key=lambda item: -item[1])
-        ]
-        if not (helpful := [cut for cut in cuts if padded_flop(cut) < padded_flop(lengths)]):
-            break
-        lengths = helpful[0]
-    return resized(problem, lengths)
+    for letter, length in sorted(lengths.items(), key=lambda item: -item[1]):
+        period, least = (_ALIGNMENT, _ALIGNMENT) if letter in contiguous else (1, 2)
+        cut = {**lengths, letter: halved(length, period, least)}
+        if padded_flop(cut) < padded_flop(lengths):
+            yield resizing(problem, cut)

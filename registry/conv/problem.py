@@ -1,6 +1,6 @@
 """Grouped convolution problems. Every direction is described by its forward geometry."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import prod
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
@@ -12,7 +12,7 @@ from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.fusion import FUSIONS, NO_FUSION, Fused, Fusion, ScalarField
 from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.problem import Array, Problem, Tensor
+from ckprof.registry.problem import Array, Changes, Problem, Tensor
 
 MAX_EXTENT = 2**30
 MAX_FILTER = 2**16
@@ -57,6 +57,7 @@ class ConvProblem(Problem):
 
     dtypes: ClassVar[tuple[str, ...]] = ("fp16", "bf16", "fp32", "tf32")
     """Those for which the operation is defined."""
+    size_fields = ("n", "g", "k", "c", "input")
 
     dtype: ElementField
     layout: LayoutField = "NHWGC"
@@ -148,10 +149,14 @@ class ConvProblem(Problem):
     def with_batch(self, batch: int) -> Self:
         return self.changed(n=batch)
 
-    def shrink(self, flop: int) -> Self:
-        from ckprof.registry.conv.shrink import shrink
+    @property
+    def traits(self) -> dict[str, Any]:
+        return super().traits | {"has_groups": self.g > 1}
 
-        return shrink(self, flop)
+    def cuts(self, flop: int) -> Iterator[Changes]:
+        from ckprof.registry.conv.shrink import cuts
+
+        return cuts(self, flop)
 
     @derived
     def phases(self) -> int:

@@ -1,15 +1,14 @@
-"""Small stand-ins for large convolutions, for the emulator."""
+"""Small stand-ins for large convolutions, on which kernels are checked."""
 
 from collections.abc import Iterator
 from math import prod
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 from ckprof.registry.arithmetic import ceil_div, halved
+from ckprof.registry.problem import Changes
 
 if TYPE_CHECKING:
     from ckprof.registry.conv.problem import ConvProblem
-
-Conv = TypeVar("Conv", bound="ConvProblem")
 
 # Vector widths and merged groups divide this many channels, so the remainder decides support.
 _CHANNEL_PERIOD = 64
@@ -19,15 +18,14 @@ _FEWEST_CELLS = 5
 _PADDED_CHANNELS = 16
 
 
-def shrink(problem: Conv, flop: int) -> Conv:
+def cuts(problem: "ConvProblem", flop: int) -> Iterator[Changes]:
     """Cut batch, image, groups and wide channel counts, in that order, until the work is small.
 
     Filter, strides, dilations and pads stay. So does each size's remainder modulo the stride or
     the alignment, which keeps holes, tails and legal vector widths as they are.
     """
-    while _emulated_flop(problem) > flop and (change := next(_cuts(problem), None)):
-        problem = problem.model_validate({**dict(problem), **change})
-    return problem
+    if _emulated_flop(problem) > flop:
+        yield from _cuts(problem)
 
 
 def _emulated_flop(problem: "ConvProblem") -> int:
@@ -39,22 +37,21 @@ def _emulated_flop(problem: "ConvProblem") -> int:
     return 2 * problem.n * bundles * channels * products
 
 
-def _cuts(problem: "ConvProblem") -> Iterator[dict[str, Any]]:
+def _cuts(problem: "ConvProblem") -> Iterator[Changes]:
     if problem.n > 2:
         yield {"n": 2}
+        yield {"n": ceil_div(problem.n, 2)}
     for fewest_cells in (4 * _FEWEST_CELLS, _FEWEST_CELLS):
         extents = tuple(
             halved(axis.input, axis.stride, max(axis.window, fewest_cells * axis.stride))
             for axis in problem.axes
         )
-        if extents != problem.input:
-            yield {"input": extents}
+        yield {"input": extents}
+        # A kernel may have only the length of a row compiled in.
+        yield {"input": (*extents[:-1], problem.input[-1])}
         period = _GROUP_PERIOD if min(problem.k, problem.c) < _PADDED_CHANNELS else 1
-        if (groups := halved(problem.g, period, max(period, 2))) != problem.g:
-            yield {"g": groups}
+        yield {"g": halved(problem.g, period, max(period, 2))}
     for name in ("k", "c"):
-        channels = getattr(problem, name)
-        if (fewer := halved(channels, _CHANNEL_PERIOD, _CHANNEL_PERIOD + 1)) != channels:
-            yield {name: fewer}
+        yield {name: halved(getattr(problem, name), _CHANNEL_PERIOD, _CHANNEL_PERIOD + 1)}
     if problem.n > 1:
         yield {"n": 1}

@@ -1,6 +1,6 @@
 """What forward and backward attention share: sequences, heads, the mask, bias and dropout."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from math import floor, isclose
@@ -24,7 +24,7 @@ from ckprof.registry.fmha.fields import (
 from ckprof.registry.fmha.mask import Mask, MaskField
 from ckprof.registry.launch import Program
 from ckprof.registry.model import AddedLater, derived
-from ckprof.registry.problem import Array, Problem, Tensor
+from ckprof.registry.problem import Array, Changes, Problem, Sizes, Tensor
 
 if TYPE_CHECKING:
     import numpy as np
@@ -45,6 +45,7 @@ class Attention(Problem):
     """Two ways to write one problem give equal models."""
 
     peer_count = 2
+    size_fields = ("b", "h_k", "s", "s_k")
     dtypes: ClassVar[tuple[DType, ...]]
 
     mode: Literal["batch", "group"] = Field(
@@ -86,6 +87,9 @@ class Attention(Problem):
     drop_offset: Word = Field(default=0, description="Added to Philox's counter.")
     layout: Layout = Field(default="bhsd", description="Memory order of Q, K and V.")
     o_layout: Layout = Field(default="bhsd", description="Memory order of O.")
+    wide_offsets: Annotated[bool, AddedLater] = Field(
+        default=False, description="Use the kernels for tensors of 2 GiB or more, at any size."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -300,10 +304,19 @@ class Attention(Problem):
             **{name: (it * -(-count // len(it)))[:count] for name, it in lists.items() if it},
         )
 
-    def shrink(self, flop: int) -> Self:
-        from ckprof.registry.fmha.shrink import shrink
+    @property
+    def traits(self) -> dict[str, Any]:
+        from ckprof.registry.fmha.shrink import without_sizes
 
-        return shrink(self, flop)
+        return without_sizes(self, super().traits)
+
+    def resizing(self, sizes: Sizes) -> Changes:
+        return {**sizes, "h": self.h // self.h_k * sizes.get("h_k", self.h_k)}
+
+    def cuts(self, flop: int) -> Iterator[Changes]:
+        from ckprof.registry.fmha.shrink import cuts
+
+        return cuts(self, flop)
 
     def default_inputs(self) -> dict[str, Array]:
         from ckprof.registry.fmha.side_inputs import default_inputs

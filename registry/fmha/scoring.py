@@ -61,7 +61,7 @@ def head_tensor(
 def offset_type(problem: Attention, more: Iterable[Rows]) -> Symbol:
     tensors = (*problem.tensors.values(), *(it.tensor for it in more))
     is_wide = any(tensor.span_bytes > _OFFSET_LIMIT_BYTES for tensor in tensors)
-    return Symbol("int64" if is_wide else "int32")
+    return Symbol("int64" if is_wide or problem.wide_offsets else "int32")
 
 
 def block_grid(problem: Attention, target: Target, heads: int, tiles: int, slices: int) -> Config:

@@ -1,12 +1,13 @@
 """Grouped GEMM: products that each have their own sizes and their own tensors."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from ckprof.registry.gemm.problem import MATRICES, PACKED, Extent, GemmProblem, Products, Stride
-from ckprof.registry.problem import Lists, Tensor, member_name
+from ckprof.registry.problem import Changes, Lists, Sizes, Tensor, member_name
 from ckprof.registry.reading import explained
 
 MAX_GROUPS = 1024
@@ -19,6 +20,7 @@ class GroupedGemmProblem(Products):
     """Independent products of different sizes. Each tensor is a list, and groups may be empty."""
 
     op = "grouped_gemm"
+    size_fields = ("m", "n", "k")
 
     m: tuple[Extent, ...] = Field(
         min_length=1, max_length=MAX_GROUPS, description="Rows of A and C, per group."
@@ -113,8 +115,26 @@ class GroupedGemmProblem(Products):
         """Every group's M."""
         return self.changed(m=(batch,) * len(self.m))
 
-    def shrink(self, flop: int) -> Self:
-        members = [member.shrink(flop // len(self.m)) for member in self.members]
-        return self.changed(
-            **{name: tuple(getattr(member, name) for member in members) for name in _PER_GROUP}
+    @property
+    def traits(self) -> dict[str, Any]:
+        return {"members": sorted({str(member.traits) for member in self.members})}
+
+    def resizing(self, sizes: Sizes) -> Changes:
+        return _of_groups(
+            [
+                it.changed(**it.resizing({name: each[group] for name, each in sizes.items()}))
+                for group, it in enumerate(self.members)
+            ]
         )
+
+    def cuts(self, flop: int) -> Iterator[Changes]:
+        """All sizes at once, or else one of M, N and K in every group."""
+        small = _of_groups([member.shrink(flop // len(self.m)) for member in self.members])
+        yield small
+        for name in self.size_fields:
+            if small[name] != getattr(self, name):
+                yield self.resizing({name: small[name]})
+
+
+def _of_groups(members: Sequence[GemmProblem]) -> Changes:
+    return {name: tuple(getattr(member, name) for member in members) for name in _PER_GROUP}

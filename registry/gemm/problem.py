@@ -1,7 +1,7 @@
 """GEMM problems: one product or a batch of equal ones, with an optional fused epilogue."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Annotated, Any, Literal, Self
 
@@ -18,7 +18,7 @@ from ckprof.registry.fusion import (
 )
 from ckprof.registry.launch import Program
 from ckprof.registry.model import derived, remembered
-from ckprof.registry.problem import Array, CoarseSums, Problem, Tensor
+from ckprof.registry.problem import Array, Changes, CoarseSums, Problem, Sizes, Tensor
 
 MAX_EXTENT = 2**30
 MAX_SPAN = 2**48
@@ -118,6 +118,7 @@ class GemmProblem(Products):
     """The product C of A (M by K) and B (K by N), or a batch of them."""
 
     op = "gemm"
+    size_fields = ("m", "n", "k", "batch_count")
 
     m: Extent = Field(description="Rows of A and C.")
     n: Extent = Field(description="Columns of B and C.")
@@ -298,7 +299,27 @@ class GemmProblem(Products):
             return self.changed(batch_count=(batch, *self.batch_count[1:]))
         return self.changed(m=batch)
 
-    def shrink(self, flop: int) -> Self:
-        from ckprof.registry.gemm.shrink import shrink
+    @property
+    def strided(self) -> list[str]:
+        """The matrices that are not packed."""
+        return [
+            name
+            for name in MATRICES
+            if getattr(self, f"stride_{name}") != PACKED or getattr(self, f"batch_stride_{name}")
+        ]
 
-        return shrink(self, flop)
+    @property
+    def traits(self) -> dict[str, Any]:
+        others = {name: it for name, it in super().traits.items() if "stride_" not in name}
+        layouts = {name: self.matrix(name).arrangement for name in self.strided}
+        return others | layouts | {"batch_axes": len(self.batch_count)}
+
+    def resizing(self, sizes: Sizes) -> Changes:
+        from ckprof.registry.gemm.shrink import resizing
+
+        return resizing(self, sizes)
+
+    def cuts(self, flop: int) -> Iterator[Changes]:
+        from ckprof.registry.gemm.shrink import cuts
+
+        return cuts(self, flop)

@@ -1,6 +1,6 @@
 """A GEMM whose rows are tokens, each multiplied by the matrices of the experts that it chose."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,7 +10,7 @@ from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32, DType
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS, MAX_EXTENT, MAX_SPAN, Extent
 from ckprof.registry.launch import Buffer, Program
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.problem import Array, CoarseSums, Problem, Tensor
+from ckprof.registry.problem import Array, Changes, CoarseSums, Problem, Tensor
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,6 +34,7 @@ class MoeProblem(Problem):
     """
 
     op = "moe_gemm"
+    size_fields = ("top_k", "experts", "tokens", "n", "k")
 
     dtype: Annotated[DType, ByName(MOE_TYPES, "data type")] = Field(
         description="Element type of A, B and C, except that C is bf16 for fp8."
@@ -138,24 +139,16 @@ class MoeProblem(Problem):
         """The tokens."""
         return self.changed(tokens=batch)
 
-    def shrink(self, flop: int) -> Self:
+    def cuts(self, flop: int) -> Iterator[Changes]:
         """Cut the experts, and then the longest size. Tails and alignment stay."""
-        sizes = {"tokens": self.tokens, "n": self.n, "k": self.k}
-        experts, top_k = self.experts, self.top_k
-
-        def padded_flop() -> int:
-            tokens, n, k = sizes.values()
-            rows = tokens * top_k + experts * _PERIOD
-            return 2 * rows * round_up(n, _PERIOD) * round_up(max(k, 1), _PERIOD)
-
-        if padded_flop() > flop:
-            experts, top_k = min(experts, _FEWEST_EXPERTS), min(top_k, _FEWEST_EXPERTS - 1)
-        while padded_flop() > flop:
-            longest = max(sizes, key=sizes.__getitem__)
-            if (shorter := halved(sizes[longest], _PERIOD, _PERIOD)) == sizes[longest]:
-                break
-            sizes[longest] = shorter
-        return self.changed(**sizes, experts=experts, top_k=top_k)
+        rows = self.routes + self.experts * _PERIOD
+        if 2 * rows * round_up(self.n, _PERIOD) * round_up(max(self.k, 1), _PERIOD) <= flop:
+            return
+        experts = min(self.experts, _FEWEST_EXPERTS)
+        yield {"experts": experts, "top_k": min(self.top_k, _FEWEST_EXPERTS - 1)}
+        yield {"experts": min(self.experts, max(experts, self.top_k + 1))}
+        for name in sorted(("tokens", "n", "k"), key=lambda name: -getattr(self, name)):
+            yield {name: halved(getattr(self, name), _PERIOD, _PERIOD)}
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.moe.reference import reference

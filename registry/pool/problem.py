@@ -12,7 +12,7 @@ from ckprof.registry.conv.problem import MAX_ELEMENTS, MAX_EXTENT, Count, Filter
 from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT8, INT32, DType
 from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.problem import Array, Problem, Tensor, packed_strides
+from ckprof.registry.problem import Array, Changes, Problem, Tensor, packed_strides
 
 POOL_TYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, INT8, FP8, FP8_FNUZ)}
 PoolTypeField = Annotated[
@@ -37,6 +37,7 @@ class PoolProblem(Problem):
     """
 
     op = "pool_fwd"
+    size_fields = ("n", "c", "input")
 
     dtype: PoolTypeField
     layout: Annotated[Literal["NHWC", "NCHW"], _Respelt] = Field(
@@ -195,26 +196,18 @@ class PoolProblem(Problem):
     def with_batch(self, batch: int) -> Self:
         return self.changed(n=batch)
 
-    def shrink(self, flop: int) -> Self:
+    def cuts(self, flop: int) -> Iterator[Changes]:
         """Cut batch, image and channels. Windows, pads, leftover rows and alignment stay."""
-        small = self
-        while _EMULATED_TAP_FLOP * max(small.flop, small.x.size) > flop:
-            if not (change := next(small._cuts(), None)):
-                break
-            small = small.changed(**change)
-        return small
-
-    def _cuts(self) -> Iterator[dict[str, Any]]:
+        if _EMULATED_TAP_FLOP * max(self.flop, self.x.size) <= flop:
+            return
         if self.n > 2:
             yield {"n": 2}
         extents = tuple(
             halved(axis.input, axis.stride, axis.window + _FEWEST_WINDOWS * axis.stride)
             for axis in self.axes
         )
-        if extents != self.input:
-            yield {"input": extents}
-        if (fewer := halved(self.c, _CHANNEL_PERIOD, _CHANNEL_PERIOD)) != self.c:
-            yield {"c": fewer}
+        yield {"input": extents}
+        yield {"c": halved(self.c, _CHANNEL_PERIOD, _CHANNEL_PERIOD)}
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.pool.reference import reference

@@ -1,6 +1,6 @@
 """GEMM problems whose operands may differ in type, be packed, be scaled, or be preshuffled."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -20,7 +20,7 @@ from ckprof.registry.dtypes import (
 from ckprof.registry.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived, remembered
-from ckprof.registry.problem import Array, Tensor, packed_strides
+from ckprof.registry.problem import Array, Changes, Tensor, packed_strides
 from ckprof.registry.scaled_gemm.scales import AScaleField, BScaleField, Scales, block_of
 from ckprof.registry.targets import Target
 
@@ -194,11 +194,11 @@ class ScaledGemmProblem(GemmProblem):
         """The elements of the MX formats are OCP's everywhere."""
         return self if self.scale_dtype == E8M0 else super().native(target)
 
-    def shrink(self, flop: int) -> Self:
+    def cuts(self, flop: int) -> Iterator[Changes]:
         """K keeps two blocks of scales, or those of usual sizes would never change."""
-        from ckprof.registry.gemm.shrink import shrink
+        from ckprof.registry.gemm.shrink import cuts
 
-        return shrink(self, flop, least_k=min(max(2 * self.scale_depth, 64), 512))
+        return cuts(self, flop, least_k=min(max(2 * self.scale_depth, 64), 512))
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.scaled_gemm.reference import reference

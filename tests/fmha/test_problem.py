@@ -147,7 +147,7 @@ def test_slopes_are_those_of_the_alibi_paper():
 
 def test_a_stand_in_is_small_and_keeps_features_and_tails():
     rng, sizes = random.Random(0), {"b", "h", "h_k", "s", "s_k", "s_knew", "mask"}
-    sizes |= {"q_lengths", "k_lengths", "q_spans", "k_spans"}
+    sizes |= {"wide_offsets", "q_lengths", "k_lengths", "q_spans", "k_spans"}
     for problem, _ in ck_forward_cases() + ck_backward_cases() + ck_append_cases():
         longer = {name: getattr(problem, name) + 128 * rng.randrange(200) for name in ("s", "s_k")}
         large = problem.with_batch(9).changed(**longer, k_spans=())

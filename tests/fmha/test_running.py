@@ -50,7 +50,7 @@ def test_a_plan_updates_the_callers_arrays():
 
 def test_timing_rotates_q_many_times_and_the_check_still_passes():
     device = Clocked(cache_bytes=1024, launch_us=600)
-    instance = ckprof.select(DECODING, device="emu:sm_80").instance
+    instance = ckprof.select(DECODING, device="emu:sm_80", check=False).instance
     program = instance.program(DECODING, device.info.target)
     executable = Executable.build(compiler_for(device.info), program)
     bench = bench_for(device, DECODING)

@@ -71,7 +71,7 @@ def test_any_routing(ids):
 )
 def test_empty_long_and_odd_sizes_through_select(sizes):
     problem = moe(**sizes)
-    assert_right(problem, ckprof.select(problem, device=DEVICE.spec).instance, DEVICE)
+    assert_right(problem, ckprof.select(problem, device=DEVICE.spec, check=False).instance, DEVICE)
 
 
 def test_the_profilers_check():

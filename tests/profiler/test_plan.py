@@ -183,12 +183,12 @@ def test_brute_force_on_the_emulator_takes_the_best_estimate_that_passes():
     assert (plan.instance, plan.checked) == (Flawed(cost=2), True)
 
 
-def test_a_named_instance_is_checked_only_on_request():
+def test_a_named_instance_is_checked_unless_the_caller_opts_out():
     device, broken = describe("emu:sm_80"), Flawed(flaw="one_nan")
-    assert not select(PROBLEM, [], device, instance=broken).checked
-    assert select(PROBLEM, [], device, instance=Flawed(), check=True).checked
+    assert not select(PROBLEM, [], device, instance=broken, check=False).checked
+    assert select(PROBLEM, [], device, instance=Flawed()).checked
     with pytest.raises(CheckError, match="is nan"):
-        select(PROBLEM, [], device, instance=broken, check=True)
+        select(PROBLEM, [], device, instance=broken)
 
 
 def test_selection_says_why_it_has_no_answer():

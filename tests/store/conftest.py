@@ -1,5 +1,6 @@
 import pytest
 
+import ckprof.profiler.profiling  # noqa: F401 (it must take the real Worker before that is replaced)
 from ckprof.registry.home import home
 from tests.cli.conftest import cli  # noqa: F401
 from tests.store.support import Scripted
@@ -19,5 +20,6 @@ def own_home(tmp_path, monkeypatch):
 @pytest.fixture
 def worker(monkeypatch):
     scripted = Scripted()
-    monkeypatch.setattr("ckprof.profiler.profiling.Worker", lambda device: scripted)
+    for module in ("profiling", "worker"):
+        monkeypatch.setattr(f"ckprof.profiler.{module}.Worker", lambda device, **how: scripted)
     return scripted

@@ -63,7 +63,7 @@ def _first_trees(forest, count=3):
 def freeze(folder, model):
     folder.mkdir(parents=True)
     with TemporaryDirectory() as home, patch.dict(os.environ, CKPROF_HOME=home):
-        with patch("platform.node", lambda: "host"), patch("platform.release", lambda: "6"):
+        with patch("platform.release", lambda: "6"):
             _fill_store()
         (folder / "store.sqlite").write_bytes(Store().path.read_bytes())
         (folder / "export.jsonl").write_text("".join(f"{line}\n" for line in Store().lines()))

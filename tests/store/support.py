@@ -22,7 +22,7 @@ class Scripted:
 
     def __init__(self):
         self.outcomes = {1: 30.0, 2: 10.0, 3: 20.0}
-        self.cold = True
+        self.cold, self.emulated = True, False
         self.trials, self.finals = [], 0
         self.after_trial = lambda: None
 
@@ -34,7 +34,7 @@ class Scripted:
             self.trials.append((task.problem.n, _cost(arguments[0])))
             self.after_trial()
             timing = self._timing(arguments[0])
-            return timing if task.options.time else None, None
+            return timing if task.options.time and not self.emulated else None, None
         return None
 
     def _timing(self, executable):
@@ -45,7 +45,7 @@ class Scripted:
     def start(self, *task):
         pass
 
-    set_up = close = start
+    set_up = release = close = start
 
 
 def _cost(executable):
@@ -58,10 +58,10 @@ def run(problem=PROBLEM, instances=INSTANCES, device=GPU, searched=True, **optio
         return profiler.profile(problem, instances, options)
 
 
-def choose(problem=PROBLEM, instances=INSTANCES, device=GPU, limits=None, **how):
+def choose(problem=PROBLEM, instances=INSTANCES, device=GPU, limits=None, check=False, **how):
     """The chosen instance's cost, the source, and all that the selector had to say."""
     selector = Selector(problem, instances, device, limits)
-    [*_, choice], _ = selector.choose(**how)
+    [*_, choice], _ = selector.choose(check=check, **how)
     return (
         choice.candidate.instance.cost,
         choice.source,

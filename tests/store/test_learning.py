@@ -59,7 +59,7 @@ def samples():
 
 def chosen_kernel(problem, device=GPU):
     selector = Selector(problem, OFFERED, device)
-    [choice], _ = selector.choose("actor_critic")
+    [choice], _ = selector.choose("actor_critic", check=False)
     return choice.candidate.instance.kernel, choice.source, selector.warnings
 
 
@@ -94,7 +94,7 @@ def test_only_the_scout_s_favourites_and_new_instances_are_built(monkeypatch):
     )
     built, program = set(), ConvInstance.program
     monkeypatch.setattr(ConvInstance, "program", lambda *all: built.add(all[0]) or program(*all))
-    [choice], rest = Selector(layer(52, 20), [*known, new], GPU).choose()
+    [choice], rest = Selector(layer(52, 20), [*known, new], GPU).choose(check=False)
     assert (choice.candidate.instance.kernel, new in built) == ("implicit_gemm", True)
     assert len(built) == 4 < len(known)
     assert len({each.candidate.instance for each in (choice, *rest)}) == len(known) + 1
@@ -142,6 +142,6 @@ def test_a_type_that_the_ranker_never_met_is_left_to_the_cost_model():
     for dtype in (BF16, FP32):
         problem = layer(52, 20).model_copy(update={"dtype": dtype})
         selector = Selector(problem, ckprof.instances(OP, "gfx942", dtype=dtype.name), GPU)
-        sources[dtype] = selector.choose()[0][0].source
+        sources[dtype] = selector.choose(check=False)[0][0].source
     assert sources == {BF16: "actor_critic", FP32: "cost_model"}
     assert f"no trained model for this kind of {OP}" in selector.notes[0]

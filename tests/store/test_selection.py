@@ -77,10 +77,10 @@ def test_another_compiler_or_device_makes_results_stale(worker, monkeypatch):
     assert (source, "another compiler" in said) == ("cost_model", True)
 
 
-def test_the_runner_up_does_not_inherit_from_a_stale_winner(worker, monkeypatch):
+def test_a_stale_winner_has_no_rank_and_hides_no_valid_result(worker, monkeypatch):
     run()
     changed_launches(monkeypatch, cost=2, blocks=9)
-    assert choose()[:2] == (1, "cost_model")
+    assert choose()[:2] == (3, "store")
     worker.outcomes[2] = 25.0
     run()
     assert choose()[:2] == (3, "store")
@@ -135,7 +135,7 @@ def test_a_later_pass_lifts_a_fault_but_not_a_wrong_answer(worker, error, chosen
 def test_a_check_moves_on_to_the_next_candidate_and_is_not_repeated(worker):
     worker.outcomes[1] = WrongError("nan")
     assert choose(check=True)[0] == choose(check=True)[0] == 2
-    assert [cost for _, cost in worker.trials] == [1, 2]
+    assert [cost for _, cost in worker.trials] == [1, 2, 2]  # A pass takes two problems.
 
 
 def test_a_split_is_proposed_where_it_helps():
@@ -157,11 +157,9 @@ def test_plans_are_cached_until_their_problem_has_new_results():
     [problem], [equal], device = ckprof.parse(LINE), ckprof.parse(LINE), "emu:gfx942"
     with ThreadPoolExecutor(4) as pool:
         [plan] = set(pool.map(lambda each: ckprof.select(each, device), [problem, equal] * 2))
-    assert (plan.source, plan.checked, stored()) == ("cost_model", False, [])
+    assert (plan.source, plan.checked, len(stored())) == ("cost_model", True, 1)
     assert ckprof.select(problem, device, workspace_limit=0) is not plan
-    checked = ckprof.select(problem, device, check=True)
-    assert checked is ckprof.select(problem, device, check=True)
-    assert checked.checked and plan.checked
+    assert plan is ckprof.select(problem, device, check=True)
     ckprof.profile(problem, device, top=1)
     assert ckprof.select(problem, device).source == "store"
 
@@ -169,6 +167,7 @@ def test_plans_are_cached_until_their_problem_has_new_results():
 def test_the_command_explains_its_choice(cli):
     foreign = ckprof.instances(arch="sm_80", op=PROBLEM.op, dtype="fp16")[0].uid
     command = f"select {LINE} {EMULATOR} --rank 2 --workspace-limit 1MiB --why-not {foreign}"
+    command += " --no-check"
     [record] = cli(command, "--json").records
     ranking, estimates = record["ranking"], [each["estimate_us"] for each in record["ranking"]]
     assert (record["uid"], record["source"]) == (ranking[1]["uid"], "cost_model")

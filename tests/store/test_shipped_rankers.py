@@ -40,7 +40,7 @@ def test_selection_on_an_h100_reaches_its_share_of_the_best_speed_on_unseen_netw
         [problem] = ckprof.parse(row.line)
         offered = catalog().instances(problem.op, "sm_90a", problem.dtype.name)
         measured = [each for each in offered if each.uid[: table.UID_DIGITS] in row.times_us]
-        [choice], _ = Selector(problem, measured, device).choose("actor_critic")
+        [choice], _ = Selector(problem, measured, device).choose("actor_critic", check=False)
         uid, split_k = choice.key
         best_us = min(min(times_us.values()) for times_us in row.times_us.values())
         shares.append(best_us / row.times_us[uid[: table.UID_DIGITS]][split_k])
@@ -145,7 +145,7 @@ def test_the_table_is_gathered_resumed_and_fitted(monkeypatch, tmp_path, capsys)
     }
     assert "| `gemm` | 8 | 4 |" in command(ranker, "--out", own_models())
     [problem] = ckprof.parse("gemm --m 4096 --n 4096 --k 512")
-    [choice], _ = Selector(problem, ckprof.instances("gemm", "sm_80"), GPU).choose()
+    [choice], _ = Selector(problem, ckprof.instances("gemm", "sm_80"), GPU).choose(check=False)
     assert choice.source == "actor_critic"
     assert choice.candidate.program.launches[0].threads <= 128
 

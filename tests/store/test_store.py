@@ -51,13 +51,13 @@ def test_a_verdict_is_stored_before_the_next_candidate_starts(worker):
     assert counts == [0, 1, 2]
 
 
-def test_a_plan_is_checked_only_by_a_pass_on_its_own_problem_and_device():
+def test_a_plan_is_checked_only_by_a_pass_of_its_own_binaries_on_its_own_device():
     large, instance = pointwise(n=4000), Flawed()
     plan = Plan(large, instance, EMULATOR)
     report = run(large, [instance], EMULATOR, shrink=True)
     [record] = stored()
     assert problem_from(record.op, record.checked_problem) == report.checked_problem != large
-    assert (record.time_us, plan.checked) == (None, False)
+    assert (record.time_us, plan.checked) == (None, True)
     assert choose(large, [instance], EMULATOR)[1] == "store"
 
     plan = Plan(PROBLEM, instance, EMULATOR)
@@ -182,7 +182,7 @@ def test_tuning_on_one_machine_serves_another(cli, exported, encoding):
         ('"layout":"NHWGC"', '"layout":"nhwgc"', "layout is 'nhwgc'"),
         ("cost=1", "cost=9", "uid is not that of type_string"),
         ('"split_k":1', '"split_k":"1"', "split_k is '1'"),
-        ('"]}}\n', "\n", "not one whole line of JSON"),
+        ('"checker":2}\n', "\n", "not one whole line of JSON"),
     ],
 )
 def test_a_bad_line_is_named_and_the_others_are_merged(cli, exported, old, new, message):
