@@ -77,9 +77,9 @@ def test_check_finds_collisions_between_files(cli, tmp_path):
     assert cli("check").status == 0
 
 
-def test_devices(cli):
+def test_devices(cli, gpu):
     records = cli("devices --json").records
-    assert sum(record["default"] for record in records) == 1
+    assert sum(record["default"] for record in records) == (0 if gpu.fallback_reason else 1)
     assert {"emu:gfx942", "emu:sm_80"} <= {record["spec"] for record in records}
     assert "emu:gfx1201" in cli("devices").out
 
