@@ -124,7 +124,8 @@ DEVICE void reference_forward(const Config& config) {
     });
     const double bias =
         config.bias.data.size ? read(config.bias, at.group * config.k + at.channel) : 0;
-    write(config.y, at, smaller<double>(larger<double>(sum + bias, config.floor), config.ceiling));
+    // In this order of arguments a NaN passes through both.
+    write(config.y, at, smaller<double>(config.ceiling, larger<double>(sum + bias, config.floor)));
   });
 }
 
