@@ -51,6 +51,8 @@ def test_without_sizes_each_command_has_an_example_of_its_own_rank():
         (f"max_pool2d_fwd 2 1 2 0 1 0 {PLANE} --pad1 0 0", "--pad1 is given twice"),
         (f"max_pool2d_fwd 2 1 2 0 1 0 {PLANE.replace('de 2 1', 'de 0 1')}", "--wstride"),
         (f"max_pool2d_fwd 2 1 2 0 1 0 {PLANE.replace('d1 1 0', 'd1 3 0')}", "only padding"),
+        ("max_pool2d_fwd --reduce-op average", "for --reduce-op average, use pool_fwd"),
+        ("max_pool2d_fwd --dtype bf16 --reduce_op=Average", "takes maxima"),
         (f"pool3d_fwd 2 1 2 0 1 0 0 {VOLUME}", "choose from 0 (fp16)"),
         (f"pool3d_fwd 0 1 2 0 1 1 1 {VOLUME}", "an average has no index"),
         (f"pool_fwd 0 1 2 0 1 0 {PLANE}", "max_pool2d_fwd or pool3d_fwd"),

@@ -90,10 +90,17 @@ class _Pooling:
         """Without sizes, `pool3d_fwd` needs another example than the operation's own."""
         named = {word.partition("=")[0] for word in words}
         is_positional = bool(words) and not words[0].startswith("--")
+        if not is_positional and "reduce_op" not in self._positionals:
+            self._require_maximum(words)
         if len(self.axes) < 3 or is_positional or named & _VOLUME_SIZES.keys():
             return words
         usual = {**_VOLUME_SIZES, "--strides": "2"}
         return [*(f"{key}={value}" for key, value in usual.items() if key not in named), *words]
+
+    def _require_maximum(self, words: Sequence[str]) -> None:
+        given = options_in(words, [*PoolProblem.model_fields, "split_k"])
+        if " ".join(given.get("reduce_op", ())).strip().lower() == "average":
+            raise InputError(f"{self.name} takes maxima; for --reduce-op average, use pool_fwd")
 
 
 def _write(report: Report, uids: Sequence[str]) -> Iterator[str]:
