@@ -60,6 +60,11 @@ def score_magnitude(problem: Attention, deviation: float) -> float:
     return min(max(wanted, _MAGNITUDES[0]), _MAGNITUDES[1])
 
 
+def lowest_bias(problem: Attention) -> float:
+    """The lowest finite number of the bias's type."""
+    return float(_limits(problem.bias_type.numpy).min)
+
+
 def accuracy_of(problem: Attention, deviation: float) -> Accuracy:
     rounding = problem.dtype.unit_roundoff
     deviation = _unit_deviation(problem) * score_magnitude(problem, deviation) ** 2
