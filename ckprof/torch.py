@@ -1,7 +1,8 @@
 """ckprof for PyTorch: a model's workload, our kernels as operators, and swapping them in.
 
 The operators are `torch.library` operators with autograd, and follow autocast. Each call is served
-by what `select` chooses. Tensors on the CPU run on the emulator.
+by what `select` chooses, which has passed a check unless the call says `check=False`. Tensors on
+the CPU run on the emulator.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ckprof.profiler.pytorch import swapping, tracing
+from ckprof.profiler.pytorch import swapping, tracing, workload_file
 from ckprof.profiler.pytorch.attention import Attention
 from ckprof.profiler.pytorch.convolution import Convolution
 from ckprof.profiler.pytorch.matmul import Matmul
@@ -20,15 +21,26 @@ from ckprof.registry.errors import InputError
 __all__ = ["attention", "capture", "convolution", "matmul", "swap"]
 
 
-def capture(model: torch.nn.Module, inputs: Any, path: str | PathLike[str] | None = None) -> str:
+def capture(
+    model: torch.nn.Module,
+    inputs: Any,
+    path: str | PathLike[str] | None = None,
+    *,
+    force: bool = False,
+) -> str:
     """The model's problems as a text that `--from` and `parse` read, also written to `path`.
 
     `inputs` is one argument, a tuple of them, or a dict of named ones. The model runs once and is
     left as it was. In training mode, the gradients that it needs are problems too.
+
+    Without `force`, an existing file is replaced only if `capture` wrote it, nobody has edited it
+    since, and the model has problems.
     """
-    text = tracing.workload_of(tracing.trace(model, inputs))
+    seen = tracing.trace(model, inputs)
+    text = workload_file.marked(tracing.workload_of(seen))
     if path is not None:
-        Path(path).write_text(text, encoding="utf-8")
+        has_problems = any(call.steps for call in seen)
+        workload_file.write(Path(path), text, has_problems=has_problems, force=force)
     return text
 
 
@@ -61,18 +73,22 @@ def convolution(
     *,
     transposed: bool = False,
     output_padding: int | Sequence[int] = 0,
+    check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.conv1d`, `conv2d` and `conv3d`, or their transposes."""
     pads = output_padding if isinstance(output_padding, Sequence) else [output_padding]
     if any(pads) and not transposed:
         raise InputError("output_padding needs transposed=True")
     extra = output_padding if transposed else None
-    return Convolution(input, weight, bias, stride, padding, dilation, groups, extra).run()
+    call = Convolution(input, weight, bias, stride, padding, dilation, groups, extra)
+    return call.run(check=check)
 
 
-def matmul(a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+def matmul(
+    a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None = None, *, check: bool = True
+) -> torch.Tensor:
     """As `torch.matmul`. `bias` is added to each row before it is rounded."""
-    return Matmul(a, b, bias).run()
+    return Matmul(a, b, bias).run(check=check)
 
 
 def attention(
@@ -83,6 +99,9 @@ def attention(
     *,
     is_causal: bool = False,
     scale: float | None = None,
+    check: bool = True,
 ) -> torch.Tensor:
     """As `scaled_dot_product_attention` on [b, h, s, d]. Key and value may have fewer heads."""
-    return Attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale).run()
+    return Attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale).run(
+        check=check
+    )

@@ -82,26 +82,27 @@ def _present(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 
 def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    o, *lse = run(_bind, _present(*arguments[:4]), *arguments[4:])
+    o, *lse = run(_bind, _present(*arguments[:4]), *arguments[4:-1], check=arguments[-1])
     return o, lse[0] if lse else o.new_empty(0, dtype=torch.float32)
 
 
 def _gradients(*arguments: Any) -> list[Tensor]:
-    return run(_bind_backward, _present(*arguments[:7]), *arguments[7:])
+    return run(_bind_backward, _present(*arguments[:7]), *arguments[7:-1], check=arguments[-1])
 
 
 def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    return tuple(look.empty() for look in _outputs(Look.of(q), Look.of(v), rest[-1]).values())
+    *_, with_lse, _ = rest
+    return tuple(look.empty() for look in _outputs(Look.of(q), Look.of(v), with_lse).values())
 
 
 def _fake_gradients(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
-    bias, *_, dbias = rest[3:]
+    bias, *_, dbias, _ = rest[3:]
     found = [_like(Look.of(q), each.shape).empty() for each in (q, k, v)]
     return [*found, bias.new_empty(*q.shape[:3], k.shape[2])] if dbias else found
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
-    q, k, v, bias, *ctx.options, _ = inputs
+    q, k, v, bias, *ctx.options, _, ctx.check = inputs
     ctx.save_for_backward(q, k, v, *output, bias)
     ctx.mark_non_differentiable(output[1])
     ctx.set_materialize_grads(False)
@@ -109,14 +110,17 @@ def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
 
 def _backward(ctx: Any, do: Tensor, _: Tensor) -> Sequence[Tensor]:
     if do is None:
-        return [None] * 7
+        return [None] * 8
     *saved, bias = ctx.saved_tensors
-    dq, dk, dv, *dbias = _GRADIENTS(*saved, do, bias, *ctx.options, ctx.needs_input_grad[3])
-    return dq, dk, dv, dbias[0].sum_to_size(bias.shape) if dbias else None, None, None, None
+    dq, dk, dv, *dbias = _GRADIENTS(
+        *saved, do, bias, *ctx.options, ctx.needs_input_grad[3], ctx.check
+    )
+    return dq, dk, dv, dbias[0].sum_to_size(bias.shape) if dbias else None, *[None] * 4
 
 
 _ATTENTION = define(
-    f"attention(Tensor q, Tensor k, Tensor v, {_OPTIONS}, bool with_lse) -> (Tensor, Tensor)",
+    f"attention(Tensor q, Tensor k, Tensor v, {_OPTIONS}, bool with_lse, bool check) "
+    "-> (Tensor, Tensor)",
     _forward,
     _fake_forward,
     _backward,
@@ -124,7 +128,7 @@ _ATTENTION = define(
 )
 _GRADIENTS = define(
     "attention_gradients(Tensor q, Tensor k, Tensor v, Tensor o, Tensor lse, Tensor do, "
-    f"{_OPTIONS}, bool dbias) -> Tensor[]",
+    f"{_OPTIONS}, bool dbias, bool check) -> Tensor[]",
     _gradients,
     _fake_gradients,
 )
@@ -155,13 +159,14 @@ def _attend(
     causal: bool,
     scale: float | None,
     trains: bool,
+    check: bool,
     q: Tensor,
     k: Tensor,
     v: Tensor,
     mask: Tensor = None,
 ) -> Tensor:
     bias = None if mask is None else _bias_of(mask, q, k)
-    return _ATTENTION(q, k, v, bias, causal, scale, trains)[0]
+    return _ATTENTION(q, k, v, bias, causal, scale, trains, check)[0]
 
 
 def _theirs(
@@ -212,8 +217,8 @@ class Attention:
         self._causal, self._scale = is_causal, scale
         self._trains = needs_gradient(*_present(*self._tensors))
 
-    def run(self, served: Served = ()) -> Tensor:
-        return _attend(self._causal, self._scale, self._trains, *self._tensors)
+    def run(self, served: Served = (), check: bool = True) -> Tensor:
+        return _attend(self._causal, self._scale, self._trains, check, *self._tensors)
 
     def steps(self) -> list[Step]:
         q, k, _, mask = self._tensors
@@ -228,7 +233,7 @@ class Attention:
             problems.append(_bind_backward(saved, *options, dbias).problem)
         theirs = partial(_theirs, *options, autocast_type(q) is not None)
         learning = [trains and each.requires_grad for each in given]
-        ours = partial(_attend, *options, trains)
+        ours = partial(_attend, *options, trains, True)
         ways = [partial(_with_gradients, way, learning) for way in (ours, theirs)]
         operands = tuple(map(Look.of, given))
         return [Step(self.directions[trains], tuple(problems), operands, *ways)]

@@ -11,7 +11,7 @@ from ckprof.profiler.pytorch.attention import Attention
 from ckprof.profiler.pytorch.convolution import Convolution, transposed_convolution
 from ckprof.profiler.pytorch.looks import Tensor, autocast_type
 from ckprof.profiler.pytorch.matmul import Matmul, addmm, linear, mm
-from ckprof.profiler.pytorch.operators import Call, Served
+from ckprof.profiler.pytorch.operators import Call, Served, is_transformed
 
 _OWNERS = (torch, torch.Tensor)
 CALLS: dict[object, Callable[..., Call]] = {
@@ -80,7 +80,7 @@ class Routing(Catching):
     def caught(self, function: Any, args: Any, kwargs: Any) -> Tensor:
         if function in CALLS:
             served = self.routes.get(signature_of(function, args, kwargs))
-            if served is not None:
+            if served is not None and not is_transformed((*args, *kwargs.values())):
                 return CALLS[function](*args, **kwargs).run(served)
         return function(*args, **kwargs)
 

@@ -150,48 +150,51 @@ def _conformed(result: Tensor, wanted: Look) -> Tensor:
 
 
 def _forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-    *geometry, served = rest
+    *geometry, served, check = rest
     if not served[FORWARD]:
         wanted = _results(Look.of(x), Look.of(w), Geometry(*geometry))[FORWARD]
         return _conformed(torch.convolution(x, w, bias, *geometry), wanted)
     values = _frozen(geometry)
     if bias is None:
-        return run(_bind, (x, w), FORWARD, values)[0]
+        return run(_bind, (x, w), FORWARD, values, check=check)[0]
     if not Geometry(*values).transposed:
-        return run(_bind_with_bias, (x, w, bias), values)[0]
-    return _transposed_with_bias(x, w, bias, values)
+        return run(_bind_with_bias, (x, w, bias), values, check=check)[0]
+    return _transposed_with_bias(x, w, bias, values, check)
 
 
-def _transposed_with_bias(x: Tensor, w: Tensor, bias: Tensor, values: Sequence[Any]) -> Tensor:
+def _transposed_with_bias(
+    x: Tensor, w: Tensor, bias: Tensor, values: Sequence[Any], check: bool
+) -> Tensor:
     """Backward data has no epilogue for a bias. So its sums stay in fp32 until that is added."""
     if x.dtype == torch.float32:
-        [sums] = run(_bind, (x, w), FORWARD, values)
+        [sums] = run(_bind, (x, w), FORWARD, values, check=check)
         y = sums
     else:
         looks = Look.of(x), Look.of(w)
         wide_x, wide_w = _widened(*looks, values)
-        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), values)
+        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), values, check=check)
         y = _results(*looks, Geometry(*values))[FORWARD].empty()
     return torch.add(sums, bias.view(-1, *[1] * (y.dim() - 2)), out=y)
 
 
 def _gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
-    *geometry, direction = rest
+    *geometry, direction, check = rest
     known, other = (w, x) if direction == DATA else (x, w)
     unread = other.shape, other.stride()
-    return run(_bind_gradient, (known, dy), direction, unread, _frozen(geometry))[0]
+    return run(_bind_gradient, (known, dy), direction, unread, _frozen(geometry), check=check)[0]
 
 
 def _fake_forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-    return _results(Look.of(x), Look.of(w), Geometry(*rest[:-1]))[FORWARD].empty()
+    return _results(Look.of(x), Look.of(w), Geometry(*rest[:-2]))[FORWARD].empty()
 
 
 def _fake_gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
-    return _results(Look.of(x), Look.of(w), Geometry(*rest[:-1]))[rest[-1]].empty()
+    *geometry, direction, _ = rest
+    return _results(Look.of(x), Look.of(w), Geometry(*geometry))[direction].empty()
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    x, w, _, *ctx.geometry, ctx.served = inputs
+    x, w, _, *ctx.geometry, ctx.served, ctx.check = inputs
     ctx.save_for_backward(x, w)
 
 
@@ -208,19 +211,21 @@ def _backward(ctx: Any, dy: Tensor) -> Sequence[Tensor]:
     found = list(_their_gradients(x, w, dy, ctx.geometry, theirs)) if any(theirs) else [None] * 2
     for index in range(2):
         if needed[index] and not theirs[index]:
-            found[index] = _GRADIENT(x, w, dy, *ctx.geometry, index + 1)
-    return *found, dy.sum((0, *range(2, dy.dim()))) if needed[2] else None, *[None] * 7
+            found[index] = _GRADIENT(x, w, dy, *ctx.geometry, index + 1, ctx.check)
+    return *found, dy.sum((0, *range(2, dy.dim()))) if needed[2] else None, *[None] * 8
 
 
 _CONVOLUTION = define(
-    f"convolution(Tensor x, Tensor w, Tensor? bias, {_GEOMETRY}, bool[] served) -> Tensor",
+    f"convolution(Tensor x, Tensor w, Tensor? bias, {_GEOMETRY}, bool[] served, bool check) "
+    "-> Tensor",
     _forward,
     _fake_forward,
     _backward,
     _save,
 )
 _GRADIENT = define(
-    f"convolution_gradient(Tensor x, Tensor w, Tensor dy, {_GEOMETRY}, int direction) -> Tensor",
+    f"convolution_gradient(Tensor x, Tensor w, Tensor dy, {_GEOMETRY}, int direction, "
+    "bool check) -> Tensor",
     _gradient,
     _fake_gradient,
 )
@@ -311,8 +316,8 @@ class Convolution:
             operator.index(groups),
         )
 
-    def run(self, served: Served = (True, True, True)) -> Tensor:
-        y = _CONVOLUTION(self._x, self._w, self._bias, *self._geometry, served)
+    def run(self, served: Served = (True, True, True), check: bool = True) -> Tensor:
+        y = _CONVOLUTION(self._x, self._w, self._bias, *self._geometry, served, check)
         return y if self._has_batch else y[0]
 
     def steps(self) -> list[Step]:
@@ -326,8 +331,8 @@ class Convolution:
 
         def ours(direction: int, x: Tensor, w: Tensor, last: Tensor = None) -> object:
             if direction == FORWARD:
-                return _forward(x, w, last, *geometry, (True,))
-            return _gradient(x, w, last, *geometry, direction)
+                return _forward(x, w, last, *geometry, (True,), True)
+            return _gradient(x, w, last, *geometry, direction, True)
 
         def theirs(direction: int, x: Tensor, w: Tensor, last: Tensor = None) -> object:
             if direction == FORWARD:

@@ -18,7 +18,6 @@ from ckprof.profiler.proposals import Limits
 from ckprof.profiler.pytorch.looks import Look, Tensor, kernel_settings
 from ckprof.profiler.selection import Choice, Selector, device_named
 from ckprof.registry.catalog import catalog
-from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.launch import WORKSPACE
 from ckprof.registry.problem import Problem
@@ -42,16 +41,14 @@ def device_of(place: torch.device) -> DeviceInfo:
 
 def selector_for(problem: Problem, device: DeviceInfo) -> Selector:
     offered = catalog().instances(problem.op, device.target, problem.dtype.name)
-    deterministic = torch.are_deterministic_algorithms_enabled() or (
-        isinstance(problem, ConvProblem) and torch.backends.cudnn.deterministic
-    )
-    return Selector(problem, offered, device, Limits(deterministic=deterministic))
+    limits = Limits(deterministic=torch.are_deterministic_algorithms_enabled())
+    return Selector(problem, offered, device, limits)
 
 
-def choice_for(problem: Problem, device: DeviceInfo) -> Choice:
+def choice_for(problem: Problem, device: DeviceInfo, check: bool) -> Choice:
     """As `select` makes it. A plan would hold a workspace that PyTorch's allocator cannot see."""
     selector = selector_for(problem, device)
-    [choice], _ = selector.choose()
+    [choice], _ = selector.choose(check=check)
     for warning in selector.warnings:
         logging.getLogger("ckprof").warning(warning)
     return choice
@@ -68,7 +65,7 @@ def _is_readable(tensor: Tensor) -> bool:
 class Kernel:
     """All the work that does not depend on addresses, done once for tensors of given looks."""
 
-    def __init__(self, binding: Binding, given: list[Look]) -> None:
+    def __init__(self, binding: Binding, given: list[Look], check: bool) -> None:
         pairs = list(zip(binding.inputs.items(), given, strict=True))
         for (name, wanted), look in pairs:
             look.require(name, wanted)
@@ -80,7 +77,7 @@ class Kernel:
         if self._problem.is_empty:
             return
         device = device_of(self._place)
-        best = choice_for(self._problem, device).candidate
+        best = choice_for(self._problem, device, check).candidate
         if device.emulated:
             self._plan = Plan(self._problem, best.instance, device, best.split_k)
             self._run = self._emulate
@@ -119,19 +116,23 @@ class Kernel:
 
 
 def run(
-    bind: Callable[..., Binding], tensors: tuple[Tensor, ...], *options: object
+    bind: Callable[..., Binding], tensors: tuple[Tensor, ...], *options: object, check: bool
 ) -> list[Tensor]:
     """The outputs of `bind(looks, *options)`, which is asked only about what it has not seen."""
     looks = tuple([(each.shape, each.stride(), each.dtype, each.device) for each in tensors])
-    return _kernel(bind, looks, options, kernel_settings(looks[0][2]))(*tensors)
+    return _kernel(bind, looks, options, kernel_settings(looks[0][2]), check)(*tensors)
 
 
 @lru_cache(maxsize=MOST_PLANS)
 def _kernel(
-    bind: Callable[..., Binding], looks: Any, options: tuple[object, ...], settings: object
+    bind: Callable[..., Binding],
+    looks: Any,
+    options: tuple[object, ...],
+    settings: object,
+    check: bool,
 ) -> Kernel:
     given = [Look(tuple(shape), *rest) for shape, *rest in looks]
-    return Kernel(bind(given, *options), given)
+    return Kernel(bind(given, *options), given, check)
 
 
 forget_kernels = _kernel.cache_clear

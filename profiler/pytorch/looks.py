@@ -73,12 +73,11 @@ class Look(NamedTuple):
 
 def kernel_settings(dtype: torch.dtype) -> tuple[object, ...]:
     """Those of PyTorch's settings that change which of our kernels serves a call."""
-    backends = torch.backends
-    deterministic = torch.are_deterministic_algorithms_enabled(), backends.cudnn.deterministic
+    deterministic = torch.are_deterministic_algorithms_enabled()
     if dtype != torch.float32:
-        return deterministic
-    precisions = convolution_settings().fp32_precision, backends.cuda.matmul.fp32_precision
-    return *deterministic, *precisions
+        return (deterministic,)
+    matmul = torch.backends.cuda.matmul
+    return deterministic, convolution_settings().fp32_precision, matmul.fp32_precision
 
 
 def convolution_settings() -> Any:

@@ -64,20 +64,21 @@ def _theirs(a: Tensor, b: Tensor, bias: Tensor = None) -> Tensor:
     return torch.addmm(bias, a, b) if a.dim() == 2 else torch.baddbmm(bias, a, b)
 
 
-def _ours(*tensors: Tensor) -> Tensor:
-    return run(_bind, tensors)[0]
+def _ours(*tensors: Tensor, check: bool = True) -> Tensor:
+    return run(_bind, tensors, check=check)[0]
 
 
-def _forward(a: Tensor, b: Tensor, bias: Tensor, served: Served) -> Tensor:
-    return (_ours if served[0] else _theirs)(*((a, b) if bias is None else (a, b, bias)))
+def _forward(a: Tensor, b: Tensor, bias: Tensor, served: Served, check: bool) -> Tensor:
+    tensors = (a, b) if bias is None else (a, b, bias)
+    return _ours(*tensors, check=check) if served[0] else _theirs(*tensors)
 
 
-def _fake(a: Tensor, b: Tensor, bias: Tensor, served: Served) -> Tensor:
+def _fake(a: Tensor, b: Tensor, bias: Tensor, served: Served, check: bool) -> Tensor:
     return _product_look(Look.of(a), Look.of(b)).empty()
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    a, b, _, ctx.served = inputs
+    a, b, _, ctx.served, ctx.check = inputs
     ctx.save_for_backward(a, b)
 
 
@@ -97,15 +98,16 @@ def _backward(ctx: Any, dc: Tensor) -> Sequence[Tensor]:
         if ctx.needs_input_grad[index]:
             left, right, turned = _factors(a, b, dc, index)
             if ctx.served[index + 1]:
-                result = _MATMUL(left, right, None, [True, all(ctx.served), all(ctx.served)])
+                served = [True, all(ctx.served), all(ctx.served)]
+                result = _MATMUL(left, right, None, served, ctx.check)
             else:
                 result = _theirs(left, right)
             found[index] = result.mT if turned else result
-    return *found, dc.flatten(0, -2).sum(0) if ctx.needs_input_grad[2] else None, None
+    return *found, dc.flatten(0, -2).sum(0) if ctx.needs_input_grad[2] else None, None, None
 
 
 _MATMUL = define(
-    "matmul(Tensor a, Tensor b, Tensor? bias, bool[] served) -> Tensor",
+    "matmul(Tensor a, Tensor b, Tensor? bias, bool[] served, bool check) -> Tensor",
     _forward,
     _fake,
     _backward,
@@ -143,8 +145,8 @@ class Matmul:
             for each in (a if a.dim() > 1 else a[None], b)
         ]
 
-    def run(self, served: Served = (True, True, True)) -> Tensor:
-        c = _MATMUL(self._a, self._b, self._bias, served)
+    def run(self, served: Served = (True, True, True), check: bool = True) -> Tensor:
+        c = _MATMUL(self._a, self._b, self._bias, served, check)
         return c if c.shape == self._shape else c.view(self._shape)
 
     def steps(self) -> list[Step]:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 from ckprof.profiler.pytorch.looks import Look, Tensor
-from ckprof.registry.errors import UnsupportedError
+from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.problem import Problem
 
 Served = tuple[bool, ...]
@@ -71,11 +72,28 @@ def define(
     function: Any = type(f"ckprof_{name}", (torch.autograd.Function,), methods)
 
     def call(*arguments: Any) -> Any:
-        if torch.compiler.is_compiling() or _is_watched(arguments[:tensor_count]):
+        if torch.compiler.is_compiling():
+            return operator(*arguments)
+        # PyTorch would take the derivative of an operator without a formula for zero.
+        tensors = arguments[:tensor_count]
+        refuse_unless(not _have_tangents(tensors), "ckprof.torch has no forward-mode derivatives")
+        if _is_watched(tensors):
             return operator(*arguments)
         return function.apply(*arguments) if torch.is_grad_enabled() else compute(*arguments)
 
     return call
+
+
+def is_transformed(arguments: Sequence[Any]) -> bool:
+    """Whether a call is made under `torch.func` or forward-mode differentiation."""
+    if torch.compiler.is_compiling():
+        return False
+    return bool(torch._C._are_functorch_transforms_active()) or _have_tangents(arguments)
+
+
+def _have_tangents(arguments: Sequence[Any]) -> bool:
+    tensors = (each for each in arguments if isinstance(each, torch.Tensor))
+    return any(unpack_dual(each).tangent is not None for each in tensors)
 
 
 def _is_watched(tensors: Sequence[Tensor]) -> bool:

@@ -29,7 +29,8 @@ def search(device: DeviceInfo, labels: Mapping[Problem, str], top: int) -> dict[
         profiler.journal.sink = _keep
         for problem in labels:
             try:
-                [first], others = selector_for(problem, device).choose()
+                # Nothing is served from here, and `measure` checks each candidate.
+                [first], others = selector_for(problem, device).choose(check=False)
             except CkprofError as error:
                 reasons[problem] = str(error)
                 continue

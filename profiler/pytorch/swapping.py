@@ -137,13 +137,14 @@ def _search(seen: Sequence[Seen], top: int, min_gain_us: float | None) -> dict[P
 
 
 def _decide(step: Step, failures: dict[Problem, str], min_gain_us: float | None) -> Decision:
-    """Only a stored winner has passed its check, so nothing else goes into a model."""
+    """Only a stored winner, which has passed its check, goes into a model."""
     try:
         device = _device_for(step, min_gain_us)
         for problem in step.problems:
             refuse_unless(problem not in failures, failures.get(problem, ""))
-        choices = [choice_for(problem, device) for problem in step.problems]
-        refuse_unless(all(it.source == "store" for it in choices), "the store has no winner")
+        for check in (False, True):  # No check is spent on a kernel that will not be swapped in.
+            choices = [choice_for(problem, device, check) for problem in step.problems]
+            refuse_unless(all(it.source == "store" for it in choices), "the store has no winner")
         found = Decision(swapped=True, uids=tuple(each.key[0] for each in choices))
         if min_gain_us is None:
             return found

@@ -1,8 +1,21 @@
 """Judges an operator, with its gradients, against PyTorch's own in fp64."""
 
+from functools import partial
+from types import SimpleNamespace
+
 import pytest
 
 torch = pytest.importorskip("torch")
+
+import ckprof.torch  # noqa: E402  # isort: skip
+
+# Tests that judge the result themselves save the seconds that each kernel's check would take.
+unchecked = SimpleNamespace(
+    **{
+        name: partial(getattr(ckprof.torch, name), check=False)
+        for name in ("convolution", "matmul", "attention")
+    }
+)
 
 
 def randoms(*shapes, dtype=torch.float16, device="cpu"):

@@ -62,9 +62,14 @@ def test_convolution():
         transposed = draw.random() < 0.4
         x = scattered(draw, (n, groups * (k if transposed else c), *pick([5, 6, 7])))
         w = scattered(draw, (groups * k, c, *pick([1, 2, 3])))
+        bias = [scattered(draw, (groups * (c if transposed else k),))] * draw.randint(0, 1)
+        if transposed:
+            limits = map(max, options["stride"], options["dilation"])
+            options["output_padding"] = [draw.randrange(limit) for limit in limits]
         theirs = getattr(torch, f"conv{'_transpose' * transposed}{axes}d")
         ours = partial(ckprof.torch.convolution, transposed=transposed)
-        assert_agrees(*(partial(it, **options, groups=groups) for it in (ours, theirs)), [x, w], 1)
+        ways = (partial(it, **options, groups=groups) for it in (ours, theirs))
+        assert_agrees(*ways, [x, w, *bias], 1)
 
 
 def test_the_calls_inside_multi_head_attention_are_served_when_compiled(monkeypatch):

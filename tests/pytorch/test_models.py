@@ -105,6 +105,23 @@ def test_a_model_without_problems_gives_an_empty_workload():
     assert ckprof.torch.capture(torch.nn.ReLU(), *randoms((2, 3))) == ""
 
 
+def test_capture_replaces_only_its_own_unedited_file(tmp_path):
+    path, [x] = tmp_path / "model.yaml", randoms((2, 3), dtype=torch.float32)
+    ckprof.torch.capture(torch.nn.Linear(3, 4), x, path)
+    own = ckprof.torch.capture(model := torch.nn.Linear(3, 5), x, path)
+    assert path.read_text() == own
+    for content, captured, cause in (
+        ("my notes", model, "was not written by capture"),
+        (own.replace("n: 5", "n: 6"), model, "was edited"),
+        (own, torch.nn.ReLU(), "no problems"),
+    ):
+        path.write_text(content)
+        with pytest.raises(ckprof.InputError, match=cause):
+            ckprof.torch.capture(captured, x, path)
+        assert path.read_text() == content
+        assert ckprof.torch.capture(captured, x, path, force=True) == path.read_text()
+
+
 def test_what_cannot_be_served_is_named(caplog):
     class Odd(torch.nn.Module):
         def forward(self, x):
@@ -130,6 +147,18 @@ def test_a_swapped_model_has_pytorchs_gradients(swapped, launched):
 def test_other_shapes_go_to_pytorch(swapped, launched):
     model, x = swapped
     model(x[:1])
+    assert not launched
+
+
+def test_forward_mode_derivatives_go_to_pytorch(swapped, launched):
+    model, x = swapped
+    found, expected = (
+        torch.func.jvp(it.first, (x,), (x,))[1] for it in (model, block_and_input()[0])
+    )
+    with torch.autograd.forward_ad.dual_level():
+        dual = model.first(torch.autograd.forward_ad.make_dual(x, x))
+        assert torch.equal(torch.autograd.forward_ad.unpack_dual(dual).tangent, expected)
+    assert torch.equal(found, expected)
     assert not launched
 
 

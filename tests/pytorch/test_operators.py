@@ -4,12 +4,12 @@ from functools import partial
 
 import pytest
 
-from tests.pytorch.support import assert_agrees, randoms, torch, with_gradients
+from tests.pytorch.support import assert_agrees, randoms, torch, unchecked, with_gradients
 
-import ckprof.torch  # isort: skip
+import ckprof  # isort: skip
 
 F = torch.nn.functional
-ours = ckprof.torch
+ours = unchecked
 
 
 def last(tensor):
@@ -125,9 +125,9 @@ def test_schemas_fake_tensors_and_autograd_are_as_pytorch_demands():
     )
     geometry = [2, 1], [1, 2], [1, 2], False, [0, 0], 2
     for operator, arguments in {
-        torch.ops.ckprof.convolution: (x, w, None, *geometry, [True] * 3),
-        torch.ops.ckprof.matmul: (a, b, b[0].detach(), [True] * 3),
-        torch.ops.ckprof.attention: (q, k, k, None, True, 0.25, True),
+        torch.ops.ckprof.convolution: (x, w, None, *geometry, [True] * 3, False),
+        torch.ops.ckprof.matmul: (a, b, b[0].detach(), [True] * 3, False),
+        torch.ops.ckprof.attention: (q, k, k, None, True, 0.25, True, False),
     }.items():
         assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
 
@@ -145,6 +145,12 @@ def test_schemas_fake_tensors_and_autograd_are_as_pytorch_demands():
         (ours.convolution, [(8, 4), (8, 8, 3)], {"padding": "same", "stride": 2}, "numbers"),
         (ours.convolution, [(8, 4), (8, 8, 3)], {"padding": "same", "transposed": True}, "numbers"),
         (ours.convolution, [(8, 4), (8, 8, 3)], {"output_padding": 1}, "needs transposed"),
+        (
+            ours.convolution,
+            [(8, 4), (8, 8, 3)],
+            {"output_padding": 2, "dilation": 2, "transposed": True},
+            "less than either the stride",
+        ),
         (ours.matmul, [(2, 4, 5), (3, 5, 7)], {}, "cannot multiply"),
         (ours.matmul, [(4, 5), (6, 7)], {}, r"shapes \(4, 5\) and \(6, 7\)"),
         (ours.matmul, [(4, 5), (5, 7), (4, 7)], {}, "bias"),
