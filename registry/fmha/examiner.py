@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from ckprof.registry.examiner import Answer, Examiner
@@ -14,6 +13,7 @@ from ckprof.registry.fmha.accuracy import (
     SHARP,
     Accuracy,
     accuracy_of,
+    lowest_bias,
     score_magnitude,
 )
 from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
@@ -69,7 +69,7 @@ class AttentionExaminer(Examiner):
 
         fp16's lowest number blurs the scores without absorbing them, which would hide faults.
         """
-        lowest = float(ml_dtypes.finfo(self.problem.bias_type.numpy).min)
+        lowest = lowest_bias(self.problem)
         if self.problem.bias != "added" or -lowest < ABSORBING:
             return None
         return lowest if self.sharp else 0.0
