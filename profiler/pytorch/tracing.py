@@ -81,7 +81,8 @@ def trace(model: Any, inputs: Any) -> list[Seen]:
     with ExitStack() as cleanup:
         for name, module in model.named_modules():
             _follow(name or type(model).__name__, module, recording.running, cleanup)
-        places = {each.device for each in (*model.parameters(), *model.buffers())}
+        given = (*model.parameters(), *model.buffers(), *args, *kwargs.values())
+        places = {each.device for each in given if isinstance(each, torch.Tensor)}
         cleanup.enter_context(torch.random.fork_rng([it for it in places if it.type == "cuda"]))
         cleanup.enter_context(torch.set_grad_enabled(model.training and torch.is_grad_enabled()))
         # Nothing is kept for a backward pass, so this needs only the memory of inference.
