@@ -94,6 +94,7 @@ def test_kernels_pass_the_check_with_its_planted_masks_on_a_gpu(gpu):
 def test_the_check_rejects_a_kernel_that_takes_the_lowest_number_for_a_mask(arena, on_device):
     problem = backward("bf16", s=9, s_k=20, bias="added")
     inputs = inputs_of(case := solved(arena, problem, sharp=True, on_device=on_device))
+    assert (inputs["bias"][0, 0, 3] == ml_dtypes.finfo(ml_dtypes.bfloat16).min).all()
     right = by_definition(*(inputs[name] for name in ("q", "k", "v", "bias", "do")))["dv"]
     assert not verdict(case, "dv", right[None, None])
     row = inputs["do"][0, 0, 3].astype(float)
