@@ -80,11 +80,15 @@ def instances(
 
 
 def lookup(uid_or_type_string: str) -> Instance[Any]:
-    """The instance with a UID or a unique prefix of one, or that of any valid type string."""
+    """The instance with a UID or a unique prefix of one, declared or stored, or that of any
+    valid type string.
+    """
+    from ckprof.profiler.store.instances import with_stored
     from ckprof.registry.catalog import catalog
 
     _require_text("uid_or_type_string", uid_or_type_string)
-    return catalog().lookup(uid_or_type_string)
+    known = catalog()
+    return known.lookup(with_stored(uid_or_type_string, known))
 
 
 def profile(
@@ -106,6 +110,7 @@ def profile(
     from ckprof.profiler.devices.discovery import describe_or_warn
     from ckprof.profiler.options import Options
     from ckprof.profiler.profiling import Profiler
+    from ckprof.profiler.store.instances import with_stored
     from ckprof.registry.catalog import catalog
 
     _require_problem(problem)
@@ -113,7 +118,7 @@ def profile(
         _require_text("instance", instance)
     options = Options(split_k=split_k, top=top, peer=peer, shrink=True, searched=instance is None)
     info = describe_or_warn(device)
-    patterns = () if instance is None else [instance]
+    patterns = () if instance is None else [with_stored(instance, catalog())]
     candidates = catalog().candidates(problem.op, info.target, patterns, problem.dtype.name)
     with Profiler(info) as profiler:
         return profiler.profile(problem, candidates, options)
@@ -151,7 +156,7 @@ def select(
 
         info, known = selection.device_named(device), catalog()
         limits = Limits(workspace_limit, deterministic)
-        named = None if instance is None else known.lookup(instance)
+        named = None if instance is None else lookup(instance)
         offered = [] if named else known.instances(problem.op, info.target, problem.dtype.name)
         if not (named or offered) and (native := problem.native(info.target)) != problem:
             raise UnsupportedError(

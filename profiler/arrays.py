@@ -82,21 +82,29 @@ def borrow(array: Any, stream: int) -> DeviceArray:
     )
 
 
+def pending_operation(array: Any) -> str | None:
+    """PyTorch can mark a view as negated or conjugated, and leave its memory as it was."""
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        return "neg" if array.is_neg() else "conj" if array.is_conj() else None
+    return None
+
+
 def glance(array: Any, stream: int) -> tuple[Hashable, int, object]:
     """All that `borrow` reads but the address, in a form that only compares; the address; and what
     keeps the memory alive.
 
     PyTorch's DLPack export is written in Python, and is needed only to order two streams.
     """
+    pending = pending_operation(array)
     if (torch := sys.modules.get("torch")) and type(array) is torch.Tensor and array.is_cuda:
         place = array.get_device()
         current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         if current_stream and current_stream(place) == stream:
-            flags = array.requires_grad, array.is_conj()
+            flags = array.requires_grad, pending
             return (place, array.dtype, array.shape, array.stride(), flags), array.data_ptr(), array
     capsule = array.__dlpack__(stream=stream or None)
     head = ctypes.string_at(_capsule_pointer(capsule, b"dltensor"), _HEAD.size)
     data, place, ndim, dtype, shape, strides, offset = _HEAD.unpack(head)
     shape = ctypes.string_at(shape, 8 * ndim)
     strides = strides and ctypes.string_at(strides, 8 * ndim)
-    return (place, dtype, shape, strides), data + offset, capsule
+    return (place, dtype, shape, strides, pending), data + offset, capsule

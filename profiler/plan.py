@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ckprof.profiler.aliasing import Aliasing, require_distinct
 from ckprof.profiler.arrays import (
     ALIGNMENT,
     DLPACK_KINDS,
@@ -16,14 +17,16 @@ from ckprof.profiler.arrays import (
     borrow,
     glance,
     logical_view,
+    pending_operation,
     same_layout,
 )
-from ckprof.profiler.devices.base import Device, DeviceInfo, Gpu
+from ckprof.profiler.devices.base import DeviceInfo, Gpu
 from ckprof.profiler.devices.discovery import compiler_for, open_device
 from ckprof.profiler.executable import Executable, Loaded
 from ckprof.profiler.store.database import StoreError
 from ckprof.profiler.store.history import History
 from ckprof.profiler.store.verdicts import Verdicts
+from ckprof.profiler.workspaces import enqueue_in_graph, free_all, workspaces_of
 from ckprof.registry.errors import DeviceError, InputError, UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import WORKSPACE
@@ -33,7 +36,8 @@ from ckprof.registry.problem import Array, Lists, Problem, Tensor, member_name, 
 class Plan:
     """Call it with the problem's tensors by name; it returns the outputs by name.
 
-    Everything is compiled and loaded when the plan is made. Threads may share a plan.
+    Everything is compiled and loaded when the plan is made. Threads may share a plan, and a
+    graph that has captured it stays valid after it is gone.
     """
 
     def __init__(
@@ -65,12 +69,14 @@ class Plan:
         """The looks of the device arrays that have passed `_accept`, with their names."""
         self._lenders: set[type] = set()
         self._lock = threading.Lock()
-        self._workspaces: dict[int, int] = {}
-        weakref.finalize(self, _free, self._device, self._workspaces).atexit = False
-        self._own_workspace(0, capturing=False)
+        self._aliasing = Aliasing(problem, program)
+        self._workspaces = workspaces_of(self._device)
         self._defaults: dict[str, int] = {}
         """The addresses of the inputs that a caller may leave out."""
-        weakref.finalize(self, _free, self._device, self._defaults).atexit = False
+        self._free_defaults = weakref.finalize(
+            self, free_all, self._device, self._defaults.values()
+        )
+        self._free_defaults.atexit = False
         for name, array in problem.default_inputs().items():
             self._defaults[name] = self._device.allocate(self._tensors[name].span_bytes)
             self._copy_in(self._defaults[name], array, self._tensors[name])
@@ -109,11 +115,14 @@ class Plan:
         arrays = self._accept(tensors, stream)
         scratch = None if workspace is None else self._accept_workspace(workspace, stream)
         on_host = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
-        addresses = self._defaults | {
-            name: array.address for name, array in arrays.items() if name not in on_host
+        require_distinct({name: on_host[name] for name in self._outputs if name in on_host})
+        addresses = {
+            name: array.address
+            for name, array in {**arrays, WORKSPACE: scratch}.items()
+            if isinstance(array, DeviceArray)
         }
-        capturing = isinstance(self._device, Gpu) and self._device.is_capturing(stream)
-        if capturing and on_host:
+        self._aliasing.require_apart(addresses)
+        if on_host and self._capturing_gpu(stream):
             raise InputError(
                 f"{', '.join(on_host)} must be on the device while a graph is being captured"
             )
@@ -121,18 +130,13 @@ class Plan:
             for name, value in _with_workspace(tensors, workspace).items():
                 self._accepted.add((name, glance(value, stream)[0]))
                 self._lenders.add(type(value))
-        # The lock keeps two calls on one stream from interleaving over its workspace.
         with self._lock, ExitStack() as cleanup:
             for name, array in on_host.items():
                 addresses[name] = self._device.allocate(self._tensors[name].span_bytes)
-                cleanup.callback(_free, self._device, {name: addresses[name]})
+                cleanup.callback(free_all, self._device, [addresses[name]])
                 if name in self._inputs or self.problem.has_padding:
                     self._copy_in(addresses[name], array, self._tensors[name])
-            if isinstance(scratch, DeviceArray):
-                addresses[WORKSPACE] = scratch.address
-            else:
-                addresses[WORKSPACE] = self._own_workspace(stream, capturing)
-            self._loaded.enqueue(addresses, stream)
+            self._enqueue(addresses, stream)
             if on_host:
                 self._device.synchronize(stream)
             for name in on_host.keys() & self._outputs.keys():
@@ -143,10 +147,9 @@ class Plan:
 
     def _enqueue_familiar(self, tensors: dict[str, Any], workspace: Any, stream: int) -> bool:
         """The quick way, for device arrays that look like some that were accepted before."""
-        own = self._workspaces.get(stream) if self.workspace_bytes else 0
-        if not tensors.keys() >= self._required or (own is None and workspace is None):
+        if not tensors.keys() >= self._required:
             return False
-        addresses, loans = {WORKSPACE: own or 0, **self._defaults}, []
+        addresses, loans = {}, []
         for name, value in _with_workspace(tensors, workspace).items():
             if type(value) not in self._lenders:
                 return False
@@ -157,9 +160,33 @@ class Plan:
             if (name, look) not in self._accepted or addresses[name] % ALIGNMENT:
                 return False
             loans.append(loan)
+        self._aliasing.require_apart(addresses)
         with self._lock:
-            self._loaded.enqueue(addresses, stream)
+            self._enqueue(addresses, stream)
         return True
+
+    def _enqueue(self, given: Mapping[str, int], stream: int) -> None:
+        """Supplies the workspace and the default inputs, unless they are given."""
+        addresses = {WORKSPACE: 0, **self._defaults, **given}
+        size_bytes = 0 if WORKSPACE in given else self.workspace_bytes
+        uses_defaults = not given.keys() >= self._defaults.keys()
+        gpu = self._capturing_gpu(stream) if size_bytes or uses_defaults else None
+        if gpu and uses_defaults:
+            # Nothing says when the graph is destroyed, so these small tables stay for good.
+            self._free_defaults.detach()
+        if not size_bytes:
+            self._loaded.enqueue(addresses, stream)
+        elif gpu:
+            enqueue_in_graph(gpu, self._loaded, addresses, size_bytes, stream)
+        else:
+            self._workspaces.enqueue(self._loaded, addresses, size_bytes, stream)
+
+    def _capturing_gpu(self, stream: int) -> Gpu | None:
+        """The device, if `stream` is being captured. The default stream cannot be."""
+        device = self._device
+        return (
+            device if stream and isinstance(device, Gpu) and device.is_capturing(stream) else None
+        )
 
     def _unlisted(self, given: dict[str, Any]) -> dict[str, Any]:
         """Where the problem's tensors are lists, `a=[x, y]` stands for `a[0]` and `a[1]`."""
@@ -204,7 +231,17 @@ class Plan:
             raise InputError(
                 f"{name} must be a NumPy array or support DLPack; found {type(value).__name__}"
             )
+        if operation := pending_operation(value):
+            raise InputError(
+                f"{name} has PyTorch's {operation} bit set, so its memory does not hold its "
+                f"values; pass {name}.resolve_{operation}()"
+            )
         place = tuple(map(int, value.__dlpack_device__()))
+        if place[0] != HOST and self.device.fallback_reason:
+            raise DeviceError(
+                f"{name} is on a GPU, but the plan is not. {self.device.fallback_reason}\n  The "
+                f"emulator (--device {self.device.spec}) takes only arrays in the host's memory."
+            )
         kind, _, index = self.device.spec.partition(":")
         if place[0] != HOST and (place[0], str(place[1])) != (DLPACK_KINDS.get(kind), index):
             raise InputError(f"{name} is on another device than the plan's {self.device.spec}")
@@ -227,12 +264,6 @@ class Plan:
             if not same_layout(packed, array.strides):
                 raise InputError("workspace must be contiguous")
         return array
-
-    def _own_workspace(self, stream: int, capturing: bool) -> int:
-        """One for each stream. A capture may not allocate, so it borrows the default stream's."""
-        if self.workspace_bytes and stream not in self._workspaces and not capturing:
-            self._workspaces[stream] = self._device.allocate(self.workspace_bytes)
-        return self._workspaces.get(stream, self._workspaces.get(0, 0))
 
     def _copy_in(self, address: int, array: Array, tensor: Tensor) -> None:
         if tensor.size:
@@ -264,10 +295,3 @@ def _require_match(name: str, array: "Array | DeviceArray", tensor: Tensor) -> N
             f"{name} has strides {array.strides}, but the problem needs {tensor.strides} "
             "(in elements); device arrays are never copied"
         )
-
-
-def _free(device: Device, addresses: Mapping[Any, int]) -> None:
-    # After a fault freeing fails too, and must not hide the fault.
-    with suppress(DeviceError):
-        for address in addresses.values():
-            device.free(address)

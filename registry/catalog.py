@@ -40,6 +40,10 @@ Choices: TypeAlias = str | Iterable[str] | None
 """One value, any of several, or any at all."""
 
 
+class UnknownInstanceError(InputError):
+    """No declared instance has this UID."""
+
+
 class Catalog:
     """Instances by operation, each operation's in the order of their declaration."""
 
@@ -119,7 +123,7 @@ class Catalog:
             ours = {uid: found for uid, found in written if uid.startswith(prefix)}
         uids = list(dict.fromkeys((*ours, *uids)))
         if not uids:
-            raise InputError(
+            raise UnknownInstanceError(
                 f"{quoted(text)} is no UID, UID prefix or type string; `ckprof list` shows them"
             )
         if len(uids) > 1:

@@ -64,13 +64,15 @@ def show_command(
     A type string needs quotes in a shell, and need not be declared. One of CK's instance strings
     finds every instance that it may mean.
     """
+    from ckprof.profiler.store.instances import with_stored
+
     known, text = load_catalog(families), " ".join(name)
     if not _OWN_NAME.match(text):
         from ckprof.profiler.cli.importing import show_string
 
         if show_string(text, known, as_json=as_json):
             return
-    instance = known.lookup(text)
+    instance = known.lookup(with_stored(text, known))
     if as_json:
         print_json(declaration_record(instance, known))
     else:

@@ -96,5 +96,8 @@ def choose_instances(
     patterns: Sequence[str] | None,
     dtype: str | None = None,
 ) -> list[Instance[Any]]:
+    from ckprof.profiler.store.instances import with_stored
+
     with blaming("--instance"):
-        return known.candidates(op, target, patterns or (), dtype)
+        names = [with_stored(pattern, known) for pattern in patterns or ()]
+        return known.candidates(op, target, names, dtype)

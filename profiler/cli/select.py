@@ -19,6 +19,7 @@ from ckprof.profiler.cli.problems import Words, problem_help, read_requests, ref
 from ckprof.profiler.cli.status import Exit, worst
 from ckprof.profiler.reports.selection import Explanation, print_choice, selection_record
 from ckprof.profiler.reports.terminal import print_json
+from ckprof.profiler.store.instances import with_stored
 
 EPILOG = problem_help()
 
@@ -54,7 +55,7 @@ def select_command(
     chooser = Chooser(algo, workspace_limit, deterministic)
     device, known = choose_device(device_spec), load_catalog(families)
     with blaming("--why-not"):
-        asked = [known.lookup(text) for text in why_not or ()]
+        asked = [known.lookup(with_stored(text, known)) for text in why_not or ()]
     requests, status = read_requests(words or [], sources or [], batch, device.target)
     for request in requests:
         if not (chosen := chooser.choose(request.problem, known, device, check=check, rank=rank)):

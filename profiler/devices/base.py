@@ -78,13 +78,24 @@ class Device(ABC):
 
 
 class Gpu(Device):
-    """A device whose kernels can be timed."""
+    """A device whose kernels can be timed.
+
+    `allocate`, `free` and `load` do not disturb a capture. The garbage collector may free a plan's
+    memory at any time.
+    """
 
     @abstractmethod
     def create_stream(self) -> int: ...
 
     @abstractmethod
     def is_capturing(self, stream: int) -> bool: ...
+
+    @abstractmethod
+    def allocate_in_order(self, size_bytes: int, stream: int) -> int:
+        """Memory for what follows on the stream. During a capture, the graph owns it."""
+
+    @abstractmethod
+    def free_in_order(self, address: int, stream: int) -> None: ...
 
     @abstractmethod
     def capture(self, stream: int, enqueue: Callable[[], None]) -> Any:

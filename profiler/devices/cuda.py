@@ -2,7 +2,8 @@
 
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -123,6 +124,17 @@ def target_of(name: str, capability: int, attribute: Callable[[str], int]) -> Ta
     return known.model_copy(update={"card": known.card.model_copy(update=own), **limits})
 
 
+@contextmanager
+def _relaxed() -> Iterator[None]:
+    """Lets this thread make the calls that would otherwise invalidate a capture in progress."""
+    relaxed = _driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    previous = _call("cuThreadExchangeStreamCaptureMode", relaxed)
+    try:
+        yield
+    finally:
+        _call("cuThreadExchangeStreamCaptureMode", previous)
+
+
 class CudaDevice(Gpu):
     """Any thread may call it, and finds its own current context unchanged afterwards."""
 
@@ -139,6 +151,7 @@ class CudaDevice(Gpu):
         finally:
             _driver().cuCtxPopCurrent()
 
+    @_relaxed()
     def allocate(self, size_bytes: int) -> int:
         try:
             return int(self._call("cuMemAlloc", max(size_bytes, 1)))
@@ -147,9 +160,11 @@ class CudaDevice(Gpu):
                 f"{self.info.spec} is out of memory: {size_bytes:,} more bytes do not fit"
             ) from None
 
+    @_relaxed()
     def free(self, address: int) -> None:
         self._call("cuMemFree", address)
 
+    @_relaxed()
     def upload(self, address: int, source: Array) -> None:
         self._call("cuMemcpyHtoD", address, source.ctypes.data, source.nbytes)
         self.synchronize()  # A copy from pageable memory returns once it is staged.
@@ -163,6 +178,7 @@ class CudaDevice(Gpu):
     def fill(self, address: int, byte: int, size_bytes: int, stream: int = 0) -> None:
         self._call("cuMemsetD8Async", address, byte, size_bytes, stream)
 
+    @_relaxed()
     def load(self, binary: Binary, launch: Launch) -> Any:
         if binary.key not in self._functions:
             module = self._call("cuModuleLoadData", binary.path.read_bytes())
@@ -214,6 +230,12 @@ class CudaDevice(Gpu):
 
     def is_capturing(self, stream: int) -> bool:
         return bool(self._call("cuStreamIsCapturing", stream))
+
+    def allocate_in_order(self, size_bytes: int, stream: int) -> int:
+        return int(self._call("cuMemAllocAsync", size_bytes, stream))
+
+    def free_in_order(self, address: int, stream: int) -> None:
+        self._call("cuMemFreeAsync", address, stream)
 
     def capture(self, stream: int, enqueue: Callable[[], None]) -> Any:
         mode = _driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL

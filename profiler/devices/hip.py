@@ -55,6 +55,23 @@ def _call(name: str, *arguments: object) -> Any:
     return outputs[0] if outputs else None
 
 
+@cache
+def _exchange_capture_mode() -> Any:
+    """hip-python takes this function's argument for an output, and so cannot set a mode."""
+    return ctypes.CDLL(str(load_runtime())).hipThreadExchangeStreamCaptureMode
+
+
+@contextmanager
+def _relaxed() -> Iterator[None]:
+    """Lets this thread make the calls that would otherwise invalidate a capture in progress."""
+    mode = ctypes.c_int(_runtime().hipStreamCaptureMode.hipStreamCaptureModeRelaxed.value)
+    _exchange_capture_mode()(ctypes.byref(mode))
+    try:
+        yield
+    finally:
+        _exchange_capture_mode()(ctypes.byref(mode))
+
+
 def discover() -> list[DeviceInfo]:
     """The GPUs of a known target, under HIP's numbers, which follow `HIP_VISIBLE_DEVICES`."""
     _runtime()
@@ -156,6 +173,7 @@ class HipDevice(Gpu):
         with self._current():
             return _call(name, *arguments)
 
+    @_relaxed()
     def allocate(self, size_bytes: int) -> int:
         try:
             # hipMalloc(0) gives a null pointer, which callers could not tell from another.
@@ -166,6 +184,7 @@ class HipDevice(Gpu):
                 f"{self.info.memory_bytes:,} (hipErrorOutOfMemory)"
             ) from error
 
+    @_relaxed()
     def free(self, address: int) -> None:
         self._call("hipFree", address)
 
@@ -186,6 +205,7 @@ class HipDevice(Gpu):
     def fill(self, address: int, byte: int, size_bytes: int, stream: int = 0) -> None:
         self._call("hipMemsetAsync", address, byte, size_bytes, stream)
 
+    @_relaxed()
     def load(self, binary: Binary, launch: Launch) -> _Function:
         if binary.key not in self._functions:
             code = binary.path.read_bytes()
@@ -218,6 +238,12 @@ class HipDevice(Gpu):
         # The default stream cannot be captured, and asking about it fails while another one is.
         idle = self._hip.hipStreamCaptureStatus.hipStreamCaptureStatusNone
         return stream != 0 and self._call("hipStreamIsCapturing", stream) != idle
+
+    def allocate_in_order(self, size_bytes: int, stream: int) -> int:
+        return int(self._call("hipMallocAsync", size_bytes, stream))
+
+    def free_in_order(self, address: int, stream: int) -> None:
+        self._call("hipFreeAsync", address, stream)
 
     def capture(self, stream: int, enqueue: Callable[[], None]) -> Any:
         mode = self._hip.hipStreamCaptureMode.hipStreamCaptureModeThreadLocal

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,13 +50,22 @@ class Verdicts:
         return own or shared
 
     def add(self, record: Record, keys: Sequence[str]) -> None:
-        """Keep the outcome of a check for every size."""
+        """Keep the outcome of a check for every size.
+
+        A compiler may fail for lack of memory, and trying again is cheap, so the next process does.
+        """
         key = check_key(self._problem, self._device, record.uid, record.split_k, keys)
         record = record.model_copy(update={"check_key": key})
-        try:
-            self._store.add([record])
-        except StoreError as error:
-            if all(path != self._store.path for path, _ in _unstored):
-                logging.getLogger("ckprof").warning("checks are not being recorded: %s", error)
-            _unstored[self._store.path, key].append(record)
-            count_addition(record)
+        if record.status != "compile_error":
+            try:
+                self._store.add([record])
+                return
+            except StoreError as error:
+                _warn_once(f"checks are not being recorded: {error}")
+        _unstored[self._store.path, key].append(record)
+        count_addition(record)
+
+
+@cache
+def _warn_once(text: str) -> None:
+    logging.getLogger("ckprof").warning(text)

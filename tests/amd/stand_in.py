@@ -33,6 +33,7 @@ INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE = 1, 2, 100, 101
 NO_BINARY_FOR_GPU, INVALID_HANDLE, NOT_FOUND, ILLEGAL_ADDRESS = 209, 400, 500, 700
 LAUNCH_FAILURE, CAPTURE_UNSUPPORTED, UNKNOWN = 719, 900, 999
 COMPUTE_UNITS = 38
+RELAXED = 2
 RUNTIMES = []
 """Those that this process has called."""
 
@@ -145,6 +146,7 @@ class Runtime:
         self.gpus, self.current = gpus, 0
         self.numbers = itertools.count(0x1000)
         self.clock_ms = 0.0
+        self.capture_mode = 0
         self.last_error = self.fault = self.modules_loaded = 0
 
     def dispatch(self, name, words):
@@ -193,6 +195,10 @@ class Runtime:
         streams = [it for it in self.gpu.handles.values() if isinstance(it, Stream)]
         _require(all(stream.captured is None for stream in streams), CAPTURE_UNSUPPORTED)
 
+    def refuse_unless_relaxed(self):
+        if self.capture_mode != RELAXED:
+            self.refuse_in_capture()
+
     def hipGetErrorString(self, status):
         return ctypes.addressof(_MEANING)
 
@@ -220,11 +226,24 @@ class Runtime:
         _require(_int(index) < len(self.gpus), INVALID_DEVICE)
         self.current = _int(index)
 
+    def hipThreadExchangeStreamCaptureMode(self, mode):
+        previous, [self.capture_mode] = self.capture_mode, _get(mode, "i")
+        _put(mode, "i", previous)
+
+    def hipMallocAsync(self, out, size, stream):
+        _require(self.find(stream).captured is not None, INVALID_VALUE)
+        _put(out, "Q", self.gpu.emulator.allocate(size))
+
+    def hipFreeAsync(self, address, stream):
+        """The memory stays, for the graph's replays."""
+        _require(self.find(stream).captured is not None, INVALID_VALUE)
+
     def hipMalloc(self, out, size):
-        self.refuse_in_capture()
+        self.refuse_unless_relaxed()
         _put(out, "Q", size and self.gpu.emulator.allocate(size))
 
     def hipFree(self, address):
+        self.refuse_unless_relaxed()
         self.gpu.emulator.free(address)
 
     def hipMemcpy(self, destination, source, size, kind):
@@ -241,7 +260,7 @@ class Runtime:
         self.enqueue(stream, lambda: self.gpu.emulator.fill(address, _int(byte), size))
 
     def hipModuleLoadData(self, out, image):
-        self.refuse_in_capture()
+        self.refuse_unless_relaxed()
         # An ELF file ends with its section table.
         table, entry_bytes, entries = _get(image, "<40xQ10xHH")
         code = ctypes.string_at(image, table + entry_bytes * entries)

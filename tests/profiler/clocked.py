@@ -32,6 +32,7 @@ class Clocked(Clock, Emulator, Gpu):
         self.replayed = []
         """The argument of every launch that a graph made."""
         self.graphs = []
+        self.graph_memory = {}
         self._captured = None
 
     def launch(self, function, launch, argument, stream=0):
@@ -43,6 +44,14 @@ class Clocked(Clock, Emulator, Gpu):
     def allocate(self, size_bytes):
         assert self._captured is None, "allocated during a capture"
         return super().allocate(size_bytes)
+
+    def allocate_in_order(self, size_bytes, stream):
+        assert self._captured is not None, "only a graph should allocate in its stream's order"
+        self.graph_memory[address := super().allocate(size_bytes)] = "allocated"
+        return address
+
+    def free_in_order(self, address, stream):
+        self.graph_memory[address] = "freed by its graph"
 
     def create_stream(self):
         return 1

@@ -115,7 +115,7 @@ def lending(monkeypatch):
     return device, plan, arrays, expected
 
 
-def test_device_arrays_are_used_in_place_and_a_capture_allocates_nothing(lending):
+def test_device_arrays_are_used_in_place_also_by_a_graph(lending):
     device, make_plan, arrays, expected = lending
     plan = make_plan()
     graph = device.capture(5, lambda: plan(stream=5, **arrays))
@@ -223,7 +223,7 @@ def test_pytorch_tensors_skip_dlpack_only_on_their_own_stream(lending, monkeypat
         is_cuda, requires_grad = True, False
         dtype = property(lambda self: self.array.dtype)
         shape = property(lambda self: self.array.shape)
-        get_device = is_conj = staticmethod(int)
+        get_device = is_conj = is_neg = staticmethod(int)
 
         def stride(self):
             return self.array.strides

@@ -19,7 +19,7 @@ from ckprof.registry.errors import CkprofError, OutOfMemoryError
 from tests.cli import support as small
 from tests.extending.test_own_kernel import EXAMPLE, edit, python
 from tests.profiler.flawed import Flawed, pointwise
-from tests.store.support import EMULATOR, GPU, INSTANCES, PROBLEM, run, stored
+from tests.store.support import EMULATOR, GPU, INSTANCES, PROBLEM, choose, run, stored
 from tests.store.test_selection import changed_launches
 
 # It has no `if __name__` guard. Each line of its output is one problem.
@@ -111,6 +111,13 @@ def test_only_a_named_instance_gets_another_try_after_a_timeout(worker):
     assert select(pointwise(n=3), INSTANCES, GPU).instance.cost == 2
     assert select(pointwise(n=3), [], GPU, instance=INSTANCES[0]).checked
     assert select(pointwise(n=4), INSTANCES, GPU).instance.cost == 1
+
+
+def test_a_compile_error_is_remembered_by_this_process_alone(worker):
+    instances = [Flawed(entry="absent"), Flawed(cost=2)]
+    assert select(PROBLEM, instances, GPU).instance.cost == 2
+    assert [each.status for each in stored()] == ["ok"]
+    assert "failed in an earlier run" in choose(instances=instances, check=True)[2]
 
 
 def test_verdicts_are_remembered_when_the_store_cannot_be_written(worker, caplog):
