@@ -97,7 +97,7 @@ def _overlap(output: str, other: str) -> InputError:
 
 def _share_memory(first: Array, second: Array) -> bool:
     try:
-        return np.shares_memory(first, second, max_work=_MOST_WORK)
+        return np.shares_memory(first, second, max_work=_MOST_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

@@ -15,7 +15,7 @@ def resizing(problem: GemmProblem, sizes: Sizes) -> Changes:
     """A matrix with strides of its own keeps their order and alignment, and gets short gaps."""
     changes = {**problem.sizes, **sizes}
     for name in problem.strided:
-        rows, columns = {"a": "mk", "b": "kn"}.get(name, "mn")
+        rows, columns = {"a": ("m", "k"), "b": ("k", "n")}.get(name, ("m", "n"))
         shape = (*changes["batch_count"], changes[rows], changes[columns])
         *batch, row, column = problem.matrix(name).strides_for(shape, _ALIGNMENT)
         changes[f"stride_{name}"] = row if problem.is_row_major(name) else column

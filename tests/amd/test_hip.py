@@ -106,8 +106,8 @@ gpu.download(seen, second)
 assert seen.tolist() == [0, 1, 255, 255, 255, 5, 6, 0]
 gpu.destroy_event(start), gpu.destroy_graph(graph), gpu.free(first)
 
-with pytest.raises(ckprof.DeviceError, match="hipMalloc.*hipErrorStreamCaptureUnsupported"):
-    gpu.capture(stream, lambda: gpu.allocate(8))
+with pytest.raises(ckprof.DeviceError, match="hipMemcpy.*hipErrorStreamCaptureUnsupported"):
+    gpu.capture(stream, lambda: gpu.upload(gpu.allocate(8), np.zeros(8, "u1")))
 assert not gpu.is_capturing(stream)
 assert hip.hipGetLastError() == (hip.hipError_t.hipSuccess,)
 """
