@@ -191,3 +191,20 @@ def test_no_check_starts_inside_a_pytorch_capture(gpu, tmp_path, monkeypatch):
     graph.replay()
     assert counter.item() == 1
     assert ckprof.select(problem, gpu.spec).checked
+
+
+def test_on_hip_selection_checks_in_a_worker_but_not_during_a_capture(on_stand_in, tmp_path):  # noqa: F811
+    script = """
+import ckprof, pytest
+from ckprof.profiler.devices.discovery import describe, open_device
+
+gpu = open_device(describe("hip:0"))
+stream = gpu.create_stream()
+[first] = ckprof.parse("pool_fwd --n 2 --c 8 --filter 2 --input 4x4")
+with pytest.raises(ckprof.CkprofError, match="before the capture"):
+    gpu.capture(stream, lambda: ckprof.select(first, stream=stream))
+plans = [ckprof.select(first)]
+gpu.capture(stream, lambda: plans.append(ckprof.select(first.with_batch(3), stream=stream)))
+assert [plan.checked for plan in plans] == [True, True]
+"""
+    succeeded(on_stand_in("-c", script, CKPROF_HOME=str(tmp_path)))

@@ -15,7 +15,7 @@ PROBLEM = "gemm --dtype fp16 --m 64 --n 64 --k 64"
 def theirs(worker, cli, tmp_path):
     """A merged winner from a colleague's own family, and that family's file."""
     worker.emulated = True
-    [usual] = cli(f"select {PROBLEM} {EMULATOR} --no-check --json").records
+    [usual] = cli(f"select {PROBLEM} {EMULATOR} --json").records
     fields = ckprof.lookup(usual["uid"]).fields
     family = {"op": "gemm", "kernel": ckprof.lookup(usual["uid"]).kernel, "targets": ["gfx942"]}
     family["rows"] = [{**fields, "a_pad": fields["a_pad"] + 8}]
