@@ -81,6 +81,12 @@ DEVICE void block_sync() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
 }
 
+DEVICE void block_sync_global() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
 DEVICE void schedule_barrier() { __builtin_amdgcn_sched_barrier(0); }
 
 template <int level>

@@ -4,6 +4,7 @@
 //   thread_index(), block_index(), block_count()
 //   uniform(x)                    x is the same in all lanes, and may live in a scalar register
 //   block_sync()                  orders shared-memory accesses, but does not wait for copies
+//   block_sync_global()           the same, and also orders the block's global accesses
 //   multiply_high(a, b)           the upper half of a 32 by 32 bit product
 //   from_lane(word, lane), from_lane_xor<mask>(word)   another lane's; the whole wave takes part
 //   power_of_two(x), binary_log(x), reciprocal(x) fast, and right to about two ulps

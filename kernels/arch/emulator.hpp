@@ -24,6 +24,7 @@ DEVICE int block_index() { return emulator::place.block; }
 DEVICE int block_count() { return emulator::place.blocks; }
 DEVICE int uniform(int value, CKPROF_CALLER) { return emulator::uniform(value, site); }
 DEVICE void block_sync(CKPROF_CALLER) { emulator::block_sync(site); }
+DEVICE void block_sync_global(CKPROF_CALLER) { emulator::block_sync(site); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return uint64{a} * b >> 32; }
 DEVICE float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
 DEVICE float binary_log(float value) { return __builtin_log2f(value); }

@@ -203,4 +203,9 @@ DEVICE void wait_box_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
 
+// Until all of this thread's stores are in the tensor, where ordinary accesses may follow them.
+DEVICE void complete_box_stores() {
+  asm volatile("cp.async.bulk.wait_group 0; fence.proxy.async.global;" ::: "memory");
+}
+
 }  // namespace ckprof

@@ -23,7 +23,11 @@ DEVICE int block_index() { return blockIdx.x; }
 DEVICE int block_count() { return gridDim.x; }
 DEVICE int uniform(int value) { return __shfl_sync(~0u, value, 0); }
 DEVICE void block_sync() { __syncthreads(); }
+DEVICE void block_sync_global() { __syncthreads(); }
 DEVICE uint32 multiply_high(uint32 a, uint32 b) { return __umulhi(a, b); }
+
+#define CKPROF_HAS_BLOCK_VOTE
+DEVICE bool in_any_thread(bool condition) { return __syncthreads_or(condition); }
 
 DEVICE uint32 from_lane(uint32 word, int lane) { return __shfl_sync(~0u, word, lane); }
 template <int mask>

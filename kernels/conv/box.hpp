@@ -1,19 +1,12 @@
 // A box of pixels that a block keeps in shared memory, and the tensor that it is cut from.
 #pragma once
 
+#include "conv/point.hpp"
 #include "tile/index.hpp"
 #include "tile/pipeline.hpp"
 #include "tile/vector.hpp"
 
 namespace ckprof {
-
-struct Point {
-  int image, z, y, x;
-
-  DEVICE Point operator+(const Point& other) const {
-    return {image + other.image, z + other.z, y + other.y, x + other.x};
-  }
-};
 
 // `Shape` is the config's `Source` or `Result`.
 template <class Config, class Shape>

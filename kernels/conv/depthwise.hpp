@@ -77,6 +77,23 @@ class ScalarCore {
 
   DEVICE Sum results(const Sum& sum, int) const { return sum; }
 
+  // No weight is a structural zero, so only one that is not finite can spoil a sum, where it meets
+  // the zeros around the sources.
+  template <int rows, int columns>
+  DEVICE bool doubts_sums(const Sum (&)[rows][columns]) const {
+    return false;
+  }
+  DEVICE bool doubts_weights() const {
+    Witness witness;
+    if constexpr (Config::shared_weights) {
+      NO_UNROLL for (int tap = slot_; tap < taps; tap += Config::slots)
+          witness.see(read_weights(tap));
+    } else {
+      UNROLL for (const Weights& weights : weights_) witness.see(weights);
+    }
+    return witness.saw_non_finite();
+  }
+
  private:
   static DEVICE int weight_address(int tap, int row) {
     return Config::weights_address + (tap * Config::slab_rows + row) * int{sizeof(float)};

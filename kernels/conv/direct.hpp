@@ -6,6 +6,7 @@
 #include "conv/halo.hpp"
 #include "conv/halo_weights.hpp"
 #include "tile/fragments.hpp"
+#include "tile/nan_repair.hpp"
 
 namespace ckprof {
 
@@ -128,6 +129,18 @@ class MatrixCore {
     }
     return values;
   }
+
+  // Weights are zero between merged groups, past the end of a bundle, and beside a folded window.
+  template <int rows, int columns>
+  DEVICE bool doubts_sums(const Sum (&patch)[rows][columns]) const {
+    Witness witness;
+    UNROLL for (int i = 0; i < rows * columns; ++i) {
+      UNROLL for (const auto& sums : patch[i / columns][i % columns].across)
+          witness.see_sums<Layout>(sums);
+    }
+    return witness.saw_non_finite();
+  }
+  DEVICE bool doubts_weights() const { return false; }
 
  private:
   DEVICE int lane_channel() const {

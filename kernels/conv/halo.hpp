@@ -4,8 +4,12 @@
 // Besides its arithmetic (stencil.hpp), a core says which patches of a round are its own: it reads
 // for `reader_slot()`, from `source_channel()` on, and holds the results of `writer_slot(i)` for
 // each i below `writers`, `result_channels` of them from `result_channel()` on.
+//
+// Results may need repair (tile/nan_repair.hpp). A core finds that out from whichever is cheaper to
+// look at: it has `doubts_sums(sums)`, for those of one turn, and `doubts_weights()`.
 #pragma once
 
+#include "conv/definition.hpp"
 #include "conv/halo_tiles.hpp"
 #include "conv/stencil.hpp"
 #include "tile/epilogue.hpp"
@@ -26,6 +30,7 @@ class HaloConsumer {
  public:
   DEVICE HaloConsumer(const Config& config, const TileWalk<Config>& walk)
       : config_(config), walk_(walk), core_(config, walk.slab) {
+    vote().clear();
     if constexpr (Config::Fusion::tensors > 0) {
       const int first = walk.slab * Shape::channels + core_.result_channel();
       UNROLL for (int i = 0; i < Core::result_channels; i += piece) {
@@ -33,6 +38,12 @@ class HaloConsumer {
         insert(bias_.d0, i, load_global<piece>(config.bias, first + i, exists));
       }
     }
+  }
+
+  // After the last tile.
+  DEVICE bool needs_repair() const {
+    vote().cast(core_.doubts_weights());
+    return vote().has_any();
   }
 
   DEVICE void publish() {}
@@ -58,7 +69,11 @@ class HaloConsumer {
     const Point cell = cell_of<Config>(smaller(first + core_.reader_slot(), Config::patches - 1));
     const int address = stage * Config::stage_bytes +
                         Source::address(first_source<Config>(cell), core_.source_channel());
-    apply_stencil<Config>(core_, address, [&](const Point& within, const auto& sum) INLINE_LAMBDA {
+    // The vote is cast at once. With a flag in a register, ptxas would put off the look at the
+    // sums, and keep those of all turns alive until then.
+    const auto inspect = [&](const auto& sums)
+                             INLINE_LAMBDA { vote().cast(core_.doubts_sums(sums)); };
+    const auto emit = [&](const Point& within, const auto& sum) INLINE_LAMBDA {
       UNROLL for (int writer = 0; writer < Core::writers; ++writer) {
         const int patch = first + core_.writer_slot(writer);
         const Point point = first_result<Config>(cell_of<Config>(patch)) + within;
@@ -73,8 +88,11 @@ class HaloConsumer {
           }
         }
       }
-    });
+    };
+    apply_stencil<Config>(core_, address, inspect, emit);
   }
+
+  static DEVICE Vote vote() { return {Config::vote_address}; }
 
   template <class Values>
   DEVICE void write(const Point& corner, const Point& point, int channel, const Values& values,
@@ -90,6 +108,22 @@ class HaloConsumer {
   Addends<T, Core::result_channels> bias_{};
 };
 
+template <class Config>
+DEVICE void repair_tiles(const Config& config) {
+  using Shape = typename Config::Result;
+  constexpr int pixels = Shape::images * Shape::depth * Shape::height * Shape::width;
+  NO_UNROLL for (auto walk = TileWalk<Config>::first(); walk.tile < config.tiles;) {
+    const Point corner = first_result<Config>(walk.next_cell());
+    revisit_results<Config>(pixels * Shape::channels, [&](int rest) INLINE_LAMBDA {
+      const int channel = walk.slab * Shape::channels + take(rest, Shape::channels);
+      const int x = take(rest, Shape::width);
+      const int y = take(rest, Shape::height);
+      const int z = take(rest, Shape::depth);
+      Definition<Config>(config).repair(corner + Point{rest, z, y, x}, channel);
+    });
+  }
+}
+
 template <class Core, class Config>
 DEVICE void halo_block(const Config& config) {
   const auto walk = TileWalk<Config>::first();
@@ -97,6 +131,7 @@ DEVICE void halo_block(const Config& config) {
   Pipeline<Config, decltype(loader)> pipeline(loader, walk.remaining(config.tiles));
   HaloConsumer<Config, Core> consumer(config, walk);
   pipeline.run(consumer);
+  if (consumer.needs_repair()) repair_tiles(config);
 }
 
 }  // namespace ckprof

@@ -5,8 +5,12 @@
 // A core works for `slots` patches of a round from `first_slot()` on, and holds the sums of one
 // `share()` of the taps: a plane of the filter, or one row of it. `read_sources` and `read_results`
 // take a function that gives the address for each of those patches.
+//
+// Cells past the end of dy, and slots past the last patch, hold zeros that meet real values of x.
+// A copy may therefore need repair; see tile/nan_repair.hpp.
 #pragma once
 
+#include "conv/definition.hpp"
 #include "conv/direct_bundle.hpp"
 #include "conv/halo_tiles.hpp"
 #include "tile/epilogue.hpp"
@@ -17,6 +21,11 @@ template <class Config>
 inline constexpr int row_shares = Config::Height::filter / Config::Rows::filter;
 template <class Config>
 inline constexpr int tap_shares = Config::Depth::filter * row_shares<Config>;
+
+template <class Config>
+DEVICE int offset_in_copies(int slice, int row, int position) {
+  return (slice * Config::weight_rows + row) * Config::row_weights + position;
+}
 
 template <class Config, class Core>
 class GradientConsumer {
@@ -37,8 +46,8 @@ class GradientConsumer {
   }
 
   // Cores that worked on different patches add up in shared memory, `copies` at a time and in a
-  // fixed order.
-  DEVICE void store(const Config& config, int slab, int slice) const {
+  // fixed order. Returns whether this thread stored a sum that is not finite.
+  DEVICE bool store(const Config& config, int slab, int slice) const {
     constexpr int teams = Config::slots / Core::slots;
     int round = core_.first_slot() / Core::slots;
     const bool has_sums = round < teams;
@@ -52,17 +61,19 @@ class GradientConsumer {
     block_sync();
 
     constexpr int vector = Config::copy_vector, vectors = slab_rows * Config::row_weights / vector;
+    Witness witness;
     _Pragma("unroll 4") for (int index = thread_index(); index < vectors;
                              index += Config::threads) {
       int row = index;
       const int position = take(row, Config::row_weights / vector) * vector;
       Vector<float, vector> total{};
       UNROLL for (int i = 0; i < Config::copies; ++i) add(total, address_of(i, row, position));
+      witness.see(total);
       row += slab * slab_rows;
-      store_global(config.partials,
-                   (slice * Config::weight_rows + row) * Config::row_weights + position, total,
+      store_global(config.partials, offset_in_copies<Config>(slice, row, position), total,
                    row < Config::weight_rows);
     }
+    return witness.saw_non_finite();
   }
 
  private:
@@ -124,6 +135,37 @@ class GradientConsumer {
   Core core_;
 };
 
+// What the block's tiles add to one weight, by the definition.
+template <class Config>
+DEVICE float gradient_of_tiles(const Config& config, int row, int position) {
+  using Shape = typename Config::Result;
+  float sum = 0;
+  NO_UNROLL for (auto walk = TileWalk<Config>::first(); walk.tile < config.tiles && !is_nan(sum);) {
+    const Point corner = walk.next_cell();
+    constexpr int runs = Shape::images * Shape::depth * Shape::height;
+    NO_UNROLL for (int run = 0; run < runs && !is_nan(sum); ++run) {
+      int rest = run;
+      const int y = take(rest, Shape::height);
+      const int z = take(rest, Shape::depth);
+      const Point first = corner + Point{rest, z, y, 0};
+      sum += Definition<Config>(config).gradient_of_run(first, Shape::width, row, position);
+    }
+  }
+  return sum;
+}
+
+template <class Config>
+DEVICE void repair_copy(const Config& config, int slab, int slice) {
+  revisit_results<Config>(Config::slab_rows * Config::row_weights, [&](int row) INLINE_LAMBDA {
+    const int position = take(row, Config::row_weights);
+    row += slab * Config::slab_rows;
+    const int offset = offset_in_copies<Config>(slice, row, position);
+    if (!is_nan(load_float(config.partials, offset, row < Config::weight_rows))) return;
+    const Vector<float, 1> sum{{gradient_of_tiles(config, row, position)}};
+    store_global(config.partials, offset, sum, true);
+  });
+}
+
 template <class Core, class Config>
 DEVICE void gradient_block(const Config& config) {
   const auto walk = TileWalk<Config>::first();
@@ -131,7 +173,8 @@ DEVICE void gradient_block(const Config& config) {
   Pipeline<Config, decltype(loader)> pipeline(loader, walk.remaining(config.tiles));
   GradientConsumer<Config, Core> consumer;
   pipeline.run(consumer);
-  consumer.store(config, walk.slab, walk.tile);
+  const bool needs_repair = consumer.store(config, walk.slab, walk.tile);
+  if (in_any_thread(needs_repair)) repair_copy(config, walk.slab, walk.tile);
 }
 
 }  // namespace ckprof

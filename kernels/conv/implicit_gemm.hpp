@@ -1,8 +1,8 @@
 // Backward data as one GEMM per stride phase and bundle of groups, all in one launch.
 #pragma once
 
+#include "conv/exact_gemm.hpp"
 #include "conv/views.hpp"
-#include "tile/gemm_block.hpp"
 #include "tile/matrix_view.hpp"
 #include "tile/split_k.hpp"
 
@@ -31,6 +31,12 @@ DEVICE void implicit_gemm(const Config& config) {
   const int columns = bundle.groups * config.c.value - first_column;
   const Offset corner =
       slice * Offset{config.slice_size} + bundle.first_group * config.c.value + first_column;
+  // Terms are absent between merged groups, and where a tap reaches past an end of dy.
+  constexpr bool has_absent_terms = Config::merged_groups > 1 || !Config::pointwise;
+  const auto multiply = [&](const auto& gradient, const auto& output) INLINE_LAMBDA {
+    exact_gemm_block<Config, has_absent_terms>(gradient, weights, walk, steps.count, output,
+                                               Store<Plain<decltype(output)>>{output});
+  };
   if constexpr (Config::pointwise) {
     const Offset rows = config.rows - first_row;
     const Offset dy_stride = config.groups * config.k;
@@ -39,11 +45,11 @@ DEVICE void implicit_gemm(const Config& config) {
         config.dy, first_row * dy_stride + bundle.first_group * config.k, dy_stride, rows, 0};
     const MatrixView<typename Config::CTile::Element, Offset> output{
         config.dx, first_row * dx_stride + corner, dx_stride, rows, columns};
-    gemm_block<Config>(gradient, weights, walk, steps.count, Store<decltype(output)>{output});
+    multiply(gradient, output);
   } else {
     const GradientView<Config> gradient{config, config.dy, phase, bundle, first_row};
     const PhaseOutputView<Config> output{config, config.dx, phase, corner, first_row, columns};
-    gemm_block<Config>(gradient, weights, walk, steps.count, Store<decltype(output)>{output});
+    multiply(gradient, output);
   }
 }
 

@@ -2,9 +2,9 @@
 // y, and k runs over the columns of im2col.
 #pragma once
 
+#include "conv/exact_gemm.hpp"
 #include "conv/im2col.hpp"
 #include "tile/fusion.hpp"
-#include "tile/gemm_block.hpp"
 #include "tile/matrix_view.hpp"
 #include "tile/split_k.hpp"
 
@@ -101,7 +101,8 @@ DEVICE void implicit_gemm_fwd(const Config& config) {
   const MatrixView<typename Config::Element, Offset> bias{config.bias, channel, 0, rows, columns};
   const FusedStore<typename Config::Fusion, decltype(output), decltype(bias)> write{
       config.fusion, output, bias, bias};
-  gemm_block<Config>(windows, filters, walk, steps.count, write);
+  exact_gemm_block<Config, (Config::merged_groups > 1)>(windows, filters, walk, steps.count, output,
+                                                        write);
 }
 
 }  // namespace ckprof

@@ -6,6 +6,7 @@
 // the rows that belong to the padding are computed and dropped.
 #pragma once
 
+#include "conv/definition.hpp"
 #include "conv/phase.hpp"
 #include "hopper/window.hpp"
 #include "tile/fusion.hpp"
@@ -20,6 +21,11 @@ class ConvDataJob {
   using Width = typename Config::Width;
   static constexpr bool has_halo = Config::halo_lines > 0;
   static constexpr int chunks = ceil_div(Config::source_channels, Config::block_k);
+  // Zeros that the definition does not have: the weights for a neighbouring group's channels, and
+  // in backward data what a tap finds past an end of dy.
+  static constexpr bool has_absent_terms =
+      (Config::groups > 1 && chunks * Config::step_k > Config::source_channels) ||
+      Config::reads_past_dy;
 
  public:
   int steps, a_tiles;
@@ -86,25 +92,37 @@ class ConvDataJob {
   template <class Use>
   DEVICE void with_writer(Use use) const {
     use([this](int row, int column, const auto& values) INLINE_LAMBDA {
-      const auto cell = WindowPosition::of_row<Config>(first_row_ + row);
-      const int z = cell.z * Depth::stride + z_.remainder;
-      const int y = cell.y * Height::stride + y_.remainder;
-      const int x = cell.x * Width::stride + x_.remainder;
+      const auto [image, z, y, x] = result_of(row);
       const int channel = first_column_ + column;
-      const bool exists = (cell.image < config_.images) & (z < Depth::size) & (y < Height::size) &
+      const bool exists = (image < config_.images) & (z < Depth::size) & (y < Height::size) &
                           (x < Width::size) & (channel < Config::result_channels);
-      const int pixel = ((cell.image * Depth::size + z) * Height::size + y) * Width::size + x;
+      const int pixel = ((image * Depth::size + z) * Height::size + y) * Width::size + x;
       const int in_pixel = group_ * Config::result_channels + channel;
       Addends<T, Config::CTile::vector> bias{};
       if constexpr (Config::Fusion::tensors > 0) {
         bias.d0 = load_global<Config::CTile::vector>(config_.bias, in_pixel, exists);
       }
-      store_global(config_.result, pixel * Config::groups * Config::result_channels + in_pixel,
+      store_global(config_.result_tensor,
+                   pixel * Config::groups * Config::result_channels + in_pixel,
                    fuse<T>(config_.fusion, values, bias), exists);
     });
   }
 
+  DEVICE void repair(int row, int column) const
+    requires has_absent_terms
+  {
+    const int channel = first_column_ + column;
+    if (channel >= Config::result_channels) return;
+    Definition<Config>(config_).repair(result_of(row), group_ * Config::result_channels + channel);
+  }
+
  private:
+  DEVICE Point result_of(int row) const {
+    const auto cell = WindowPosition::of_row<Config>(first_row_ + row);
+    return {cell.image, cell.z * Depth::stride + z_.remainder,
+            cell.y * Height::stride + y_.remainder, cell.x * Width::stride + x_.remainder};
+  }
+
   // Of this step, within the group. Where a group starts in the middle of a 32-byte sector, its
   // chunks start with that sector, which the engine loads much faster. The weights for a
   // neighbour's channels, at either end, lie outside their map and load as zeros.

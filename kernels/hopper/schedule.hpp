@@ -11,6 +11,7 @@
 //   count(config)              static; the number of jobs, where only the device knows it
 //   row_scale(row, step), column_scale(column, step)   see promotion.hpp
 //   scale(sums)                multiplies the finished sums
+//   repair(row, column)        stores that result anew if it is NaN; see tile/nan_repair.hpp
 // With a halo (Config::halo_lines > 0), one tile of A serves several steps, and it adds:
 //   a_tiles, starts_a(), a_shift()   their number, whether one begins here, and this step's first
 //   line
@@ -20,6 +21,7 @@
 #include "hopper/promotion.hpp"
 #include "hopper/wave_epilogue.hpp"
 #include "tile/group_multiplier.hpp"
+#include "tile/nan_repair.hpp"
 
 namespace ckprof {
 
@@ -105,7 +107,13 @@ DEVICE void consume(const Config& config, int wave) {
     finish_group_products(sums);
     if (running >= 0) Stages::release(running);
     if constexpr (requires { job.scale(sums); }) job.scale(sums);
-    epilogue.store(sums, job);
+    if constexpr (requires { job.repair(0, 0); }) {
+      const bool needs_repair = in_any_lane(has_non_finite(sums));
+      epilogue.store(sums, job);
+      if (needs_repair) epilogue.repair(sums, job);
+    } else {
+      epilogue.store(sums, job);
+    }
   }
   epilogue.finish();
 }

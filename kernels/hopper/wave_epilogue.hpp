@@ -44,6 +44,20 @@ class WaveEpilogue {
     }
   }
 
+  // Offers each result that this wave has just stored to the job's `repair`.
+  template <class Job>
+  DEVICE void repair(const Sums& sums, const Job& job) const {
+    if constexpr (C::by_engine) complete_box_stores();
+    wave_sync();
+    constexpr int results = Sums::row_repeats * Layout::rows * Sums::wave_columns;
+    NO_UNROLL for (int index = lane_index(); index < results; index += Target::wave_size) {
+      int repeat = index;
+      const int column = take(repeat, Sums::wave_columns);
+      const int row = take(repeat, Layout::rows);
+      job.repair(sums.first_row(repeat) + row, sums.first_column() + column);
+    }
+  }
+
   // Shared memory must stay until the engine has read it.
   DEVICE void finish() {
     if constexpr (C::by_engine) wait_box_stores<0>();

@@ -159,9 +159,7 @@ class DirectBwdData(_Direct, ConvBwdDataInstance):
     """Backward data for narrow groups, compiled for one layer.
 
     A tile of dy is loaded once with its halo, each tap is a constant offset into it, and the
-    weights stay in the block. Groups too narrow for the matrix instruction are merged, so a NaN or
-    infinity in one group's dy can reach the dx of its neighbours; when folded, that of the next
-    pixels.
+    weights stay in the block. Groups too narrow for the matrix instruction are merged.
     """
 
 
@@ -169,9 +167,7 @@ class DirectFwd(_Direct, ConvFwdInstance):
     """Forward convolution for narrow groups, compiled for one layer.
 
     A tile of x is loaded once with its halo, each tap is a constant offset into it, and the
-    weights stay in the block. Groups too narrow for the matrix instruction are merged, so a NaN or
-    infinity in one group's x can reach the y of its neighbours; when folded, that of the next
-    pixels.
+    weights stay in the block. Groups too narrow for the matrix instruction are merged.
     """
 
     fuses = True

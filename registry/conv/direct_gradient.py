@@ -20,8 +20,7 @@ class DirectBwdWeight(HaloGradient, Bundled, ConvBwdWeightInstance):
     """Backward weight for narrow groups, compiled for one layer.
 
     Tiles of x, with their halo, and of dy are loaded once and serve every tap. A slab of dw stays
-    in registers; the blocks' fp32 copies are added in a fixed order. Groups never mix, but a NaN or
-    infinity can reach every tap of its channel.
+    in registers; the blocks' fp32 copies are added in a fixed order.
     """
 
     kernel = "direct"

@@ -25,6 +25,8 @@ _MOST_PHASES = 16
 _MOST_HALO = 32
 _ADDRESS_REGISTERS = 28
 _MOST_REGISTERS = 256
+# Forward and backward data end their shared memory with the vote of `tile/nan_repair.hpp`.
+_VOTE_BYTES = 16
 # Of the cost model.
 _STALLED_WAVES = 0.2
 
@@ -80,9 +82,10 @@ class Halo(Pipelined):
         # Passing weights borrow the stage that is filled last.
         address = tiling.shared_bytes if core.kept_bytes else (self.stages - 1) * tiling.stage_bytes
         end = address + core.kept_bytes + core.passing_bytes
-        fits = end <= target.shared_budget(self.blocks_per_unit)
+        fits = end <= self._shared_room(target)
         refuse_unless(fits or core.can_gather, "the weights do not fit in shared memory")
-        shared_bytes = max(tiling.shared_bytes, end if fits else 0)
+        vote_address = round_up(max(tiling.shared_bytes, end if fits else 0), _VOTE_BYTES)
+        shared_bytes = vote_address + _VOTE_BYTES
         source, result = ("dy", "dx") if core.layer.transposed else ("x", "y")
 
         def launch(stream: Stream) -> Launch:
@@ -93,6 +96,7 @@ class Halo(Pipelined):
                     **{name: tensors[name] for name in ("w", "bias") if name in tensors},
                     "fusion": problem.fused.config,
                     "weights_address": address,
+                    "vote_address": vote_address,
                     "passes_weights": fits and core.passing_bytes > 0,
                     "source_tensor": tensors[source],
                     "result_tensor": tensors[result],
@@ -107,6 +111,10 @@ class Halo(Pipelined):
     ) -> Launch:
         shape = stream.slabs * stream.blocks_per_slab, stream.threads, shared_bytes
         return Launch(f"conv/{entry}.hpp", entry, config, *shape, self.blocks_per_unit, work)
+
+    def _shared_room(self, target: Target) -> int:
+        """The bytes of shared memory that are left for tiles and weights."""
+        return (target.shared_budget(self.blocks_per_unit) // _VOTE_BYTES - 1) * _VOTE_BYTES
 
     def _spare_registers(self, target: Target, threads: int) -> int:
         """For a core, and for the tiles that wait in registers."""
@@ -142,7 +150,7 @@ class Halo(Pipelined):
                 results=results,
                 rows_side_by_side=core.rows_side_by_side,
                 stages=self.stages,
-                shared_bytes=target.shared_budget(self.blocks_per_unit) - core.kept_bytes,
+                shared_bytes=self._shared_room(target) - core.kept_bytes,
                 bank_row_bytes=4 * target.shared_banks,
             )
         )

@@ -6,6 +6,7 @@ from operator import mul
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.conv.definition import definition_config
 from ckprof.registry.conv.halo_sweep import Sweep
 from ckprof.registry.conv.instance import AXIS_NAMES
 from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvProblem
@@ -162,6 +163,7 @@ def layer_config(core: Core, tiling: Tiling, boxes: tuple[Box, Box]) -> Config:
         },
         "rows": core.rows.config(core.patch.height, min(core.row_turns, core.rows.result_step)),
         "columns": core.columns.config(core.patch.width),
+        "definition": definition_config(problem),
         "transposed": layer.transposed,
         "k": problem.k,
         "c": problem.c,

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.axis import Axis
+from ckprof.registry.conv.definition import definition_config
 from ckprof.registry.conv.hopper_window import WindowAxis, mapped_windows
 from ckprof.registry.conv.instance import (
     AXIS_NAMES,
@@ -95,7 +96,12 @@ class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
             lambda: {
                 "source": part.source.boxed((a_length, a_lines)),
                 "weights": part.weights.boxed(b_box),
-                "result": self._store_map(matrix) if matrix else part.result,
+                **({"result": self._store_map(matrix)} if matrix else {}),
+                "source_tensor": part.source.buffer,
+                "w": part.weights.buffer,
+                "result_tensor": part.result,
+                "definition": definition_config(problem),
+                "reads_past_dy": not (self.forward or all(it.is_pointwise for it in problem.axes)),
                 "images": Runtime(part.images),
                 "volumetric": problem.ndim == 3,
                 **({"bias": part.bias} if part.bias else {}),
@@ -179,7 +185,6 @@ class HopperFwd(_HopperData[ConvFwdProblem], ConvFwdInstance):
     """Forward convolution as a GEMM on Hopper's TMA and wgmma, compiled for one layer.
 
     M runs over the positions of y, N over its channels, and K over the taps and the channels of x.
-    Where a group's channels do not fill the last step, a NaN can reach a neighbouring group.
     """
 
     forward = True
@@ -190,8 +195,7 @@ class HopperBwdData(_HopperData[ConvBwdDataProblem], ConvBwdDataInstance):
     """Backward data on Hopper's TMA and wgmma, with all stride phases in one launch.
 
     M runs over the positions of a phase, N over the channels of dx, and K over the phase's taps
-    and the channels of dy. Where a group's channels do not fill the last step, a NaN can reach the
-    neighbouring groups.
+    and the channels of dy.
     """
 
     forward = False

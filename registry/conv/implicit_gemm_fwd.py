@@ -16,8 +16,7 @@ class ImplicitGemmFwd(ConvGemm, ConvFwdInstance):
     """Forward convolution as one GEMM per bundle of groups.
 
     M runs over the output positions, N over the channels of y, and K over the taps and the channels
-    of x as one index. A is x, gathered on the fly, and B is the weights. With merged groups, a NaN
-    or infinity in one group's x reaches the y of its neighbours.
+    of x as one index. A is x, gathered on the fly, and B is the weights.
     """
 
     kernel = "implicit_gemm"

@@ -5,12 +5,19 @@ import numpy as np
 from ckprof.profiler.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvBwdWeightProblem, ConvFwdProblem
+from ckprof.registry.cost import estimate_us
 
 PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
 FWD, DATA, WEIGHT = ConvFwdProblem.op, ConvBwdDataProblem.op, ConvBwdWeightProblem.op
 MODELS = {FWD: ConvFwdProblem, DATA: ConvBwdDataProblem, WEIGHT: ConvBwdWeightProblem}
 OTHER_LAYOUTS = ("GNHWC", "NGCHW", "NGCHW/GKYXC", "GNCHW")
 AMD = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1151", "gfx1201")
+# Per kind: the fields of its instances, and its choices of G, K and C.
+DIRECT_KINDS = {
+    "groups": ({"kernel": "direct", "folded": False}, (2, 5, 18), (2, 4, 8, 24), (3, 4, 8, 16)),
+    "stems": ({"kernel": "direct", "folded": True}, (1,), (8, 24, 64), (1, 2, 3, 4, 6)),
+    "depthwise": ({"kernel": "depthwise"}, (8, 11, 18, 36, 72), (1, 1, 2, 3), (1,)),
+}
 
 
 def conv(line, dtype="fp16", op=DATA, **fields):
@@ -49,6 +56,21 @@ def random_line(rng, widths=((1, 1), (2, 1), (3, 5), (4, 4), (8, 8), (16, 8), (2
     return " ".join(map(str, numbers))
 
 
+def random_problem(rng, op, widths, dtype):
+    """Every axis has its own size, stride, dilation and pads."""
+    ndim, (g, k, c) = rng.choice((1, 2, 2, 3)), map(rng.choice, widths)
+    axes = []
+    for _ in range(ndim):
+        size = rng.randint(1, rng.choice((4, 4, 9)) if ndim < 3 else 3)
+        stride, dilation = rng.choice((1, 1, 2, 2, 3)), rng.choice((1, 1, 1, 2, 3))
+        left, right = rng.randint(0, 3), rng.randint(0, 3)
+        least = max((size - 1) * dilation + 1 - left - right, 1)
+        extent = least + rng.randint(0, (90, 20, 4)[ndim - 1])
+        axes.append((size, extent, stride, dilation, left, right))
+    numbers = (ndim, g, rng.randint(1, 4), k, c, *np.transpose(axes).flat)
+    return conv(" ".join(map(str, numbers)), dtype, op)
+
+
 def shipped(target, op=DATA, layout="NHWGC", **fields):
     """The shipped instances for a target that have these field values."""
     found = catalog().instances(op, target.name, fields.get("dtype"), layout)
@@ -63,6 +85,11 @@ def supporting(problem, target, split_k=1, **fields):
 def emulated(instances):
     """The Hopper schedule runs only on a GPU."""
     return [one for one in instances if one.kernel != "hopper"]
+
+
+def best(problem, target, **fields):
+    found = emulated(supporting(problem, target, **fields))
+    return min(found, key=lambda one: estimate_us(one.program(problem, target), target))
 
 
 def run(problem, instance, device, inputs, split_k=1):

@@ -10,47 +10,31 @@ from ckprof.registry.conv import instance as conv_instance
 from ckprof.registry.conv.axis import Axis
 from ckprof.registry.conv.halo_sweep import Sweep
 from ckprof.registry.conv.patches import with_joined_pixels
-from ckprof.registry.cost import estimate_us
 from ckprof.registry.targets import TARGETS
-from tests.conv.support import DATA, FWD, WEIGHT, conv, emulated, run, shipped, supporting
+from tests.conv.support import (
+    DATA,
+    DIRECT_KINDS,
+    FWD,
+    WEIGHT,
+    best,
+    conv,
+    random_problem,
+    run,
+    shipped,
+    supporting,
+)
 from tests.judging import assert_exact, sample, small_integers
 
 OPS = (FWD, DATA, WEIGHT)
 ARCHS = ("sm_80", "gfx942", "gfx1100", "gfx1201", "gfx950")
-# Per kind: the fields of its instances, and its choices of G, K and C.
-KINDS = {
-    "groups": ({"kernel": "direct", "folded": False}, (2, 5, 18), (2, 4, 8, 24), (3, 4, 8, 16)),
-    "stems": ({"kernel": "direct", "folded": True}, (1,), (8, 24, 64), (1, 2, 3, 4, 6)),
-    "depthwise": ({"kernel": "depthwise"}, (8, 11, 18, 36, 72), (1, 1, 2, 3), (1,)),
-}
-
-
-def random_problem(rng, op, widths, dtype):
-    """Every axis has its own size, stride, dilation and pads."""
-    ndim, (g, k, c) = rng.choice((1, 2, 2, 3)), map(rng.choice, widths)
-    axes = []
-    for _ in range(ndim):
-        size = rng.randint(1, rng.choice((4, 4, 9)) if ndim < 3 else 3)
-        stride, dilation = rng.choice((1, 1, 2, 2, 3)), rng.choice((1, 1, 1, 2, 3))
-        left, right = rng.randint(0, 3), rng.randint(0, 3)
-        least = max((size - 1) * dilation + 1 - left - right, 1)
-        extent = least + rng.randint(0, (90, 20, 4)[ndim - 1])
-        axes.append((size, extent, stride, dilation, left, right))
-    numbers = (ndim, g, rng.randint(1, 4), k, c, *np.transpose(axes).flat)
-    return conv(" ".join(map(str, numbers)), dtype, op)
-
-
-def best(problem, target, **fields):
-    found = emulated(supporting(problem, target, **fields))
-    return min(found, key=lambda one: estimate_us(one.program(problem, target), target))
 
 
 @pytest.mark.parametrize("seed", sample(range(30), 5))
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DIRECT_KINDS)
 @pytest.mark.parametrize("op", OPS)
 def test_random_shapes(op, kind, seed):
     rng = random.Random(f"{op} {kind} {seed}")
-    device, (fields, *widths) = describe(f"emu:{rng.choice(ARCHS)}"), KINDS[kind]
+    device, (fields, *widths) = describe(f"emu:{rng.choice(ARCHS)}"), DIRECT_KINDS[kind]
     instance = rng.choice(shipped(device.target, op, **fields))
     extra = {name: getattr(instance, name) for name in instance.kind}
     problems = (

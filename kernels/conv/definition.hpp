@@ -1,0 +1,102 @@
+// The slow path of tile/nan_repair.hpp for kernels that are compiled for one layer: single results,
+// from the definition of convolution. Padding is absent from these sums.
+//
+// The config has `definition` (registry/conv/definition.py), `images`, `source_tensor` and
+// `result_tensor`. Channels count across all groups.
+#pragma once
+
+#include "conv/bundle.hpp"
+#include "conv/point.hpp"
+#include "tile/fusion.hpp"
+#include "tile/nan_repair.hpp"
+
+namespace ckprof {
+
+template <class Config>
+class Definition {
+  using T = typename Config::Element;
+  using Layer = typename Config::Definition;
+  using Depth = typename Layer::Depth;
+  using Height = typename Layer::Height;
+  using Width = typename Layer::Width;
+  static constexpr int taps = Depth::filter * Height::filter * Width::filter;
+  static constexpr int group_sources = Layer::transposed ? Layer::k : Layer::c;
+  static constexpr int group_results = Layer::transposed ? Layer::c : Layer::k;
+
+ public:
+  DEVICE explicit Definition(const Config& config) : config_(config) {}
+
+  // Forward and backward data: stores the result anew if it exists and is NaN.
+  DEVICE void repair(const Point& point, int channel) const {
+    const Place<int> place = result(point, channel);
+    if (!is_nan(load_float(config_.result_tensor, place.offset, place.valid))) return;
+    const Vector<float, 1> sum{{sum_of_window(point, channel)}};
+    Addends<T, 1> bias{};
+    if constexpr (Config::Fusion::tensors > 0)
+      bias.d0 = load_global<1>(config_.bias, channel, true);
+    store_global(config_.result_tensor, place.offset, fuse<T>(config_.fusion, sum, bias), true);
+  }
+
+  // Backward weight: what `count` neighbouring pixels of dy add to the weight at `position` among
+  // those of `channel`.
+  DEVICE float gradient_of_run(Point point, int count, int channel, int position) const {
+    const int source_channel = channel / Layer::k * Layer::c + take(position, Layer::c);
+    float sum = 0;
+    _Pragma("unroll 2") for (; count > 0; --count, ++point.x) {
+      sum += product_if_valid(config_.source_tensor, source(point, position, source_channel),
+                              config_.result_tensor, result(point, channel));
+    }
+    return sum;
+  }
+
+ private:
+  // The taps are the inner loop, so that a pixel whose channels are all NaN is found early.
+  DEVICE float sum_of_window(const Point& point, int channel) const {
+    int group = channel;
+    const int own = take(group, group_results);
+    float sum = 0;
+    NO_UNROLL for (int other = 0; other < group_sources && !is_nan(sum); ++other) {
+      const int k = Layer::transposed ? other : own, c = Layer::transposed ? own : other;
+      NO_UNROLL for (int tap = 0; tap < taps && !is_nan(sum); ++tap) {
+        const Place<int> weight{((group * Layer::k + k) * taps + tap) * Layer::c + c, true};
+        sum +=
+            product_if_valid(config_.source_tensor,
+                             source(point, tap, group * group_sources + other), config_.w, weight);
+      }
+    }
+    return sum;
+  }
+
+  DEVICE Place<int> result(const Point& at, int channel) const {
+    constexpr int channels = Layer::groups * group_results;
+    const bool valid = (at.image < config_.images) & (at.z < Depth::results) &
+                       (at.y < Height::results) & (at.x < Width::results) & (channel < channels);
+    const uint32 pixel = flatten<uint32>(at.image, at.z, Depth::results, at.y, Height::results,
+                                         at.x, Width::results);
+    return {static_cast<int>(pixel * channels + channel), valid};
+  }
+
+  // The source that `tap` links to the result at `at`.
+  DEVICE Place<int> source(const Point& at, int tap, int channel) const {
+    const Place<int> x = linked<Width>(at.x, take(tap, Width::filter));
+    const Place<int> y = linked<Height>(at.y, take(tap, Height::filter));
+    const Place<int> z = linked<Depth>(at.z, tap);
+    const uint32 pixel = flatten<uint32>(at.image, z.offset, Depth::sources, y.offset,
+                                         Height::sources, x.offset, Width::sources);
+    return {static_cast<int>(pixel * (Layer::groups * group_sources) + channel),
+            static_cast<bool>(z.valid & y.valid & x.valid)};
+  }
+
+  template <class Axis>
+  static DEVICE Place<int> linked(int result, int tap) {
+    const int shift = tap * Axis::dilation - Axis::left_pad;
+    const int source =
+        Layer::transposed ? (result - shift) / Axis::stride : result * Axis::stride + shift;
+    const bool on_stride = !Layer::transposed || source * Axis::stride + shift == result;
+    return {source, on_stride && inside(source, Axis::sources)};
+  }
+
+  const Config& config_;
+};
+
+}  // namespace ckprof

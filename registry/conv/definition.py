@@ -1,0 +1,26 @@
+"""A layer as `kernels/conv/definition.hpp` sees it, when it computes a NaN result again."""
+
+from ckprof.registry.conv.axis import Axis
+from ckprof.registry.conv.instance import AXIS_NAMES
+from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvProblem
+from ckprof.registry.launch import Config
+
+
+def definition_config(problem: ConvProblem) -> Config:
+    """The sources are x and the results y or dy, except in backward data, which is transposed."""
+    transposed = isinstance(problem, ConvBwdDataProblem)
+
+    def axis_config(axis: Axis) -> Config:
+        return {
+            **{name: getattr(axis, name) for name in ("filter", "stride", "dilation", "left_pad")},
+            "sources": axis.output if transposed else axis.input,
+            "results": axis.input if transposed else axis.output,
+        }
+
+    return {
+        "transposed": transposed,
+        "groups": problem.g,
+        "k": problem.k,
+        "c": problem.c,
+        **dict(zip(AXIS_NAMES, map(axis_config, problem.volume), strict=True)),
+    }
