@@ -80,10 +80,10 @@ def test_a_batch_that_runs_in_parts_keeps_the_whole_bias(device, monkeypatch):
     assert_exact(problem, instance, device)
 
 
-@pytest.mark.parametrize(("merged", "spoilt"), [(1, [1]), (4, [0, 1, 2, 3])])
-def test_a_nan_reaches_only_the_groups_of_its_bundle(device, merged, spoilt):
+@pytest.mark.parametrize("merged", [1, 4])
+def test_a_nan_reaches_only_its_own_group(device, merged):
     problem = conv(GROUPED, op=FWD)
     inputs = small_integers(problem)
     inputs["x"][1] = np.nan
     y = run(problem, supporting(problem, device.target, merged_groups=merged)[0], device, inputs)
-    assert [group for group in range(5) if np.isnan(y[group]).any()] == spoilt
+    assert [group for group in range(5) if np.isnan(y[group]).any()] == [1]
