@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 
-from ckprof.profiler.checking.tolerance import rounded
 from ckprof.profiler.devices.discovery import describe
 from ckprof.profiler.plan import Plan
 from tests.conv.support import (
@@ -22,7 +21,7 @@ from tests.conv.support import (
     shipped,
     supporting,
 )
-from tests.judging import sample, small_integers
+from tests.judging import assert_rounded_from, sample, small_integers
 
 HOPPER_WIDTHS = (1, 2, 3, 8), (8, 24, 56, 64, 72), (8, 24, 40, 56, 64)
 KINDS = {
@@ -44,8 +43,8 @@ def ones_with_infinity(problem, name, index):
 
 def reference(problem, inputs):
     with np.errstate(invalid="ignore"):
-        [(name, exact)] = problem.reference(inputs).items()
-    return rounded(exact, problem.outputs[name].dtype).astype(np.float64)
+        [exact] = problem.reference(inputs).values()
+    return exact
 
 
 def reference_with_zeros_for_padding(problem, inputs):
@@ -58,12 +57,12 @@ def reference_with_zeros_for_padding(problem, inputs):
 def assert_as_defined(plan, inputs):
     """Every output equals the reference's. The padding of x may be absent throughout, or zeros."""
     problem = plan.problem
-    [got] = (output.astype(np.float64) for output in plan(**inputs).values())
+    [got] = plan(**inputs).values()
     expected = reference(problem, inputs)
-    if "x" in inputs and not np.array_equal(got, expected, equal_nan=True):
+    if "x" in inputs and not np.array_equal(np.isnan(got), np.isnan(expected)):
         expected = reference_with_zeros_for_padding(problem, inputs)
     where = f"{plan.instance.type_string}, split-K {plan.split_k}: {problem.describe()}"
-    np.testing.assert_array_equal(got, expected, f"{where} on {plan.device.spec}")
+    assert_rounded_from(got, expected, plan.device, f"{where} on {plan.device.spec}")
 
 
 def spreading_families(problem, target):
