@@ -14,15 +14,16 @@ DEVICE float high_part_before_rounding(float value) {
   return __builtin_copysignf(__builtin_fminf(__builtin_fabsf(value), limit), value);
 }
 
-DEVICE bool has_subnormal(const Vector<fp16, 4>& values) {
+DEVICE bool has_subnormal(const Vector<fp16, 4>& a, const Vector<fp16, 4>& b) {
   using Pair = uint16 __attribute__((ext_vector_type(2)));
   // Doubling drops the sign, and the subtraction wraps zero round to the top.
   const auto rank = [](uint32 word) INLINE_LAMBDA { return bit_cast<Pair>(word) * 2 - 2; };
-  constexpr uint32 smallest_normals = 0x04000400;
-  Pair least = rank(smallest_normals);
-  UNROLL for (const uint32 word : values.words) least =
-      __builtin_elementwise_min(least, rank(word));
-  return bit_cast<uint32>(least) != bit_cast<uint32>(rank(smallest_normals));
+  const auto least_in = [&](const Vector<fp16, 4>& values) INLINE_LAMBDA {
+    return __builtin_elementwise_min(rank(values.words[0]), rank(values.words[1]));
+  };
+  const Pair least = __builtin_elementwise_min(least_in(a), least_in(b));
+  const Pair normal = rank(0x04000400);
+  return bit_cast<uint32>(__builtin_elementwise_min(least, normal)) != bit_cast<uint32>(normal);
 }
 
 // gfx90a's fp16 MFMA reads subnormal numbers as zero, and its fp32 MFMA does not. If any lane holds
@@ -31,7 +32,10 @@ DEVICE bool has_subnormal(const Vector<fp16, 4>& values) {
 template <class Flushing, class Wide, class T, int results, class... Caller>
 DEVICE void multiply_add_with_subnormals(Vector<T, 4> a, Vector<T, 4> b, Vector<float, results>& c,
                                          Caller... caller) {
-  if (__builtin_expect(in_any_lane(has_subnormal(a) | int{has_subnormal(b)}, caller...), false)) {
+  if (__builtin_expect(in_any_lane(has_subnormal(a, b), caller...), false)) {
+    // Otherwise clang converts weights that stay in registers ahead of the loop, and keeps both.
+    settle(a);
+    settle(b);
     UNROLL for (int k = 0; k < 4; ++k) {
       const Vector<float, 1> left{{to_float(a.get(k))}}, right{{to_float(b.get(k))}};
       multiply_add(Wide{}, left, right, c, caller...);
