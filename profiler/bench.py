@@ -81,12 +81,13 @@ class Bench:
         with ExitStack() as cleanup:
             loaded = Loaded(self._device, executable)
             workspace = self._workspace(executable, cleanup)
-            for case in self._checker.cases or (self._checker.real,):
-                take_counts()
-                self._checker.run(loaded, case, workspace)
-                counts = take_counts()
-                if self._checker.cases:
-                    self._checker.judge(case, workspace)
+            take_counts()
+            self._checker.run(loaded, self._checker.real, workspace)
+            counts = take_counts()
+            for case in self._checker.cases:
+                if case is not self._checker.real:
+                    self._checker.run(loaded, case, workspace)
+                self._checker.judge(case, workspace)
             if not self._timer:
                 return None, counts
             capture = self._capture(loaded, workspace, cleanup)

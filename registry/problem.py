@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -126,6 +126,16 @@ class Tensor:
 
 def packed_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Sites(NamedTuple):
+    """Elements of an input in which a check may plant Inf or NaN."""
+
+    name: str
+    indices: tuple[Sequence[int], ...]
+    """Those that may be taken along each axis."""
+    are_read: bool = True
+    """False if no output depends on them."""
 
 
 Item = TypeVar("Item")
@@ -253,6 +263,10 @@ class Problem(Model):
         The other inputs get random numbers. The case that is not `exact` is also the timed one.
         """
         return self.default_inputs()
+
+    def planting_sites(self) -> list[Sites]:
+        """Where Inf or NaN must make exactly the same outputs non-finite as in the reference."""
+        return [Sites(name, tuple(map(range, it.shape))) for name, it in self.inputs.items()]
 
     def error_bounds(self, output: str, exact: bool) -> tuple[float, float] | None:
         """The absolute and relative error that a check allows, if not that of a sum of products."""

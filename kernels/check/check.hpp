@@ -40,6 +40,17 @@ DEVICE bool have_same_bits(T a, T b) {
   return bit_cast<BitsOf<T>>(a) == bit_cast<BitsOf<T>>(b);
 }
 
+template <class T>
+DEVICE bool is_finite(T value) {
+  if constexpr (is_same<T, fp64> || is_same<T, float>) {
+    return value - value == 0;
+  } else if constexpr (bits_of<T> < 8 || is_same<T, int32>) {
+    return true;
+  } else {
+    return is_finite(to_float(value));
+  }
+}
+
 template <class Config, class T = typename Config::Element>
 DEVICE T poison() {
   return bit_cast<T>(static_cast<BitsOf<T>>(Config::poison * 0x0101010101010101ull));
@@ -108,10 +119,21 @@ DEVICE void generate(const Config& config) {
   });
 }
 
+// `planted` lists the offsets at which the host has since written Inf or NaN.
+template <class Config>
+DEVICE bool is_planted(const Config& config, int64 element) {
+  for (int64 i = 0; i < config.planted.size; ++i) {
+    if (element_at(config.planted, i) == element) return true;
+  }
+  return false;
+}
+
 template <class Config>
 DEVICE void judge_input(const Config& config) {
   judge(config, [&](int64 element) {
-    return have_same_bits(element_at(config.tensor, element), generated(config, element));
+    const auto found = element_at(config.tensor, element);
+    return have_same_bits(found, generated(config, element)) ||
+           (!is_finite(found) && is_planted(config, element));
   });
 }
 
@@ -129,6 +151,7 @@ DEVICE void judge_output(const Config& config) {
     const T got = element_at(config.tensor, element);
     if (is_gap(config, element)) return have_same_bits(got, poison<Config>());
     const auto expected = element_at(config.expected, element);
+    if (config.any_non_finite && !is_finite(expected) && !is_finite(got)) return true;
     if constexpr (is_same<SumOf<T>, int32>) {
       return have_same_bits(got, from_integer<T>(expected));
     } else if constexpr (is_same<T, fp64>) {

@@ -1,12 +1,14 @@
 """Seeded inputs on a device, and the outputs that they must give."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ckprof.profiler.arrays import logical_view
 from ckprof.profiler.checking.memory import Arena, Region, poison_of
+from ckprof.profiler.checking.planting import Plant
 from ckprof.profiler.checking.tolerance import (
     SMALLEST_MAGNITUDE,
     Tolerance,
@@ -32,13 +34,17 @@ class Case(ABC):
     For an integer or packed type, the other holds values of its whole range. E8M0 keeps only the
     exponent. `input_scale` applies to both cases.
     If the problem has examiners, both cases are theirs and hold real values.
+    A case with `plants` holds those in place of a few of its numbers.
     """
 
-    def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
-        self.arena, self.problem, self.seed = arena, problem, seed
+    def __init__(
+        self, arena: Arena, problem: Problem, seed: int, exact: bool, plants: Sequence[Plant] = ()
+    ) -> None:
+        self.arena, self.problem, self.seed, self.plants = arena, problem, seed, plants
         self.examiner = problem.examiner(second=exact)
         self.exact = exact and not self.examiner
         self.occasion = self.examiner.occasion if self.examiner else "on small integers, " * exact
+        self.occasion += "with Inf and NaN planted, " * bool(plants)
         self.inputs = {
             name: arena.allocate(tensor.span_bytes) for name, tensor in problem.inputs.items()
         }
@@ -53,6 +59,16 @@ class Case(ABC):
         self._data[name] = flat
         self.arena.write(self.inputs[name], flat)
 
+    def _plant(self) -> None:
+        """The last step of making the inputs."""
+        tensors = self.problem.inputs
+        for name, offset, value in self.plants:
+            number = np.array([value]).astype(tensors[name].parts.dtype)
+            address = self.inputs[name].address + offset * number.nbytes
+            self.arena.write(Region(address, number.nbytes), number)
+            if name in self._data:
+                self._data[name][offset] = number[0]
+
     def _scale(self, name: str) -> float:
         if self.examiner:
             return self.examiner.magnitude(name)
@@ -64,9 +80,11 @@ class Case(ABC):
         if self.examiner:
             return examined_tolerance(element)
         if bounds := self.problem.error_bounds(name, self.exact):
-            return Tolerance(*bounds)
-        drift = drift_on(self.arena.device.info.target, self.problem)
-        return tolerance_for(self.problem, element, self.exact, drift)
+            tolerance = Tolerance(*bounds)
+        else:
+            drift = drift_on(self.arena.device.info.target, self.problem)
+            tolerance = tolerance_for(self.problem, element, self.exact, drift)
+        return replace(tolerance, any_non_finite=bool(self.plants))
 
     @abstractmethod
     def solve(self) -> None:
@@ -87,8 +105,10 @@ class Case(ABC):
 class HostCase(Case):
     """Made and judged by NumPy."""
 
-    def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool) -> None:
-        super().__init__(arena, problem, seed, exact)
+    def __init__(
+        self, arena: Arena, problem: Problem, seed: int, exact: bool, plants: Sequence[Plant] = ()
+    ) -> None:
+        super().__init__(arena, problem, seed, exact, plants)
         random = np.random.default_rng([seed, exact])
         for name, tensor in problem.inputs.items():
             if name not in self._data:
@@ -98,6 +118,7 @@ class HostCase(Case):
         if self.examiner:
             for name, values in self.examiner.complete(self._arrays()).items():
                 self._upload(name, problem.inputs[name], values)
+        self._plant()
 
     def _draw(self, random: np.random.Generator, tensor: Tensor) -> Array:
         if held := tensor.element.holds:
@@ -125,7 +146,8 @@ class HostCase(Case):
         answers = self.examiner.answers(self._arrays()) if self.examiner else {}
         self._allowed = {name: answer.allowed for name, answer in answers.items()}
         self._expected = {name: answer.expected for name, answer in answers.items()}
-        self._expected = self._expected or self.problem.reference(self._arrays())
+        with np.errstate(invalid="ignore"):  # Planted infinities may cancel.
+            self._expected = self._expected or self.problem.reference(self._arrays())
 
     def mismatch(self, name: str, output: Region, tolerance: Tolerance) -> str | None:
         tensor, expected = self.problem.outputs[name].parts, self._expected[name]

@@ -1,8 +1,11 @@
 """The check that every candidate must pass."""
 
+from collections.abc import Sequence
+
 from ckprof.profiler.checking.case import Case, HostCase, addresses_of
 from ckprof.profiler.checking.device_case import DeviceCase, Kit
 from ckprof.profiler.checking.memory import POISON, Arena, Region, poison_of
+from ckprof.profiler.checking.planting import Plant, plants_for
 from ckprof.profiler.executable import Loaded
 from ckprof.registry.errors import CkprofError
 from ckprof.registry.launch import WORKSPACE
@@ -18,22 +21,24 @@ class TrespassError(WrongError):
 
 
 class Checker:
-    """Two cases for one problem, on the device if there is a `kit`, and outputs for both."""
+    """The cases of one problem, on the device if there is a `kit`, and outputs that they share."""
 
     def __init__(
         self, arena: Arena, problem: Problem, seed: int, kit: Kit | None, verify: bool = True
     ) -> None:
-        def case(exact: bool) -> Case:
+        def case(exact: bool, plants: Sequence[Plant] = ()) -> Case:
             if kit:
-                return DeviceCase(arena, problem, seed, exact, kit)
-            return HostCase(arena, problem, seed, exact)
+                return DeviceCase(arena, problem, seed, exact, kit, plants)
+            return HostCase(arena, problem, seed, exact, plants)
 
         self._arena, self._problem = arena, problem
         self.outputs = {
             name: arena.allocate(tensor.span_bytes) for name, tensor in problem.outputs.items()
         }
         self.real = case(exact=False)
-        self.cases = (self.real, case(exact=True)) if verify else ()
+        self.cases = [self.real, case(exact=True)] if verify else []
+        if verify and (plants := plants_for(problem, seed)):
+            self.cases.append(case(exact=False, plants=plants))
         for checked in self.cases:
             checked.solve()
         arena.device.synchronize(arena.stream)

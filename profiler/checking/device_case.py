@@ -1,12 +1,13 @@
 """A case that never leaves the device: kernels make its data, its reference and its verdicts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ckprof.profiler.checking.case import Case, addresses_of
 from ckprof.profiler.checking.memory import Arena, Region, poison_of
+from ckprof.profiler.checking.planting import Plant
 from ckprof.profiler.checking.tolerance import (
     EXACT,
     Tolerance,
@@ -17,7 +18,7 @@ from ckprof.profiler.compilers.base import Binary
 from ckprof.profiler.compilers.source import argument_of, source_of
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.dtypes import FP32
+from ckprof.registry.dtypes import FP32, FP64
 from ckprof.registry.examiner import allowed_name, drawn_name, expected_name
 from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.problem import Array, Problem, Tensor
@@ -73,8 +74,16 @@ def kit_launches(problem: Problem) -> list[Launch]:
 
 
 class DeviceCase(Case):
-    def __init__(self, arena: Arena, problem: Problem, seed: int, exact: bool, kit: Kit) -> None:
-        super().__init__(arena, problem, seed, exact)
+    def __init__(
+        self,
+        arena: Arena,
+        problem: Problem,
+        seed: int,
+        exact: bool,
+        kit: Kit,
+        plants: Sequence[Plant] = (),
+    ) -> None:
+        super().__init__(arena, problem, seed, exact, plants)
         self._kit = kit
         self._verdict = arena.allocate(4)
         seeds = np.random.SeedSequence([seed, exact]).generate_state(len(self.inputs), np.uint64)
@@ -83,14 +92,24 @@ class DeviceCase(Case):
         completed = self.examiner.completed if self.examiner else ()
         self._originals = {name: arena.allocate(self.inputs[name].size_bytes) for name in completed}
         """First the random numbers that an input is completed from, and then a copy of it."""
+        self._planted = {name: self._offsets_of_plants(name) for name in self._generated}
         for name, region in (self._generated | self._originals).items():
-            regions = {"tensor": region, "verdict": self._verdict}
+            regions = {"tensor": region, "verdict": self._verdict, "planted": self._planted[name]}
             kit.run(arena, self._input_launch("generate", name), regions)
         if self.examiner:
             drawn = {drawn_name(name): region for name, region in self._originals.items()}
             self._run(self.examiner.completing_program(), drawn)
         for name, original in self._originals.items():
             arena.copy(original, self.inputs[name])
+        self._plant()
+
+    def _offsets_of_plants(self, name: str) -> Region:
+        offsets = np.array([it.offset for it in self.plants if it.name == name], np.float64)
+        if not offsets.size:
+            return Region(self._verdict.address, 0)
+        region = self.arena.allocate(offsets.nbytes)
+        self.arena.write(region, offsets)
+        return region
 
     def _run(self, program: Program, regions: Mapping[str, Region]) -> None:
         workspace = self.arena.allocate(program.workspace_bytes)
@@ -114,7 +133,8 @@ class DeviceCase(Case):
 
     def changed_input(self) -> str | None:
         for name, region in self._generated.items():
-            launch, regions = self._input_launch("judge_input", name), {"tensor": region}
+            launch = self._input_launch("judge_input", name)
+            regions = {"tensor": region, "planted": self._planted[name]}
             if original := self._originals.get(name):
                 launch, regions["original"] = _unchanged_launch(self.problem.inputs[name]), original
             if self._first_bad(launch, **regions) is not None:
@@ -145,7 +165,8 @@ class DeviceCase(Case):
 
     def _input_launch(self, entry: str, name: str) -> Launch:
         tensor, scale = self.problem.inputs[name].parts, self._scale(name)
-        return _input_launch(entry, tensor, self._seeds[name], self.exact, scale)
+        plants = self._planted[name].size_bytes // FP64.bytes
+        return _input_launch(entry, tensor, self._seeds[name], self.exact, scale, plants)
 
     def _first_bad(self, launch: Launch, **regions: Region) -> int | None:
         """The offset of the first chunk that the launch objects to."""
@@ -165,11 +186,14 @@ def _holds(tensor: Tensor, offsets: Array) -> Array:
     return inside
 
 
-def _input_launch(entry: str, tensor: Tensor, seed: int, exact: bool, scale: float) -> Launch:
+def _input_launch(
+    entry: str, tensor: Tensor, seed: int, exact: bool, scale: float, plants: int = 0
+) -> Launch:
     config: Config = {
         "seed": Runtime(seed, "uint64"),
         "exact": Runtime(int(exact)),
         "scale": Runtime(scale, "float"),
+        "planted": Buffer("planted", FP64, plants),
     }
     return _launch(entry, tensor, config)
 
@@ -190,6 +214,7 @@ def _output_launch(tensor: Tensor, tolerance: Tolerance, is_examined: bool) -> L
         "absolute": Runtime(tolerance.absolute, "float"),
         "relative": Runtime(tolerance.relative, "float"),
         "drift": Runtime(tolerance.drift, "float"),
+        "any_non_finite": Runtime(int(tolerance.any_non_finite)),
         **(own if is_examined else {}),
     }
     return _launch("judge_output", tensor, config)

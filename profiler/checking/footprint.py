@@ -4,6 +4,7 @@ import mmap
 import os
 
 from ckprof.profiler.checking.device_case import stays_on_device
+from ckprof.profiler.checking.planting import has_plants
 from ckprof.profiler.devices.base import DeviceInfo
 from ckprof.profiler.options import Options
 from ckprof.profiler.timing import sets_needed
@@ -48,7 +49,8 @@ def _parts(
     inputs, outputs = problem.inputs.values(), problem.outputs.values()
     input_bytes = sum(tensor.span_bytes for tensor in inputs)
     set_bytes = input_bytes + sum(tensor.span_bytes for tensor in outputs)
-    on_device = {"tensors": set_bytes, "the check's second inputs": input_bytes * options.verify}
+    cases = 2 + has_plants(problem) if options.verify else 0
+    on_device = {"tensors": set_bytes, "the check's other inputs": input_bytes * max(cases - 1, 0)}
     if options.time and not device.emulated:
         copies = sets_needed(set_bytes, device.target.card.cache_bytes) - 1
         on_device["rotation"] = copies * set_bytes
@@ -60,7 +62,7 @@ def _parts(
     if examiner := problem.examiner(second=False):
         originals = sum(problem.inputs[name].span_bytes for name in examiner.completed)
         answer_bytes = 2 * answer_bytes + originals
-    return on_device | {"the reference": 2 * answer_bytes * options.verify}, {}
+    return on_device | {"the reference": cases * answer_bytes}, {}
 
 
 def _left(limit_bytes: int, parts: dict[str, int], whose: str) -> int:

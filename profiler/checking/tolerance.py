@@ -36,6 +36,8 @@ class Tolerance:
     """Adds this multiple of what an examiner allows the element."""
     drift: float = 0
     """An element also passes if it is the rounding of a sum this close to the expected one."""
+    any_non_finite: bool = False
+    """Whether Inf, -Inf and NaN pass for one another."""
 
 
 EXACT = Tolerance(0, 0)
@@ -183,13 +185,16 @@ def worst_element(
         allowed += 0 if own is None else tolerance.own * own.ravel()
         excess = np.nan_to_num(np.abs(got - expected) - allowed, nan=np.inf)
         excess[(lowest <= got) & (got <= highest)] = 0
+        if tolerance.any_non_finite:
+            excess[~np.isfinite(got) & ~np.isfinite(expected)] = 0
     if not (excess > 0).any():
         return None
     worst = int(excess.argmax())
     margin = "exactly" if tolerance == EXACT else f"within {allowed[worst]:.2g}"
     if tolerance.drift:
         margin = f"within {tolerance.drift:.2g} before rounding"
-    return worst, f"is {got[worst]:.7g}, expected {expected[worst]:.7g} {margin}"
+    found = f"is {got[worst]:.7g}, expected {expected[worst]:.7g}"
+    return worst, f"{found} {margin}" if np.isfinite(expected[worst]) else found
 
 
 def element_name(name: str, tensor: Tensor, offset: int) -> str:

@@ -12,7 +12,7 @@ from ckprof.registry.dtypes import FP32, DType, ElementField
 from ckprof.registry.fusion import FUSIONS, NO_FUSION, Fused, Fusion, ScalarField
 from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.problem import Array, Changes, Problem, Tensor
+from ckprof.registry.problem import Array, Changes, Problem, Sites, Tensor
 
 MAX_EXTENT = 2**30
 MAX_FILTER = 2**16
@@ -157,6 +157,11 @@ class ConvProblem(Problem):
         from ckprof.registry.conv.shrink import cuts
 
         return cuts(self, flop)
+
+    def planting_sites(self) -> list[Sites]:
+        from ckprof.registry.conv.planting import sites_of
+
+        return sites_of(self)
 
     @derived
     def phases(self) -> int:

@@ -12,7 +12,7 @@ from ckprof.registry.conv.problem import MAX_ELEMENTS, MAX_EXTENT, Count, Filter
 from ckprof.registry.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT8, INT32, DType
 from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.problem import Array, Changes, Problem, Tensor, packed_strides
+from ckprof.registry.problem import Array, Changes, Problem, Sites, Tensor, packed_strides
 
 POOL_TYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, INT8, FP8, FP8_FNUZ)}
 PoolTypeField = Annotated[
@@ -171,6 +171,10 @@ class PoolProblem(Problem):
     @property
     def reduction_length(self) -> int:
         return self.taps
+
+    def planting_sites(self) -> list[Sites]:
+        """A maximum is no sum, so it has nothing to multiply by zero."""
+        return [] if self.is_max else super().planting_sites()
 
     def error_bounds(self, output: str, exact: bool) -> tuple[float, float]:
         if self.is_max or self.dtype.is_integer:

@@ -20,7 +20,7 @@ from ckprof.registry.dtypes import (
 from ckprof.registry.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.launch import Program
 from ckprof.registry.model import ByName, derived, remembered
-from ckprof.registry.problem import Array, Changes, Tensor, packed_strides
+from ckprof.registry.problem import Array, Changes, Sites, Tensor, packed_strides
 from ckprof.registry.scaled_gemm.scales import AScaleField, BScaleField, Scales, block_of
 from ckprof.registry.targets import Target
 
@@ -199,6 +199,16 @@ class ScaledGemmProblem(GemmProblem):
         from ckprof.registry.gemm.shrink import cuts
 
         return cuts(self, flop, least_k=min(max(2 * self.scale_depth, 64), 512))
+
+    def planting_sites(self) -> list[Sites]:
+        """Not the scales, which may be applied before a sum or after it, nor B's padding in K."""
+        scales = {it.name for it in self.scales.values()}
+        found = {it.name: it for it in super().planting_sites() if it.name not in scales}
+        if self.preshuffle:
+            *outer, _, columns, within = found["b"].indices
+            whole_chunks = range(self.k * self.b_type.bits // (8 * CHUNK_BYTES))
+            found["b"] = Sites("b", (*outer, whole_chunks, columns, within))
+        return list(found.values())
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.scaled_gemm.reference import reference

@@ -45,7 +45,7 @@ LINES = {
 
 
 def passes(checker, problem, answer):
-    """Whether outputs that `answer` makes of each case's inputs pass both cases."""
+    """Whether outputs that `answer` makes of each case's inputs pass every case."""
     arena = checker.real.arena
     for case in checker.cases:
         checker.poison_outputs(case)
@@ -53,7 +53,9 @@ def passes(checker, problem, answer):
             name: logical_view(arena.read(case.inputs[name], it.dtype), it)
             for name, it in problem.inputs.items()
         }
-        for name, values in answer(inputs).items():
+        with np.errstate(invalid="ignore"):
+            outputs = answer(inputs)
+        for name, values in outputs.items():
             tensor = problem.outputs[name]
             flat = np.full(tensor.span_bytes, poison_of(tensor.element), np.uint8).view(
                 tensor.dtype
@@ -94,8 +96,8 @@ def test_no_write_zeros_one_nan_and_a_dropped_tile_fail(line):
     ("line", "part"),
     [
         ("gemm --m 1000000 --n 1000000 --k 1000000", "5,722,046 MiB for tensors"),
-        ("gemm --m 80000 --n 80000 --k 8", "48,828 MiB for the reference"),
-        (f"gemm --m 2 --n 8 --k 8 --stride-a {2**34}", "32,768 MiB for the check's second inputs"),
+        ("gemm --m 80000 --n 80000 --k 8", "73,242 MiB for the reference"),
+        (f"gemm --m 2 --n 8 --k 8 --stride-a {2**34}", "65,536 MiB for the check's other inputs"),
         ("fmha_bwd --b 1 --h 1 --s 60000 --d 32 --bias added --dbias true", "for the reference"),
     ],
 )

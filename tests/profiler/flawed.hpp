@@ -22,6 +22,8 @@ enum Flaw {
   narrow_sums,
   trusts_workspace,
   wears_out,
+  masks_by_zero,
+  drops_nan,
   hang,
   crash,
 };
@@ -56,6 +58,10 @@ DEVICE void flawed(const Config& config) {
     sum += read(config.dy, row * config.k + k) * read(config.w, k * config.c + column);
     if (flaw == narrow_sums) sum = to_float(from_float<fp16>(sum));
   }
+  // As a kernel does that reads a whole vector past its row, and pads the weights with zeros.
+  const int64 next_row = (row + 1) * config.k;
+  if (flaw == masks_by_zero && next_row < config.dy.size) sum += 0 * read(config.dy, next_row);
+  if (flaw == drops_nan && sum != sum) sum = 0;
   if (last) {
     if (flaw == one_nan) sum = bit_cast<float>(0x7fc00000u);
     if (flaw == past_the_end) write(widened(config.dx), config.dx.size + 1, 1);

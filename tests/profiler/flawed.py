@@ -34,6 +34,8 @@ Flaw = Literal[
     "narrow_sums",
     "trusts_workspace",
     "wears_out",
+    "masks_by_zero",
+    "drops_nan",
     "hang",
     "crash",
 ]

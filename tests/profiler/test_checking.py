@@ -33,6 +33,8 @@ REASONS = {
     "accumulates": r"dx\[0, 0, 0, 0\] is nan",
     "narrow_sums": r"dx\[.*\] is -?\d.*, expected -?\d",
     "trusts_workspace": f"{LAST} is nan",
+    "masks_by_zero": r"with Inf and NaN planted, dx\[.*\] is nan, expected -?\d",
+    "drops_nan": r"with Inf and NaN planted, dx\[.*\] is 0, expected nan$",
 }
 DEVICES = ["emu:sm_80", pytest.param(None, marks=pytest.mark.gpu, id="gpu")]
 

@@ -44,6 +44,7 @@ uint32 from_lane(uint32 word, int lane, Site site) {
   return result;
 }
 
+// Only gfx90a's `multiply_add` votes, so a fault names that.
 bool in_any_lane(bool holds, Site site) {
   static bool in_any;
   static constexpr Stop stop = {"multiply_add", [](Thread* wave) {
