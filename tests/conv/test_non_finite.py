@@ -81,8 +81,9 @@ def test_an_infinity_stays_in_its_group(op, name):
         assert (output[1] == (36 if op == FWD else 4)).all()
 
 
-def test_an_infinity_in_a_depthwise_gradient_reaches_nine_inputs():
-    problem, device = conv("2 16 2 1 1 3 3 7 7 1 1 1 1 1 1 1 1"), describe("emu:gfx942")
+@pytest.mark.parametrize("arch", ["gfx942", "sm_80"])
+def test_an_infinity_in_a_depthwise_gradient_reaches_nine_inputs(arch):
+    problem, device = conv("2 16 2 1 1 3 3 7 7 1 1 1 1 1 1 1 1"), describe(f"emu:{arch}")
     inputs = ones_with_infinity(problem, "dy", (0, 0, 0, 3, 3))
     for instance in spreading_families(problem, device.target):
         dx = run(problem, instance, device, inputs)
@@ -114,7 +115,7 @@ def test_a_hopper_step_that_reads_past_its_group_takes_nothing_from_there(gpu, o
 
 @pytest.mark.parametrize("kernel", ["direct", "implicit_gemm"])
 def test_a_clamp_makes_a_repaired_infinity_finite(kernel):
-    line = "2 8 1 4 4 3 3 5 6 1 1 1 1 1 1 1 1"
+    line = "2 8 1 8 8 3 3 5 6 1 1 1 1 1 1 1 1"
     problem = conv(line, op=FWD, fusion="bias_clamp", floor=-70, ceiling=90)
     device, inputs = describe("emu:gfx942"), small_integers(problem)
     inputs["w"][inputs["w"] == 0] = 1
@@ -157,9 +158,7 @@ def random_plan(rng, device, op, kind):
     raise AssertionError("no instance takes any of these problems")
 
 
-def assert_planted_values_stay(device, op, kind, seed):
-    rng = random.Random(f"{op} {kind} {seed}")
-    plan = random_plan(rng, device, op, kind)
+def assert_planted_values_stay(plan, rng):
     first, second, *_ = plan.problem.inputs
     for names in ([first], [second], [first, second]):
         assert_as_defined(plan, planted(plan.problem, rng, names))
@@ -175,7 +174,19 @@ def assert_planted_values_stay(device, op, kind, seed):
 def test_planted_values_on_the_emulator(op, kind, archs, seed):
     turn = seed + list(KINDS).index(kind) + 2 * list(MODELS).index(op)
     arch = archs[turn % len(archs)]
-    assert_planted_values_stay(describe(f"emu:{arch}"), op, kind, f"{arch} {seed}")
+    rng = random.Random(f"{op} {kind} {arch} {seed}")
+    assert_planted_values_stay(random_plan(rng, describe(f"emu:{arch}"), op, kind), rng)
+
+
+@pytest.mark.parametrize("op", MODELS)
+def test_a_block_repairs_all_of_its_tiles(op):
+    problem, device = conv("2 2 90 4 4 3 3 9 10 1 1 1 1 1 1 1 1", op=op), describe("emu:gfx1151")
+    instance = best(problem, device.target, kernel="direct")
+    launch = instance.program(problem, device.target).launches[0]
+    assert launch.config["tiles"].value > launch.blocks
+    inputs = small_integers(problem)
+    inputs["dy" if op == DATA else "x"][0, ::44, 1, -1, -1] = np.inf
+    assert_as_defined(Plan(problem, instance, device), inputs)
 
 
 @pytest.mark.gpu
@@ -190,4 +201,14 @@ def test_planted_values_on_the_emulator(op, kind, archs, seed):
     ],
 )
 def test_planted_values_on_the_gpu(gpu, op, kind, seed):
-    assert_planted_values_stay(gpu, op, kind, seed)
+    rng = random.Random(f"{op} {kind} {seed}")
+    assert_planted_values_stay(random_plan(rng, gpu, op, kind), rng)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("op", MODELS)
+def test_planted_values_where_each_block_takes_several_tiles(gpu, op):
+    problem, rng = conv("2 6 32 24 24 3 3 27 29 1 1 1 1 1 1 1 1", op=op), random.Random(op)
+    inputs = planted(problem, rng, [name for name in problem.inputs if name != "w"] * 8)
+    for instance in sample(supporting(problem, gpu.target), 5):
+        assert_as_defined(Plan(problem, instance, gpu), inputs)
