@@ -69,10 +69,6 @@ class HaloConsumer {
     const Point cell = cell_of<Config>(smaller(first + core_.reader_slot(), Config::patches - 1));
     const int address = stage * Config::stage_bytes +
                         Source::address(first_source<Config>(cell), core_.source_channel());
-    // The vote is cast at once. With a flag in a register, ptxas would put off the look at the
-    // sums, and keep those of all turns alive until then.
-    const auto inspect = [&](const auto& sums)
-                             INLINE_LAMBDA { vote().cast(core_.doubts_sums(sums)); };
     const auto emit = [&](const Point& within, const auto& sum) INLINE_LAMBDA {
       UNROLL for (int writer = 0; writer < Core::writers; ++writer) {
         const int patch = first + core_.writer_slot(writer);
@@ -89,7 +85,11 @@ class HaloConsumer {
         }
       }
     };
-    apply_stencil<Config>(core_, address, inspect, emit);
+    // The vote is cast at once. With a flag in a register, ptxas would put off the look at the
+    // sums, and keep those of all turns alive until then.
+    const auto inspect = [&](const auto& sums)
+                             INLINE_LAMBDA { vote().cast(core_.doubts_sums(sums)); };
+    apply_stencil<Config>(core_, address, emit, inspect);
   }
 
   static DEVICE Vote vote() { return {Config::vote_address}; }

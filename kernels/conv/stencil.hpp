@@ -149,10 +149,10 @@ DEVICE void scatter(const Core& core, Sums& sums, int address, int first_tap) {
   });
 }
 
-// Calls emit(point, sum) for each result of the patch whose sources start at `address`. Before
-// that, it calls inspect(sums) with all the sums of the turn.
-template <class Config, class Core, class Inspect, class Emit>
-DEVICE void apply_stencil(const Core& core, int address, Inspect inspect, Emit emit) {
+// Calls emit(point, sum) for each result of the patch whose sources start at `address`. After those
+// of each turn, it calls inspect(sums) with them all.
+template <class Config, class Core, class Emit, class Inspect>
+DEVICE void apply_stencil(const Core& core, int address, Emit emit, Inspect inspect) {
   using Depth = typename Config::Depth;
   using Height = typename Config::Height;
   using Source = typename Config::Source;
@@ -180,12 +180,12 @@ DEVICE void apply_stencil(const Core& core, int address, Inspect inspect, Emit e
         }
       }
     }
-    inspect(sums);
     UNROLL for (int y = 0; y < rows; ++y) {
       UNROLL for (int x = 0; x < columns; ++x) {
         emit(Point{0, turn_z, y * Height::turns + turn_y, x}, sums[y][x]);
       }
     }
+    inspect(sums);
   });
 }
 
