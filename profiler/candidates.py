@@ -1,8 +1,9 @@
 """Which instances, at which split-K, are worth running for a problem."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 from ckprof.profiler.options import Options
 from ckprof.profiler.results import Result
@@ -10,11 +11,12 @@ from ckprof.registry.cost import estimate_us
 from ckprof.registry.errors import UnsupportedError
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Program
+from ckprof.registry.planning import ProgramPlan
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 # The model is too rough to choose between splits whose estimates are closer than this.
-SPLIT_MARGIN = 1.15
+_SPLIT_MARGIN = 1.15
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,19 @@ class Candidate:
 
     instance: Instance[Any]
     split_k: int
-    program: Program
+    plan: ProgramPlan
     estimate_us: float
+
+    @classmethod
+    def of(cls, instance: Instance[Any], problem: Problem, target: Target, split_k: int) -> Self:
+        """Raises `UnsupportedError` with the instance's reason."""
+        plan = instance.plan(problem, target, split_k)
+        return cls(instance, split_k, plan, estimate_us(plan, target))
+
+    @cached_property
+    def program(self) -> Program:
+        """Only a candidate that is compiled needs its configs."""
+        return self.plan.emit()
 
     @property
     def result(self) -> Result:
@@ -34,8 +47,8 @@ class Candidate:
             self.split_k,
             "unchecked",
             estimate_us=self.estimate_us,
-            shared_bytes=max((launch.shared_bytes for launch in self.program.launches), default=0),
-            workspace_bytes=self.program.workspace_bytes,
+            shared_bytes=max((launch.shared_bytes for launch in self.plan.launches), default=0),
+            workspace_bytes=self.plan.workspace_bytes,
         )
 
 
@@ -50,12 +63,13 @@ def shortlist(
     for instance in [each for each in typed if each.is_of_kind(problem)] or typed:
         asked = options.split_k
         splits = instance.split_choices(problem, target) if asked == "sweep" else (asked,)
-        for found in _sweep(problem, instance, target, splits, options.prune):
-            if isinstance(found, Candidate):
-                candidates.append(found)
-            else:
-                left_out.append(found)
-    candidates.sort(key=lambda found: (found.estimate_us, found.instance.uid, found.split_k))
+        if isinstance(found := sweep(problem, instance, target, splits), Result):
+            left_out.append(found)
+            continue
+        candidates += (kept := promising(found) if options.prune else found)
+        useless = (each for each in found if each.split_k not in {it.split_k for it in kept})
+        left_out += [_pruned(each, "by its estimate, this split-K cannot help") for each in useless]
+    candidates = by_estimate(candidates)
     top = options.top or len(candidates)
     left_out += [
         _pruned(found, f"not among the {top} best estimates") for found in candidates[top:]
@@ -63,27 +77,33 @@ def shortlist(
     return candidates[:top], left_out
 
 
-def _sweep(
-    problem: Problem, instance: Instance[Any], target: Target, splits: tuple[int, ...], prune: bool
-) -> Iterator[Candidate | Result]:
-    """An instance is unsupported once, and only if it takes none of the splits."""
-    supported, refusals = [], []
+def sweep(
+    problem: Problem, instance: Instance[Any], target: Target, splits: Iterable[int]
+) -> list[Candidate] | Result:
+    """The instance at each split-K that it takes, or the reason why it takes none."""
+    supported: list[Candidate] = []
+    refusals = []
     for split_k in splits:
         try:
-            program = instance.program(problem, target, split_k)
-            supported.append(Candidate(instance, split_k, program, estimate_us(program, target)))
+            found = Candidate.of(instance, problem, target, split_k)
         except UnsupportedError as error:
             refusals.append(Result(instance, split_k, "unsupported", str(error)))
-    if not supported:
-        yield refusals[0]
-        return
-    usual, *others = supported
-    yield usual
-    best_us = min(found.estimate_us for found in supported)
-    # A split that changes no launch is the same candidate again.
-    for found in (other for other in others if other.program != usual.program):
-        can_help = not prune or found.estimate_us < min(usual.estimate_us, SPLIT_MARGIN * best_us)
-        yield found if can_help else _pruned(found, "by its estimate, this split-K cannot help")
+            continue
+        # A split that changes no launch is the same candidate again.
+        if not supported or found.plan != supported[0].plan:
+            supported.append(found)
+    return supported or refusals[0]
+
+
+def promising(splits: Sequence[Candidate]) -> list[Candidate]:
+    """One instance at its usual split-K, and at those that can help by their estimates."""
+    usual, *others = splits
+    bound_us = min(usual.estimate_us, _SPLIT_MARGIN * min(each.estimate_us for each in splits))
+    return [usual, *(each for each in others if each.estimate_us < bound_us)]
+
+
+def by_estimate(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(candidates, key=lambda each: (each.estimate_us, each.instance.uid, each.split_k))
 
 
 def _pruned(candidate: Candidate, reason: str) -> Result:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from ckprof.profiler.candidates import Candidate
 from ckprof.profiler.devices.base import DeviceInfo
@@ -33,8 +32,7 @@ def run_check(problem: Problem, candidate: Candidate, device: DeviceInfo) -> Rec
         with Profiler(device, worker=worker) as profiler:
             profiler.journal.sink = records.append
             for small in problems:
-                tried = replace(candidate, program=stand_ins.program(small))
-                profiler.measure(small, [tried], CHECK_ONLY)
+                profiler.measure(small, [stand_ins.candidate_for(small)], CHECK_ONLY)
                 if records[-1].status == "unsupported":
                     raise OutOfMemoryError(records[-1].reason)
                 if records[-1].status != "ok":

@@ -246,13 +246,12 @@ class Selector:
             yield choice
 
     def _proposals(self) -> Iterator[Choice]:
-        """The ranker's shortlist, or the best estimate. Others are built if more are asked for."""
+        """The ranker's shortlist comes first. Others are planned only if more are asked for."""
         ranker, proposer, instances = self._ranker, self._proposer, self._instances
-        leading = ranker.propose(proposer, instances) if ranker else proposer.favourite(instances)
-        first = self.ranked(leading)
+        first = self.ranked(ranker.propose(proposer, instances)) if ranker else []
         yield from first
         seen = {choice.key for choice in first}
-        others = self.ranked(proposer.propose(instances) or self._all_candidates())
+        others = self.ranked(proposer.propose(instances))
         yield from (replace(each, score=None) for each in others if each.key not in seen)
 
     def ranked(self, candidates: Sequence[Candidate]) -> list[Choice]:
@@ -317,7 +316,7 @@ class Selector:
                         f"{choice.key[0]} compiles in sizes that are too large for the emulator, "
                         f"so only its source was checked: {small.describe()}"
                     )
-                    problem, candidate = small, replace(candidate, program=stand_ins.program(small))
+                    problem, candidate = small, stand_ins.candidate_for(small)
             self._require_no_capture()
             with _MEASURING:
                 # Another thread may have checked them in the meantime.

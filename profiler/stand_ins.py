@@ -59,9 +59,9 @@ class StandIns:
             return None
         return self._problem.shrink(_LEAST_FLOP, self._is_supported)
 
-    def program(self, problem: Problem) -> Program:
-        candidate = self._candidate
-        return candidate.instance.program(problem, self._device.target, candidate.split_k)
+    def candidate_for(self, problem: Problem) -> Candidate:
+        instance, split_k = self._candidate.instance, self._candidate.split_k
+        return Candidate.of(instance, problem, self._device.target, split_k)
 
     def fits(self, problem: Problem) -> bool:
         """Whether its check takes no more than `MOST_BYTES` of a GPU's memory."""
@@ -69,7 +69,8 @@ class StandIns:
             room_bytes = room_for_workspace(problem, self._device, CHECK_ONLY)
         except (OutOfMemoryError, InputError):
             return False
-        taken_bytes = self._device.memory_bytes - room_bytes + self.program(problem).workspace_bytes
+        taken_bytes = self._device.memory_bytes - room_bytes
+        taken_bytes += self.candidate_for(problem).plan.workspace_bytes
         return self._device.emulated or taken_bytes <= MOST_BYTES
 
     def _uneven(self, problem: Problem) -> Problem:
@@ -93,7 +94,9 @@ class StandIns:
         return other.traits == self._traits and not refusal
 
     def _is_alike(self, other: Problem) -> bool:
-        return self._is_supported(other) and self._sources_of(self.program(other)) == self._sources
+        if not self._is_supported(other):
+            return False
+        return self._sources_of(self.candidate_for(other).program) == self._sources
 
     def _sources_of(self, program: Program) -> set[str]:
         """A huge batch may take several launches of a binary where a small one takes one."""

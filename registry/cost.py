@@ -1,12 +1,8 @@
 """The floor of a problem, and the cost model that orders candidates before any is run."""
 
-from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
-
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.launch import Launch, Program, Work
-from ckprof.registry.model import Model, Tile, remembered
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Card, Target
 
@@ -24,12 +20,12 @@ def floor_us(problem: Problem, target: Target) -> float:
     return max(arithmetic_us, _memory_us(problem.needed_bytes, target.card))
 
 
-def estimate_us(program: Program, target: Target) -> float:
+def estimate_us(program: ProgramPlan | Program, target: Target) -> float:
     """A modelled time on the target's card. It is never a measurement."""
     return sum([_launch_us(launch, target) for launch in program.launches])
 
 
-def _launch_us(launch: Launch, target: Target) -> float:
+def _launch_us(launch: LaunchPlan | Launch, target: Target) -> float:
     card, work, blocks = target.card, launch.work, launch.blocks
     units = card.compute_units
     blocks_on_busiest_unit = ceil_div(blocks, units)
@@ -67,41 +63,3 @@ def _overlapped(*times_us: float) -> float:
     for time_us in times_us:
         total += time_us**_OVERLAP_NORM
     return float(total ** (1 / _OVERLAP_NORM))
-
-
-class MainLoop(Model):
-    """A block that takes a tile of a matrix product through steps along K."""
-
-    if TYPE_CHECKING:
-        block: Tile
-
-    @property
-    def _cluster_blocks(self) -> int:
-        return 1
-
-    @abstractmethod
-    def _least_work(self, target: Target, steps: int) -> Work:
-        """Of one tile for each block of a cluster, in any launch."""
-
-    @remembered
-    def _least_costs_us(self, target: Target) -> list[tuple[float, float]]:
-        """For each unit: of one result, and of one multiply-add."""
-        m, n, k = self.block
-        results = m * n * self._cluster_blocks
-        idle, busy = (_unit_times_us(self._least_work(target, s), target.card) for s in (0, 1))
-        return [(a / results, (b - a) / (results * k)) for a, b in zip(idle, busy, strict=True)]
-
-
-def bounds_us(instances: Iterable[Model], problem: Problem, target: Target) -> Iterator[float]:
-    """No program of an instance has a lower estimate. This needs none: it assumes full tiles, and
-    no idle unit. It is 0 where nothing is known.
-    """
-    results = problem.output_size
-    products = problem.needed_flop / (8 if problem.dtype.is_complex else 2)
-    memory_us = _memory_us(problem.needed_bytes, target.card)
-    for instance in instances:
-        if results and isinstance(instance, MainLoop):
-            times_us = [results * a + products * b for a, b in instance._least_costs_us(target)]
-            yield _LAUNCH_US + _overlapped(memory_us, *times_us)
-        else:
-            yield 0

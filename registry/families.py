@@ -104,7 +104,7 @@ class Declaration:
 
 @cache
 def _default_words(model: type[Instance[Any]]) -> dict[str, str]:
-    return {name: spelling(field.default) for name, field in model.model_fields.items()}
+    return {name: spelling(model.model_fields[name].default) for name in model.identity}
 
 
 @cache

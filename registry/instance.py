@@ -1,49 +1,61 @@
-"""The base of all instance models, and the identity derived from their fields."""
+"""The base of all instance models, and the identity that follows from their fields."""
 
 import hashlib
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cache
-from operator import attrgetter
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.launch import MAX_BLOCKS, Program
 from ckprof.registry.model import AddedLater, Model, derived, remembered
+from ckprof.registry.planning import ProgramPlan
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 ProblemType = TypeVar("ProblemType", bound=Problem)
 SPLIT_K_SWEEP = (1, 2, 4, 8, 16, 32, 64, 128)
-_getter = cache(attrgetter)
 
 
 def uid_of(type_string: str) -> str:
     return hashlib.sha256(type_string.encode()).hexdigest()[:16]
 
 
+def _spelt(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 class Instance(Model, Generic[ProblemType]):
-    """One kernel, described completely. Its docstring and field descriptions are its manual."""
+    """One kernel, described completely. `ckprof show` prints its docstring and field descriptions.
+
+    A subclass is a flat record. It implements `summary`, `require_target` and `_plan`.
+    """
 
     op: ClassVar[str]
     kernel: ClassVar[str]
+    identity: ClassVar[tuple[str, ...]]
+    """Every field, in the order of the type string. Released UIDs depend on this order."""
     kind: ClassVar[tuple[str, ...]] = ("dtype",)
-    """The fields in which it must equal a problem."""
+    """The fields in which an instance must equal a problem."""
 
     dtype: ElementField
+
+    def __class_getitem__(cls, problem_type: Any) -> type[Self]:
+        """The type of the problem is for mypy alone, so pydantic need not make a class for it."""
+        return cls
 
     @property
     def fields(self) -> dict[str, str | int | bool]:
         """Every field, as YAML and JSON spell it."""
-        return self.model_dump(mode="json")
+        values = self.model_dump(mode="json")
+        return {name: values[name] for name in self.identity}
 
     @derived
     def type_string(self) -> str:
         declared = type(self).model_fields
         words = {
-            name: str(value).lower() if isinstance(value, bool) else str(value)
-            for name, value in self.fields.items()
+            name: _spelt(getattr(self, name))
+            for name in self.identity
             if AddedLater not in declared[name].metadata
             or getattr(self, name) != declared[name].default
         }
@@ -65,48 +77,55 @@ class Instance(Model, Generic[ProblemType]):
     def require_target(self, target: Target) -> None:
         """Raise `UnsupportedError` if no problem could run on `target`, saying what would."""
 
-    @remembered
-    def _require_target_once(self, target: Target) -> None:
-        self.require_target(target)
+    @abstractmethod
+    def _plan(self, problem: ProblemType, target: Target, split_k: int) -> ProgramPlan:
+        """Plan a problem of this instance's kind that has outputs, on a target that it fits."""
 
-    def _require_operation(self, problem: Problem) -> None:
-        if problem.op != self.op:
-            raise UnsupportedError(f"is an instance of {self.op}")
+    def split_choices(self, problem: ProblemType, target: Target) -> tuple[int, ...]:
+        """The values of split-K that a sweep tries. The first runs when nobody chooses."""
+        return (1,)
 
     def is_of_kind(self, problem: Problem) -> bool:
-        kind_of = _getter(*self.kind)
-        return problem.op == self.op and kind_of(self) == kind_of(problem)
+        return self._mismatch(problem) is None
 
     def in_own_kind(self, problem: ProblemType) -> ProblemType:
         """The same sizes, in this instance's types and layout."""
         return problem.model_copy(update={name: getattr(self, name) for name in self.kind})
 
-    def split_choices(self, problem: ProblemType, target: Target) -> tuple[int, ...]:
-        """The values of split-K that a sweep tries. The first runs when nobody chooses."""
-        return SPLIT_K_SWEEP
-
-    @abstractmethod
-    def _program(self, problem: ProblemType, target: Target, split_k: int) -> Program: ...
-
-    def program(self, problem: ProblemType, target: Target, split_k: int = 1) -> Program:
-        """The launches that solve `problem`, or `UnsupportedError` with the reason."""
-        if (problem.op, problem.dtype) != (self.op, self.dtype):
-            self._require_operation(problem)
-            raise UnsupportedError(f"is for {self.dtype}")
+    def plan(self, problem: ProblemType, target: Target, split_k: int = 1) -> ProgramPlan:
+        """Decide how to solve `problem`, or raise `UnsupportedError` with the reason."""
+        if reason := self._mismatch(problem):
+            raise UnsupportedError(reason)
         self._require_target_once(target)
         if problem.is_empty:
-            return Program(())
-        program = self._program(problem, target, split_k)
-        for launch in program.launches:
+            return ProgramPlan(())
+        plan = self._plan(problem, target, split_k)
+        for launch in plan.launches:
             # HIP counts a grid in threads, in 32 bits.
             limit = MAX_BLOCKS if target.vendor == "nvidia" else (2**32 - 1) // launch.threads
             refuse_unless(launch.blocks <= limit, "needs more blocks than one grid holds")
-        return program
+        return plan
+
+    def program(self, problem: ProblemType, target: Target, split_k: int = 1) -> Program:
+        """Plan the launches that solve `problem`, and emit their configs."""
+        return self.plan(problem, target, split_k).emit()
 
     def refusal(self, problem: ProblemType, target: Target, split_k: int = 1) -> str | None:
         """Why this instance cannot solve `problem`, or None if it can."""
         try:
-            self.program(problem, target, split_k)
+            self.plan(problem, target, split_k)
         except UnsupportedError as error:
             return str(error)
         return None
+
+    def _mismatch(self, problem: Problem) -> str | None:
+        if problem.op != self.op:
+            return f"is an instance of {self.op}"
+        for name in self.kind:
+            if (own := getattr(self, name)) != problem.value_of(name):
+                return f"is for {name}={_spelt(own)}"
+        return None
+
+    @remembered
+    def _require_target_once(self, target: Target) -> None:
+        self.require_target(target)

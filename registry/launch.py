@@ -1,9 +1,8 @@
 """What an instance does to solve a problem, as plain data."""
 
-from collections.abc import Callable, ItemsView, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
 
 from ckprof.registry.atoms import Atom
 from ckprof.registry.dtypes import DType
@@ -91,38 +90,6 @@ like configs becomes an array.
 """
 
 
-class Deferred(Config):
-    """A config that is made when it is first read. Selection builds many launches, and reads few.
-
-    `make` runs after the support check has ended, so it must not refuse.
-    """
-
-    def __init__(self, make: Callable[[], Config]) -> None:
-        self._make = make
-
-    @cached_property
-    def _members(self) -> Config:
-        return self._make()
-
-    def __getitem__(self, name: str) -> Value:
-        return self._members[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._members)
-
-    def __len__(self) -> int:
-        return len(self._members)
-
-    def items(self) -> ItemsView[str, Value]:
-        return self._members.items()
-
-    def __repr__(self) -> str:
-        return repr(self._members)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return dict, (dict(self),)
-
-
 class Work(NamedTuple):
     """What one launch asks of the hardware, for the cost model. Sums are over all blocks."""
 
@@ -171,21 +138,3 @@ class Program:
 
     launches: tuple[Launch, ...]
     workspace_bytes: int = 0
-
-
-def with_buffers(launch: Launch, moved: Callable[[Buffer], Buffer]) -> Launch:
-    """The same launch, with another buffer in the place of each of its own."""
-
-    def changed(value: Any) -> Any:
-        match value:
-            case Buffer():
-                return moved(value)
-            case TensorMap(buffer):
-                return replace(value, buffer=moved(buffer))
-            case Mapping():
-                return {name: changed(member) for name, member in value.items()}
-            case tuple():
-                return tuple(map(changed, value))
-        return value
-
-    return replace(launch, config=Deferred(lambda: changed(launch.config)))

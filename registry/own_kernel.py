@@ -14,6 +14,7 @@ from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.extensions import register
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Launch, Program, Work
+from ckprof.registry.planning import ProgramPlan
 from ckprof.registry.reading import quoted
 from ckprof.registry.targets import Target
 
@@ -29,6 +30,7 @@ class Kernel(Instance[Any]):
     @classmethod
     def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
         super().__pydantic_init_subclass__(**keywords)
+        cls.identity = tuple(cls.model_fields)
         if "kernel" in vars(cls):
             register(cls)
 
@@ -51,7 +53,7 @@ class Kernel(Instance[Any]):
         words = (f"{name}={value}" for name, value in self.fields.items() if name != "dtype")
         return " ".join((self.kernel, *words))
 
-    def _program(self, problem: Any, target: Target, split_k: int) -> Program:
+    def _plan(self, problem: Any, target: Target, split_k: int) -> ProgramPlan:
         splits = self.split_choices(problem, target)
         refuse_unless(split_k in splits, f"takes a split-K of {', '.join(map(str, splits))}")
         program = self.launches(problem, target, split_k)
@@ -65,7 +67,7 @@ class Kernel(Instance[Any]):
             replace(it, header=self._header(it), work=naive if it.work == Work() else it.work)
             for it in program.launches
         )
-        return replace(program, launches=tuple(launches))
+        return ProgramPlan.of(replace(program, launches=tuple(launches)))
 
     def _header(self, launch: Launch) -> str:
         path = Path(inspect.getfile(type(self))).parent / launch.header

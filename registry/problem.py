@@ -204,6 +204,10 @@ class Problem(Model):
     def tensors(self) -> dict[str, Tensor]:
         return {**self.inputs, **self.outputs}
 
+    def value_of(self, field: str) -> object:
+        """The value that applies to a field, also where the field itself was left out."""
+        return getattr(self, field)
+
     def changed(self, **values: Any) -> Self:
         return self.model_validate({**dict(self), **values})
 

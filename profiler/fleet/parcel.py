@@ -17,6 +17,7 @@ from ckprof.registry.errors import UnsupportedError
 from ckprof.registry.home import in_home, make_folder, write_file
 from ckprof.registry.instance import Instance
 from ckprof.registry.launch import Program
+from ckprof.registry.planning import ProgramPlan
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,9 @@ class Parcel:
             built = cast(_Built, candidate.instance)
             if isinstance(built.checked, Program):
                 built = replace(built, checked=moved(built.checked))
-            return replace(_standing_in(candidate, built), program=moved(candidate.program))
+            return replace(
+                _standing_in(candidate, built), plan=ProgramPlan.of(moved(candidate.program))
+            )
 
         return replace(
             self.order,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ckprof.profiler.importing.parameters import Parameters
 from ckprof.profiler.importing.tiles import PIPELINES, SCHEDULERS, instructions
 from ckprof.registry.dtypes import DType
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 from ckprof.registry.targets import KIB, TARGETS, Target
 
 SHAPE_KEYS = tuple(f"{part}_{axis}" for part in ("tile", "warp", "warp_tile") for axis in "mnk")

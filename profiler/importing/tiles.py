@@ -16,7 +16,7 @@ from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless
 from ckprof.registry.instance import Instance
 from ckprof.registry.model import Grid
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, widest_vector
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 from ckprof.registry.reading import Scalar
 from ckprof.registry.targets import Target
 

@@ -8,7 +8,7 @@ from typing import Any
 from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import InputError
 from ckprof.registry.instance import Instance
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 from ckprof.registry.reading import Scalar, validated
 
 _WIDTHS = ("a_vector", "b_vector", "a_pack", "b_pack")

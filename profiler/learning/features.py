@@ -12,8 +12,9 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.cost import estimate_us, floor_us
 from ckprof.registry.dtypes import DType
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Program, Work
+from ckprof.registry.launch import Work
 from ckprof.registry.model import Model, Named, remembered
+from ckprof.registry.planning import ProgramPlan
 from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
@@ -60,7 +61,7 @@ def features_of(
         {
             **shared,
             **instance_features(candidate.instance),
-            **_of_program(candidate, shared, target),
+            **_of_plan(candidate, shared, target),
             "estimate_us": candidate.estimate_us,
             "estimate_over_floor": candidate.estimate_us / (shared["floor_us"] or 1),
             "estimate_over_least": candidate.estimate_us / (least_us or 1),
@@ -74,8 +75,8 @@ def instance_features(instance: Instance[Any]) -> Features:
     return {**dict(_numbers("instance", instance)), f"kernel={instance.kernel}": 1}
 
 
-def _of_program(candidate: Candidate, problem: Features, target: Target) -> Features:
-    launches = candidate.program.launches
+def _of_plan(candidate: Candidate, problem: Features, target: Target) -> Features:
+    launches = candidate.plan.launches
     if not launches:
         return {}
     main = max(launches, key=lambda each: (each.work.matrix_flop, each.work.instructions))
@@ -83,7 +84,7 @@ def _of_program(candidate: Candidate, problem: Features, target: Target) -> Feat
     resident = max(1, target.resident_blocks(main.threads, main.shared_bytes, work.registers))
     rounds = main.blocks / (units * resident)
     balance = main.blocks / (ceil_div(main.blocks, units) * units or 1)
-    main_us = estimate_us(Program((main,)), target) if launches[1:] else candidate.estimate_us
+    main_us = estimate_us(ProgramPlan((main,)), target) if launches[1:] else candidate.estimate_us
     features = {
         "main_share": main_us / candidate.estimate_us,
         "padding": work.matrix_flop / (problem["flop"] or 1),
@@ -91,7 +92,7 @@ def _of_program(candidate: Candidate, problem: Features, target: Target) -> Feat
         "latency": ceil(rounds) * work.round_trips / main_us,
         "split_k": candidate.split_k,
         "launches": len(launches),
-        "workspace_per_output": candidate.program.workspace_bytes / (problem["outputs"] or 1),
+        "workspace_per_output": candidate.plan.workspace_bytes / (problem["outputs"] or 1),
         "threads": main.threads,
         "shared_bytes": main.shared_bytes,
         "cluster_blocks": main.cluster_blocks,

@@ -50,9 +50,13 @@ class Case:
             proposed = ranker.propose(self.proposer, instances)
             ranking = [each for each, _ in ranker.ranked(problem, proposed, target)]
         else:
-            ranking = self.proposer.favourite(instances) + self.proposer.propose(instances)
-        shares = dict(zip(map(id, self.candidates), self.shares.tolist(), strict=True))
-        return float(next((shares[id(each)] for each in ranking if id(each) in shares), 0))
+            ranking = self.proposer.propose(instances)
+        shares = dict(zip(map(_key, self.candidates), self.shares.tolist(), strict=True))
+        return next((shares[key] for key in map(_key, ranking) if key in shares), 0.0)
+
+
+def _key(candidate: Candidate) -> tuple[str, int]:
+    return candidate.instance.uid, candidate.split_k
 
 
 def cases_of(samples: Sequence[Sample]) -> list[Case]:

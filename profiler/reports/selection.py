@@ -87,7 +87,7 @@ def _choice_record(choice: Choice) -> Record:
         "time_us": choice.time_us,
         "estimate_us": candidate.estimate_us,
         "score": choice.score,
-        "workspace_bytes": candidate.program.workspace_bytes,
+        "workspace_bytes": candidate.plan.workspace_bytes,
     }
 
 
@@ -121,7 +121,7 @@ def print_choice(selector: Selector, choice: Choice, why: Explanation | None) ->
         if place <= _MOST_PLACES or place == why.rank
     ]
     choices, candidates = [each for _, each in shown], [each.candidate for _, each in shown]
-    workspaces = [each.program.workspace_bytes for each in candidates]
+    workspaces = [each.plan.workspace_bytes for each in candidates]
     say()
     columns = [
         Column("Rank", [str(place) for place, _ in shown]),

@@ -9,15 +9,15 @@ from typing import NamedTuple, Self
 from ckprof.registry.arithmetic import round_up
 from ckprof.registry.contraction.problem import MOST_MODES, ContractionProblem, Groups, Mode
 from ckprof.registry.divisor import divisor
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, Runtime
+from ckprof.registry.launch import Buffer, Config, Runtime
 from ckprof.registry.model import remembered
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
+from ckprof.registry.parts.workspace import Workspace
 
 OPERANDS = ("left", "right")
 _AXES = {"left": "mk", "right": "nk", "d": "mn", "e": "mn"}
 _RUN_BYTES = 64
 _MOST_BAKED_MODES = 3
-_WORKSPACE_ALIGNMENT = 256
 # Instances that differ only in their tiles ask the same of the same matrices.
 _recent = lru_cache(maxsize=128)
 
@@ -48,7 +48,6 @@ def axis_config(runs: Sequence[Run], *, any_rank: bool = False) -> Config:
     return {"baked": baked, "count": capacity if baked else Runtime(len(runs)), "modes": modes}
 
 
-@_recent
 def _mode_config(run: Run) -> Config:
     extent = divisor(run.extent or 1, baked=False)
     return {"extent": extent, "stride": Runtime(run.stride, "int64")}
@@ -155,12 +154,10 @@ class Matrices:
                 modes.append(Mode(extent, {**strides, name: reach}))
                 reach *= extent
             groups[group], reach = tuple(modes), round_up(reach, WIDEST_ACCESS_BYTES // dtype.bytes)
-        buffer = Buffer(WORKSPACE, dtype, reach, self.workspace_bytes // dtype.bytes)
-        end = round_up(self.workspace_bytes + reach * dtype.bytes, _WORKSPACE_ALIGNMENT)
-        buffers = {**self.buffers, name: buffer}
-        return replace(self, groups=Groups(**groups), buffers=buffers, workspace_bytes=end)
+        workspace = Workspace(self.workspace_bytes)
+        buffers = {**self.buffers, name: workspace.take(dtype, reach)}
+        return type(self)(Groups(**groups), buffers, workspace.size_bytes)
 
-    @_recent
     def config(self, name: str, *, any_rank: bool) -> Config:
         axes = zip(("outer", "inner", "shared"), (*_AXES[name], "shared"), strict=True)
         return {

@@ -15,8 +15,9 @@ from ckprof.registry.contraction.matrices import (
 )
 from ckprof.registry.contraction.problem import MAX_EXTENT, Mode
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Buffer, Config, Deferred, Launch, Runtime, Work
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.launch import Buffer, Config, Runtime, Work
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
+from ckprof.registry.planning import LaunchPlan, Members
 
 _THREADS, _VECTORS_PER_THREAD = 256, 4
 _HEADER = "contraction/permute.hpp"
@@ -26,8 +27,8 @@ class Staging(NamedTuple):
     """The matrices that a kernel sees, and the launches that it needs around it."""
 
     matrices: Matrices
-    before: tuple[Launch, ...] = ()
-    after: tuple[Launch, ...] = ()
+    before: tuple[LaunchPlan, ...] = ()
+    after: tuple[LaunchPlan, ...] = ()
 
 
 def staged(
@@ -52,7 +53,7 @@ def staged(
     )
 
 
-def _permute(source: Matrices, target: Matrices, name: str) -> Launch:
+def _permute(source: Matrices, target: Matrices, name: str) -> LaunchPlan:
     modes = [
         Mode(old.extent, {"source": old.strides[name], "target": new.strides[name]})
         for old, new in zip(source.modes(name), target.modes(name), strict=True)
@@ -83,17 +84,12 @@ def _permute(source: Matrices, target: Matrices, name: str) -> Launch:
         entry, shared_bytes = "permute_runs", 0
         blocks = ceil_div(size, vector * _THREADS * _VECTORS_PER_THREAD)
         config = {**config, "vectors_per_thread": _VECTORS_PER_THREAD}
-    full = Deferred(
-        lambda: {
-            **config,
-            **{side: _side(side, buffers[side], vectors[side], rows, columns) for side in buffers},
-        }
-    )
+    parts = Members(config), _Sides(buffers, vectors, rows, columns)
     work = Work(
         instructions=sum(30 * size / vector for vector in vectors.values()) + 4 * size * bool(rows),
         memory_bytes=2 * size * dtype.bytes,
     )
-    return Launch(_HEADER, entry, full, blocks, _THREADS, shared_bytes, work=work)
+    return LaunchPlan(_HEADER, entry, parts, blocks, _THREADS, shared_bytes, work=work)
 
 
 def _split(modes: Sequence[Mode]) -> tuple[list[Mode], list[Mode]]:
@@ -111,11 +107,19 @@ def _split(modes: Sequence[Mode]) -> tuple[list[Mode], list[Mode]]:
     return sides
 
 
-def _side(
-    side: str, buffer: Buffer, vector: int, rows: Sequence[Mode], columns: Sequence[Mode]
-) -> Config:
-    axes = {
-        "rows": axis_config(runs_of(rows, side)),
-        "columns": axis_config(runs_of(columns, side)),
-    }
-    return {"tensor": buffer, "vector": vector, **axes}
+class _Sides(NamedTuple):
+    buffers: Mapping[str, Buffer]
+    vectors: Mapping[str, int]
+    rows: Sequence[Mode]
+    columns: Sequence[Mode]
+
+    def config(self) -> Config:
+        return {
+            side: {
+                "tensor": buffer,
+                "vector": self.vectors[side],
+                "rows": axis_config(runs_of(self.rows, side)),
+                "columns": axis_config(runs_of(self.columns, side)),
+            }
+            for side, buffer in self.buffers.items()
+        }

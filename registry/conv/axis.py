@@ -30,6 +30,9 @@ def describe_axes(fields: Mapping[str, Any], output: tuple[int, ...]) -> str:
     )
 
 
+AXIS_NAMES = ("depth", "height", "width")
+
+
 class Axis(NamedTuple):
     """Output o and tap f read input `o * stride + f * dilation - left_pad`.
 

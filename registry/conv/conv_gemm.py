@@ -1,63 +1,83 @@
 """What the implicit GEMMs of all three directions share."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from math import prod
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.conv.axis import Axis
-from ckprof.registry.conv.instance import AXIS_NAMES, batch_parts, bytes_of
-from ckprof.registry.conv.problem import ConvProblem
+from ckprof.registry.conv.axis import AXIS_NAMES, Axis
+from ckprof.registry.conv.batches import batch_parts, bytes_of
+from ckprof.registry.conv.problem import (
+    ConvProblem,
+)
 from ckprof.registry.divisor import divisor, number
+from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.gemm_block import GemmBlock
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Symbol, Work
+from ckprof.registry.launch import Buffer, Config, Runtime, Symbol, Work
+from ckprof.registry.mainloops.pipeline import (
+    PIPELINE_IDENTITY,
+)
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    TILE_IDENTITY,
+)
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import LaunchPlan, ProgramPlan, members
 from ckprof.registry.targets import Target
 
 _MOST_COLUMNS = 2**31 - 2**16
+_SUM_THREADS = 256
 
-
-class ConvGemm(GemmBlock):
-    """A GEMM per bundle of groups, whose views gather the convolution's tensors on the fly."""
-
-    merged_groups: int = Field(
-        default=1,
+IMPLICIT_GEMM_IDENTITY = (
+    *PIPELINE_IDENTITY, *TILE_IDENTITY, "merged_groups", "pointwise", "bake", "offset_bits",
+)  # fmt: skip
+MergedGroupsField = Annotated[
+    int,
+    Field(
         ge=1,
         le=128,
         description="Groups that one block treats as one, with block-diagonal weights.",
-    )
-    pointwise: bool = Field(
-        default=False, description="Only for 1x1 filters with stride 1 and no pads: a plain GEMM."
-    )
-    bake: Literal["nothing", "filter", "layer"] = Field(
-        default="layer",
-        description="What is compiled in: nothing, the filter's geometry, or all but the batch.",
-    )
-    offset_bits: Literal[32, 64] = Field(
-        default=32, description="64 is for single images or weights of 2 GiB and more."
-    )
+    ),
+]
+PointwiseField = Annotated[
+    bool, Field(description="Only for 1x1 filters with stride 1 and no pads: a plain GEMM.")
+]
+BakeField = Annotated[
+    Literal["nothing", "filter", "layer"],
+    Field(description="What is compiled in: nothing, the filter's geometry, or all but the batch."),
+]
 
+
+@dataclass(frozen=True)
+class ConvGemm:
+    """One GEMM for each set of merged groups, whose views gather the tensors on the fly."""
+
+    loop: PipelinedLoop
+    merged_groups: int
+    pointwise: bool
+    bake: str
+
+    @property
     def summary(self) -> str:
-        vectors = (self.a_vector, self.b_vector, self.c_vector)
+        loop = self.loop
+        vectors = (loop.a.vector, loop.b.vector, loop.c_vector)
         notes = {
-            "v" + ",".join(map(str, vectors)): min(vectors) * self.dtype.bytes < 16,
+            "v" + ",".join(map(str, vectors)): min(vectors) * loop.element.bytes < 16,
             f"g{self.merged_groups}": self.merged_groups > 1,
             "1x1": self.pointwise,
             "any": self.bake == "nothing",
             "filter": self.bake == "filter",
-            "iw": self.scheduler == "interwave",
-            "i64": self.offset_bits == 64,
+            "iw": loop.scheduler == "interwave",
+            "i64": loop.offset_bits == 64,
         }
-        name = "wgmma" if self.atom.group_waves > 1 else "gemm" + "32" * (self.atom.m == 32)
+        name = "wgmma" if loop.uses_wgmma else "gemm" + "32" * (loop.atom.m == 32)
         words = (word for word, applies in notes.items() if applies)
-        return " ".join((name, str(self.block), self._pipeline_word(), *words))
+        return " ".join((name, str(loop.block), loop.pipeline.summary, *words))
 
-    def require_target(self, target: Target) -> None:
-        self._require_gemm_target(target)
-
-    def _require_geometry(self, problem: ConvProblem, tile_channels: int, tile: int) -> None:
+    def require_geometry(self, problem: ConvProblem, tile_channels: int, tile: int) -> None:
         """`tile_channels` per group lie along a side of the tile that is `tile` long."""
         refuse_unless(
             not self.pointwise or all(axis.is_pointwise for axis in problem.axes),
@@ -69,65 +89,79 @@ class ConvGemm(GemmBlock):
             merged == 1 or merged * tile_channels <= tile, "the merged groups overflow its tile"
         )
 
-    def _require_activation_vectors(self, problem: ConvProblem, *, k: int, c: int) -> None:
-        """Activations are contiguous over a bundle, and the weights only over a group."""
+    def require_activation_vectors(self, problem: ConvProblem, *, k: int, c: int) -> None:
+        """Activations are contiguous over the merged groups, and the weights only over one."""
         for name, channels, vector in (("K", problem.k, k), ("C", problem.c, c)):
             refuse_unless(
                 self.merged_groups * channels % vector == 0 and problem.g * channels % vector == 0,
                 f"{name} is not a multiple of the vector width",
             )
 
-    def _require_im2col(self, problem: ConvProblem, vector: int) -> None:
+    def require_im2col(self, problem: ConvProblem, vector: int) -> None:
         """Along im2col's columns a filter is contiguous, unless other groups lie between taps."""
         taps = prod(problem.filter) if self.merged_groups == 1 else 1
         refuse_unless(taps * problem.c % vector == 0, "C is not a multiple of the vector width")
-        columns = self._im2col_columns(problem)
+        columns = self.im2col_columns(problem)
         refuse_unless(columns <= _MOST_COLUMNS, "one filter has 2^31 weights or more")
 
-    def _sliced_program(
+    def plan_activation(
         self,
         problem: ConvProblem,
         split_k: int,
-        launch: Callable[[int, dict[str, Buffer]], Launch],
-    ) -> Program:
-        """For an output that is an activation. `launch` takes a part of the batch."""
-        [name], sum_type = problem.outputs, self.dtype.sum_type
+        launch: Callable[[int, dict[str, Buffer]], LaunchPlan],
+    ) -> ProgramPlan:
+        """Plan an output that is an activation. `launch` plans one part of the batch."""
+        [name], sum_type = problem.outputs, self.loop.element.sum_type
         partial_bytes = split_k * sum_type.bytes if split_k > 1 else 0
-        parts = batch_parts(problem, self.offset_bits == 64, partial_bytes)
-        launches: list[Launch] = []
-        workspace_bytes = 0
-        for images, tensors in parts:
+        plans = []
+        for images, tensors in batch_parts(problem, self.loop.offset_bits == 64, partial_bytes):
+            workspace = Workspace()
             if split_k == 1:
-                launches.append(launch(images, tensors))
-                continue
-            partials = Buffer(WORKSPACE, sum_type, split_k * tensors[name].size)
-            workspace_bytes = max(workspace_bytes, partials.size * sum_type.bytes)
-            launches += (
-                launch(images, {**tensors, name: partials}),
-                self._sum_slices(partials, tensors[name], split_k, self._offset),
-            )
-        return Program(tuple(launches), workspace_bytes)
+                launches = [launch(images, tensors)]
+            else:
+                partials = workspace.take(sum_type, split_k * tensors[name].size)
+                multiply = launch(images, {**tensors, name: partials})
+                launches = [multiply, self._sum_slices(partials, tensors[name], split_k)]
+            plans.append(ProgramPlan(tuple(launches), workspace.size_bytes))
+        return ProgramPlan.in_turn(plans)
+
+    def _sum_slices(self, partials: Buffer, output: Buffer, slices: int) -> LaunchPlan:
+        vector, element = self.loop.output_vector(FP32), self.loop.element
+        sums = members(
+            Element=element,
+            Offset=self._offset,
+            vector=vector,
+            partials=partials,
+            output=output,
+            slices=Runtime(slices),
+        )
+        work = Work(memory_bytes=partials.size * FP32.bytes + output.size * element.bytes)
+        blocks = ceil_div(output.size, vector * _SUM_THREADS)
+        return LaunchPlan(
+            "tile/split_k.hpp", "sum_slices", (sums,), blocks, _SUM_THREADS, work=work
+        )
 
     @property
     def _offset(self) -> Symbol:
-        return Symbol(f"int{self.offset_bits}")
+        return Symbol(f"int{self.loop.offset_bits}")
 
     def _as_offset(self, value: int) -> Runtime:
-        return Runtime(value, "int32" if self.offset_bits == 32 else "int64")
+        return Runtime(value, "int32" if self.loop.offset_bits == 32 else "int64")
 
     @property
-    def _bakes_layer(self) -> bool:
+    def bakes_layer(self) -> bool:
         return self.bake == "layer"
 
     @property
-    def _bakes_filter(self) -> bool:
+    def bakes_filter(self) -> bool:
         return self.bake != "nothing" or self.pointwise
 
-    def _bundles(self, problem: ConvProblem) -> int:
+    def group_sets(self, problem: ConvProblem) -> int:
+        """How many sets of merged groups there are. Each is one GEMM."""
         return ceil_div(problem.g, self.merged_groups)
 
-    def _bundle_config(self, problem: ConvProblem, rows: int, column_tiles: int) -> Config:
-        layer = self._bakes_layer
+    def groups_config(self, problem: ConvProblem, rows: int, column_tiles: int) -> Config:
+        layer = self.bakes_layer
         return {
             "Offset": self._offset,
             "merged_groups": self.merged_groups,
@@ -135,37 +169,37 @@ class ConvGemm(GemmBlock):
             "rows": self._as_offset(rows),
             "groups": number(problem.g, baked=layer),
             "c": divisor(problem.c, baked=layer),
-            "bundles": divisor(self._bundles(problem), baked=layer),
+            "bundles": divisor(self.group_sets(problem), baked=layer),
             "column_tiles": divisor(column_tiles, baked=layer),
         }
 
-    def _slice_config(self, output: Buffer, slices: int) -> Config:
+    def slice_config(self, output: Buffer, slices: int) -> Config:
         return {
             "slice_size": self._as_offset(output.size // slices) if slices > 1 else 0,
             "slices": divisor(slices, baked=slices == 1),
         }
 
-    def _axes(self, problem: ConvProblem) -> dict[str, Axis]:
+    def axes(self, problem: ConvProblem) -> dict[str, Axis]:
         """A single tap has no dilation, so one binary serves them all."""
         axes = (axis._replace(dilation=1) if self.pointwise else axis for axis in problem.volume)
         return dict(zip(AXIS_NAMES, axes, strict=True))
 
-    def _im2col_columns(self, problem: ConvProblem) -> int:
+    def im2col_columns(self, problem: ConvProblem) -> int:
         return prod(problem.filter) * self.merged_groups * problem.c
 
-    def _im2col_config(self, problem: ConvProblem) -> Config:
+    def im2col_config(self, problem: ConvProblem) -> Config:
         """For `kernels/conv/im2col.hpp`."""
-        layer, columns = self._bakes_layer, self._im2col_columns(problem)
+        layer, columns = self.bakes_layer, self.im2col_columns(problem)
         return {
             "k": divisor(problem.k, baked=layer),
             "tap_columns": divisor(self.merged_groups * problem.c, baked=layer),
             "im2col_columns": number(columns, baked=layer),
             "filter_size": number(prod(problem.filter) * problem.c, baked=layer),
-            **{name: self._window_config(axis) for name, axis in self._axes(problem).items()},
+            **{name: self._window_config(axis) for name, axis in self.axes(problem).items()},
         }
 
     def _window_config(self, axis: Axis) -> Config:
-        layer, geometry = self._bakes_layer, self._bakes_filter
+        layer, geometry = self.bakes_layer, self.bakes_filter
         return {
             "taps": divisor(axis.filter, baked=geometry),
             "stride": number(axis.stride, baked=geometry),
@@ -176,8 +210,8 @@ class ConvGemm(GemmBlock):
             "cells": divisor(axis.output, baked=layer),
         }
 
-    def _work(
+    def work(
         self, target: Target, blocks: int, steps: float, tensors: Mapping[str, Buffer]
     ) -> Work:
-        work = self._gemm_work(target, blocks, steps, bytes_of(tensors))
-        return work if self._bakes_layer else work._replace(instructions=1.5 * work.instructions)
+        work = self.loop.work(target, blocks, steps, bytes_of(tensors))
+        return work if self.bakes_layer else work._replace(instructions=1.5 * work.instructions)

@@ -1,7 +1,6 @@
 """A layer as `kernels/conv/definition.hpp` sees it, when it computes a NaN result again."""
 
-from ckprof.registry.conv.axis import Axis
-from ckprof.registry.conv.instance import AXIS_NAMES
+from ckprof.registry.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvProblem
 from ckprof.registry.launch import Config
 

@@ -6,16 +6,44 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
-from ckprof.registry.atoms import ATOMS, Atom
-from ckprof.registry.conv.direct_bundle import Bundled, pixel_read_bytes
-from ckprof.registry.conv.halo_layer import Core, Layer
-from ckprof.registry.conv.instance import ConvBwdDataInstance, ConvFwdInstance
+from ckprof.registry.atoms import ATOMS, Atom, AtomField
+from ckprof.registry.conv.direct_bundle import DirectMma, FoldedField, StripField, pixel_read_bytes
+from ckprof.registry.conv.halo import (
+    HALO_IDENTITY,
+    HaloLoop,
+    SlabChannelsField,
+    TileCellsField,
+    WavesField,
+    halo_layer,
+)
+from ckprof.registry.conv.halo_layer import (
+    Core,
+    Layer,
+)
+from ckprof.registry.conv.layouts import plan_in_nhwgc
+from ckprof.registry.conv.problem import (
+    ConvBwdDataProblem,
+    ConvFwdProblem,
+    ConvProblem,
+    LayoutField,
+)
 from ckprof.registry.conv.tiling import spread_pixels
-from ckprof.registry.dtypes import ElementField
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Deferred, Work
-from ckprof.registry.model import remembered
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, matrix_efficiency, widest_vector
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import Work
+from ckprof.registry.mainloops.instructions import (
+    matrix_efficiency,
+)
+from ckprof.registry.mainloops.pipeline import (
+    BlocksPerUnitField,
+    EpilogueField,
+    Pipeline,
+    PipelineField,
+    StagesField,
+)
+from ckprof.registry.model import derived, remembered
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
+from ckprof.registry.planning import ProgramPlan, members
 from ckprof.registry.targets import Target
 
 _MOST_UNROLLED_PRODUCTS = 2000
@@ -26,10 +54,26 @@ _FEW_SUMS = 64
 _CROWDING_REGISTERS = 4
 
 
-class _Direct(Bundled):
-    kernel = "direct"
+class _Direct(Instance[ConvProblem]):
+    """Forward and backward data are one kernel, which reads the weights either way round."""
 
-    dtype: ElementField
+    kernel = "direct"
+    identity = (
+        "dtype", "layout", *HALO_IDENTITY, "atom", "strip", "folded", "wave_channels", "weights",
+    )  # fmt: skip
+    kind = ("dtype", "layout")
+
+    layout: LayoutField = "NHWGC"
+    pipeline: PipelineField
+    stages: StagesField
+    epilogue: EpilogueField = "shuffle"
+    blocks_per_unit: BlocksPerUnitField = 1
+    waves: WavesField
+    slab_channels: SlabChannelsField
+    tile_cells: TileCellsField
+    atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
+    strip: StripField
+    folded: FoldedField = False
     wave_channels: int = Field(
         ge=4, le=128, description="Result channels that one wave computes and holds the weights of."
     )
@@ -38,9 +82,18 @@ class _Direct(Bundled):
         description="Where the weights stay. Shared memory holds more, but each strip reads them.",
     )
 
+    @derived
+    def main_loop(self) -> HaloLoop:
+        pipeline = Pipeline(self.pipeline, self.stages, self.epilogue, self.blocks_per_unit)
+        return HaloLoop(pipeline, self.waves, self.slab_channels, self.tile_cells)
+
+    @derived
+    def _mma(self) -> DirectMma:
+        return DirectMma(self.main_loop, self.atom, self.strip, self.folded)
+
     @model_validator(mode="after")
     def _instruction_suits(self) -> Self:
-        self._require_wave_atom(self.dtype)
+        self._mma.validate(self.dtype)
         columns = self.atom.tile[1]
         require_multiple("wave_channels", self.wave_channels, of=columns, because=str(self.atom))
         return self
@@ -48,19 +101,30 @@ class _Direct(Bundled):
     def summary(self) -> str:
         shape = f"{self.wave_channels}/{self.slab_channels}ch {self.strip}/{self.tile_cells}"
         notes = " sw" * (self.weights == "shared") + " fold" * self.folded
-        return f"direct {shape} {self._pipeline_word()}{notes}"
+        return f"direct {shape} {self.main_loop.pipeline.summary}{notes}"
+
+    def require_target(self, target: Target) -> None:
+        self._mma.require_target(target)
+
+    def _plan(self, problem: ConvProblem, target: Target, split_k: int) -> ProgramPlan:
+        def plan(native: ConvProblem) -> ProgramPlan:
+            core = self._core(halo_layer(native, split_k), target)
+            return self.main_loop.plan_activation(self.kernel, core, target)
+
+        return plan_in_nhwgc(problem, plan, joins_pixels=False)
 
     def _core(self, layer: Layer, target: Target) -> Core:
+        self._mma.require_channels(layer)
         problem, atom, size = layer.problem, self.atom, self.dtype.bytes
         folds_results = self.folded and layer.transposed
         refuse_unless(not folds_results or self.epilogue == "shuffle", "folding dx needs shuffle")
-        bundle = self._bundle(layer, self.wave_channels, layer.sources)
+        bundle = self._mma.merge(layer, self.wave_channels, layer.sources)
         bundle_waves = ceil_div(bundle.results, self.wave_channels)
-        bundles = self._slab_bundles(bundle, bundle_waves)
+        bundles = self._mma.sets_per_slab(bundle, bundle_waves)
         channel_waves = bundles * bundle_waves
 
         depth, height, _ = layer.axes
-        patch, (rows, columns) = self._patch(layer), atom.tile
+        patch, (rows, columns) = self._mma.patch(layer), atom.tile
         whole, rest = divmod(bundle.sources, atom.k)
         tail = self._tail_atom(rest, target)
         reduced = whole * atom.k + (tail.k if rest else 0)
@@ -97,24 +161,20 @@ class _Direct(Bundled):
         phases = prod(axis.result_step for axis in layer.axes)
         further_taps = max(height.filter * bundle.columns.filter - 9, 0)
         crowding = ((phases - 1) * patch.height + further_taps) * (self.epilogue == "direct")
+        own = members(
+            Atom=atom,
+            TailAtom=tail,
+            wave_channels=self.wave_channels,
+            shared_weights=shared,
+            by_column=shared,
+            weight_vector=neighbours,
+            run_vector=widest_vector(self.dtype, layer.row_weights),
+            passing_row_bytes=row_bytes,
+            result_piece=widest_vector(self.dtype, lane_channels, bundle.results, whole_results),
+        )
         return Core(
             layer=bundle.layer,
-            config=Deferred(
-                lambda: {
-                    **bundle.config(bundles),
-                    "Atom": atom,
-                    "TailAtom": tail,
-                    "wave_channels": self.wave_channels,
-                    "shared_weights": shared,
-                    "by_column": shared,
-                    "weight_vector": neighbours,
-                    "run_vector": widest_vector(self.dtype, layer.row_weights),
-                    "passing_row_bytes": row_bytes,
-                    "result_piece": widest_vector(
-                        self.dtype, lane_channels, bundle.results, whole_results
-                    ),
-                }
-            ),
+            parts=(bundle.in_slab(bundles), own),
             groups=groups,
             patch=patch,
             rows=height,
@@ -155,19 +215,21 @@ class _Direct(Bundled):
         return min(suitable, key=lambda atom: atom.k)
 
 
-class DirectBwdData(_Direct, ConvBwdDataInstance):
+class DirectBwdData(_Direct):
     """Backward data for narrow groups, compiled for one layer.
 
     A tile of dy is loaded once with its halo, each tap is a constant offset into it, and the
     weights stay in the block. Groups too narrow for the matrix instruction are merged.
     """
 
+    op = ConvBwdDataProblem.op
 
-class DirectFwd(_Direct, ConvFwdInstance):
+
+class DirectFwd(_Direct):
     """Forward convolution for narrow groups, compiled for one layer.
 
     A tile of x is loaded once with its halo, each tap is a constant offset into it, and the
     weights stay in the block. Groups too narrow for the matrix instruction are merged.
     """
 
-    fuses = True
+    op = ConvFwdProblem.op

@@ -1,24 +1,45 @@
-"""What the `direct` families share in every direction: the bundles of `conv/direct_bundle.hpp`."""
+"""How the `direct` kernels merge groups or fold pixels, to fill the matrix instruction."""
 
 from dataclasses import dataclass, replace
 from math import gcd
+from typing import Annotated
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.atoms import Atom, AtomField
-from ckprof.registry.conv.halo import Halo, even_share
-from ckprof.registry.conv.halo_layer import Layer
+from ckprof.registry.atoms import Atom
+from ckprof.registry.conv.halo import (
+    HaloLoop,
+    even_share,
+)
+from ckprof.registry.conv.halo_layer import (
+    Layer,
+)
 from ckprof.registry.conv.halo_sweep import Sweep
 from ckprof.registry.conv.tiling import Extents, Pixels, spread_pixels
 from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Config
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, require_atom, require_atom_type
+from ckprof.registry.mainloops.instructions import (
+    require_atom,
+    validate_atom_type,
+)
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
+from ckprof.registry.planning import Members, members
 from ckprof.registry.targets import Target
 
 _MOST_FOLDED_CHANNELS = 8
 _TOO_WIDE = "a group is wider than its block"
+
+StripField = Annotated[
+    int, Field(ge=1, le=16, description="The most cells above each other that share their reads.")
+]
+FoldedField = Annotated[
+    bool,
+    Field(
+        description="For one group of up to 8 input channels. Neighbouring pixels count as more "
+        "channels: the stride phases of dx, or the whole width of a window on x."
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -34,14 +55,14 @@ class Bundle:
     folded: Pixels | None = None
     """The pixels of x or dx, if neighbours are folded."""
 
-    def config(self, count: int) -> Config:
-        return {
-            "folded": self.folded is not None,
-            "merged_groups": self.merged_groups,
-            "bundle_sources": self.sources,
-            "bundle_results": self.results,
-            "slab_bundles": count,
-        }
+    def in_slab(self, count: int) -> Members:
+        return members(
+            folded=self.folded is not None,
+            merged_groups=self.merged_groups,
+            bundle_sources=self.sources,
+            bundle_results=self.results,
+            slab_bundles=count,
+        )
 
     def source_pixels(self, count: int, read_bytes: int) -> Pixels:
         """For a slab of `count` bundles, of which one cycle of the banks reads so much a pixel."""
@@ -59,30 +80,26 @@ class Bundle:
         return Pixels(count * self.results, pitch)
 
 
-class Bundled(Halo):
-    """The parameters of a direct kernel on the matrix unit."""
+@dataclass(frozen=True)
+class DirectMma:
+    """How a direct kernel feeds the matrix unit from the tiles of its main loop."""
 
-    atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
-    strip: int = Field(
-        ge=1, le=16, description="The most cells above each other that share their reads."
-    )
-    folded: bool = Field(
-        default=False,
-        description="For one group of up to 8 input channels. Neighbouring pixels count as more "
-        "channels: the stride phases of dx, or the whole width of a window on x.",
-    )
+    loop: HaloLoop
+    atom: Atom
+    strip: int
+    folded: bool
 
-    def require_target(self, target: Target) -> None:
-        require_atom(self.atom, target)
-        super().require_target(target)
-
-    def _require_wave_atom(self, dtype: DType) -> None:
-        """A rule of a model validator."""
-        require_atom_type(self.atom, dtype)
+    def validate(self, dtype: DType) -> None:
+        self.loop.pipeline.validate()
+        validate_atom_type(self.atom, dtype)
         if self.atom.group_waves > 1 or not self.atom.uses_matrix_unit:
             raise ValueError(f"{self.atom} cannot take both operands from registers")
 
-    def _require_channels(self, layer: Layer) -> None:
+    def require_target(self, target: Target) -> None:
+        require_atom(self.atom, target)
+        self.loop.require_target(target)
+
+    def require_channels(self, layer: Layer) -> None:
         if self.folded:
             problem = layer.problem
             row = WIDEST_ACCESS_BYTES // problem.dtype.bytes
@@ -90,13 +107,13 @@ class Bundled(Halo):
                 problem.g == 1 and problem.c <= _MOST_FOLDED_CHANNELS and problem.k % row == 0,
                 f"folding needs G = 1, C up to {_MOST_FOLDED_CHANNELS} and K a multiple of {row}",
             )
-        refuse_unless(layer.results <= self.slab_channels, _TOO_WIDE)
+        refuse_unless(layer.results <= self.loop.slab_channels, _TOO_WIDE)
 
-    def _patch(self, layer: Layer) -> Extents:
+    def patch(self, layer: Layer) -> Extents:
         height = layer.axes[1]
         return Extents(1, 1, height.even_patch(ceil_div(self.strip, height.source_step)), 1)
 
-    def _bundle(self, layer: Layer, wave_results: int, *read_widths: int) -> Bundle:
+    def merge(self, layer: Layer, wave_results: int, *read_widths: int) -> Bundle:
         """Merge as few groups as make `read_widths` whole 16-byte rows, and then fill a wave if
         whole groups can.
         """
@@ -109,8 +126,8 @@ class Bundled(Halo):
         merged = aligned * (1 if rest else min(wave, ceil_div(problem.g, aligned)))
         return Bundle(layer, merged, merged * layer.sources, merged * layer.results, layer.axes[2])
 
-    def _slab_bundles(self, bundle: Bundle, bundle_waves: int) -> int:
-        most = min(self.waves // bundle_waves, self.slab_channels // bundle.results)
+    def sets_per_slab(self, bundle: Bundle, bundle_waves: int) -> int:
+        most = min(self.loop.waves // bundle_waves, self.loop.slab_channels // bundle.results)
         refuse_unless(most > 0, _TOO_WIDE)
         return even_share(ceil_div(bundle.layer.problem.g, bundle.merged_groups), most)
 

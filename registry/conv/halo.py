@@ -1,23 +1,39 @@
-"""What the direct and depthwise families share, in every direction: a block owns a slab of
-channels and streams tiles with their halo (`kernels/conv/halo_tiles.hpp`).
+"""The main loop of the direct and depthwise kernels, `kernels/conv/halo_tiles.hpp`.
+
+A block owns a slab of channels, and streams tiles of the image with their halo. The kernel is
+compiled for one layer. Its `Core` says how its arithmetic is laid over that layer.
 """
 
-from abc import abstractmethod
+from dataclasses import dataclass
 from itertools import starmap
 from math import prod
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.conv.halo_layer import Core, Layer, boxes_of, layer_config, layer_of, work_of
-from ckprof.registry.conv.instance import batch_parts, bytes_of
-from ckprof.registry.conv.problem import ConvProblem
+from ckprof.registry.conv.batches import batch_parts, bytes_of
+from ckprof.registry.conv.halo_layer import (
+    Box,
+    Core,
+    Layer,
+    boxes_of,
+    layer_config,
+    layer_of,
+    work_of,
+)
+from ckprof.registry.conv.problem import (
+    ConvProblem,
+)
 from ckprof.registry.conv.tiling import Demands, Tiling, best_tiling
 from ckprof.registry.errors import UnsupportedError, refuse_unless
-from ckprof.registry.launch import Buffer, Config, Deferred, Launch, Program, Runtime, Work
+from ckprof.registry.launch import Buffer, Config, Runtime, Work
+from ckprof.registry.mainloops.pipeline import (
+    PIPELINE_IDENTITY,
+    Pipeline,
+)
 from ckprof.registry.model import remembered
-from ckprof.registry.pipelined import Pipelined
+from ckprof.registry.planning import LaunchPlan, Part, ProgramPlan, members
 from ckprof.registry.targets import Target
 
 # Phases, taps and the halo are unrolled; these keep the code, and the compiler's time, small.
@@ -27,60 +43,90 @@ _ADDRESS_REGISTERS = 28
 _MOST_REGISTERS = 256
 # Forward and backward data end their shared memory with the vote of `tile/nan_repair.hpp`.
 _VOTE_BYTES = 16
-# Of the cost model.
+# The cost model counts this many waves of each SIMD as waiting.
 _STALLED_WAVES = 0.2
+
+HALO_IDENTITY = (*PIPELINE_IDENTITY, "waves", "slab_channels", "tile_cells")
+WavesField = Annotated[int, Field(ge=1, le=16, description="The most waves in a block.")]
+SlabChannelsField = Annotated[
+    int,
+    Field(
+        ge=8, le=1024, description="The most channels in a block: of dx backward, else of y or dy."
+    ),
+]
+TileCellsField = Annotated[
+    int,
+    Field(
+        ge=1,
+        le=4096,
+        description="The most cells in a tile. A cell is one position of y or dy. Where x is "
+        "read, this is divided by the stride down the image, as is the patch.",
+    ),
+]
 
 
 class Stream(NamedTuple):
     """The launch for one part of the batch, as far as all directions agree on it."""
 
-    config: Config
+    pipeline: Pipeline
+    core: Core
+    tiling: Tiling
+    boxes: tuple[Box, Box]
     tensors: dict[str, Buffer]
+    images: int
+    tiles: int
     slabs: int
     blocks_per_slab: int
     threads: int
     work: Work
 
+    def config(self) -> Config:
+        return {
+            **self.pipeline.config(),
+            **layer_config(self.core, self.tiling, self.boxes),
+            "slabs": self.slabs,
+            "images": Runtime(self.images),
+            "tiles": Runtime(self.tiles),
+        }
 
-class Halo(Pipelined):
-    """The parameters of a kernel that is compiled for one layer and streams its tiles."""
+    def launch(self, entry: str, tensors: Part, shared_bytes: int) -> LaunchPlan:
+        blocks, per_unit = self.slabs * self.blocks_per_slab, self.pipeline.blocks_per_unit
+        shape = blocks, self.threads, shared_bytes, per_unit
+        return LaunchPlan(f"conv/{entry}.hpp", entry, (self, tensors), *shape, self.work)
 
-    kernel: ClassVar[str]
-    joins_pixels: ClassVar[bool] = False
 
-    waves: int = Field(ge=1, le=16, description="The most waves in a block.")
-    slab_channels: int = Field(
-        ge=8, le=1024, description="The most channels in a block: of dx backward, else of y or dy."
-    )
-    tile_cells: int = Field(
-        ge=1,
-        le=4096,
-        description="The most cells in a tile. A cell is one position of y or dy. Where x is "
-        "read, this is divided by the stride down the image, as is the patch.",
-    )
+@dataclass(frozen=True)
+class HaloLoop:
+    """The bounds within which a block's slab and tiles are fitted to a layer."""
 
-    @abstractmethod
-    def _require_channels(self, layer: Layer) -> None:
-        """What rules out most layers, and takes no planning."""
-
-    @abstractmethod
-    def _core(self, layer: Layer, target: Target) -> Core: ...
+    pipeline: Pipeline
+    waves: int
+    slab_channels: int
+    tile_cells: int
 
     def require_target(self, target: Target) -> None:
         refuse_unless(
-            self.pipeline != "async" or target.vendor == "nvidia",
+            not self.pipeline.is_async or target.vendor == "nvidia",
             "direct-to-LDS cannot fill the padded tiles of the direct kernels",
         )
 
-    def split_choices(self, problem: ConvProblem, target: Target) -> tuple[int, ...]:
-        return (1,)
+    def shared_budget(self, target: Target) -> int:
+        return target.shared_budget(self.pipeline.blocks_per_unit)
 
-    def _program(self, problem: ConvProblem, target: Target, split_k: int) -> Program:
-        """Forward and backward data."""
-        results: Literal["staged", "stored"] = "staged" if self.epilogue == "shuffle" else "stored"
-        core, tiling = self._plan(problem, target, split_k, results)
+    def _shared_room(self, target: Target) -> int:
+        """The bytes of shared memory that are left for tiles and weights."""
+        return (self.shared_budget(target) // _VOTE_BYTES - 1) * _VOTE_BYTES
+
+    def plan_activation(self, entry: str, core: Core, target: Target) -> ProgramPlan:
+        """Plan forward convolution or backward data."""
+        problem, shuffles = core.layer.problem, self.pipeline.epilogue == "shuffle"
+        tiling = self.tiling(core, target, "staged" if shuffles else "stored")
         # Passing weights borrow the stage that is filled last.
-        address = tiling.shared_bytes if core.kept_bytes else (self.stages - 1) * tiling.stage_bytes
+        address = (
+            tiling.shared_bytes
+            if core.kept_bytes
+            else (self.pipeline.stages - 1) * tiling.stage_bytes
+        )
         end = address + core.kept_bytes + core.passing_bytes
         fits = end <= self._shared_room(target)
         refuse_unless(fits or core.can_gather, "the weights do not fit in shared memory")
@@ -88,54 +134,33 @@ class Halo(Pipelined):
         shared_bytes = vote_address + _VOTE_BYTES
         source, result = ("dy", "dx") if core.layer.transposed else ("x", "y")
 
-        def launch(stream: Stream) -> Launch:
+        def launch(stream: Stream) -> LaunchPlan:
             tensors = stream.tensors
-            config = Deferred(
-                lambda: {
-                    **stream.config,
-                    **{name: tensors[name] for name in ("w", "bias") if name in tensors},
-                    "fusion": problem.fused.config,
-                    "weights_address": address,
-                    "vote_address": vote_address,
-                    "passes_weights": fits and core.passing_bytes > 0,
-                    "source_tensor": tensors[source],
-                    "result_tensor": tensors[result],
-                }
+            own = members(
+                **{name: tensors[name] for name in ("w", "bias") if name in tensors},
+                fusion=problem.fused.config,
+                weights_address=address,
+                vote_address=vote_address,
+                passes_weights=fits and core.passing_bytes > 0,
+                source_tensor=tensors[source],
+                result_tensor=tensors[result],
             )
-            return self._launch(self.kernel, stream, config, shared_bytes, stream.work)
+            return stream.launch(entry, own, shared_bytes)
 
-        return Program(tuple(map(launch, self._streams(core, tiling, target))))
+        return ProgramPlan(tuple(map(launch, self.streams(core, tiling, target))))
 
-    def _launch(
-        self, entry: str, stream: Stream, config: Config, shared_bytes: int, work: Work
-    ) -> Launch:
-        shape = stream.slabs * stream.blocks_per_slab, stream.threads, shared_bytes
-        return Launch(f"conv/{entry}.hpp", entry, config, *shape, self.blocks_per_unit, work)
-
-    def _shared_room(self, target: Target) -> int:
-        """The bytes of shared memory that are left for tiles and weights."""
-        return (target.shared_budget(self.blocks_per_unit) // _VOTE_BYTES - 1) * _VOTE_BYTES
-
-    def _spare_registers(self, target: Target, threads: int) -> int:
+    def spare_registers(self, target: Target, threads: int) -> int:
         """For a core, and for the tiles that wait in registers."""
-        budget = target.register_budget(threads, self.blocks_per_unit)
+        budget = target.register_budget(threads, self.pipeline.blocks_per_unit)
         return min(budget, _MOST_REGISTERS) - _ADDRESS_REGISTERS
 
     def _require_registers(self, registers: int, target: Target, threads: int) -> None:
-        spare = self._spare_registers(target, threads)
+        spare = self.spare_registers(target, threads)
         refuse_unless(registers <= spare, "weights and sums do not fit in registers")
 
-    def _plan(
-        self,
-        problem: ConvProblem,
-        target: Target,
-        split_k: int,
-        results: Literal["stored", "staged", "loaded"],
-    ) -> tuple[Core, Tiling]:
-        refuse_unless(split_k == 1, "the direct kernels do not split K")
-        layer = _unrollable_layer(problem)
-        self._require_channels(layer)
-        core = self._core(layer, target)
+    def tiling(
+        self, core: Core, target: Target, results: Literal["stored", "staged", "loaded"]
+    ) -> Tiling:
         # No tile has fewer threads, so this spares the search for one.
         self._require_registers(core.registers, target, core.granule_threads)
         tiling = best_tiling(
@@ -144,38 +169,38 @@ class Halo(Pipelined):
                 patch=core.patch,
                 slots=core.slots,
                 slot_granule=core.slot_granule,
-                most_cells=self.tile_cells // layer.axes[1].source_step,
+                most_cells=self.tile_cells // core.layer.axes[1].source_step,
                 source=core.source,
                 result=core.result,
                 results=results,
                 rows_side_by_side=core.rows_side_by_side,
-                stages=self.stages,
+                stages=self.pipeline.stages,
                 shared_bytes=self._shared_room(target) - core.kept_bytes,
                 bank_row_bytes=4 * target.shared_banks,
             )
         )
         if tiling is None:
             raise UnsupportedError("no tile with its halo fits in shared memory")
-        return core, tiling
+        return tiling
 
-    def _streams(self, core: Core, tiling: Tiling, target: Target) -> list[Stream]:
+    def streams(self, core: Core, tiling: Tiling, target: Target) -> list[Stream]:
         problem = core.layer.problem
         lanes = tiling.slots // core.slot_granule * core.granule_threads
         threads = round_up(lanes, target.wave_size)
         boxes = boxes_of(core, tiling)
         loaded = boxes[: 1 + (tiling.demands.results == "loaded")]
         for box in loaded:
-            self._require_copy_width(target, box.piece * problem.dtype.bytes)
+            self.pipeline.require_copy_width(target, box.piece * problem.dtype.bytes)
         registers = core.registers
-        if self.pipeline != "async":
+        if not self.pipeline.is_async:
             registers += sum(box.held_registers(threads) for box in loaded)
         self._require_registers(registers, target, threads)
 
         slabs = ceil_div(problem.g, core.groups)
-        simd_waves = threads * self.blocks_per_unit / target.wave_size / target.simds
+        simd_waves = threads * self.pipeline.blocks_per_unit / target.wave_size / target.simds
         # With few waves, a SIMD has nothing to issue while they wait.
         busy = simd_waves / (simd_waves + _STALLED_WAVES)
-        resident = target.card.compute_units * self.blocks_per_unit
+        resident = target.card.compute_units * self.pipeline.blocks_per_unit
 
         def stream(images: int, tensors: dict[str, Buffer]) -> Stream:
             tiles = ceil_div(images, tiling.tile.images) * prod(tiling.counts)
@@ -183,21 +208,19 @@ class Halo(Pipelined):
             work = work_of(core, tiling, boxes, tiles * slabs)._replace(
                 memory_bytes=bytes_of(tensors),
                 registers=registers + _ADDRESS_REGISTERS,
-                round_trips=2 + ceil_div(tiles, blocks) / max(self.stages - 1, 1),
+                round_trips=2 + ceil_div(tiles, blocks) / max(self.pipeline.stages - 1, 1),
                 utilisation=tiles / round_up(tiles, blocks) * busy,
             )
-            config = Deferred(
-                lambda: {
-                    **self._pipeline_config(),
-                    **layer_config(core, tiling, boxes),
-                    "slabs": slabs,
-                    "images": Runtime(images),
-                    "tiles": Runtime(tiles),
-                }
-            )
-            return Stream(config, tensors, slabs, blocks, threads, work)
+            counts = images, tiles, slabs, blocks, threads
+            return Stream(self.pipeline, core, tiling, boxes, tensors, *counts, work)
 
         return list(starmap(stream, batch_parts(problem)))
+
+
+def halo_layer(problem: ConvProblem, split_k: int) -> Layer:
+    """The layer, if a kernel that unrolls its taps and stride phases can take it."""
+    refuse_unless(split_k == 1, "the direct kernels do not split K")
+    return _unrollable_layer(problem)
 
 
 @remembered

@@ -6,13 +6,17 @@ from operator import mul
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.conv.axis import AXIS_NAMES
 from ckprof.registry.conv.definition import definition_config
 from ckprof.registry.conv.halo_sweep import Sweep
-from ckprof.registry.conv.instance import AXIS_NAMES
-from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvProblem
+from ckprof.registry.conv.problem import (
+    ConvBwdDataProblem,
+    ConvProblem,
+)
 from ckprof.registry.conv.tiling import Extents, Pitches, Pixels, Tiling
 from ckprof.registry.launch import Config, Work
-from ckprof.registry.pipelined import widest_vector
+from ckprof.registry.parts.vectors import widest_vector
+from ckprof.registry.planning import Part, config_of
 
 # What a run of bytes costs the cache beyond its length.
 _RUN_COST_BYTES = 16
@@ -50,7 +54,8 @@ class Core(NamedTuple):
     """How a kernel's arithmetic is laid over one layer."""
 
     layer: Layer
-    config: Config
+    parts: tuple[Part, ...]
+    """The members of the config that only this kernel has."""
     groups: int
     """In one block's slab."""
     patch: Extents
@@ -156,7 +161,7 @@ def layer_config(core: Core, tiling: Tiling, boxes: tuple[Box, Box]) -> Config:
     source, result = boxes
     return {
         "Element": problem.dtype,
-        **core.config,
+        **config_of(core.parts),
         **{
             name: {**axis.config(patch, turns), "tile": tile, "tiles": count}
             for name, axis, patch, turns, tile, count in per_axis

@@ -1,35 +1,102 @@
 """Forward convolution and backward data on the Hopper schedule."""
 
+from functools import partial
 from itertools import starmap
-from math import inf, prod
-from typing import ClassVar, Generic, NamedTuple
+from math import prod
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.conv.axis import Axis
+from ckprof.registry.conv.axis import AXIS_NAMES, Axis
+from ckprof.registry.conv.batches import batch_parts
 from ckprof.registry.conv.definition import definition_config
-from ckprof.registry.conv.hopper_window import WindowAxis, mapped_windows
-from ckprof.registry.conv.instance import (
-    AXIS_NAMES,
-    Conv,
-    ConvBwdDataInstance,
-    ConvFwdInstance,
-    ConvInstance,
-    batch_parts,
+from ckprof.registry.conv.hopper_window import WindowAxis, mapped_windows, require_channel_rows
+from ckprof.registry.conv.layouts import plan_in_nhwgc
+from ckprof.registry.conv.problem import (
+    ConvBwdDataProblem,
+    ConvFwdProblem,
+    ConvProblem,
+    LayoutField,
 )
-from ckprof.registry.conv.problem import ConvBwdDataProblem, ConvFwdProblem, ConvProblem
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hopper_block import HopperBlock, Schedule
-from ckprof.registry.hopper_parts import Mapped, mapped, mapped_results
-from ckprof.registry.launch import Buffer, Config, Deferred, Launch, Program, Runtime
-from ckprof.registry.model import remembered
+from ckprof.registry.launch import Buffer, Config, Runtime
+from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
+from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
+from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
+from ckprof.registry.model import derived, remembered
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.targets import Target
 
 _MOST_POSITIONS = 1024
+_IDENTITY = ("dtype", "layout", *HOPPER_IDENTITY, "halo")
+HaloField = Annotated[
+    bool,
+    Field(
+        description="Load a run of the padded image once for all taps, rather than once per tap. "
+        "It saves traffic, which bounds narrow tiles, and wastes the rows of the padding."
+    ),
+]
 
 
-class _Part(NamedTuple):
+class HopperFwd(HopperInstance[ConvFwdProblem]):
+    """Forward convolution as a GEMM on Hopper's TMA and wgmma, compiled for one layer.
+
+    M runs over the positions of y, N over its channels, and K over the taps and the channels of x.
+    """
+
+    op = ConvFwdProblem.op
+    kernel = "hopper"
+    identity = _IDENTITY
+    kind = ("dtype", "layout")
+
+    layout: LayoutField = "NHWGC"
+    halo: HaloField = False
+
+    @derived
+    def main_loop(self) -> HopperLoop:
+        return hopper_loop(self, k_contiguous=(True, True), im2col_a=True)
+
+    def summary(self) -> str:
+        return f"{'halo' if self.halo else 'tma'} {self.main_loop.summary}"
+
+    def require_target(self, target: Target) -> None:
+        _require_target(self.main_loop, self.halo, target)
+
+    def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_in_nhwgc(problem, partial(_plan, self.main_loop, self.halo, target, split_k))
+
+
+class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
+    """Backward data on Hopper's TMA and wgmma, with all stride phases in one launch.
+
+    M runs over the positions of a phase, N over the channels of dx, and K over the phase's taps
+    and the channels of dy.
+    """
+
+    op = ConvBwdDataProblem.op
+    kernel = "hopper"
+    identity = _IDENTITY
+    kind = ("dtype", "layout")
+
+    layout: LayoutField = "NHWGC"
+    halo: HaloField = False
+
+    @derived
+    def main_loop(self) -> HopperLoop:
+        return hopper_loop(self, k_contiguous=(True, False), im2col_a=True)
+
+    def summary(self) -> str:
+        return f"{'halo' if self.halo else 'tma'} {self.main_loop.summary}"
+
+    def require_target(self, target: Target) -> None:
+        _require_target(self.main_loop, self.halo, target)
+
+    def _plan(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_in_nhwgc(problem, partial(_plan, self.main_loop, self.halo, target, split_k))
+
+
+class _BatchPart(NamedTuple):
     """A part of the batch, as far as all tiles agree on it."""
 
     images: int
@@ -47,95 +114,77 @@ class _Part(NamedTuple):
     """The result, if tiles of sums are plain boxes of it."""
 
 
-class _HopperData(HopperBlock, ConvInstance[Conv], Generic[Conv]):
-    kernel = "hopper"
-    forward: ClassVar[bool]
+def _require_target(loop: HopperLoop, halo: bool, target: Target) -> None:
+    refuse_unless(not halo or loop.cluster.n == 1, "blocks cannot share a halo")
+    loop.require_target(target, a_slots=2 if halo else None)
 
-    halo: bool = Field(
-        default=False,
-        description="Load a run of the padded image once for all taps, rather than once per tap. "
-        "It saves traffic, which bounds narrow tiles, and wastes the rows of the padding.",
-    )
 
-    def summary(self) -> str:
-        return f"{'halo' if self.halo else 'tma'} {self._hopper_words()}"
+def _plan(
+    loop: HopperLoop, halo: bool, target: Target, split_k: int, problem: ConvProblem
+) -> ProgramPlan:
+    require_channel_rows(problem)
+    refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
 
-    @property
-    def _k_contiguous(self) -> tuple[bool, bool]:
-        return True, self.forward
-
-    @property
-    def _tiled_a(self) -> bool:
-        return False
-
-    @property
-    def _most_steps_per_a(self) -> float:
-        return inf if self.halo else 1
-
-    def require_target(self, target: Target) -> None:
-        refuse_unless(not self.halo or self.cluster.n == 1, "blocks cannot share a halo")
-        self._require_hopper_target(target, a_slots=2 if self.halo else None)
-
-    def split_choices(self, problem: Conv, target: Target) -> tuple[int, ...]:
-        return (1,)
-
-    def _program(self, problem: Conv, target: Target, split_k: int) -> Program:
-        self._require_rows(problem.k, problem.c)
-        refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
-        parts = _parts(problem, self.forward, self.halo)
-        return Program(tuple([self._launch(problem, target, part) for part in parts]))
-
-    def _launch(self, problem: Conv, target: Target, part: _Part) -> Launch:
+    def launch(part: _BatchPart) -> LaunchPlan:
         source_channels, result_channels = part.channels
-        row_tiles, column_tiles = self._cluster_tiles(part.rows, result_channels)
-        (a_length, a_lines), b_box = self._boxes
-        a_lines += part.halo_lines
-        refuse_unless(a_lines <= _MOST_POSITIONS, "a tile with its halo is too long for TMA")
-        matrix = part.matrix if self.c_vector == 8 else None
-        config = Deferred(
-            lambda: {
-                "source": part.source.boxed((a_length, a_lines)),
-                "weights": part.weights.boxed(b_box),
-                **({"result": self._store_map(matrix)} if matrix else {}),
-                "source_tensor": part.source.buffer,
-                "w": part.weights.buffer,
-                "result_tensor": part.result,
-                "definition": definition_config(problem),
-                "reads_past_dy": not (self.forward or all(it.is_pointwise for it in problem.axes)),
-                "images": Runtime(part.images),
-                "volumetric": problem.ndim == 3,
-                **({"bias": part.bias} if part.bias else {}),
-                "fusion": problem.fused.config,
-                "groups": problem.g,
-                "source_channels": source_channels,
-                "result_channels": result_channels,
-                "phases": part.phases,
-                "column_tiles": column_tiles,
-                **{
-                    name: {**window.config, **_taps(axis, self.forward)}
-                    for name, axis, window in zip(
-                        AXIS_NAMES, problem.volume, part.windows, strict=True
-                    )
-                },
-            }
+        row_tiles, column_tiles = loop.cluster_tiles(part.rows, result_channels)
+        refuse_unless(
+            loop.a_box[1] + part.halo_lines <= _MOST_POSITIONS,
+            "a tile with its halo is too long for TMA",
         )
-        schedule = Schedule(
-            jobs=part.phases * column_tiles * problem.g * row_tiles,
-            steps=prod(problem.filter) * ceil_div(source_channels, self.block.k) / part.phases,
-            staged=self.dtype.sum_type if problem.fused else self.dtype,
-            by_engine=matrix is not None,
+        matrix = part.matrix if loop.c_vector == 8 else None
+        tiles = WorkTiles(
+            total=part.phases * column_tiles * problem.g * row_tiles,
+            steps=prod(problem.filter) * ceil_div(source_channels, loop.block.k) / part.phases,
+            staged_type=problem.dtype.sum_type if problem.fused else problem.dtype,
+            tma_store=matrix is not None,
             memory_bytes=problem.needed_bytes * part.images / problem.n,
             depth=source_channels,
             halo_lines=part.halo_lines,
-            steps_per_a=max(prod(problem.filter[-2:]) / part.phases, 1) if self.halo else 1,
+            steps_per_a=max(prod(problem.filter[-2:]) / part.phases, 1) if halo else 1,
         )
-        return self._hopper_launch(
-            "hopper/conv_data.hpp", "hopper_conv_data", config, schedule, target
-        )
+        views = (_Views(loop, problem, part, matrix, column_tiles),)
+        return loop.launch("hopper/conv_data.hpp", "hopper_conv_data", views, tiles, target)
+
+    return ProgramPlan(tuple(map(launch, _parts(problem, halo))))
+
+
+class _Views(NamedTuple):
+    loop: HopperLoop
+    problem: ConvProblem
+    part: _BatchPart
+    matrix: Mapped | None
+    column_tiles: int
+
+    def config(self) -> Config:
+        loop, problem, part, matrix, column_tiles = self
+        (a_length, a_lines), forward = loop.a_box, isinstance(problem, ConvFwdProblem)
+        axes = zip(AXIS_NAMES, problem.volume, part.windows, strict=True)
+        return {
+            "source": part.source.boxed((a_length, a_lines + part.halo_lines)),
+            "weights": part.weights.boxed(loop.b_box),
+            **({"result": loop.store_map(matrix)} if matrix else {}),
+            "source_tensor": part.source.buffer,
+            "w": part.weights.buffer,
+            "result_tensor": part.result,
+            "definition": definition_config(problem),
+            "reads_past_dy": not (forward or all(it.is_pointwise for it in problem.axes)),
+            "images": Runtime(part.images),
+            "volumetric": problem.ndim == 3,
+            **({"bias": part.bias} if part.bias else {}),
+            "fusion": problem.fused.config,
+            "groups": problem.g,
+            "source_channels": part.channels[0],
+            "result_channels": part.channels[1],
+            "phases": part.phases,
+            "column_tiles": column_tiles,
+            **{name: {**window.config, **_taps(axis, forward)} for name, axis, window in axes},
+        }
 
 
 @remembered
-def _parts(problem: ConvProblem, forward: bool, halo: bool) -> list[_Part]:
+def _parts(problem: ConvProblem, halo: bool) -> list[_BatchPart]:
+    forward = isinstance(problem, ConvFwdProblem)
     make = WindowAxis.forward if forward else WindowAxis.backward
     depth, height, width = map(make, problem.volume)
     if halo:
@@ -148,10 +197,10 @@ def _parts(problem: ConvProblem, forward: bool, halo: bool) -> list[_Part]:
     sources, results = (c, k) if forward else (k, c)
     is_matrix = not (halo or problem.fused) and (forward or prod(problem.strides) == 1)
 
-    def part(images: int, tensors: dict[str, Buffer]) -> _Part:
+    def part(images: int, tensors: dict[str, Buffer]) -> _BatchPart:
         rows = images * depth.extent * height.extent * width.extent
         matrix = [(results, 1), (rows, g * results), (g, results)]
-        return _Part(
+        return _BatchPart(
             images=images,
             rows=rows,
             phases=1 if forward else problem.phases,
@@ -179,23 +228,3 @@ def _taps(axis: Axis, forward: bool) -> Config:
         taps = {name: getattr(axis, name) for name in names}
         phases, size = axis.phases, axis.input
     return {**taps, "filter": axis.filter, "phases": {"value": phases}, "size": size}
-
-
-class HopperFwd(_HopperData[ConvFwdProblem], ConvFwdInstance):
-    """Forward convolution as a GEMM on Hopper's TMA and wgmma, compiled for one layer.
-
-    M runs over the positions of y, N over its channels, and K over the taps and the channels of x.
-    """
-
-    forward = True
-    fuses = True
-
-
-class HopperBwdData(_HopperData[ConvBwdDataProblem], ConvBwdDataInstance):
-    """Backward data on Hopper's TMA and wgmma, with all stride phases in one launch.
-
-    M runs over the positions of a phase, N over the channels of dx, and K over the phase's taps
-    and the channels of dy.
-    """
-
-    forward = False

@@ -1,57 +1,74 @@
 """Backward weight on the Hopper schedule."""
 
+from functools import partial
 from math import prod
+from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.conv.axis import Axis
-from ckprof.registry.conv.copies import copies_of_dw, sum_copies
-from ckprof.registry.conv.hopper_window import WindowAxis, mapped_windows
-from ckprof.registry.conv.instance import AXIS_NAMES, ConvBwdWeightInstance, batch_parts
-from ckprof.registry.conv.problem import ConvBwdWeightProblem
+from ckprof.registry.conv.axis import AXIS_NAMES, Axis
+from ckprof.registry.conv.batches import batch_parts
+from ckprof.registry.conv.copies import (
+    WEIGHT_KIND,
+    Fp32WeightsField,
+    copies_of_dw,
+    plan_weight_gradient,
+    sum_copies,
+)
+from ckprof.registry.conv.hopper_window import WindowAxis, mapped_windows, require_channel_rows
+from ckprof.registry.conv.problem import (
+    ConvBwdWeightProblem,
+    LayoutField,
+)
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hopper_block import HopperBlock, Schedule
-from ckprof.registry.hopper_parts import Mapped, mapped, mapped_results
-from ckprof.registry.launch import Config, Deferred, Launch, Program, Runtime
-from ckprof.registry.model import remembered
+from ckprof.registry.launch import Config, Runtime
+from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
+from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
+from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
+from ckprof.registry.model import derived, remembered
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.targets import Target
 
 
-class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
+class HopperBwdWeight(HopperInstance[ConvBwdWeightProblem]):
     """Backward weight as a GEMM on Hopper's TMA and wgmma, compiled for one layer.
 
     M runs over the channels of dy, N over the taps and the channels of x, and K over the positions
     of dy. The slices of split-K write fp32 copies of dw, which a second launch adds in order.
     """
 
+    op = ConvBwdWeightProblem.op
     kernel = "hopper"
+    identity = (*WEIGHT_KIND, *HOPPER_IDENTITY)
+    kind = WEIGHT_KIND
 
-    def summary(self) -> str:
-        return f"tma {self._hopper_words()}"
+    layout: LayoutField = "NHWGC"
+    fp32_weights: Fp32WeightsField = False
 
-    @property
-    def _k_contiguous(self) -> tuple[bool, bool]:
-        return False, False
+    @derived
+    def main_loop(self) -> HopperLoop:
+        return hopper_loop(self, k_contiguous=(False, False))
 
     def require_target(self, target: Target) -> None:
         refuse_unless(self.c_vector == 8, "always stores through TMA, so c_vector must be 8")
-        self._require_hopper_target(target)
+        self.main_loop.require_target(target)
 
     def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
-        tiles = problem.g * prod(self._dw_tiles(problem))
-        return self._filling_splits(tiles, problem.reduction_length, target)
+        tiles = problem.g * prod(_dw_tiles(self.main_loop, problem))
+        return self.main_loop.split_choices(tiles, problem.reduction_length, target)
 
-    def _padded_channels(self, problem: ConvBwdWeightProblem) -> int:
-        return round_up(problem.c, self._boxes[1][0])
+    def _plan(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_weight_gradient(problem, partial(self._plan_nhwgc, target, split_k))
 
-    def _dw_tiles(self, problem: ConvBwdWeightProblem) -> tuple[int, int]:
-        return self._cluster_tiles(problem.k, prod(problem.filter) * self._padded_channels(problem))
-
-    def _program(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> Program:
-        self._require_rows(problem.k, problem.c)
+    def _plan_nhwgc(
+        self, target: Target, split_k: int, problem: ConvBwdWeightProblem
+    ) -> ProgramPlan:
+        require_channel_rows(problem)
         parts = _operands(problem)
         if split_k == len(parts) == 1:
-            return Program((self._launch(problem, target, *parts[0], _result(problem, 1, None)),))
+            return ProgramPlan(
+                (self._launch(problem, target, *parts[0], _result(problem, 1, None)),)
+            )
         launches = [
             self._launch(problem, target, *part, _result(problem, split_k, index * split_k))
             for index, part in enumerate(parts)
@@ -60,40 +77,57 @@ class HopperBwdWeight(HopperBlock, ConvBwdWeightInstance):
 
     def _launch(
         self, problem: ConvBwdWeightProblem, target: Target, dy: Mapped, x: Mapped, dw: Mapped
-    ) -> Launch:
+    ) -> LaunchPlan:
         (_, positions, g), slices = dy.sizes, dw.sizes[-1]
         steps = ceil_div(positions, self.block.k)
-        row_tiles, column_tiles = self._dw_tiles(problem)
-        config = Deferred(
-            lambda: {
-                "gradient": dy.boxed(self._boxes[0]),
-                "source": x.boxed(self._boxes[1]),
-                "result": self._store_map(dw),
-                "steps": Runtime(steps),
-                "slices": Runtime(slices),
-                "volumetric": problem.ndim == 3,
-                "groups": g,
-                "channels": problem.c,
-                "padded_channels": self._padded_channels(problem),
-                "row_tiles": row_tiles,
-                "column_tiles": column_tiles,
-                **{
-                    name: _axis_config(it)
-                    for name, it in zip(AXIS_NAMES, problem.volume, strict=True)
-                },
-            }
-        )
-        schedule = Schedule(
-            jobs=row_tiles * column_tiles * g * slices,
+        row_tiles, column_tiles = _dw_tiles(self.main_loop, problem)
+        tiles = WorkTiles(
+            total=row_tiles * column_tiles * g * slices,
             steps=steps / slices,
-            staged=dw.buffer.dtype,
-            by_engine=True,
+            staged_type=dw.buffer.dtype,
+            tma_store=True,
             memory_bytes=problem.needed_bytes * dy.buffer.size / problem.y.size
             + (slices - 1) * problem.w.size * FP32.bytes,
             depth=self.block.k,
         )
+        views = (_Views(self.main_loop, problem, dy, x, dw, steps),)
         header = "hopper/conv_weight.hpp"
-        return self._hopper_launch(header, "hopper_conv_weight", config, schedule, target)
+        return self.main_loop.launch(header, "hopper_conv_weight", views, tiles, target)
+
+
+class _Views(NamedTuple):
+    loop: HopperLoop
+    problem: ConvBwdWeightProblem
+    dy: Mapped
+    x: Mapped
+    dw: Mapped
+    steps: int
+
+    def config(self) -> Config:
+        loop, problem, dy, x, dw, steps = self
+        row_tiles, column_tiles = _dw_tiles(loop, problem)
+        return {
+            "gradient": dy.boxed(loop.a_box),
+            "source": x.boxed(loop.b_box),
+            "result": loop.store_map(dw),
+            "steps": Runtime(steps),
+            "slices": Runtime(dw.sizes[-1]),
+            "volumetric": problem.ndim == 3,
+            "groups": problem.g,
+            "channels": problem.c,
+            "padded_channels": _padded_channels(loop, problem),
+            "row_tiles": row_tiles,
+            "column_tiles": column_tiles,
+            **dict(zip(AXIS_NAMES, map(_axis_config, problem.volume), strict=True)),
+        }
+
+
+def _padded_channels(loop: HopperLoop, problem: ConvBwdWeightProblem) -> int:
+    return round_up(problem.c, loop.b_box[0])
+
+
+def _dw_tiles(loop: HopperLoop, problem: ConvBwdWeightProblem) -> tuple[int, int]:
+    return loop.cluster_tiles(problem.k, prod(problem.filter) * _padded_channels(loop, problem))
 
 
 @remembered
@@ -110,7 +144,6 @@ def _operands(problem: ConvBwdWeightProblem) -> list[tuple[Mapped, Mapped]]:
     ]
 
 
-@remembered
 def _result(problem: ConvBwdWeightProblem, slices: int, first_copy: int | None) -> Mapped:
     """A copy of dw for each slice, or dw itself."""
     g, k, c, taps, dw = problem.g, problem.k, problem.c, prod(problem.filter), problem.w

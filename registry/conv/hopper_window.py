@@ -1,15 +1,24 @@
 """A convolution's source tensor as TMA's im2col mode reads it; see `kernels/hopper/window.hpp`."""
 
 from itertools import accumulate
+from math import gcd
 from operator import mul
 from typing import NamedTuple
 
 from ckprof.registry.conv.axis import Axis
+from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hopper_parts import Mapped, mapped
 from ckprof.registry.launch import Buffer, Config, Window
+from ckprof.registry.mainloops.tma import UNALIGNED, Mapped, mapped
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 _MOST_STEP = 8
+
+
+def require_channel_rows(problem: ConvProblem) -> None:
+    """Refuse groups whose channels do not start on multiples of 16 bytes."""
+    row_bytes = gcd(problem.k, problem.c) * problem.dtype.bytes
+    refuse_unless(row_bytes % WIDEST_ACCESS_BYTES == 0, UNALIGNED)
 
 
 class WindowAxis(NamedTuple):

@@ -2,69 +2,110 @@
 
 from functools import partial
 from math import prod
+from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.conv.axis import Axis
-from ckprof.registry.conv.conv_gemm import ConvGemm
-from ckprof.registry.conv.instance import ConvBwdDataInstance
-from ckprof.registry.conv.problem import ConvBwdDataProblem
+from ckprof.registry.conv.conv_gemm import (
+    IMPLICIT_GEMM_IDENTITY,
+    BakeField,
+    ConvGemm,
+    MergedGroupsField,
+    PointwiseField,
+)
+from ckprof.registry.conv.layouts import plan_in_nhwgc
+from ckprof.registry.conv.problem import (
+    ConvBwdDataProblem,
+    LayoutField,
+)
 from ckprof.registry.divisor import divisor, number
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Deferred, Launch, Program
+from ckprof.registry.instance import SPLIT_K_SWEEP
+from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    PipelinedInstance,
+    pipelined_loop,
+)
+from ckprof.registry.model import derived
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.targets import Target
 
 
-class ImplicitGemm(ConvGemm, ConvBwdDataInstance):
+class ImplicitGemm(PipelinedInstance[ConvBwdDataProblem]):
     """Backward data as one GEMM per stride phase, all in one launch.
 
     M runs over the positions of a phase, N over the channels of dx, and K over the phase's taps
     and the channels of dy. A is dy, gathered on the fly, and B is the weights.
     """
 
+    op = ConvBwdDataProblem.op
     kernel = "implicit_gemm"
+    identity = ("dtype", "layout", *IMPLICIT_GEMM_IDENTITY)
+    kind = ("dtype", "layout")
 
-    @property
-    def _k_contiguous(self) -> tuple[bool, bool]:
-        return True, False
+    layout: LayoutField = "NHWGC"
+    merged_groups: MergedGroupsField = 1
+    pointwise: PointwiseField = False
+    bake: BakeField = "layer"
 
-    def _program(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> Program:
-        self._require_geometry(problem, problem.c, self.block.n)
-        self._require_activation_vectors(problem, k=self.a_vector, c=self.c_vector)
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return pipelined_loop(self, k_contiguous=(True, False))
+
+    @derived
+    def _gemm(self) -> ConvGemm:
+        return ConvGemm(self.main_loop, self.merged_groups, self.pointwise, self.bake)
+
+    def summary(self) -> str:
+        return self._gemm.summary
+
+    def split_choices(self, problem: ConvBwdDataProblem, target: Target) -> tuple[int, ...]:
+        return SPLIT_K_SWEEP
+
+    def _plan(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))
+
+    def _plan_nhwgc(self, target: Target, split_k: int, problem: ConvBwdDataProblem) -> ProgramPlan:
+        gemm, (m, n, k) = self._gemm, self.block
+        gemm.require_geometry(problem, problem.c, n)
+        gemm.require_activation_vectors(problem, k=self.a_vector, c=self.c_vector)
         refuse_unless(problem.c % self.b_vector == 0, "C is not a multiple of the vector width")
-        return self._sliced_program(
-            problem, split_k, partial(self._launch, problem, target, split_k)
-        )
-
-    def _launch(
-        self,
-        problem: ConvBwdDataProblem,
-        target: Target,
-        slices: int,
-        images: int,
-        tensors: dict[str, Buffer],
-    ) -> Launch:
-        rows, phases = images * problem.phase_cells, problem.phases
-        column_tiles = ceil_div(self.merged_groups * problem.c, self.block.n)
-        blocks = (
-            column_tiles * self._bundles(problem) * phases * slices * ceil_div(rows, self.block.m)
-        )
-        steps = prod(problem.filter) * ceil_div(self.merged_groups * problem.k, self.block.k)
+        column_tiles, phases = ceil_div(self.merged_groups * problem.c, n), problem.phases
+        steps = prod(problem.filter) * ceil_div(self.merged_groups * problem.k, k)
         refuse_unless(steps <= MAX_BLOCKS, "the reduction has more than 2^31 steps")
-        config = Deferred(
-            lambda: {
-                **tensors,
-                **self._bundle_config(problem, rows, column_tiles),
-                **self._slice_config(tensors["dx"], slices),
-                "k": number(problem.k, baked=self._bakes_layer),
-                **{name: self._axis_config(axis) for name, axis in self._axes(problem).items()},
-            }
-        )
-        work = self._work(target, blocks, steps / phases / slices, tensors)
-        header = "conv/implicit_gemm.hpp"
-        return self._gemm_launch(header, self.kernel, config, blocks, tensors["dx"].dtype, work)
+
+        def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
+            rows = images * problem.phase_cells
+            blocks = ceil_div(rows, m) * column_tiles * gemm.group_sets(problem) * phases * split_k
+            work = gemm.work(target, blocks, steps / phases / split_k, tensors)
+            views = (_Views(gemm, problem, tensors, rows, column_tiles, split_k),)
+            header, output = "conv/implicit_gemm.hpp", tensors["dx"].dtype
+            return self.main_loop.launch(header, self.kernel, views, blocks, work, output=output)
+
+        return gemm.plan_activation(problem, split_k, launch)
+
+
+class _Views(NamedTuple):
+    gemm: ConvGemm
+    problem: ConvBwdDataProblem
+    tensors: dict[str, Buffer]
+    rows: int
+    column_tiles: int
+    slices: int
+
+    def config(self) -> Config:
+        gemm, problem = self.gemm, self.problem
+        return {
+            **self.tensors,
+            **gemm.groups_config(problem, self.rows, self.column_tiles),
+            **gemm.slice_config(self.tensors["dx"], self.slices),
+            "k": number(problem.k, baked=gemm.bakes_layer),
+            **{name: self._axis_config(axis) for name, axis in gemm.axes(problem).items()},
+        }
 
     def _axis_config(self, axis: Axis) -> Config:
-        layer, geometry = self._bakes_layer, self._bakes_filter
+        layer, geometry = self.gemm.bakes_layer, self.gemm.bakes_filter
         of_filter = ("filter", "stride", "dilation", "left_pad", "tap_step", "output_step")
         return {
             **{name: number(getattr(axis, name), baked=geometry) for name in of_filter},

@@ -1,16 +1,39 @@
 """The implicit-GEMM family of backward weight."""
 
+from functools import partial
 from math import prod
+from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.conv.conv_gemm import ConvGemm
-from ckprof.registry.conv.copies import copies_of_dw, sum_copies
-from ckprof.registry.conv.instance import ConvBwdWeightInstance, batch_parts
-from ckprof.registry.conv.problem import ConvBwdWeightProblem
+from ckprof.registry.conv.batches import batch_parts
+from ckprof.registry.conv.conv_gemm import (
+    IMPLICIT_GEMM_IDENTITY,
+    BakeField,
+    ConvGemm,
+    MergedGroupsField,
+    PointwiseField,
+)
+from ckprof.registry.conv.copies import (
+    WEIGHT_KIND,
+    Fp32WeightsField,
+    copies_of_dw,
+    plan_weight_gradient,
+    sum_copies,
+)
+from ckprof.registry.conv.problem import (
+    ConvBwdWeightProblem,
+    LayoutField,
+)
 from ckprof.registry.divisor import divisor
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import MAX_BLOCKS, Buffer, Deferred, Launch, Program, Runtime
-from ckprof.registry.model import remembered
+from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Runtime
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    PipelinedInstance,
+    pipelined_loop,
+)
+from ckprof.registry.model import derived
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.targets import Target
 
 # A shorter slice spends more on filling its pipeline and writing its copy than on its sums.
@@ -20,7 +43,7 @@ _WAVES_TRIED = (1, 0.5, 2, 3, 4)
 _GATHER_COST = 1.6
 
 
-class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
+class ImplicitGemmBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
     """Backward weight as one GEMM per bundle of groups.
 
     M runs over the channels of dy, N over the taps and the channels of x as one index, and K over
@@ -28,35 +51,55 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
     an fp32 copy of dw, and a second launch adds them. Merged groups never mix.
     """
 
+    op = ConvBwdWeightProblem.op
     kernel = "implicit_gemm"
+    identity = (*WEIGHT_KIND, *IMPLICIT_GEMM_IDENTITY)
+    kind = WEIGHT_KIND
 
-    @property
-    def _k_contiguous(self) -> tuple[bool, bool]:
-        return False, False
+    layout: LayoutField = "NHWGC"
+    fp32_weights: Fp32WeightsField = False
+    merged_groups: MergedGroupsField = 1
+    pointwise: PointwiseField = False
+    bake: BakeField = "layer"
+
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return pipelined_loop(self, k_contiguous=(False, False))
+
+    @derived
+    def _gemm(self) -> ConvGemm:
+        return ConvGemm(self.main_loop, self.merged_groups, self.pointwise, self.bake)
+
+    def summary(self) -> str:
+        return self._gemm.summary
 
     def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
         """As many slices as fill the card once, and then those that fill it less or more often."""
         row_tiles, column_tiles = self._tile_counts(problem)
-        tiles, room = row_tiles * column_tiles * self._bundles(problem), self._room(target)
+        tiles, room = row_tiles * column_tiles * self._gemm.group_sets(problem), self._room(target)
         most = problem.reduction_length // (_FEWEST_STEPS * self.block.k)
         splits = [min(int(waves * room / tiles), most) or 1 for waves in _WAVES_TRIED]
         return tuple(dict.fromkeys(splits))
 
-    @remembered
     def _room(self, target: Target) -> int:
         """The blocks that the card holds at once."""
-        _, registers = self._efficiency_and_registers(target)
-        resident = target.resident_blocks(self.threads, self._shared_bytes, registers)
+        loop = self.main_loop
+        resident = target.resident_blocks(loop.threads, loop.shared_bytes, loop.registers(target))
         return target.card.compute_units * max(resident, 1)
 
-    def _program(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> Program:
-        self._require_geometry(problem, problem.k, self.block.m)
-        self._require_activation_vectors(problem, k=self.a_vector, c=self.b_vector)
-        self._require_im2col(problem, self.c_vector)
+    def _plan(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_weight_gradient(problem, partial(self._plan_nhwgc, target, split_k))
+
+    def _plan_nhwgc(
+        self, target: Target, split_k: int, problem: ConvBwdWeightProblem
+    ) -> ProgramPlan:
+        self._gemm.require_geometry(problem, problem.k, self.block.m)
+        self._gemm.require_activation_vectors(problem, k=self.a_vector, c=self.b_vector)
+        self._gemm.require_im2col(problem, self.c_vector)
         parts = batch_parts(problem, self.offset_bits == 64)
         if split_k == len(parts) == 1:
-            return Program((self._launch(problem, target, 1, *parts[0]),))
-        launches: list[Launch] = []
+            return ProgramPlan((self._launch(problem, target, 1, *parts[0]),))
+        launches: list[LaunchPlan] = []
         copies = 0
         for images, tensors in parts:
             slices = min(split_k, self._steps(problem, images))
@@ -66,7 +109,7 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
         return sum_copies(launches, problem, copies)
 
     def _tile_counts(self, problem: ConvBwdWeightProblem) -> tuple[int, int]:
-        rows, columns = self.merged_groups * problem.k, self._im2col_columns(problem)
+        rows, columns = self.merged_groups * problem.k, self._gemm.im2col_columns(problem)
         return ceil_div(rows, self.block.m), ceil_div(columns, self.block.n)
 
     def _steps(self, problem: ConvBwdWeightProblem, images: int) -> int:
@@ -81,24 +124,37 @@ class ImplicitGemmBwdWeight(ConvGemm, ConvBwdWeightInstance):
         slices: int,
         images: int,
         tensors: dict[str, Buffer],
-    ) -> Launch:
+    ) -> LaunchPlan:
         row_tiles, column_tiles = self._tile_counts(problem)
         steps = self._steps(problem, images)
-        config = Deferred(
-            lambda: {
-                **tensors,
-                **self._bundle_config(problem, images * prod(problem.output), column_tiles),
-                **self._im2col_config(problem),
-                "row_tiles": divisor(row_tiles, baked=self._bakes_layer),
-                "steps": Runtime(steps),
-                "slices": Runtime(slices),
-            }
-        )
-        blocks = row_tiles * column_tiles * self._bundles(problem) * slices
-        work = self._work(target, blocks, steps / slices, tensors)
+        rows = images * prod(problem.output)
+        views = _Views(self._gemm, problem, tensors, rows, row_tiles, column_tiles, steps, slices)
+        blocks = row_tiles * column_tiles * self._gemm.group_sets(problem) * slices
+        work = self._gemm.work(target, blocks, steps / slices, tensors)
         if not self.pointwise:
             work = work._replace(instructions=_GATHER_COST * work.instructions)
         entry = "implicit_gemm_bwd_weight"
-        return self._gemm_launch(
-            f"conv/{entry}.hpp", entry, config, blocks, tensors["dw"].dtype, work
+        return self.main_loop.launch(
+            f"conv/{entry}.hpp", entry, (views,), blocks, work, output=tensors["dw"].dtype
         )
+
+
+class _Views(NamedTuple):
+    gemm: ConvGemm
+    problem: ConvBwdWeightProblem
+    tensors: dict[str, Buffer]
+    rows: int
+    row_tiles: int
+    column_tiles: int
+    steps: int
+    slices: int
+
+    def config(self) -> Config:
+        return {
+            **self.tensors,
+            **self.gemm.groups_config(self.problem, self.rows, self.column_tiles),
+            **self.gemm.im2col_config(self.problem),
+            "row_tiles": divisor(self.row_tiles, baked=self.gemm.bakes_layer),
+            "steps": Runtime(self.steps),
+            "slices": Runtime(self.slices),
+        }

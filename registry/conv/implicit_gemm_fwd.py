@@ -2,65 +2,110 @@
 
 from functools import partial
 from math import prod
+from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.conv.conv_gemm import ConvGemm
-from ckprof.registry.conv.instance import ConvFwdInstance
-from ckprof.registry.conv.problem import ConvFwdProblem
+from ckprof.registry.conv.conv_gemm import (
+    IMPLICIT_GEMM_IDENTITY,
+    BakeField,
+    ConvGemm,
+    MergedGroupsField,
+    PointwiseField,
+)
+from ckprof.registry.conv.layouts import plan_in_nhwgc
+from ckprof.registry.conv.problem import (
+    ConvFwdProblem,
+    LayoutField,
+)
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Buffer, Deferred, Launch, Program
+from ckprof.registry.instance import SPLIT_K_SWEEP
+from ckprof.registry.launch import Buffer, Config
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    PipelinedInstance,
+    pipelined_loop,
+)
+from ckprof.registry.model import derived
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.targets import Target
 
 
-class ImplicitGemmFwd(ConvGemm, ConvFwdInstance):
+class ImplicitGemmFwd(PipelinedInstance[ConvFwdProblem]):
     """Forward convolution as one GEMM per bundle of groups.
 
     M runs over the output positions, N over the channels of y, and K over the taps and the channels
     of x as one index. A is x, gathered on the fly, and B is the weights.
     """
 
+    op = ConvFwdProblem.op
     kernel = "implicit_gemm"
-    fuses = True
+    identity = ("dtype", "layout", *IMPLICIT_GEMM_IDENTITY)
+    kind = ("dtype", "layout")
 
-    @property
-    def _k_contiguous(self) -> tuple[bool, bool]:
-        return True, True
+    layout: LayoutField = "NHWGC"
+    merged_groups: MergedGroupsField = 1
+    pointwise: PointwiseField = False
+    bake: BakeField = "layer"
 
-    def _program(self, problem: ConvFwdProblem, target: Target, split_k: int) -> Program:
-        self._require_geometry(problem, problem.k, self.block.n)
-        self._require_activation_vectors(problem, k=self.c_vector, c=self.a_vector)
-        self._require_im2col(problem, self.b_vector)
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return pipelined_loop(self, k_contiguous=(True, True))
+
+    @derived
+    def _gemm(self) -> ConvGemm:
+        return ConvGemm(self.main_loop, self.merged_groups, self.pointwise, self.bake)
+
+    def summary(self) -> str:
+        return self._gemm.summary
+
+    def split_choices(self, problem: ConvFwdProblem, target: Target) -> tuple[int, ...]:
+        return SPLIT_K_SWEEP
+
+    def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))
+
+    def _plan_nhwgc(self, target: Target, split_k: int, problem: ConvFwdProblem) -> ProgramPlan:
+        gemm, (m, n, k) = self._gemm, self.block
+        gemm.require_geometry(problem, problem.k, n)
+        gemm.require_activation_vectors(problem, k=self.c_vector, c=self.a_vector)
+        gemm.require_im2col(problem, self.b_vector)
         refuse_unless(split_k == 1 or not problem.fused, "a fused epilogue needs the whole sum")
-        return self._sliced_program(
-            problem, split_k, partial(self._launch, problem, target, split_k)
-        )
+        column_tiles = ceil_div(self.merged_groups * problem.k, n)
+        steps = ceil_div(gemm.im2col_columns(problem), k)
 
-    def _launch(
-        self,
-        problem: ConvFwdProblem,
-        target: Target,
-        slices: int,
-        images: int,
-        tensors: dict[str, Buffer],
-    ) -> Launch:
-        rows = images * prod(problem.output)
-        column_tiles = ceil_div(self.merged_groups * problem.k, self.block.n)
-        blocks = column_tiles * self._bundles(problem) * slices * ceil_div(rows, self.block.m)
-        config = Deferred(
-            lambda: {
-                "bias": Buffer("w", self.dtype, 0),
-                **tensors,
-                **self._bundle_config(problem, rows, column_tiles),
-                **self._slice_config(tensors["y"], slices),
-                **self._im2col_config(problem),
-                "steps_fit_taps": self._bakes_layer
-                and self.merged_groups * problem.c % self.block.k == 0,
-                "fusion": problem.fused.config,
-            }
-        )
-        steps = ceil_div(self._im2col_columns(problem), self.block.k)
-        work = self._work(target, blocks, steps / slices, tensors)
-        entry, output = "implicit_gemm_fwd", tensors["y"].dtype
-        return self._gemm_launch(
-            f"conv/{entry}.hpp", entry, config, blocks, output, work, fused=bool(problem.fused)
-        )
+        def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
+            rows = images * prod(problem.output)
+            blocks = ceil_div(rows, m) * column_tiles * gemm.group_sets(problem) * split_k
+            return self.main_loop.launch(
+                "conv/implicit_gemm_fwd.hpp",
+                "implicit_gemm_fwd",
+                (_Views(gemm, problem, tensors, rows, column_tiles, split_k),),
+                blocks,
+                gemm.work(target, blocks, steps / split_k, tensors),
+                output=tensors["y"].dtype,
+                fused=bool(problem.fused),
+            )
+
+        return gemm.plan_activation(problem, split_k, launch)
+
+
+class _Views(NamedTuple):
+    gemm: ConvGemm
+    problem: ConvFwdProblem
+    tensors: dict[str, Buffer]
+    rows: int
+    column_tiles: int
+    slices: int
+
+    def config(self) -> Config:
+        gemm, problem = self.gemm, self.problem
+        tap_columns = gemm.merged_groups * problem.c
+        return {
+            "bias": Buffer("w", problem.dtype, 0),
+            **self.tensors,
+            **gemm.groups_config(problem, self.rows, self.column_tiles),
+            **gemm.slice_config(self.tensors["y"], self.slices),
+            **gemm.im2col_config(problem),
+            "steps_fit_taps": gemm.bakes_layer and tap_columns % gemm.loop.block.k == 0,
+            "fusion": problem.fused.config,
+        }

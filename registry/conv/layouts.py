@@ -1,24 +1,18 @@
 """Other layouts than NHWGC. Inputs are transposed into the workspace, and outputs out of it."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.conv.patches import Conv, with_joined_pixels
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import (
-    WORKSPACE,
-    Buffer,
-    Config,
-    Launch,
-    Program,
-    Runtime,
-    Work,
-    with_buffers,
-)
+from ckprof.registry.launch import Buffer, Config, Runtime, Work
 from ckprof.registry.model import remembered
-from ckprof.registry.pipelined import widest_vector
+from ckprof.registry.parts.vectors import widest_vector
+from ckprof.registry.parts.workspace import Workspace, relocated
+from ckprof.registry.planning import LaunchPlan, Members, ProgramPlan
 
 _THREADS = 256
 _MOST_BLOCKS = (2**32 - 1) // _THREADS
@@ -28,7 +22,6 @@ _VECTORS_PER_THREAD = 4
 _LONG_RUN_BYTES = 64
 # An odd number of words between the tile's lines spreads a column over the banks.
 _PAD_BYTES = 4
-_ALIGNMENT_BYTES = 256
 
 
 class _Side(NamedTuple):
@@ -54,43 +47,48 @@ class _Swap(NamedTuple):
     run: int = 1
 
 
-def transposed_around(program: Program, problem: ConvProblem) -> Program:
-    """`program`, which is for NHWGC, between the transpositions that `problem` needs."""
-    before, after, copies, copied_bytes = _transpositions(problem, program.workspace_bytes)
+def plan_in_nhwgc(
+    problem: Conv, plan: Callable[[Conv], ProgramPlan], *, joins_pixels: bool = True
+) -> ProgramPlan:
+    """Let a kernel that knows only NHWGC `plan` the problem, between the transpositions it needs.
 
-    def moved(buffer: Buffer) -> Buffer:
-        copy = copies.get(buffer.name)
-        return (
-            replace(buffer, name=copy.name, offset=copy.offset + buffer.offset) if copy else buffer
-        )
-
-    launches = (with_buffers(each, moved) for each in program.launches)
-    return Program((*before, *launches, *after), copied_bytes)
+    With `joins_pixels`, the kernel sees a patch embedding `with_joined_pixels`.
+    """
+    native = _in_nhwgc(problem)
+    inner = plan(with_joined_pixels(native) if joins_pixels else native)
+    if native is problem:
+        return inner
+    before, after, copies, workspace_bytes = _transpositions(problem, inner.workspace_bytes)
+    launches = (relocated(launch, copies) for launch in inner.launches)
+    return ProgramPlan((*before, *launches, *after), workspace_bytes)
 
 
 @remembered
+def _in_nhwgc(problem: Conv) -> Conv:
+    return problem if problem.layout == "NHWGC" else problem.model_copy(update={"layout": "NHWGC"})
+
+
 def _transpositions(
-    problem: ConvProblem, workspace_bytes: int
-) -> tuple[list[Launch], list[Launch], dict[str, Buffer], int]:
-    """Those before and after a program that takes so much workspace, their copies, and its end."""
-    before: list[Launch] = []
-    after: list[Launch] = []
+    problem: ConvProblem, used_bytes: int
+) -> tuple[list[LaunchPlan], list[LaunchPlan], dict[str, Buffer], int]:
+    """The launches before and after the kernel, the copies, and the size of the whole workspace."""
+    workspace = Workspace(used_bytes)
+    before: list[LaunchPlan] = []
+    after: list[LaunchPlan] = []
     copies: dict[str, Buffer] = {}
     for name, tensor in problem.tensors.items():
         outer = Buffer(name, tensor.element, tensor.size)
         for swap in _swaps(problem, name.removeprefix("d")) if tensor.size else ():
             if not (swap.rows.exceeds(1) and swap.columns.exceeds(1)):
                 continue
-            start = round_up(workspace_bytes, _ALIGNMENT_BYTES)
-            inner = Buffer(WORKSPACE, tensor.element, tensor.size, start // tensor.element.bytes)
-            workspace_bytes = start + tensor.span_bytes
+            inner = workspace.take(tensor.element, tensor.size)
             if name in problem.inputs:
                 before.append(_launch(swap, outer, inner))
             else:
                 undone = swap._replace(rows=swap.columns, columns=swap.rows)
                 after.insert(0, _launch(undone, inner, outer))
             copies[name] = outer = inner
-    return before, after, copies, workspace_bytes
+    return before, after, copies, workspace.size_bytes
 
 
 def _swaps(problem: ConvProblem, role: str) -> list[_Swap]:
@@ -110,7 +108,7 @@ def _swaps(problem: ConvProblem, role: str) -> list[_Swap]:
     }[problem.orders.activations]
 
 
-def _launch(swap: _Swap, source: Buffer, target: Buffer) -> Launch:
+def _launch(swap: _Swap, source: Buffer, target: Buffer) -> LaunchPlan:
     dtype = source.dtype
     config: Config = {
         "Element": dtype,
@@ -151,9 +149,8 @@ def _launch(swap: _Swap, source: Buffer, target: Buffer) -> Launch:
         }
     refuse_unless(blocks <= _MOST_BLOCKS, "a tensor is too large to transpose")
     work = Work(memory_bytes=2 * source.size * dtype.bytes, instructions=8 * source.size)
-    return Launch(
-        "conv/transpose.hpp", entry, {**config, **more}, blocks, _THREADS, shared_bytes, work=work
-    )
+    parts = Members(config), Members(more)
+    return LaunchPlan("conv/transpose.hpp", entry, parts, blocks, _THREADS, shared_bytes, work=work)
 
 
 def _tile(swap: _Swap) -> tuple[int, int]:

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from ckprof.registry.conv.problem import ConvProblem
 from ckprof.registry.model import remembered
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 Conv = TypeVar("Conv", bound=ConvProblem)
 

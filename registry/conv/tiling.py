@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.conv.halo_sweep import Sweep
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 _BANK_ROW_BYTES = 128
 # Costs in units of one cell's arithmetic, per channel.

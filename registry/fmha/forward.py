@@ -1,6 +1,7 @@
 """Attention's forward pass on every target."""
 
 from math import e, log2
+from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.divisor import divisor
@@ -9,12 +10,22 @@ from ckprof.registry.fmha.append import append_launches
 from ckprof.registry.fmha.fields import MAX_LENGTH
 from ckprof.registry.fmha.geometry import tiles_visited
 from ckprof.registry.fmha.problem import DESCALES, ForwardAttention
-from ckprof.registry.fmha.rows import Rows, Workspace, combine_slices
+from ckprof.registry.fmha.rows import (
+    Rows,
+    combine_slices,
+    take_rows,
+)
 from ckprof.registry.fmha.scoring import block_grid, head_tensor, offset_type, scoring, whole
-from ckprof.registry.fmha.tiled import Heads, SharedTile, TiledAttention
-from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Config, Deferred, Launch, Program, Runtime, Value
-from ckprof.registry.model import remembered
+from ckprof.registry.fmha.tiled import AttentionLoop, Heads, SharedTile
+from ckprof.registry.fmha.tiled_fields import TILED_IDENTITY, TiledAttention
+from ckprof.registry.launch import (
+    Config,
+    Runtime,
+    Value,
+)
+from ckprof.registry.model import derived
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.targets import Target
 
 # See `OnlineSoftmax`. fp8 has no range to spare, and the other types have plenty.
@@ -22,7 +33,7 @@ _WEIGHT_BITS = {FP8: 8, FP8_FNUZ: 7}
 _SLACK = 6
 
 
-class TiledForward(TiledAttention, Instance[ForwardAttention]):
+class TiledForward(TiledAttention[ForwardAttention]):
     """A block owns a tile of queries, and streams the keys and values that they see.
 
     Heads that share K and V share the tile's rows. Split-K cuts the keys into slices, which a last
@@ -32,14 +43,24 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
 
     op = ForwardAttention.op
     kernel = "tiled"
+    identity = TILED_IDENTITY
 
     def summary(self) -> str:
-        return self._summary()
+        return self.main_loop.summary()
+
+    def require_target(self, target: Target) -> None:
+        self.main_loop.require_target(target, self._most_shared_bytes)
+
+    @derived
+    def _most_shared_bytes(self) -> int:
+        return self._tiles(self.main_loop.largest_heads, v_by_columns=False).shared_bytes
 
     def split_choices(self, problem: ForwardAttention, target: Target) -> tuple[int, ...]:
         heads, tiles = self._grid(problem)
         steps = ceil_div(problem.s_k, self.block.n)
-        return self._slice_choices(target, problem.b * heads * tiles, steps)
+        return self.main_loop.slice_choices(
+            target, self._most_shared_bytes, problem.b * heads * tiles, steps
+        )
 
     def _grid(self, problem: ForwardAttention) -> tuple[int, int]:
         """Groups of heads that share tiles, and the tiles of one. Dropout keeps heads apart."""
@@ -47,49 +68,44 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
         heads = problem.h if apart else problem.h_k
         return heads, ceil_div(problem.s * (problem.h // heads), self.block.m)
 
-    @remembered
-    def _tiles(self, heads: Heads, v_by_columns: bool) -> tuple[SharedTile, SharedTile, SharedTile]:
-        """Of Q, K and V. A Q that goes to registers borrows the stage that is filled last."""
+    def _tiles(self, heads: Heads, v_by_columns: bool) -> "_Tiles":
+        """A Q that goes to registers borrows the stage that is filled last."""
         m, n = self.block
-        k = self._tile(n, heads.d, heads.vector)
-        v = self._tile(heads.d_v, n, heads.v_vector, k.end)
-        if not v_by_columns and (self._transposes_on_read or self.pipeline == "async"):
-            v = self._across(self._tile(n, heads.d_v, heads.v_vector, k.end))
+        k = self.main_loop.tile(n, heads.d, heads.vector)
+        v = self.main_loop.tile(heads.d_v, n, heads.v_vector, k.end)
+        if not v_by_columns and (self.main_loop.transposes_on_read or self.pipeline == "async"):
+            v = self.main_loop.across(self.main_loop.tile(n, heads.d_v, heads.v_vector, k.end))
         elif not v_by_columns:
-            per_thread = max(n * heads.d_v // (heads.v_vector * self.threads), 1)
-            square = max(1 << per_thread.bit_length() - 1, 4 // self._element.bytes)
+            per_thread = max(n * heads.d_v // (heads.v_vector * self.main_loop.threads), 1)
+            square = max(1 << per_thread.bit_length() - 1, 4 // self.main_loop.element.bytes)
             v = v._replace(transposed_k=min(square, v.pack))
         held = self.resident == "registers"
-        q = self._tile(m, heads.d, heads.vector, (self.stages - held) * v.end)
-        return q._replace(held=held), k, v
+        q = self.main_loop.tile(m, heads.d, heads.vector, (self.stages - held) * v.end)
+        return _Tiles(q._replace(held=held), k, v, max(q.end, self.stages * v.end))
 
-    def _shared_bytes(self, heads: Heads, v_by_columns: bool = False) -> int:
-        q, _, v = self._tiles(heads, v_by_columns)
-        return max(q.end, self.stages * v.end)
-
-    def _program(self, problem: ForwardAttention, target: Target, split_k: int) -> Program:
-        self._require_lengths(problem, self.block.m, self.block.n)
-        heads = self._heads(problem, target, self._depth_granule, _v_run(problem))
+    def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
+        self.main_loop.require_lengths(problem, self.block.m, self.block.n)
+        heads = self.main_loop.heads(problem, target, self.main_loop.depth_granule, _v_run(problem))
         if not problem.outputs["o"].size:
-            return Program(append_launches(problem))
+            return ProgramPlan(append_launches(problem))
         workspace = Workspace()
         if split_k == 1:
             results = {name: Rows.of(problem, name) for name in ("o", "lse")[: 1 + problem.lse]}
         else:
             shape = problem.outputs["o"].shape
             results = {
-                "o": workspace.take(*shape, slices=split_k),
-                "lse": workspace.take(*shape[:3], slices=split_k),
+                "o": take_rows(workspace, *shape, slices=split_k),
+                "lse": take_rows(workspace, *shape[:3], slices=split_k),
             }
             if problem.bias == "added":
-                results["remainders"] = workspace.take(*shape[:3], slices=split_k)
+                results["remainders"] = take_rows(workspace, *shape[:3], slices=split_k)
         launches = (
             *append_launches(problem),
             self._attend(problem, target, heads, results, split_k),
         )
         if split_k > 1:
             launches += combine_slices(problem, results, split_k)
-        return Program(launches, workspace.bytes)
+        return ProgramPlan(launches, workspace.size_bytes)
 
     def _attend(
         self,
@@ -98,49 +114,18 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
         heads: Heads,
         results: dict[str, Rows],
         slices: int,
-    ) -> Launch:
-        by_columns, baked = problem.v_layout == "c", self.padding != "psskddv"
-        q, k, v = self._tiles(heads, by_columns)
-        shared_bytes = self._shared_bytes(heads, by_columns)
-        self._require_shared(shared_bytes, target)
+    ) -> LaunchPlan:
+        shared = self._tiles(heads, problem.v_layout == "c")
+        self.main_loop.require_shared(shared.shared_bytes, target)
         groups, tiles = self._grid(problem)
         packed = problem.h // groups
-        output = results["o"].tensor.element
-        config = Deferred(
-            lambda: {
-                **self._frame(v.end),
-                **scoring(problem),
-                **_features(problem),
-                "Offset": offset_type(problem, results.values()),
-                "rows_are_keys": False,
-                "weight_bits": _WEIGHT_BITS.get(self._element, 0),
-                "slack": 0 if self._element in _WEIGHT_BITS else _SLACK,
-                "grid": block_grid(problem, target, groups, tiles, slices),
-                "packed_heads": divisor(packed, baked=packed == 1),
-                "heads_per_key_head": divisor(groups // problem.h_k, baked=groups == problem.h_k),
-                "q_tile": self._tile_config(q),
-                "k_tile": self._tile_config(k),
-                "o_product": self._result(v, output, problem.d_v, shared_bytes),
-                **{
-                    name: head_tensor(
-                        Rows.of(problem, name),
-                        baked=baked,
-                        packed=problem.layout == "bhsd",
-                        by_columns=by_columns and name == "v",
-                    )
-                    for name in "qkv"
-                },
-                "o": head_tensor(results["o"], baked=baked),
-                **{name: rows.config for name, rows in results.items() if name != "o"},
-            }
-        )
         blocks = problem.b * groups * tiles * slices
         rows = problem.s * packed
         busy_waves = min(
             ceil_div(rows - (tiles - 1) * self.block.m, self.atom.tile[0]), self.waves.m
         )
         partial_bytes = sum(it.tensor.span_bytes for it in results.values()) * (slices > 1)
-        work = self._work(
+        work = self.main_loop.work(
             problem,
             target,
             blocks,
@@ -151,16 +136,57 @@ class TiledForward(TiledAttention, Instance[ForwardAttention]):
             memory_bytes=problem.needed_bytes + partial_bytes,
             busy_share=(tiles - 1 + busy_waves / self.waves.m) / tiles,
         )
-        return Launch(
-            "attention/forward.hpp",
-            "attend",
-            config,
-            blocks,
-            self.threads,
-            shared_bytes,
-            self.blocks_per_unit,
-            work,
-        )
+        block = _Block(self.main_loop, problem, target, shared, results, groups, tiles, slices)
+        return self.main_loop.launch("forward", "attend", block, blocks, shared.shared_bytes, work)
+
+
+class _Tiles(NamedTuple):
+    q: SharedTile
+    k: SharedTile
+    v: SharedTile
+    shared_bytes: int
+
+
+class _Block(NamedTuple):
+    loop: AttentionLoop
+    problem: ForwardAttention
+    target: Target
+    shared: _Tiles
+    results: dict[str, Rows]
+    groups: int
+    tiles: int
+    slices: int
+
+    def config(self) -> Config:
+        loop, problem, target, (q, k, v, shared_bytes), results, groups, tiles, slices = self
+        by_columns, baked = problem.v_layout == "c", loop.bakes_head
+        packed, output = problem.h // groups, results["o"].tensor.element
+        return {
+            **loop.frame_config(v.end),
+            **scoring(problem),
+            **_features(problem),
+            "Offset": offset_type(problem, results.values()),
+            "rows_are_keys": False,
+            "weight_bits": _WEIGHT_BITS.get(loop.element, 0),
+            "slack": 0 if loop.element in _WEIGHT_BITS else _SLACK,
+            "grid": block_grid(problem, target, groups, tiles, slices),
+            "packed_heads": divisor(packed, baked=packed == 1),
+            "heads_per_key_head": divisor(groups // problem.h_k, baked=groups == problem.h_k),
+            "q_tile": loop.tile_config(q),
+            "k_tile": loop.tile_config(k),
+            "o_product": loop.result_config(v, output, problem.d_v, shared_bytes),
+            **{
+                name: head_tensor(
+                    Rows.of(problem, name),
+                    baked=baked,
+                    packed=problem.layout == "bhsd",
+                    by_columns=by_columns and name == "v",
+                )
+                for name in "qkv"
+            },
+            "o": head_tensor(results["o"], baked=baked),
+            **{name: rows.config for name, rows in results.items() if name != "o"},
+        }
 
 
 def _v_run(problem: ForwardAttention) -> int:

@@ -1,90 +1,97 @@
 """What attention's two Hopper kernels share; see `kernels/hopper/attention_tiles.hpp`."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.atoms import ATOMS, AtomField
+from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.atoms import Atom, AtomField
 from ckprof.registry.divisor import divisor
-from ckprof.registry.dtypes import ElementField
+from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.fmha.problem import Attention
-from ckprof.registry.hopper_parts import mapped
-from ckprof.registry.launch import MAX_BLOCKS, Config, Runtime, TensorMap
-from ckprof.registry.model import Model, remembered
-from ckprof.registry.pipelined import require_atom, require_atom_type
-from ckprof.registry.targets import KIB, Target
+from ckprof.registry.launch import (
+    MAX_BLOCKS,
+    Config,
+    Runtime,
+    TensorMap,
+)
+from ckprof.registry.mainloops.instructions import (
+    validate_atom_type,
+)
+from ckprof.registry.mainloops.tma import Mapped, mapped
+from ckprof.registry.model import remembered
 
 HeadSize = Literal[64, 96, 128, 192, 256]
-TEAM_ROWS, WAVE_ROWS = 64, 16
+WARPGROUP_ROWS, WAVE_ROWS = 64, 16
 _LINE_ELEMENTS = 64
 _REACH = 2**30
 
+WgmmaField = Annotated[AtomField, Field(description="Matrix instruction.")]
+RingStagesField = Annotated[
+    int, Field(ge=2, le=12, description="Shared-memory buffers in the ring.")
+]
 
-class HopperAttention(Model):
-    """Persistent blocks that stream tiles of a head through TMA and wgmma."""
 
-    dtype: ElementField
-    atom: AtomField = Field(default=ATOMS["wgmma_64xNx16"], description="Matrix instruction.")
-    head: HeadSize = Field(
-        description="Head size of Q and K. The copy engine pads a smaller one with zeros."
-    )
-    stages: int = Field(ge=2, le=12, description="Shared-memory buffers in the ring.")
+def validate_wgmma(atom: Atom, dtype: DType) -> None:
+    validate_atom_type(atom, dtype)
+    if atom.group_waves == 1 or dtype.bits != 16:
+        raise ValueError("needs wgmma on fp16 or bf16")
 
-    @model_validator(mode="after")
-    def _atom_is_wgmma(self) -> Self:
-        require_atom_type(self.atom, self.dtype)
-        if self.atom.group_waves == 1 or self.dtype.bits != 16:
-            raise ValueError("needs wgmma on fp16 or bf16")
-        return self
 
-    def _require_hopper_target(self, target: Target, shared_bytes: int) -> None:
-        require_atom(self.atom, target)
-        refuse_unless(target.has_tensor_copy, "needs TMA, which the emulator does not have")
-        refuse_unless(
-            shared_bytes <= target.shared_bytes,
-            f"needs {shared_bytes / KIB:.4g} KiB of shared memory; {target} has "
-            f"{target.shared_bytes / KIB:.4g} KiB. Use fewer stages or a smaller tile",
-        )
+def require_plain(problem: Attention, head: int, head_v: int, split_k: int) -> None:
+    """Refuse what neither kernel implements."""
+    refuse_unless(problem.d <= head and problem.d_v <= head_v, "has a smaller head size")
+    refuse_unless(2 * problem.d > head or head <= 64, "is for larger heads")
+    refuse_unless(problem.bias == "none" and not problem.p_drop, "has no bias or dropout")
+    refuse_unless(problem.s > 0 and problem.s_k > 0, "needs queries and keys")
+    refuse_unless(split_k == 1, "does not split the keys")
 
-    def _require_plain(self, problem: Attention, head_v: int, split_k: int) -> None:
-        refuse_unless(problem.d <= self.head and problem.d_v <= head_v, "has a smaller head size")
-        refuse_unless(2 * problem.d > self.head or self.head <= 64, "is for larger heads")
-        refuse_unless(problem.bias == "none" and not problem.p_drop, "has no bias or dropout")
-        refuse_unless(problem.s > 0 and problem.s_k > 0, "needs queries and keys")
-        refuse_unless(split_k == 1, "does not split the keys")
 
-    def _result(self, waves: int, columns: int, offset: int, buffers: int) -> Config:
-        """For the `Accumulator` and the `WaveEpilogue` of a tile that has one band of rows."""
-        return {
-            "Element": self.dtype,
-            "Atom": self.atom,
-            "waves_m": waves,
-            "waves_n": 1,
-            "a_tile": {"extent": waves * WAVE_ROWS},
-            "b_tile": {"extent": columns, "k_contiguous": False, "pack": 8},
-            "c_tile": {
-                "Staged": self.dtype,
-                "by_engine": True,
-                "chunk_columns": panel_length(columns),
-                "buffers": buffers,
-                "offset": offset,
-            },
-        }
+def result_config(
+    dtype: DType, atom: Atom, waves: int, columns: int, offset: int, buffers: int
+) -> Config:
+    """For the `Accumulator` and the `WaveEpilogue` of a tile that is one MMA row block high."""
+    return {
+        "Element": dtype,
+        "Atom": atom,
+        "waves_m": waves,
+        "waves_n": 1,
+        "a_tile": {"extent": waves * WAVE_ROWS},
+        "b_tile": {"extent": columns, "k_contiguous": False, "pack": 8},
+        "c_tile": {
+            "Staged": dtype,
+            "by_engine": True,
+            "chunk_columns": panel_length(columns),
+            "buffers": buffers,
+            "offset": offset,
+        },
+    }
 
 
 def panel_length(columns: int) -> int:
     return min(columns & -columns, _LINE_ELEMENTS)
 
 
-@remembered
-def mapped_rows(
-    problem: Attention, name: str, columns: int, rows: int, heads: int = 1, /
-) -> tuple[TensorMap, Config]:
-    """For `MappedRows`: a tensor whose boxes hold one panel of `rows` rows of each of `heads`.
+class MappedRows(NamedTuple):
+    """A tensor of heads as `MappedRows` in the kernel reads it through TMA."""
 
-    The engine clips only at the end of an axis, and sequences end anywhere. So there is an axis of
+    tensor: Mapped
+    batch_rows: int
+
+    def boxed(self, columns: int, rows: int, heads: int = 1) -> TensorMap:
+        """A box holds one panel of `rows` rows of each of `heads`."""
+        return self.tensor.boxed((panel_length(columns), heads, rows))
+
+    def config(self) -> Config:
+        return {"batch_rows": Runtime(self.batch_rows)}
+
+
+@remembered
+def mapped_rows(problem: Attention, name: str) -> MappedRows:
+    """Describe a tensor so that TMA stops at the end of each sequence.
+
+    TMA clips only at the end of an axis, and sequences end anywhere. So there is an axis of
     2^30 rows whose last ones a sequence takes, and another that moves them to the sequence's end.
     The last axis steps back by those 2^30 rows, with a product that wraps around in 64 bits.
     """
@@ -101,22 +108,33 @@ def mapped_rows(
         (batch * batch_rows + 1, row_stride),
         (_REACH + 1, back),
     ]
-    buffer = tensor.buffer(name)
-    box = (panel_length(columns), heads, rows)
-    return mapped(buffer, axes).boxed(box), {"batch_rows": Runtime(batch_rows)}
+    return MappedRows(mapped(tensor.buffer(name), axes), batch_rows)
 
 
-def tile_queue(problem: Attention, tiles: int, heads: int, units: int) -> tuple[Config, int, float]:
-    """For `TileQueue`: its members, the blocks or clusters that it keeps busy, and how evenly."""
-    jobs = problem.b * heads * tiles
-    refuse_unless(jobs <= MAX_BLOCKS // 2, "has more than 2^30 tiles")
-    in_pairs = bool(problem.mask) and jobs > units
-    shares = ceil_div(jobs, 1 + in_pairs)
+class TileScheduler(NamedTuple):
+    """Deals work tiles out to persistent blocks. Under a mask, it pairs long with short ones."""
+
+    work_tiles: int
+    in_pairs: bool
+    tiles: int
+    heads: int
+    clusters: int
+    """The blocks or clusters that it keeps busy."""
+    utilisation: float
+
+    def config(self) -> Config:
+        return {
+            "jobs": Runtime(self.work_tiles),
+            "in_pairs": Runtime(int(self.in_pairs)),
+            "tiles": divisor(self.tiles, baked=False),
+            "heads": divisor(self.heads, baked=False),
+        }
+
+
+def tile_scheduler(problem: Attention, tiles: int, heads: int, units: int) -> TileScheduler:
+    count = problem.b * heads * tiles
+    refuse_unless(count <= MAX_BLOCKS // 2, "has more than 2^30 tiles")
+    in_pairs = bool(problem.mask) and count > units
+    shares = ceil_div(count, 1 + in_pairs)
     busy = min(shares, units)
-    config: Config = {
-        "jobs": Runtime(jobs),
-        "in_pairs": Runtime(int(in_pairs)),
-        "tiles": divisor(tiles, baked=False),
-        "heads": divisor(heads, baked=False),
-    }
-    return config, busy, shares / (ceil_div(shares, busy) * busy)
+    return TileScheduler(count, in_pairs, tiles, heads, busy, shares / round_up(shares, busy))

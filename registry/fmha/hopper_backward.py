@@ -1,30 +1,47 @@
 """Attention's backward pass on Hopper."""
 
 from itertools import accumulate
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.atoms import ATOMS
 from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.fmha.geometry import geometry, head_strides, tiles_visited
 from ckprof.registry.fmha.hopper import (
-    TEAM_ROWS,
+    WARPGROUP_ROWS,
     WAVE_ROWS,
-    HopperAttention,
+    MappedRows,
+    RingStagesField,
+    WgmmaField,
     mapped_rows,
     panel_length,
-    tile_queue,
+    require_plain,
+    result_config,
+    tile_scheduler,
+    validate_wgmma,
 )
 from ckprof.registry.fmha.problem import BackwardAttention
-from ckprof.registry.hopper_parts import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Value, Work
+from ckprof.registry.launch import (
+    Buffer,
+    Config,
+    Runtime,
+    Value,
+    Work,
+)
+from ckprof.registry.mainloops.tma import (
+    require_tma_target,
+)
+from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, roles
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import LaunchPlan, Part, ProgramPlan, members
 from ckprof.registry.targets import Target
 
-_KEYS = 2 * TEAM_ROWS
+_KEYS = 2 * WARPGROUP_ROWS
 _WAVES = _KEYS // WAVE_ROWS
 _PARTS = (
     "key_offset",
@@ -37,7 +54,7 @@ _PARTS = (
 )
 
 
-class HopperBackward(HopperAttention, Instance[BackwardAttention]):
+class HopperBackward(Instance[BackwardAttention]):
     """A block keeps dK and dV of 128 keys in registers while TMA streams the queries past them.
 
     dQ is added up in fp32 in the workspace, in no fixed order. One launch clears it beforehand, and
@@ -46,15 +63,19 @@ class HopperBackward(HopperAttention, Instance[BackwardAttention]):
 
     op = "fmha_bwd"
     kernel = "hopper"
+    identity = ("dtype", "atom", "head", "stages", "block_queries", "key_stages")
 
+    atom: WgmmaField = ATOMS["wgmma_64xNx16"]
+    stages: RingStagesField
     head: Literal[64, 128] = Field(
-        description="Head size of Q, K and V. The copy engine pads a smaller one with zeros."
+        description="Head size of Q, K and V. TMA pads a smaller one with zeros."
     )
     block_queries: Literal[64, 128] = Field(description="Queries of one step.")
     key_stages: Literal[1, 2] = Field(default=1, description="Shared-memory buffers for K and V.")
 
     @model_validator(mode="after")
     def _tile_fits_registers(self) -> Self:
+        validate_wgmma(self.atom, self.dtype)
         if self.block_queries + self.head > 192:
             raise ValueError("at head size 128, the registers hold only 64 queries")
         return self
@@ -63,10 +84,7 @@ class HopperBackward(HopperAttention, Instance[BackwardAttention]):
         return f"tma {self.block_queries}x{_KEYS} d{self.head} s{self.stages}/{self.key_stages}"
 
     def require_target(self, target: Target) -> None:
-        self._require_hopper_target(target, self._layout["end"])
-
-    def split_choices(self, problem: BackwardAttention, target: Target) -> tuple[int, ...]:
-        return (1,)
+        require_tma_target(self.atom, self._layout["end"], target)
 
     @property
     def _layout(self) -> dict[str, int]:
@@ -83,33 +101,21 @@ class HopperBackward(HopperAttention, Instance[BackwardAttention]):
         )
         return dict(zip(_PARTS, accumulate(sizes), strict=True))
 
-    def _program(self, problem: BackwardAttention, target: Target, split_k: int) -> Program:
-        self._require_plain(problem, self.head, split_k)
+    def _plan(self, problem: BackwardAttention, target: Target, split_k: int) -> ProgramPlan:
+        require_plain(problem, self.head, self.head, split_k)
         refuse_unless(not problem.deterministic, "adds dQ with atomics")
-        tiles = ceil_div(problem.s, self.block_queries)
+        tiles, workspace = ceil_div(problem.s, self.block_queries), Workspace()
         slots = problem.b * problem.h * tiles
-        rows = slots * self.block_queries
-        sums = Buffer(WORKSPACE, FP32, rows * self.head)
-        common: Config = {
-            "Element": self.dtype,
-            "head": self.head,
-            "block_queries": self.block_queries,
-            "query_tiles": divisor(tiles, baked=False),
-            "query_heads": divisor(problem.h, baked=False),
-            "scale": Runtime(problem.softmax_scale, "float"),
-            "query_sums": sums,
-            "statistics": Buffer(WORKSPACE, FP32, 2 * rows, sums.size),
-            **geometry(problem),
-        }
+        sums = workspace.take(FP32, slots * self.block_queries * self.head)
+        statistics = workspace.take(FP32, slots * self.block_queries * 2)
+        queries = _Queries(self, problem, tiles, sums, statistics)
 
-        def around(entry: str, columns: int, **names: str) -> Launch:
-            tensors = problem.tensors
-            config = {key: head_strides(name, tensors[name]) for key, name in names.items()}
-            moved = sum(tensors[name].span_bytes for name in names.values())
-            return Launch(
+        def around(entry: str, columns: int, **names: str) -> LaunchPlan:
+            moved = sum(problem.tensors[name].span_bytes for name in names.values())
+            return LaunchPlan(
                 "hopper/attention_workspace.hpp",
                 entry,
-                {**common, **config, "columns": Runtime(columns)},
+                (queries, _Strided(problem, names), members(columns=Runtime(columns))),
                 blocks=slots,
                 threads=_WAVES * self.atom.wave_size,
                 work=Work(memory_bytes=moved + sums.size * FP32.bytes),
@@ -117,35 +123,16 @@ class HopperBackward(HopperAttention, Instance[BackwardAttention]):
 
         launches = (
             around("prepare_gradient_workspace", problem.d_v, o="o", d_o="do", lse="lse"),
-            self._main_launch(problem, target, common),
+            self._main_launch(problem, target, queries),
             around("round_query_gradient", problem.d, d_q="dq"),
         )
-        return Program(launches, (sums.size + 2 * rows) * FP32.bytes)
+        return ProgramPlan(launches, workspace.size_bytes)
 
-    def _main_launch(self, problem: BackwardAttention, target: Target, common: Config) -> Launch:
-        queries, layout = self.block_queries, self._layout
-        tiles = ceil_div(problem.s_k, _KEYS)
-        queue, blocks, utilisation = tile_queue(
-            problem, tiles, problem.h_k, target.card.compute_units
-        )
-        wave_buffer_bytes = queries * self.head * FP32.bytes // _WAVES
-        chunks = wave_buffer_bytes // (WAVE_ROWS * panel_length(self.head) * self.dtype.bytes)
-        config: dict[str, Value] = {
-            "stages": self.stages,
-            "key_stages": self.key_stages,
-            "heads_per_key": Runtime(problem.h // problem.h_k),
-            "wave_buffer_bytes": wave_buffer_bytes,
-            "result": self._result(_WAVES, self.head, layout["sums"], chunks),
-            **layout,
-            **roles(_WAVES, lean_producer=True),
-            **queue,
-            **common,
-        }
-        boxes = {"q": queries, "d_o": queries, "k": _KEYS, "v": _KEYS}
-        for key, lines in {**boxes, "d_k": WAVE_ROWS, "d_v": WAVE_ROWS}.items():
-            config[key], rows = mapped_rows(problem, key.replace("_", ""), self.head, lines)
-            if key in boxes:
-                config[f"{key}_rows"] = rows
+    def _main_launch(self, problem: BackwardAttention, target: Target, common: Part) -> LaunchPlan:
+        queries, layout, tiles = self.block_queries, self._layout, ceil_div(problem.s_k, _KEYS)
+        scheduler = tile_scheduler(problem, tiles, problem.h_k, target.card.compute_units)
+        keys = ("q", "d_o", "k", "v", "d_k", "d_v")
+        tensors = {key: mapped_rows(problem, key.replace("_", "")) for key in keys}
         steps = tiles_visited(problem, queries, _KEYS)
         work = Work(
             dtype=self.dtype,
@@ -154,15 +141,85 @@ class HopperBackward(HopperAttention, Instance[BackwardAttention]):
             memory_bytes=problem.needed_bytes,
             cache_bytes=4 * queries * self.head * steps,
             round_trips=3,
-            utilisation=utilisation,
+            utilisation=scheduler.utilisation,
         )
-        return Launch(
+        return LaunchPlan(
             "hopper/attention_backward.hpp",
             "hopper_attention_backward",
-            config,
-            blocks=blocks,
+            (_Block(self, problem, layout), scheduler, common, _TensorMaps(self, tensors)),
+            blocks=scheduler.clusters,
             threads=(_WAVES + PRODUCER_WAVES) * self.atom.wave_size,
             shared_bytes=layout["end"],
             work=work,
             deterministic=False,
         )
+
+
+class _Queries(NamedTuple):
+    """What all three launches know of the tiles of queries, and of their part of the workspace."""
+
+    instance: HopperBackward
+    problem: BackwardAttention
+    tiles: int
+    sums: Buffer
+    statistics: Buffer
+
+    def config(self) -> Config:
+        instance, problem = self.instance, self.problem
+        return {
+            "Element": instance.dtype,
+            "head": instance.head,
+            "block_queries": instance.block_queries,
+            "query_tiles": divisor(self.tiles, baked=False),
+            "query_heads": divisor(problem.h, baked=False),
+            "scale": Runtime(problem.softmax_scale, "float"),
+            "query_sums": self.sums,
+            "statistics": self.statistics,
+            **geometry(problem),
+        }
+
+
+class _Strided(NamedTuple):
+    problem: BackwardAttention
+    names: dict[str, str]
+    """The problem's tensors, by the names that the kernel gives them."""
+
+    def config(self) -> Config:
+        tensors = self.problem.tensors
+        return {key: head_strides(name, tensors[name]) for key, name in self.names.items()}
+
+
+class _Block(NamedTuple):
+    instance: HopperBackward
+    problem: BackwardAttention
+    layout: dict[str, int]
+
+    def config(self) -> Config:
+        instance, problem, layout = self
+        dtype, head = instance.dtype, instance.head
+        wave_buffer_bytes = instance.block_queries * head * FP32.bytes // _WAVES
+        chunks = wave_buffer_bytes // (WAVE_ROWS * panel_length(head) * dtype.bytes)
+        return {
+            "stages": instance.stages,
+            "key_stages": instance.key_stages,
+            "heads_per_key": Runtime(problem.h // problem.h_k),
+            "wave_buffer_bytes": wave_buffer_bytes,
+            "result": result_config(dtype, instance.atom, _WAVES, head, layout["sums"], chunks),
+            **layout,
+            **roles(_WAVES, lean_producer=True),
+        }
+
+
+class _TensorMaps(NamedTuple):
+    instance: HopperBackward
+    tensors: dict[str, MappedRows]
+
+    def config(self) -> Config:
+        queries = self.instance.block_queries
+        loaded = {"q": queries, "d_o": queries, "k": _KEYS, "v": _KEYS}
+        config: dict[str, Value] = {}
+        for key, tensor in self.tensors.items():
+            config[key] = tensor.boxed(self.instance.head, loaded.get(key, WAVE_ROWS))
+            if key in loaded:
+                config[f"{key}_rows"] = tensor.config()
+        return config

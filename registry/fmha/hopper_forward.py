@@ -5,24 +5,39 @@ from typing import Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
+from ckprof.registry.atoms import ATOMS
 from ckprof.registry.divisor import divisor
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.fmha.append import append_launches
 from ckprof.registry.fmha.geometry import geometry, head_strides, tiles_visited
 from ckprof.registry.fmha.hopper import (
-    TEAM_ROWS,
+    WARPGROUP_ROWS,
     WAVE_ROWS,
     HeadSize,
-    HopperAttention,
+    MappedRows,
+    RingStagesField,
+    TileScheduler,
+    WgmmaField,
     mapped_rows,
     panel_length,
-    tile_queue,
+    require_plain,
+    result_config,
+    tile_scheduler,
+    validate_wgmma,
 )
 from ckprof.registry.fmha.problem import ForwardAttention
-from ckprof.registry.hopper_parts import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Launch, Program, Value, Work
+from ckprof.registry.launch import (
+    Config,
+    Value,
+    Work,
+)
+from ckprof.registry.mainloops.tma import (
+    require_tma_target,
+)
+from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.model import GridField
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.targets import Target
 
 
@@ -35,15 +50,21 @@ class _Layout(NamedTuple):
     end: int
 
 
-class HopperForward(HopperAttention, Instance[ForwardAttention]):
-    """Teams of four waves own 64 queries each, and share the keys and values that TMA streams in.
+class HopperForward(Instance[ForwardAttention]):
+    """Consumer warpgroups own 64 queries each, and share the keys and values that TMA streams in.
 
-    A team takes one tile's softmax while the matrix unit sums the values of the tile before.
+    A warpgroup takes one tile's softmax while wgmma multiplies the previous tile's P by V.
     """
 
     op = "fmha_fwd"
     kernel = "hopper"
+    identity = (
+        "dtype", "atom", "head", "stages", "head_v", "block", "queries", "query_stages", "cluster",
+    )  # fmt: skip
 
+    atom: WgmmaField = ATOMS["wgmma_64xNx16"]
+    head: HeadSize = Field(description="Head size of Q and K. TMA pads a smaller one with zeros.")
+    stages: RingStagesField
     head_v: HeadSize = Field(description="Head size of V.")
     block: GridField = Field(description="Queries of one block, and the keys of one step.")
     queries: Literal["registers", "shared"] = Field(
@@ -56,9 +77,12 @@ class HopperForward(HopperAttention, Instance[ForwardAttention]):
 
     @model_validator(mode="after")
     def _tile_suits_wgmma(self) -> Self:
-        require_multiple("the block's queries", self.block.m, of=TEAM_ROWS, because="teams")
+        validate_wgmma(self.atom, self.dtype)
+        require_multiple(
+            "the block's queries", self.block.m, of=WARPGROUP_ROWS, because="warpgroups"
+        )
         require_multiple("the block's keys", self.block.n, of=16, because=str(self.atom))
-        if self.block.m > 4 * TEAM_ROWS or self.block.n > 256:
+        if self.block.m > 4 * WARPGROUP_ROWS or self.block.n > 256:
             raise ValueError(f"a block may have 256 queries and keys; found {self.block}")
         return self
 
@@ -68,14 +92,7 @@ class HopperForward(HopperAttention, Instance[ForwardAttention]):
         return " ".join((f"tma {self.block} d{self.head} s{self.stages}", *words))
 
     def require_target(self, target: Target) -> None:
-        self._require_hopper_target(target, self._layout(buffers=1).end)
-
-    def split_choices(self, problem: ForwardAttention, target: Target) -> tuple[int, ...]:
-        return (1,)
-
-    @property
-    def _waves(self) -> int:
-        return self.block.m // WAVE_ROWS
+        require_tma_target(self.atom, self._layout(buffers=1).end, target)
 
     def _layout(self, buffers: int) -> _Layout:
         size = self.dtype.bytes
@@ -85,14 +102,14 @@ class HopperForward(HopperAttention, Instance[ForwardAttention]):
         rings = (self.stages + self.query_stages) * BARRIER_BYTES
         return _Layout(queries, result, barriers, barriers + rings)
 
-    def _program(self, problem: ForwardAttention, target: Target, split_k: int) -> Program:
-        self._require_plain(problem, self.head_v, split_k)
+    def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
+        require_plain(problem, self.head, self.head_v, split_k)
         refuse_unless(not problem.logits_soft_cap, "has no soft cap")
         refuse_unless(
             not (problem.page_block_size or problem.cache_batch_idx),
             "has no paged or indexed cache",
         )
-        rows, keys = self.block
+        rows = self.block.m
         sharing = problem.h // problem.h_k
         packed = min(sharing & -sharing, WAVE_ROWS)
         chunks = range(1, self.head_v // panel_length(self.head_v) + 1)
@@ -100,48 +117,19 @@ class HopperForward(HopperAttention, Instance[ForwardAttention]):
         layout = self._layout(buffers)
         tiles = ceil_div(problem.s * packed, rows * self.cluster)
         units = target.card.compute_units // self.cluster
-        queue, clusters, utilisation = tile_queue(problem, tiles, problem.h // packed, units)
-        config: dict[str, Value] = {
-            "Element": self.dtype,
-            "head": self.head,
-            "head_v": self.head_v,
-            "teams": rows // TEAM_ROWS,
-            "block_keys": keys,
-            "packed_heads": packed,
-            "heads_per_key": divisor(sharing, baked=False),
-            "holds_queries": self.queries == "registers",
-            "cluster_blocks": self.cluster,
-            "stages": self.stages,
-            "query_stages": self.query_stages,
-            "query_offset": layout.query_offset,
-            "key_barriers": layout.barriers,
-            "query_barriers": layout.barriers + self.stages * BARRIER_BYTES,
-            "result": self._result(self._waves, self.head_v, layout.result_offset, buffers),
-            **roles(self._waves),
-            **queue,
-            **geometry(problem),
-        }
-        boxes = {
-            "q": (self.head, rows // packed, packed),
-            "k": (self.head, keys // self.cluster),
-            "v": (self.head_v, keys // self.cluster),
-            "o": (self.head_v, WAVE_ROWS // packed, packed),
-        }
-        for name, box in boxes.items():
-            config[name], config[f"{name}_rows"] = mapped_rows(problem, name, *box)
-        if problem.lse:
-            config["lse"] = head_strides("lse", problem.outputs["lse"])
-        launch = Launch(
+        scheduler = tile_scheduler(problem, tiles, problem.h // packed, units)
+        tensors = {name: mapped_rows(problem, name) for name in "qkvo"}
+        launch = LaunchPlan(
             "hopper/attention_forward.hpp",
             "hopper_attention_forward",
-            config,
-            blocks=clusters * self.cluster,
-            threads=(self._waves + PRODUCER_WAVES) * self.atom.wave_size,
+            (_Block(self, problem, tensors, scheduler, layout, buffers, packed),),
+            blocks=scheduler.clusters * self.cluster,
+            threads=(rows // WAVE_ROWS + PRODUCER_WAVES) * self.atom.wave_size,
             shared_bytes=layout.end,
-            work=self._work(problem, packed, utilisation),
+            work=self._work(problem, packed, scheduler.utilisation),
             cluster_blocks=self.cluster,
         )
-        return Program((*append_launches(problem), launch))
+        return ProgramPlan((*append_launches(problem), launch))
 
     def _work(self, problem: ForwardAttention, packed: int, utilisation: float) -> Work:
         rows, keys = self.block
@@ -156,3 +144,53 @@ class HopperForward(HopperAttention, Instance[ForwardAttention]):
             round_trips=3,
             utilisation=utilisation,
         )
+
+
+class _Block(NamedTuple):
+    instance: HopperForward
+    problem: ForwardAttention
+    tensors: dict[str, MappedRows]
+    scheduler: TileScheduler
+    layout: _Layout
+    buffers: int
+    """Of the epilogue."""
+    packed: int
+    """The query heads that share a tile's rows."""
+
+    def config(self) -> Config:
+        instance, problem, tensors, scheduler, layout, buffers, packed = self
+        rows, keys = instance.block
+        waves = rows // WAVE_ROWS
+        config: dict[str, Value] = {
+            "Element": instance.dtype,
+            "head": instance.head,
+            "head_v": instance.head_v,
+            "teams": rows // WARPGROUP_ROWS,
+            "block_keys": keys,
+            "packed_heads": packed,
+            "heads_per_key": divisor(problem.h // problem.h_k, baked=False),
+            "holds_queries": instance.queries == "registers",
+            "cluster_blocks": instance.cluster,
+            "stages": instance.stages,
+            "query_stages": instance.query_stages,
+            "query_offset": layout.query_offset,
+            "key_barriers": layout.barriers,
+            "query_barriers": layout.barriers + instance.stages * BARRIER_BYTES,
+            "result": result_config(
+                instance.dtype, instance.atom, waves, instance.head_v, layout.result_offset, buffers
+            ),
+            **roles(waves),
+            **scheduler.config(),
+            **geometry(problem),
+        }
+        boxes = {
+            "q": (instance.head, rows // packed, packed),
+            "k": (instance.head, keys // instance.cluster),
+            "v": (instance.head_v, keys // instance.cluster),
+            "o": (instance.head_v, WAVE_ROWS // packed, packed),
+        }
+        for name, box in boxes.items():
+            config[name], config[f"{name}_rows"] = tensors[name].boxed(*box), tensors[name].config()
+        if problem.lse:
+            config["lse"] = head_strides("lse", problem.outputs["lse"])
+        return config

@@ -1,19 +1,19 @@
 """The launches of `kernels/attention/rows.hpp`, and the fp32 tensors that they pass on."""
 
-from math import prod
 from typing import NamedTuple
 
-from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.fmha.geometry import geometry, head_strides
 from ckprof.registry.fmha.problem import Attention, BackwardAttention, ForwardAttention
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, Deferred, Launch, Runtime, Value, Work
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES, widest_vector
-from ckprof.registry.problem import Tensor, packed_strides
+from ckprof.registry.launch import WORKSPACE, Buffer, Config, Runtime, Value, Work
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import LaunchPlan, members
+from ckprof.registry.problem import Tensor
 
 _HEADER = "attention/rows.hpp"
 _THREADS, _LANES = 128, 16
-_WIDEST_FLOATS = WIDEST_ACCESS_BYTES // FP32.bytes
 
 
 class Rows(NamedTuple):
@@ -41,30 +41,25 @@ class Rows(NamedTuple):
         return {**config, "panel": panel, "row_stride": panel, "panel_stride": stride}
 
 
-class Workspace:
-    """Hands out fp32 tensors that do not overlap."""
+def take_rows(workspace: Workspace, *shape: int, slices: int = 1) -> Rows:
+    """An fp32 tensor in the workspace. Its slices follow each other along the batch."""
+    tensor = Tensor.packed((shape[0] * slices, *shape[1:]), FP32)
+    return Rows(WORKSPACE, tensor, workspace.take(FP32, tensor.size).offset)
 
-    def __init__(self) -> None:
-        self.bytes = 0
 
-    def take(self, *shape: int, slices: int = 1) -> Rows:
-        """Slices follow each other along the batch."""
-        shape = (shape[0] * slices, *shape[1:])
-        offset = self.bytes // FP32.bytes
-        self.bytes += round_up(prod(shape), _WIDEST_FLOATS) * FP32.bytes
-        return Rows(WORKSPACE, Tensor(shape, packed_strides(shape), FP32), offset)
-
-    def take_panels(self, batch: int, heads: int, rows: int, size: int, panel: int) -> Rows:
-        """Here the lanes of a matrix instruction, which hold different rows, are neighbours."""
-        taken = self.take(batch, heads, size // panel, rows, panel)
-        first, second, of_panel, of_row, _ = taken.tensor.strides
-        shape = (batch, heads, rows, size // panel, panel)
-        return taken._replace(tensor=Tensor(shape, (first, second, of_row, of_panel, 1), FP32))
+def take_panels(
+    workspace: Workspace, batch: int, heads: int, rows: int, size: int, panel: int
+) -> Rows:
+    """The same, in an order where the lanes of a matrix instruction write to neighbours."""
+    taken = take_rows(workspace, batch, heads, size // panel, rows, panel)
+    first, second, of_panel, of_row, _ = taken.tensor.strides
+    shape = (batch, heads, rows, size // panel, panel)
+    return taken._replace(tensor=Tensor(shape, (first, second, of_row, of_panel, 1), FP32))
 
 
 def combine_slices(
     problem: ForwardAttention, partial: dict[str, Rows], slices: int
-) -> tuple[Launch, ...]:
+) -> tuple[LaunchPlan, ...]:
     """`partial` has each slice's `o` and `lse`, and with an added bias its `remainders`."""
     tensors = {"partial_o": partial["o"], "partial_lse": partial["lse"], "o": Rows.of(problem, "o")}
     if "remainders" in partial:
@@ -77,7 +72,7 @@ def combine_slices(
 
 def prepare_gradients(
     problem: BackwardAttention, statistics: Rows, cleared: Rows | None
-) -> tuple[Launch, ...]:
+) -> tuple[LaunchPlan, ...]:
     """`statistics` has a few numbers to a row. `cleared`, for dQ's atomics, has panels."""
     tensors = {key: Rows.of(problem, key.replace("_", "")) for key in ("o", "d_o", "lse")}
     tensors |= {"statistics": statistics, **({"cleared": cleared} if cleared else {})}
@@ -96,7 +91,7 @@ def prepare_gradients(
 
 def round_gradient(
     problem: BackwardAttention, name: str, sums: Rows, factor: float = 1, slices: int = 1
-) -> tuple[Launch, ...]:
+) -> tuple[LaunchPlan, ...]:
     gradient = Rows.of(problem, name)
     return _over_rows(
         "round_gradient",
@@ -109,35 +104,40 @@ def round_gradient(
     )
 
 
-def clear_tensor(name: str, tensor: Tensor) -> tuple[Launch, ...]:
-    config: Config = {"tensor": tensor.buffer(name)}
+def clear_tensor(name: str, tensor: Tensor) -> tuple[LaunchPlan, ...]:
+    parts = (members(tensor=tensor.buffer(name)),)
     blocks = ceil_div(tensor.span_bytes, _THREADS * WIDEST_ACCESS_BYTES)
     work = Work(memory_bytes=tensor.span_bytes)
-    return (Launch(_HEADER, "clear_tensor", config, blocks, _THREADS, work=work),) * (blocks > 0)
+    return (LaunchPlan(_HEADER, "clear_tensor", parts, blocks, _THREADS, work=work),) * (blocks > 0)
 
 
 def _over_rows(
     entry: str, problem: Attention, like: str, vector: int, tensors: dict[str, Rows], **more: Value
-) -> tuple[Launch, ...]:
+) -> tuple[LaunchPlan, ...]:
     """A launch over the rows of the tensor `like`, or none if it has no rows."""
     batch, heads, _, size = Rows.of(problem, like).tensor.shape
     of_keys = like in ("dk", "dv")
     lanes = _LANES if size > vector * _LANES // 2 else _LANES // 2
     tiles = ceil_div(problem.s_k if of_keys else problem.s, _THREADS // lanes)
-    config = Deferred(
-        lambda: {
-            **geometry(problem),
-            **{key: rows.config for key, rows in tensors.items()},
-            **more,
-            "of_keys": of_keys,
-            "lanes": lanes,
-            "vector": vector,
-            "size": Runtime(size),
-            "tiles": Runtime(tiles),
-            "heads": Runtime(heads),
-            "batch": Runtime(batch),
-        }
+    rows = members(
+        **more,
+        of_keys=of_keys,
+        lanes=lanes,
+        vector=vector,
+        size=Runtime(size),
+        tiles=Runtime(tiles),
+        heads=Runtime(heads),
+        batch=Runtime(batch),
     )
+    parts = _Tensors(problem, tensors), rows
     blocks = problem.b * heads * tiles
     work = Work(memory_bytes=sum(rows.tensor.span_bytes for rows in tensors.values()))
-    return (Launch(_HEADER, entry, config, blocks, _THREADS, work=work),) * (blocks > 0)
+    return (LaunchPlan(_HEADER, entry, parts, blocks, _THREADS, work=work),) * (blocks > 0)
+
+
+class _Tensors(NamedTuple):
+    problem: Attention
+    tensors: dict[str, Rows]
+
+    def config(self) -> Config:
+        return {**geometry(self.problem), **{key: it.config for key, it in self.tensors.items()}}

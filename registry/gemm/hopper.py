@@ -1,115 +1,116 @@
 """GEMM on the Hopper schedule."""
 
+from typing import NamedTuple
+
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.gemm.instance import GemmInstance, require_alignment
-from ckprof.registry.gemm.problem import GemmProblem
-from ckprof.registry.gemm.table import ProductTable
-from ckprof.registry.hopper_block import HopperBlock, Schedule
-from ckprof.registry.hopper_parts import Mapped, mapped, mapped_results
-from ckprof.registry.launch import Buffer, Config, Deferred, Program, Runtime, Symbol
-from ckprof.registry.model import remembered
+from ckprof.registry.gemm.matrices import require_alignment, result_names, staged_type
+from ckprof.registry.gemm.partials import finish_launch, take_partials
+from ckprof.registry.gemm.problem import GemmProblem, LayoutField, k_contiguous
+from ckprof.registry.gemm.table import product_table, tile_count
+from ckprof.registry.launch import Config, Runtime
+from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
+from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
+from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
+from ckprof.registry.model import derived, remembered
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import Part, ProgramPlan, members
 from ckprof.registry.targets import Target
 
 
-class HopperProducts(ProductTable, HopperBlock):
-    """The launches of `kernels/hopper/gemm.hpp`, and of the kernels that extend its job."""
-
-    takes_bytes = True
-
-    @property
-    def _offset(self) -> Symbol:
-        return Symbol("int32")
-
-    @property
-    def _stacked(self) -> int:
-        return self.cluster.m
-
-    def _require_products_target(self, target: Target) -> None:
-        refuse_unless(self.cluster.n == 1, "GEMM's clusters lie along M")
-        self._require_hopper_target(target)
-
-    def _split_choices(self, problem: GemmProblem, target: Target) -> tuple[int, ...]:
-        return self._filling_splits(self._tiles(problem) // self._stacked, problem.k, target)
-
-    def _require_matrix(self, problem: GemmProblem, name: str) -> None:
-        """The maps of A and B make their own demands."""
-        if name not in ("a", "b"):
-            require_alignment(problem, name, self._output_vector(self._staged_type(problem)))
-            reach_bytes = self.block.m * problem.stride(name) * problem.output_type.bytes
-            refuse_unless(reach_bytes < 2**31, "needs 64-bit offsets")
-
-    def _products(
-        self,
-        name: str,
-        problem: GemmProblem,
-        target: Target,
-        split_k: int,
-        more: Config,
-        scale_columns: int = 0,
-    ) -> Program:
-        """By the kernel of that name, whose config has `more` than a plain GEMM's."""
-        refuse_unless(len(problem.batch_count) < 2, "takes one batch axis")
-        tiling = self._tiling(problem, [0])
-        whole, slots = split_k == 1, tiling.tiles * split_k
-        config: dict[str, Config | Buffer | Runtime | int] = {
-            "whole": whole,
-            "atomic": False,
-            "slices": 1 if whole else Runtime(split_k),
-        }
-        a, b, c = _mapped(problem, "a"), _mapped(problem, "b"), None
-        if not whole:
-            m, n, _ = self.block
-            config["partials"] = partials = self._partials(slots)
-            c = mapped_results(partials, [(n, 1), (m, n), (slots, m * n)])
-        elif self.c_vector == 8 and not problem.fused:
-            c = _mapped(problem, "c")
-        schedule = Schedule(
-            jobs=slots // self._stacked,
-            steps=tiling.steps / split_k,
-            staged=self._staged_type(problem) if whole else self._sum_type,
-            by_engine=c is not None,
-            memory_bytes=tiling.memory_bytes,
-            depth=self.block.k,
-            scale_columns=scale_columns,
-        )
-        full = Deferred(
-            lambda: {
-                **tiling.config,
-                **config,
-                "a": a.boxed(self._boxes[0]),
-                "b": b.boxed(self._boxes[1]),
-                **({"c": self._store_map(c)} if c else {}),
-                **more,
-            }
-        )
-        launch = self._hopper_launch(f"hopper/{name}.hpp", f"hopper_{name}", full, schedule, target)
-        if whole:
-            return Program((launch,))
-        finish = self._finish("tiled", tiling, config, tiling.tiles, slots)
-        return Program((launch, finish), partials.size * partials.dtype.bytes)
-
-
-class HopperGemm(GemmInstance, HopperProducts):
+class HopperGemm(HopperInstance[GemmProblem]):
     """Persistent blocks that stream tiles through Hopper's TMA and wgmma.
 
-    Tiles go down bands of rows, to share the L2 cache. The slices of split-K keep their sums
-    unrounded in the workspace; a second launch adds them in order and applies the epilogue once.
+    Tiles are rasterised in groups of rows, to share the L2 cache. The slices of split-K keep their
+    sums unrounded in the workspace; a second launch adds them in order and applies the epilogue.
     """
 
+    op = GemmProblem.op
     kernel = "hopper"
+    identity = ("dtype", *HOPPER_IDENTITY, "layout")
+    kind = ("dtype", "layout")
 
-    def summary(self) -> str:
-        return f"tma {self._hopper_words()}"
+    layout: LayoutField
+
+    @derived
+    def main_loop(self) -> HopperLoop:
+        return hopper_loop(self, k_contiguous(self.layout), takes_8_bits=True)
 
     def require_target(self, target: Target) -> None:
-        self._require_products_target(target)
+        require_gemm_target(self.main_loop, target)
 
     def split_choices(self, problem: GemmProblem, target: Target) -> tuple[int, ...]:
-        return self._split_choices(problem, target)
+        return hopper_split_choices(self.main_loop, problem, target)
 
-    def _program(self, problem: GemmProblem, target: Target, split_k: int) -> Program:
-        self._require_accuracy(problem, problem.k)
-        return self._products("gemm", problem, target, split_k, {})
+    def _plan(self, problem: GemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        refuse_unless(not problem.needs_stream_k, "does not use stream-K")
+        self.main_loop.require_accuracy(problem, problem.k)
+        return plan_hopper_gemm(self.main_loop, problem, target, split_k)
+
+
+def require_gemm_target(loop: HopperLoop, target: Target) -> None:
+    refuse_unless(loop.cluster.n == 1, "GEMM's clusters lie along M")
+    loop.require_target(target)
+
+
+def hopper_split_choices(loop: HopperLoop, problem: GemmProblem, target: Target) -> tuple[int, ...]:
+    tiles = tile_count(problem, loop.block, loop.cluster.m) // loop.cluster.m
+    return loop.split_choices(tiles, problem.k, target)
+
+
+def plan_hopper_gemm(
+    loop: HopperLoop,
+    problem: GemmProblem,
+    target: Target,
+    split_k: int,
+    *,
+    kernel: str = "gemm",
+    scales: tuple[Part, ...] = (),
+    scale_columns: int = 0,
+) -> ProgramPlan:
+    """Plan `kernels/hopper/gemm.hpp`, or the `kernel` that extends it with `scales`."""
+    refuse_unless(len(problem.batch_count) < 2, "takes one batch axis")
+    (m, n, k), staged = loop.block, staged_type(problem, loop.element)
+    table = product_table(problem, loop.block, stacked=loop.cluster.m)
+    for name in result_names(problem):
+        require_alignment(problem, name, loop.output_vector(staged))
+        reach_bytes = m * problem.stride(name) * problem.output_type.bytes
+        refuse_unless(reach_bytes < 2**31, "needs 64-bit offsets")
+
+    a, b = _mapped(problem, "a"), _mapped(problem, "b")
+    workspace, slots = Workspace(), table.tiles * split_k
+    if split_k == 1:
+        split, finish = members(whole=True, atomic=False, slices=1), []
+        c = _mapped(problem, "c") if loop.c_vector == 8 and not problem.fused else None
+    else:
+        partials = take_partials(workspace, loop.element.sum_type, loop.block, slots)
+        split = members(whole=False, atomic=False, slices=Runtime(split_k), partials=partials)
+        vector = loop.output_vector(staged)
+        finish = [finish_launch("tiled", table, split, partials, table.tiles, vector)]
+        c, staged = mapped_results(partials, [(n, 1), (m, n), (slots, m * n)]), partials.dtype
+    tiles = WorkTiles(
+        total=slots // loop.cluster.m,
+        steps=table.steps / split_k,
+        staged_type=staged,
+        tma_store=c is not None,
+        memory_bytes=table.memory_bytes,
+        depth=k,
+        scale_columns=scale_columns,
+    )
+    views: tuple[Part, ...] = table, split, _TensorMaps(loop, a, b, c), *scales
+    multiply = loop.launch(f"hopper/{kernel}.hpp", f"hopper_{kernel}", views, tiles, target)
+    return ProgramPlan((multiply, *finish), workspace.size_bytes)
+
+
+class _TensorMaps(NamedTuple):
+    loop: HopperLoop
+    a: Mapped
+    b: Mapped
+    c: Mapped | None
+
+    def config(self) -> Config:
+        loop, a, b, c = self
+        stored = {"c": loop.store_map(c)} if c else {}
+        return {"a": a.boxed(loop.a_box), "b": b.boxed(loop.b_box), **stored}
 
 
 @remembered

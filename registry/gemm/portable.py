@@ -1,96 +1,120 @@
-"""The launches of `kernels/gemm/`, which run the portable main loop on every target."""
+"""Matrix products on the portable main loop: what plain, grouped and scaled GEMM share."""
 
-from typing import Literal
+from typing import Any
 
-from pydantic import Field
-
-from ckprof.registry.dtypes import BF16, DType
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.dtypes import BF16
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.gemm.instance import require_alignment
-from ckprof.registry.gemm.problem import GemmProblem, Products
-from ckprof.registry.gemm.table import ProductTable, Tiling
-from ckprof.registry.gemm_block import GemmBlock
-from ckprof.registry.launch import Config, Deferred, Launch, Symbol, Work
-from ckprof.registry.model import derived, remembered
+from ckprof.registry.gemm.matrices import require_matrix, result_names, staged_type
+from ckprof.registry.gemm.partials import clear_launch, finish_launch, take_partials
+from ckprof.registry.gemm.problem import Products, k_contiguous
+from ckprof.registry.gemm.table import ProductTable, tile_count
+from ckprof.registry.instance import SPLIT_K_SWEEP
+from ckprof.registry.launch import MAX_BLOCKS, Buffer, Runtime, Work
+from ckprof.registry.mainloops.pipeline import PIPELINE_IDENTITY
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    TILE_IDENTITY,
+    PipelinedInstance,
+    pipelined_loop,
+)
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import LaunchPlan, Part, ProgramPlan, members
 from ckprof.registry.targets import Target
 
-_OFFSET_LIMIT_BYTES = 2**31 - 1
+GEMM_IDENTITY = ("dtype", "layout", *PIPELINE_IDENTITY, *TILE_IDENTITY, "offset_bits")
+# The L2 cache adds a float about as quickly as it serves this many bytes.
+_BYTES_PER_ATOMIC = 16
 
 
-class Portable(ProductTable, GemmBlock):
-    """What the kernels on the portable main loop share."""
+def gemm_loop(fields: PipelinedInstance[Any], layout: str) -> PipelinedLoop:
+    """A target without instructions for fp8 and bf8 multiplies them as bf16, which holds them."""
+    widens = fields.dtype.is_fp8 and BF16 in fields.atom.dtypes
+    return pipelined_loop(fields, k_contiguous(layout), BF16 if widens else fields.dtype)
 
-    offset_bits: Literal[32, 64] = Field(
-        default=32, description="64 is for strides with which one tile's lines span 2 GiB or more."
+
+def gemm_summary(loop: PipelinedLoop, note: str) -> str:
+    vectors = (loop.a.vector, loop.b.vector, loop.c_vector)
+    is_narrow = min(vectors) < min(16 // loop.sources[0].bytes, 8)
+    words = (
+        "wgmma" if loop.uses_wgmma else "gemm",
+        str(loop.block),
+        loop.pipeline.summary,
+        ("v" + ",".join(map(str, vectors))) * is_narrow,
+        "i64" * (loop.offset_bits == 64),
+        note,
     )
-
-    @property
-    def _offset(self) -> Symbol:
-        return Symbol(f"int{self.offset_bits}")
-
-    @derived
-    def _element(self) -> DType:
-        """A target without instructions for fp8 and bf8 has one for bf16, which holds them."""
-        return BF16 if self.dtype.is_fp8 and BF16 in self.atom.dtypes else self.dtype
-
-    def require_target(self, target: Target) -> None:
-        self._require_gemm_target(target)
-        refuse_unless(
-            self.offset_bits == 32 or self.pipeline != "async" or target.vendor != "amd",
-            "direct-to-LDS needs 32-bit offsets",
-        )
-
-    def _summary(self, *more: str) -> str:
-        vectors = (self.a_vector, self.b_vector, self.c_vector)
-        narrow = min(vectors) < min(16 // self.dtype.bytes, 8)
-        words = (
-            "wgmma" if self.atom.group_waves > 1 else "gemm",
-            str(self.block),
-            self._pipeline_word(),
-            ("v" + ",".join(map(str, vectors))) * narrow,
-            "i64" * (self.offset_bits == 64),
-            *more,
-        )
-        return " ".join(filter(None, words))
-
-    def _active_blocks(self, target: Target) -> int:
-        """As many as are sure to run at once."""
-        return target.card.compute_units * self.blocks_per_unit
-
-    def _require_matrix(self, problem: Products, name: str) -> None:
-        """Offsets count from a tile's corner, and run along the whole reduction."""
-        operand = self._operands[name == "b"] if name in ("a", "b") else None
-        vector = operand.vector if operand else self._output_vector(self._staged_type(problem))
-        require_alignment(problem, name, vector)
-        for member in _far_reaching(problem, name) if self.offset_bits == 32 else ():
-            count, length = member.lines(name)
-            if not operand:
-                count, length = min(count, self.block.m), min(length, self.block.n)
-            elif operand.source_k_contiguous:
-                count = min(count, operand.extent)
-            reach = (count - 1) * member.stride(name) + length
-            refuse_unless(
-                reach * member.element_of(name).bytes <= _OFFSET_LIMIT_BYTES, "needs 64-bit offsets"
-            )
-
-    def _work(self, target: Target, tiling: Tiling, pieces: int, blocks: int) -> Work:
-        """For tiles that are cut into `pieces` in all, and dealt out to `blocks`."""
-        steps = tiling.steps * tiling.tiles / pieces
-        work = self._gemm_work(target, pieces, steps, tiling.memory_bytes)
-        return work._replace(round_trips=work.round_trips * pieces / blocks)
-
-    def _multiply(
-        self, entry: str, tiling: Tiling, config: Config, blocks: int, work: Work
-    ) -> Launch:
-        problem, full = tiling.problem, Deferred(lambda: {**tiling.config, **config})
-        header, output = f"gemm/{entry}.hpp", problem.output_type
-        return self._gemm_launch(
-            header, entry, full, blocks, output, work, fused=bool(problem.fused)
-        )
+    return " ".join(filter(None, words))
 
 
-@remembered
-def _far_reaching(problem: Products, name: str) -> list[GemmProblem]:
-    """The members in which a whole matrix is beyond 32-bit offsets, so that a tile may be."""
-    busy = problem.busy_members.values()
-    return [member for member in busy if member.matrix(name).span_bytes > _OFFSET_LIMIT_BYTES]
+def require_matrices(loop: PipelinedLoop, problem: Products) -> None:
+    for name in ("a", "b", *result_names(problem)):
+        require_matrix(loop, problem, name)
+
+
+def gemm_split_choices(loop: PipelinedLoop, problem: Products, target: Target) -> tuple[int, ...]:
+    """Powers of two, and the split that just fills the card, as long as no slice is empty."""
+    tiles = max(sum(tile_count(member, loop.block) for member in problem.members), 1)
+    steps = ceil_div(problem.reduction_length, loop.block.k)
+    active = loop.active_blocks(target)
+    choices = sorted({*SPLIT_K_SWEEP, active // tiles})
+    return (1, *(n for n in choices if 1 < n <= steps and n * tiles <= 4 * active))
+
+
+def pieces_work(
+    loop: PipelinedLoop, table: ProductTable, target: Target, pieces: int, blocks: int
+) -> Work:
+    """The cost of a table whose tiles are cut into `pieces` in all, and dealt out to `blocks`."""
+    work = loop.work(target, pieces, table.steps * table.tiles / pieces, table.memory_bytes)
+    return work._replace(round_trips=work.round_trips * pieces / blocks)
+
+
+def multiply_launch(
+    kernel: str, loop: PipelinedLoop, table: ProductTable, split: Part, blocks: int, work: Work
+) -> LaunchPlan:
+    output, fused = table.problem.output_type, bool(table.problem.fused)
+    header = f"gemm/{kernel}.hpp"
+    return loop.launch(header, kernel, (table, split), blocks, work, output=output, fused=fused)
+
+
+def finish_pieces(
+    kernel: str, loop: PipelinedLoop, table: ProductTable, split: Part, partials: Buffer, tiles: int
+) -> LaunchPlan:
+    vector = loop.output_vector(staged_type(table.problem, loop.element))
+    return finish_launch(kernel, table, split, partials, tiles, vector)
+
+
+def plan_tiles(
+    loop: PipelinedLoop,
+    table: ProductTable,
+    target: Target,
+    slices: int,
+    *,
+    atomic: bool = False,
+    persistent: bool = False,
+) -> ProgramPlan:
+    """Plan `kernels/gemm/tiled.hpp`, where a block takes a tile or one slice of its reduction."""
+    pieces = table.tiles * slices
+    refuse_unless(pieces <= MAX_BLOCKS // 2, "needs more blocks than one grid holds")
+    blocks = min(pieces, loop.active_blocks(target)) if persistent else pieces
+    work = pieces_work(loop, table, target, pieces, blocks)
+    work = work._replace(utilisation=pieces / (ceil_div(pieces, blocks) * blocks))
+    if slices == 1 and not atomic:
+        whole = members(persistent=persistent, atomic=False, slices=1, whole=True)
+        return ProgramPlan((multiply_launch("tiled", loop, table, whole, blocks, work),))
+
+    workspace, slots = Workspace(), table.tiles if atomic else pieces
+    partials = take_partials(workspace, loop.element.sum_type, loop.block, slots)
+    split = members(
+        persistent=persistent, atomic=atomic, slices=Runtime(slices), whole=False, partials=partials
+    )
+    finish = finish_pieces("tiled", loop, table, split, partials, table.tiles)
+    multiply = multiply_launch("tiled", loop, table, split, blocks, work)
+    if not atomic:
+        return ProgramPlan((multiply, finish), workspace.size_bytes)
+    added_bytes = table.elements * slices * _BYTES_PER_ATOMIC
+    multiply = multiply._replace(
+        work=work._replace(cache_bytes=work.cache_bytes + added_bytes),
+        deterministic=loop.element.is_integer,
+    )
+    return ProgramPlan((clear_launch(partials), multiply, finish), workspace.size_bytes)

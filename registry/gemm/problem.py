@@ -27,9 +27,10 @@ MATRICES = ("a", "b", "c", *TENSOR_NAMES)
 LAYOUT_LETTERS = {"rrr": "mk_kn", "rcr": "mk_nk", "crr": "km_kn", "ccr": "km_nk"}
 """CK's names, for A, B and C as row- or column-major."""
 
-Layout = Annotated[
+LayoutField = Annotated[
     Literal["mk_kn", "mk_nk", "km_kn", "km_nk"],
     BeforeValidator(lambda word: LAYOUT_LETTERS.get(str(word), word)),
+    Field(description="Axes of A and of B in memory order. C is row-major."),
 ]
 Extent = Annotated[int, Field(ge=0, le=MAX_EXTENT)]
 Stride = Annotated[int, Field(ge=PACKED, le=MAX_SPAN)]
@@ -47,9 +48,7 @@ class Products(Problem):
     c_dtype: OutputTypeField | None = Field(
         default=None, description="Of C and D; if left out, as dtype, but bf16 for fp8 and bf8."
     )
-    layout: Layout = Field(
-        default="mk_nk", description="Axes of A and of B in memory order. C is row-major."
-    )
+    layout: LayoutField = "mk_nk"
     fusion: Annotated[Fusion, fusions_with("alpha", "beta")] = Field(
         default=NO_FUSION, description="Applied to each sum before it is rounded, such as add_relu."
     )

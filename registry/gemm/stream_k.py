@@ -4,10 +4,24 @@ from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.gemm.instance import GemmInstance
-from ckprof.registry.gemm.portable import Portable
-from ckprof.registry.gemm.problem import GemmProblem
-from ckprof.registry.launch import MAX_BLOCKS, Config, Program, Runtime
+from ckprof.registry.gemm.partials import take_partials
+from ckprof.registry.gemm.portable import (
+    GEMM_IDENTITY,
+    finish_pieces,
+    gemm_loop,
+    gemm_summary,
+    multiply_launch,
+    pieces_work,
+    require_matrices,
+)
+from ckprof.registry.gemm.problem import GemmProblem, LayoutField
+from ckprof.registry.gemm.table import product_table
+from ckprof.registry.launch import MAX_BLOCKS, Runtime
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance
+from ckprof.registry.model import derived
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import ProgramPlan, members
 from ckprof.registry.targets import Target
 
 # A block with fewer steps spends more time on its partial sums than it saves.
@@ -53,49 +67,58 @@ def partition(
     return Partition(shared, even if even >= _EVEN_SHARE * blocks else blocks, tiles - shared)
 
 
-class StreamK(Portable, GemmInstance):
+class StreamK(PipelinedInstance[GemmProblem]):
     """Blocks take equal runs of steps, across the borders of tiles.
 
     No block ever waits for another: the pieces of a tile that was cut go to the workspace, and a
     second launch adds them in order. So any grid is safe, and results repeat bit for bit.
     """
 
+    op = GemmProblem.op
     kernel = "stream_k"
-    is_stream_k = True
+    identity = GEMM_IDENTITY
+    kind = ("dtype", "layout")
+
+    layout: LayoutField
+
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return gemm_loop(self, self.layout)
 
     def summary(self) -> str:
-        return self._summary("stream-K")
+        return gemm_summary(self.main_loop, "stream-K")
 
-    def split_choices(self, problem: GemmProblem, target: Target) -> tuple[int, ...]:
-        return (1,)
-
-    def _program(self, problem: GemmProblem, target: Target, split_k: int) -> Program:
+    def _plan(self, problem: GemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        loop, (m, n, k) = self.main_loop, self.block
+        refuse_unless(problem.partition != "data_parallel", "uses stream-K")
         refuse_unless(split_k == 1, "stream-K takes no split-K")
-        tiling = self._tiling(problem, [0])
+        require_matrices(loop, problem)
+        table = product_table(problem, self.block, offset_bits=self.offset_bits)
         # With k = 0, one step of zeros gives every tile an owner.
-        steps = max(ceil_div(problem.k, self.block.k), 1)
-        refuse_unless(tiling.tiles * steps <= MAX_BLOCKS, "has more than 2^31 steps in all")
-        parts = partition(
-            tiling.tiles,
+        steps = max(ceil_div(problem.k, k), 1)
+        refuse_unless(table.tiles * steps <= MAX_BLOCKS, "has more than 2^31 steps in all")
+        shares = partition(
+            table.tiles,
             steps,
-            self._active_blocks(target),
+            loop.active_blocks(target),
             two_tile=problem.partition != "one_tile",
             asked_blocks=problem.grid,
         )
-        slots = parts.shared_tiles + parts.sharing_blocks
-        partials = self._partials(slots)
-        config: Config = {
-            "steps": Runtime(steps),
-            "shared_tiles": Runtime(parts.shared_tiles),
-            "sharing_blocks": Runtime(parts.sharing_blocks),
-            "partials": partials,
-        }
-        work = self._work(target, tiling, parts.whole_tiles + slots, parts.grid)
-        if parts.is_staggered and tiling.memory_bytes > target.card.cache_bytes / 2:
-            m, n, k = self.block
-            reread_bytes = parts.shared_tiles * steps * (m + n) * k * self.dtype.bytes
+        workspace, slots = Workspace(), shares.shared_tiles + shares.sharing_blocks
+        partials = take_partials(workspace, loop.element.sum_type, self.block, slots)
+        split = members(
+            steps=Runtime(steps),
+            shared_tiles=Runtime(shares.shared_tiles),
+            sharing_blocks=Runtime(shares.sharing_blocks),
+            partials=partials,
+        )
+        work = pieces_work(loop, table, target, shares.whole_tiles + slots, shares.grid)
+        if shares.is_staggered and table.memory_bytes > target.card.cache_bytes / 2:
+            reread_bytes = shares.shared_tiles * steps * (m + n) * k * self.dtype.bytes
             work = work._replace(memory_bytes=work.memory_bytes + reread_bytes)
-        launches = [self._multiply(self.kernel, tiling, config, parts.grid, work)]
-        if parts.sharing_blocks != parts.shared_tiles:
-            launches.append(self._finish(self.kernel, tiling, config, parts.shared_tiles, slots))
-        return Program(tuple(launches), partials.size * partials.dtype.bytes)
+        launches = [multiply_launch(self.kernel, loop, table, split, shares.grid, work)]
+        if shares.sharing_blocks != shares.shared_tiles:
+            launches.append(
+                finish_pieces(self.kernel, loop, table, split, partials, shares.shared_tiles)
+            )
+        return ProgramPlan(tuple(launches), workspace.size_bytes)

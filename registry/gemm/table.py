@@ -1,145 +1,77 @@
 """The table of products that `kernels/gemm/product.hpp` cuts into tiles, for any main loop."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from pydantic import Field
+from typing import Any, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.gemm.problem import GemmProblem, Layout, Products, k_contiguous
-from ckprof.registry.launch import (
-    MAX_BLOCKS,
-    WORKSPACE,
-    Buffer,
-    Config,
-    Deferred,
-    Launch,
-    Runtime,
-    Symbol,
-    Work,
-)
-from ckprof.registry.model import Model, Tile
-
-_FINISH_THREADS = 128
+from ckprof.registry.gemm.problem import GemmProblem, Products
+from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config, Runtime, Symbol
+from ckprof.registry.model import Tile
 
 
-class Tiling(NamedTuple):
+class ProductTable(NamedTuple):
     """The members of a problem that one launch computes, cut into tiles."""
 
     problem: Products
-    config: Config
+    tile_counts: dict[int, int]
+    """For each of those members, by its index in the problem."""
+    block: Tile
+    offset_bits: int
+    stacked: int
+    """Tiles above each other that a cluster works on together, and that so come in whole sets."""
+    capacity: int
+    """The table always has this many entries, so that one binary serves any number of members."""
     tiles: int
     steps: float
-    """Per tile, on average."""
+    """The steps along K of one tile, on average."""
     elements: int
     memory_bytes: int
 
+    def config(self) -> Config:
+        starts = accumulate(self.tile_counts.values(), initial=0)
+        products = [
+            {**_product(self.problem, index), "first_tile": Runtime(first)}
+            for index, first in zip(self.tile_counts, starts, strict=False)
+        ]
+        unused = {**products[-1], "first_tile": Runtime(self.tiles)}
+        return {
+            "Offset": Symbol(f"int{self.offset_bits}"),
+            "stacked": self.stacked,
+            "capacity": self.capacity,
+            "products": (*products, *[unused] * (self.capacity - len(products))),
+            "tiles": Runtime(self.tiles),
+            "fusion": self.problem.fused.config,
+        }
 
-class ProductTable(Model):
-    """Tiles, addresses, and the launch that finishes a split reduction."""
 
-    if TYPE_CHECKING:
-        dtype: DType
-        block: Tile
+def tile_count(member: GemmProblem, block: Tile, stacked: int = 1) -> int:
+    down = round_up(ceil_div(member.m, block.m), stacked)
+    return member.batch * down * ceil_div(member.n, block.n)
 
-        def _output_vector(self, staged: DType) -> int: ...
 
-    layout: Layout = Field(description="Axes of A and of B in memory order. C is row-major.")
-
-    @property
-    @abstractmethod
-    def _offset(self) -> Symbol: ...
-
-    @abstractmethod
-    def _require_matrix(self, problem: Any, name: str) -> None:
-        """Refuse a matrix that the kernel cannot address, in any member with a result."""
-
-    @property
-    def _stacked(self) -> int:
-        """Tiles above each other that are worked on together, and so must come in whole sets."""
-        return 1
-
-    @property
-    def _k_contiguous(self) -> tuple[bool, bool]:
-        return k_contiguous(self.layout)
-
-    def _tiles(self, member: GemmProblem) -> int:
-        down = round_up(ceil_div(member.m, self.block.m), self._stacked)
-        return member.batch * down * ceil_div(member.n, self.block.n)
-
-    def _tiling(self, problem: Products, indices: Sequence[int], capacity: int = 1) -> Tiling:
-        """The table always has `capacity` entries, so that one binary serves any number."""
-        members = [problem.members[index] for index in indices]
-        counts = list(map(self._tiles, members))
-        refuse_unless((tiles := sum(counts)) <= MAX_BLOCKS, "has more than 2^31 tiles")
-        for name in ("a", "b", *problem.fusion.tensors, "c"):
-            self._require_matrix(problem, name)
-
-        def config() -> Config:
-            products = [
-                {**_product(problem, index), "first_tile": Runtime(first)}
-                for index, first in zip(indices, accumulate(counts[:-1], initial=0), strict=True)
-            ]
-            unused = {**products[-1], "first_tile": Runtime(tiles)}
-            return {
-                "Offset": self._offset,
-                "stacked": self._stacked,
-                "capacity": capacity,
-                "products": (*products, *[unused] * (capacity - len(products))),
-                "tiles": Runtime(tiles),
-                "fusion": problem.fused.config,
-            }
-
-        steps = elements = memory_bytes = 0
-        for member, count in zip(members, counts, strict=True):
-            steps += ceil_div(member.k, self.block.k) * count
-            elements += member.batch * member.m * member.n
-            memory_bytes += member.needed_bytes
-        return Tiling(problem, Deferred(config), tiles, steps / tiles, elements, memory_bytes)
-
-    @property
-    def _sum_type(self) -> DType:
-        return self.dtype.sum_type
-
-    def _staged_type(self, problem: Products) -> DType:
-        return self._sum_type if problem.fused else problem.output_type
-
-    def _partials(self, slots: int) -> Buffer:
-        """Room for that many whole tiles of unrounded sums."""
-        return Buffer(WORKSPACE, self._sum_type, slots * self.block.m * self.block.n)
-
-    def _finish(self, entry: str, tiling: Tiling, config: Config, tiles: int, slots: int) -> Launch:
-        """The launch that adds the partial sums of the first `tiles`, and applies the epilogue."""
-        m, n, _ = self.block
-        vector = min(self._output_vector(self._staged_type(tiling.problem)), 4)
-        chunks = ceil_div(m * n, vector * _FINISH_THREADS)
-        full = Deferred(
-            lambda: {
-                "Element": self._sum_type,
-                "a_tile": {"extent": m},
-                "b_tile": {"extent": n},
-                "block_k": self.block.k,
-                "vector": vector,
-                "chunks": chunks,
-                **tiling.config,
-                **config,
-            }
-        )
-        per_tile = tiling.elements / tiling.tiles
-        # The partial sums went out to the cache once, and come back now.
-        traffic = 2 * slots * per_tile * self._sum_type.bytes
-        work = Work(
-            instructions=tiles * m * n / vector * 150,
-            memory_bytes=traffic / 2 + tiles * per_tile * tiling.problem.output_type.bytes,
-            cache_bytes=traffic,
-            round_trips=1 + slots / tiles / 8,
-        )
-        header = f"gemm/{entry}.hpp"
-        return Launch(header, f"{entry}_finish", full, tiles * chunks, _FINISH_THREADS, work=work)
+def product_table(
+    problem: Products,
+    block: Tile,
+    *,
+    indices: Sequence[int] = (0,),
+    capacity: int = 1,
+    offset_bits: int = 32,
+    stacked: int = 1,
+) -> ProductTable:
+    counts, members = {}, problem.members
+    steps = elements = memory_bytes = 0
+    for index in indices:
+        member = members[index]
+        counts[index] = tile_count(member, block, stacked)
+        steps += ceil_div(member.k, block.k) * counts[index]
+        elements += member.batch * member.m * member.n
+        memory_bytes += member.needed_bytes
+    tiles = sum(counts.values())
+    refuse_unless(tiles <= MAX_BLOCKS, "has more than 2^31 tiles")
+    shape = block, offset_bits, stacked, capacity
+    return ProductTable(problem, counts, *shape, tiles, steps / tiles, elements, memory_bytes)
 
 
 def _product(problem: Products, index: int) -> Config:

@@ -8,7 +8,7 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.moe.problem import MoeProblem
-from ckprof.registry.pipelined import widest_vector
+from ckprof.registry.parts.vectors import widest_vector
 from ckprof.registry.problem import Array
 
 _THREADS = 128

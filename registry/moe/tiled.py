@@ -1,62 +1,69 @@
 """The mixture of experts on the portable main loop."""
 
-from typing import Literal
-
-from pydantic import Field
+from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.gemm_block import GemmBlock
 from ckprof.registry.instance import SPLIT_K_SWEEP
-from ckprof.registry.launch import MAX_BLOCKS, Buffer, Deferred, Launch, Program, Runtime, Symbol
-from ckprof.registry.moe.instance import MoeInstance
-from ckprof.registry.moe.problem import MoeProblem
-from ckprof.registry.moe.sorting import Sorting
+from ckprof.registry.launch import Buffer, Config, Runtime, Symbol
+from ckprof.registry.mainloops.pipeline import (
+    PIPELINE_IDENTITY,
+)
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    TILE_IDENTITY,
+    PipelinedInstance,
+    pipelined_loop,
+)
+from ckprof.registry.model import derived
+from ckprof.registry.moe.combine import plan_results
+from ckprof.registry.moe.problem import LayoutField, MoeProblem
+from ckprof.registry.moe.sorting import most_tiles, plan_sorting, usual_tiles
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import ProgramPlan
 from ckprof.registry.targets import Target
 
-_BAND_ROWS = 2048
+_RASTER_ROWS = 2048
 
 
-class TiledMoe(MoeInstance, GemmBlock):
+class TiledMoe(PipelinedInstance[MoeProblem]):
     """A launch sorts the routes; then each block multiplies a tile of one expert's rows.
 
     Rows of A are gathered on their way to shared memory. With `combine` or split-K, sums stay
     unrounded in the workspace, and a last launch adds them in order.
     """
 
+    op = MoeProblem.op
     kernel = "tiled"
+    identity = (*PIPELINE_IDENTITY, "dtype", *TILE_IDENTITY, "layout", "offset_bits")
+    kind = ("dtype", "layout")
 
-    offset_bits: Literal[32, 64] = Field(
-        default=32, description="64 is for an A, or an expert's B, of 2 GiB or more."
-    )
+    layout: LayoutField
+
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return pipelined_loop(self, (True, self.layout == "mk_nk"))
 
     def summary(self) -> str:
         words = (
-            "wgmma" if self.atom.group_waves > 1 else "gemm",
+            "wgmma" if self.main_loop.uses_wgmma else "gemm",
             str(self.block),
-            self._pipeline_word(),
+            self.main_loop.pipeline.summary,
             f"v{self.a_vector}" * (self.a_vector * self.dtype.bytes < 16),
             "i64" * (self.offset_bits == 64),
         )
         return " ".join(filter(None, words))
 
-    def require_target(self, target: Target) -> None:
-        self._require_gemm_target(target)
-        refuse_unless(
-            self.offset_bits == 32 or self.pipeline != "async" or target.vendor != "amd",
-            "direct-to-LDS needs 32-bit offsets",
-        )
-
     def split_choices(self, problem: MoeProblem, target: Target) -> tuple[int, ...]:
-        tiles = Sorting.of(problem, self.block.m).usual_tiles * ceil_div(problem.n, self.block.n)
+        tiles = usual_tiles(problem, self.block.m) * ceil_div(problem.n, self.block.n)
         steps = ceil_div(problem.k, self.block.k)
         most_blocks = 4 * target.card.compute_units * self.blocks_per_unit
         return (1, *(n for n in SPLIT_K_SWEEP if 1 < n <= steps and n * tiles <= most_blocks))
 
-    def _program(self, problem: MoeProblem, target: Target, split_k: int) -> Program:
-        b_line = problem.k if self._k_contiguous[1] else problem.n
+    def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
+        b_line = problem.k if self.layout == "mk_nk" else problem.n
         lines = {"a": (problem.k, self.a_vector), "b": (b_line, self.b_vector)}
         for name, (length, vector) in {**lines, "c": (problem.n, self.c_vector)}.items():
             refuse_unless(
@@ -65,36 +72,48 @@ class TiledMoe(MoeInstance, GemmBlock):
         reach_bytes = max(problem.a.size, problem.k * problem.n) * self.dtype.bytes
         refuse_unless(self.offset_bits == 64 or reach_bytes < 2**31, "needs 64-bit offsets")
 
-        sorting = Sorting.of(problem, self.block.m)
-        return self._after(sorting, target, split_k)
-
-    def _multiply(self, sorting: Sorting, results: Buffer, target: Target, slices: int) -> Launch:
-        """The grid has room for the worst routing. Blocks without rows end at once."""
-        problem, buffers = sorting.problem, sorting.problem.buffers
-        bands = ceil_div(sorting.most_tiles * self.block.m, max(_BAND_ROWS, self.block.m))
+        workspace, (m, n, k) = Workspace(), self.block
+        sort, routes = plan_sorting(problem, target, workspace, m, gathers=False)
+        results, combine = plan_results(problem, workspace, split_k)
+        # The grid has room for the worst routing. Blocks without rows end at once.
+        row_tiles, column_tiles = most_tiles(problem, m), ceil_div(problem.n, n)
+        groups = ceil_div(row_tiles * m, max(_RASTER_ROWS, m))
         counts = {
-            "band_tiles": ceil_div(sorting.most_tiles, bands),
-            "column_tiles": ceil_div(problem.n, self.block.n),
-            "bands": bands,
+            "band_tiles": ceil_div(row_tiles, groups),
+            "column_tiles": column_tiles,
+            "bands": groups,
             "routes_per_row": 1 if problem.combine else problem.top_k,
         }
-        blocks = counts["band_tiles"] * bands * counts["column_tiles"] * slices
-        refuse_unless(blocks <= MAX_BLOCKS, "needs more blocks than one grid holds")
-        config = Deferred(
-            lambda: {
-                "Offset": Symbol(f"int{self.offset_bits}"),
-                "a": buffers["a"],
-                "b": buffers["b"],
-                "results": results,
-                **sorting.buffers,
-                **{name: divisor(count, baked=False) for name, count in counts.items()},
-                **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
-                "most_tiles": Runtime(sorting.most_tiles),
-                "slices": Runtime(slices) if results.dtype == FP32 else 1,
-            }
-        )
-        busy = sorting.usual_tiles * counts["column_tiles"] * slices
-        steps = ceil_div(problem.k, self.block.k) / slices
-        work = self._gemm_work(target, busy, steps, problem.needed_bytes)
+        blocks = counts["band_tiles"] * groups * column_tiles * split_k
+        busy = usual_tiles(problem, m) * column_tiles * split_k
+        steps = ceil_div(problem.k, k) / split_k
+        work = self.main_loop.work(target, busy, steps, problem.needed_bytes)
         work = work._replace(round_trips=(work.round_trips + 2) * min(busy / blocks, 1))
-        return self._gemm_launch("moe/tiled.hpp", "moe_tiled", config, blocks, results.dtype, work)
+        views = (_Views(self, problem, routes, results, counts, split_k),)
+        multiply = self.main_loop.launch(
+            "moe/tiled.hpp", "moe_tiled", views, blocks, work, output=results.dtype
+        )
+        return ProgramPlan((sort, multiply, *combine), workspace.size_bytes)
+
+
+class _Views(NamedTuple):
+    instance: TiledMoe
+    problem: MoeProblem
+    routes: dict[str, Buffer]
+    results: Buffer
+    counts: dict[str, int]
+    slices: int
+
+    def config(self) -> Config:
+        problem = self.problem
+        return {
+            "Offset": Symbol(f"int{self.instance.offset_bits}"),
+            "a": problem.buffers["a"],
+            "b": problem.buffers["b"],
+            "results": self.results,
+            **self.routes,
+            **{name: divisor(count, baked=False) for name, count in self.counts.items()},
+            **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
+            "most_tiles": Runtime(most_tiles(problem, self.instance.block.m)),
+            "slices": Runtime(self.slices) if self.results.dtype == FP32 else 1,
+        }

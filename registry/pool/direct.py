@@ -1,7 +1,7 @@
 """The pooling kernel."""
 
 from math import prod
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -9,10 +9,10 @@ from ckprof.registry.arithmetic import ceil_div, require_multiple
 from ckprof.registry.conv.axis import Axis
 from ckprof.registry.divisor import divisor, number
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.gemm_block import Width
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Buffer, Config, Launch, Program, Runtime, Symbol, Work
-from ckprof.registry.pipelined import WIDEST_ACCESS_BYTES
+from ckprof.registry.launch import Buffer, Config, Runtime, Symbol, Work
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, Width
+from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.pool.problem import PoolProblem, PoolTypeField
 from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
@@ -29,6 +29,7 @@ class DirectPool(Instance[PoolProblem]):
 
     op = PoolProblem.op
     kernel = "direct"
+    identity = ("dtype", "threads", "vector", "rows", "slices", "bakes", "offset_bits")
 
     dtype: PoolTypeField
     threads: int = Field(ge=32, le=MAX_THREADS, description="Threads in a block.")
@@ -77,10 +78,7 @@ class DirectPool(Instance[PoolProblem]):
             f"needs more than the {target.shared_bytes // KIB} KiB of shared memory of {target}",
         )
 
-    def split_choices(self, problem: PoolProblem, target: Target) -> tuple[int, ...]:
-        return (1,)
-
-    def _program(self, problem: PoolProblem, target: Target, split_k: int) -> Program:
+    def _plan(self, problem: PoolProblem, target: Target, split_k: int) -> ProgramPlan:
         refuse_unless(split_k == 1, "has no split-K")
         channels = problem.x.strides[-1]
         refuse_unless(
@@ -98,43 +96,21 @@ class DirectPool(Instance[PoolProblem]):
             self.offset_bits == 64 or reach_bytes < 2**31 - MAX_THREADS, "needs 64-bit offsets"
         )
 
-        _, height, _ = axes = (_UNIT_AXIS,) * (3 - problem.ndim) + problem.axes
-        bands = ceil_div(height.output, self.rows)
-        jobs = problem.y.size // height.output * bands // self.vector
-        blocks = ceil_div(jobs * self.slices, self.threads)
+        _, height, _ = _volume(problem)
+        strips = ceil_div(height.output, self.rows)
+        tasks = problem.y.size // height.output * strips // self.vector
+        blocks = ceil_div(tasks * self.slices, self.threads)
         own_taps = ceil_div(problem.taps, self.slices)
         rounds = ceil_div(own_taps, self._most_together)
-        together = ceil_div(own_taps, rounds) if self._is_baked else self._most_together
-        config: Config = {
-            "Element": self.dtype,
-            "Offset": Symbol(f"int{self.offset_bits}"),
-            **{name: getattr(self, name) for name in ("vector", "rows", "slices")},
-            **{
-                name: getattr(problem, name)
-                for name in ("is_max", "return_index", "propagate_nan", "count_pads")
-            },
-            "together": together,
-            **{name: Buffer(name, it.element, it.size) for name, it in tensors.items()},
-            **{
-                name: self._axis(problem, axes, i)
-                for i, name in enumerate(("depth", "height", "width"))
-            },
-            "taps": number(problem.taps, baked=self._is_baked),
-            "vectors": divisor(channels // self.vector, baked=False),
-            "bands": divisor(bands, baked=False),
-            "jobs": self._offset(jobs),
-            "x_image": self._offset(channels * prod(problem.input)),
-            "y_image": self._offset(channels * prod(problem.output)),
-        }
-        shared_bytes = self._shared_bytes(problem.return_index)
+        together = ceil_div(own_taps, rounds) if self.is_baked else self._most_together
+        windows = _Windows(self, problem, together, strips, tasks)
+        shape = blocks, self.threads, self._shared_bytes(problem.return_index)
         work = self._work(problem, height, blocks, rounds, together)
-        launch = Launch(
-            "pool/direct.hpp", "pool_direct", config, blocks, self.threads, shared_bytes, 1, work
-        )
-        return Program((launch,))
+        launch = LaunchPlan("pool/direct.hpp", "pool_direct", (windows,), *shape, work=work)
+        return ProgramPlan((launch,))
 
     @property
-    def _is_baked(self) -> bool:
+    def is_baked(self) -> bool:
         return self.bakes == "filter"
 
     @property
@@ -142,34 +118,15 @@ class DirectPool(Instance[PoolProblem]):
         """Loads that a thread has in flight. Converting 8-bit floats takes many registers."""
         if self.dtype.bits == 8 and not self.dtype.is_integer:
             return min(ceil_div(16, self.vector), 4)
-        return 9 if self._is_baked else 4
-
-    def _offset(self, value: int) -> Runtime:
-        return Runtime(value, "int32" if self.offset_bits == 32 else "int64")
-
-    def _axis(self, problem: PoolProblem, axes: tuple[Axis, ...], index: int) -> Config:
-        axis, inner, baked = axes[index], axes[index + 1 :], self._is_baked
-        channels, right_pad = problem.x.strides[-1], (0, 0, *problem.right_pads)[index - 3]
-        return {
-            "filter": divisor(axis.filter, baked=baked),
-            "dilation": divisor(axis.dilation, baked=baked),
-            "stride": number(axis.stride, baked=baked),
-            "left_pad": number(axis.left_pad, baked=baked),
-            "right_pad": number(right_pad, baked=baked),
-            "may_leave_image": not baked or bool(axis.left_pad or right_pad or problem.ceil_mode),
-            "input": Runtime(axis.input),
-            "output": divisor(axis.output, baked=False),
-            "x_stride": self._offset(channels * prod(each.input for each in inner)),
-            "y_stride": self._offset(channels * prod(each.output for each in inner)),
-        }
+        return 9 if self.is_baked else 4
 
     def _work(
         self, problem: PoolProblem, height: Axis, blocks: int, rounds: int, together: int
     ) -> Work:
         rows, threads = min(self.rows, height.output), blocks * self.threads
         per_element = (5 if problem.return_index else 2) + 4 * (self.dtype.bits == 8)
-        is_unrolled = self._is_baked and rounds == self.slices == 1
-        per_tap = self.vector * per_element + (4 if is_unrolled else 16 if self._is_baked else 40)
+        is_unrolled = self.is_baked and rounds == self.slices == 1
+        per_tap = self.vector * per_element + (4 if is_unrolled else 16 if self.is_baked else 40)
         per_window = rounds * together * per_tap + 40 + 6 * self.vector * self.slices.bit_length()
         # Rows that two threads' windows share are read twice, and planes as often as they are used.
         read_rows = min(rows * height.filter, (rows - 1) * height.stride + height.window)
@@ -185,3 +142,58 @@ class DirectPool(Instance[PoolProblem]):
             registers=24 + together * ceil_div(self.vector * self.dtype.bytes, 4),
             round_trips=rows * rounds + self.slices.bit_length() / 8,
         )
+
+
+def _volume(problem: PoolProblem) -> tuple[Axis, ...]:
+    return (_UNIT_AXIS,) * (3 - problem.ndim) + problem.axes
+
+
+class _Windows(NamedTuple):
+    instance: DirectPool
+    problem: PoolProblem
+    together: int
+    """The loads that a thread has in flight."""
+    strips: int
+    """The runs of rows that the height of y is cut into."""
+    tasks: int
+    """Each is one vector of channels down one strip."""
+
+    def config(self) -> Config:
+        instance, problem = self.instance, self.problem
+        channels = problem.x.strides[-1]
+        options = ("is_max", "return_index", "propagate_nan", "count_pads")
+        return {
+            "Element": instance.dtype,
+            "Offset": Symbol(f"int{instance.offset_bits}"),
+            **{name: getattr(instance, name) for name in ("vector", "rows", "slices")},
+            **{name: getattr(problem, name) for name in options},
+            "together": self.together,
+            **{name: Buffer(name, it.element, it.size) for name, it in problem.tensors.items()},
+            **{name: self._axis(i) for i, name in enumerate(("depth", "height", "width"))},
+            "taps": number(problem.taps, baked=instance.is_baked),
+            "vectors": divisor(channels // instance.vector, baked=False),
+            "bands": divisor(self.strips, baked=False),
+            "jobs": self._offset(self.tasks),
+            "x_image": self._offset(channels * prod(problem.input)),
+            "y_image": self._offset(channels * prod(problem.output)),
+        }
+
+    def _offset(self, value: int) -> Runtime:
+        return Runtime(value, "int32" if self.instance.offset_bits == 32 else "int64")
+
+    def _axis(self, index: int) -> Config:
+        problem, baked = self.problem, self.instance.is_baked
+        axis, *inner = _volume(problem)[index:]
+        channels, right_pad = problem.x.strides[-1], (0, 0, *problem.right_pads)[index - 3]
+        return {
+            "filter": divisor(axis.filter, baked=baked),
+            "dilation": divisor(axis.dilation, baked=baked),
+            "stride": number(axis.stride, baked=baked),
+            "left_pad": number(axis.left_pad, baked=baked),
+            "right_pad": number(right_pad, baked=baked),
+            "may_leave_image": not baked or bool(axis.left_pad or right_pad or problem.ceil_mode),
+            "input": Runtime(axis.input),
+            "output": divisor(axis.output, baked=False),
+            "x_stride": self._offset(channels * prod(each.input for each in inner)),
+            "y_stride": self._offset(channels * prod(each.output for each in inner)),
+        }

@@ -18,10 +18,10 @@ from ckprof.registry.operation import Operation
 from ckprof.registry.scaled_gemm.general import General
 from ckprof.registry.scaled_gemm.hopper import HopperScaledGemm
 from ckprof.registry.scaled_gemm.microscaled import Microscaled
-from ckprof.registry.scaled_gemm.portable import Unpacking
 from ckprof.registry.scaled_gemm.preshuffled import Preshuffled
 from ckprof.registry.scaled_gemm.problem import ScaledGemmProblem
 from ckprof.registry.scaled_gemm.skinny import Skinny
+from ckprof.registry.scaled_gemm.unpacking import Unpacking
 
 _BLOCKS: dict[str, Any] = {"a_scale": "1x128", "b_scale": "128x128"}
 _WEIGHTS = {"b_dtype": INT4, "a_scale": "none", "b_scale": "128x1"}

@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.atoms import AtomField
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import Program
 from ckprof.registry.model import GridField, TileField, remembered
-from ckprof.registry.scaled_gemm.portable import Unpacking
+from ckprof.registry.planning import ProgramPlan
 from ckprof.registry.scaled_gemm.problem import ATypeField, ScaledGemmProblem
+from ckprof.registry.scaled_gemm.unpacking import Unpacking
 from ckprof.registry.targets import Target
 
 _PACK = 8
@@ -25,8 +25,9 @@ class General(Instance[ScaledGemmProblem]):
 
     op = ScaledGemmProblem.op
     kernel = "general"
+    identity = ("dtype", "atom", "block", "waves")
 
-    dtype: ATypeField = Field(description="Element type of A.")
+    dtype: ATypeField
     atom: AtomField = Field(description="A matrix instruction for fp16 and bf16.")
     block: TileField = Field(description="M, N and K handled by one block per step.")
     waves: GridField = Field(description="Waves along M and N.")
@@ -50,8 +51,8 @@ class General(Instance[ScaledGemmProblem]):
     def split_choices(self, problem: ScaledGemmProblem, target: Target) -> tuple[int, ...]:
         return self._kernel_for(problem).split_choices(problem, target)
 
-    def _program(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> Program:
-        return self._kernel_for(problem).program(problem, target, split_k)
+    def _plan(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        return self._kernel_for(problem).plan(problem, target, split_k)
 
     def _usual(self) -> Unpacking:
         return _kernel(self, b_dtype=self.dtype, a_vector=_PACK, b_vector=_PACK, c_vector=_PACK)

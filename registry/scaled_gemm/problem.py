@@ -36,8 +36,8 @@ def _one_of(*dtypes: DType) -> ByName:
     return ByName({dtype.name: dtype for dtype in dtypes}, "data type")
 
 
-ATypeField = Annotated[DType, _one_of(*A_TYPES)]
-BTypeField = Annotated[DType, _one_of(*B_TYPES)]
+ATypeField = Annotated[DType, _one_of(*A_TYPES), Field(description="Element type of A.")]
+BTypeField = Annotated[DType, _one_of(*B_TYPES), Field(description="Element type of B.")]
 
 
 class ScaledGemmProblem(GemmProblem):
@@ -48,12 +48,14 @@ class ScaledGemmProblem(GemmProblem):
 
     op = "scaled_gemm"
 
-    dtype: ATypeField = Field(description="Element type of A.")
+    dtype: ATypeField
     c_dtype: Annotated[DType, _one_of(FP16, BF16, FP32, *BYTE_FLOATS)] | None = Field(
         default=None, description="Of C and D; if left out, A's or B's 16-bit type, or else bf16."
     )
     partition: Literal["any"] = Field(default="any", description="There is no stream-K.")
-    b_dtype: BTypeField | None = Field(default=None, description="Of B; if left out, as dtype.")
+    b_dtype: Annotated[DType, _one_of(*B_TYPES)] | None = Field(
+        default=None, description="Of B; if left out, as dtype."
+    )
     a_scale: AScaleField = "none"
     b_scale: BScaleField = "none"
     scale_dtype: Annotated[DType, _one_of(FP32, FP16, BF16, E8M0)] | None = Field(
@@ -108,6 +110,9 @@ class ScaledGemmProblem(GemmProblem):
     @property
     def b_type(self) -> DType:
         return self.b_dtype or self.dtype
+
+    def value_of(self, field: str) -> object:
+        return self.b_type if field == "b_dtype" else super().value_of(field)
 
     @property
     def _usual_scale(self) -> DType:

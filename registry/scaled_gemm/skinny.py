@@ -1,21 +1,36 @@
 """Scaled GEMM for a few rows, as when a language model decodes."""
 
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
 from ckprof.registry.atoms import AtomField
 from ckprof.registry.divisor import divisor
-from ckprof.registry.dtypes import FP32, DType
+from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.gemm.instance import require_alignment
-from ckprof.registry.gemm.table import ProductTable, Tiling
-from ckprof.registry.launch import Config, Deferred, Launch, Program, Runtime, Symbol, Work
+from ckprof.registry.gemm.matrices import require_alignment, result_names
+from ckprof.registry.gemm.partials import finish_launch, take_partials
+from ckprof.registry.gemm.table import ProductTable, product_table, tile_count
+from ckprof.registry.instance import Instance
+from ckprof.registry.launch import Config, Runtime, Work
+from ckprof.registry.mainloops.instructions import (
+    matrix_efficiency,
+    require_atom,
+    validate_atom_type,
+)
 from ckprof.registry.model import TileField
-from ckprof.registry.pipelined import matrix_efficiency, require_atom, require_atom_type
-from ckprof.registry.scaled_gemm.instance import ScaledGemmInstance, scale_configs
-from ckprof.registry.scaled_gemm.problem import CHUNK_BYTES, PANEL_CHUNKS, STRIP, ScaledGemmProblem
+from ckprof.registry.parts.workspace import Workspace
+from ckprof.registry.planning import LaunchPlan, ProgramPlan, members
+from ckprof.registry.scaled_gemm.problem import (
+    CHUNK_BYTES,
+    PANEL_CHUNKS,
+    STRIP,
+    ATypeField,
+    BTypeField,
+    ScaledGemmProblem,
+)
+from ckprof.registry.scaled_gemm.scale_views import SCALED_KIND, scale_views
 from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
 # Each tile of rows reads all weights again.
@@ -27,19 +42,24 @@ _STAGING_PAD = 4
 _UNPACKING, _SHUFFLED_A_WEIGHT, _PLAIN_A_WEIGHT = 2, 0.3, 0.65
 
 
-class Skinny(ScaledGemmInstance, ProductTable):
+class Skinny(Instance[ScaledGemmProblem]):
     """The waves of a block take turns along K, and load A and B straight into their fragments.
 
     Weights are unpacked in registers, and may be preshuffled or not. Even a narrow B fills the
     device in one launch.
     """
 
+    op = ScaledGemmProblem.op
     kernel = "skinny"
+    identity = ("layout", "dtype", "b_dtype", "atom", "block", "waves", "blocks_per_unit")
+    kind = SCALED_KIND
 
+    dtype: ATypeField
+    b_dtype: BTypeField
     layout: Literal["mk_nk"] = Field(default="mk_nk", description="A and B both run along K.")
     atom: AtomField = Field(description="Matrix instruction.")
     block: TileField = Field(description="M and N of a block's tile, and K of one wave's step.")
-    waves: int = Field(ge=1, le=32, description="That share the tile's reduction.")
+    waves: int = Field(ge=1, le=32, description="Waves that share the tile's reduction.")
     blocks_per_unit: int = Field(
         default=1, ge=1, le=16, description="Blocks that must fit on a compute unit."
     )
@@ -47,7 +67,7 @@ class Skinny(ScaledGemmInstance, ProductTable):
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         atom, block = self.atom, self.block
-        require_atom_type(atom, self.dtype)
+        validate_atom_type(atom, self.dtype)
         if self.dtype.bits != 16 or self.b_dtype.bits not in (4, 8):
             raise ValueError("dtype must have 16 bits, and b_dtype 4 or 8")
         columns, rows = atom.tile
@@ -73,19 +93,12 @@ class Skinny(ScaledGemmInstance, ProductTable):
         return self.waves * self.atom.wave_size
 
     @property
-    def _staged_row_bytes(self) -> int:
+    def staged_row_bytes(self) -> int:
         return (self.block.n + _STAGING_PAD) * FP32.bytes
 
     @property
     def _shared_bytes(self) -> int:
-        return self.waves * self.block.m * self._staged_row_bytes
-
-    @property
-    def _offset(self) -> Symbol:
-        return Symbol("int32")
-
-    def _output_vector(self, staged: DType) -> int:
-        return 1
+        return self.waves * self.block.m * self.staged_row_bytes
 
     def require_target(self, target: Target) -> None:
         require_atom(self.atom, target)
@@ -98,7 +111,8 @@ class Skinny(ScaledGemmInstance, ProductTable):
 
     def split_choices(self, problem: ScaledGemmProblem, target: Target) -> tuple[int, ...]:
         """No split, and the one that fills the card, as long as every wave gets a step."""
-        filling = target.card.compute_units * self.blocks_per_unit // max(self._tiles(problem), 1)
+        tiles = max(tile_count(problem, self.block), 1)
+        filling = target.card.compute_units * self.blocks_per_unit // tiles
         split = min(filling, problem.k // (self.waves * self.block.k))
         return (1, split) if split > 1 else (1,)
 
@@ -111,46 +125,36 @@ class Skinny(ScaledGemmInstance, ProductTable):
         line_bytes = problem.stored_strides(name)[-1] * problem.stored(name).element.bytes
         refuse_unless(lines * line_bytes < 2**31, "needs 64-bit offsets")
 
-    def _program(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> Program:
-        m, n, k = self.block
+    def _plan(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        k = self.block.k
         refuse_unless(problem.m <= _MOST_ROWS, f"is for at most {_MOST_ROWS} rows")
         refuse_unless(problem.scale_depth % k == 0, f"needs scale blocks of {k} along K")
-        tiling, whole = self._tiling(problem, [0]), split_k == 1
-        blocks = tiling.tiles * split_k
-        partials, scales = self._partials(blocks), scale_configs(problem)
-        slices: Config = {"slices": Runtime(split_k), "atomic": False, "partials": partials}
-        config = Deferred(
-            lambda: {
-                "Element": self.dtype,
-                "Atom": self.atom,
-                "block_k": k,
-                "waves": self.waves,
-                "a_tile": {"extent": m, "source_k_contiguous": True},
-                "b_tile": {"extent": n, "source_k_contiguous": True},
-                "staged_row_bytes": self._staged_row_bytes,
-                "preshuffled": problem.preshuffle,
-                "row_tiles": divisor(ceil_div(problem.m, m), baked=False),
-                "column_tiles": divisor(ceil_div(problem.n, n), baked=False),
-                "batched": bool(problem.batch_count),
-                "whole": whole,
-                **({"slices": 1} if whole else slices),
-                **tiling.config,
-                **scales,
-            }
+        table = product_table(problem, self.block)
+        for name in ("a", "b", *result_names(problem)):
+            self._require_matrix(problem, name)
+        workspace, blocks = Workspace(), table.tiles * split_k
+        split, finish = members(slices=1), []
+        if split_k > 1:
+            partials = take_partials(workspace, FP32, self.block, blocks)
+            split = members(slices=Runtime(split_k), atomic=False, partials=partials)
+            finish = [finish_launch("tiled", table, split, partials, table.tiles, vector=1)]
+        parts = (
+            _Block(self, problem),
+            members(whole=split_k == 1),
+            split,
+            table,
+            scale_views(problem),
         )
         shape = blocks, self._threads, self._shared_bytes, self.blocks_per_unit
-        work = self._work(problem, tiling, target, split_k)
-        launch = Launch("scaled_gemm/skinny.hpp", "skinny_gemm", config, *shape, work)
-        if whole:
-            return Program((launch,))
-        finish = self._finish("tiled", tiling, slices, tiling.tiles, blocks)
-        return Program((launch, finish), partials.size * partials.dtype.bytes)
+        work = self._work(problem, table, target, split_k)
+        multiply = LaunchPlan("scaled_gemm/skinny.hpp", "skinny_gemm", parts, *shape, work)
+        return ProgramPlan((multiply, *finish), workspace.size_bytes)
 
     def _work(
-        self, problem: ScaledGemmProblem, tiling: Tiling, target: Target, slices: int
+        self, problem: ScaledGemmProblem, table: ProductTable, target: Target, slices: int
     ) -> Work:
         m, n, k = self.block
-        depth, blocks = tiling.tiles * tiling.steps * k, tiling.tiles * slices
+        depth, blocks = table.tiles * table.steps * k, table.tiles * slices
         a_weight = _SHUFFLED_A_WEIGHT if problem.preshuffle else _PLAIN_A_WEIGHT
         a_bytes = a_weight * min(m, problem.m) * self.dtype.bytes
         return Work(
@@ -158,9 +162,33 @@ class Skinny(ScaledGemmInstance, ProductTable):
             matrix_flop=2 * m * n * depth,
             matrix_efficiency=matrix_efficiency(self.atom, target),
             instructions=_UNPACKING * n * depth + (200 * self._threads + 50 * m * n) * blocks,
-            memory_bytes=tiling.memory_bytes,
+            memory_bytes=table.memory_bytes,
             cache_bytes=(a_bytes + n * self.b_dtype.bits / 8) * depth,
             shared_bytes=2 * self._shared_bytes * blocks,
             registers=target.register_budget(self._threads, self.blocks_per_unit),
             round_trips=2 + ceil_div(ceil_div(problem.k, k * slices), self.waves),
         )
+
+
+class _Block(NamedTuple):
+    """The members of the config that describe a block's tile."""
+
+    instance: Skinny
+    problem: ScaledGemmProblem
+
+    def config(self) -> Config:
+        instance, problem = self
+        m, n, k = instance.block
+        return {
+            "Element": instance.dtype,
+            "Atom": instance.atom,
+            "block_k": k,
+            "waves": instance.waves,
+            "a_tile": {"extent": m, "source_k_contiguous": True},
+            "b_tile": {"extent": n, "source_k_contiguous": True},
+            "staged_row_bytes": instance.staged_row_bytes,
+            "preshuffled": problem.preshuffle,
+            "row_tiles": divisor(ceil_div(problem.m, m), baked=False),
+            "column_tiles": divisor(ceil_div(problem.n, n), baked=False),
+            "batched": bool(problem.batch_count),
+        }

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
@@ -45,12 +44,10 @@ def uid():
 def dropped_blocks(monkeypatch):
     """Every GEMM runs only its first block."""
     model = type(base_instance())
-    whole = model._program
+    whole = model._plan
 
     def first_block(*arguments):
-        program = whole(*arguments)
-        return replace(
-            program, launches=tuple(replace(each, blocks=1) for each in program.launches)
-        )
+        plan = whole(*arguments)
+        return plan._replace(launches=tuple(each._replace(blocks=1) for each in plan.launches))
 
-    monkeypatch.setattr(model, "_program", first_block)
+    monkeypatch.setattr(model, "_plan", first_block)

@@ -21,7 +21,7 @@ def test_every_backward_data_line_runs_right(cli, imported, family, shared_data)
         threads, m, n, k, _, _, _, side, _, repeat_m, _, a, b, *_ = line.split("<")[1].split(", ")
         found = declarations[record["uid"]]
         assert_has(found.instance, f"dtype=fp32 block={m}x{n}x{k} a_vector={a} b_vector={b}")
-        assert found.instance.threads == int(threads)
+        assert found.instance.main_loop.threads == int(threads)
         assert found.instance.waves.m * int(side) * int(repeat_m) == int(m)
         assert [target.name for target in found.targets] == ["gfx90a", "gfx942", "gfx950"]
     for found in declarations.values():

@@ -91,7 +91,10 @@ def test_another_target_keeps_the_tile_and_the_threads(imported, saved, arch, ex
     _, declarations = imported(saved(SHORT), "--arch", arch)
     [found] = declarations.values()
     assert_has(found.instance, f"block=96x64x32 {expected}")
-    assert (found.instance.threads, [target.name for target in found.targets]) == (128, [arch])
+    assert (found.instance.main_loop.threads, [target.name for target in found.targets]) == (
+        128,
+        [arch],
+    )
     assert_runs_right(found.instance, arch)
 
 

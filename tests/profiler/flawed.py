@@ -16,7 +16,8 @@ from ckprof.registry.conv.problem import ConvBwdDataProblem
 from ckprof.registry.dtypes import FP16, FP32, DTypeField
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.instance import Instance
-from ckprof.registry.launch import WORKSPACE, Buffer, Launch, Program, Runtime, Work
+from ckprof.registry.launch import WORKSPACE, Buffer, Runtime, Work
+from ckprof.registry.planning import LaunchPlan, Members, ProgramPlan
 
 Flaw = Literal[
     "none",
@@ -51,6 +52,7 @@ def pointwise(**changes):
 class Flawed(Instance):
     op = ConvBwdDataProblem.op
     kernel = "flawed"
+    identity = ("dtype", "flaw", "cost", "best_split", "least_batch", "entry")
 
     dtype: DTypeField = FP16
     flaw: Flaw = "none"
@@ -67,7 +69,10 @@ class Flawed(Instance):
     def require_target(self, target):
         pass
 
-    def _program(self, problem, target, split_k):
+    def split_choices(self, problem, target):
+        return (1, 2, 4, 8, 16, 32, 64, 128)
+
+    def _plan(self, problem, target, split_k):
         plain = problem.g == 1 and all(axis.is_pointwise for axis in problem.axes)
         refuse_unless(plain, "needs a pointwise filter and one group")
         refuse_unless(split_k == 1 or self.best_split > 1, "does not split K")
@@ -83,7 +88,8 @@ class Flawed(Instance):
         distance = max(split_k / self.best_split, self.best_split / split_k)
         work = Work(memory_bytes=1e8 * self.cost * distance)
         blocks = ceil_div(problem.x.size, 64)
-        return Program((Launch(str(HEADER), self.entry, config, blocks, 64, work=work),), 16)
+        launch = LaunchPlan(str(HEADER), self.entry, (Members(config),), blocks, 64, work=work)
+        return ProgramPlan((launch,), 16)
 
 
 def kit_for(device, problem):

@@ -104,10 +104,17 @@ def test_a_field_added_later_is_written_only_when_it_differs_from_its_default():
     old = base_instance()
 
     class Newer(type(old)):
+        identity = (*old.identity, "cluster")
         cluster: Annotated[int, AddedLater] = 1
 
     assert Newer(**old.fields).uid == old.uid
     assert Newer(**old.fields, cluster=2).type_string == old.type_string[:-1] + ",cluster=2>"
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_model_is_a_flat_record_whose_identity_lists_each_field_once(model):
+    assert sorted(model.identity) == sorted(model.model_fields)
+    assert sum(base.__module__.startswith("ckprof.") for base in model.__mro__) <= 4
 
 
 def test_show_can_explain_every_field():

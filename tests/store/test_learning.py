@@ -20,8 +20,8 @@ from ckprof.profiler.selection import Selector
 from ckprof.profiler.store import keys
 from ckprof.profiler.store.journal import Journal
 from ckprof.profiler.store.records import Hardware
-from ckprof.registry.conv.instance import ConvInstance
 from ckprof.registry.dtypes import BF16, FP32
+from ckprof.registry.instance import Instance
 from ckprof.registry.operation import operations
 
 lightgbm = pytest.importorskip("lightgbm")
@@ -92,8 +92,8 @@ def test_only_the_scout_s_favourites_and_new_instances_are_built(monkeypatch):
     new = next(each for each in known if each.kernel == "implicit_gemm").model_copy(
         update={"bake": "filter"}
     )
-    built, program = set(), ConvInstance.program
-    monkeypatch.setattr(ConvInstance, "program", lambda *all: built.add(all[0]) or program(*all))
+    built, plan = set(), Instance.plan
+    monkeypatch.setattr(Instance, "plan", lambda *all: built.add(all[0]) or plan(*all))
     [choice], rest = Selector(layer(52, 20), [*known, new], GPU).choose(check=False)
     assert (choice.candidate.instance.kernel, new in built) == ("implicit_gemm", True)
     assert len(built) == 4 < len(known)

@@ -1,15 +1,12 @@
-"""The cost model's first choice is found with few programs built, and is still its first choice."""
+"""Selection chooses among the same candidates as a search."""
 
 import random
 
 import pytest
 
-from ckprof.profiler.candidates import shortlist
-from ckprof.profiler.options import Options
 from ckprof.profiler.proposals import Limits, Proposer
 from ckprof.registry.catalog import catalog
-from ckprof.registry.cost import bounds_us
-from ckprof.registry.instance import Instance
+from ckprof.registry.cost import estimate_us
 from ckprof.registry.operation import operations
 from ckprof.registry.targets import TARGETS
 from tests.contraction.support import KINDS, random_problem
@@ -18,7 +15,6 @@ from tests.gemm.support import LAYOUTS, gemm
 from tests.moe.support import moe
 from tests.scaled_gemm.support import SCALES, scaled
 
-# Whole tiles that fill the card evenly are where the bound is closest to the estimate.
 SIZES = (1, 24, 256, 4096, 132 * 256)
 LAYERS = (
     "2 1 132 256 256 3 3 64 64 1 1 1 1 1 1 1 1",
@@ -59,37 +55,21 @@ def cases(target):
 
 
 @targets
-def test_no_estimate_is_below_its_bound(target):
-    closest = 0
+def test_the_first_proposal_has_the_best_estimate_of_any_instance_at_any_split(target):
     for problem, offered in cases(target):
-        for found in shortlist(problem, offered, target, Options(prune=False))[0]:
-            [bound_us] = bounds_us([found.instance], problem, target)
-            share = bound_us / found.estimate_us
-            assert share <= 1, (problem.describe(), found.instance.type_string, found.split_k)
-            closest = max(closest, share)
-    assert closest > 0.95
+        estimates = [
+            estimate_us(instance.plan(problem, target, split_k), target)
+            for instance in offered
+            for split_k in instance.split_choices(problem, target)
+            if not instance.refusal(problem, target, split_k)
+        ]
+        proposed = Proposer(problem, target, Limits()).propose(offered)
+        assert [each.estimate_us for each in proposed[:1]] == sorted(estimates)[:1]
 
 
 @targets
-@pytest.mark.parametrize("limits", [Limits(), Limits(0, deterministic=True)])
-def test_the_favourite_is_as_good_as_the_first_of_all_proposals(target, limits):
+def test_proposals_keep_within_the_limits(target):
     for problem, offered in cases(target):
-        every = Proposer(problem, target, limits).propose(offered)
-        favourite = Proposer(problem, target, limits).favourite(offered)
-        assert len(favourite) == len(every[:1])
-        assert not every or favourite[0].estimate_us <= every[0].estimate_us, problem.describe()
-
-
-def test_what_cannot_win_is_not_built(monkeypatch):
-    built, program, target = set(), Instance.program, TARGETS["sm_90a"]
-
-    def noted(self, *arguments):
-        built.add(self.kernel)
-        return program(self, *arguments)
-
-    monkeypatch.setattr(Instance, "program", noted)
-    problem = gemm(8192, 8192, 8192)
-    offered = catalog().instances("gemm", target, "fp16", problem.layout)
-    assert {each.kernel for each in offered} > {"hopper"}
-    Proposer(problem, target, Limits()).favourite(offered)
-    assert built == {"hopper"}
+        for each in Proposer(problem, target, Limits(0, deterministic=True)).propose(offered):
+            assert each.program.workspace_bytes == 0
+            assert all(launch.deterministic for launch in each.program.launches)

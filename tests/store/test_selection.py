@@ -21,14 +21,14 @@ from tests.store.support import GPU, INSTANCES, PROBLEM, choose, run, stored
 
 
 def changed_launches(monkeypatch, cost, **changes):
-    whole = Flawed._program
+    whole = Flawed._plan
 
-    def program(self, *arguments):
+    def plan(self, *arguments):
         found = whole(self, *arguments)
-        launches = tuple(replace(each, **changes) for each in found.launches)
-        return replace(found, launches=launches) if self.cost == cost else found
+        launches = tuple(each._replace(**changes) for each in found.launches)
+        return found._replace(launches=launches) if self.cost == cost else found
 
-    monkeypatch.setattr(Flawed, "_program", program)
+    monkeypatch.setattr(Flawed, "_plan", plan)
 
 
 def test_the_default_takes_the_stored_winner_and_actor_critic_does_not(worker):

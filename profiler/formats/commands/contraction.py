@@ -14,7 +14,7 @@ from ckprof.profiler.formats.ckprofiler import (
     usual_lines,
 )
 from ckprof.profiler.formats.named import options_in
-from ckprof.registry.contraction.instance import GEMM_LAYOUTS
+from ckprof.registry.contraction.layouts import GEMM_LAYOUTS
 from ckprof.registry.contraction.problem import ContractionProblem
 from ckprof.registry.errors import InputError
 from ckprof.registry.gemm.problem import LAYOUT_LETTERS

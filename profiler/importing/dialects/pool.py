@@ -4,7 +4,7 @@ from ckprof.profiler.importing.forms import Dialect, Form
 from ckprof.profiler.importing.parameters import Counterpart, Parameters
 from ckprof.registry.dtypes import FP8
 from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless
-from ckprof.registry.pipelined import widest_vector
+from ckprof.registry.parts.vectors import widest_vector
 from ckprof.registry.pool.direct import DirectPool
 from ckprof.registry.pool.problem import POOL_TYPES
 from ckprof.registry.reading import validated

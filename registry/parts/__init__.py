@@ -1,0 +1,1 @@
+"""The parts that several operations put around a main loop."""

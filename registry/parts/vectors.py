@@ -1,0 +1,14 @@
+"""How many elements one load or store takes."""
+
+from math import gcd
+from typing import Literal
+
+from ckprof.registry.dtypes import DType
+
+WIDEST_ACCESS_BYTES = 16
+Width = Literal[1, 2, 4, 8, 16]
+
+
+def widest_vector(dtype: DType, *sizes: int) -> int:
+    """The most elements that one access can take from runs of these sizes."""
+    return gcd(WIDEST_ACCESS_BYTES // dtype.bytes, *sizes)

@@ -1,0 +1,50 @@
+"""Carving buffers out of the workspace, and pointing a launch at them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from ckprof.registry.arithmetic import round_up
+from ckprof.registry.dtypes import DType
+from ckprof.registry.launch import WORKSPACE, Buffer, Config, TensorMap
+from ckprof.registry.planning import LaunchPlan, Part, config_of
+
+_ALIGNMENT_BYTES = 256
+
+
+@dataclass
+class Workspace:
+    """Hands out buffers one after the other, each aligned for TMA and for whole cache lines."""
+
+    size_bytes: int = 0
+
+    def take(self, dtype: DType, size: int) -> Buffer:
+        start = round_up(self.size_bytes, _ALIGNMENT_BYTES)
+        self.size_bytes = start + size * dtype.bytes
+        return Buffer(WORKSPACE, dtype, size, start // dtype.bytes)
+
+
+def relocated(launch: LaunchPlan, places: Mapping[str, Buffer]) -> LaunchPlan:
+    """The same launch, in which each tensor that `places` names starts at that buffer instead."""
+    return launch._replace(parts=(_Relocated(launch.parts, places),))
+
+
+class _Relocated(NamedTuple):
+    parts: tuple[Part, ...]
+    places: Mapping[str, Buffer]
+
+    def config(self) -> Config:
+        return {name: self._moved(value) for name, value in config_of(self.parts).items()}
+
+    def _moved(self, value: Any) -> Any:
+        match value:
+            case Buffer() if place := self.places.get(value.name):
+                offset = place.start_bytes // value.dtype.bytes + value.offset
+                return replace(value, name=place.name, offset=offset)
+            case TensorMap():
+                return replace(value, buffer=self._moved(value.buffer))
+            case Mapping():
+                return {name: self._moved(member) for name, member in value.items()}
+            case tuple():
+                return tuple(map(self._moved, value))
+        return value
