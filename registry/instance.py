@@ -14,7 +14,6 @@ from ckprof.registry.problem import Problem
 from ckprof.registry.targets import Target
 
 ProblemType = TypeVar("ProblemType", bound=Problem)
-SPLIT_K_SWEEP = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
 def uid_of(type_string: str) -> str:

@@ -20,7 +20,6 @@ from ckprof.registry.contraction.problem import (
 )
 from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.instance import SPLIT_K_SWEEP
 from ckprof.registry.launch import Config, Runtime, Symbol, Work
 from ckprof.registry.mainloops.pipeline import (
     PIPELINE_IDENTITY,
@@ -40,7 +39,6 @@ from ckprof.registry.targets import Target
 
 _HEADER = "contraction/tiled.hpp"
 _FINISH_THREADS = 128
-_FEWEST_SLICE_STEPS = 4
 _SECTOR_BYTES = 32
 
 Lines = tuple[tuple[str, str], ...]
@@ -108,10 +106,8 @@ class TiledContraction(PipelinedInstance[ContractionProblem]):
         return batch * ceil_div(m, self.block.m) * ceil_div(n, self.block.n)
 
     def split_choices(self, problem: ContractionProblem, target: Target) -> tuple[int, ...]:
-        most = Matrices.of(problem).sizes[2] // (_FEWEST_SLICE_STEPS * self.block.k)
-        active = target.card.compute_units * self.blocks_per_unit
-        filling = active // (self._tiles(Matrices.of(problem)) or 1)
-        return 1, *(n for n in sorted({*SPLIT_K_SWEEP, filling}) if 1 < n <= min(most, 2 * filling))
+        matrices = Matrices.of(problem)
+        return self.main_loop.split_choices(self._tiles(matrices), matrices.sizes[2], target)
 
     def _staging_for(self, problem: ContractionProblem) -> Staging:
         given, lines = Matrices.of(problem), lines_of(problem, self.layout)

@@ -20,7 +20,6 @@ from ckprof.registry.conv.problem import (
 )
 from ckprof.registry.divisor import divisor, number
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.instance import SPLIT_K_SWEEP
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Config
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
 from ckprof.registry.mainloops.pipelined_fields import (
@@ -61,7 +60,11 @@ class ImplicitGemm(PipelinedInstance[ConvBwdDataProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvBwdDataProblem, target: Target) -> tuple[int, ...]:
-        return SPLIT_K_SWEEP
+        row_tiles = ceil_div(problem.n * problem.phase_cells, self.block.m) * problem.phases
+        column_tiles = ceil_div(self.merged_groups * problem.c, self.block.n)
+        tiles = row_tiles * column_tiles * self._gemm.group_sets(problem)
+        depth = prod(problem.filter) * self.merged_groups * problem.k // problem.phases
+        return self.main_loop.split_choices(tiles, depth, target)
 
     def _plan(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> ProgramPlan:
         return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))

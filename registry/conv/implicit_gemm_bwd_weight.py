@@ -33,12 +33,12 @@ from ckprof.registry.mainloops.pipelined_fields import (
     pipelined_loop,
 )
 from ckprof.registry.model import derived
+from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.targets import Target
 
-# A shorter slice spends more on filling its pipeline and writing its copy than on its sums.
+# Each slice writes a whole copy of dw, so it needs more steps than usual to pay for that.
 _FEWEST_STEPS = 6
-_WAVES_TRIED = (1, 0.5, 2, 3, 4)
 # Finding a row's window takes two divisions, for every load of x.
 _GATHER_COST = 1.6
 
@@ -74,18 +74,13 @@ class ImplicitGemmBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
-        """As many slices as fill the card once, and then those that fill it less or more often."""
-        row_tiles, column_tiles = self._tile_counts(problem)
-        tiles, room = row_tiles * column_tiles * self._gemm.group_sets(problem), self._room(target)
-        most = problem.reduction_length // (_FEWEST_STEPS * self.block.k)
-        splits = [min(int(waves * room / tiles), most) or 1 for waves in _WAVES_TRIED]
-        return tuple(dict.fromkeys(splits))
-
-    def _room(self, target: Target) -> int:
-        """The blocks that the card holds at once."""
+        """A small dw has few tiles, so even the usual choice is split until it fills the card."""
         loop = self.main_loop
+        tiles = prod(self._tile_counts(problem)) * self._gemm.group_sets(problem)
         resident = target.resident_blocks(loop.threads, loop.shared_bytes, loop.registers(target))
-        return target.card.compute_units * max(resident, 1)
+        active = target.card.compute_units * max(resident, 1)
+        steps = problem.reduction_length // self.block.k
+        return split_choices(tiles, steps, active, fewest_steps=_FEWEST_STEPS, fills_first=True)
 
     def _plan(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> ProgramPlan:
         return plan_weight_gradient(problem, partial(self._plan_nhwgc, target, split_k))

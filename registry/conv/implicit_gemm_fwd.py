@@ -18,7 +18,6 @@ from ckprof.registry.conv.problem import (
     LayoutField,
 )
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.instance import SPLIT_K_SWEEP
 from ckprof.registry.launch import Buffer, Config
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
 from ckprof.registry.mainloops.pipelined_fields import (
@@ -59,7 +58,10 @@ class ImplicitGemmFwd(PipelinedInstance[ConvFwdProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvFwdProblem, target: Target) -> tuple[int, ...]:
-        return SPLIT_K_SWEEP
+        row_tiles = ceil_div(problem.n * prod(problem.output), self.block.m)
+        column_tiles = ceil_div(self.merged_groups * problem.k, self.block.n)
+        tiles = row_tiles * column_tiles * self._gemm.group_sets(problem)
+        return self.main_loop.split_choices(tiles, self._gemm.im2col_columns(problem), target)
 
     def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
         return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))

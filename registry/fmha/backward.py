@@ -80,7 +80,7 @@ class TiledBackward(TiledAttention[BackwardAttention]):
     def split_choices(self, problem: BackwardAttention, target: Target) -> tuple[int, ...]:
         blocks = problem.b * problem.h_k * ceil_div(problem.s_k, self.block.m)
         steps = problem.h // problem.h_k * ceil_div(problem.s, self.block.n)
-        return self.main_loop.slice_choices(target, self._most_shared_bytes, blocks, steps)
+        return self.main_loop.split_choices(target, self._most_shared_bytes, blocks, steps)
 
     def _tiles(self, heads: Heads, adds_bias: bool) -> _Tiles:
         """An operand that goes to registers borrows the stage that is filled last."""

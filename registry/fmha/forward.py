@@ -58,7 +58,7 @@ class TiledForward(TiledAttention[ForwardAttention]):
     def split_choices(self, problem: ForwardAttention, target: Target) -> tuple[int, ...]:
         heads, tiles = self._grid(problem)
         steps = ceil_div(problem.s_k, self.block.n)
-        return self.main_loop.slice_choices(
+        return self.main_loop.split_choices(
             target, self._most_shared_bytes, problem.b * heads * tiles, steps
         )
 

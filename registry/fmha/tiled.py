@@ -18,11 +18,14 @@ from ckprof.registry.mainloops.instructions import (
 )
 from ckprof.registry.mainloops.pipeline import Pipeline
 from ckprof.registry.model import Grid
+from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 from ckprof.registry.planning import LaunchPlan, Part
 from ckprof.registry.targets import MAX_THREADS, Target
 
 HEAD_GRANULE = 16
+# Joining slices takes them one after the other, so their number is kept to 128.
+_MOST_SPLIT_STEPS = 512
 # For each score.
 _BIAS_INSTRUCTIONS = {"none": 0, "alibi": 3, "added": 30}
 _DROPOUT_INSTRUCTIONS = 20
@@ -284,14 +287,11 @@ class AttentionLoop:
         shape = blocks, self.threads, shared_bytes, self.pipeline.blocks_per_unit
         return LaunchPlan(f"attention/{name}.hpp", entry, (part,), *shape, work)
 
-    def slice_choices(
+    def split_choices(
         self, target: Target, shared_bytes: int, blocks: int, steps: int
     ) -> tuple[int, ...]:
-        """First the split that just fills the card, as long as each slice has a few steps."""
+        """Decoding has few queries, so even the usual choice is split until it fills the card."""
         registers = target.register_budget(self.threads, self.pipeline.blocks_per_unit)
         resident = target.resident_blocks(self.threads, shared_bytes, registers)
         active = target.card.compute_units * max(resident, 1)
-        most = max(min(steps // 4, 128), 1)
-        filling = min(max(active // max(blocks, 1), 1), most)
-        others = (n for n in (2, 4, 8, 16, 32, 64) if n <= most and n * blocks <= 4 * active)
-        return tuple(dict.fromkeys((filling, 1, *others)))
+        return split_choices(blocks, min(steps, _MOST_SPLIT_STEPS), active, fills_first=True)

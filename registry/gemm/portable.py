@@ -9,7 +9,6 @@ from ckprof.registry.gemm.matrices import require_matrix, result_names, staged_t
 from ckprof.registry.gemm.partials import clear_launch, finish_launch, take_partials
 from ckprof.registry.gemm.problem import Products, k_contiguous
 from ckprof.registry.gemm.table import ProductTable, tile_count
-from ckprof.registry.instance import SPLIT_K_SWEEP
 from ckprof.registry.launch import MAX_BLOCKS, Buffer, Runtime, Work
 from ckprof.registry.mainloops.pipeline import PIPELINE_IDENTITY
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
@@ -53,12 +52,8 @@ def require_matrices(loop: PipelinedLoop, problem: Products) -> None:
 
 
 def gemm_split_choices(loop: PipelinedLoop, problem: Products, target: Target) -> tuple[int, ...]:
-    """Powers of two, and the split that just fills the card, as long as no slice is empty."""
-    tiles = max(sum(tile_count(member, loop.block) for member in problem.members), 1)
-    steps = ceil_div(problem.reduction_length, loop.block.k)
-    active = loop.active_blocks(target)
-    choices = sorted({*SPLIT_K_SWEEP, active // tiles})
-    return (1, *(n for n in choices if 1 < n <= steps and n * tiles <= 4 * active))
+    tiles = sum(tile_count(member, loop.block) for member in problem.members)
+    return loop.split_choices(tiles, problem.reduction_length, target)
 
 
 def pieces_work(

@@ -13,6 +13,7 @@ from ckprof.registry.mainloops.instructions import validate_atom_type
 from ckprof.registry.mainloops.tma import Mapped, require_tma_target
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, REGISTERS, roles
 from ckprof.registry.model import Grid, Tile
+from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 from ckprof.registry.planning import LaunchPlan, Part
 from ckprof.registry.problem import COARSE_BITS, Problem
@@ -22,7 +23,6 @@ _LINE_BYTES = 128
 _MOST_BOX_LINES = 256
 _ADDRESS_REGISTERS = 32
 _STORE_ROWS = 16
-_FEWEST_SLICE_STEPS = 4
 # wgmma in fp8 errs by a fixed share of a typical sum, and the check allows more for longer sums.
 # From this many steps on, 67 million results passed on an H100. Large scales magnify the errors,
 # either those of one step or those of a whole line.
@@ -232,11 +232,7 @@ class HopperLoop:
         return target.card.compute_units // self.cluster_blocks
 
     def split_choices(self, tiles: int, depth: int, target: Target) -> tuple[int, ...]:
-        """No split, and those that just fill the device a few times over."""
-        clusters = self.active_clusters(target)
-        most = depth // (_FEWEST_SLICE_STEPS * self.block.k)
-        splits = {min(rounds * clusters // max(tiles, 1), most) for rounds in (1, 2, 3)}
-        return 1, *sorted(splits - {0, 1})
+        return split_choices(tiles, depth // self.block.k, self.active_clusters(target))
 
     def step_k(self, tiles: WorkTiles) -> int:
         """The part of a step's K that is multiplied."""

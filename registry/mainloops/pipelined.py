@@ -16,6 +16,7 @@ from ckprof.registry.mainloops.instructions import (
 )
 from ckprof.registry.mainloops.pipeline import Pipeline
 from ckprof.registry.model import Grid, Tile
+from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 from ckprof.registry.planning import LaunchPlan, Part
 from ckprof.registry.targets import KIB, MAX_THREADS, Target
@@ -195,6 +196,11 @@ class PipelinedLoop:
     def active_blocks(self, target: Target) -> int:
         """The blocks that are sure to run at once on the whole card."""
         return target.card.compute_units * self.pipeline.blocks_per_unit
+
+    def split_choices(self, tiles: int, depth: int, target: Target) -> tuple[int, ...]:
+        """This loop starts quickly, so on a small problem even a slice of one step can pay."""
+        steps = ceil_div(depth, self.block.k)
+        return split_choices(tiles, steps, self.active_blocks(target), fewest_steps=1)
 
     def registers(self, target: Target) -> int:
         """An estimate for one lane."""

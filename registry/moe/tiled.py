@@ -6,7 +6,6 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.divisor import divisor
 from ckprof.registry.dtypes import FP32
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.instance import SPLIT_K_SWEEP
 from ckprof.registry.launch import Buffer, Config, Runtime, Symbol
 from ckprof.registry.mainloops.pipeline import (
     PIPELINE_IDENTITY,
@@ -58,9 +57,7 @@ class TiledMoe(PipelinedInstance[MoeProblem]):
 
     def split_choices(self, problem: MoeProblem, target: Target) -> tuple[int, ...]:
         tiles = usual_tiles(problem, self.block.m) * ceil_div(problem.n, self.block.n)
-        steps = ceil_div(problem.k, self.block.k)
-        most_blocks = 4 * target.card.compute_units * self.blocks_per_unit
-        return (1, *(n for n in SPLIT_K_SWEEP if 1 < n <= steps and n * tiles <= most_blocks))
+        return self.main_loop.split_choices(tiles, problem.k, target)
 
     def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
         b_line = problem.k if self.layout == "mk_nk" else problem.n

@@ -20,6 +20,7 @@ from ckprof.registry.mainloops.instructions import (
     validate_atom_type,
 )
 from ckprof.registry.model import TileField
+from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.workspace import Workspace
 from ckprof.registry.planning import LaunchPlan, ProgramPlan, members
 from ckprof.registry.scaled_gemm.problem import (
@@ -110,11 +111,10 @@ class Skinny(Instance[ScaledGemmProblem]):
         )
 
     def split_choices(self, problem: ScaledGemmProblem, target: Target) -> tuple[int, ...]:
-        """No split, and the one that fills the card, as long as every wave gets a step."""
-        tiles = max(tile_count(problem, self.block), 1)
-        filling = target.card.compute_units * self.blocks_per_unit // tiles
-        split = min(filling, problem.k // (self.waves * self.block.k))
-        return (1, split) if split > 1 else (1,)
+        """Every wave of a slice gets at least one step."""
+        tiles = tile_count(problem, self.block)
+        active = target.card.compute_units * self.blocks_per_unit
+        return split_choices(tiles, problem.k // self.block.k, active, fewest_steps=self.waves)
 
     def _require_matrix(self, problem: ScaledGemmProblem, name: str) -> None:
         if name == "a":
