@@ -27,6 +27,15 @@ class Kernel:
         return re.split(r"^(?=\.LBB\d|; %bb\.)", self.text, flags=re.MULTILINE)
 
     @property
+    def has_waterfall_loop(self):
+        """Whether a loop serves lanes in turn, to give an instruction a uniform operand."""
+        labels_and_code = re.split(r"^(\.LBB\w+):", self.text, flags=re.MULTILINE)[1:]
+        return any(
+            re.search(rf"(?s)v_readfirstlane.*s_cbranch_execnz {label}\b", code)
+            for label, code in zip(labels_and_code[::2], labels_and_code[1::2], strict=True)
+        )
+
+    @property
     def main_loop(self):
         """The blocks of the outermost loop that holds the most arithmetic."""
         # LLVM's comments give each block's loop, and each loop header's parents, outermost first.

@@ -34,7 +34,7 @@ def test_a_sample_of_each_family_fits_in_registers(target):
             fit = target.resident_blocks(launch.threads, launch.shared_bytes, resources.registers)
             assert fit >= launch.blocks_per_unit, instance.type_string
             # A descriptor that is not known to be uniform costs a loop around every access.
-            assert not count("s_cbranch_execnz", compiled.instructions), instance.type_string
+            assert not compiled.has_waterfall_loop, instance.type_string
             assert not count("flat_", compiled.instructions), instance.type_string
 
 
