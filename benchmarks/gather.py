@@ -12,20 +12,20 @@ from typing import NamedTuple
 from benchmarks.layers import chosen_gpu, run
 from benchmarks.networks import Entry, entries
 from benchmarks.table import TABLE, UID_DIGITS, Row, append, read
-from ckprof.profiler.candidates import shortlist
-from ckprof.profiler.compilers.cache import Builder
-from ckprof.profiler.compilers.source import source_of
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.devices.discovery import compiler_for
-from ckprof.profiler.executable import Executable
-from ckprof.profiler.options import Options
-from ckprof.profiler.process import Child
-from ckprof.profiler.store.records import Hardware
+from ckprof.profiler.measure.options import Options
+from ckprof.profiler.runtime.compilers.cache import Builder
+from ckprof.profiler.runtime.compilers.source import source_of
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.runtime.devices.discovery import compiler_for
+from ckprof.profiler.runtime.executable import Executable
+from ckprof.profiler.runtime.process import Child
+from ckprof.profiler.select.candidates import shortlist
+from ckprof.profiler.select.store.records import Hardware
 from ckprof.registry.catalog import catalog
+from ckprof.registry.catalog.operations import operation_named
+from ckprof.registry.core.launch import Program
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, InputError
-from ckprof.registry.launch import Program
-from ckprof.registry.operation import operation_named
-from ckprof.registry.problem import Problem
 
 _PLANNERS = 3
 _LAYERS_AT_ONCE = 18

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.devices.discovery import describe
-from ckprof.profiler.formats.base import Request, SplitK
-from ckprof.profiler.formats.lists import read_source
+from ckprof.profiler.io.formats.base import Request, SplitK
+from ckprof.profiler.io.formats.lists import read_source
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.runtime.devices.discovery import describe
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, InputError
-from ckprof.registry.problem import Problem
 
 WORKLOADS = {path.stem: path for path in sorted((Path(__file__).parent / "workloads").iterdir())}
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from benchmarks.layers import Layer
-from ckprof.profiler.results import Report
-from ckprof.registry.conv.problem import ConvProblem
-from ckprof.registry.gemm.problem import GemmProblem
+from ckprof.profiler.measure.results import Report
+from ckprof.registry.ops.conv.problem import ConvProblem
+from ckprof.registry.ops.gemm.problem import GemmProblem
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import ckprof
-from ckprof.registry.problem import Problem
+from ckprof.registry.core.problem import Problem
 
 # Network, type and any layout, batch sizes, and layers as: channels in and out, input, filter, then
 # the groups (g; gd is depthwise), the stride (s) and the dilation (d) where they are not 1.

@@ -17,18 +17,18 @@ from benchmarks.layers import all_layers, run
 from benchmarks.measurements import Measurement
 from benchmarks.records import Records
 from benchmarks.report import DOCS
-from ckprof.profiler.compilers.base import Resources
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.formats.base import Request
-from ckprof.profiler.reports import run_table
-from ckprof.profiler.reports.page import page_of
-from ckprof.profiler.results import PeerResult, Report, Result, Timing
-from ckprof.profiler.review.files import read_outcomes
-from ckprof.profiler.review.outcomes import Outcome, Row
-from ckprof.profiler.store.records import problem_from
+from ckprof.profiler.io.formats.base import Request
+from ckprof.profiler.io.reports import run_table
+from ckprof.profiler.io.reports.page import page_of
+from ckprof.profiler.io.review.files import read_outcomes
+from ckprof.profiler.io.review.outcomes import Outcome, Row
+from ckprof.profiler.measure.results import PeerResult, Report, Result, Timing
+from ckprof.profiler.runtime.compilers.base import Resources
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.select.store.records import problem_from
+from ckprof.registry.catalog.type_strings import parse_type_string
 from ckprof.registry.errors import InputError
-from ckprof.registry.targets import Target, target_named
-from ckprof.registry.type_strings import parse_type_string
+from ckprof.registry.hardware.targets import Target, target_named
 
 _COLUMNS = 80
 _WINDOW = {"width": 1280, "height": 920}

@@ -12,11 +12,11 @@ import ckprof
 from benchmarks.layers import run
 from benchmarks.networks import entries
 from benchmarks.table import TABLE, UID_DIGITS, Row, read
-from ckprof.profiler.learning.judging import Case, Shares, cases_of, single_instance_shares
-from ckprof.profiler.learning.ranker import SHIPPED_MODELS
-from ckprof.profiler.learning.samples import Sample
-from ckprof.profiler.learning.training import fit
-from ckprof.profiler.store.records import Hardware
+from ckprof.profiler.select.learning.judging import Case, Shares, cases_of, single_instance_shares
+from ckprof.profiler.select.learning.ranker import SHIPPED_MODELS
+from ckprof.profiler.select.learning.samples import Sample
+from ckprof.profiler.select.learning.training import fit
+from ckprof.profiler.select.store.records import Hardware
 from ckprof.registry.catalog import catalog
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 from filelock import FileLock
 
 from ckprof.registry.errors import InputError
+from ckprof.registry.hardware.targets import Target
 from ckprof.registry.home import home
-from ckprof.registry.targets import Target
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

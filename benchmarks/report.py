@@ -10,7 +10,7 @@ from benchmarks.layers import all_layers, run
 from benchmarks.measurements import Measurement
 from benchmarks.plot import floor_plot
 from benchmarks.records import Records
-from ckprof.registry.targets import target_named
+from ckprof.registry.hardware.targets import target_named
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, PLOT = "results.md", "floor.svg"

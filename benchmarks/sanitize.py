@@ -21,20 +21,20 @@ from typing import Any, NamedTuple
 
 from benchmarks.layers import run
 from benchmarks.sanitized import Trial
-from ckprof.profiler.compilers.base import Compiler
-from ckprof.profiler.compilers.cache import Builder
-from ckprof.profiler.compilers.source import source_of, symbol_of
-from ckprof.profiler.devices.discovery import compiler_for, cross_compiler, describe
-from ckprof.profiler.executable import Executable
-from ckprof.profiler.formats.lists import read_source
+from ckprof.profiler.io.formats.lists import read_source
+from ckprof.profiler.runtime.compilers.base import Compiler
+from ckprof.profiler.runtime.compilers.cache import Builder
+from ckprof.profiler.runtime.compilers.source import source_of, symbol_of
+from ckprof.profiler.runtime.devices.discovery import compiler_for, cross_compiler, describe
+from ckprof.profiler.runtime.executable import Executable
 from ckprof.registry.catalog import catalog
-from ckprof.registry.dtypes import FP32
+from ckprof.registry.catalog.operations import operations
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.launch import WORKSPACE, Buffer, Launch, Program
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError, UnsupportedError
-from ckprof.registry.instance import Instance
-from ckprof.registry.launch import WORKSPACE, Buffer, Launch, Program
-from ckprof.registry.operation import operations
-from ckprof.registry.problem import Problem
-from ckprof.registry.targets import Target, target_named
+from ckprof.registry.hardware.dtypes import FP32
+from ckprof.registry.hardware.targets import Target, target_named
 
 _HERE = Path(__file__).parent
 _MOST_PER_FAMILY = 3

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ckprof.profiler.checking.checker import Checker
-from ckprof.profiler.checking.memory import Arena
-from ckprof.profiler.devices.base import Device
-from ckprof.profiler.devices.discovery import describe, open_device
-from ckprof.profiler.executable import Executable, Loaded
+from ckprof.profiler.measure.checking.checker import Checker
+from ckprof.profiler.measure.checking.memory import Arena
+from ckprof.profiler.runtime.devices.base import Device
+from ckprof.profiler.runtime.devices.discovery import describe, open_device
+from ckprof.profiler.runtime.executable import Executable, Loaded
+from ckprof.registry.core.launch import WORKSPACE
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError
-from ckprof.registry.launch import WORKSPACE
-from ckprof.registry.problem import Problem
 
 
 class Trial(NamedTuple):

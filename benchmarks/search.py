@@ -10,16 +10,16 @@ from typing import Any
 from benchmarks.layers import Layer, chosen_gpu, chosen_layers, common_parser, run
 from benchmarks.records import Records
 from benchmarks.winners import Winner
-from ckprof.profiler.candidates import shortlist
-from ckprof.profiler.compilers.cache import compile_key
-from ckprof.profiler.compilers.source import source_of
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.devices.discovery import compiler_for
-from ckprof.profiler.profiling import Options, Profiler
-from ckprof.profiler.results import FAILED, Report
+from ckprof.profiler.measure.results import FAILED, Report
+from ckprof.profiler.runtime.compilers.cache import compile_key
+from ckprof.profiler.runtime.compilers.source import source_of
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.runtime.devices.discovery import compiler_for
+from ckprof.profiler.select.candidates import shortlist
+from ckprof.profiler.select.profiling import Options, Profiler
 from ckprof.registry.catalog import catalog
+from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import InputError
-from ckprof.registry.instance import Instance
 
 
 def main() -> int:

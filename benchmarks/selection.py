@@ -18,22 +18,22 @@ import ckprof
 from benchmarks.layers import all_layers, run
 from benchmarks.networks import entries
 from benchmarks.startup import measure
-from ckprof.profiler.arrays import DLPACK_KINDS, logical_view
-from ckprof.profiler.candidates import shortlist
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.devices.discovery import compiler_for, describe
-from ckprof.profiler.finals import Entry
-from ckprof.profiler.options import Options
-from ckprof.profiler.plan import Plan
-from ckprof.profiler.results import Timing
-from ckprof.profiler.selection import Selector, device_named
-from ckprof.profiler.store.database import Store
-from ckprof.profiler.store.journal import Journal
+from ckprof.profiler.measure.finals import Entry
+from ckprof.profiler.measure.options import Options
+from ckprof.profiler.measure.results import Timing
+from ckprof.profiler.runtime.arrays import DLPACK_KINDS, logical_view
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.runtime.devices.discovery import compiler_for, describe
+from ckprof.profiler.select.candidates import shortlist
+from ckprof.profiler.select.plan import Plan
+from ckprof.profiler.select.selection import Selector, device_named
+from ckprof.profiler.select.store.database import Store
+from ckprof.profiler.select.store.journal import Journal
 from ckprof.registry.catalog import VARIABLE, catalog
+from ckprof.registry.core.problem import Problem, Tensor
 from ckprof.registry.errors import UnsupportedError
-from ckprof.registry.problem import Problem, Tensor
+from ckprof.registry.hardware.targets import target_named
 from ckprof.registry.reading import spelling
-from ckprof.registry.targets import target_named
 
 _OP = "grouped_conv_bwd_data"
 _SMALL = f"{_OP} --g 4 --n 2 --k 8 --c 8 --filter 3 --input 14x14 --left-pads 1"

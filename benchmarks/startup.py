@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.layers import run
-from ckprof.profiler.compilers.cache import usable_cores
-from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.runtime.compilers.cache import usable_cores
+from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.registry.catalog import catalog
 from ckprof.registry.errors import CkprofError
 

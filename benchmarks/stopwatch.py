@@ -15,16 +15,16 @@ from math import ceil
 
 import numpy as np
 
-from ckprof.profiler.devices.base import DeviceInfo, Gpu
-from ckprof.profiler.devices.discovery import open_device
-from ckprof.profiler.executable import Executable, Loaded
-from ckprof.profiler.process import serve
-from ckprof.profiler.timing import QUICK, Timer, sets_needed
+from ckprof.profiler.measure.timing import QUICK, Timer, sets_needed
+from ckprof.profiler.runtime.devices.base import DeviceInfo, Gpu
+from ckprof.profiler.runtime.devices.discovery import open_device
+from ckprof.profiler.runtime.executable import Executable, Loaded
+from ckprof.profiler.runtime.process import serve
 from ckprof.registry.arithmetic import round_up
-from ckprof.registry.cost import estimate_us
-from ckprof.registry.dtypes import DType
-from ckprof.registry.launch import WORKSPACE
-from ckprof.registry.problem import Problem
+from ckprof.registry.core.cost import estimate_us
+from ckprof.registry.core.launch import WORKSPACE
+from ckprof.registry.core.problem import Problem
+from ckprof.registry.hardware.dtypes import DType
 
 _ROUGH_US = 50
 _LONG_US = 500

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ckprof.profiler.store.records import Hardware
+from ckprof.profiler.select.store.records import Hardware
 from ckprof.registry.errors import InputError
 from ckprof.registry.model import Model
 

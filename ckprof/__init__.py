@@ -18,11 +18,11 @@ from ckprof.registry.errors import (
 )
 
 if TYPE_CHECKING:
-    from ckprof.profiler.plan import Plan
-    from ckprof.profiler.results import Report
+    from ckprof.profiler.measure.results import Report
+    from ckprof.profiler.select.plan import Plan
     from ckprof.registry.catalog import Choices
-    from ckprof.registry.instance import Instance
-    from ckprof.registry.problem import Array, Problem
+    from ckprof.registry.core.instance import Instance
+    from ckprof.registry.core.problem import Array, Problem
 
 __version__ = "0.1.0"
 __all__ = [
@@ -49,8 +49,8 @@ def parse(text: str) -> list[Problem]:
     """
     import logging
 
-    from ckprof.profiler.formats.listing import Listing
-    from ckprof.profiler.formats.lists import problems_in
+    from ckprof.profiler.io.formats.listing import Listing
+    from ckprof.profiler.io.formats.lists import problems_in
 
     _require_text("text", text)
     listing = Listing("the text")
@@ -83,7 +83,7 @@ def lookup(uid_or_type_string: str) -> Instance[Any]:
     """The instance with a UID or a unique prefix of one, declared or stored, or that of any
     valid type string.
     """
-    from ckprof.profiler.store.instances import with_stored
+    from ckprof.profiler.select.store.instances import with_stored
     from ckprof.registry.catalog import catalog
 
     _require_text("uid_or_type_string", uid_or_type_string)
@@ -107,10 +107,10 @@ def profile(
     candidate passed. The emulator times nothing, and may check a smaller problem of the same kind:
     `.checked_problem`.
     """
-    from ckprof.profiler.devices.discovery import describe_or_warn
-    from ckprof.profiler.options import Options
-    from ckprof.profiler.profiling import Profiler
-    from ckprof.profiler.store.instances import with_stored
+    from ckprof.profiler.measure.options import Options
+    from ckprof.profiler.runtime.devices.discovery import describe_or_warn
+    from ckprof.profiler.select.profiling import Profiler
+    from ckprof.profiler.select.store.instances import with_stored
     from ckprof.registry.catalog import catalog
 
     _require_problem(problem)
@@ -150,8 +150,8 @@ def select(
     """
 
     def make() -> Plan:
-        from ckprof.profiler import selection
-        from ckprof.profiler.proposals import Limits
+        from ckprof.profiler.select import selection
+        from ckprof.profiler.select.proposals import Limits
         from ckprof.registry.catalog import catalog
 
         info, known = selection.device_named(device), catalog()
@@ -175,7 +175,7 @@ def select(
             stream=stream,
         )
 
-    from ckprof.profiler.plan_cache import cached_plan
+    from ckprof.profiler.select.plan_cache import cached_plan
 
     _require_problem(problem)
     if instance is not None:
@@ -193,7 +193,7 @@ def preshuffle(problem: Problem, *, b: Array, b_scale: Array | None = None) -> d
     the result: `plan(a=a, **shuffled)`. It depends on the types, N, K and `b_scale` only, and so
     serves every M, instance and target.
     """
-    from ckprof.registry.scaled_gemm.storage import preshuffled
+    from ckprof.registry.ops.scaled_gemm.storage import preshuffled
 
     _require_problem(problem)
     return preshuffled(problem, {"b": b} if b_scale is None else {"b": b, "b_scale": b_scale})
@@ -206,7 +206,7 @@ def _require_text(name: str, value: object) -> None:
 
 
 def _require_problem(problem: object) -> None:
-    from ckprof.registry.problem import Problem
+    from ckprof.registry.core.problem import Problem
 
     if not isinstance(problem, Problem):
         raise InputError(f"expected one problem from ckprof.parse, found {type(problem).__name__}")

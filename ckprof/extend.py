@@ -1,10 +1,10 @@
 """What a kernel of your own needs; see docs/extending.md."""
 
+from ckprof.registry.catalog.own_kernel import Kernel
+from ckprof.registry.core.launch import WORKSPACE, Buffer, Launch, Program, Runtime, Work
+from ckprof.registry.core.problem import Problem, Tensor
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import WORKSPACE, Buffer, Launch, Program, Runtime, Work
-from ckprof.registry.own_kernel import Kernel
-from ckprof.registry.problem import Problem, Tensor
-from ckprof.registry.targets import Target
+from ckprof.registry.hardware.targets import Target
 
 __all__ = [
     "WORKSPACE",

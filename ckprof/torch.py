@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
-from ckprof.profiler.pytorch import swapping, tracing, workload_file
-from ckprof.profiler.pytorch.attention import Attention
-from ckprof.profiler.pytorch.convolution import Convolution
-from ckprof.profiler.pytorch.matmul import Matmul
+from ckprof.profiler.torch.operators import swapping, tracing, workload_file
+from ckprof.profiler.torch.operators.attention import Attention
+from ckprof.profiler.torch.operators.convolution import Convolution
+from ckprof.profiler.torch.operators.matmul import Matmul
 from ckprof.registry.errors import InputError
 
 __all__ = ["attention", "capture", "convolution", "matmul", "swap"]

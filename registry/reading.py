@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ckprof.registry.errors import InputError
+from ckprof.registry.hardware.targets import MIB
 from ckprof.registry.model import Model
-from ckprof.registry.targets import MIB
 
 Scalar: TypeAlias = str | int | bool
 Built = TypeVar("Built", bound=Model)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ckprof.profiler.devices.discovery import describe
+from ckprof.profiler.runtime.devices.discovery import describe
 
 
 def pytest_configure(config):

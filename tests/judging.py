@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 
-from ckprof.profiler.checking.tolerance import rounded
-from ckprof.profiler.plan import Plan
-from ckprof.profiler.profiling import Options, Profiler
+from ckprof.profiler.measure.checking.tolerance import rounded
+from ckprof.profiler.select.plan import Plan
+from ckprof.profiler.select.profiling import Options, Profiler
 
 
 def sample(items, count):

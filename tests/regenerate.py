@@ -10,13 +10,13 @@ from collections import Counter
 from pathlib import Path
 
 from ckprof.registry.catalog import HINTS, Catalog, hints_text, shipped
-from ckprof.registry.dtypes import ALL_DTYPES
-from ckprof.registry.operation import operations
-from ckprof.registry.schemas import schemas
-from ckprof.registry.targets import KIB, TARGETS
+from ckprof.registry.catalog.operations import operations
+from ckprof.registry.catalog.schemas import schemas
+from ckprof.registry.hardware.dtypes import ALL_DTYPES
+from ckprof.registry.hardware.targets import KIB, TARGETS
 
 ROOT = Path(__file__).parent.parent
-PINS = ROOT / "tests" / "registry" / "pinned_uids.txt"
+PINS = ROOT / "tests" / "registry" / "core" / "pinned_uids.txt"
 
 
 def generated():

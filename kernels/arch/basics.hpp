@@ -241,7 +241,7 @@ inline constexpr int scaled_format = is_same<T, fp8>   ? 0
                                      : is_same<T, bf6> ? 3
                                                        : 4;
 
-// One tag per matrix instruction of registry/atoms.py. Each back end overloads
+// One tag per matrix instruction of registry/hardware/atoms.py. Each back end overloads
 // `multiply_add(tag, a, b, accumulator)` for those that its targets have.
 namespace instruction {
 struct mma_16x8x16 {};

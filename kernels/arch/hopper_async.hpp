@@ -10,7 +10,7 @@
 
 namespace ckprof {
 
-// Encoded by the driver from a `TensorMap` of registry/launch.py.
+// Encoded by the driver from a `TensorMap` of registry/core/launch.py.
 struct alignas(64) TensorMap {
   uint64 opaque[16];
 };

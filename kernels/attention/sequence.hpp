@@ -1,5 +1,5 @@
 // Where one sequence of an attention problem lies, and which of its keys each query sees. The
-// config's members come from `registry/fmha/geometry.py`.
+// config's members come from `registry/ops/fmha/geometry.py`.
 #pragma once
 
 #include "tile/index.hpp"

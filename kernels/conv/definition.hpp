@@ -1,7 +1,7 @@
 // The slow path of tile/nan_repair.hpp for kernels that are compiled for one layer: single results,
 // from the definition of convolution. Padding is absent from these sums.
 //
-// The config has `definition` (registry/conv/definition.py), `images`, `source_tensor` and
+// The config has `definition` (registry/ops/conv/definition.py), `images`, `source_tensor` and
 // `result_tensor`. Channels count across all groups.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The scales of a tile's operands. `registry/scaled_gemm/scales.py` writes their configs, `a_scale`
+// The scales of a tile's operands. `registry/ops/scaled_gemm/scales.py` writes their configs, `a_scale`
 // and `b_scale`, of which a product may have neither, either or both.
 //
 // Scales that change along k pass through shared memory, a step ahead of their use. The others

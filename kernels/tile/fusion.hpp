@@ -1,4 +1,4 @@
-// Elementwise work that is fused into a kernel's way out. `registry/fusion.py` writes the config:
+// Elementwise work that is fused into a kernel's way out. `registry/core/fusion.py` writes the config:
 // `Expression`, built from the types below, the number of `tensors` that it reads, and its scalars.
 #pragma once
 

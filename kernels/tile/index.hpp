@@ -27,7 +27,7 @@ DEVICE int take(int& rest, int extent) {
   return coordinate;
 }
 
-// The same for a divisor from `registry/divisor.py`. One that is not baked in brings its
+// The same for a divisor from `registry/parts/divisor.py`. One that is not baked in brings its
 // reciprocal, which is exact below 2^31.
 template <class Index, class Divisor>
   requires requires(const Divisor& divisor) { divisor.value; }

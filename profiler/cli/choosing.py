@@ -7,14 +7,14 @@ from typing import Annotated, NamedTuple
 import typer
 
 from ckprof.profiler.cli.status import Exit, reported
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.proposals import Limits
-from ckprof.profiler.reports.progress import progress
-from ckprof.profiler.reports.terminal import error, gist, note
-from ckprof.profiler.selection import Choice, Selector, algorithm_named
+from ckprof.profiler.io.reports.progress import progress
+from ckprof.profiler.io.reports.terminal import error, gist, note
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.select.proposals import Limits
+from ckprof.profiler.select.selection import Choice, Selector, algorithm_named
 from ckprof.registry.catalog import Catalog
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, InputError
-from ckprof.registry.problem import Problem
 from ckprof.registry.reading import quoted
 
 _SIZE = re.compile(r"([0-9]{1,18}) *(?:([KMG])iB|B?)", re.IGNORECASE)

@@ -11,13 +11,13 @@ from ckprof.profiler.cli.options import choose_device, load_catalog
 from ckprof.profiler.cli.problems import on_target
 from ckprof.profiler.cli.run import Output, profile_all
 from ckprof.profiler.cli.status import Exit, guarded
-from ckprof.profiler.formats.base import Command, NotBuiltError, integer
-from ckprof.profiler.formats.commands import commands
-from ckprof.profiler.formats.flags import HELP
-from ckprof.profiler.options import Options
-from ckprof.profiler.reports.terminal import plain
+from ckprof.profiler.io.formats.base import Command, NotBuiltError, integer
+from ckprof.profiler.io.formats.commands import commands
+from ckprof.profiler.io.formats.flags import HELP
+from ckprof.profiler.io.reports.terminal import plain
+from ckprof.profiler.measure.options import Options
+from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import InputError, UnsupportedError
-from ckprof.registry.instance import Instance
 
 _OPTIONS = """\
 --instance N      only the instance with this number, counted from 0

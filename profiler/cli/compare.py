@@ -8,10 +8,10 @@ import typer
 
 from ckprof.profiler.cli.options import Json
 from ckprof.profiler.cli.status import Exit, worst
-from ckprof.profiler.reports.comparison import change_record, names_of, print_changes
-from ckprof.profiler.reports.terminal import error, note, print_json
-from ckprof.profiler.review.comparison import Change, change_of, paired
-from ckprof.profiler.review.files import read_outcomes
+from ckprof.profiler.io.reports.comparison import change_record, names_of, print_changes
+from ckprof.profiler.io.reports.terminal import error, note, print_json
+from ckprof.profiler.io.review.comparison import Change, change_of, paired
+from ckprof.profiler.io.review.files import read_outcomes
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import counted, quoted
 

@@ -24,20 +24,20 @@ from ckprof.profiler.cli.problems import (
     requests_of,
 )
 from ckprof.profiler.cli.status import Exit
-from ckprof.profiler.compilers.cache import Builder
-from ckprof.profiler.devices.discovery import cross_compiler
-from ckprof.profiler.formats.base import Request, split_k_of
-from ckprof.profiler.outputs import Output, unless_it_matches, writing_to
-from ckprof.profiler.reports.progress import progress
-from ckprof.profiler.reports.resources import Compilation, print_compilations
-from ckprof.profiler.reports.run_table import print_problem
-from ckprof.profiler.reports.terminal import error, note, print_json, say
+from ckprof.profiler.io.formats.base import Request, split_k_of
+from ckprof.profiler.io.outputs import Output, unless_it_matches, writing_to
+from ckprof.profiler.io.reports.progress import progress
+from ckprof.profiler.io.reports.resources import Compilation, print_compilations
+from ckprof.profiler.io.reports.run_table import print_problem
+from ckprof.profiler.io.reports.terminal import error, note, print_json, say
+from ckprof.profiler.runtime.compilers.cache import Builder
+from ckprof.profiler.runtime.devices.discovery import cross_compiler
+from ckprof.registry.catalog.operations import operation_named
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CompileError, InputError, UnsupportedError
-from ckprof.registry.instance import Instance
-from ckprof.registry.operation import operation_named
-from ckprof.registry.problem import Problem
+from ckprof.registry.hardware.targets import TARGETS, Target, target_named
 from ckprof.registry.reading import counted
-from ckprof.registry.targets import TARGETS, Target, target_named
 
 EPILOG = problem_help()
 _SUFFIXES = {"amd": (".s", ".hsaco"), "nvidia": (".ptx", ".cubin")}

@@ -1,10 +1,10 @@
 """`ckprof devices`."""
 
 from ckprof.profiler.cli.options import Json
-from ckprof.profiler.devices.discovery import describe, survey
-from ckprof.profiler.reports.records import device_record
-from ckprof.profiler.reports.tables import Column, kib, print_table
-from ckprof.profiler.reports.terminal import note, print_json, say
+from ckprof.profiler.io.reports.records import device_record
+from ckprof.profiler.io.reports.tables import Column, kib, print_table
+from ckprof.profiler.io.reports.terminal import note, print_json, say
+from ckprof.profiler.runtime.devices.discovery import describe, survey
 
 
 def devices_command(as_json: Json = False) -> None:

@@ -18,9 +18,9 @@ from ckprof.profiler.cli.options import (
 )
 from ckprof.profiler.cli.problems import Words, problem_help, read_requests, refuse_misspelt
 from ckprof.profiler.cli.status import Exit, worst
-from ckprof.profiler.exporting.folder import Export
-from ckprof.profiler.reports.selection import selection_record
-from ckprof.profiler.reports.tables import (
+from ckprof.profiler.io.exporting.folder import Export
+from ckprof.profiler.io.reports.selection import selection_record
+from ckprof.profiler.io.reports.tables import (
     Column,
     figure,
     plain_names,
@@ -28,7 +28,7 @@ from ckprof.profiler.reports.tables import (
     problem_names,
     short_uid,
 )
-from ckprof.profiler.reports.terminal import note, say
+from ckprof.profiler.io.reports.terminal import note, say
 from ckprof.registry.reading import counted
 
 EPILOG = problem_help()

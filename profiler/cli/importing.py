@@ -8,25 +8,25 @@ import typer
 
 from ckprof.profiler.cli.options import Force, Json, blaming
 from ckprof.profiler.cli.status import Exit, reported
-from ckprof.profiler.importing.entries import Entry, Status
-from ckprof.profiler.importing.matching import collisions, matches, would_become
-from ckprof.profiler.importing.outcomes import CDNA, Outcome, declared, outcomes, read_entries
-from ckprof.profiler.importing.signature import Signature, dialect_for
-from ckprof.profiler.importing.strings import find_string
-from ckprof.profiler.importing.writing import family_text
-from ckprof.profiler.outputs import STANDARD_OUTPUT, Output
-from ckprof.profiler.reports.importing import (
+from ckprof.profiler.io.importing.entries import Entry, Status
+from ckprof.profiler.io.importing.matching import collisions, matches, would_become
+from ckprof.profiler.io.importing.outcomes import CDNA, Outcome, declared, outcomes, read_entries
+from ckprof.profiler.io.importing.signature import Signature, dialect_for
+from ckprof.profiler.io.importing.strings import find_string
+from ckprof.profiler.io.importing.writing import family_text
+from ckprof.profiler.io.outputs import STANDARD_OUTPUT, Output
+from ckprof.profiler.io.reports.importing import (
     outcome_record,
     print_matches,
     print_outcomes,
     print_undeclared,
 )
-from ckprof.profiler.reports.instances import declaration_record, print_instance
-from ckprof.profiler.reports.terminal import error, note, print_json, say
+from ckprof.profiler.io.reports.instances import declaration_record, print_instance
+from ckprof.profiler.io.reports.terminal import error, note, print_json, say
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.errors import CkprofError, InputError
+from ckprof.registry.hardware.targets import target_named
 from ckprof.registry.reading import counted
-from ckprof.registry.targets import target_named
 
 _MOST_ERRORS = 20
 

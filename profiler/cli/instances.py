@@ -8,18 +8,18 @@ import typer
 
 from ckprof.profiler.cli.options import Families, Json, blaming, load_catalog
 from ckprof.profiler.cli.status import Exit, reported, worst
-from ckprof.profiler.reports.instances import (
+from ckprof.profiler.io.reports.instances import (
     declaration_record,
     instance_record,
     print_instance,
     print_instances,
 )
-from ckprof.profiler.reports.terminal import print_json, say
+from ckprof.profiler.io.reports.terminal import print_json, say
 from ckprof.registry.catalog import SHIPPED, distinct, family_files, own_files
+from ckprof.registry.catalog.families import Declaration, read_families
 from ckprof.registry.errors import InputError
-from ckprof.registry.families import Declaration, read_families
+from ckprof.registry.hardware.targets import target_named
 from ckprof.registry.reading import counted
-from ckprof.registry.targets import target_named
 
 _OWN_NAME = re.compile(r"\s*([a-z_]+\.|[0-9a-f]*\s*$)")
 
@@ -64,7 +64,7 @@ def show_command(
     A type string needs quotes in a shell, and need not be declared. One of CK's instance strings
     finds every instance that it may mean.
     """
-    from ckprof.profiler.store.instances import with_stored
+    from ckprof.profiler.select.store.instances import with_stored
 
     known, text = load_catalog(families), " ".join(name)
     if not _OWN_NAME.match(text):
@@ -91,7 +91,7 @@ def check_command(
     In a list of CK's instance strings, this reports those that collide.
     """
     from ckprof.profiler.cli.importing import check_list
-    from ckprof.profiler.importing.matching import is_ck_list
+    from ckprof.profiler.io.importing.matching import is_ck_list
 
     lists = [path for path in paths or () if is_ck_list(Path(path))]
     statuses = [check_list(Path(path)) for path in lists]

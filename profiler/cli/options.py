@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ckprof.profiler.compilers import eviction
-from ckprof.profiler.reports.terminal import note
+from ckprof.profiler.io.reports.terminal import note
+from ckprof.profiler.runtime.compilers import eviction
 from ckprof.registry.catalog import VARIABLE, Catalog, catalog
+from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import CkprofError, InputError
-from ckprof.registry.instance import Instance
-from ckprof.registry.targets import Target
+from ckprof.registry.hardware.targets import Target
 
 if TYPE_CHECKING:
-    from ckprof.profiler.devices.base import DeviceInfo
+    from ckprof.profiler.runtime.devices.base import DeviceInfo
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object per line.")]
 Force = Annotated[
@@ -81,7 +81,7 @@ def load_catalog(paths: Sequence[str] | None) -> Catalog:
 
 
 def choose_device(spec: str | None, *, fall_back: bool = False) -> "DeviceInfo":
-    from ckprof.profiler.devices.discovery import describe
+    from ckprof.profiler.runtime.devices.discovery import describe
 
     try:
         return describe(spec, fall_back=fall_back)
@@ -96,7 +96,7 @@ def choose_instances(
     patterns: Sequence[str] | None,
     dtype: str | None = None,
 ) -> list[Instance[Any]]:
-    from ckprof.profiler.store.instances import with_stored
+    from ckprof.profiler.select.store.instances import with_stored
 
     with blaming("--instance"):
         names = [with_stored(pattern, known) for pattern in patterns or ()]

@@ -12,18 +12,19 @@ from pydantic import ValidationError
 
 from ckprof.profiler.cli.options import blaming
 from ckprof.profiler.cli.status import Exit, reported, worst
-from ckprof.profiler.formats.arguments import operation_called, operation_names, read_arguments
-from ckprof.profiler.formats.base import Request
-from ckprof.profiler.formats.commands import commands
-from ckprof.profiler.formats.flags import HELP
-from ckprof.profiler.formats.lists import read_command, read_source
-from ckprof.profiler.formats.named import option_of
-from ckprof.profiler.reports.terminal import note
+from ckprof.profiler.io.formats.arguments import operation_called, operation_names, read_arguments
+from ckprof.profiler.io.formats.base import Request
+from ckprof.profiler.io.formats.commands import commands
+from ckprof.profiler.io.formats.flags import HELP
+from ckprof.profiler.io.formats.lists import read_command, read_source
+from ckprof.profiler.io.formats.named import option_of
+from ckprof.profiler.io.reports.terminal import note
+from ckprof.registry.catalog.operations import operations
+from ckprof.registry.core.operation import Operation
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
-from ckprof.registry.operation import Operation, operations
-from ckprof.registry.problem import Problem
+from ckprof.registry.hardware.targets import Target
 from ckprof.registry.reading import explained, quoted, unknown
-from ckprof.registry.targets import Target
 
 _SAME_OPTION = 0.8
 

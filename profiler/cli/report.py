@@ -10,18 +10,18 @@ import typer
 from ckprof.profiler.cli.options import Batch, Families, Force, load_catalog
 from ckprof.profiler.cli.problems import read_files, rebatched
 from ckprof.profiler.cli.status import Exit
-from ckprof.profiler.formats.base import Request
-from ckprof.profiler.outputs import STANDARD_OUTPUT, Output, unless_it_matches
-from ckprof.profiler.reports.page import PAGE_MARK, page_of
-from ckprof.profiler.reports.terminal import note
-from ckprof.profiler.review.files import read_outcomes
-from ckprof.profiler.review.outcomes import Outcome
-from ckprof.profiler.review.stored import stored_outcomes
-from ckprof.profiler.store.database import Store
+from ckprof.profiler.io.formats.base import Request
+from ckprof.profiler.io.outputs import STANDARD_OUTPUT, Output, unless_it_matches
+from ckprof.profiler.io.reports.page import PAGE_MARK, page_of
+from ckprof.profiler.io.reports.terminal import note
+from ckprof.profiler.io.review.files import read_outcomes
+from ckprof.profiler.io.review.outcomes import Outcome
+from ckprof.profiler.io.review.stored import stored_outcomes
+from ckprof.profiler.select.store.database import Store
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
-from ckprof.registry.problem import Problem
+from ckprof.registry.hardware.targets import TARGETS
 from ckprof.registry.reading import counted
-from ckprof.registry.targets import TARGETS
 
 
 def report_command(

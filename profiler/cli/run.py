@@ -26,19 +26,19 @@ from ckprof.profiler.cli.problems import (
     refuse_misspelt,
 )
 from ckprof.profiler.cli.status import Exit, reported, worst
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.formats.base import Request, split_k_of
-from ckprof.profiler.formats.ckprofiler import usual_lines
-from ckprof.profiler.formats.commands import commands
-from ckprof.profiler.options import Options
-from ckprof.profiler.reports import run_table
-from ckprof.profiler.reports.progress import progress
-from ckprof.profiler.reports.records import CsvWriter, problem_record, report_record
-from ckprof.profiler.reports.terminal import error, gist, note, print_json, say
-from ckprof.profiler.results import FAILED, Report
+from ckprof.profiler.io.formats.base import Request, split_k_of
+from ckprof.profiler.io.formats.ckprofiler import usual_lines
+from ckprof.profiler.io.formats.commands import commands
+from ckprof.profiler.io.reports import run_table
+from ckprof.profiler.io.reports.progress import progress
+from ckprof.profiler.io.reports.records import CsvWriter, problem_record, report_record
+from ckprof.profiler.io.reports.terminal import error, gist, note, print_json, say
+from ckprof.profiler.measure.options import Options
+from ckprof.profiler.measure.results import FAILED, Report
+from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.registry.catalog import Catalog
+from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import CkprofError, InputError
-from ckprof.registry.instance import Instance
 
 EPILOG = problem_help()
 Format: TypeAlias = Literal["table", "ck", "csv", "json"]
@@ -165,7 +165,7 @@ class Output:
         if self.form != "table":
             _note_caveats(report)
         if request.print_tensors:
-            from ckprof.profiler.reports.tensors import print_tensors
+            from ckprof.profiler.io.reports.tensors import print_tensors
 
             print_tensors(report, sys.stdout if self.form in ("table", "ck") else sys.stderr)
 
@@ -183,7 +183,7 @@ def profile_all(
     output: Output,
 ) -> Exit:
     """One problem's trouble does not stop the next. A repeated problem is profiled once."""
-    from ckprof.profiler.profiling import Profiler
+    from ckprof.profiler.select.profiling import Profiler
 
     statuses, runs = [], []
     reports: dict[object, Report] = {}

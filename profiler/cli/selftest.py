@@ -21,22 +21,22 @@ from ckprof.profiler.cli.options import (
     load_catalog,
 )
 from ckprof.profiler.cli.status import Exit
-from ckprof.profiler.devices.base import DeviceInfo
-from ckprof.profiler.devices.discovery import compiler_for
-from ckprof.profiler.options import Options
-from ckprof.profiler.outputs import Output, unless_it_matches
-from ckprof.profiler.reports.paths import without_folders
-from ckprof.profiler.reports.progress import progress
-from ckprof.profiler.reports.records import device_record, report_record
-from ckprof.profiler.reports.run_table import print_device
-from ckprof.profiler.reports.tables import Column, print_table
-from ckprof.profiler.reports.terminal import error, gist, say
-from ckprof.profiler.results import FAILED, Report, Result
+from ckprof.profiler.io.outputs import Output, unless_it_matches
+from ckprof.profiler.io.reports.paths import without_folders
+from ckprof.profiler.io.reports.progress import progress
+from ckprof.profiler.io.reports.records import device_record, report_record
+from ckprof.profiler.io.reports.run_table import print_device
+from ckprof.profiler.io.reports.tables import Column, print_table
+from ckprof.profiler.io.reports.terminal import error, gist, say
+from ckprof.profiler.measure.options import Options
+from ckprof.profiler.measure.results import FAILED, Report, Result
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.runtime.devices.discovery import compiler_for
+from ckprof.registry.catalog.operations import operation_named
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, UnsupportedError
-from ckprof.registry.instance import Instance
-from ckprof.registry.operation import operation_named
-from ckprof.registry.problem import Problem
-from ckprof.registry.targets import Target
+from ckprof.registry.hardware.targets import Target
 
 _SPLITS = (1, 2)
 _REPORT = unless_it_matches(
@@ -141,7 +141,7 @@ def _trials(
 def _run(
     trials: dict[tuple[Problem, int], list[Instance[Any]]], device: DeviceInfo
 ) -> Iterator[Report]:
-    from ckprof.profiler.profiling import Profiler
+    from ckprof.profiler.select.profiling import Profiler
 
     with Profiler(device) as profiler, progress() as update:
         for number, ((problem, split_k), instances) in enumerate(trials.items()):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 
-from ckprof.profiler.reports import terminal
+from ckprof.profiler.io.reports import terminal
 from ckprof.registry.errors import CkprofError, InputError, OutOfMemoryError, UnsupportedError
 
 

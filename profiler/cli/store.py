@@ -10,11 +10,11 @@ import typer
 
 from ckprof.profiler.cli.options import Force
 from ckprof.profiler.cli.status import Exit, reported, worst
-from ckprof.profiler.outputs import Output
-from ckprof.profiler.reports.paths import without_folders
-from ckprof.profiler.reports.terminal import note, say
-from ckprof.profiler.store.database import Store
-from ckprof.profiler.store.exchange import merge
+from ckprof.profiler.io.outputs import Output
+from ckprof.profiler.io.reports.paths import without_folders
+from ckprof.profiler.io.reports.terminal import note, say
+from ckprof.profiler.select.store.database import Store
+from ckprof.profiler.select.store.exchange import merge
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import counted, file_lines, name_of_file
 

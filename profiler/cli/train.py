@@ -11,19 +11,19 @@ import typer
 
 from ckprof.profiler.cli.options import Force, Json
 from ckprof.profiler.cli.status import Exit, reported, worst
-from ckprof.profiler.learning.ranker import (
+from ckprof.profiler.io.outputs import refusal
+from ckprof.profiler.io.reports.terminal import note, print_json
+from ckprof.profiler.io.reports.training import outcome_record, print_outcome
+from ckprof.profiler.select.learning.ranker import (
     SHIPPED_MODELS,
     NewerModelError,
     Ranker,
     own_models,
     ranker_in,
 )
-from ckprof.profiler.outputs import refusal
-from ckprof.profiler.reports.terminal import note, print_json
-from ckprof.profiler.reports.training import outcome_record, print_outcome
-from ckprof.profiler.store.database import Store
+from ckprof.profiler.select.store.database import Store
+from ckprof.registry.catalog.operations import operation_named
 from ckprof.registry.errors import InputError
-from ckprof.registry.operation import operation_named
 from ckprof.registry.reading import counted
 
 
@@ -38,8 +38,8 @@ def train_command(
     it has not seen, and is kept only if it beats what selection would use without it. Training
     needs no GPU.
     """
-    from ckprof.profiler.learning.samples import stored_samples
-    from ckprof.profiler.learning.training import require_lightgbm, train
+    from ckprof.profiler.select.learning.samples import stored_samples
+    from ckprof.profiler.select.learning.training import require_lightgbm, train
 
     wanted, store, trained = op and operation_named(op).name, Store(), 0
     contents = [row for row in store.contents() if wanted in (None, row[1])]

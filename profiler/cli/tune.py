@@ -19,21 +19,21 @@ from ckprof.profiler.cli.options import (
 )
 from ckprof.profiler.cli.problems import Words, on_target, read_requests, refuse_misspelt
 from ckprof.profiler.cli.status import Exit, reported, worst
-from ckprof.profiler.devices.base import DeviceInfo, UnusableGpuError
-from ckprof.profiler.devices.discovery import describe, gpus
-from ckprof.profiler.fleet.connection import cluster_at
-from ckprof.profiler.fleet.pool import Pool
-from ckprof.profiler.fleet.station import Fleet, LocalFleet
-from ckprof.profiler.options import Options
-from ckprof.profiler.reports.progress import progress
-from ckprof.profiler.reports.selection import job_records, print_jobs
-from ckprof.profiler.reports.terminal import error, gist, note, print_json, say
-from ckprof.profiler.tuning import Job, Scheduler, jobs_of
+from ckprof.profiler.io.reports.progress import progress
+from ckprof.profiler.io.reports.selection import job_records, print_jobs
+from ckprof.profiler.io.reports.terminal import error, gist, note, print_json, say
+from ckprof.profiler.measure.options import Options
+from ckprof.profiler.runtime.devices.base import DeviceInfo, UnusableGpuError
+from ckprof.profiler.runtime.devices.discovery import describe, gpus
+from ckprof.profiler.select.fleet.connection import cluster_at
+from ckprof.profiler.select.fleet.pool import Pool
+from ckprof.profiler.select.fleet.station import Fleet, LocalFleet
+from ckprof.profiler.select.tuning import Job, Scheduler, jobs_of
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, DeviceError, InputError
-from ckprof.registry.instance import Instance
-from ckprof.registry.problem import Problem
+from ckprof.registry.hardware.targets import Target
 from ckprof.registry.reading import counted
-from ckprof.registry.targets import Target
 
 _RESUME = "the same command goes on from here"
 

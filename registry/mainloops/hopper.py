@@ -5,19 +5,19 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
-from ckprof.registry.atoms import Atom
-from ckprof.registry.dtypes import FP32, DType
+from ckprof.registry.core.launch import MAX_BLOCKS, Config, Runtime, TensorMap, Work
+from ckprof.registry.core.planning import LaunchPlan, Part
+from ckprof.registry.core.problem import COARSE_BITS, Problem
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import MAX_BLOCKS, Config, Runtime, TensorMap, Work
+from ckprof.registry.hardware.atoms import Atom
+from ckprof.registry.hardware.dtypes import FP32, DType
+from ckprof.registry.hardware.targets import KIB, Target
 from ckprof.registry.mainloops.instructions import validate_atom_type
 from ckprof.registry.mainloops.tma import Mapped, require_tma_target
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, REGISTERS, roles
 from ckprof.registry.model import Grid, Tile
 from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
-from ckprof.registry.planning import LaunchPlan, Part
-from ckprof.registry.problem import COARSE_BITS, Problem
-from ckprof.registry.targets import KIB, Target
 
 _LINE_BYTES = 128
 _MOST_BOX_LINES = 256

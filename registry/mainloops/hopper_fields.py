@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ckprof.registry.atoms import ATOMS, AtomField
-from ckprof.registry.instance import Instance, ProblemType
+from ckprof.registry.core.instance import Instance, ProblemType
+from ckprof.registry.hardware.atoms import ATOMS, AtomField
 from ckprof.registry.mainloops.hopper import HopperLoop
 from ckprof.registry.model import Grid, GridField, TileField
 

@@ -1,9 +1,9 @@
 """What every main loop asks of its matrix instruction."""
 
-from ckprof.registry.atoms import Atom
-from ckprof.registry.dtypes import DType
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.targets import Target
+from ckprof.registry.hardware.atoms import Atom
+from ckprof.registry.hardware.dtypes import DType
+from ckprof.registry.hardware.targets import Target
 
 # mma.sync reaches about this share of the rate of Hopper's wgmma.
 _MMA_SYNC_EFFICIENCY = 0.62

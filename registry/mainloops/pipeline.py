@@ -7,9 +7,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
+from ckprof.registry.core.launch import Config, Symbol
 from ckprof.registry.errors import UnsupportedError, refuse_unless
-from ckprof.registry.launch import Config, Symbol
-from ckprof.registry.targets import KIB, Target
+from ckprof.registry.hardware.targets import KIB, Target
 
 PIPELINE_IDENTITY = ("pipeline", "stages", "epilogue", "blocks_per_unit")
 PipelineField = Annotated[

@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
-from ckprof.registry.atoms import Atom
-from ckprof.registry.dtypes import DType
+from ckprof.registry.core.launch import Config, Symbol, Work
+from ckprof.registry.core.planning import LaunchPlan, Part
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Config, Symbol, Work
+from ckprof.registry.hardware.atoms import Atom
+from ckprof.registry.hardware.dtypes import DType
+from ckprof.registry.hardware.targets import KIB, MAX_THREADS, Target
 from ckprof.registry.mainloops.instructions import (
     matrix_efficiency,
     require_atom,
@@ -18,8 +20,6 @@ from ckprof.registry.mainloops.pipeline import Pipeline
 from ckprof.registry.model import Grid, Tile
 from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
-from ckprof.registry.planning import LaunchPlan, Part
-from ckprof.registry.targets import KIB, MAX_THREADS, Target
 
 _MOST_PACKED = 32
 

@@ -5,9 +5,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ckprof.registry.atoms import AtomField
-from ckprof.registry.dtypes import DType
-from ckprof.registry.instance import Instance, ProblemType
+from ckprof.registry.core.instance import Instance, ProblemType
+from ckprof.registry.hardware.atoms import AtomField
+from ckprof.registry.hardware.dtypes import DType
+from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipeline import (
     BlocksPerUnitField,
     EpilogueField,
@@ -18,7 +19,6 @@ from ckprof.registry.mainloops.pipeline import (
 from ckprof.registry.mainloops.pipelined import Operand, PipelinedLoop
 from ckprof.registry.model import GridField, TileField
 from ckprof.registry.parts.vectors import Width
-from ckprof.registry.targets import Target
 
 TILE_IDENTITY = (
     "atom", "block", "waves", "a_vector", "b_vector", "c_vector",

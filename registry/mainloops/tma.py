@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from ckprof.registry.atoms import Atom
+from ckprof.registry.core.launch import Buffer, TensorMap, Window
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.launch import Buffer, TensorMap, Window
+from ckprof.registry.hardware.atoms import Atom
+from ckprof.registry.hardware.targets import KIB, Target
 from ckprof.registry.mainloops.instructions import require_atom
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
-from ckprof.registry.targets import KIB, Target
 
 UNALIGNED = "TMA needs rows that start on multiples of 16 bytes"
 

@@ -1,6 +1,6 @@
 """Warp specialisation on Hopper: a producer warpgroup loads, and consumer warpgroups multiply."""
 
-from ckprof.registry.launch import Config
+from ckprof.registry.core.launch import Config
 
 BARRIER_BYTES = 16
 """A full and an empty mbarrier."""

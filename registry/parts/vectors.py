@@ -3,7 +3,7 @@
 from math import gcd
 from typing import Literal
 
-from ckprof.registry.dtypes import DType
+from ckprof.registry.hardware.dtypes import DType
 
 WIDEST_ACCESS_BYTES = 16
 Width = Literal[1, 2, 4, 8, 16]

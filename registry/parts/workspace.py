@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ckprof.registry.arithmetic import round_up
-from ckprof.registry.dtypes import DType
-from ckprof.registry.launch import WORKSPACE, Buffer, Config, TensorMap
-from ckprof.registry.planning import LaunchPlan, Part, config_of
+from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, TensorMap
+from ckprof.registry.core.planning import LaunchPlan, Part, config_of
+from ckprof.registry.hardware.dtypes import DType
 
 _ALIGNMENT_BYTES = 256
 

@@ -1,6 +1,6 @@
 // Where each matrix instruction keeps its operands, by the vendors' own formulas: the PTX manual's
 // fragment sections and AMD's Matrix Instruction Calculator. Nothing here comes from the layout
-// parameters of registry/atoms.py, so a wrong parameter there gives a wrong product here.
+// parameters of registry/hardware/atoms.py, so a wrong parameter there gives a wrong product here.
 #pragma once
 
 namespace ckprof::emulator {

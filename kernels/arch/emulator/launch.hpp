@@ -1,5 +1,5 @@
 // The launch in progress: what Python asked for, what it gets back, and how a fault ends it.
-// profiler/devices/emu_runtime.py mirrors the structs.
+// profiler/runtime/devices/emu_runtime.py mirrors the structs.
 #pragma once
 
 #include "arch/emulator/fiber.hpp"

@@ -1,0 +1,1 @@
+"""What users bring and take away: problem formats, imports, exports and reports."""

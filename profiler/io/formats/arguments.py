@@ -1,0 +1,69 @@
+"""The words that follow an operation's name, in whichever form they take."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from ckprof.profiler.io.formats.base import NotBuiltError, Request
+from ckprof.profiler.io.formats.ckprofiler import CK_OPERATIONS
+from ckprof.profiler.io.formats.commands import commands
+from ckprof.profiler.io.formats.named import read_named
+from ckprof.registry.catalog.operations import operations
+from ckprof.registry.core.operation import Operation
+from ckprof.registry.errors import InputError
+from ckprof.registry.reading import quoted, unknown
+
+# Where the names do not show it.
+_NEAREST = {
+    "gemm_universal_batched": "batched_gemm",
+    "gemm_universal_reduce": "gemm_splitk",
+    "gemm_ab_scale": "gemm_multiply_multiply",
+    "gemm_bias_add_reduce": "gemm_add",
+    "gemm_blockscale_wp": "gemm_multiply_multiply",
+    "gemm_multi_abd": "gemm_multiply_add",
+    "batched_gemm_add_relu_gemm_add": "batched_gemm",
+    "grouped_gemm_multiply_tile_loop": "grouped_gemm_multi_d",
+}
+
+
+@cache
+def operation_names() -> dict[str, Operation]:
+    return {name: found for found in operations() for name in (found.name, *found.aliases)}
+
+
+def operation_called(name: str) -> Operation:
+    """Unlike the registry, this knows which names are ckProfiler's."""
+    known = operation_names()
+    if name in known:
+        return known[name]
+    if name in CK_OPERATIONS:
+        raise NotBuiltError(name, _nearest(name, known))
+    raise InputError(unknown("operation", name, known))
+
+
+def _nearest(name: str, known: Mapping[str, Operation]) -> str:
+    """The operation that shares the most words of its name, and adds the fewest."""
+
+    def closeness(other: str) -> tuple[int, int]:
+        words = set(other.split("_"))
+        return len(words & wanted), -len(words - wanted)
+
+    wanted = set(name.split("_"))
+    nearest = _NEAREST.get(name) or max(known, key=closeness)
+    if set(nearest.split("_")) & wanted & {"gemm", "conv", "contraction"}:
+        return f"the nearest is {nearest}"
+    return f"it has {', '.join(dict.fromkeys(found.name for found in known.values()))}"
+
+
+def read_arguments(name: str, words: Sequence[str]) -> Request:
+    """CK's arguments, named options, or nothing, which stands for the operation's example."""
+    operation = operation_called(name)
+    if command := commands().get(name):
+        words = command.as_options(words)
+    if not words or words[0].startswith("--"):
+        return read_named(operation, name, words, command.renamed if command else {})
+    if not command:
+        raise InputError(f"{name} takes named options only, found {quoted(words[0])}")
+    option = next((word for word in words if word.startswith("--")), None)
+    if option and not command.has_options:
+        raise InputError(f"{quoted(option)} is not an option that can follow {command.title}")
+    return command.read(words)

@@ -1,0 +1,33 @@
+"""The geometry that ends every ckProfiler convolution command."""
+
+from ckprof.profiler.io.formats.base import NotBuiltError
+from ckprof.profiler.io.formats.ckprofiler import Positionals
+from ckprof.registry.errors import InputError
+from ckprof.registry.ops.conv.problem import ConvProblem
+
+PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
+GEOMETRY_USAGE = """\
+ndim      spatial axes, 1 to 3; names with dots take one number each: D H W
+G N K C   groups, batch, and output and input channels per group"""
+
+
+def read_geometry(arguments: Positionals, *, optional: str | None) -> dict[str, object]:
+    """The fields of a convolution problem. One more argument, named `optional`, may follow."""
+    ndim = arguments.number("ndim")
+    if not 1 <= ndim <= 3:
+        raise InputError(f"{arguments.label('ndim')} is {ndim}, but must be 1, 2 or 3")
+    needed = 4 + len(PER_AXIS) * ndim
+    if not needed <= arguments.left <= needed + bool(optional):
+        other = f", or {needed + 1} with {optional}" if optional else ""
+        raise InputError(
+            f"{arguments.label('ndim')} is {ndim}, so {needed} arguments must follow it{other}; "
+            f"found {arguments.left}. They are G N K C, then "
+            f"{ndim} each for {', '.join(PER_AXIS)}"
+        )
+    fields: dict[str, object] = {name: arguments.number(name.upper()) for name in "gnkc"}
+    return fields | {name: tuple(arguments.number(name) for _ in range(ndim)) for name in PER_AXIS}
+
+
+def require_type(model: type[ConvProblem], dtype: str) -> None:
+    if dtype not in model.dtypes:
+        raise NotBuiltError(f"{model.op} in {dtype}")

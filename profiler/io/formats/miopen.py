@@ -1,0 +1,178 @@
+"""MIOpenDriver's convolution commands."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from ckprof.profiler.io.formats.base import NotBuiltError, Request, integer
+from ckprof.profiler.io.formats.convolution import require_type
+from ckprof.registry.errors import InputError
+from ckprof.registry.ops.conv.problem import (
+    ConvBwdDataProblem,
+    ConvBwdWeightProblem,
+    ConvFwdProblem,
+    ConvProblem,
+)
+from ckprof.registry.reading import quoted, unknown, validated
+
+DRIVERS = {
+    "conv": "fp32", "convfp16": "fp16", "convbfp16": "bf16", "convint8": "int8",
+    "convfp8": "fp8", "convbfp8": "bf8",
+}  # fmt: skip
+# Each long name, with its letter and its default.
+_FLAGS = {
+    "batchsize": ("n", "100"), "in_channels": ("c", "3"), "out_channels": ("k", "32"),
+    "in_d": ("!", "32"), "in_h": ("H", "32"), "in_w": ("W", "32"),
+    "fil_d": ("@", "3"), "fil_h": ("y", "3"), "fil_w": ("x", "3"),
+    "conv_stride_d": ("#", "1"), "conv_stride_h": ("u", "1"), "conv_stride_w": ("v", "1"),
+    "pad_d": ("$", "0"), "pad_h": ("p", "0"), "pad_w": ("q", "0"),
+    "dilation_d": ("^", "1"), "dilation_h": ("l", "1"), "dilation_w": ("j", "1"),
+    "trans_output_pad_d": ("%", "0"), "trans_output_pad_h": ("Y", "0"),
+    "trans_output_pad_w": ("X", "0"),
+    "in_layout": ("I", ""), "fil_layout": ("f", ""), "out_layout": ("O", ""),
+    "spatial_dim": ("_", "2"), "group_count": ("g", "1"), "forw": ("F", "0"),
+    "mode": ("m", "conv"), "pad_mode": ("z", "default"), "pad_val": ("r", "0"),
+    "tensor_vect": ("Z", "0"), "vector_length": ("L", "1"),
+    "in_cast_type": ("U", "-1"), "out_cast_type": ("T", "-1"), "wei_cast_type": ("R", "-1"),
+    # The rest steer the driver and leave the convolution as it is.
+    "bias": ("b", ""), "verify": ("V", ""), "time": ("t", ""), "iter": ("i", ""),
+    "search": ("s", ""), "solution": ("S", ""), "wall": ("w", ""), "printconv": ("P", ""),
+    "verification_cache": ("C", ""), "dump_output": ("o", ""), "in_data": ("d", ""),
+    "weights": ("e", ""), "in_bias": ("a", ""), "dout_data": ("D", ""), "gpualloc": ("G", ""),
+}  # fmt: skip
+_DEFAULTS = {name: default for name, (_, default) in _FLAGS.items()}
+_NAMES = {f"--{name}": name for name in _FLAGS} | {f"-{v[0]}": name for name, v in _FLAGS.items()}
+PASSES: Sequence[type[ConvProblem]] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
+# A transposed convolution's forward pass is the backward-data pass of a plain one.
+_TRANSPOSED_PASSES = (PASSES[1], PASSES[0], PASSES[2])
+LAYOUTS = {"NCHW": "NGCHW", "NCDHW": "NGCHW", "NHWC": "NHWGC", "NDHWC": "NHWGC"}
+_VARIANTS = ("tensor_vect", "vector_length", "in_cast_type", "out_cast_type", "wei_cast_type")
+
+
+class _Flags:
+    """The flags of one command. The last repeat wins, as in the driver."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.values = dict(_DEFAULTS)
+        for index in range(0, len(words), 2):
+            flag, *value = words[index : index + 2]
+            if flag not in _NAMES:
+                raise InputError(unknown("MIOpenDriver flag", flag, _NAMES).split("; choose")[0])
+            if not value or value[0] in _NAMES:
+                raise InputError(f"{flag} needs a value")
+            self.values[_NAMES[flag]] = value[0]
+
+    def number(self, name: str, least: int = 1, most: int | None = None) -> int:
+        value = _number(name, self.values[name])
+        if value < least or (most is not None and value > most):
+            limits = f"at least {least}" if most is None else f"from {least} to {most}"
+            raise InputError(f"{_label(name)} is {value}, but must be {limits}")
+        return value
+
+    def per_axis(self, stem: str, least: int = 1) -> tuple[int, ...]:
+        # Real 2D lines carry impossible depths, so those are never looked at.
+        letters = "dhw"[-self.number("spatial_dim", 2, 3) :]
+        return tuple(self.number(f"{stem}_{letter}", least) for letter in letters)
+
+    def word(self, name: str, choices: Sequence[str]) -> str:
+        if (value := self.values[name]) not in choices:
+            listed = ", ".join(filter(None, choices))
+            raise InputError(f"{_label(name)} is {quoted(value)}; choose from {listed}")
+        return value
+
+    def per_group(self, name: str) -> int:
+        channels, groups = self.number(name), self.number("group_count")
+        if channels % groups:
+            raise InputError(
+                f"{_label(name)} is {channels}, which {_label('group_count')} {groups} "
+                "does not divide"
+            )
+        return channels // groups
+
+
+@lru_cache(maxsize=4096)
+def _number(name: str, word: str) -> int:
+    return integer(_label(name), word)
+
+
+def _label(name: str) -> str:
+    return f"-{_FLAGS[name][0]} (--{name})"
+
+
+def read_miopen(words: Sequence[str]) -> Iterator[Request | NotBuiltError]:
+    """One item for each direction that the command asks for. `words` start with the driver."""
+    if not words:
+        raise InputError(f"MIOpenDriver needs a driver: {', '.join(DRIVERS)}")
+    if words[0] not in DRIVERS:
+        if words[0].startswith(("conv", "-")):
+            raise InputError(unknown("MIOpenDriver driver", words[0], DRIVERS))
+        yield NotBuiltError(f"MIOpenDriver's {quoted(words[0])}")
+        return
+    flags = _Flags(words[1:])
+    transposed = flags.word("mode", ("conv", "trans")) == "trans"
+    fields = _geometry(flags, transposed)
+    mask = flags.number("forw", 0, 7) or 7
+    for bit, model in enumerate(_TRANSPOSED_PASSES if transposed else PASSES):
+        if mask >> bit & 1:
+            try:
+                yield _request(model, DRIVERS[words[0]], flags, fields)
+            except NotBuiltError as lacking:
+                yield lacking
+
+
+def _request(
+    model: type[ConvProblem], dtype: str, flags: _Flags, fields: dict[str, object]
+) -> Request:
+    layout = _layout(flags)
+    require_type(model, dtype)
+    for name in _VARIANTS:
+        if flags.values[name] != _DEFAULTS[name]:
+            raise NotBuiltError(f"MIOpenDriver's --{name}")
+    return Request(validated(model, {"dtype": dtype, "layout": layout, **fields}), model.op)
+
+
+def _layout(flags: _Flags) -> str:
+    """Real lines often name the layout of one tensor and mean all three."""
+    words = [flags.word(f"{tensor}_layout", ("", *LAYOUTS)) for tensor in ("in", "out", "fil")]
+    usual = next(filter(None, words), "NCHW")
+    return layout_of(*(word or usual for word in words))
+
+
+def layout_of(*words: str) -> str:
+    """Ours, from MIOpen's for the input, the output and the weights."""
+    x, y, w = (LAYOUTS[word] for word in words)
+    if (x, y, w) == ("NGCHW", "NGCHW", "NHWGC"):
+        return "NGCHW/GKYXC"
+    if not x == y == w:
+        raise NotBuiltError("this mix of layouts")
+    return x
+
+
+def _geometry(flags: _Flags, transposed: bool) -> dict[str, object]:
+    """The plain convolution, with channels counted per group."""
+    k, c = flags.per_group("out_channels"), flags.per_group("in_channels")
+    sizes, filters = flags.per_axis("in"), flags.per_axis("fil")
+    strides, dilations = flags.per_axis("conv_stride"), flags.per_axis("dilation")
+    left = right = flags.per_axis("pad", least=0)
+    pad_mode = flags.word("pad_mode", ("default", "same", "valid"))
+    if transposed:
+        k, c = c, k
+        extras = flags.per_axis("trans_output_pad", least=0)
+        axes = list(zip(sizes, filters, strides, dilations, left, extras, strict=True))
+        sizes = tuple(
+            (size - 1) * stride - 2 * pad + dilation * (taps - 1) + 1 + extra
+            for size, taps, stride, dilation, pad, extra in axes
+        )
+        # Output padding of a whole stride would give the plain convolution one more output.
+        right = tuple(pad - max(0, extra - stride + 1) for _, _, stride, _, pad, extra in axes)
+        if min(sizes) < 1 or min(right) < 0:
+            raise InputError("-m trans: no convolution has these pads and output pads")
+    elif pad_mode != "default" and (max(dilations) == 1 or max(filters) == 1):
+        left = right = tuple(
+            max(taps - (size % stride or stride), 0) // 2 if pad_mode == "same" else 0
+            for size, taps, stride in zip(sizes, filters, strides, strict=True)
+        )
+    return {
+        "g": flags.number("group_count"), "n": flags.number("batchsize", least=0), "k": k, "c": c,
+        "filter": filters, "input": sizes, "strides": strides, "dilations": dilations,
+        "left_pads": left, "right_pads": right,
+    }  # fmt: skip

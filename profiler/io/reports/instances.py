@@ -1,0 +1,70 @@
+"""What `ckprof list` and `ckprof show` print."""
+
+import inspect
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from ckprof.profiler.io.reports.tables import Column, differences, instance_columns, print_table
+from ckprof.profiler.io.reports.terminal import console, say
+from ckprof.registry.catalog import Catalog
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.reading import counted, spelling
+
+
+def instance_record(instance: Instance[Any], known: Catalog) -> dict[str, Any]:
+    return {
+        "uid": instance.uid,
+        "type_string": instance.type_string,
+        "op": instance.op,
+        "kernel": instance.kernel,
+        "archs": known.archs(instance),
+        "fields": instance.fields,
+    }
+
+
+def declaration_record(instance: Instance[Any], known: Catalog) -> dict[str, Any]:
+    found = known.declaration(instance)
+    return {
+        **instance_record(instance, known),
+        "declared": found and {"file": str(found.place.path), "line": found.place.line},
+        "retired": bool(found and found.retired),
+    }
+
+
+def print_instances(instances: Sequence[Instance[Any]], known: Catalog) -> None:
+    """One table for each kernel, type and set of targets."""
+    keyed = [
+        ((each.op, each.kernel, known.archs(each), each.dtype.name), each) for each in instances
+    ]
+    keyed.sort(key=lambda pair: pair[0])
+    for (op, kernel, archs, dtype), pairs in groupby(keyed, key=lambda pair: pair[0]):
+        group = [instance for _, instance in pairs]
+        say(f"{op}.{kernel}, {dtype}, for {' '.join(archs)}", "bold")
+        print_table([*instance_columns(group), differences(group)])
+        say()
+    say(f"{counted(len(instances), 'instance')}; `ckprof show UID` explains one.")
+
+
+def print_instance(instance: Instance[Any], known: Catalog) -> None:
+    model, found = type(instance), known.declaration(instance)
+    say(f"{instance.uid}  {instance.summary()}", "bold")
+    say(instance.type_string)
+    for paragraph in (inspect.getdoc(model) or "").split("\n\n"):
+        say()
+        console().print(" ".join(paragraph.split()))
+    say()
+    meanings = [model.model_fields[name].description or "" for name in instance.fields]
+    print_table(
+        [
+            Column("Field", list(instance.fields), numeric=False),
+            Column("Value", list(map(spelling, instance.fields.values())), numeric=False),
+            Column("Meaning", meanings, numeric=False, wraps=True),
+        ]
+    )
+    say()
+    say(f"Targets:  {' '.join(known.archs(instance)) or 'none'}")
+    if found is None:
+        say("Declared: nowhere; `ckprof run --instance` takes its type string all the same")
+    else:
+        say(f"Declared: {found.place.path}, line {found.place.line}" + " (retired)" * found.retired)

@@ -1,0 +1,119 @@
+"""The HTML report: one file that holds its data, style and scripts, and loads nothing."""
+
+import base64
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from datetime import UTC, datetime
+from html import escape
+from math import inf
+from pathlib import Path
+from string import Template
+
+import ckprof
+from ckprof.profiler.io.reports.paths import without_folders
+from ckprof.profiler.io.reports.records import Record
+from ckprof.profiler.io.reports.terminal import gist, plain
+from ckprof.profiler.io.review.outcomes import Outcome, Row
+from ckprof.profiler.measure.results import FAILED, USABLE
+
+PAGE_MARK = rb'<p>ckprof \S+, [-0-9: ]+ UTC</p>\s*</footer>\s*<script id="data"'
+"""Tells a page that any version of ckprof wrote from other HTML."""
+
+_FOLDER = Path(__file__).parent
+_SCRIPTS = ("elements.js", "table.js", "charts.js", "columns.js", "page.js")
+
+
+def page_of(outcomes: Sequence[Outcome], title: str, notes: Sequence[str] = ()) -> str:
+    """Users' text reaches the page as JSON, and the scripts only ever make text nodes of it."""
+    style = _text("page.css")
+    script = '"use strict";\n' + "\n".join(map(_text, _SCRIPTS))
+    data = json.dumps(_data(outcomes, notes), separators=(",", ":"))
+    return Template(_text("page.html")).substitute(
+        title=escape(plain(title)),
+        made=f"ckprof {ckprof.__version__}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        policy=f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'",
+        style=style,
+        script=script,
+        data=data.replace("<", "\\u003c"),
+    )
+
+
+def _text(name: str) -> str:
+    return (_FOLDER / name).read_text("utf-8")
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+class _Numbering(dict[Hashable, int]):
+    """Type strings and reasons are long and recur, so rows refer to them by number."""
+
+    def __missing__(self, key: Hashable) -> int:
+        return self.setdefault(key, len(self))
+
+
+def _data(outcomes: Sequence[Outcome], notes: Sequence[str]) -> Record:
+    instances, reasons = _Numbering(), _Numbering()
+    devices: dict[tuple[str, bool], list[Record]] = defaultdict(list)
+    for outcome in outcomes:
+        rows = [
+            [
+                instances[row.uid, plain(row.summary), plain(row.name)],
+                *(row.split_k, row.status, reasons[_shareable(gist(row.reason))]),
+                *(_rounded(row.time_us), _rounded(row.spread), row.registers, row.spills),
+                row.shared_bytes,
+            ]
+            for row in _ranked(outcome)
+        ]
+        devices[outcome.device, outcome.estimated].append({**_layer(outcome), "rows": rows})
+    return {
+        "devices": [
+            {"name": plain(name) or "an unnamed device", "estimated": estimated, "layers": layers}
+            for (name, estimated), layers in sorted(devices.items(), key=lambda item: item[0][1])
+        ],
+        "instances": list(instances),
+        "reasons": list(reasons),
+        "usable": USABLE,
+        "failed": FAILED,
+        "notes": notes,
+    }
+
+
+def _ranked(outcome: Outcome) -> list[Row]:
+    def place(row: Row) -> tuple[bool, bool, float, bool]:
+        is_out = row.status not in USABLE
+        return row is not outcome.best, is_out, row.time_us or inf, row.status not in FAILED
+
+    return sorted(outcome.rows, key=place)
+
+
+def _layer(outcome: Outcome) -> Record:
+    problem, best = outcome.problem, outcome.best
+    peer = min(outcome.peers, key=lambda row: row.time_us or inf, default=None)
+    is_alike = peer and best and not outcome.estimated and peer.cold == best.cold
+    return {
+        "label": plain(outcome.label),
+        "title": _shareable(outcome.title),
+        "op": problem.op.replace("grouped_conv", "conv") if problem else "",
+        "type": problem and problem.operand_type.name,
+        "count": outcome.count,
+        "time": _rounded(outcome.time_us),
+        "cold": best and best.cold,
+        "flop": outcome.flop,
+        "bytes": problem and problem.bytes,
+        "neededFlop": problem and problem.needed_flop,
+        "neededBytes": problem and problem.needed_bytes,
+        "peaks": outcome.peaks,
+        "peer": {"name": plain(peer.name), "time": peer.time_us} if peer and is_alike else None,
+    }
+
+
+def _shareable(text: str) -> str:
+    return plain(without_folders(text) or "")
+
+
+def _rounded(value: float | None) -> float | None:
+    return float(f"{value:.6g}") if value else None

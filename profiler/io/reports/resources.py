@@ -1,0 +1,110 @@
+"""What `ckprof compile` prints."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from itertools import groupby
+from typing import Any, Literal
+
+from ckprof.profiler.io.reports.tables import (
+    Column,
+    differences,
+    instance_columns,
+    kib,
+    print_table,
+)
+from ckprof.profiler.io.reports.terminal import say, say_reasons
+from ckprof.profiler.runtime.compilers.base import Binary, Resources
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.launch import Launch
+from ckprof.registry.core.problem import Problem
+from ckprof.registry.hardware.targets import Target
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """One instance, compiled for one problem and target. Figures are its worst launch's."""
+
+    instance: Instance[Any]
+    target: Target
+    problem: Problem
+    status: Literal["ok", "unsupported", "compile_error"]
+    reason: str | None = None
+    launches: tuple[Launch, ...] = ()
+    binaries: tuple[Binary, ...] = ()
+
+    @property
+    def resources(self) -> Resources | None:
+        used = [asdict(binary.resources) for binary in self.binaries if binary.resources]
+        return (
+            Resources(**{key: max(each[key] for each in used) for key in used[0]}) if used else None
+        )
+
+    @property
+    def leaves_registers(self) -> bool:
+        return bool((used := self.resources) and (used.spills or used.scratch_bytes))
+
+    @property
+    def occupancy(self) -> float | None:
+        """Waves that can be resident on one SIMD."""
+        target = self.target
+        waves = (
+            target.resident_blocks(launch.threads, launch.shared_bytes, binary.resources.registers)
+            * ceil_div(launch.threads, target.wave_size)
+            / target.simds
+            for launch, binary in zip(self.launches, self.binaries, strict=False)
+            if binary.resources
+        )
+        return min(waves, default=None)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        used = self.resources
+        return {
+            "uid": self.instance.uid,
+            "type_string": self.instance.type_string,
+            "arch": self.target.name,
+            "status": self.status,
+            "reason": self.reason,
+            **(asdict(used) if used else dict.fromkeys(each.name for each in fields(Resources))),
+            "shared_bytes": max((launch.shared_bytes for launch in self.launches), default=None),
+            "occupancy": self.occupancy,
+            "problem": self.problem.model_dump(mode="json"),
+        }
+
+
+def print_compilations(compilations: Sequence[Compilation]) -> None:
+    """One table for each target."""
+    for target, group in groupby(compilations, key=lambda each: each.target):
+        tried = list(group)
+        built = [each for each in tried if each.status == "ok"]
+        say(f"For {target}", "bold")
+        if built:
+            _print_table(built, is_amd=target.vendor == "amd")
+        say_reasons("Refused", (each.reason for each in tried if each.status == "unsupported"))
+        say()
+
+
+def _print_table(built: Sequence[Compilation], *, is_amd: bool) -> None:
+    records = [each.record for each in built]
+    instances = [each.instance for each in built]
+
+    def column(heading: str, key: str) -> Column:
+        return Column(heading, ["" if row[key] is None else f"{row[key]:g}" for row in records])
+
+    vector = [str((row["registers"] or 0) - (row["accumulator_registers"] or 0)) for row in records]
+    registers = [Column("VGPRs" if is_amd else "Regs", vector)]
+    if is_amd:
+        registers += [column("AGPRs", "accumulator_registers"), column("SGPRs", "scalar_registers")]
+    columns = [
+        *instance_columns(instances),
+        *registers,
+        Column(
+            f"{'LDS' if is_amd else 'Shared'}\nKiB", [kib(row["shared_bytes"]) for row in records]
+        ),
+        column("Spills", "spills"),
+        column("Scratch\nbytes", "scratch_bytes"),
+        column("Waves\n/SIMD", "occupancy"),
+        differences(instances),
+    ]
+    print_table(columns, ["red" * each.leaves_registers for each in built])

@@ -1,0 +1,1 @@
+"""Compilers and devices: everything that turns a launch into a running kernel."""

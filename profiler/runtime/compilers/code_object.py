@@ -1,0 +1,65 @@
+"""What an AMD code object says about its one kernel."""
+
+import io
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgpack
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import NoteSection
+
+from ckprof.profiler.runtime.compilers.base import Resources
+from ckprof.registry.errors import CompileError
+
+
+@dataclass(frozen=True)
+class CodeObject:
+    """The kernel's entry in the `AMDGPU` note, which is also what HIP launches it by."""
+
+    symbol: str
+    target_id: str
+    threads: int
+    shared_bytes: int
+    arguments: tuple[tuple[int, int], ...]
+    """Offset and size in bytes of each argument, without the hidden ones that HIP fills in."""
+    resources: Resources
+    toolchain: str
+    """The compiler and linker that made it, in their own words."""
+
+    @classmethod
+    def read(cls, code: bytes) -> Self:
+        try:
+            elf = ELFFile(io.BytesIO(code))
+            metadata = _metadata(elf)
+            [kernel] = metadata["amdhsa.kernels"]
+            comment = elf.get_section_by_name(".comment")
+        except (ELFError, ValueError) as error:
+            raise CompileError(f"not an AMD code object with one kernel: {error}") from error
+        return cls(
+            symbol=kernel[".name"],
+            target_id=metadata["amdhsa.target"].removeprefix("amdgcn-amd-amdhsa--"),
+            threads=kernel[".max_flat_workgroup_size"],
+            shared_bytes=kernel[".group_segment_fixed_size"],
+            arguments=tuple(
+                (argument[".offset"], argument[".size"])
+                for argument in kernel.get(".args", ())
+                if not argument[".value_kind"].startswith("hidden_")
+            ),
+            resources=Resources(
+                # On CDNA this count includes the accumulators, which share the register file.
+                registers=kernel[".vgpr_count"],
+                accumulator_registers=kernel.get(".agpr_count", 0),
+                scalar_registers=kernel[".sgpr_count"],
+                spills=kernel[".vgpr_spill_count"] + kernel[".sgpr_spill_count"],
+                scratch_bytes=kernel[".private_segment_fixed_size"],
+            ),
+            toolchain=comment.data().replace(b"\0", b" ").decode().strip() if comment else "",
+        )
+
+
+def _metadata(elf: ELFFile) -> Any:
+    sections = (section for section in elf.iter_sections() if isinstance(section, NoteSection))
+    notes = (note for section in sections for note in section.iter_notes())
+    [metadata] = (note["n_descdata"] for note in notes if note["n_name"] == "AMDGPU")
+    return msgpack.unpackb(metadata)

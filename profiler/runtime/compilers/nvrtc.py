@@ -1,0 +1,140 @@
+"""NVIDIA's run-time compiler. It needs no GPU and no driver.
+
+NVRTC holds process-wide locks for parts of a compile, so threads alone would not fill many cores.
+Each compile runs in a helper process instead, and helpers are kept for the next one.
+"""
+
+import os
+import re
+from contextlib import suppress
+from functools import cached_property
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from ckprof.profiler.runtime.compilers.base import KERNELS, Compiled, Compiler, Resources
+from ckprof.profiler.runtime.process import Child, ChildDiedError, serve
+from ckprof.registry.errors import CompileError
+from ckprof.registry.hardware.targets import Target
+
+_MODULE = "ckprof.profiler.runtime.compilers.nvrtc"
+# NVRTC's own cache would answer without the resource report.
+_FLAGS = ("-std=c++20", "-default-device", "-minimal", "-no-cache", "--ptxas-options=-v")
+_idle_helpers: SimpleQueue[Child] = SimpleQueue()
+
+
+class Nvrtc(Compiler):
+    """`target_id` names a chip, such as `sm_110`, that takes the kernels of an older `target`."""
+
+    def __init__(self, target: Target, target_id: str = "") -> None:
+        self.target = target
+        self._chip = target_id or target.name
+
+    @cached_property
+    def _flags(self) -> tuple[str, ...]:
+        newest = max(_call("nvrtcGetSupportedArchs")[0])
+        known = int(self._chip.removeprefix("sm_").removesuffix("a")) <= newest
+        # For a chip newer than NVRTC, the driver finishes the compile from PTX.
+        return (f"-arch={self._chip if known else f'compute_{newest}'}", *_FLAGS)
+
+    @cached_property
+    def _version(self) -> str:
+        """With the build number, which only the head of generated code gives."""
+        return str(_ask_helper("version"))
+
+    @property
+    def identity(self) -> str:
+        return " ".join(("nvrtc", self._version, *self._flags))
+
+    @property
+    def unused_headers(self) -> tuple[str, ...]:
+        return (*super().unused_headers, "arch/emulator.hpp")
+
+    def compile(self, source: str) -> Compiled:
+        compiled: Compiled = _ask_helper("compile", source, (*self._flags, f"-I{KERNELS}"))
+        return compiled
+
+    def release(self) -> None:
+        with suppress(Empty):
+            while _idle_helpers.qsize() > 1:
+                _idle_helpers.get_nowait().close()
+
+
+def nvrtc_release() -> int:
+    """The major number of the CUDA release that NVRTC belongs to, or `CompileError`."""
+    return int(_call("nvrtcVersion")[0])
+
+
+def _take_helper() -> Child:
+    """Those that a fork inherited count as dead, so two processes never share one."""
+    with suppress(Empty):
+        while True:
+            if (helper := _idle_helpers.get_nowait()).alive:
+                return helper
+    return Child(_MODULE)
+
+
+def _ask_helper(method: str, *arguments: object) -> Any:
+    helper = _take_helper()
+    try:
+        return helper.call(method, *arguments)
+    except ChildDiedError as error:
+        raise CompileError(f"NVRTC failed: {error}") from None
+    finally:
+        if helper.alive:
+            _idle_helpers.put(helper)
+
+
+def _call(function: str, *arguments: object) -> list[Any]:
+    try:
+        from cuda.bindings import nvrtc
+
+        status, *results = getattr(nvrtc, function)(*arguments)
+    except (ImportError, RuntimeError) as error:
+        raise CompileError(
+            "NVRTC is not installed, and NVIDIA targets need it. Install ckprof's cuda extra."
+        ) from error
+    if status:
+        raise CompileError(f"{function} failed with {status.name}")
+    return list(results)
+
+
+def _fetch(program: Any, part: str) -> bytes:
+    [size] = _call(f"nvrtcGet{part}Size", program)
+    content = bytearray(size)
+    if size:
+        _call(f"nvrtcGet{part}", program, content)
+    return bytes(content)
+
+
+def _text(content: bytes) -> str:
+    return content.rstrip(b"\0").decode(errors="replace")
+
+
+def _resources(log: str) -> Resources | None:
+    registers = re.search(r"Used (\d+) registers", log)
+    stack = re.search(r"(\d+) bytes stack frame, (\d+) bytes spill stores", log)
+    if not (registers and stack):
+        return None
+    return Resources(int(registers[1]), spills=int(stack[2]) // 4, scratch_bytes=int(stack[1]))
+
+
+class _Helper:
+    def version(self) -> str:
+        ptx = self.compile("", ("-minimal", "-no-cache")).assembly
+        return " ".join(re.findall(r"V\d+\.\d+\.\d+", ptx) or map(str, _call("nvrtcVersion")))
+
+    def compile(self, source: str, flags: tuple[str, ...]) -> Compiled:
+        [program] = _call("nvrtcCreateProgram", source.encode(), b"kernel.cu", 0, [], [])
+        try:
+            _call("nvrtcCompileProgram", program, len(flags), [flag.encode() for flag in flags])
+            ptx, log = _fetch(program, "PTX"), _text(_fetch(program, "ProgramLog"))
+            return Compiled(_fetch(program, "CUBIN") or ptx, _resources(log), _text(ptx))
+        except CompileError as error:
+            raise CompileError(_text(_fetch(program, "ProgramLog")).strip() or str(error)) from None
+        finally:
+            _call("nvrtcDestroyProgram", program)
+
+
+if __name__ == "__main__":
+    os.nice(5)  # A worker that is timing kernels must not wait for a core.
+    serve(_Helper())

@@ -1,0 +1,202 @@
+"""The C++ text of a launch, and the bytes of its one argument.
+
+Both come from the same walk over the config, so they cannot disagree. Only numbers and the names
+of ckprof's own tables reach the text.
+"""
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from ckprof.registry.core.launch import Buffer, Config, Launch, Runtime, Symbol, TensorMap, Value
+from ckprof.registry.hardware.atoms import Atom
+from ckprof.registry.hardware.dtypes import DType
+from ckprof.registry.hardware.targets import Target
+
+_SCALARS = {
+    "int32": ctypes.c_int32,
+    "uint32": ctypes.c_uint32,
+    "int64": ctypes.c_int64,
+    "uint64": ctypes.c_uint64,
+    "float": ctypes.c_float,
+    "double": ctypes.c_double,
+}
+_MAP_BYTES, _MAP_ALIGNMENT = 128, 64
+
+MapEncoder = Callable[[TensorMap, int], bytes]
+"""Gives the driver's encoding of a map whose tensor starts at an address."""
+
+
+class _Global(ctypes.Structure):
+    _fields_ = (("address", ctypes.c_uint64), ("size", ctypes.c_int64))
+
+
+def symbol_of(launch: Launch) -> str:
+    """The kernel's name in the binary."""
+    return f"ckprof_{launch.entry}"
+
+
+def source_of(launch: Launch, target: Target) -> str:
+    """A whole translation unit. Run-time values do not appear in it."""
+    facts = {
+        "wave_size": target.wave_size,
+        "shared_banks": target.shared_banks,
+        "simds": target.simds,
+        "has_matrix_load": target.has_matrix_load,
+        "counts_copies": target.vendor == "amd",
+        "coalesces_neighbours_only": target.vendor == "amd",
+    }
+    shape = {
+        "threads": launch.threads,
+        "shared_bytes": launch.shared_bytes,
+        "blocks_per_unit": launch.blocks_per_unit,
+    }
+    config = _maps_first(launch.config)
+    size = ctypes.sizeof(_structure(config))
+    entry = f"{symbol_of(launch)}, ckprof::{launch.entry}, ckprof::Config"
+    lines = (
+        *_declare("Target", facts),
+        "};",
+        f'#include "{launch.header}"',
+        "namespace ckprof {",
+        *_declare("Config", {**shape, **config}),
+        "};",
+        f"static_assert(sizeof(Config) == {size});",
+        "}  // namespace ckprof",
+        f"CKPROF_KERNEL({entry})"
+        if launch.cluster_blocks == 1
+        else f"CKPROF_CLUSTER_KERNEL({entry}, {launch.cluster_blocks})",
+    )
+    return "\n".join(lines) + "\n"
+
+
+def argument_of(
+    launch: Launch, addresses: Mapping[str, int], encode: MapEncoder | None = None
+) -> bytes:
+    """The config struct as the kernel receives it, given where each named buffer starts."""
+    return packer_of(launch, encode)(addresses)
+
+
+def packer_of(
+    launch: Launch, encode: MapEncoder | None = None
+) -> Callable[[Mapping[str, int]], bytes]:
+    """`argument_of` for one set of buffers after another. Only the addresses are filled in anew."""
+    blank, places = blank_argument(launch)
+
+    def pack(addresses: Mapping[str, int]) -> bytes:
+        argument = bytearray(blank)
+        for offset, value in places:
+            if isinstance(value, Buffer):
+                struct.pack_into("Q", argument, offset, _start(value, addresses))
+            else:
+                assert encode is not None, "only a device can encode a tensor map"
+                encoded = encode(value, _start(value.buffer, addresses))
+                argument[offset : offset + _MAP_BYTES] = encoded
+        return bytes(argument)
+
+    return pack
+
+
+def blank_argument(launch: Launch) -> tuple[bytes, list[tuple[int, Buffer | TensorMap]]]:
+    """The argument without addresses, and the offsets of the members that need one."""
+    config = _maps_first(launch.config)
+    structure = _structure(config)
+    return bytes(_filled(structure, config)), list(_places(structure, config, 0))
+
+
+def _maps_first(config: Config) -> Config:
+    """There they are aligned without padding, which ctypes could not express."""
+    return {**{k: v for k, v in config.items() if isinstance(v, TensorMap)}, **config}
+
+
+def _start(buffer: Buffer, addresses: Mapping[str, int]) -> int:
+    return addresses[buffer.name] + buffer.start_bytes
+
+
+def _declare(name: str, config: Config) -> list[str]:
+    members = [f"  {line}" for key, value in config.items() for line in _member(key, value)]
+    return [f"struct {name} {{", *members]
+
+
+def _member(key: str, value: Value) -> list[str]:
+    match value:
+        case bool():
+            return [f"static constexpr bool {key} = {str(value).lower()};"]
+        case int():
+            kind = "int" if abs(value) < 2**31 else "long long"
+            return [f"static constexpr {kind} {key} = {value};"]
+        case DType() | Symbol():
+            return [f"using {key} = {value.name};"]
+        case Atom():
+            layout = {name: size for name, size in value if isinstance(size, int)}
+            tags = {"Instruction": f"instruction::{value}", "Lanes": f"lanes::{value.lanes}"}
+            return [*_declare(key, {**{k: Symbol(v) for k, v in tags.items()}, **layout}), "};"]
+        case Buffer():
+            return [f"Global<{value.dtype}> {key};"]
+        case TensorMap():
+            return [f"TensorMap {key};"]
+        case Runtime():
+            return [f"{value.kind} {key};"]
+        case tuple():
+            return [*_declare(key.title().replace("_", ""), value[0]), f"}} {key}[{len(value)}];"]
+        case _:
+            return [*_declare(key.title().replace("_", ""), value), f"}} {key};"]
+
+
+def _structure(config: Config) -> Any:
+    fields: list[tuple[str, Any]] = []
+    for key, value in config.items():
+        if isinstance(value, int):  # Most are, and the test for a `Mapping` is slow.
+            continue
+        if isinstance(value, Buffer):
+            fields.append((key, _Global))
+        elif isinstance(value, Runtime):
+            fields.append((key, _SCALARS[value.kind]))
+        elif isinstance(value, TensorMap):
+            fields.append((key, ctypes.c_uint8 * _MAP_BYTES))
+        elif isinstance(value, Mapping):
+            fields.append((key, _structure(value)))
+        elif isinstance(value, tuple):
+            fields.append((key, _structure(value[0]) * len(value)))
+    if any(isinstance(value, TensorMap) for value in config.values()):
+        size = ctypes.sizeof(_structure_of(*fields))
+        fields.append(("padding", ctypes.c_uint8 * (-size % _MAP_ALIGNMENT)))
+    return _structure_of(*fields)
+
+
+@cache
+def _structure_of(*fields: tuple[str, Any]) -> Any:
+    # C++ gives a struct without data members one byte.
+    return type("Config", (ctypes.Structure,), {"_fields_": fields or [("empty", ctypes.c_char)]})
+
+
+def _places(structure: Any, config: Config, start: int) -> Iterator[tuple[int, Buffer | TensorMap]]:
+    """The members that depend on an address, with their offsets."""
+    for key, kind in structure._fields_:
+        value, offset = config.get(key), start + getattr(structure, key).offset
+        if isinstance(value, Buffer | TensorMap):
+            yield offset, value
+        elif isinstance(value, Mapping):
+            yield from _places(kind, value, offset)
+        elif isinstance(value, tuple):
+            for index, item in enumerate(value):
+                yield from _places(kind._type_, item, offset + index * ctypes.sizeof(kind._type_))
+
+
+def _filled(structure: Any, config: Config) -> Any:
+    filled = structure()
+    for key, value in config.items():
+        if isinstance(value, Buffer):
+            setattr(filled, key, _Global(0, value.size))
+        elif isinstance(value, Runtime):
+            setattr(filled, key, value.value)
+            if "int" in value.kind and getattr(filled, key) != value.value:
+                raise OverflowError(f"{key} = {value.value} does not fit {value.kind}")
+        elif isinstance(value, Mapping):
+            setattr(filled, key, _filled(type(getattr(filled, key)), value))
+        elif isinstance(value, tuple):
+            array = getattr(filled, key)
+            array[:] = [_filled(type(array[0]), item) for item in value]
+    return filled

@@ -1,0 +1,129 @@
+"""What a back end provides. Devices know nothing of operations; failures raise `DeviceError`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ckprof.profiler.runtime.compilers.base import Binary, Compiler
+from ckprof.registry.core.launch import Launch, TensorMap
+from ckprof.registry.core.problem import Array
+from ckprof.registry.errors import DeviceError
+from ckprof.registry.hardware.targets import Target
+
+
+class UnusableGpuError(DeviceError):
+    """This machine has a GPU, but ckprof cannot use it."""
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device as it can be described without creating a context on it."""
+
+    spec: str
+    """What `--device` takes: `cuda:0`, `hip:1`, `emu:gfx942`."""
+    name: str
+    target: Target
+    """With the device's own card, where it is a real one."""
+    memory_bytes: int
+    emulated: bool = False
+    target_id: str = ""
+    """The compiler's name for it where that says more, as in `gfx942:sramecc+:xnack-`."""
+    sanitized: bool = False
+    """Every access is watched, so tensors get allocations of their exact sizes."""
+    fallback_reason: str = field(default="", compare=False)
+    """Why the machine's GPU cannot be used, if this emulator was taken in its place."""
+
+
+class Device(ABC):
+    """Memory and kernels. Addresses and streams are plain integers; stream 0 is the default."""
+
+    info: DeviceInfo
+
+    @abstractmethod
+    def allocate(self, size_bytes: int) -> int:
+        """Memory aligned to 256 bytes, or `OutOfMemoryError`. A size of 0 is fine."""
+
+    @abstractmethod
+    def free(self, address: int) -> None: ...
+
+    @abstractmethod
+    def upload(self, address: int, source: Array) -> None:
+        """Copy a contiguous array in. It has arrived when this returns."""
+
+    @abstractmethod
+    def download(self, destination: Array, address: int) -> None:
+        """Fill a contiguous array. Synchronise the stream that wrote the data first."""
+
+    @abstractmethod
+    def copy(self, destination: int, source: int, size_bytes: int, stream: int = 0) -> None: ...
+
+    @abstractmethod
+    def fill(self, address: int, byte: int, size_bytes: int, stream: int = 0) -> None: ...
+
+    @abstractmethod
+    def load(self, binary: Binary, launch: Launch) -> Any:
+        """A handle for `launch`. Loading the same binary again costs nothing."""
+
+    @abstractmethod
+    def launch(self, function: Any, launch: Launch, argument: bytes, stream: int = 0) -> None: ...
+
+    @abstractmethod
+    def synchronize(self, stream: int = 0) -> None:
+        """Wait for the stream, and raise if a kernel on it faulted."""
+
+    def encode_map(self, tensor_map: TensorMap, address: int) -> bytes:
+        """The map as a kernel argument, where the target `has_tensor_copy`."""
+        raise DeviceError(f"{self.info.spec} has no tensor copy engine")
+
+
+class Gpu(Device):
+    """A device whose kernels can be timed.
+
+    `allocate`, `free` and `load` do not disturb a capture. The garbage collector may free a plan's
+    memory at any time.
+    """
+
+    @abstractmethod
+    def create_stream(self) -> int: ...
+
+    @abstractmethod
+    def is_capturing(self, stream: int) -> bool: ...
+
+    @abstractmethod
+    def allocate_in_order(self, size_bytes: int, stream: int) -> int:
+        """Memory for what follows on the stream. During a capture, the graph owns it."""
+
+    @abstractmethod
+    def free_in_order(self, address: int, stream: int) -> None: ...
+
+    @abstractmethod
+    def capture(self, stream: int, enqueue: Callable[[], None]) -> Any:
+        """A graph of what `enqueue` puts on the stream."""
+
+    @abstractmethod
+    def replay(self, graph: Any, stream: int) -> None: ...
+
+    @abstractmethod
+    def destroy_graph(self, graph: Any) -> None: ...
+
+    @abstractmethod
+    def record(self, stream: int) -> Any:
+        """A new event, recorded on the stream."""
+
+    @abstractmethod
+    def elapsed_us(self, start: Any, end: Any) -> float:
+        """The time between two events, after waiting for the second."""
+
+    @abstractmethod
+    def destroy_event(self, event: Any) -> None: ...
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One kind of device. `ckprof.profiler.runtime.devices.<prefix>` defines it as `BACKEND`."""
+
+    discover: Callable[[], list[DeviceInfo]]
+    """Raises `DeviceError`, saying what is missing, when there is none."""
+    open: Callable[[DeviceInfo], Device]
+    compiler: Callable[[DeviceInfo], Compiler]

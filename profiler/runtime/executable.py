@@ -1,0 +1,43 @@
+"""A program with its binaries, and the same loaded on a device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+from ckprof.profiler.runtime.compilers.base import Binary, Compiler
+from ckprof.profiler.runtime.compilers.cache import build
+from ckprof.profiler.runtime.compilers.source import packer_of
+from ckprof.profiler.runtime.devices.base import Device
+from ckprof.registry.core.launch import Program
+
+
+@dataclass(frozen=True)
+class Executable:
+    """Plain data, so it can be sent to a worker. There is one binary for each launch."""
+
+    program: Program
+    binaries: tuple[Binary, ...]
+
+    @classmethod
+    def build(cls, compiler: Compiler, program: Program) -> Self:
+        return cls(program, tuple(build(compiler, launch) for launch in program.launches))
+
+
+class Loaded:
+    """Once it exists, enqueueing neither loads nor allocates, so it is safe in a graph capture."""
+
+    def __init__(self, device: Device, executable: Executable) -> None:
+        self._device = device
+        self._launches = executable.program.launches
+        self._functions = list(map(device.load, executable.binaries, self._launches))
+        packers = [packer_of(launch, device.encode_map) for launch in self._launches]
+        # Packing takes longer than launching, and callers come back with the same buffers.
+        self._arguments = lru_cache(maxsize=256)(
+            lambda addresses: [pack(dict(addresses)) for pack in packers]
+        )
+
+    def enqueue(self, addresses: Mapping[str, int], stream: int = 0) -> None:
+        arguments = self._arguments(tuple(addresses.items()))
+        for call in zip(self._functions, self._launches, arguments, strict=True):
+            self._device.launch(*call, stream)

@@ -1,0 +1,1 @@
+"""Searching, ranking and storing candidates, and the plan that runs the winner."""

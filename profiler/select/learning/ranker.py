@@ -1,0 +1,146 @@
+"""A fitted ranker, and the files that hold it."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import ConfigDict, Field, ValidationError
+
+from ckprof.profiler.select.candidates import Candidate
+from ckprof.profiler.select.learning.features import (
+    features_of,
+    instance_features,
+    problem_features,
+)
+from ckprof.profiler.select.learning.forest import Forest, matrix
+from ckprof.profiler.select.proposals import Proposer
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.problem import Problem
+from ckprof.registry.errors import InputError
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.home import home
+from ckprof.registry.model import Model, derived
+from ckprof.registry.reading import explained, read_file
+
+SHIPPED_MODELS = Path(__file__).parent / "models"
+FORMAT = 1
+_MOST_MIB = 16
+
+
+class NewerModelError(InputError):
+    """A later release wrote the file, so it is neither used nor replaced."""
+
+
+class Ranker(Model):
+    """Two forests. Building a candidate's program is what takes the time, so the scout, which
+    needs none, says which instances are worth it. The critic then scores those.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    format: Literal[1]
+    device: str
+    op: str
+    problems: int
+    """How many it was fitted to."""
+    scout: Forest
+    """Predicts an instance's standing from its fields and the problem's."""
+    known: tuple[str, ...]
+    """The UIDs that the scout has seen. All others are always built."""
+    width: int = Field(ge=1)
+    """How many of the scout's favourites are built."""
+    critic: Forest
+    """Predicts the logarithm of time over estimate."""
+
+    @derived
+    def _scout_rows(self) -> dict[str, Any]:
+        """By UID, filled in as instances are met."""
+        return dict.fromkeys(self.known)
+
+    def knows(self, instances: Sequence[Instance[Any]]) -> bool:
+        """Whether it has seen any. If not, nothing says that it would beat the cost model."""
+        return any(each.uid in self._scout_rows for each in instances)
+
+    def propose(self, proposer: Proposer, instances: Sequence[Instance[Any]]) -> list[Candidate]:
+        rows, names = self._scout_rows, self.scout.names
+        known = [each for each in instances if each.uid in rows]
+        if len(known) <= self.width:
+            return proposer.propose(instances)
+        for instance in known:
+            if rows[instance.uid] is None:
+                [rows[instance.uid]] = matrix([instance_features(instance)], names)
+        shared = matrix([problem_features(proposer.problem, proposer.target)], names)
+        standing = self.scout.predict(shared + np.array([rows[each.uid] for each in known]))
+        favourites = (known[index] for index in np.argsort(-standing, kind="stable"))
+        supported = islice(filter(proposer.supports, favourites), self.width)
+        return proposer.propose([*supported, *(each for each in instances if each.uid not in rows)])
+
+    def ranked(
+        self, problem: Problem, candidates: Sequence[Candidate], target: Target
+    ) -> list[tuple[Candidate, float]]:
+        """Best first, each with its predicted speed as a share of the first one's."""
+        if not candidates:
+            return []
+        rows = features_of(problem_features(problem, target), candidates, target)
+        factors = np.exp(self.critic.predict(matrix(rows, self.critic.names)).clip(-20, 20))
+        times = factors * [candidate.estimate_us or 1 for candidate in candidates]
+        scored = zip(candidates, (times.min() / times).tolist(), strict=True)
+        return sorted(scored, key=lambda pair: -pair[1])
+
+    def save(self, folder: Path) -> Path:
+        path = folder / _file_name(self.device, self.op)
+        try:
+            ranker_in(folder, self.device, self.op)
+        except InputError as error:
+            if isinstance(error, NewerModelError):
+                raise
+        folder.mkdir(parents=True, exist_ok=True)
+        (partial := path.with_suffix(".partial")).write_text(self.model_dump_json() + "\n", "utf-8")
+        return partial.replace(path)
+
+
+def own_models() -> Path:
+    return home() / "models"
+
+
+def ranker_for(device: str, op: str) -> Ranker | None:
+    """The one that `ckprof train` fitted, or else the shipped one. May raise `InputError`."""
+    return ranker_in(own_models(), device, op) or _shipped(device, op)
+
+
+@cache
+def _shipped(device: str, op: str) -> Ranker | None:
+    return ranker_in(SHIPPED_MODELS, device, op)
+
+
+def ranker_in(folder: Path, device: str, op: str) -> Ranker | None:
+    try:
+        state = (path := folder / _file_name(device, op)).stat()
+    except OSError:
+        return None
+    return _load(path, (state.st_ino, state.st_mtime_ns, state.st_size))
+
+
+@cache
+def _file_name(device: str, op: str) -> str:
+    return "-".join(re.findall(r"\w+", f"{device} {op}".lower())) + ".json"
+
+
+@lru_cache(maxsize=64)
+def _load(path: Path, version: object) -> Ranker:
+    try:
+        return Ranker.model_validate_json(read_file(path, _MOST_MIB))
+    except ValidationError as error:
+        found = {fault["loc"]: fault["input"] for fault in error.errors()}.get(("format",))
+        if type(found) is int and found > FORMAT:
+            raise NewerModelError(
+                f"the model {path} has format {found}, and this ckprof knows only {FORMAT}; "
+                "upgrade ckprof, or move the file away"
+            ) from None
+        unread = not error.errors()[0]["loc"]
+        cause = "it is damaged" if unread else explained(error, Ranker)
+        raise InputError(f"cannot use the model {path}: {cause}; run `ckprof train`") from None

@@ -1,0 +1,83 @@
+"""The keys that tie a verdict to what was run."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ckprof.profiler.measure.checking.version import CHECKER_VERSION
+from ckprof.profiler.runtime.compilers.cache import HeaderDigests, compile_key
+from ckprof.profiler.runtime.compilers.source import source_of
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.select.store.records import Hardware
+from ckprof.registry.core.launch import Buffer, Config, Program, Runtime, TensorMap
+from ckprof.registry.core.problem import Problem
+from ckprof.registry.hardware.targets import Target
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """Gives compile keys without the compiler. It reads each header once, so it is short-lived."""
+
+    identity: str
+    unused_headers: tuple[str, ...]
+    target: Target
+    _headers: HeaderDigests = field(default_factory=dict)
+
+    def compile_key(self, program: Program) -> str:
+        return joined_key(self.binary_keys(program))
+
+    def binary_keys(self, program: Program) -> list[str]:
+        """The compile key of each launch."""
+        sources = (source_of(launch, self.target) for launch in program.launches)
+        return [compile_key(self, source, self._headers) for source in sources]
+
+
+def joined_key(keys: Sequence[str]) -> str:
+    """The compile key of a program, from those of its launches."""
+    return keys[0] if len(keys) == 1 else _key(" ".join(keys))
+
+
+def launch_key(program: Program) -> str:
+    """A hash of what is not compiled in: the grids, the arguments and the workspace."""
+    launches = [(launch.blocks, *_arguments(launch.config)) for launch in program.launches]
+    return _key(repr((program.workspace_bytes, launches)))
+
+
+def check_key(
+    problem: Problem, device: DeviceInfo, uid: str, split_k: int, binary_keys: Sequence[str]
+) -> str:
+    """A hash of what a check vouches for. Of sizes, it holds only those that are compiled in.
+
+    One binary may accept several layouts or epilogues and be right for only some, so the compile
+    key is not enough.
+    """
+    binaries = uid, split_k > 1, sorted(set(binary_keys))
+    subject = CHECKER_VERSION, Hardware.of(device).name, problem.op, problem.traits
+    return _key(json.dumps([binaries, subject], sort_keys=True))
+
+
+def _arguments(config: Config) -> Iterator[object]:
+    for value in config.values():
+        if isinstance(value, int):  # Most are, and the test for a `Mapping` is slow.
+            continue
+        if isinstance(value, Runtime):
+            yield value.value
+        elif isinstance(value, Buffer):
+            yield value.name, value.offset, value.size
+        elif isinstance(value, TensorMap):
+            yield (
+                *_arguments({"": value.buffer}),
+                value.sizes,
+                value.strides,
+                value.box,
+                value.window,
+            )
+        elif isinstance(value, Mapping):
+            yield from _arguments(value)
+        elif isinstance(value, tuple):
+            yield from (argument for item in value for argument in _arguments(item))
+
+
+def _key(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""Everything that needs PyTorch: its operators on our kernels, and the peers."""

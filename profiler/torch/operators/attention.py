@@ -1,0 +1,254 @@
+"""Attention. Its backward pass reads the forward's log-sum-exp, so the two are served together."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import inf
+from typing import Any
+
+import torch
+
+from ckprof.profiler.torch.operators.kernels import Binding, run
+from ckprof.profiler.torch.operators.looks import (
+    Look,
+    Tensor,
+    autocast,
+    autocast_type,
+    needs_gradient,
+)
+from ckprof.profiler.torch.operators.operators import Served, Step, define
+from ckprof.registry.errors import InputError, refuse_unless
+from ckprof.registry.ops.fmha.fields import MAX_HEAD
+from ckprof.registry.ops.fmha.problem import BackwardAttention, ForwardAttention
+from ckprof.registry.reading import validated
+
+_OPTIONS = "Tensor? bias, bool causal, float? scale"
+
+
+def _layout(q: Look) -> str:
+    """Projections give each position's heads together, and the next one wants them so again."""
+    return "bshd" if q.strides[1] < q.strides[2] else "bhsd"
+
+
+def _like(q: Look, shape: Sequence[int]) -> Look:
+    return q.packed(shape, ["bhsd".index(axis) for axis in _layout(q)])
+
+
+def _outputs(q: Look, v: Look, with_lse: bool) -> dict[str, Look]:
+    lse = q.packed(q.shape[:3] if with_lse else (0,))._replace(dtype=torch.float32)
+    return {"o": _like(q, (*q.shape[:3], v.shape[3])), "lse": lse}
+
+
+def _fields(given: Sequence[Look], has_bias: bool, causal: bool, scale: float | None) -> Any:
+    q, k, v = given[:3]
+    refuse_unless(scale is None or scale > 0, "scale is not positive")
+    fields = dict(zip(("b", "h", "s", "d"), q.shape, strict=True))
+    shared = {"dtype": q.type_name(), "layout": _layout(q), "o_layout": _layout(q)}
+    sequences, heads = given[-1].shape[:2]
+    per = "batch_and_head" if sequences != 1 else "head" if heads > 1 else "all"
+    bias = {"bias": "added", "bias_per": per, "fp32_bias": given[-1].dtype == torch.float32}
+    return {
+        **fields,
+        **shared,
+        "h_k": k.shape[1],
+        "s_k": k.shape[2],
+        "d_v": v.shape[3],
+        "mask": "causal" if causal else "none",
+        "scale": float(scale or 0),
+        **(bias if has_bias else {}),
+    }
+
+
+def _binding(problem: ForwardAttention | BackwardAttention, q: Look) -> Binding:
+    def looks(tensors: dict[str, Any]) -> dict[str, Look]:
+        return {
+            name: Look(it.shape, it.strides, getattr(torch, it.element.numpy_name), q.device)
+            for name, it in tensors.items()
+        }
+
+    return Binding(problem, looks(problem.inputs), looks(problem.outputs))
+
+
+def _bind(given: Sequence[Look], causal: bool, scale: float | None, with_lse: bool) -> Binding:
+    """q, k and v, and perhaps a bias."""
+    fields = _fields(given, len(given) == 4, causal, scale) | {"lse": with_lse}
+    return _binding(validated(ForwardAttention, fields), given[0])
+
+
+def _bind_backward(
+    given: Sequence[Look], causal: bool, scale: float | None, dbias: bool
+) -> Binding:
+    """q, k, v, o, lse and do, and perhaps a bias."""
+    fields = _fields(given, len(given) == 7, causal, scale)
+    fields |= {"dbias": dbias, "deterministic": torch.are_deterministic_algorithms_enabled()}
+    return _binding(validated(BackwardAttention, fields), given[0])
+
+
+def _present(*tensors: Tensor) -> tuple[Tensor, ...]:
+    return tensors[:-1] if tensors[-1] is None else tensors
+
+
+def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
+    o, *lse = run(_bind, _present(*arguments[:4]), *arguments[4:-1], check=arguments[-1])
+    return o, lse[0] if lse else o.new_empty(0, dtype=torch.float32)
+
+
+def _gradients(*arguments: Any) -> list[Tensor]:
+    return run(_bind_backward, _present(*arguments[:7]), *arguments[7:-1], check=arguments[-1])
+
+
+def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    *_, with_lse, _ = rest
+    return tuple(look.empty() for look in _outputs(Look.of(q), Look.of(v), with_lse).values())
+
+
+def _fake_gradients(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
+    bias, *_, dbias, _ = rest[3:]
+    found = [_like(Look.of(q), each.shape).empty() for each in (q, k, v)]
+    return [*found, bias.new_empty(*q.shape[:3], k.shape[2])] if dbias else found
+
+
+def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+    q, k, v, bias, *ctx.options, _, ctx.check = inputs
+    ctx.save_for_backward(q, k, v, *output, bias)
+    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _backward(ctx: Any, do: Tensor, _: Tensor) -> Sequence[Tensor]:
+    if do is None:
+        return [None] * 8
+    *saved, bias = ctx.saved_tensors
+    dq, dk, dv, *dbias = _GRADIENTS(
+        *saved, do, bias, *ctx.options, ctx.needs_input_grad[3], ctx.check
+    )
+    return dq, dk, dv, dbias[0].sum_to_size(bias.shape) if dbias else None, *[None] * 4
+
+
+_ATTENTION = define(
+    f"attention(Tensor q, Tensor k, Tensor v, {_OPTIONS}, bool with_lse, bool check) "
+    "-> (Tensor, Tensor)",
+    _forward,
+    _fake_forward,
+    _backward,
+    _save,
+)
+_GRADIENTS = define(
+    "attention_gradients(Tensor q, Tensor k, Tensor v, Tensor o, Tensor lse, Tensor do, "
+    f"{_OPTIONS}, bool dbias, bool check) -> Tensor[]",
+    _gradients,
+    _fake_gradients,
+)
+
+
+def _require_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
+    """Integers are refused, since a mask of 0 and 1 would be added and hide nothing."""
+    if mask.dtype != torch.bool and not mask.is_floating_point():
+        raise InputError(f"the mask has dtype {mask.dtype}, but must be boolean or floating")
+    refuse_unless(mask.dtype != torch.float64, "ckprof.torch has no kernels for a float64 mask")
+    lengths = zip(mask.shape[::-1], scores[::-1], strict=False)
+    if mask.dim() > 4 or not all(length in (1, wanted) for length, wanted in lengths):
+        raise InputError(f"the mask has shape {tuple(mask.shape)}, but the scores have {scores}")
+
+
+def _bias_of(mask: Tensor, q: Tensor, k: Tensor) -> Tensor:
+    """A matrix for all, for each head, or for each head of each sequence. It is never rounded."""
+    if mask.dtype == torch.bool:
+        mask = q.new_zeros(mask.shape).masked_fill(~mask, -inf)
+    elif mask.dtype != q.dtype:
+        mask = mask.float()
+    mask = mask[(None,) * (4 - mask.dim())]
+    heads = -1 if mask.shape[0] == 1 else q.shape[1]
+    return mask.expand(-1, heads, q.shape[2], k.shape[2])
+
+
+def _attend(
+    causal: bool,
+    scale: float | None,
+    trains: bool,
+    check: bool,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor = None,
+) -> Tensor:
+    bias = None if mask is None else _bias_of(mask, q, k)
+    return _ATTENTION(q, k, v, bias, causal, scale, trains, check)[0]
+
+
+def _theirs(
+    causal: bool,
+    scale: float | None,
+    is_autocast: bool,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor = None,
+) -> Tensor:
+    """Under autocast PyTorch rounds the mask, which a race must count and must not forbid."""
+    if is_autocast and mask is not None and mask.is_floating_point():
+        mask = mask.to(q.dtype)
+    return torch.nn.functional.scaled_dot_product_attention(
+        q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+    )
+
+
+class Attention:
+    """A call of `scaled_dot_product_attention`."""
+
+    directions: tuple[str, ...] = ("forward", "forward and backward")
+
+    def __init__(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        attn_mask: Tensor = None,
+        dropout_p: float = 0.0,
+        is_causal: bool = False,
+        scale: float | None = None,
+        enable_gqa: bool = False,
+    ) -> None:
+        # A seed is part of a problem, so each call would need a selection of its own.
+        refuse_unless(not dropout_p, "the operator has no dropout")
+        tensors = query, key, value
+        refuse_unless(all(it.dim() == 4 for it in tensors), "the tensors are not [b, h, s, d]")
+        is_whole = query.shape[0] == key.shape[0] and key.shape[:2] == value.shape[:2]
+        refuse_unless(is_whole, "the tensors are broadcast against each other")
+        refuse_unless(
+            max(query.shape[3], value.shape[3]) <= MAX_HEAD, f"a head is larger than {MAX_HEAD}"
+        )
+        if attn_mask is not None:
+            _require_mask(attn_mask, (*query.shape[:3], key.shape[2]))
+        self._tensors = [*autocast(query, key, value), attn_mask]
+        self._causal, self._scale = is_causal, scale
+        self._trains = needs_gradient(*_present(*self._tensors))
+
+    def run(self, served: Served = (), check: bool = True) -> Tensor:
+        return _attend(self._causal, self._scale, self._trains, check, *self._tensors)
+
+    def steps(self) -> list[Step]:
+        q, k, _, mask = self._tensors
+        given = _present(*self._tensors)
+        looks = [*map(Look.of, given[:3]), *(Look.of(_bias_of(it, q, k)) for it in given[3:])]
+        options, trains = (self._causal, self._scale), self._trains
+        problems = [_bind(looks, *options, trains).problem]
+        if trains:
+            o, lse = _outputs(looks[0], looks[2], True).values()
+            dbias = mask is not None and needs_gradient(mask)
+            saved = [*looks[:3], o, lse, o, *looks[3:]]
+            problems.append(_bind_backward(saved, *options, dbias).problem)
+        theirs = partial(_theirs, *options, autocast_type(q) is not None)
+        learning = [trains and each.requires_grad for each in given]
+        ours = partial(_attend, *options, trains, True)
+        ways = [partial(_with_gradients, way, learning) for way in (ours, theirs)]
+        operands = tuple(map(Look.of, given))
+        return [Step(self.directions[trains], tuple(problems), operands, *ways)]
+
+
+def _with_gradients(attend: Any, learning: Sequence[bool], *tensors: Tensor) -> object:
+    """The output stands in for its own gradient, since it lies as that usually does."""
+    leaves = [each.detach().requires_grad_(it) for each, it in zip(tensors, learning, strict=True)]
+    with torch.enable_grad():
+        o = attend(*leaves)
+    wanted = [each for each in leaves if each.requires_grad]
+    return torch.autograd.grad(o, wanted, o.detach()) if wanted else o

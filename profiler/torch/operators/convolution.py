@@ -1,0 +1,361 @@
+"""Convolution and its transpose. Each direction is served by our kernel or by PyTorch's."""
+
+import operator
+from collections.abc import Sequence, Sized
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+
+from ckprof.profiler.torch.operators.kernels import Binding, run
+from ckprof.profiler.torch.operators.looks import (
+    Look,
+    Tensor,
+    autocast,
+    convolution_settings,
+    needs_gradient,
+)
+from ckprof.profiler.torch.operators.operators import Served, Step, define
+from ckprof.registry.core.problem import Problem
+from ckprof.registry.errors import InputError, refuse_unless
+from ckprof.registry.ops.conv.problem import (
+    ConvBwdDataProblem,
+    ConvBwdWeightProblem,
+    ConvFwdProblem,
+    ConvProblem,
+)
+from ckprof.registry.reading import validated
+
+FORWARD, DATA, WEIGHT = range(3)
+PerAxis = int | Sequence[int]
+
+_KINDS: tuple[type[ConvProblem], ...] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
+_GEOMETRY = (
+    "int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups"
+)
+
+
+class Geometry(NamedTuple):
+    """In the order of `aten.convolution`'s arguments."""
+
+    stride: Sequence[int]
+    padding: Sequence[int]
+    dilation: Sequence[int]
+    transposed: bool
+    output_padding: Sequence[int]
+    groups: int
+
+
+def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:
+    stride, padding, dilation, transposed, output_padding, groups = values
+    return tuple(stride), tuple(padding), tuple(dilation), transposed, tuple(output_padding), groups
+
+
+def _is_channels_last(x: Look, w: Look) -> bool:
+    """PyTorch's rule: either tensor can ask for it, except in one dimension."""
+    return len(x.shape) > 3 and any(0 < it.strides[1] < it.strides[2] for it in (x, w))
+
+
+def _results(x: Look, w: Look, geometry: Geometry) -> tuple[Look, Look, Look]:
+    """By direction: the output, and the gradients, which lie as the kernels need x and w."""
+    stride, padding, dilation, transposed, output_padding, groups = geometry
+    extents = []
+    for axis, size in enumerate(x.shape[2:]):
+        reach = dilation[axis] * (w.shape[axis + 2] - 1) + 1 - 2 * padding[axis]
+        extents.append(
+            (size - 1) * stride[axis] + reach + output_padding[axis]
+            if transposed
+            else (size - reach) // stride[axis] + 1
+        )
+    y_shape = x.shape[0], w.shape[1] * groups if transposed else w.shape[0], *extents
+    order = (0, *range(2, len(x.shape)), 1) if _is_channels_last(x, w) else ()
+    return x.packed(y_shape, order), x.packed(x.shape, order), x.packed(w.shape, order)
+
+
+def _bind(given: Sequence[Look], direction: int, values: Sequence[Any], **more: str) -> Binding:
+    """`given` starts with x and w. `more` has fields of the problem, and replaces the usual."""
+    (x, w, *_), geometry = given, Geometry(*values)
+    groups, transposed = geometry.groups, geometry.transposed
+    if groups < 1 or w.shape[0] % groups:
+        raise InputError(f"groups is {groups}, but must divide the weight's {w.shape[0]} filters")
+    if min(geometry.stride) < 1:
+        raise InputError(f"stride is {geometry.stride}, but must be 1 or more")
+    if x.shape[1] != (channels := w.shape[0] if transposed else w.shape[1] * groups):
+        raise InputError(f"the input has {x.shape[1]} channels, but the weight needs {channels}")
+    y, dx, dw = _results(x, w, geometry)
+    # A transposed convolution is the data gradient of the one that leads from its output back.
+    source, target = (y, dx) if transposed else (dx, y)
+    kind = _KINDS[DATA - direction if transposed and direction != WEIGHT else direction]
+    fields = {
+        "dtype": x.type_name(convolution_settings()),
+        "layout": "NHWGC" if _is_channels_last(x, w) else "NGCHW",
+        "g": groups,
+        "n": x.shape[0],
+        "k": w.shape[0] // groups,
+        "c": w.shape[1],
+        "filter": w.shape[2:],
+        "input": source.shape[2:],
+        "strides": geometry.stride,
+        "dilations": geometry.dilation,
+        "left_pads": geometry.padding,
+    }
+    problem = validated(kind, fields | more)
+    refuse_unless(problem.output == target.shape[2:], "output_padding is not under the stride")
+    named = {name.removeprefix("d"): name for name in (*problem.inputs, *problem.outputs)}
+    roles = {"y" if transposed else "x": dx, "w": dw, "x" if transposed else "y": y}
+    inputs = {named[role]: look for role, look in roles.items() if named[role] in problem.inputs}
+    [output] = problem.outputs
+    return Binding(problem, inputs, {output: (y, dx, dw)[direction]})
+
+
+def _bind_with_bias(given: Sequence[Look], values: Sequence[Any]) -> Binding:
+    """x, w and the bias of a convolution that is not transposed."""
+    problem, inputs, outputs = _bind(given, FORWARD, values, fusion="bias")
+    bias = given[0].packed(given[1].shape[:1])
+    return Binding(problem, inputs | {"bias": bias}, outputs)
+
+
+def _bind_widened(given: Sequence[Look], values: Sequence[Any]) -> Binding:
+    """16-bit x and w that were widened to fp32. tf32 holds all their bits, and is faster."""
+    return _bind(given, FORWARD, values, dtype="tf32" if given[0].is_on_nvidia else "fp32")
+
+
+def _widened(x: Look, w: Look, values: Sequence[Any]) -> list[Look]:
+    """fp32 copies of x and w, which lie as the kernels need them."""
+    return [it._replace(dtype=torch.float32) for it in _results(x, w, Geometry(*values))[1:]]
+
+
+def _forward_problem(given: Sequence[Look], values: Sequence[Any]) -> Problem:
+    """The one that `_forward` runs for x, w and perhaps a bias."""
+    x, w, *bias = given
+    if bias and not Geometry(*values).transposed:
+        return _bind_with_bias(given, values).problem
+    if bias and x.dtype != torch.float32:
+        return _bind_widened(_widened(x, w, values), values).problem
+    return _bind(given, FORWARD, values).problem
+
+
+def _bind_gradient(
+    given: Sequence[Look], direction: int, other: tuple[Any, ...], values: Sequence[Any]
+) -> Binding:
+    """`other` is the shape and strides of the tensor whose gradient is asked for."""
+    known = given[0]
+    unread = known._replace(shape=tuple(other[0]), strides=other[1])
+    return _bind((unread, known) if direction == DATA else (known, unread), direction, values)
+
+
+def _conformed(result: Tensor, wanted: Look) -> Tensor:
+    """PyTorch's back ends differ in the layout that they give, and the fake tensor names one."""
+    return result if Look.of(result).lies_as(wanted) else wanted.copy_of(result)
+
+
+def _forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
+    *geometry, served, check = rest
+    if not served[FORWARD]:
+        wanted = _results(Look.of(x), Look.of(w), Geometry(*geometry))[FORWARD]
+        return _conformed(torch.convolution(x, w, bias, *geometry), wanted)
+    values = _frozen(geometry)
+    if bias is None:
+        return run(_bind, (x, w), FORWARD, values, check=check)[0]
+    if not Geometry(*values).transposed:
+        return run(_bind_with_bias, (x, w, bias), values, check=check)[0]
+    return _transposed_with_bias(x, w, bias, values, check)
+
+
+def _transposed_with_bias(
+    x: Tensor, w: Tensor, bias: Tensor, values: Sequence[Any], check: bool
+) -> Tensor:
+    """Backward data has no epilogue for a bias. So its sums stay in fp32 until that is added."""
+    if x.dtype == torch.float32:
+        [sums] = run(_bind, (x, w), FORWARD, values, check=check)
+        y = sums
+    else:
+        looks = Look.of(x), Look.of(w)
+        wide_x, wide_w = _widened(*looks, values)
+        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), values, check=check)
+        y = _results(*looks, Geometry(*values))[FORWARD].empty()
+    return torch.add(sums, bias.view(-1, *[1] * (y.dim() - 2)), out=y)
+
+
+def _gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
+    *geometry, direction, check = rest
+    known, other = (w, x) if direction == DATA else (x, w)
+    unread = other.shape, other.stride()
+    return run(_bind_gradient, (known, dy), direction, unread, _frozen(geometry), check=check)[0]
+
+
+def _fake_forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
+    return _results(Look.of(x), Look.of(w), Geometry(*rest[:-2]))[FORWARD].empty()
+
+
+def _fake_gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
+    *geometry, direction, _ = rest
+    return _results(Look.of(x), Look.of(w), Geometry(*geometry))[direction].empty()
+
+
+def _save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+    x, w, _, *ctx.geometry, ctx.served, ctx.check = inputs
+    ctx.save_for_backward(x, w)
+
+
+def _their_gradients(
+    x: Tensor, w: Tensor, dy: Tensor, geometry: Sequence[Any], wanted: Sequence[bool]
+) -> Sequence[Tensor]:
+    found = torch.ops.aten.convolution_backward.default(dy, x, w, None, *geometry, [*wanted, False])
+    return [each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=False)]
+
+
+def _backward(ctx: Any, dy: Tensor) -> Sequence[Tensor]:
+    (x, w), needed = ctx.saved_tensors, ctx.needs_input_grad
+    theirs = [needed[index] and not ctx.served[index + 1] for index in range(2)]
+    found = list(_their_gradients(x, w, dy, ctx.geometry, theirs)) if any(theirs) else [None] * 2
+    for index in range(2):
+        if needed[index] and not theirs[index]:
+            found[index] = _GRADIENT(x, w, dy, *ctx.geometry, index + 1, ctx.check)
+    return *found, dy.sum((0, *range(2, dy.dim()))) if needed[2] else None, *[None] * 8
+
+
+_CONVOLUTION = define(
+    f"convolution(Tensor x, Tensor w, Tensor? bias, {_GEOMETRY}, bool[] served, bool check) "
+    "-> Tensor",
+    _forward,
+    _fake_forward,
+    _backward,
+    _save,
+)
+_GRADIENT = define(
+    f"convolution_gradient(Tensor x, Tensor w, Tensor dy, {_GEOMETRY}, int direction, "
+    "bool check) -> Tensor",
+    _gradient,
+    _fake_gradient,
+)
+
+
+def _per_axis(name: str, given: PerAxis, axes: int) -> tuple[int, ...]:
+    """PyTorch takes NumPy's integers too."""
+    values = [operator.index(it) for it in (given if isinstance(given, Sized) else [given])]
+    if len(values) not in (1, axes):
+        raise InputError(f"{name} has {len(values)} values, but the weight has {axes} axes")
+    return tuple(values) * (axes // len(values))
+
+
+def _require_alike(x: Tensor, **others: Tensor) -> None:
+    """Widening would otherwise accept a mix of types, which PyTorch refuses."""
+    x_look = Look.of(x)
+    x_look.type_name()
+    for name, each in others.items():
+        if each is not None:
+            Look.of(each).require(name, x_look._replace(shape=tuple(each.shape)))
+
+
+def _under_the_stride(
+    x: Tensor, output_padding: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
+) -> tuple[Tensor, tuple[int, ...]]:
+    """The same transposed convolution, with an `output_padding` that is less than the stride.
+
+    With dilation it may be more. Each whole stride of it is then one more zero at the end of x.
+    """
+    if min(stride) < 1:
+        raise InputError(f"stride is {stride}, but must be 1 or more")
+    if not any(output_padding):
+        return x, tuple(output_padding)
+    axes = list(zip(output_padding, stride, dilation, strict=True))
+    if not all(0 <= extra < max(step, spacing) for extra, step, spacing in axes):
+        raise InputError(
+            f"output_padding is {output_padding}, but must be at least 0, and less than either "
+            f"the stride {stride} or the dilation {dilation}"
+        )
+    zeros = [count for extra, step, _ in reversed(axes) for count in (0, extra // step)]
+    padded = torch.nn.functional.pad(x, zeros) if any(zeros) else x
+    return padded, tuple(extra % step for extra, step, _ in axes)
+
+
+class Convolution:
+    """A call of `torch.conv2d` and its like."""
+
+    directions: tuple[str, ...] = ("forward", "backward data", "backward weight")
+
+    def __init__(
+        self,
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor = None,
+        stride: PerAxis = 1,
+        padding: PerAxis | str = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        output_padding: PerAxis | None = None,
+    ) -> None:
+        axes = weight.dim() - 2
+        self._has_batch = input.dim() == axes + 2
+        if not (1 <= axes <= 3 and (self._has_batch or input.dim() == axes + 1)):
+            raise InputError(f"the input has {input.dim()} axes, and the weight {weight.dim()}")
+        filters = weight.shape[0] if output_padding is None else weight.shape[1] * groups
+        if bias is not None and tuple(bias.shape) != (filters,):
+            raise InputError(f"the bias has shape {tuple(bias.shape)}, but needs ({filters},)")
+        stride, dilation = _per_axis("stride", stride, axes), _per_axis("dilation", dilation, axes)
+        if isinstance(padding, str):
+            if padding not in ("same", "valid"):
+                raise InputError(f"padding is {padding!r}; give numbers, 'same' or 'valid'")
+            if output_padding is not None or (padding == "same" and max(stride) > 1):
+                raise InputError(f"padding {padding!r} has no meaning here; give numbers")
+            reaches = [step * (weight.shape[2 + axis] - 1) for axis, step in enumerate(dilation)]
+            is_even = all(reach % 2 == 0 for reach in reaches)
+            refuse_unless(padding == "valid" or is_even, "padding 'same' is uneven here")
+            padding = [reach // 2 if padding == "same" else 0 for reach in reaches]
+        x, self._w, self._bias = autocast(input if self._has_batch else input[None], weight, bias)
+        _require_alike(x, weight=self._w, bias=self._bias)
+        extra = _per_axis("output_padding", 0 if output_padding is None else output_padding, axes)
+        self._x, extra = _under_the_stride(x, extra, stride, dilation)
+        self._geometry = (
+            stride,
+            _per_axis("padding", padding, axes),
+            dilation,
+            output_padding is not None,
+            extra,
+            operator.index(groups),
+        )
+
+    def run(self, served: Served = (True, True, True), check: bool = True) -> Tensor:
+        y = _CONVOLUTION(self._x, self._w, self._bias, *self._geometry, served, check)
+        return y if self._has_batch else y[0]
+
+    def steps(self) -> list[Step]:
+        """Their operands are x and w, and then forward any bias, or else the output's gradient."""
+        looks, geometry = (Look.of(self._x), Look.of(self._w)), self._geometry
+        problems = [_bind(looks, direction, geometry).problem for direction in (DATA, WEIGHT)]
+        with_bias = looks if self._bias is None else (*looks, Look.of(self._bias))
+        problems.insert(FORWARD, _forward_problem(with_bias, geometry))
+        with_dy = (*looks, _results(*looks, Geometry(*geometry))[FORWARD])
+        operands = with_bias, with_dy, with_dy
+
+        def ours(direction: int, x: Tensor, w: Tensor, last: Tensor = None) -> object:
+            if direction == FORWARD:
+                return _forward(x, w, last, *geometry, (True,), True)
+            return _gradient(x, w, last, *geometry, direction, True)
+
+        def theirs(direction: int, x: Tensor, w: Tensor, last: Tensor = None) -> object:
+            if direction == FORWARD:
+                return torch.convolution(x, w, last, *geometry)
+            return _their_gradients(x, w, last, geometry, (direction == DATA, direction == WEIGHT))
+
+        needed = True, needs_gradient(self._x), needs_gradient(self._w)
+        return [
+            Step(name, (problems[i],), operands[i], partial(ours, i), partial(theirs, i))
+            for i, name in enumerate(self.directions)
+            if needed[i]
+        ]
+
+
+def transposed_convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+) -> Convolution:
+    """A call of `torch.conv_transpose2d` and its like."""
+    return Convolution(input, weight, bias, stride, padding, dilation, groups, output_padding)

@@ -1,0 +1,137 @@
+"""Runs a model once, and notes the convolutions, products and attention that it asks for."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+import torch
+
+from ckprof.profiler.io.formats.base import Request
+from ckprof.profiler.io.formats.workloads import workload_text
+from ckprof.profiler.torch.operators.calls import CALLS, Catching, signature_of
+from ckprof.profiler.torch.operators.looks import Tensor
+from ckprof.profiler.torch.operators.operators import Step
+from ckprof.registry.core.problem import Problem
+from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless
+from ckprof.registry.reading import counted
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One call, made by the innermost module that was running."""
+
+    layer: str
+    module: Any
+    signature: Hashable = None
+    directions: Sequence[str] = ()
+    steps: Sequence[Step] = ()
+    reason: str | None = None
+    """Why it has no steps."""
+
+
+class _Recording(Catching):
+    def __init__(self) -> None:
+        super().__init__()
+        self.running: list[tuple[str, Any]] = []
+        self.seen: list[Seen] = []
+
+    def caught(self, function: Any, args: Any, kwargs: Any) -> Tensor:
+        result = function(*args, **kwargs)  # PyTorch is the judge of what is a valid call.
+        layer, module = self.running[-1]
+        try:
+            refuse_unless(function in CALLS, "it has no operator")
+            refuse_unless(_takes(CALLS[function], args, kwargs), "it has an unknown argument")
+            refuse_unless(_are_plain((*args, *kwargs.values())), "a tensor is sparse or nested")
+            call = CALLS[function](*args, **kwargs)
+            key = signature_of(function, args, kwargs)
+            self.seen.append(Seen(layer, module, key, call.directions, call.steps()))
+        except (InputError, UnsupportedError) as error:
+            self.seen.append(Seen(layer, module, reason=f"{function.__name__}: {error}"))
+        return result
+
+
+def _takes(make: Any, args: Any, kwargs: Any) -> bool:
+    try:
+        signature(make).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def _are_plain(values: Sequence[Any]) -> bool:
+    tensors = (each for each in values if isinstance(each, torch.Tensor))
+    return all(each.layout == torch.strided and not each.is_nested for each in tensors)
+
+
+def trace(model: Any, inputs: Any) -> list[Seen]:
+    """The model's buffers and the random state stay as they were. No backward pass is run."""
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"expected a torch.nn.Module, found {type(model).__name__}")
+    if isinstance(model, torch.jit.ScriptModule):
+        raise InputError("a TorchScript module hides its calls; give the module it was made from")
+    if isinstance(inputs, Mapping):
+        args, kwargs = (), dict(inputs)
+    else:
+        args, kwargs = inputs if isinstance(inputs, tuple) else (inputs,), {}
+    recording = _Recording()
+    with ExitStack() as cleanup:
+        for name, module in model.named_modules():
+            _follow(name or type(model).__name__, module, recording.running, cleanup)
+        given = (*model.parameters(), *model.buffers(), *args, *kwargs.values())
+        places = {each.device for each in given if isinstance(each, torch.Tensor)}
+        cleanup.enter_context(torch.random.fork_rng([it for it in places if it.type == "cuda"]))
+        cleanup.enter_context(torch.set_grad_enabled(model.training and torch.is_grad_enabled()))
+        # Nothing is kept for a backward pass, so this needs only the memory of inference.
+        cleanup.enter_context(torch.autograd.graph.saved_tensors_hooks(_dropped, _dropped))
+        cleanup.enter_context(torch.compiler.set_stance("force_eager"))
+        buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
+        with recording:
+            torch.func.functional_call(model, buffers, args, kwargs)
+    return recording.seen
+
+
+def _dropped(saved: object) -> None:
+    return None
+
+
+def _follow(name: str, module: Any, running: list[tuple[str, Any]], cleanup: ExitStack) -> None:
+    def leave(*_: object) -> None:
+        running.pop()
+
+    enter = module.register_forward_pre_hook(
+        lambda *_: running.append((name, module)), prepend=True
+    )
+    cleanup.enter_context(enter)
+    cleanup.enter_context(module.register_forward_hook(leave, always_call=True))
+
+
+def workload_of(seen: Sequence[Seen]) -> str:
+    """An entry for each distinct problem, under the name of the first layer that has it."""
+    layers: dict[Problem, Counter[str]] = defaultdict(Counter)
+    for call in seen:
+        for problem in (problem for step in call.steps for problem in step.problems):
+            layers[problem][call.layer] += 1
+    requests = [
+        Request(problem, problem.op, label=_label(names), count=names.total())
+        for problem, names in layers.items()
+    ]
+    skipped: dict[str, Counter[str]] = defaultdict(Counter)
+    for call in seen:
+        if call.reason:
+            skipped[call.reason][call.layer] += 1
+    notes = [
+        " ".join(f"skipped {counted(names.total(), 'call')} in {_label(names)}: {why}".split())
+        for why, names in skipped.items()
+    ]
+    for note in notes:
+        logging.getLogger("ckprof").warning(note)
+    return "".join(f"# {note}\n" for note in notes) + (workload_text(requests) if requests else "")
+
+
+def _label(names: Counter[str]) -> str:
+    first, *others = names
+    return f"{first} and {len(others)} more" if others else first

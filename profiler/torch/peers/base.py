@@ -1,0 +1,96 @@
+"""A library call on the same buffers, stream and rotation as the candidates."""
+
+import importlib
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import torch
+
+from ckprof.profiler.measure.checking.memory import Region
+from ckprof.profiler.runtime.arrays import same_layout
+from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.registry.core.problem import Problem, Tensor
+from ckprof.registry.errors import refuse_unless
+
+
+class Call(NamedTuple):
+    library: str
+    run: Callable[[], dict[str, Any]]
+    """Returns the outputs by name, with the problem's shapes."""
+    same_answer: bool = True
+    """False for the nearest thing that the library has, which `library` then names."""
+
+
+class Peer:
+    """Its first call runs the library's own search for its best kernel."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        device: DeviceInfo,
+        stream: int,
+        sets: Sequence[Mapping[str, Region]],
+        number: int = 0,
+    ) -> None:
+        kind, _, index = device.spec.partition(":")
+        refuse_unless(
+            torch.cuda.is_available() and bool(torch.version.hip) == (kind == "hip"),
+            f"the installed PyTorch cannot use {device.spec}",
+        )
+        module_name = f"ckprof.profiler.torch.peers.{problem.op}"
+        refuse_unless(bool(find_spec(module_name)), f"there is no peer for {problem.op}")
+        module = importlib.import_module(module_name)
+        torch.cuda.set_device(int(index))
+        self._stream = torch.cuda.ExternalStream(stream)
+        torch.cuda.set_stream(self._stream)
+        tensors = problem.tensors
+        self._sets = [
+            {name: _wrap(regions[name], tensor) for name, tensor in tensors.items()}
+            for regions in sets
+        ]
+        prepare = module.prepare_second if number else module.prepare
+        self._calls: list[Call] = [prepare(problem, arrays) for arrays in self._sets]
+        self.name, self.same_answer = self._calls[0].library, self._calls[0].same_answer
+        self._outputs = problem.outputs
+
+    def write_outputs(self) -> None:
+        """Call it once, and leave its answer in the first set's outputs."""
+        for name, result in self._calls[0].run().items():
+            tensor = self._outputs[name]
+            refuse_unless(
+                result.shape == tensor.shape and same_layout(tensor, result.stride()),
+                f"PyTorch gives {name} in another layout",
+            )
+            self._sets[0][name].copy_(result)
+        self._stream.synchronize()
+
+    def capture(self, indices: Sequence[int]) -> Callable[[], None]:
+        # PyTorch allocates its outputs. Holding the latest ones makes them rotate as ours do.
+        held: deque[object] = deque(maxlen=len(self._sets))
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=self._stream):
+            for index in indices:
+                held.append(self._calls[index].run())
+        replay: Callable[[], None] = graph.replay
+        return replay
+
+
+def release_memory() -> None:
+    torch.cuda.empty_cache()
+
+
+def _wrap(region: Region, tensor: Tensor) -> Any:
+    lent = SimpleNamespace(
+        __cuda_array_interface__={
+            "shape": (region.size_bytes,),
+            "typestr": "|u1",
+            "data": (region.address, False),
+            "strides": None,
+            "version": 2,
+        }
+    )
+    flat = torch.as_tensor(lent, device="cuda").view(getattr(torch, tensor.element.numpy_name))
+    return flat.as_strided(tensor.shape, tensor.strides)

@@ -1,0 +1,44 @@
+"""The mixture of experts as a loop of BLAS calls, between one gather and one scatter.
+
+The routing is sorted beforehand, which a real layer could not do. That favours the peer.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from ckprof.profiler.torch.peers.base import Call
+from ckprof.profiler.torch.peers.blas import blas_library
+from ckprof.registry.ops.moe.problem import MoeProblem
+
+
+def prepare(problem: MoeProblem, tensors: Mapping[str, Any]) -> Call:
+    a, b, c = (tensors[name] for name in "abc")
+    ids = tensors["expert_ids"].flatten()
+    order = ids.argsort(stable=True)
+    sources, places = order if problem.combine else order // problem.top_k, order.argsort()
+    counts = ids.bincount(minlength=problem.experts).tolist()
+    rows = a.new_empty(problem.routes, problem.k)
+    results = c.new_empty(problem.routes, problem.n)
+    groups = [
+        g for g in zip(rows.split(counts), b, results.split(counts), strict=True) if len(g[0])
+    ]
+    by_route = torch.empty_like(results) if problem.combine else c.flatten(0, 1)
+    one = torch.ones((), device=c.device)
+
+    def run() -> dict[str, Any]:
+        torch.index_select(a.flatten(0, -2), 0, sources, out=rows)
+        for left, right, out in groups:
+            if problem.dtype.bits == 8:
+                torch._scaled_mm(left, right, one, one, out_dtype=c.dtype, out=out)
+            else:
+                torch.mm(left, right, out=out)
+        torch.index_select(results, 0, places, out=by_route)
+        if problem.routing_weights:
+            by_route.mul_(tensors["routing_weights"].view(-1, 1))
+        if problem.combine:
+            torch.sum(by_route.view(problem.tokens, problem.top_k, -1), dim=1, out=c)
+        return {"c": c}
+
+    return Call(f"{blas_library(problem.dtype)}, in a loop", run)

@@ -1,0 +1,140 @@
+"""What an instance does to solve a problem, as plain data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from ckprof.registry.hardware.atoms import Atom
+from ckprof.registry.hardware.dtypes import DType
+
+WORKSPACE = "workspace"
+MAX_BLOCKS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Elements `offset` to `offset + size` of a named tensor, or of the workspace.
+
+    The kernel sees a `Global<T>`. Every tensor starts on a multiple of 16 bytes.
+    """
+
+    name: str
+    dtype: DType
+    size: int
+    offset: int = 0
+
+    @property
+    def start_bytes(self) -> int:
+        return self.offset * self.dtype.bytes
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A number that is passed at launch instead of being compiled in."""
+
+    value: int | float
+    kind: Literal["int32", "uint32", "int64", "uint64", "float", "double"] = "int32"
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A type that the kernel headers declare."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Window:
+    """The positions that an im2col copy runs through: per spatial axis, from `lower` to the
+    tensor's last position plus `upper`, in `steps`.
+    """
+
+    lower: tuple[int, ...]
+    upper: tuple[int, ...]
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """A buffer as Hopper's copy engine sees it. Axes start with the contiguous one.
+
+    The box's first extent is one line in shared memory, which is swizzled as in a `SharedTile`.
+    Nothing here is compiled in. Maps go at the top level of a config.
+    """
+
+    buffer: Buffer
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements, for all axes but the first."""
+    box: tuple[int, ...]
+    """With a window: channels and positions."""
+    window: Window | None = None
+
+    @property
+    def stride_bytes(self) -> tuple[int, ...]:
+        return tuple(stride * self.buffer.dtype.bytes for stride in self.strides)
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return (1, *self.window.steps, 1) if self.window else (1,) * len(self.sizes)
+
+
+Leaf: TypeAlias = bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap
+Value: TypeAlias = "Leaf | Config | tuple[Config, ...]"
+Config: TypeAlias = Mapping[str, Value]
+"""The members of a kernel's config struct.
+
+Plain numbers become `static constexpr` members and `Runtime` ones data members, so a kernel reads
+`config.channels` without knowing whether its instance baked the value in. A tuple of
+like configs becomes an array.
+"""
+
+
+class Work(NamedTuple):
+    """What one launch asks of the hardware, for the cost model. Sums are over all blocks."""
+
+    dtype: DType | None = None
+    matrix_flop: float = 0
+    """Issued to the matrix unit in `dtype`, padding included."""
+    matrix_efficiency: float = 1
+    """The share of the card's matrix rate that the instruction can reach."""
+    instructions: float = 0
+    """Other instructions, counted per lane."""
+    memory_bytes: float = 0
+    cache_bytes: float = 0
+    """Requested from the last-level cache, re-reads included."""
+    shared_bytes: float = 0
+    registers: int = 32
+    """Expected per lane."""
+    round_trips: float = 1
+    """Memory latencies that one block waits for in a row."""
+    utilisation: float = 1
+    """The share of the blocks' time that holds work, where they get unequal amounts."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One kernel launch on a one-dimensional grid."""
+
+    header: str
+    """Relative to `kernels/`."""
+    entry: str
+    """A function template of that header, called with the config struct."""
+    config: Config
+    blocks: int
+    threads: int
+    shared_bytes: int = 0
+    blocks_per_unit: int = 1
+    """Blocks that must fit on a compute unit; the compiler limits registers to match."""
+    work: Work = Work()  # noqa: RUF009 (it is immutable)
+    cluster_blocks: int = 1
+    deterministic: bool = True
+    """False if blocks add floats to one place with atomics, so that the last bits vary."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """Launches that run in order on one stream. The workspace starts with arbitrary contents."""
+
+    launches: tuple[Launch, ...]
+    workspace_bytes: int = 0

@@ -1,0 +1,1 @@
+"""Element types, matrix instructions and targets, as data."""

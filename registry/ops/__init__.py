@@ -1,0 +1,1 @@
+"""One package for each operation. It lists what it adds in `OPERATIONS`."""

@@ -1,0 +1,166 @@
+"""A contraction as a batch of matrix products: the order of its modes, and what that allows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from math import inf, prod
+from typing import NamedTuple, Self
+
+from ckprof.registry.arithmetic import round_up
+from ckprof.registry.core.launch import Buffer, Config, Runtime
+from ckprof.registry.model import remembered
+from ckprof.registry.ops.contraction.problem import MOST_MODES, ContractionProblem, Groups, Mode
+from ckprof.registry.parts.divisor import divisor
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
+from ckprof.registry.parts.workspace import Workspace
+
+OPERANDS = ("left", "right")
+_AXES = {"left": "mk", "right": "nk", "d": "mn", "e": "mn"}
+_RUN_BYTES = 64
+_MOST_BAKED_MODES = 3
+# Instances that differ only in their tiles ask the same of the same matrices.
+_recent = lru_cache(maxsize=128)
+
+
+class Run(NamedTuple):
+    """Modes that continue one another in a tensor."""
+
+    extent: int
+    stride: int
+
+
+def runs_of(modes: Iterable[Mode], name: str) -> list[Run]:
+    runs: list[Run] = []
+    for extent, strides in modes:
+        if runs and strides[name] == prod(runs[-1]):
+            runs[-1] = Run(runs[-1].extent * extent, runs[-1].stride)
+        else:
+            runs.append(Run(extent, strides[name]))
+    return runs or [Run(1, 1)]
+
+
+def axis_config(runs: Sequence[Run], *, any_rank: bool = False) -> Config:
+    """For `offset_along`. With `any_rank`, one binary serves every expression."""
+    baked = len(runs) <= _MOST_BAKED_MODES and not any_rank
+    # One mode may have been split in two.
+    capacity = len(runs) if baked else max(len(runs), MOST_MODES + 1)
+    modes = tuple(map(_mode_config, (*runs, *[Run(1, 0)] * (capacity - len(runs)))))
+    return {"baked": baked, "count": capacity if baked else Runtime(len(runs)), "modes": modes}
+
+
+def _mode_config(run: Run) -> Config:
+    extent = divisor(run.extent or 1, baked=False)
+    return {"extent": extent, "stride": Runtime(run.stride, "int64")}
+
+
+def widest_along(along: Sequence[Run], others: Iterable[Run], most: int) -> int:
+    """The most neighbours that one aligned access can take."""
+    first, *rest = along
+    sizes = [first.extent, *(run.stride for run in (*rest, *others) if run.extent > 1), most]
+    return min(size & -size for size in sizes if size) if first.stride == 1 else 1
+
+
+def nearness(modes: Iterable[Mode], name: str) -> float:
+    """The shortest step that these modes take in a tensor."""
+    return min((mode.strides[name] for mode in modes if mode.strides[name]), default=inf)
+
+
+def by_stride(modes: Iterable[Mode], name: str) -> tuple[Mode, ...]:
+    return tuple(sorted(modes, key=lambda mode: mode.strides[name] or inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Matrices:
+    """`left` (M by K) times `right` (K by N) gives `e`. Modes are listed fastest first."""
+
+    groups: Groups
+    buffers: Mapping[str, Buffer]
+    workspace_bytes: int = 0
+
+    @staticmethod
+    @remembered
+    def of(problem: ContractionProblem) -> "Matrices":
+        """Results are stored along N, so A and B trade places if E runs along a mode of A."""
+        m, n, k, shared = problem.groups
+        swaps = nearness(m, "e") < nearness(n, "e")
+        roles = dict(zip("ba" if swaps else "ab", OPERANDS, strict=True)) | {"d": "d", "e": "e"}
+        groups = (
+            tuple(Mode(x.extent, {roles[name]: s for name, s in x.strides.items()}) for x in group)
+            for group in ((n, m, k, shared) if swaps else (m, n, k, shared))
+        )
+        buffers = {
+            roles[name]: Buffer(name, problem.dtype, problem.tensor(name).span)
+            for name in problem.names
+        }
+        return Matrices(Groups(*groups), buffers)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return self.groups.sizes
+
+    @cached_property
+    def layout(self) -> str:
+        """What each operand runs along in memory."""
+        m, n, k, _ = self.groups
+        left = "k" if nearness(k, "left") <= nearness(m, "left") else "m"
+        return left + ("k" if nearness(k, "right") <= nearness(n, "right") else "n")
+
+    def modes(self, name: str) -> list[Mode]:
+        return [mode for group in (*_AXES[name], "shared") for mode in getattr(self.groups, group)]
+
+    @_recent
+    def runs(self, name: str, group: str) -> list[Run]:
+        return runs_of(getattr(self.groups, group), name)
+
+    @_recent
+    def lines(self, name: str, along: str) -> tuple[list[Run], list[Run], list[Run]]:
+        """A matrix's runs along its lines, across them, and through the batch."""
+        across = _AXES[name].replace(along, "")
+        return self.runs(name, along), self.runs(name, across), self.runs(name, "shared")
+
+    @_recent
+    def widest(self, name: str, along: str) -> int:
+        first, across, shared = self.lines(name, along)
+        most = WIDEST_ACCESS_BYTES // self.buffers[name].dtype.bytes
+        return widest_along(first, (*across, *shared), most)
+
+    def ordered(self, **leaders: Sequence[str]) -> Self:
+        """Each group in the order of its first leader, and the others in E's.
+
+        Where a second leader runs along another mode, that one comes next, after a short run of
+        the first. A tile then covers whole sectors of both tensors.
+        """
+        run = _RUN_BYTES // self.buffers["e"].dtype.bytes
+        groups = []
+        for group, modes in zip(Groups._fields, self.groups, strict=True):
+            first, *others = leaders.get(group, ("e",))
+            modes = by_stride(modes, first)
+            if others and modes and (second := by_stride(modes, others[0])[0]) is not modes[0]:
+                head, rest = modes[0], [mode for mode in modes[1:] if mode is not second]
+                if head.extent > run and head.extent % run == 0:
+                    longer = {name: stride * run for name, stride in head.strides.items()}
+                    head, rest = Mode(run, head.strides), [Mode(head.extent // run, longer), *rest]
+                modes = (head, second, *rest)
+            groups.append(modes)
+        return replace(self, groups=Groups(*groups))
+
+    def packed(self, name: str, along: str) -> Self:
+        """With one tensor as a batch of plain matrices in the workspace. Its lines are aligned."""
+        dtype, reach = self.buffers[name].dtype, 1
+        groups = self.groups._asdict()
+        for group in (along, _AXES[name].replace(along, ""), "shared"):
+            modes = []
+            for extent, strides in groups[group]:
+                modes.append(Mode(extent, {**strides, name: reach}))
+                reach *= extent
+            groups[group], reach = tuple(modes), round_up(reach, WIDEST_ACCESS_BYTES // dtype.bytes)
+        workspace = Workspace(self.workspace_bytes)
+        buffers = {**self.buffers, name: workspace.take(dtype, reach)}
+        return type(self)(Groups(**groups), buffers, workspace.size_bytes)
+
+    def config(self, name: str, *, any_rank: bool) -> Config:
+        axes = zip(("outer", "inner", "shared"), (*_AXES[name], "shared"), strict=True)
+        return {
+            "tensor": self.buffers[name],
+            **{key: axis_config(self.runs(name, group), any_rank=any_rank) for key, group in axes},
+        }

@@ -1,0 +1,68 @@
+"""Grouped convolution."""
+
+from typing import Any
+
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.operation import Operation
+from ckprof.registry.hardware.dtypes import DTYPES, FP16
+from ckprof.registry.ops.conv.depthwise import DepthwiseBwdData, DepthwiseBwdWeight, DepthwiseFwd
+from ckprof.registry.ops.conv.direct import DirectBwdData, DirectFwd
+from ckprof.registry.ops.conv.direct_gradient import DirectBwdWeight
+from ckprof.registry.ops.conv.hopper_data import HopperBwdData, HopperFwd
+from ckprof.registry.ops.conv.hopper_weight import HopperBwdWeight
+from ckprof.registry.ops.conv.implicit_gemm import ImplicitGemm
+from ckprof.registry.ops.conv.implicit_gemm_bwd_weight import ImplicitGemmBwdWeight
+from ckprof.registry.ops.conv.implicit_gemm_fwd import ImplicitGemmFwd
+from ckprof.registry.ops.conv.problem import (
+    ConvBwdDataProblem,
+    ConvBwdWeightProblem,
+    ConvFwdProblem,
+    ConvProblem,
+)
+
+_SAMPLES: tuple[dict[str, Any], ...] = (
+    {"g": 18, "k": 8, "c": 8, "filter": (3, 3), "input": (9, 13), "left_pads": (1, 1)},
+    {"g": 40, "k": 1, "c": 1, "filter": (3, 3), "input": (13, 10), "left_pads": (1, 1)},
+    {"g": 12, "k": 4, "c": 4, "filter": (3, 2), "input": (11, 14), "strides": (2, 2)},
+    {"g": 2, "k": 80, "c": 48, "filter": (1, 1), "input": (7, 11)},
+    {"g": 1, "k": 32, "c": 3, "filter": (3, 3), "input": (21, 34), "strides": (2, 2)},
+)
+_FUSED = {f"{ConvFwdProblem.op}_{name}": {"fusion": name} for name in ("clamp", "bias_clamp")}
+
+
+def _operation(problem: type[ConvProblem], *kernels: type[Instance[Any]]) -> Operation:
+    presets = _FUSED if problem is ConvFwdProblem else {}
+    return Operation(
+        problem=problem,
+        kernels=kernels,
+        aliases=(f"{problem.op}_tile", *presets),
+        presets=presets,
+        example=problem(
+            dtype=FP16, g=32, n=128, k=8, c=8, filter=(3, 3), input=(28, 28), left_pads=(1, 1)
+        ),
+        example_name="ResNeXt-50 conv3",
+        samples=(
+            *(
+                problem(dtype=DTYPES[name], n=3, **sample)
+                for name in problem.dtypes
+                for sample in _SAMPLES
+            ),
+            *(
+                problem(dtype=FP16, n=3, layout=layout, **_SAMPLES[0])
+                for layout in ("NGCHW", "GNHWC")
+            ),
+        ),
+    )
+
+
+OPERATIONS = (
+    _operation(ConvBwdDataProblem, ImplicitGemm, DirectBwdData, DepthwiseBwdData, HopperBwdData),
+    _operation(ConvFwdProblem, ImplicitGemmFwd, DirectFwd, DepthwiseFwd, HopperFwd),
+    _operation(
+        ConvBwdWeightProblem,
+        ImplicitGemmBwdWeight,
+        DirectBwdWeight,
+        DepthwiseBwdWeight,
+        HopperBwdWeight,
+    ),
+)

@@ -1,0 +1,25 @@
+"""A layer as `kernels/conv/definition.hpp` sees it, when it computes a NaN result again."""
+
+from ckprof.registry.core.launch import Config
+from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
+from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, ConvProblem
+
+
+def definition_config(problem: ConvProblem) -> Config:
+    """The sources are x and the results y or dy, except in backward data, which is transposed."""
+    transposed = isinstance(problem, ConvBwdDataProblem)
+
+    def axis_config(axis: Axis) -> Config:
+        return {
+            **{name: getattr(axis, name) for name in ("filter", "stride", "dilation", "left_pad")},
+            "sources": axis.output if transposed else axis.input,
+            "results": axis.input if transposed else axis.output,
+        }
+
+    return {
+        "transposed": transposed,
+        "groups": problem.g,
+        "k": problem.k,
+        "c": problem.c,
+        **dict(zip(AXIS_NAMES, map(axis_config, problem.volume), strict=True)),
+    }

@@ -1,0 +1,120 @@
+"""The implicit-GEMM family of backward data."""
+
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.launch import MAX_BLOCKS, Buffer, Config
+from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    PipelinedInstance,
+    pipelined_loop,
+)
+from ckprof.registry.model import derived
+from ckprof.registry.ops.conv.axis import Axis
+from ckprof.registry.ops.conv.conv_gemm import (
+    IMPLICIT_GEMM_IDENTITY,
+    BakeField,
+    ConvGemm,
+    MergedGroupsField,
+    PointwiseField,
+)
+from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
+from ckprof.registry.ops.conv.problem import (
+    ConvBwdDataProblem,
+    LayoutField,
+)
+from ckprof.registry.parts.divisor import divisor, number
+
+
+class ImplicitGemm(PipelinedInstance[ConvBwdDataProblem]):
+    """Backward data as one GEMM per stride phase, all in one launch.
+
+    M runs over the positions of a phase, N over the channels of dx, and K over the phase's taps
+    and the channels of dy. A is dy, gathered on the fly, and B is the weights.
+    """
+
+    op = ConvBwdDataProblem.op
+    kernel = "implicit_gemm"
+    identity = ("dtype", "layout", *IMPLICIT_GEMM_IDENTITY)
+    kind = ("dtype", "layout")
+
+    layout: LayoutField = "NHWGC"
+    merged_groups: MergedGroupsField = 1
+    pointwise: PointwiseField = False
+    bake: BakeField = "layer"
+
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return pipelined_loop(self, k_contiguous=(True, False))
+
+    @derived
+    def _gemm(self) -> ConvGemm:
+        return ConvGemm(self.main_loop, self.merged_groups, self.pointwise, self.bake)
+
+    def summary(self) -> str:
+        return self._gemm.summary
+
+    def split_choices(self, problem: ConvBwdDataProblem, target: Target) -> tuple[int, ...]:
+        row_tiles = ceil_div(problem.n * problem.phase_cells, self.block.m) * problem.phases
+        column_tiles = ceil_div(self.merged_groups * problem.c, self.block.n)
+        tiles = row_tiles * column_tiles * self._gemm.group_sets(problem)
+        depth = prod(problem.filter) * self.merged_groups * problem.k // problem.phases
+        return self.main_loop.split_choices(tiles, depth, target)
+
+    def _plan(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))
+
+    def _plan_nhwgc(self, target: Target, split_k: int, problem: ConvBwdDataProblem) -> ProgramPlan:
+        gemm, (m, n, k) = self._gemm, self.block
+        gemm.require_geometry(problem, problem.c, n)
+        gemm.require_activation_vectors(problem, k=self.a_vector, c=self.c_vector)
+        refuse_unless(problem.c % self.b_vector == 0, "C is not a multiple of the vector width")
+        column_tiles, phases = ceil_div(self.merged_groups * problem.c, n), problem.phases
+        steps = prod(problem.filter) * ceil_div(self.merged_groups * problem.k, k)
+        refuse_unless(steps <= MAX_BLOCKS, "the reduction has more than 2^31 steps")
+
+        def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
+            rows = images * problem.phase_cells
+            blocks = ceil_div(rows, m) * column_tiles * gemm.group_sets(problem) * phases * split_k
+            work = gemm.work(target, blocks, steps / phases / split_k, tensors)
+            views = (_Views(gemm, problem, tensors, rows, column_tiles, split_k),)
+            header, output = "conv/implicit_gemm.hpp", tensors["dx"].dtype
+            return self.main_loop.launch(header, self.kernel, views, blocks, work, output=output)
+
+        return gemm.plan_activation(problem, split_k, launch)
+
+
+class _Views(NamedTuple):
+    gemm: ConvGemm
+    problem: ConvBwdDataProblem
+    tensors: dict[str, Buffer]
+    rows: int
+    column_tiles: int
+    slices: int
+
+    def config(self) -> Config:
+        gemm, problem = self.gemm, self.problem
+        return {
+            **self.tensors,
+            **gemm.groups_config(problem, self.rows, self.column_tiles),
+            **gemm.slice_config(self.tensors["dx"], self.slices),
+            "k": number(problem.k, baked=gemm.bakes_layer),
+            **{name: self._axis_config(axis) for name, axis in gemm.axes(problem).items()},
+        }
+
+    def _axis_config(self, axis: Axis) -> Config:
+        layer, geometry = self.gemm.bakes_layer, self.gemm.bakes_filter
+        of_filter = ("filter", "stride", "dilation", "left_pad", "tap_step", "output_step")
+        return {
+            **{name: number(getattr(axis, name), baked=geometry) for name in of_filter},
+            "pointwise": geometry and axis.is_pointwise,
+            "input": number(axis.input, baked=layer),
+            "output": number(axis.output, baked=layer),
+            "cells": divisor(axis.cells, baked=layer),
+            "phases": divisor(axis.phases, baked=layer or (geometry and axis.stride == 1)),
+        }

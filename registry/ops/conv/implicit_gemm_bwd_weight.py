@@ -1,0 +1,155 @@
+"""The implicit-GEMM family of backward weight."""
+
+from functools import partial
+from math import prod
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.launch import MAX_BLOCKS, Buffer, Config, Runtime
+from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    PipelinedInstance,
+    pipelined_loop,
+)
+from ckprof.registry.model import derived
+from ckprof.registry.ops.conv.batches import batch_parts
+from ckprof.registry.ops.conv.conv_gemm import (
+    IMPLICIT_GEMM_IDENTITY,
+    BakeField,
+    ConvGemm,
+    MergedGroupsField,
+    PointwiseField,
+)
+from ckprof.registry.ops.conv.copies import (
+    WEIGHT_KIND,
+    Fp32WeightsField,
+    copies_of_dw,
+    plan_weight_gradient,
+    sum_copies,
+)
+from ckprof.registry.ops.conv.problem import (
+    ConvBwdWeightProblem,
+    LayoutField,
+)
+from ckprof.registry.parts.divisor import divisor
+from ckprof.registry.parts.split_k import split_choices
+
+# Each slice writes a whole copy of dw, so it needs more steps than usual to pay for that.
+_FEWEST_STEPS = 6
+# Finding a row's window takes two divisions, for every load of x.
+_GATHER_COST = 1.6
+
+
+class ImplicitGemmBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
+    """Backward weight as one GEMM per bundle of groups.
+
+    M runs over the channels of dy, N over the taps and the channels of x as one index, and K over
+    the output positions. A is dy, and B is x, gathered on the fly. With split-K each slice writes
+    an fp32 copy of dw, and a second launch adds them. Merged groups never mix.
+    """
+
+    op = ConvBwdWeightProblem.op
+    kernel = "implicit_gemm"
+    identity = (*WEIGHT_KIND, *IMPLICIT_GEMM_IDENTITY)
+    kind = WEIGHT_KIND
+
+    layout: LayoutField = "NHWGC"
+    fp32_weights: Fp32WeightsField = False
+    merged_groups: MergedGroupsField = 1
+    pointwise: PointwiseField = False
+    bake: BakeField = "layer"
+
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return pipelined_loop(self, k_contiguous=(False, False))
+
+    @derived
+    def _gemm(self) -> ConvGemm:
+        return ConvGemm(self.main_loop, self.merged_groups, self.pointwise, self.bake)
+
+    def summary(self) -> str:
+        return self._gemm.summary
+
+    def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
+        """A small dw has few tiles, so even the usual choice is split until it fills the card."""
+        loop = self.main_loop
+        tiles = prod(self._tile_counts(problem)) * self._gemm.group_sets(problem)
+        resident = target.resident_blocks(loop.threads, loop.shared_bytes, loop.registers(target))
+        active = target.card.compute_units * max(resident, 1)
+        steps = problem.reduction_length // self.block.k
+        return split_choices(tiles, steps, active, fewest_steps=_FEWEST_STEPS, fills_first=True)
+
+    def _plan(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_weight_gradient(problem, partial(self._plan_nhwgc, target, split_k))
+
+    def _plan_nhwgc(
+        self, target: Target, split_k: int, problem: ConvBwdWeightProblem
+    ) -> ProgramPlan:
+        self._gemm.require_geometry(problem, problem.k, self.block.m)
+        self._gemm.require_activation_vectors(problem, k=self.a_vector, c=self.b_vector)
+        self._gemm.require_im2col(problem, self.c_vector)
+        parts = batch_parts(problem, self.offset_bits == 64)
+        if split_k == len(parts) == 1:
+            return ProgramPlan((self._launch(problem, target, 1, *parts[0]),))
+        launches: list[LaunchPlan] = []
+        copies = 0
+        for images, tensors in parts:
+            slices = min(split_k, self._steps(problem, images))
+            partials = {**tensors, "dw": copies_of_dw(problem, slices, first=copies)}
+            launches.append(self._launch(problem, target, slices, images, partials))
+            copies += slices
+        return sum_copies(launches, problem, copies)
+
+    def _tile_counts(self, problem: ConvBwdWeightProblem) -> tuple[int, int]:
+        rows, columns = self.merged_groups * problem.k, self._gemm.im2col_columns(problem)
+        return ceil_div(rows, self.block.m), ceil_div(columns, self.block.n)
+
+    def _steps(self, problem: ConvBwdWeightProblem, images: int) -> int:
+        steps = ceil_div(images * prod(problem.output), self.block.k)
+        refuse_unless(steps <= MAX_BLOCKS, "the reduction has more than 2^31 steps")
+        return steps
+
+    def _launch(
+        self,
+        problem: ConvBwdWeightProblem,
+        target: Target,
+        slices: int,
+        images: int,
+        tensors: dict[str, Buffer],
+    ) -> LaunchPlan:
+        row_tiles, column_tiles = self._tile_counts(problem)
+        steps = self._steps(problem, images)
+        rows = images * prod(problem.output)
+        views = _Views(self._gemm, problem, tensors, rows, row_tiles, column_tiles, steps, slices)
+        blocks = row_tiles * column_tiles * self._gemm.group_sets(problem) * slices
+        work = self._gemm.work(target, blocks, steps / slices, tensors)
+        if not self.pointwise:
+            work = work._replace(instructions=_GATHER_COST * work.instructions)
+        entry = "implicit_gemm_bwd_weight"
+        return self.main_loop.launch(
+            f"conv/{entry}.hpp", entry, (views,), blocks, work, output=tensors["dw"].dtype
+        )
+
+
+class _Views(NamedTuple):
+    gemm: ConvGemm
+    problem: ConvBwdWeightProblem
+    tensors: dict[str, Buffer]
+    rows: int
+    row_tiles: int
+    column_tiles: int
+    steps: int
+    slices: int
+
+    def config(self) -> Config:
+        return {
+            **self.tensors,
+            **self.gemm.groups_config(self.problem, self.rows, self.column_tiles),
+            **self.gemm.im2col_config(self.problem),
+            "row_tiles": divisor(self.row_tiles, baked=self.gemm.bakes_layer),
+            "steps": Runtime(self.steps),
+            "slices": Runtime(self.slices),
+        }

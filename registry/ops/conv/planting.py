@@ -1,0 +1,43 @@
+"""Where Inf or NaN has the same effect whether padding counts as zeros or as absent.
+
+The two differ where such a value would be multiplied by the padding. That can happen to any weight,
+and in a weight gradient to a pixel of dy whose window reaches into the padding.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ckprof.registry.core.problem import Sites
+from ckprof.registry.ops.conv.axis import Axis
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.conv.problem import ConvProblem
+
+_EDGE = 8
+"""Pixels that no window reads are looked for this far from each end of an axis."""
+
+
+def sites_of(problem: "ConvProblem") -> list[Sites]:
+    everywhere = {name: tuple(map(range, it.shape)) for name, it in problem.inputs.items()}
+    everywhere.pop("w", None)
+    if "dw" in problem.outputs:
+        everywhere["dy"] = (*everywhere["dy"][:3], *map(_outputs_without_padding, problem.axes))
+    sites = [Sites(name, indices) for name, indices in everywhere.items()]
+    if x := everywhere.get("x"):
+        for position, axis in enumerate(problem.axes, start=3):
+            unread = (*x[:position], _unread_inputs(axis), *x[position + 1 :])
+            sites.append(Sites("x", unread, are_read=False))
+    return sites
+
+
+def _outputs_without_padding(axis: Axis) -> range:
+    return range(axis.outputs_inside(0).start, axis.outputs_inside(axis.filter - 1).stop)
+
+
+def _unread_inputs(axis: Axis) -> Sequence[int]:
+    def is_read(position: int) -> bool:
+        starts = (position + axis.left_pad - tap * axis.dilation for tap in range(axis.filter))
+        return any(start in range(0, axis.output * axis.stride, axis.stride) for start in starts)
+
+    inputs = range(axis.input)
+    return sorted(it for it in {*inputs[:_EDGE], *inputs[-_EDGE:]} if not is_read(it))

@@ -1,0 +1,342 @@
+"""What forward and backward attention share: sequences, heads, the mask, bias and dropout."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import accumulate
+from math import floor, isclose
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from ckprof.registry.core.examiner import Examiner
+from ckprof.registry.core.launch import Program
+from ckprof.registry.core.problem import Array, Changes, Problem, Sizes, Tensor
+from ckprof.registry.hardware.dtypes import BF16, FP32, INT32, DType
+from ckprof.registry.model import AddedLater, derived
+from ckprof.registry.ops.fmha.fields import (
+    MAX_HEAD,
+    MAX_LENGTH,
+    MAX_LISTED,
+    Factor,
+    Layout,
+    Length,
+    Real,
+    Word,
+    in_order,
+)
+from ckprof.registry.ops.fmha.mask import Mask, MaskField
+
+if TYPE_CHECKING:
+    import numpy as np
+
+SIDES = (("s", "q_lengths", "q_spans"), ("s_k", "k_lengths", "k_spans"))
+
+
+class Sequence(NamedTuple):
+    """One row of the `sequences` table. Starts count rows of the packed tensors in group mode."""
+
+    first_query: int
+    queries: int
+    first_key: int
+    keys: int
+
+
+class Attention(Problem):
+    """Two ways to write one problem give equal models."""
+
+    peer_count = 2
+    size_fields = ("b", "h_k", "s", "s_k")
+    dtypes: ClassVar[tuple[DType, ...]]
+
+    mode: Literal["batch", "group"] = Field(
+        default="batch", description="group: sequences of any lengths, packed end to end."
+    )
+    b: int = Field(ge=0, le=MAX_LENGTH, description="Sequences.")
+    h: int = Field(ge=1, le=2**16, description="Heads of Q.")
+    # `_fill_in` gives the three that may be left out their values.
+    h_k: int = Field(
+        default_factory=int,
+        ge=1,
+        description="Heads of K and V, which must divide h; if left out, h.",
+    )
+    s: Length = Field(description="Queries of each sequence, or of the longest.")
+    s_k: Length = Field(
+        default_factory=int, description="Keys of each sequence, or of the longest; if left out, s."
+    )
+    d: int = Field(ge=1, le=MAX_HEAD, description="Head size of Q and K.")
+    d_v: int = Field(
+        default_factory=int, ge=1, le=MAX_HEAD, description="Head size of V; if left out, d."
+    )
+    q_lengths: tuple[Length, ...] = Field(default=(), description="Queries of each sequence.")
+    k_lengths: tuple[Length, ...] = Field(default=(), description="Keys of each sequence.")
+    q_spans: tuple[Length, ...] = Field(
+        default=(), description="Group mode: rows from each sequence's first query to the next's."
+    )
+    k_spans: tuple[Length, ...] = Field(default=(), description="The same for keys.")
+    scale: Factor = Field(default=0.0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
+    mask: MaskField = Field(default=Mask(), description="none, causal, t:LEFT,RIGHT or b:L,R.")
+    bias: Literal["none", "added", "alibi"] = Field(default="none", description="Of the scores.")
+    bias_per: Literal["all", "head", "batch_and_head"] = Field(
+        default="all", description="What has a bias matrix, or an ALiBi slope, of its own."
+    )
+    fp32_bias: Annotated[bool, AddedLater] = Field(
+        default=False, description="Whether an added bias and its gradient are fp32, not as O is."
+    )
+    p_drop: Real = Field(default=0.0, ge=0, lt=1, description="Probability of dropout.")
+    drop_seed: Word = Field(default=1, description="Philox's key.")
+    drop_offset: Word = Field(default=0, description="Added to Philox's counter.")
+    layout: Layout = Field(default="bhsd", description="Memory order of Q, K and V.")
+    o_layout: Layout = Field(default="bhsd", description="Memory order of O.")
+    wide_offsets: Annotated[bool, AddedLater] = Field(
+        default=False, description="Use the kernels for tensors of 2 GiB or more, at any size."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        values = dict(values)
+        if values.get("mode") == "group" and "s_k" not in values:
+            values.setdefault("k_lengths", values.get("q_lengths", ()))
+        for longest, lengths, _ in SIDES:
+            with suppress(KeyError, TypeError, ValueError):  # The field's own check reports it.
+                values.setdefault(longest, max(map(int, values[lengths])))
+                values.setdefault("b", len(values[lengths]))
+        twins = {"h_k": "h", "s_k": "s", "d_v": "d"}
+        return {name: values[twin] for name, twin in twins.items() if twin in values} | values
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.dtype not in self.dtypes:
+            names = ", ".join(map(str, self.dtypes))
+            raise ValueError(f"dtype is {self.dtype}, but {self.op} takes {names}")
+        if self.h % self.h_k:
+            raise ValueError(f"h_k is {self.h_k}, but must divide h, which is {self.h}")
+        if self.b > MAX_LISTED and (self.has_table or self.q_spans or self.k_spans):
+            raise ValueError(f"b is {self.b}, but a table holds at most {MAX_LISTED} sequences")
+        for side in SIDES:
+            self._settle_side(*side)
+        if isclose(self.scale, self.d**-0.5, rel_tol=1e-9):
+            self._settle(scale=0.0)
+        if self.bias != "added" or self.dtype == FP32:
+            self._settle(fp32_bias=False)
+        if self.bias == "none":
+            self._settle(bias_per="all")
+        elif (self.bias, self.bias_per) == ("alibi", "all"):
+            self._settle(bias_per="head")
+        if not self.p_drop:
+            self._settle(drop_seed=1, drop_offset=0)
+        return self
+
+    def _settle_side(self, longest_name: str, lengths_name: str, spans_name: str) -> None:
+        longest, lengths, spans = (
+            getattr(self, name) for name in (longest_name, lengths_name, spans_name)
+        )
+        lengths, spans = (it * self.b if len(it) == 1 else it for it in (lengths, spans))
+        for name, values in ((lengths_name, lengths), (spans_name, spans)):
+            if values and len(values) != self.b:
+                raise ValueError(f"{name} has {len(values)} values, but b is {self.b}")
+        if lengths and max(lengths) > longest:
+            raise ValueError(
+                f"{lengths_name} holds {max(lengths)}, but {longest_name} is only {longest}"
+            )
+        if self.mode == "group":
+            lengths = lengths or (longest,) * self.b
+            longest = max(lengths, default=longest)
+            for length, span in zip(lengths, spans, strict=False):
+                if span < length:
+                    raise ValueError(f"{spans_name} holds {span} for a sequence of {length}")
+            if (rows := sum(spans or lengths)) > MAX_LENGTH:
+                raise ValueError(f"{longest_name} adds up to {rows} rows; at most {MAX_LENGTH}")
+        elif spans:
+            raise ValueError(f"{spans_name} needs group mode")
+        self._settle(
+            **{
+                longest_name: longest,
+                lengths_name: () if set(lengths) == {longest} else lengths,
+                spans_name: () if spans == lengths else spans,
+            }
+        )
+
+    @property
+    def softmax_scale(self) -> float:
+        return self.scale or float(self.d**-0.5)
+
+    @property
+    def drop_threshold(self) -> int:
+        """Dropout keeps a score whose random byte is at most this."""
+        return floor((1 - self.p_drop) * 255)
+
+    @property
+    def has_table(self) -> bool:
+        """Whether kernels read starts and lengths from the input `sequences`."""
+        return self.mode == "group" or bool(self.q_lengths or self.k_lengths)
+
+    @property
+    def has_padding(self) -> bool:
+        return self.has_table
+
+    @property
+    def _packs_keys(self) -> bool:
+        return self.mode == "group"
+
+    @derived
+    def sequences(self) -> tuple[Sequence, ...]:
+        columns = []
+        for longest, given, spans, is_packed in (
+            (self.s, self.q_lengths, self.q_spans, self.mode == "group"),
+            (self.s_k, self.k_lengths, self.k_spans, self._packs_keys),
+        ):
+            lengths = given or (longest,) * self.b
+            steps = spans or lengths if is_packed else (0,) * self.b
+            columns += [tuple(accumulate(steps, initial=0))[:-1], lengths]
+        return tuple(map(Sequence, *columns))
+
+    @derived
+    def extents(self) -> tuple[int, int, int]:
+        """The tensors' batch, and their rows of queries and of keys."""
+        if self.mode == "batch":
+            return self.b, self.s, self.s_k
+        keys = sum(self.k_spans) or self.total_keys if self._packs_keys else self.s_k
+        return 1, sum(self.q_spans) or self.total_queries, keys
+
+    @derived
+    def total_queries(self) -> int:
+        return sum(self.q_lengths) if self.q_lengths else self.b * self.s
+
+    @derived
+    def total_keys(self) -> int:
+        return sum(self.k_lengths) if self.k_lengths else self.b * self.s_k
+
+    @derived
+    def alike(self) -> tuple[tuple[int, int, int], ...]:
+        """How many sequences have how many queries and keys."""
+        if not (self.q_lengths or self.k_lengths):
+            return ((self.b, self.s, self.s_k),)
+        return tuple((1, it.queries, it.keys) for it in self.sequences)
+
+    @derived
+    def area(self) -> int:
+        """The pairs of a query and a key that one head sees, over all sequences."""
+        return sum(count * self.mask.area(*lengths) for count, *lengths in self.alike)
+
+    @derived
+    def _seen(self) -> tuple[int, int]:
+        """The queries that see a key and the keys that are seen, over all sequences."""
+        each = [(count, self.mask.reach(*lengths)) for count, *lengths in self.alike]
+        return sum(n * reach[0] for n, reach in each), sum(n * reach[1] for n, reach in each)
+
+    @property
+    def output_type(self) -> DType:
+        return BF16 if self.dtype.bits == 8 else self.dtype
+
+    @property
+    def bias_type(self) -> DType:
+        return FP32 if self.fp32_bias else self.output_type
+
+    @derived
+    def _forward_tensors(self) -> dict[str, Tensor]:
+        batch, queries, keys = self.extents
+        shape = (batch, self.h, queries)
+        return {
+            "q": in_order((*shape, self.d), self.layout, self.dtype),
+            "k": in_order((batch, self.h_k, keys, self.d), self.layout, self.dtype),
+            "v": in_order((batch, self.h_k, keys, self.d_v), self.layout, self.dtype),
+            "o": in_order((*shape, self.d_v), self.o_layout, self.output_type),
+            "lse": Tensor.packed(shape, FP32),
+        }
+
+    @property
+    def _side_inputs(self) -> dict[str, Tensor]:
+        found = {"sequences": Tensor.packed((self.b, 4), INT32)} if self.has_table else {}
+        batch = self.b if self.bias_per == "batch_and_head" else 1
+        if self.bias == "added":
+            shape = (batch, 1 if self.bias_per == "all" else self.h, self.s, self.s_k)
+            found["bias"] = Tensor.packed(shape, self.bias_type)
+        elif self.bias == "alibi":
+            found["slopes"] = Tensor.packed((batch, self.h), FP32)
+        return found
+
+    @property
+    def _needed_bias_bytes(self) -> int:
+        if self.bias != "added":
+            return 0
+        matrices, heads = self.inputs["bias"].shape[:2]
+        return matrices * heads * self.area // max(self.b, 1) * self.bias_type.bytes
+
+    @property
+    def reduction_length(self) -> int:
+        return self.s_k
+
+    def _features(self) -> list[str]:
+        bias = {"added": "fp32 " * self.fp32_bias + "bias", "alibi": "ALiBi"}.get(self.bias)
+        return [
+            f"mask {self.mask}" * bool(self.mask),
+            f"{bias} per {self.bias_per.replace('_', ' ')}".removesuffix(" per all") * bool(bias),
+            f"scale {self.scale:g}" * bool(self.scale),
+            f"dropout {self.p_drop:g}" * bool(self.p_drop),
+        ]
+
+    def describe(self) -> str:
+        def pair(first: object, second: object) -> str:
+            return f"{first}" if first == second else f"{first}/{second}"
+
+        def lengths(longest: int, each: tuple[int, ...]) -> str:
+            return (
+                f"{min(each)}..{max(each)}" if len(set(each)) > 1 else str(max(each or [longest]))
+            )
+
+        s = pair(lengths(self.s, self.q_lengths), lengths(self.s_k, self.k_lengths))
+        parts = (
+            f"{self.dtype} {pair(self.layout, self.o_layout)}" + " group" * (self.mode == "group"),
+            f"b={self.b} h={pair(self.h, self.h_k)} s={s} d={pair(self.d, self.d_v)}",
+            *self._features(),
+        )
+        return ", ".join(filter(None, parts))
+
+    def with_batch(self, batch: int) -> Self:
+        """Listed lengths are repeated in turn."""
+        lists = {name: getattr(self, name) for side in SIDES for name in side[1:]}
+        count = min(batch, MAX_LISTED)
+        return self.changed(
+            b=batch,
+            **{name: (it * -(-count // len(it)))[:count] for name, it in lists.items() if it},
+        )
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        from ckprof.registry.ops.fmha.shrink import without_sizes
+
+        return without_sizes(self, super().traits)
+
+    def resizing(self, sizes: Sizes) -> Changes:
+        return {**sizes, "h": self.h // self.h_k * sizes.get("h_k", self.h_k)}
+
+    def cuts(self, flop: int) -> Iterator[Changes]:
+        from ckprof.registry.ops.fmha.shrink import cuts
+
+        return cuts(self, flop)
+
+    def default_inputs(self) -> dict[str, Array]:
+        from ckprof.registry.ops.fmha.side_inputs import default_inputs
+
+        return default_inputs(self)
+
+    def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
+        from ckprof.registry.ops.fmha.side_inputs import drawn_inputs
+
+        return drawn_inputs(self, random)
+
+    def examiner(self, second: bool) -> Examiner:
+        from ckprof.registry.ops.fmha.examiner import AttentionExaminer
+
+        return AttentionExaminer(self, sharp=second)
+
+    def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        """Rows that belong to no sequence are NaN."""
+        answers = self.examiner(second=False).answers({**self.default_inputs(), **inputs})
+        return {name: answer.expected for name, answer in answers.items()}
+
+    def reference_program(self) -> Program:
+        return self.examiner(second=False).answering_program()

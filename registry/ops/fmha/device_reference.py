@@ -1,0 +1,225 @@
+"""The launches of `kernels/attention/reference.hpp`. No size or layout is baked in."""
+
+from collections.abc import Iterator, Mapping
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.examiner import allowed_name, drawn_name, expected_name
+from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Value
+from ckprof.registry.core.problem import Tensor
+from ckprof.registry.hardware.dtypes import FP32, FP64
+from ckprof.registry.ops.fmha.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
+from ckprof.registry.ops.fmha.fields import MAX_LENGTH
+from ckprof.registry.ops.fmha.mask import UNBOUNDED
+from ckprof.registry.ops.fmha.problem import (
+    DESCALES,
+    Attention,
+    BackwardAttention,
+    ForwardAttention,
+)
+
+_THREADS, _TILE, _ROW_BYTES = 256, 64, 144
+_MOST_BLOCKS = 2**20
+
+
+def completing_program(
+    problem: Attention, padded: tuple[str, ...], lowest_bias: float | None, accuracy: Accuracy
+) -> Program:
+    """With a `lowest_bias` of 0 the bias is only copied, and with None it is not completed."""
+    launches = [
+        _copy(problem, name, drawn_name(name), {"result": problem.inputs[name].buffer(name)})
+        for name in padded
+    ]
+    if lowest_bias is not None:
+        bias = problem.inputs["bias"]
+        planting: Config = {
+            "source": bias.buffer(drawn_name("bias")),
+            "result": bias.buffer("bias"),
+            "queries": Runtime(problem.s),
+            "keys": Runtime(problem.s_k),
+            "lowest": Runtime(lowest_bias, "float"),
+        }
+        launches.append(_by_element("plant", planting, bias.size))
+    if isinstance(problem, BackwardAttention):
+        config: Config = {
+            name: _view(name, problem.inputs[name]) for name in ("q", "k", "v", "lse")
+        }
+        launches.append(_pass(problem, accuracy, "o", _view("o", problem.inputs["o"]), config))
+    return _program(launches)
+
+
+def answering_program(problem: Attention, accuracy: Accuracy) -> Program:
+    if isinstance(problem, ForwardAttention):
+        return _program(list(_forward(problem, accuracy)))
+    assert isinstance(problem, BackwardAttention)
+    return _program(list(_backward(problem, accuracy)), 2 * problem.inputs["lse"].span_bytes)
+
+
+def _forward(problem: ForwardAttention, accuracy: Accuracy) -> Iterator[Launch]:
+    inputs, outputs = problem.inputs, problem.outputs
+    config: dict[str, Value] = {name: _view(name, inputs[name]) for name in "qkv"}
+    for name in filter(outputs.__contains__, "qkv"):
+        config[name] = _expected(name, outputs[name])
+        more: dict[str, Value] = {"Element": problem.dtype, **_answer(name, outputs[name])}
+        if name != "q":
+            more["fresh"] = _view(f"{name}_new", inputs[f"{name}_new"])
+        if name != "v" and problem.rotary_dim:
+            more["rotary"] = {
+                **{table: inputs[table].buffer(table) for table in ("cos", "sin")},
+                "pairs": Runtime(problem.rotary_dim // 2),
+                "interleaved": Runtime(int(problem.rotary_interleaved)),
+                "queries_advance": Runtime(int(bool(problem.mask))),
+            }
+        yield _copy(problem, name, name, more)
+    config |= {name: inputs[name].buffer(name) for name in DESCALES if name in inputs}
+    if problem.logits_soft_cap:
+        config["cap"] = Runtime(problem.logits_soft_cap, "float")
+    if problem.lse:
+        config["lse"] = _expected("lse", outputs["lse"])
+        config["lse_allowed"] = _answer("lse", outputs["lse"])["allowed"]
+    config["allowed"] = _answer("o", outputs["o"])["allowed"]
+    yield _pass(problem, accuracy, "o", _expected("o", outputs["o"]), config)
+
+
+def _backward(problem: BackwardAttention, accuracy: Accuracy) -> Iterator[Launch]:
+    inputs, outputs = problem.inputs, problem.outputs
+    config: dict[str, Value] = {
+        **{name: _view(name, inputs[name]) for name in ("q", "k", "v", "o", "lse")},
+        "d_o": _view("do", inputs["do"]),
+        "deltas": Buffer(WORKSPACE, FP32, inputs["lse"].span),
+    }
+    yield _by_element("deltas", {**_rows(problem), **config}, inputs["lse"].size)
+    if problem.bias == "added":
+        remainders = Buffer(WORKSPACE, FP32, inputs["lse"].span, inputs["lse"].span)
+        yield _pass(problem, accuracy, "remainders", remainders, config)
+        config = config | {"remainders": remainders}
+    dbias = {}
+    if problem.dbias:
+        answer = _answer("dbias", outputs["dbias"])
+        dbias = {"dbias": answer["result"], "dbias_allowed": answer["allowed"]}
+        yield _by_element("clear", answer, outputs["dbias"].size)
+    for name, factors in (("dq", "k"), ("dk", "q"), ("dv", "d_o")):
+        own = {
+            "of_v": name == "dv",
+            "factors": config[factors],
+            "allowed": _answer(name, outputs[name])["allowed"],
+            **(dbias if name == "dq" else {}),
+        }
+        yield _pass(problem, accuracy, name, _expected(name, outputs[name]), config | own)
+
+
+def _pass(problem: Attention, accuracy: Accuracy, name: str, result: Value, more: Config) -> Launch:
+    """Sums are in fp64 for fp32. Narrower types lose far more than sums in fp32 do."""
+    real, owns_keys = FP64 if problem.dtype == FP32 else FP32, name in ("dk", "dv")
+    heads, longest = (problem.h_k, problem.s_k) if owns_keys else (problem.h, problem.s)
+    width = {"o": problem.d_v, "dv": problem.d_v, "remainders": 1}.get(name, problem.d)
+    columns = 128 if width > 64 and real == FP32 else 64
+    tiles, chunks = ceil_div(longest, _TILE), ceil_div(width, columns)
+    jobs = problem.b * heads * tiles * chunks
+    constants = {"deviations": DEVIATIONS, "negligible": NEGLIGIBLE, "absorbing": ABSORBING}
+    bounds = accuracy._asdict() | constants
+    config: Config = {
+        "Real": real,
+        "owns_keys": owns_keys,
+        "columns": columns,
+        "tiles": Runtime(tiles),
+        "chunks": Runtime(chunks),
+        "jobs": Runtime(jobs, "int64"),
+        "result": result,
+        "accuracy": {key: Runtime(value, "float") for key, value in bounds.items()},
+        **_rows(problem),
+        **_scores(problem),
+        **more,
+    }
+    return Launch(
+        "attention/reference.hpp",
+        "reference_" + {"o": "forward", "remainders": "remainders"}.get(name, "backward"),
+        config,
+        min(jobs, _MOST_BLOCKS),
+        _THREADS,
+        shared_bytes=(2 * _TILE + columns) * _ROW_BYTES,
+    )
+
+
+def _copy(problem: Attention, name: str, source: str, more: Config) -> Launch:
+    tensor = problem.inputs[name]
+    config: Config = {
+        "of_keys": name in ("k", "v"),
+        "tensor_heads": Runtime(tensor.shape[1]),
+        "appended": Runtime(getattr(problem, "s_knew", 0)),
+        "source": _view(source, tensor),
+        **_rows(problem),
+        **more,
+    }
+    return _by_element("copy", config, tensor.size)
+
+
+def _by_element(entry: str, config: Config, elements: int) -> Launch:
+    blocks = min(ceil_div(elements, 4 * _THREADS), _MOST_BLOCKS)
+    return Launch("attention/reference_rows.hpp", f"reference_{entry}", config, blocks, _THREADS)
+
+
+def _rows(problem: Attention) -> Config:
+    inputs = problem.inputs
+    config: dict[str, Value] = {
+        "is_group": Runtime(int(problem.mode == "group")),
+        "batch": Runtime(problem.b),
+        "heads": Runtime(problem.h),
+        "group": Runtime(problem.h // problem.h_k),
+        "queries": Runtime(problem.s),
+        "keys": Runtime(problem.s_k),
+    }
+    for name in filter(inputs.__contains__, ("sequences", "block_table", "cache_batch_idx")):
+        config[name] = inputs[name].buffer(name)
+    if "block_table" in inputs:
+        config["pages"] = Runtime(inputs["block_table"].shape[1])
+        config["page_size"] = Runtime(inputs["k"].shape[2])
+    return config
+
+
+def _scores(problem: Attention) -> Config:
+    mask, inputs = problem.mask, problem.inputs
+    config: dict[str, Value] = {
+        "scale": Runtime(problem.softmax_scale, "double"),
+        "from_bottom": Runtime(int(mask.from_bottom or not mask)),
+        "left": Runtime(4 * MAX_LENGTH if mask.left == UNBOUNDED else mask.left),
+        "right": Runtime(4 * MAX_LENGTH if mask.right == UNBOUNDED else mask.right),
+    }
+    if problem.bias == "added":
+        config["bias"] = _view("bias", inputs["bias"])
+    elif problem.bias == "alibi":
+        config["slopes"] = inputs["slopes"].buffer("slopes")
+        config["slopes_apart"] = Runtime(problem.h * (inputs["slopes"].shape[0] > 1), "int64")
+    if problem.p_drop:
+        config["dropout"] = {
+            "seed": Runtime(problem.drop_seed, "uint64"),
+            "offset": Runtime(problem.drop_offset, "uint64"),
+            "threshold": Runtime(problem.drop_threshold, "uint32"),
+            "factor": Runtime(1 / (1 - problem.p_drop), "float"),
+        }
+    return config
+
+
+def _view(name: str, tensor: Tensor) -> Config:
+    """An axis of length 1 gets the stride 0, so that a bias is shared along it."""
+    strides = [it * (length > 1) for it, length in zip(tensor.strides, tensor.shape, strict=True)]
+    axes = zip(("batch", "head", "row", "column"), (*strides, 0), strict=False)
+    return {
+        "tensor": tensor.buffer(name),
+        **{axis: Runtime(stride, "int64") for axis, stride in axes},
+        "width": Runtime(tensor.shape[-1]),
+    }
+
+
+def _expected(name: str, tensor: Tensor) -> Config:
+    return _view(expected_name(name), Tensor(tensor.shape, tensor.strides, FP32))
+
+
+def _answer(name: str, tensor: Tensor) -> Mapping[str, Buffer]:
+    return {
+        "result": Buffer(expected_name(name), FP32, tensor.span),
+        "allowed": Buffer(allowed_name(name), FP32, tensor.span),
+    }
+
+
+def _program(launches: list[Launch], workspace_bytes: int = 0) -> Program:
+    return Program(tuple(launch for launch in launches if launch.blocks), workspace_bytes)

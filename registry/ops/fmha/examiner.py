@@ -1,0 +1,110 @@
+"""The two cases of attention's check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckprof.registry.core.examiner import Answer, Examiner
+from ckprof.registry.core.launch import Program
+from ckprof.registry.core.problem import Array
+from ckprof.registry.ops.fmha import device_reference, reference
+from ckprof.registry.ops.fmha.accuracy import (
+    ABSORBING,
+    FLAT,
+    SHARP,
+    Accuracy,
+    accuracy_of,
+    lowest_bias,
+    score_magnitude,
+)
+from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
+
+
+@dataclass(frozen=True)
+class AttentionExaminer(Examiner):
+    """Rows that belong to no sequence, and those that are yet to be appended, hold NaN.
+
+    In the sharp case, a bias in bf16 or fp32 also holds masks as models write them. Of every seven
+    rows, the fourth is all the type's lowest number, and in the sixth that and minus infinity each
+    hide a third of the keys.
+    """
+
+    problem: Attention
+    sharp: bool
+
+    @property
+    def occasion(self) -> str:
+        return "with sharp scores, " * self.sharp
+
+    @property
+    def _deviation(self) -> float:
+        return SHARP if self.sharp else FLAT
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        return accuracy_of(self.problem, self._deviation)
+
+    def magnitude(self, name: str) -> float:
+        return score_magnitude(self.problem, self._deviation) if name in ("q", "k", "k_new") else 1
+
+    @property
+    def _old_keys(self) -> slice:
+        return slice(-getattr(self.problem, "s_knew", 0) or None)
+
+    @property
+    def _padded(self) -> tuple[str, ...]:
+        problem = self.problem
+        keys = problem.total_keys - problem.b * getattr(problem, "s_knew", 0)
+        used = {"q": problem.total_queries, "do": problem.total_queries, "k": keys, "v": keys}
+        return tuple(
+            name
+            for name, tensor in problem.inputs.items()
+            if name in used and used[name] < tensor.shape[0] * tensor.shape[2]
+        )
+
+    @property
+    def _lowest_bias(self) -> float | None:
+        """The number to plant, or 0 in the flat case, or None if neither case plants any.
+
+        fp16's lowest number blurs the scores without absorbing them, which would hide faults.
+        """
+        lowest = lowest_bias(self.problem)
+        if self.problem.bias != "added" or -lowest < ABSORBING:
+            return None
+        return lowest if self.sharp else 0.0
+
+    @property
+    def completed(self) -> tuple[str, ...]:
+        saved = ("o", "lse") * isinstance(self.problem, BackwardAttention)
+        return self._padded + ("bias",) * (self._lowest_bias is not None) + saved
+
+    def complete(self, drawn: Mapping[str, Array]) -> dict[str, Array]:
+        found = {name: np.full(drawn[name].shape, np.nan) for name in self._padded}
+        for _, queries, keys in reference.rows_of(self.problem, drawn) if found else ():
+            for name, values in found.items():
+                batch, row = (it[self._old_keys] for it in keys) if name in ("k", "v") else queries
+                values[batch, :, row] = drawn[name][batch, :, row]
+        if self._lowest_bias is not None:
+            bias = found["bias"] = drawn["bias"].astype(np.float64)
+            if self.sharp:
+                bias[..., 3::7, :] = bias[..., 5::7, ::3] = self._lowest_bias
+                bias[..., 5::7, 1::3] = -np.inf
+        if isinstance(self.problem, BackwardAttention):
+            results = reference.forward(self.problem.forward, {**drawn, **found}, self._accuracy)
+            found |= {name: answer.expected for name, answer in results.items()}
+        return found
+
+    def completing_program(self) -> Program:
+        return device_reference.completing_program(
+            self.problem, self._padded, self._lowest_bias, self._accuracy
+        )
+
+    def answers(self, inputs: Mapping[str, Array]) -> dict[str, Answer]:
+        if isinstance(self.problem, ForwardAttention):
+            return reference.forward(self.problem, inputs, self._accuracy)
+        assert isinstance(self.problem, BackwardAttention)
+        return reference.backward(self.problem, inputs, self._accuracy)
+
+    def answering_program(self) -> Program:
+        return device_reference.answering_program(self.problem, self._accuracy)

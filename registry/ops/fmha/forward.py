@@ -1,0 +1,220 @@
+"""Attention's forward pass on every target."""
+
+from math import e, log2
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.launch import (
+    Config,
+    Runtime,
+    Value,
+)
+from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.hardware.dtypes import FP8, FP8_FNUZ
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.model import derived
+from ckprof.registry.ops.fmha.append import append_launches
+from ckprof.registry.ops.fmha.fields import MAX_LENGTH
+from ckprof.registry.ops.fmha.geometry import tiles_visited
+from ckprof.registry.ops.fmha.problem import DESCALES, ForwardAttention
+from ckprof.registry.ops.fmha.rows import (
+    Rows,
+    combine_slices,
+    take_rows,
+)
+from ckprof.registry.ops.fmha.scoring import block_grid, head_tensor, offset_type, scoring, whole
+from ckprof.registry.ops.fmha.tiled import AttentionLoop, Heads, SharedTile
+from ckprof.registry.ops.fmha.tiled_fields import TILED_IDENTITY, TiledAttention
+from ckprof.registry.parts.divisor import divisor
+from ckprof.registry.parts.workspace import Workspace
+
+# See `OnlineSoftmax`. fp8 has no range to spare, and the other types have plenty.
+_WEIGHT_BITS = {FP8: 8, FP8_FNUZ: 7}
+_SLACK = 6
+
+
+class TiledForward(TiledAttention[ForwardAttention]):
+    """A block owns a tile of queries, and streams the keys and values that they see.
+
+    Heads that share K and V share the tile's rows. Split-K cuts the keys into slices, which a last
+    launch joins. The problem's mask, bias, dropout and cache are compiled in, and its lengths and
+    seeds are not.
+    """
+
+    op = ForwardAttention.op
+    kernel = "tiled"
+    identity = TILED_IDENTITY
+
+    def summary(self) -> str:
+        return self.main_loop.summary()
+
+    def require_target(self, target: Target) -> None:
+        self.main_loop.require_target(target, self._most_shared_bytes)
+
+    @derived
+    def _most_shared_bytes(self) -> int:
+        return self._tiles(self.main_loop.largest_heads, v_by_columns=False).shared_bytes
+
+    def split_choices(self, problem: ForwardAttention, target: Target) -> tuple[int, ...]:
+        heads, tiles = self._grid(problem)
+        steps = ceil_div(problem.s_k, self.block.n)
+        return self.main_loop.split_choices(
+            target, self._most_shared_bytes, problem.b * heads * tiles, steps
+        )
+
+    def _grid(self, problem: ForwardAttention) -> tuple[int, int]:
+        """Groups of heads that share tiles, and the tiles of one. Dropout keeps heads apart."""
+        apart = problem.p_drop or problem.s * problem.h // problem.h_k > MAX_LENGTH
+        heads = problem.h if apart else problem.h_k
+        return heads, ceil_div(problem.s * (problem.h // heads), self.block.m)
+
+    def _tiles(self, heads: Heads, v_by_columns: bool) -> "_Tiles":
+        """A Q that goes to registers borrows the stage that is filled last."""
+        m, n = self.block
+        k = self.main_loop.tile(n, heads.d, heads.vector)
+        v = self.main_loop.tile(heads.d_v, n, heads.v_vector, k.end)
+        if not v_by_columns and (self.main_loop.transposes_on_read or self.pipeline == "async"):
+            v = self.main_loop.across(self.main_loop.tile(n, heads.d_v, heads.v_vector, k.end))
+        elif not v_by_columns:
+            per_thread = max(n * heads.d_v // (heads.v_vector * self.main_loop.threads), 1)
+            square = max(1 << per_thread.bit_length() - 1, 4 // self.main_loop.element.bytes)
+            v = v._replace(transposed_k=min(square, v.pack))
+        held = self.resident == "registers"
+        q = self.main_loop.tile(m, heads.d, heads.vector, (self.stages - held) * v.end)
+        return _Tiles(q._replace(held=held), k, v, max(q.end, self.stages * v.end))
+
+    def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
+        self.main_loop.require_lengths(problem, self.block.m, self.block.n)
+        heads = self.main_loop.heads(problem, target, self.main_loop.depth_granule, _v_run(problem))
+        if not problem.outputs["o"].size:
+            return ProgramPlan(append_launches(problem))
+        workspace = Workspace()
+        if split_k == 1:
+            results = {name: Rows.of(problem, name) for name in ("o", "lse")[: 1 + problem.lse]}
+        else:
+            shape = problem.outputs["o"].shape
+            results = {
+                "o": take_rows(workspace, *shape, slices=split_k),
+                "lse": take_rows(workspace, *shape[:3], slices=split_k),
+            }
+            if problem.bias == "added":
+                results["remainders"] = take_rows(workspace, *shape[:3], slices=split_k)
+        launches = (
+            *append_launches(problem),
+            self._attend(problem, target, heads, results, split_k),
+        )
+        if split_k > 1:
+            launches += combine_slices(problem, results, split_k)
+        return ProgramPlan(launches, workspace.size_bytes)
+
+    def _attend(
+        self,
+        problem: ForwardAttention,
+        target: Target,
+        heads: Heads,
+        results: dict[str, Rows],
+        slices: int,
+    ) -> LaunchPlan:
+        shared = self._tiles(heads, problem.v_layout == "c")
+        self.main_loop.require_shared(shared.shared_bytes, target)
+        groups, tiles = self._grid(problem)
+        packed = problem.h // groups
+        blocks = problem.b * groups * tiles * slices
+        rows = problem.s * packed
+        busy_waves = min(
+            ceil_div(rows - (tiles - 1) * self.block.m, self.atom.tile[0]), self.waves.m
+        )
+        partial_bytes = sum(it.tensor.span_bytes for it in results.values()) * (slices > 1)
+        work = self.main_loop.work(
+            problem,
+            target,
+            blocks,
+            tiles_visited(problem, ceil_div(self.block.m, packed), self.block.n) / packed,
+            heads,
+            depth=heads.d,
+            width=heads.d_v,
+            memory_bytes=problem.needed_bytes + partial_bytes,
+            busy_share=(tiles - 1 + busy_waves / self.waves.m) / tiles,
+        )
+        block = _Block(self.main_loop, problem, target, shared, results, groups, tiles, slices)
+        return self.main_loop.launch("forward", "attend", block, blocks, shared.shared_bytes, work)
+
+
+class _Tiles(NamedTuple):
+    q: SharedTile
+    k: SharedTile
+    v: SharedTile
+    shared_bytes: int
+
+
+class _Block(NamedTuple):
+    loop: AttentionLoop
+    problem: ForwardAttention
+    target: Target
+    shared: _Tiles
+    results: dict[str, Rows]
+    groups: int
+    tiles: int
+    slices: int
+
+    def config(self) -> Config:
+        loop, problem, target, (q, k, v, shared_bytes), results, groups, tiles, slices = self
+        by_columns, baked = problem.v_layout == "c", loop.bakes_head
+        packed, output = problem.h // groups, results["o"].tensor.element
+        return {
+            **loop.frame_config(v.end),
+            **scoring(problem),
+            **_features(problem),
+            "Offset": offset_type(problem, results.values()),
+            "rows_are_keys": False,
+            "weight_bits": _WEIGHT_BITS.get(loop.element, 0),
+            "slack": 0 if loop.element in _WEIGHT_BITS else _SLACK,
+            "grid": block_grid(problem, target, groups, tiles, slices),
+            "packed_heads": divisor(packed, baked=packed == 1),
+            "heads_per_key_head": divisor(groups // problem.h_k, baked=groups == problem.h_k),
+            "q_tile": loop.tile_config(q),
+            "k_tile": loop.tile_config(k),
+            "o_product": loop.result_config(v, output, problem.d_v, shared_bytes),
+            **{
+                name: head_tensor(
+                    Rows.of(problem, name),
+                    baked=baked,
+                    packed=problem.layout == "bhsd",
+                    by_columns=by_columns and name == "v",
+                )
+                for name in "qkv"
+            },
+            "o": head_tensor(results["o"], baked=baked),
+            **{name: rows.config for name, rows in results.items() if name != "o"},
+        }
+
+
+def _v_run(problem: ForwardAttention) -> int:
+    """By columns, V runs along the keys, and a table may start or end a sequence at any of them."""
+    if problem.v_layout == "r":
+        return problem.d_v
+    return 1 if problem.has_table else problem.s_k or problem.d_v
+
+
+def _features(problem: ForwardAttention) -> Config:
+    config: dict[str, Value] = {}
+    if cap := problem.logits_soft_cap:
+        config["cap"] = {
+            "log2": Runtime(cap * log2(e), "float"),
+            "twice_inverse": Runtime(2 / cap, "float"),
+        }
+    if problem.descale:
+        config |= {name: whole(problem, name) for name in DESCALES}
+    if cap or problem.descale:
+        config["scales_early"] = True
+    if problem.page_block_size:
+        config["pages"] = {
+            "table": whole(problem, "block_table"),
+            "size": divisor(problem.page_block_size, baked=False),
+            "per_sequence": Runtime(problem.inputs["block_table"].shape[1]),
+        }
+    if problem.cache_batch_idx:
+        config["cache_entries"] = whole(problem, "cache_batch_idx")
+    if problem.page_block_size or problem.cache_batch_idx:
+        config["cache_size"] = Runtime(problem.cache_entries)
+    return config

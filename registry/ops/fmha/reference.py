@@ -1,0 +1,217 @@
+"""Attention by NumPy in fp64, a strip of queries at a time, with each element's allowed error."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ckprof.registry.core.examiner import Answer
+from ckprof.registry.core.problem import Array
+from ckprof.registry.hardware.dtypes import FP32
+from ckprof.registry.ops.fmha.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
+from ckprof.registry.ops.fmha.mask import UNBOUNDED
+from ckprof.registry.ops.fmha.philox import random_bytes
+from ckprof.registry.ops.fmha.problem import (
+    DESCALES,
+    Attention,
+    BackwardAttention,
+    ForwardAttention,
+)
+
+_STRIP_SCORES = 2**18
+_STRIP_ROWS = 256
+
+
+class Rows(NamedTuple):
+    """One sequence. `tensor[batch, head, row]` with either pair gives its rows in order."""
+
+    number: int
+    queries: tuple[Array, Array]
+    keys: tuple[Array, Array]
+
+
+def rows_of(problem: Attention, inputs: Mapping[str, Array]) -> Iterator[Rows]:
+    table = inputs["sequences"].tolist() if problem.has_table else problem.sequences
+    for number, (first_query, queries, first_key, keys) in enumerate(table):
+        batch = 0 if problem.mode == "group" else number
+        entries, rows = np.full(keys, batch), first_key + np.arange(keys)
+        if "block_table" in problem.inputs:
+            pages, rows = np.divmod(rows, problem.inputs["k"].shape[2])
+            entries = inputs["block_table"][number, pages]
+        elif "cache_batch_idx" in problem.inputs:
+            entries[:] = inputs["cache_batch_idx"][number]
+        yield Rows(
+            number, (np.full(queries, batch), first_query + np.arange(queries)), (entries, rows)
+        )
+
+
+class Strip(NamedTuple):
+    """Some queries of one head, against all keys of their sequence."""
+
+    number: int
+    head: int
+    rows: slice
+    queries: tuple[Array, int, Array]
+    keys: tuple[Array, int, Array]
+    """Indices into the tensors."""
+    scores: Array
+    """Minus infinity where masked."""
+    dropout: Array
+    """0, or 1 / (1 - p_drop)."""
+
+
+def _strips(problem: Attention, inputs: Mapping[str, Array]) -> Iterator[Strip]:
+    scale, cap, mask = problem.softmax_scale, 0.0, problem.mask
+    if isinstance(problem, ForwardAttention):
+        cap = problem.logits_soft_cap
+        scale *= _descale(problem, inputs, "q") * _descale(problem, inputs, "k")
+    for (number, queries, keys), head in product(rows_of(problem, inputs), range(problem.h)):
+        count, length = len(queries[1]), len(keys[1])
+        of_keys = keys[0], head // (problem.h // problem.h_k), keys[1]
+        k = inputs["k"][of_keys].astype(np.float64)
+        corner = length - count if mask.from_bottom or not mask else 0
+        step = min(_STRIP_SCORES // (length + 1) + 1, _STRIP_ROWS)
+        for first in range(0, count, step):
+            rows = slice(first, min(first + step, count))
+            of_queries = queries[0][rows], head, queries[1][rows]
+            scores = scale * (inputs["q"][of_queries].astype(np.float64) @ k.T)
+            ahead = np.arange(length) - np.arange(rows.start, rows.stop)[:, None] - corner
+            if cap:
+                scores = cap * np.tanh(scores / cap)
+            if problem.bias == "added":
+                bias = inputs["bias"]
+                own = bias[number % len(bias), head % bias.shape[1], rows, :length]
+                scores += own.astype(np.float64)
+            elif problem.bias == "alibi":
+                slopes = inputs["slopes"]
+                scores -= float(slopes[number % len(slopes), head]) * np.abs(ahead)
+            if mask.left != UNBOUNDED:
+                scores[ahead < -mask.left] = -np.inf
+            if mask.right != UNBOUNDED:
+                scores[ahead > mask.right] = -np.inf
+            dropout = np.ones(1)
+            if problem.p_drop:
+                stream = problem.drop_offset + number * problem.h + head
+                drawn = random_bytes(problem.drop_seed, stream, range(count)[rows], range(length))
+                dropout = (drawn <= problem.drop_threshold) / (1 - problem.p_drop)
+            yield Strip(number, head, rows, of_queries, of_keys, scores, dropout)
+
+
+def _descale(problem: ForwardAttention, inputs: Mapping[str, Array], name: str) -> float:
+    return float(inputs[DESCALES["qkv".index(name)]][0]) if problem.descale else 1.0
+
+
+def _weights(
+    strip: Strip, lse: Array, accuracy: Accuracy, from_largest: bool
+) -> tuple[Array, Array, Array]:
+    """The softmax, the bound on each weight's error, and each row's noise."""
+    lse = np.where(lse == -np.inf, 0, lse)[:, None]
+    weights = np.exp(strip.scores - lse)
+    # Beside a huge bias, rounding takes the logarithm of the sum out of `lse`. This restores it.
+    totals, size = weights.sum(axis=1, keepdims=True), np.abs(lse)
+    with np.errstate(divide="ignore"):
+        weights /= np.where(np.abs(np.log(totals)) <= 2 * FP32.unit_roundoff * size, totals, 1)
+    noise = accuracy.per_score * (np.where(size < ABSORBING, size, 0) + accuracy.score_size)
+    unit = weights.max(axis=1, keepdims=True, initial=0) if from_largest else 1
+    errors = weights * (accuracy.rounding + accuracy.summing + noise)
+    return weights, errors + np.minimum(2 * weights, accuracy.underflow * unit), noise[:, 0]
+
+
+def _allowed(expected: Array, squares: Array, accuracy: Accuracy) -> Array:
+    """Equal weights round alike, and then their errors add as the terms themselves do."""
+    alike = (accuracy.rounding + accuracy.summing) * np.abs(expected)
+    allowed: Array = DEVIATIONS * np.sqrt(squares) + alike + NEGLIGIBLE
+    return allowed
+
+
+def forward(
+    problem: ForwardAttention, inputs: Mapping[str, Array], accuracy: Accuracy
+) -> dict[str, Answer]:
+    updated = _appended(problem, inputs)
+    inputs = {**inputs, **{name: answer.expected for name, answer in updated.items()}}
+    shape = problem.outputs["o"].shape
+    o, squares, lse, noise = (np.full(it, np.nan) for it in (shape, shape, shape[:3], shape[:3]))
+    for strip in _strips(problem, inputs):
+        top = strip.scores.max(axis=1, initial=np.finfo(np.float64).min)
+        with np.errstate(divide="ignore"):
+            lse[strip.queries] = top + np.log(np.exp(strip.scores - top[:, None]).sum(axis=1))
+        weights, errors, noise[strip.queries] = _weights(strip, lse[strip.queries], accuracy, True)
+        v = inputs["v"][strip.keys].astype(np.float64) * _descale(problem, inputs, "v")
+        o[strip.queries] = (weights * strip.dropout) @ v
+        squares[strip.queries] = (errors * strip.dropout) ** 2 @ v**2
+    found = {
+        "o": Answer(o, _allowed(o, squares, accuracy)),
+        "lse": Answer(lse, DEVIATIONS * (noise + accuracy.summing) + accuracy.lse),
+        **updated,
+    }
+    return {name: found[name] for name in problem.outputs}
+
+
+def _appended(problem: ForwardAttention, inputs: Mapping[str, Array]) -> dict[str, Answer]:
+    """The tensors that change in place, rounded as the attention that follows reads them."""
+    names = [name for name in problem.outputs if name in problem.inputs]
+    values = {name: inputs[name].astype(np.float64) for name in names}
+    allowed = {name: 0 * it for name, it in values.items()}
+
+    def write(name: str, at: tuple[Array, Array], rows: Array, positions: Array) -> None:
+        """`rows` are [row, head, element]."""
+        rows, size = rows.astype(np.float64), problem.rotary_dim * (name != "v")
+        slack = np.zeros(rows.shape)
+        if size:
+            cos, sin = (inputs[it][positions, None].astype(np.float64) for it in ("cos", "sin"))
+            halves = np.arange(size).reshape(2, -1)
+            first, second = (
+                np.arange(size).reshape(-1, 2).T if problem.rotary_interleaved else halves
+            )
+            x, y = rows[..., first], rows[..., second]
+            rows[..., first], rows[..., second] = x * cos - y * sin, y * cos + x * sin
+            slack[..., first] = slack[..., second] = 4 * FP32.unit_roundoff * (abs(x) + abs(y))
+        values[name][at[0], :, at[1]] = rows.astype(np.float32).astype(problem.dtype.numpy)
+        allowed[name][at[0], :, at[1]] = slack
+
+    for number, queries, keys in rows_of(problem, inputs) if names else ():
+        old = len(keys[1]) - problem.s_knew
+        if problem.rotary_dim:
+            positions = old + np.arange(len(queries[1])) * bool(problem.mask)
+            write("q", queries, inputs["q"][queries[0], :, queries[1]], positions)
+        for name in "kv" * bool(problem.s_knew):
+            new = inputs[f"{name}_new"][number].swapaxes(0, 1)
+            write(name, (keys[0][old:], keys[1][old:]), new, old + np.arange(problem.s_knew))
+    return {name: Answer(values[name], allowed[name]) for name in names}
+
+
+def backward(
+    problem: BackwardAttention, inputs: Mapping[str, Array], accuracy: Accuracy
+) -> dict[str, Answer]:
+    """From `o` and `lse` as they are given, so their rounding is no part of a kernel's error."""
+    sums = {name: np.full((2, *it.shape), np.nan) for name, it in problem.outputs.items()}
+    for _, queries, keys in rows_of(problem, inputs):
+        for name, (batch, row) in (("dq", queries), ("dk", keys), ("dv", keys)):
+            sums[name][:, batch, :, row] = 0
+    if problem.dbias:
+        sums["dbias"][:] = 0
+
+    def add(
+        name: str, at: tuple[Array, int, Array], terms: Array, errors: Array, by: Array
+    ) -> None:
+        sums[name][0][at] += terms @ by
+        sums[name][1][at] += errors**2 @ by**2
+
+    for strip in _strips(problem, inputs):
+        q, o, do, lse = (
+            inputs[name][strip.queries].astype(np.float64) for name in ("q", "o", "do", "lse")
+        )
+        k, v = (inputs[name][strip.keys].astype(np.float64) for name in "kv")
+        weights, errors, _ = _weights(strip, lse, accuracy, False)
+        excess = strip.dropout * (do @ v.T) - (do * o).sum(axis=1, keepdims=True)
+        ds = weights * excess
+        # dS is rounded, and so may be the weight that it is made from.
+        ds_errors = np.sqrt(2) * errors * np.abs(excess) + weights * accuracy.cancellation
+        ds_errors += np.minimum(2 * np.abs(ds), accuracy.gradient_underflow)
+        add("dq", strip.queries, ds, ds_errors, problem.softmax_scale * k)
+        add("dk", strip.keys, ds.T, ds_errors.T, problem.softmax_scale * q)
+        add("dv", strip.keys, (weights * strip.dropout).T, (errors * strip.dropout).T, do)
+        if problem.dbias:
+            sums["dbias"][:, strip.number, strip.head, strip.rows, : len(k)] = ds, ds_errors**2
+    return {name: Answer(it[0], _allowed(it[0], it[1], accuracy)) for name, it in sums.items()}

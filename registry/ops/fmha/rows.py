@@ -1,0 +1,143 @@
+"""The launches of `kernels/attention/rows.hpp`, and the fp32 tensors that they pass on."""
+
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Runtime, Value, Work
+from ckprof.registry.core.planning import LaunchPlan, members
+from ckprof.registry.core.problem import Tensor
+from ckprof.registry.hardware.dtypes import FP32
+from ckprof.registry.ops.fmha.geometry import geometry, head_strides
+from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
+from ckprof.registry.parts.workspace import Workspace
+
+_HEADER = "attention/rows.hpp"
+_THREADS, _LANES = 128, 16
+
+
+class Rows(NamedTuple):
+    """A tensor whose first axes are batch, head and row, and where it lies.
+
+    If it has five axes, the last two are panels and the columns of one.
+    """
+
+    name: str
+    tensor: Tensor
+    offset: int = 0
+
+    @classmethod
+    def of(cls, problem: Attention, name: str) -> "Rows":
+        return cls(name, problem.inputs.get(name) or problem.outputs[name])
+
+    @property
+    def config(self) -> Config:
+        name, tensor, offset = self
+        buffer = Buffer(name, tensor.element, tensor.span, offset)
+        config = {**head_strides(name, tensor), "data": buffer}
+        if len(tensor.shape) < 5:
+            return config
+        panel, stride = tensor.shape[4], Runtime(tensor.strides[3], "int64")
+        return {**config, "panel": panel, "row_stride": panel, "panel_stride": stride}
+
+
+def take_rows(workspace: Workspace, *shape: int, slices: int = 1) -> Rows:
+    """An fp32 tensor in the workspace. Its slices follow each other along the batch."""
+    tensor = Tensor.packed((shape[0] * slices, *shape[1:]), FP32)
+    return Rows(WORKSPACE, tensor, workspace.take(FP32, tensor.size).offset)
+
+
+def take_panels(
+    workspace: Workspace, batch: int, heads: int, rows: int, size: int, panel: int
+) -> Rows:
+    """The same, in an order where the lanes of a matrix instruction write to neighbours."""
+    taken = take_rows(workspace, batch, heads, size // panel, rows, panel)
+    first, second, of_panel, of_row, _ = taken.tensor.strides
+    shape = (batch, heads, rows, size // panel, panel)
+    return taken._replace(tensor=Tensor(shape, (first, second, of_row, of_panel, 1), FP32))
+
+
+def combine_slices(
+    problem: ForwardAttention, partial: dict[str, Rows], slices: int
+) -> tuple[LaunchPlan, ...]:
+    """`partial` has each slice's `o` and `lse`, and with an added bias its `remainders`."""
+    tensors = {"partial_o": partial["o"], "partial_lse": partial["lse"], "o": Rows.of(problem, "o")}
+    if "remainders" in partial:
+        tensors["remainders"] = partial["remainders"]
+    if problem.lse:
+        tensors["lse"] = Rows.of(problem, "lse")
+    vector = widest_vector(FP32, problem.d_v)
+    return _over_rows("combine_slices", problem, "o", vector, tensors, slices=Runtime(slices))
+
+
+def prepare_gradients(
+    problem: BackwardAttention, statistics: Rows, cleared: Rows | None
+) -> tuple[LaunchPlan, ...]:
+    """`statistics` has a few numbers to a row. `cleared`, for dQ's atomics, has panels."""
+    tensors = {key: Rows.of(problem, key.replace("_", "")) for key in ("o", "d_o", "lse")}
+    tensors |= {"statistics": statistics, **({"cleared": cleared} if cleared else {})}
+    vector = widest_vector(problem.dtype, problem.d_v)
+    return _over_rows(
+        "prepare_gradients",
+        problem,
+        "o",
+        vector,
+        tensors,
+        cleared_size=Runtime(problem.d),
+        statistics_count=statistics.tensor.shape[3],
+        adds_bias=problem.bias == "added",
+    )
+
+
+def round_gradient(
+    problem: BackwardAttention, name: str, sums: Rows, factor: float = 1, slices: int = 1
+) -> tuple[LaunchPlan, ...]:
+    gradient = Rows.of(problem, name)
+    return _over_rows(
+        "round_gradient",
+        problem,
+        name,
+        widest_vector(FP32, gradient.tensor.shape[-1]),
+        {"sums": sums, "gradient": gradient},
+        factor=Runtime(factor, "float"),
+        slices=Runtime(slices),
+    )
+
+
+def clear_tensor(name: str, tensor: Tensor) -> tuple[LaunchPlan, ...]:
+    parts = (members(tensor=tensor.buffer(name)),)
+    blocks = ceil_div(tensor.span_bytes, _THREADS * WIDEST_ACCESS_BYTES)
+    work = Work(memory_bytes=tensor.span_bytes)
+    return (LaunchPlan(_HEADER, "clear_tensor", parts, blocks, _THREADS, work=work),) * (blocks > 0)
+
+
+def _over_rows(
+    entry: str, problem: Attention, like: str, vector: int, tensors: dict[str, Rows], **more: Value
+) -> tuple[LaunchPlan, ...]:
+    """A launch over the rows of the tensor `like`, or none if it has no rows."""
+    batch, heads, _, size = Rows.of(problem, like).tensor.shape
+    of_keys = like in ("dk", "dv")
+    lanes = _LANES if size > vector * _LANES // 2 else _LANES // 2
+    tiles = ceil_div(problem.s_k if of_keys else problem.s, _THREADS // lanes)
+    rows = members(
+        **more,
+        of_keys=of_keys,
+        lanes=lanes,
+        vector=vector,
+        size=Runtime(size),
+        tiles=Runtime(tiles),
+        heads=Runtime(heads),
+        batch=Runtime(batch),
+    )
+    parts = _Tensors(problem, tensors), rows
+    blocks = problem.b * heads * tiles
+    work = Work(memory_bytes=sum(rows.tensor.span_bytes for rows in tensors.values()))
+    return (LaunchPlan(_HEADER, entry, parts, blocks, _THREADS, work=work),) * (blocks > 0)
+
+
+class _Tensors(NamedTuple):
+    problem: Attention
+    tensors: dict[str, Rows]
+
+    def config(self) -> Config:
+        return {**geometry(self.problem), **{key: it.config for key, it in self.tensors.items()}}

@@ -1,0 +1,48 @@
+"""The small inputs of attention, whose content has structure."""
+
+import numpy as np
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.problem import Array
+from ckprof.registry.ops.fmha.problem import DESCALES, Attention, ForwardAttention
+
+
+def alibi_slopes(heads: int) -> Array:
+    """The series of the next lower power of two, then every second slope of twice that."""
+    power = 1 << heads.bit_length() - 1
+    steps = np.concatenate([np.arange(1, power + 1), np.arange(heads - power) + 0.5])
+    return np.exp2(-8 * steps / power)
+
+
+def default_inputs(problem: Attention) -> dict[str, Array]:
+    found: dict[str, Array] = {}
+    if problem.has_table:
+        found["sequences"] = np.array(problem.sequences, np.int32).reshape(-1, 4)
+    if problem.bias == "alibi":
+        slopes = alibi_slopes(problem.h).astype(np.float32)
+        found["slopes"] = np.tile(slopes, (problem.inputs["slopes"].shape[0], 1))
+    return found
+
+
+def drawn_inputs(problem: Attention, random: np.random.Generator) -> dict[str, Array]:
+    found = default_inputs(problem)
+    if "slopes" in found:
+        found["slopes"] = found["slopes"] * random.uniform(0.5, 1, found["slopes"].shape)
+    if not isinstance(problem, ForwardAttention):
+        return found
+    if problem.page_block_size:
+        used = [ceil_div(it.keys, problem.page_block_size) for it in problem.sequences]
+        table = found["block_table"] = np.full(problem.inputs["block_table"].shape, -1)
+        pages = random.choice(problem.cache_entries, sum(used), replace=False)
+        table[np.arange(table.shape[1]) < np.array(used)[:, None]] = pages
+    if problem.cache_batch_idx:
+        # The shift keeps a few sequences from all getting their own index by chance.
+        entries = np.sort(random.choice(problem.cache_entries, problem.b, replace=False))
+        found["cache_batch_idx"] = np.roll(entries, 1)
+    if problem.rotary_dim:
+        angles = random.uniform(0, 2 * np.pi, problem.inputs["cos"].shape)
+        found |= {"cos": np.cos(angles), "sin": np.sin(angles)}
+    if problem.descale:
+        # Q's and K's nearly cancel, so the scores keep their spread.
+        found |= {name: np.array([it]) for name, it in zip(DESCALES, (0.6, 1.7, 0.3), strict=True)}
+    return found

@@ -1,0 +1,59 @@
+"""Matrix multiplication. Most of CK's names for it are one operation with other field values."""
+
+from typing import Any
+
+from ckprof.registry.core.operation import Operation
+from ckprof.registry.hardware.dtypes import BF16, DTYPES, FP16
+from ckprof.registry.ops.gemm.grouped_problem import GroupedGemmProblem
+from ckprof.registry.ops.gemm.hopper import HopperGemm
+from ckprof.registry.ops.gemm.problem import LAYOUT_LETTERS, GemmProblem
+from ckprof.registry.ops.gemm.stream_k import StreamK
+from ckprof.registry.ops.gemm.tiled import Grouped, Tiled
+
+_CK_FUSIONS = """add add_add_fastgelu add_fastgelu add_multiply add_relu add_silu bilinear fastgelu
+multiply_add multiply_multiply"""
+_GEMMS: dict[str, dict[str, Any]] = {
+    "gemm_universal": {},
+    "gemm_splitk": {},
+    "gemm_streamk": {"partition": "two_tile"},
+    "gemm_universal_streamk": {"partition": "two_tile"},
+    "batched_gemm": {"batch_count": (1,)},
+    **{f"gemm_{name}": {"fusion": name} for name in _CK_FUSIONS.split()},
+}
+_GROUPED: dict[str, dict[str, Any]] = {
+    "grouped_gemm_fastgelu": {"fusion": "fastgelu"},
+    "grouped_gemm_multi_d": {"fusion": "multiply_multiply"},
+}
+_KINDS: list[dict[str, Any]] = [
+    {"dtype": dtype, "layout": layout}
+    for dtype in DTYPES.values()
+    for layout in LAYOUT_LETTERS.values()
+]
+
+OPERATIONS = (
+    Operation(
+        problem=GemmProblem,
+        kernels=(Tiled, StreamK, HopperGemm),
+        aliases=tuple(_GEMMS),
+        presets=_GEMMS,
+        example=GemmProblem(dtype=FP16, m=3840, n=4096, k=4096),
+        example_name="CK's example GEMM",
+        samples=tuple(GemmProblem.model_construct(m=144, n=80, k=208, **kind) for kind in _KINDS),
+    ),
+    Operation(
+        problem=GroupedGemmProblem,
+        kernels=(Grouped,),
+        aliases=tuple(_GROUPED),
+        presets=_GROUPED,
+        example=GroupedGemmProblem(
+            dtype=BF16, m=(312, 0, 96, 640, 208, 24, 480, 288), n=(2816,) * 8, k=(2048,) * 8
+        ),
+        example_name="eight experts with uneven loads",
+        samples=tuple(
+            GroupedGemmProblem.model_construct(
+                m=(144, 0, 16), n=(80, 32, 48), k=(48, 16, 144), **kind
+            )
+            for kind in _KINDS
+        ),
+    ),
+)

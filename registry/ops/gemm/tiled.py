@@ -1,0 +1,103 @@
+"""The kernels in which a block computes a whole tile, or one slice of its reduction."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ckprof.registry.core.planning import ProgramPlan
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance
+from ckprof.registry.model import derived
+from ckprof.registry.ops.gemm.grouped_problem import GroupedGemmProblem
+from ckprof.registry.ops.gemm.portable import (
+    GEMM_IDENTITY,
+    gemm_loop,
+    gemm_split_choices,
+    gemm_summary,
+    plan_tiles,
+    require_matrices,
+)
+from ckprof.registry.ops.gemm.problem import GemmProblem, LayoutField
+from ckprof.registry.ops.gemm.table import product_table
+
+
+class Tiled(PipelinedInstance[GemmProblem]):
+    """One block for each tile of C, or with split-K for each slice of a tile's reduction.
+
+    Slices keep their sums unrounded in the workspace. A last launch rounds them, and applies the
+    epilogue once. The epilogue is compiled in; sizes, strides and scalars are passed at launch.
+    """
+
+    op = GemmProblem.op
+    kernel = "tiled"
+    identity = (*GEMM_IDENTITY, "reduction")
+    kind = ("dtype", "layout")
+
+    layout: LayoutField
+    reduction: Literal["two_stage", "atomic"] = Field(
+        default="two_stage",
+        description="two_stage: slices are stored apart and added in order, which repeats bit for "
+        "bit. atomic: they add into one cleared copy, which needs less workspace.",
+    )
+
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return gemm_loop(self, self.layout)
+
+    def summary(self) -> str:
+        return gemm_summary(self.main_loop, "atomic" * (self.reduction == "atomic"))
+
+    def split_choices(self, problem: GemmProblem, target: Target) -> tuple[int, ...]:
+        return gemm_split_choices(self.main_loop, problem, target)
+
+    def _plan(self, problem: GemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        refuse_unless(not problem.needs_stream_k, "does not use stream-K")
+        require_matrices(self.main_loop, problem)
+        table = product_table(problem, self.block, offset_bits=self.offset_bits)
+        return plan_tiles(self.main_loop, table, target, split_k, atomic=self.reduction == "atomic")
+
+
+class Grouped(PipelinedInstance[GroupedGemmProblem]):
+    """The tiles of up to 32 groups in one launch, whose argument lists their tensors."""
+
+    op = GroupedGemmProblem.op
+    kernel = "tiled"
+    identity = (*GEMM_IDENTITY, "persistent")
+    kind = ("dtype", "layout")
+
+    layout: LayoutField
+    persistent: bool = Field(
+        default=False, description="Launch only as many blocks as can be active, and let them loop."
+    )
+
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return gemm_loop(self, self.layout)
+
+    def summary(self) -> str:
+        return gemm_summary(self.main_loop, "loop" * self.persistent)
+
+    def split_choices(self, problem: GroupedGemmProblem, target: Target) -> tuple[int, ...]:
+        return gemm_split_choices(self.main_loop, problem, target)
+
+    def _plan(self, problem: GroupedGemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        require_matrices(self.main_loop, problem)
+        # A kernel's argument may have 4 KiB.
+        capacity = 32 if len(problem.fusion.tensors) < 2 else 24
+        # Long reductions start first, so that a launch does not end on one.
+        order = sorted(problem.busy_members, key=lambda index: -problem.k[index])
+        plans = []
+        for first in range(0, len(order), capacity):
+            table = product_table(
+                problem,
+                self.block,
+                indices=order[first : first + capacity],
+                capacity=capacity,
+                offset_bits=self.offset_bits,
+            )
+            plans.append(
+                plan_tiles(self.main_loop, table, target, split_k, persistent=self.persistent)
+            )
+        return ProgramPlan.in_turn(plans)

@@ -1,0 +1,104 @@
+"""The mixture of experts on the Hopper schedule."""
+
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.launch import MAX_BLOCKS, Buffer, Config, Runtime
+from ckprof.registry.core.planning import ProgramPlan
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.dtypes import FP32
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
+from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
+from ckprof.registry.mainloops.tma import Mapped, mapped
+from ckprof.registry.model import derived
+from ckprof.registry.ops.moe.combine import plan_results
+from ckprof.registry.ops.moe.problem import LayoutField, MoeProblem
+from ckprof.registry.ops.moe.sorting import most_tiles, plan_sorting, usual_tiles
+from ckprof.registry.parts.workspace import Workspace
+
+# For the cost model, fitted to H100 times: blocks that load the same weights keep fewer in flight.
+_REREAD_COST = 0.12
+
+
+class HopperMoe(HopperInstance[MoeProblem]):
+    """A launch sorts the routes and copies A's rows; then persistent blocks multiply the tiles.
+
+    With `combine` or split-K, sums stay unrounded in the workspace, and a last launch adds them in
+    order.
+    """
+
+    op = MoeProblem.op
+    kernel = "hopper"
+    identity = ("dtype", *HOPPER_IDENTITY, "layout")
+    kind = ("dtype", "layout")
+
+    layout: LayoutField
+
+    @derived
+    def main_loop(self) -> HopperLoop:
+        return hopper_loop(self, (True, self.layout == "mk_nk"), takes_8_bits=True)
+
+    def require_target(self, target: Target) -> None:
+        refuse_unless(self.cluster.m == 1, "its clusters lie along N, where tiles share an expert")
+        self.main_loop.require_target(target)
+
+    def split_choices(self, problem: MoeProblem, target: Target) -> tuple[int, ...]:
+        _, across = self.main_loop.cluster_tiles(0, problem.n)
+        tiles = usual_tiles(problem, self.block.m) * across
+        return self.main_loop.split_choices(tiles, problem.k, target)
+
+    def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
+        loop, rows, n, k = self.main_loop, self.block.m, problem.n, problem.k
+        loop.require_accuracy(problem, k, "lines" if problem.routing_weights else "nothing")
+        workspace = Workspace()
+        sort, routes = plan_sorting(problem, target, workspace, rows, gathers=True)
+        results, combine = plan_results(problem, workspace, split_k)
+        refuse_unless(
+            n % loop.output_vector(results.dtype) == 0,
+            "the lines of c are not a multiple of the vector width",
+        )
+        _, across = loop.cluster_tiles(0, n)
+        refuse_unless(
+            most_tiles(problem, rows) * across * split_k <= MAX_BLOCKS // 2,
+            "has more than 2^30 tiles",
+        )
+        line, lines = (k, n) if self.layout == "mk_nk" else (n, k)
+        a = mapped(routes["sorted_a"], [(k, 1), (problem.routes, k), (1, 0)])
+        b = mapped(problem.buffers["b"], [(line, 1), (lines, line), (problem.experts, n * k)])
+        # The grid suits the usual routing. Its blocks take however many tiles there are.
+        usual = usual_tiles(problem, rows)
+        rereads = usual / problem.busy_experts - 1
+        tiles = WorkTiles(
+            total=usual * across * split_k,
+            steps=ceil_div(k, self.block.k) / split_k,
+            staged_type=results.dtype,
+            tma_store=False,
+            memory_bytes=problem.needed_bytes * (1 + _REREAD_COST * rereads),
+            depth=self.block.k,
+        )
+        views = (_Views(loop, problem, routes, a, b, results, split_k),)
+        multiply = loop.launch("hopper/moe.hpp", "hopper_moe", views, tiles, target)
+        return ProgramPlan((sort, multiply, *combine), workspace.size_bytes)
+
+
+class _Views(NamedTuple):
+    loop: HopperLoop
+    problem: MoeProblem
+    routes: dict[str, Buffer]
+    a: Mapped
+    b: Mapped
+    results: Buffer
+    slices: int
+
+    def config(self) -> Config:
+        loop, problem = self.loop, self.problem
+        return {
+            **self.routes,
+            "sorted_a": self.a.boxed(loop.a_box),
+            "b": self.b.boxed(loop.b_box),
+            "results": self.results,
+            **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
+            "column_tiles": Runtime(loop.cluster_tiles(0, problem.n)[1]),
+            "slices": Runtime(self.slices) if self.results.dtype == FP32 else 1,
+        }

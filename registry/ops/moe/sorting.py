@@ -1,0 +1,84 @@
+"""The launch that sorts routes by expert, and what it leaves in the workspace."""
+
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.launch import Buffer, Config, Runtime, Work
+from ckprof.registry.core.planning import LaunchPlan
+from ckprof.registry.hardware.dtypes import FP32, INT32
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.ops.moe.problem import MoeProblem
+from ckprof.registry.parts.vectors import widest_vector
+from ckprof.registry.parts.workspace import Workspace
+
+_THREADS = 512
+_FEWEST_COPIED_ROWS = 4
+
+
+def most_tiles(problem: MoeProblem, tile_rows: int) -> int:
+    """Row tiles under any routing. Each expert may end in a short one, as may the unrouted rows."""
+    short = min(problem.experts + 1, problem.routes)
+    return short + (problem.routes - short) // tile_rows
+
+
+def usual_tiles(problem: MoeProblem, tile_rows: int) -> int:
+    """Row tiles under the routing that is timed."""
+    busy = problem.busy_experts
+    return max(busy, problem.routes // tile_rows + ceil_div(busy, 2))
+
+
+def plan_sorting(
+    problem: MoeProblem, target: Target, workspace: Workspace, tile_rows: int, *, gathers: bool
+) -> tuple[LaunchPlan, dict[str, Buffer]]:
+    """The launch, and its results by the names in `kernels/moe/routes.hpp`.
+
+    Every block counts all routes, so that none waits for another, and places its own. With
+    `gathers` it also copies A's rows in sorted order, for a kernel that cannot gather them.
+    """
+    results = {
+        "starts": workspace.take(INT32, 2 * (problem.experts + 2)),
+        "row_tiles": workspace.take(INT32, 4 * most_tiles(problem, tile_rows)),
+        "sorted_routes": workspace.take(INT32, problem.routes),
+    }
+    if problem.routing_weights:
+        results["sorted_weights"] = workspace.take(FP32, problem.routes)
+    if gathers:
+        results["sorted_a"] = workspace.take(problem.dtype, problem.routes * problem.k)
+
+    fewest = _FEWEST_COPIED_ROWS if gathers else _THREADS // 8
+    share = max(fewest, ceil_div(problem.routes, target.card.compute_units))
+    blocks = ceil_div(problem.routes, share)
+    # It is a power of two, so that few binaries serve all numbers of experts.
+    capacity = max(1 << (problem.experts + 1).bit_length(), 32)
+    copied = 2 * problem.routes * problem.k * problem.dtype.bytes * gathers
+    work = Work(
+        instructions=blocks * (12 * problem.routes + 200 * _THREADS),
+        memory_bytes=copied + 8 * problem.routes,
+        cache_bytes=copied + 4 * blocks * problem.routes,
+        round_trips=2 + gathers + problem.routes / _THREADS / 4,
+    )
+    parts = (_Sorting(problem, results, tile_rows, capacity, share),)
+    shape = blocks, _THREADS, 20 * capacity + 8 * _THREADS
+    return LaunchPlan("moe/sort.hpp", "sort_routes", parts, *shape, work=work), results
+
+
+class _Sorting(NamedTuple):
+    problem: MoeProblem
+    results: dict[str, Buffer]
+    tile_rows: int
+    capacity: int
+    share: int
+
+    def config(self) -> Config:
+        problem, gathers = self.problem, "sorted_a" in self.results
+        return {
+            **{name: it for name, it in problem.buffers.items() if name not in ("b", "c")},
+            **self.results,
+            "capacity": self.capacity,
+            "vector": widest_vector(problem.dtype, problem.k or 1) if gathers else 0,
+            "routes_per_row": Runtime(1 if problem.combine else problem.top_k),
+            "share": Runtime(self.share),
+            "tile_rows": Runtime(self.tile_rows),
+            "most_tiles": Runtime(most_tiles(problem, self.tile_rows)),
+            **{name: Runtime(getattr(problem, name)) for name in ("routes", "experts", "k")},
+        }

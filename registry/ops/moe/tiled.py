@@ -1,0 +1,116 @@
+"""The mixture of experts on the portable main loop."""
+
+from typing import NamedTuple
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol
+from ckprof.registry.core.planning import ProgramPlan
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.dtypes import FP32
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.mainloops.pipeline import (
+    PIPELINE_IDENTITY,
+)
+from ckprof.registry.mainloops.pipelined import PipelinedLoop
+from ckprof.registry.mainloops.pipelined_fields import (
+    TILE_IDENTITY,
+    PipelinedInstance,
+    pipelined_loop,
+)
+from ckprof.registry.model import derived
+from ckprof.registry.ops.moe.combine import plan_results
+from ckprof.registry.ops.moe.problem import LayoutField, MoeProblem
+from ckprof.registry.ops.moe.sorting import most_tiles, plan_sorting, usual_tiles
+from ckprof.registry.parts.divisor import divisor
+from ckprof.registry.parts.workspace import Workspace
+
+_RASTER_ROWS = 2048
+
+
+class TiledMoe(PipelinedInstance[MoeProblem]):
+    """A launch sorts the routes; then each block multiplies a tile of one expert's rows.
+
+    Rows of A are gathered on their way to shared memory. With `combine` or split-K, sums stay
+    unrounded in the workspace, and a last launch adds them in order.
+    """
+
+    op = MoeProblem.op
+    kernel = "tiled"
+    identity = (*PIPELINE_IDENTITY, "dtype", *TILE_IDENTITY, "layout", "offset_bits")
+    kind = ("dtype", "layout")
+
+    layout: LayoutField
+
+    @derived
+    def main_loop(self) -> PipelinedLoop:
+        return pipelined_loop(self, (True, self.layout == "mk_nk"))
+
+    def summary(self) -> str:
+        words = (
+            "wgmma" if self.main_loop.uses_wgmma else "gemm",
+            str(self.block),
+            self.main_loop.pipeline.summary,
+            f"v{self.a_vector}" * (self.a_vector * self.dtype.bytes < 16),
+            "i64" * (self.offset_bits == 64),
+        )
+        return " ".join(filter(None, words))
+
+    def split_choices(self, problem: MoeProblem, target: Target) -> tuple[int, ...]:
+        tiles = usual_tiles(problem, self.block.m) * ceil_div(problem.n, self.block.n)
+        return self.main_loop.split_choices(tiles, problem.k, target)
+
+    def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
+        b_line = problem.k if self.layout == "mk_nk" else problem.n
+        lines = {"a": (problem.k, self.a_vector), "b": (b_line, self.b_vector)}
+        for name, (length, vector) in {**lines, "c": (problem.n, self.c_vector)}.items():
+            refuse_unless(
+                length % vector == 0, f"the lines of {name} are not a multiple of the vector width"
+            )
+        reach_bytes = max(problem.a.size, problem.k * problem.n) * self.dtype.bytes
+        refuse_unless(self.offset_bits == 64 or reach_bytes < 2**31, "needs 64-bit offsets")
+
+        workspace, (m, n, k) = Workspace(), self.block
+        sort, routes = plan_sorting(problem, target, workspace, m, gathers=False)
+        results, combine = plan_results(problem, workspace, split_k)
+        # The grid has room for the worst routing. Blocks without rows end at once.
+        row_tiles, column_tiles = most_tiles(problem, m), ceil_div(problem.n, n)
+        groups = ceil_div(row_tiles * m, max(_RASTER_ROWS, m))
+        counts = {
+            "band_tiles": ceil_div(row_tiles, groups),
+            "column_tiles": column_tiles,
+            "bands": groups,
+            "routes_per_row": 1 if problem.combine else problem.top_k,
+        }
+        blocks = counts["band_tiles"] * groups * column_tiles * split_k
+        busy = usual_tiles(problem, m) * column_tiles * split_k
+        steps = ceil_div(problem.k, k) / split_k
+        work = self.main_loop.work(target, busy, steps, problem.needed_bytes)
+        work = work._replace(round_trips=(work.round_trips + 2) * min(busy / blocks, 1))
+        views = (_Views(self, problem, routes, results, counts, split_k),)
+        multiply = self.main_loop.launch(
+            "moe/tiled.hpp", "moe_tiled", views, blocks, work, output=results.dtype
+        )
+        return ProgramPlan((sort, multiply, *combine), workspace.size_bytes)
+
+
+class _Views(NamedTuple):
+    instance: TiledMoe
+    problem: MoeProblem
+    routes: dict[str, Buffer]
+    results: Buffer
+    counts: dict[str, int]
+    slices: int
+
+    def config(self) -> Config:
+        problem = self.problem
+        return {
+            "Offset": Symbol(f"int{self.instance.offset_bits}"),
+            "a": problem.buffers["a"],
+            "b": problem.buffers["b"],
+            "results": self.results,
+            **self.routes,
+            **{name: divisor(count, baked=False) for name, count in self.counts.items()},
+            **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
+            "most_tiles": Runtime(most_tiles(problem, self.instance.block.m)),
+            "slices": Runtime(self.slices) if self.results.dtype == FP32 else 1,
+        }

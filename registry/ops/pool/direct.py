@@ -1,0 +1,199 @@
+"""The pooling kernel."""
+
+from math import prod
+from typing import Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from ckprof.registry.arithmetic import ceil_div, require_multiple
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol, Work
+from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.targets import KIB, MAX_THREADS, Target
+from ckprof.registry.ops.conv.axis import Axis
+from ckprof.registry.ops.pool.problem import PoolProblem, PoolTypeField
+from ckprof.registry.parts.divisor import divisor, number
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, Width
+
+_UNIT_AXIS = Axis(1, 1, 1, 1, 0, 0)
+_SECTOR_BYTES = 32
+
+
+class DirectPool(Instance[PoolProblem]):
+    """Each thread reduces the windows of a few neighbouring channels, straight from the cache.
+
+    The reduction and its options are the problem's, and are compiled in. In NCHW, every channel
+    counts as an image of its own.
+    """
+
+    op = PoolProblem.op
+    kernel = "direct"
+    identity = ("dtype", "threads", "vector", "rows", "slices", "bakes", "offset_bits")
+
+    dtype: PoolTypeField
+    threads: int = Field(ge=32, le=MAX_THREADS, description="Threads in a block.")
+    vector: Width = Field(description="Channels that one thread loads and stores at once.")
+    rows: int = Field(default=1, ge=1, le=64, description="Rows of y that one thread goes down.")
+    slices: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] = Field(
+        default=1, description="Threads that share a window, for large ones with few outputs."
+    )
+    bakes: Literal["nothing", "filter"] = Field(
+        default="filter",
+        description="filter: window, strides, dilations and pads are compiled in. Sizes never are.",
+    )
+    offset_bits: Literal[32, 64] = Field(
+        default=32, description="64 is for tensors of 2 GiB or more."
+    )
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        require_multiple("threads", self.threads, of=self.slices, because="slices")
+        if self.vector > (widest := WIDEST_ACCESS_BYTES // self.dtype.bytes):
+            raise ValueError(f"vector may be at most {widest} for {self.dtype}")
+        if self.slices > 1 and self.rows > 1:
+            raise ValueError("with slices, rows must be 1")
+        return self
+
+    def summary(self) -> str:
+        words = (
+            f"pool {self.threads}t v{self.vector}",
+            f"r{self.rows}" * (self.rows > 1),
+            f"/{self.slices}" * (self.slices > 1),
+            "any" * (self.bakes == "nothing"),
+            "i64" * (self.offset_bits == 64),
+        )
+        return " ".join(filter(None, words))
+
+    def _shared_bytes(self, indexed: bool) -> int:
+        return self.threads * self.vector * (8 if indexed else 4) * (self.slices > 1)
+
+    def require_target(self, target: Target) -> None:
+        refuse_unless(
+            self.threads % target.wave_size == 0,
+            f"the waves of {target} have {target.wave_size} lanes",
+        )
+        refuse_unless(
+            self._shared_bytes(indexed=True) <= target.shared_bytes,
+            f"needs more than the {target.shared_bytes // KIB} KiB of shared memory of {target}",
+        )
+
+    def _plan(self, problem: PoolProblem, target: Target, split_k: int) -> ProgramPlan:
+        refuse_unless(split_k == 1, "has no split-K")
+        channels = problem.x.strides[-1]
+        refuse_unless(
+            channels % self.vector == 0,
+            "the channels are not a multiple of the vector width"
+            if problem.layout == "NHWC"
+            else "needs the channels last",
+        )
+        refuse_unless(self.slices <= problem.taps, "has more slices than the window has taps")
+        tensors = problem.tensors
+        # Offsets are also computed for taps in the padding.
+        padded = problem.n * problem.c * prod(axis.padded for axis in problem.axes)
+        reach_bytes = max(padded * self.dtype.bytes, *(it.span_bytes for it in tensors.values()))
+        refuse_unless(
+            self.offset_bits == 64 or reach_bytes < 2**31 - MAX_THREADS, "needs 64-bit offsets"
+        )
+
+        _, height, _ = _volume(problem)
+        strips = ceil_div(height.output, self.rows)
+        tasks = problem.y.size // height.output * strips // self.vector
+        blocks = ceil_div(tasks * self.slices, self.threads)
+        own_taps = ceil_div(problem.taps, self.slices)
+        rounds = ceil_div(own_taps, self._most_together)
+        together = ceil_div(own_taps, rounds) if self.is_baked else self._most_together
+        windows = _Windows(self, problem, together, strips, tasks)
+        shape = blocks, self.threads, self._shared_bytes(problem.return_index)
+        work = self._work(problem, height, blocks, rounds, together)
+        launch = LaunchPlan("pool/direct.hpp", "pool_direct", (windows,), *shape, work=work)
+        return ProgramPlan((launch,))
+
+    @property
+    def is_baked(self) -> bool:
+        return self.bakes == "filter"
+
+    @property
+    def _most_together(self) -> int:
+        """Loads that a thread has in flight. Converting 8-bit floats takes many registers."""
+        if self.dtype.bits == 8 and not self.dtype.is_integer:
+            return min(ceil_div(16, self.vector), 4)
+        return 9 if self.is_baked else 4
+
+    def _work(
+        self, problem: PoolProblem, height: Axis, blocks: int, rounds: int, together: int
+    ) -> Work:
+        rows, threads = min(self.rows, height.output), blocks * self.threads
+        per_element = (5 if problem.return_index else 2) + 4 * (self.dtype.bits == 8)
+        is_unrolled = self.is_baked and rounds == self.slices == 1
+        per_tap = self.vector * per_element + (4 if is_unrolled else 16 if self.is_baked else 40)
+        per_window = rounds * together * per_tap + 40 + 6 * self.vector * self.slices.bit_length()
+        # Rows that two threads' windows share are read twice, and planes as often as they are used.
+        read_rows = min(rows * height.filter, (rows - 1) * height.stride + height.window)
+        planes = prod(axis.products / axis.used_inputs for axis in problem.axes[:-2])
+        rereads = planes * max(read_rows * height.output / rows / height.used_inputs, 1)
+        run_bytes = self.threads // self.slices * self.vector * self.dtype.bytes
+        return Work(
+            instructions=threads
+            * (60 + rows * per_window)
+            * (1.5 if self.offset_bits == 64 else 1),
+            memory_bytes=problem.needed_bytes,
+            cache_bytes=problem.needed_bytes * rereads * max(_SECTOR_BYTES / run_bytes, 1),
+            registers=24 + together * ceil_div(self.vector * self.dtype.bytes, 4),
+            round_trips=rows * rounds + self.slices.bit_length() / 8,
+        )
+
+
+def _volume(problem: PoolProblem) -> tuple[Axis, ...]:
+    return (_UNIT_AXIS,) * (3 - problem.ndim) + problem.axes
+
+
+class _Windows(NamedTuple):
+    instance: DirectPool
+    problem: PoolProblem
+    together: int
+    """The loads that a thread has in flight."""
+    strips: int
+    """The runs of rows that the height of y is cut into."""
+    tasks: int
+    """Each is one vector of channels down one strip."""
+
+    def config(self) -> Config:
+        instance, problem = self.instance, self.problem
+        channels = problem.x.strides[-1]
+        options = ("is_max", "return_index", "propagate_nan", "count_pads")
+        return {
+            "Element": instance.dtype,
+            "Offset": Symbol(f"int{instance.offset_bits}"),
+            **{name: getattr(instance, name) for name in ("vector", "rows", "slices")},
+            **{name: getattr(problem, name) for name in options},
+            "together": self.together,
+            **{name: Buffer(name, it.element, it.size) for name, it in problem.tensors.items()},
+            **{name: self._axis(i) for i, name in enumerate(("depth", "height", "width"))},
+            "taps": number(problem.taps, baked=instance.is_baked),
+            "vectors": divisor(channels // instance.vector, baked=False),
+            "bands": divisor(self.strips, baked=False),
+            "jobs": self._offset(self.tasks),
+            "x_image": self._offset(channels * prod(problem.input)),
+            "y_image": self._offset(channels * prod(problem.output)),
+        }
+
+    def _offset(self, value: int) -> Runtime:
+        return Runtime(value, "int32" if self.instance.offset_bits == 32 else "int64")
+
+    def _axis(self, index: int) -> Config:
+        problem, baked = self.problem, self.instance.is_baked
+        axis, *inner = _volume(problem)[index:]
+        channels, right_pad = problem.x.strides[-1], (0, 0, *problem.right_pads)[index - 3]
+        return {
+            "filter": divisor(axis.filter, baked=baked),
+            "dilation": divisor(axis.dilation, baked=baked),
+            "stride": number(axis.stride, baked=baked),
+            "left_pad": number(axis.left_pad, baked=baked),
+            "right_pad": number(right_pad, baked=baked),
+            "may_leave_image": not baked or bool(axis.left_pad or right_pad or problem.ceil_mode),
+            "input": Runtime(axis.input),
+            "output": divisor(axis.output, baked=False),
+            "x_stride": self._offset(channels * prod(each.input for each in inner)),
+            "y_stride": self._offset(channels * prod(each.output for each in inner)),
+        }

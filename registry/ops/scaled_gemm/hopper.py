@@ -1,0 +1,80 @@
+"""Scaled GEMM in 8-bit floats on the Hopper schedule."""
+
+from math import gcd
+from typing import Self
+
+from pydantic import model_validator
+
+from ckprof.registry.core.planning import ProgramPlan, members
+from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.targets import Target
+from ckprof.registry.mainloops.hopper import HopperLoop, Scaled
+from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
+from ckprof.registry.model import derived
+from ckprof.registry.ops.gemm.hopper import (
+    hopper_split_choices,
+    plan_hopper_gemm,
+    require_gemm_target,
+)
+from ckprof.registry.ops.gemm.problem import LayoutField, k_contiguous
+from ckprof.registry.ops.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
+from ckprof.registry.ops.scaled_gemm.scale_views import SCALED_KIND, scale_views
+
+# A lane holds a factor for each such run of columns.
+_FEWEST_SCALE_COLUMNS = 32
+_LONGEST_STEP = 128
+
+
+class HopperScaledGemm(HopperInstance[ScaledGemmProblem]):
+    """GEMM's Hopper kernel, which multiplies each step's products by their scales as it adds them.
+
+    Scales that do not change along K are applied once, to the finished sums.
+    """
+
+    op = ScaledGemmProblem.op
+    kernel = "hopper"
+    identity = ("dtype", *HOPPER_IDENTITY, "layout", "b_dtype")
+    kind = SCALED_KIND
+
+    dtype: ATypeField
+    b_dtype: BTypeField
+    layout: LayoutField
+
+    @model_validator(mode="after")
+    def _operands_are_byte_floats(self) -> Self:
+        if not all(it.is_fp8 and it in self.atom.dtypes for it in (self.dtype, self.b_dtype)):
+            raise ValueError("dtype and b_dtype must each be fp8 or bf8")
+        return self
+
+    @derived
+    def main_loop(self) -> HopperLoop:
+        return hopper_loop(self, k_contiguous(self.layout), takes_8_bits=True)
+
+    def require_target(self, target: Target) -> None:
+        require_gemm_target(self.main_loop, target)
+
+    def split_choices(self, problem: ScaledGemmProblem, target: Target) -> tuple[int, ...]:
+        return hopper_split_choices(self.main_loop, problem, target)
+
+    def _plan(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        refuse_unless(not problem.preshuffle, "TMA arranges the weights itself; drop preshuffle")
+        refuse_unless(
+            problem.scale_depth % self.block.k == 0, "a step spans several scales along K"
+        )
+        is_brief = all(0 < scales.depth <= _LONGEST_STEP for scales in problem.scales.values())
+        scaled: Scaled = "nothing" if not problem.scales else "steps" if is_brief else "lines"
+        self.main_loop.require_accuracy(problem, problem.k, scaled)
+        of_b = problem.scales.get("b")
+        columns = gcd(self.main_loop.part_columns, of_b.lines if of_b and of_b.depth else 0)
+        refuse_unless(
+            columns >= _FEWEST_SCALE_COLUMNS, "the blocks of b_scale are too narrow for its parts"
+        )
+        return plan_hopper_gemm(
+            self.main_loop,
+            problem,
+            target,
+            split_k,
+            kernel="scaled_gemm",
+            scales=(members(Right=self.b_dtype), scale_views(problem)),
+            scale_columns=columns if problem.scale_depth else 0,
+        )

@@ -1,0 +1,109 @@
+"""How an operand's scales cover it, and where each of them lies."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from ckprof.registry.arithmetic import ceil_div
+from ckprof.registry.core.launch import Buffer, Config, Runtime
+from ckprof.registry.core.problem import Tensor, packed_strides
+from ckprof.registry.hardware.dtypes import DType
+from ckprof.registry.reading import quoted
+
+MX_DEPTH = 32
+"""The K of an MX block, and the unit of every other block's."""
+WHOLE = 0
+_MOST_DIGITS = 6
+
+
+def block_of(name: str, word: str) -> tuple[int, int]:
+    """The rows of A or columns of B, and the values of k, that share one scale."""
+    line, form = ("row", "MxK, such as 1x128") if name == "a" else ("column", "KxN, such as 128x1")
+    if word in ("none", "tensor", line):
+        return 1 if word == line else WHOLE, WHOLE
+    parts = word.split("x")
+    if len(parts) != 2 or not all(
+        part.isdecimal() and len(part) <= _MOST_DIGITS and int(part) for part in parts
+    ):
+        raise ValueError(f"expected none, tensor, {line} or a block {form}; found {quoted(word)}")
+    lines, depth = map(int, parts if name == "a" else reversed(parts))
+    if depth % MX_DEPTH:
+        raise ValueError(f"a block is {form}, and its K a multiple of {MX_DEPTH}; found {word}")
+    return lines, depth
+
+
+def _spelling(name: str) -> AfterValidator:
+    def spelt(word: str) -> str:
+        lines, depth = block_of(name, word)
+        return word if not depth else f"{lines}x{depth}" if name == "a" else f"{depth}x{lines}"
+
+    return AfterValidator(spelt)
+
+
+AScaleField = Annotated[
+    str,
+    BeforeValidator(str),
+    _spelling("a"),
+    Field(description="One scale of A for: none, tensor, row, or a block MxK such as 1x128."),
+]
+BScaleField = Annotated[
+    str,
+    BeforeValidator(str),
+    _spelling("b"),
+    Field(description="One scale of B for: none, tensor, column, or a block KxN such as 128x1."),
+]
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Those of one operand. A line is a row of A or a column of B. Edge blocks may be partial."""
+
+    name: str
+    """Of the tensor."""
+    element: DType
+    batch_count: tuple[int, ...]
+    lines: int
+    """That share one scale, or `WHOLE`."""
+    depth: int
+    """Values of k that share one, or `WHOLE`."""
+    line_count: int
+    k: int
+    along_k: bool
+    """Whether those of one line are neighbours in memory. The shuffle turns them round."""
+
+    @property
+    def blocks(self) -> int:
+        """Across the lines."""
+        return ceil_div(self.line_count, self.lines) if self.lines else 1
+
+    @property
+    def steps(self) -> int:
+        """Blocks along K."""
+        return ceil_div(self.k, self.depth) if self.depth else 1
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        """To the next block across the lines, and to the next along K."""
+        return (self.steps, 1) if self.along_k else (1, self.blocks)
+
+    @property
+    def tensor(self) -> Tensor:
+        """With the axes of its operand."""
+        order = 1 if self.name == "a_scale" else -1
+        shape = (*self.batch_count, *(self.blocks, self.steps)[::order])
+        return Tensor(shape, (*packed_strides(shape)[:-2], *self.strides[::order]), self.element)
+
+    @property
+    def config(self) -> Config:
+        """What `kernels/scaled_gemm/scales.hpp` reads."""
+        line_stride, step_stride = self.strides
+        return {
+            "tensor": Buffer(self.name, self.element, self.tensor.span),
+            "lines": self.lines,
+            "depth": self.depth,
+            "along_k": self.along_k,
+            "line_stride": Runtime(line_stride),
+            "step_stride": Runtime(step_stride),
+            "batch_stride": Runtime(self.blocks * self.steps, "int64"),
+        }

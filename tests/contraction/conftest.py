@@ -1,4 +1,0 @@
-from tests.cli.conftest import ckprof_ck, cli
-from tests.importing.conftest import family, imported, saved
-
-__all__ = ["ckprof_ck", "cli", "family", "imported", "saved"]

@@ -1,0 +1,127 @@
+"""Raw MIOpen logs and find-db files."""
+
+import tracemalloc
+
+import pytest
+
+import ckprof
+from ckprof.profiler.io.formats.lists import read_list, read_source
+
+FLAGS = "convfp16 -n 2 -c 32 -H 9 -W 9 -k 32 -g 4"
+CALL = f"MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver {FLAGS}"
+
+
+def counts(listing):
+    return [(each.problem.op, each.count, each.line) for each in listing.requests]
+
+
+def test_a_log_is_counted_and_all_else_in_it_is_accounted_for():
+    preamble = "batch_size = 32\nname, op, m\n" + "loading\n" * 300
+    text = "Starting\n" * 300 + preamble + f"{CALL.replace('Cmd', 'CmdFind')} -F 1 -t 1\n"
+    text += f"{CALL} -F 1 -t 1\n[rank3] 77 MIOpen 1.5: {CALL.split(': ')[1]} -F 1 -t 1 -S 5\n"
+    text += f"\x1b[32m 10%|##  | 1/10\r\x1b[0m{CALL} -F 2 -t 1\n"
+    text += "MIOpen(HIP): Command [LogCmdBNorm] ./bin/MIOpenDriver bnormfp16 -n 2\n" * 2
+    text += "MIOpen(HIP): Warning [SQLiteBase] Missing system database file: it's gone\n"
+    listing = read_list(text, "log")
+    assert counts(listing) == [("grouped_conv_fwd", 2, 604), ("grouped_conv_bwd_data", 1, 607)]
+    assert not listing.faults
+    assert listing.notes == [
+        "skipped 2 problems, not built yet: MIOpenDriver's 'bnormfp16' (2)",
+        "ignored 1 logged search",
+        "ignored 604 other log lines",
+    ]
+
+
+def test_garbled_lines_never_condemn_a_log_and_a_cut_one_is_not_guessed():
+    listing = read_list(f"{CALL} {CALL} -F 1\n" * 30 + f"{CALL} -F 1 -t 1\n", "log")
+    assert counts(listing) == [("grouped_conv_fwd", 1, 31)]
+    assert (len(listing.faults), listing.notes) == (20, ["ignored 10 further bad lines"])
+    for rest in ("", "\n -g 4 -F 1 -t 1\n"):
+        cut = read_list(CALL.removesuffix(" -g 4") + rest, "log")
+        assert cut.faults == ["log, line 1: this logged command is cut off before -F"]
+        assert not cut.requests
+
+
+@pytest.mark.parametrize("line", [CALL, f"./bin/MIOpenDriver {FLAGS}"])
+def test_the_counts_of_uniq_are_kept_and_a_rank_is_no_count(line):
+    text = f"     12 {line} -F 1\n      3 {line} -F 2\n 12 {line} -F 4\n"
+    assert [each.count for each in read_list(text, "log").requests] == [12, 3, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"# {CALL} -F 1\ngemm --m 1 --n 2 --k 3",
+        "gemm --m 1 --n 2 --k 3  # MIOpen(HIP): 3 us",
+        "Timed beside MIOpen: 3.1\nm,n,k\n1,2,3",
+        "- {name: 'MIOpen: slow', m: 1, n: 2, k: 3}",
+    ],
+)
+def test_a_mention_of_miopen_makes_no_log(text):
+    assert ckprof.parse(text) == ckprof.parse("gemm --m 1 --n 2 --k 3")
+
+
+def test_a_longer_log_takes_no_more_memory(tmp_path):
+    def peak_bytes(lines):
+        path = tmp_path / "log"
+        path.write_text("".join(f"{n} {CALL} -F 1 -t 1\nstep {n}\n" for n in range(lines)))
+        tracemalloc.start()
+        try:
+            assert read_source(str(path)).requests[0].count == lines
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak_bytes(1)
+    assert peak_bytes(5000) < peak_bytes(500) + 20_000
+
+
+def test_a_script_repeats_and_its_housekeeping_is_ignored():
+    line = f"cd build && ./MIOpenDriver {FLAGS} -F 1\n"
+    listing = read_list(
+        f"#!/bin/sh\n{line}set -e\necho 'MIOpenDriver'\nB=./ckProfiler\n{line}", "script"
+    )
+    assert counts(listing) == [("grouped_conv_fwd", 2, 2)]
+    assert (listing.faults, listing.notes) == ([], ["ignored 3 shell commands"])
+    assert len(ckprof.parse(line * 2)) == 2
+
+
+@pytest.mark.parametrize(
+    ("key", "command"),
+    [
+        (
+            "6-9-12-3x2-4-5-4-7-1x0-2x3-1x2-0-NCHW-FP16-F_g2",
+            "convfp16 -F 1 -g 2 -c 6 -k 4 -H 9 -W 12 -x 2 -p 1 -u 2 -v 3 -j 2",
+        ),
+        (
+            "4-4-4-3x3-6-9-10-7-0x0-2x2-1x1-0-NCHW-FP32-B",
+            "conv -F 2 -c 6 -k 4 -H 9 -W 10 -u 2 -v 2",
+        ),
+        (
+            "4-3-7-8-3x3x3-6-5-9-10-7-0x0x0-1x1x1-1x1x1-0-NDHWC-NDHWC-NDHWC-BF16-W",
+            "convbfp16 -F 4 -_ 3 -c 6 -k 4 -! 5 -H 9 -W 10 -I NDHWC",
+        ),
+    ],
+)
+def test_a_find_db_key_is_the_problem_of_its_command(key, command):
+    assert ckprof.parse(f"{key}=Gemm:0.1,0,Algo;Naive:2,0,Algo") == ckprof.parse(f"{command} -n 7")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("-8-8-7", "-8-9-7", "output is 8x9, but its other sizes give 8x8"),
+        ("16-F", "16-F_g4", "4 groups do not divide 6 and 4"),
+        ("-FP16-F", "", "not a whole find-db key"),
+        ("NCHW", "NCHWc-NCHWc-NCHWc", "not built yet: the layout 'NCHWc'"),
+        ("FP16-F", "FP16-F_ciFP8", "not built yet: convolutions with casts"),
+    ],
+)
+def test_find_db_keys_that_cannot_be_run(old, new, message):
+    with pytest.raises(ckprof.CkprofError, match=message):
+        ckprof.parse("6-8-8-1x1-4-8-8-7-0x0-1x1-1x1-0-NCHW-FP16-F=Gemm:1,0,A".replace(old, new))
+
+
+def test_every_key_of_the_public_find_db_is_read(shared_data):
+    listing = read_source(str(shared_data / "miopen" / "gfx942_find_db_excerpt.fdb.txt"))
+    assert (len(listing.requests), listing.faults, listing.notes) == (240, [], [])

@@ -1,0 +1,1 @@
+from tests.profiler.cli.conftest import cli, uid  # noqa: F401

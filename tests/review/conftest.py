@@ -1,1 +1,0 @@
-from tests.cli.conftest import cli, uid  # noqa: F401
