@@ -25,7 +25,7 @@ _known_to = _DERIVED.__get__
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def remembered(method: Method) -> Method:
+def cached(method: Method) -> Method:
     """A function of a `Model` that runs once for equal arguments. Nobody may change its result.
 
     Selection asks a hundred instances about one problem, so each fact is needed many times.
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 else:
 
     def derived(method: Callable[[Any], Any]) -> property:
-        """A property that is `remembered`."""
+        """A property that is `cached`."""
 
         def recall(self: Model) -> Any:
             try:

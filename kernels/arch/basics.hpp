@@ -70,6 +70,14 @@ inline constexpr bool is_same = false;
 template <class A>
 inline constexpr bool is_same<A, A> = true;
 
+// A member that only some problems have, such as a bias, is declared `Absent` for the others. So
+// every member that a kernel names must exist, and a misspelt one does not compile.
+struct Absent {};
+
+// As in `if constexpr (present<decltype(config.bias)>)`.
+template <class Member>
+inline constexpr bool present = !is_same<const Member, const Absent>;
+
 template <bool condition, class Then, class Else>
 struct Choice {
   using Type = Then;

@@ -61,7 +61,7 @@ DEVICE void cluster_sync() {
 
 // An mbarrier: eight bytes of shared memory. A phase ends when all arrivals, and all the bytes that
 // they announced, are in.
-struct CountingBarrier {
+struct Mbarrier {
   int address;
 
   DEVICE void initialise(int arrivals) const {
@@ -115,7 +115,7 @@ DEVICE void prefetch_map(const TensorMap& map) {
 template <int blocks>
 struct BoxLoad {
   int address;
-  CountingBarrier barrier;
+  Mbarrier barrier;
 
 #define CKPROF_LOAD_BOX(form, coordinates, ...)                                             \
   if constexpr (blocks == 1) {                                                              \
@@ -179,7 +179,7 @@ DEVICE void store_box(const TensorMap& map, int address, int i0, int i1, int i2,
 
 // A run of whole 16-byte units, which needs no map.
 template <class T>
-DEVICE void load_run(int address, CountingBarrier barrier, const Global<T>& tensor, int64 offset,
+DEVICE void load_run(int address, Mbarrier barrier, const Global<T>& tensor, int64 offset,
                      int bytes) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::

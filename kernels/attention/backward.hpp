@@ -15,7 +15,7 @@ namespace ckprof {
 
 // Round the same tiles of one head after another, each time from `start`.
 template <int step_rows>
-struct HeadWalk {
+struct HeadIterator {
   Range rows;
   int start, head, first;
 
@@ -126,7 +126,7 @@ template <class Config>
 DEVICE void attend_backward(const Config& config) {
   using Product = typename Config::FirstProduct;
   using Scores = ScoreTile<Product, Config::step_rows, false>;
-  using Walk = HeadWalk<Config::step_rows>;
+  using KIterator = HeadIterator<Config::step_rows>;
   constexpr bool of_keys = Config::rows_are_keys, drops = Scoring<Config, Scores>::drops;
   constexpr bool adds_dq = requires { config.dq; };
 
@@ -142,7 +142,7 @@ DEVICE void attend_backward(const Config& config) {
   const auto own_place = [&](const auto& tensor, int row) INLINE_LAMBDA {
     return place_of(of_keys, tensor, sequence.batch, share.head, own.first, row);
   };
-  const auto other_place = [&](const auto& tensor, const Walk& at, int row) INLINE_LAMBDA {
+  const auto other_place = [&](const auto& tensor, const KIterator& at, int row) INLINE_LAMBDA {
     return place_of(!of_keys, tensor, sequence.batch, at.head, at.first, row);
   };
   if (own.first >= (of_keys ? sequence.keys : sequence.queries)) return;
@@ -157,17 +157,18 @@ DEVICE void attend_backward(const Config& config) {
   const auto row_at = [&](int step) INLINE_LAMBDA {
     return (tiles.first + (lead + step) % larger(count, 1)) * Config::step_rows;
   };
-  Walk walk{{tiles.first * Config::step_rows, tiles.end * Config::step_rows},
-            row_at(0),
-            of_keys ? share.head * sharing + steps.first / larger(count, 1) : share.head / sharing,
-            row_at(steps.first)};
+  KIterator iterator{
+      {tiles.first * Config::step_rows, tiles.end * Config::step_rows},
+      row_at(0),
+      of_keys ? share.head * sharing + steps.first / larger(count, 1) : share.head / sharing,
+      row_at(steps.first)};
 
   const auto own_view = [&](const auto& tensor) INLINE_LAMBDA {
     return head_view<Config>(tensor,
                              [&](int, int row) INLINE_LAMBDA { return own_place(tensor, row); });
   };
   const auto other_view = [&](const auto& tensor) INLINE_LAMBDA {
-    return head_view<Config>(tensor, [&](const Walk& at, int row)
+    return head_view<Config>(tensor, [&](const KIterator& at, int row)
                                          INLINE_LAMBDA { return other_place(tensor, at, row); });
   };
   load_resident<typename Config::OwnFirstTile>(own_view(config.own_first));
@@ -175,7 +176,7 @@ DEVICE void attend_backward(const Config& config) {
   const auto firsts = other_view(config.other_first);
   const auto seconds = other_view(config.other_second);
   const auto of_queries = other_view(config.statistics);
-  auto loader = row_loader<Config>(walk, copy_of<typename Config::OtherFirstTile>(firsts),
+  auto loader = row_loader<Config>(iterator, copy_of<typename Config::OtherFirstTile>(firsts),
                                    copy_of<typename Config::OtherSecondTile>(seconds),
                                    Statistics<Config, Scores>::copy(of_queries));
   Pipeline<Config, decltype(loader)> pipeline(loader, steps.count);
@@ -189,11 +190,11 @@ DEVICE void attend_backward(const Config& config) {
   const Statistics<Config, Scores> statistics(config, first_gradient, own_place);
 
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
-    const int head = of_keys ? walk.head : share.head;
+    const int head = of_keys ? iterator.head : share.head;
     const auto row_of = [&](int row) INLINE_LAMBDA { return ScoreRow{own.first + row, head}; };
     Scores weights, d_scores;
     weights.template multiply<typename Config::OtherFirstTile>(first, stage_address);
-    scoring.adjust(weights, own, walk.first, row_of);
+    scoring.adjust(weights, own, iterator.first, row_of);
     d_scores.template multiply<typename Config::OtherSecondTile>(second, stage_address);
     statistics.template for_each<0>(
         stage_address, [&](int down, int r, int i, float lse) INLINE_LAMBDA {
@@ -208,7 +209,7 @@ DEVICE void attend_backward(const Config& config) {
     }
     // A weight's sign says that it was dropped.
     if constexpr (drops) {
-      scoring.drop(weights, head, own.first, walk.first, [](float weight) { return -weight; });
+      scoring.drop(weights, head, own.first, iterator.first, [](float weight) { return -weight; });
     }
     statistics.template for_each<1>(
         stage_address, [&](int down, int r, int i, float delta) INLINE_LAMBDA {
@@ -221,17 +222,17 @@ DEVICE void attend_backward(const Config& config) {
           }
         });
     if constexpr (requires { config.dbias; })
-      scoring.store(d_scores, config.dbias, walk.first, row_of);
+      scoring.store(d_scores, config.dbias, iterator.first, row_of);
 
     if constexpr (of_keys) weights.add_product_to(second_gradient, stage_address);
     if constexpr (adds_dq)
       share_scores<typename Config::DqProduct::ATile>(d_scores, first_gradient);
     d_scores.add_product_to(first_gradient, stage_address);
     if constexpr (adds_dq) {
-      add_query_gradient(config,
-                         [&](int row) INLINE_LAMBDA { return other_place(config.dq, walk, row); });
+      add_query_gradient(
+          config, [&](int row) INLINE_LAMBDA { return other_place(config.dq, iterator, row); });
     }
-    walk.advance();
+    iterator.advance();
   });
 
   // Slices follow each other along the batch.

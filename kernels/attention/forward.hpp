@@ -10,10 +10,10 @@ namespace ckprof {
 // Leads along a sequence's keys, also in a cache. A page holds whole steps, and is looked up a step
 // before it is needed. An index out of range gives zeros.
 template <class Config>
-class KeyWalk {
+class KeyIterator {
  public:
-  DEVICE KeyWalk(const Config& config, const Sequence<Config>& sequence, int index, int head,
-                 int first)
+  DEVICE KeyIterator(const Config& config, const Sequence<Config>& sequence, int index, int head,
+                     int first)
       : config_(config),
         sequence_(sequence),
         index_(index),
@@ -46,7 +46,7 @@ class KeyWalk {
     if constexpr (requires { config_.pages; }) {
       const auto& pages = config_.pages;
       int page = first_;
-      start_ = take(page, pages.size);
+      start_ = divmod(page, pages.size);
       const int64 entry = int64{index_} * pages.per_sequence + page;
       batch_ = load_global<1>(pages.table, entry, first_ < sequence_.keys).get(0);
     } else {
@@ -66,14 +66,14 @@ DEVICE void attend(const Config& config) {
   using Scores = ScoreTile<Product, Config::step_rows, true>;
   using Layout = typename Scores::Layout;
   using Softmax = OnlineSoftmax<Layout, Config::weight_bits, Config::slack, Config::adds_bias>;
-  using Walk = KeyWalk<Config>;
+  using KIterator = KeyIterator<Config>;
 
   const BlockShare share(config, Sequence<Config>::masked);
   const Sequence<Config> sequence(config, share.sequence);
   const int first_row = share.tile * Config::own_rows;
   const auto row_of = [&](int row) INLINE_LAMBDA {
     row += first_row;
-    const int member = take(row, config.packed_heads);
+    const int member = divmod(row, config.packed_heads);
     return ScoreRow{row, share.head * config.packed_heads.value + member};
   };
   const auto query_place = [&](const auto& tensor, int batch, int row) INLINE_LAMBDA {
@@ -88,17 +88,18 @@ DEVICE void attend(const Config& config) {
   int first_key = (tiles.first + steps.first) * Config::step_rows;
 
   int key_head = share.head;
-  take(key_head, config.heads_per_key_head);
-  const Walk walk(config, sequence, share.sequence, key_head, first_key);
-  const auto keys = head_view<Config>(config.k, [&](const Walk& at, int line) INLINE_LAMBDA {
+  divmod(key_head, config.heads_per_key_head);
+  const KIterator iterator(config, sequence, share.sequence, key_head, first_key);
+  const auto keys = head_view<Config>(config.k, [&](const KIterator& at, int line) INLINE_LAMBDA {
     return at.place(config.k, Scores::source_of(line));
   });
-  const auto values = head_view<Config, true>(
-      config.v, [&](const Walk& at, int row) INLINE_LAMBDA { return at.place(config.v, row); });
+  const auto values =
+      head_view<Config, true>(config.v, [&](const KIterator& at, int row)
+                                            INLINE_LAMBDA { return at.place(config.v, row); });
   load_resident<typename Config::QTile>(head_view<Config>(
       config.q,
       [&](int, int row) INLINE_LAMBDA { return query_place(config.q, sequence.batch, row); }));
-  auto loader = row_loader<Config>(walk, copy_of<typename Config::KTile>(keys),
+  auto loader = row_loader<Config>(iterator, copy_of<typename Config::KTile>(keys),
                                    copy_of<typename Product::BTile>(values));
   Pipeline<Config, decltype(loader)> pipeline(loader, steps.count);
   await_residents<Config>();

@@ -62,7 +62,7 @@ class Resident {
   DEVICE void read(Slice& slice, int first_k) const {
     UNROLL for (int down = 0; down < Rows::row_repeats; ++down) {
       read_left<Layout, Tile::pack, true>(slice[down], [&](int row, int k) INLINE_LAMBDA {
-        return address_in<Tile>(first_row_ + down * Rows::band_rows + row, first_k + k);
+        return address_in<Tile>(first_row_ + down * Rows::row_block_rows + row, first_k + k);
       });
     }
   }
@@ -133,8 +133,9 @@ struct ScoreTile {
   template <class Results>
   DEVICE void add_product_to(Accumulator<Results>& results, int stage_address) {
     using Right = typename Results::BTile;
-    constexpr int count = Accumulator<Results>::column_repeats, weave = Accumulator<Results>::weave;
-    constexpr int together = larger(read_together(count, steps), weave);
+    constexpr int count = Accumulator<Results>::column_repeats,
+                  interleaving = Accumulator<Results>::interleaving;
+    constexpr int together = larger(read_together(count, steps), interleaving);
     UNROLL for (int first = 0; first < columns / Layout::depth; first += steps) {
       typename Layout::Left left[repeats][steps];
       UNROLL for (int down = 0; down < repeats; ++down) {
@@ -144,7 +145,7 @@ struct ScoreTile {
       }
       UNROLL for (int across = 0; across < count; across += together) {
         typename Layout::Right right[together][steps] = {};
-        read_right<Layout, Right::pack, Right::k_contiguous, weave>(
+        read_right<Layout, Right::pack, Right::k_contiguous, interleaving>(
             right, [&](int column, int k) INLINE_LAMBDA {
               return stage_address +
                      address_in<Right>(results.first_column() + across * Layout::columns + column,

@@ -146,7 +146,7 @@ DEVICE void reference_deltas(const Config& config) {
   for_each_element<false>(config, config.heads, 1, sum);
 }
 
-// Copies a bias, and plants the masks that `AttentionExaminer` describes, unless `lowest` is 0.
+// Copies a bias, and plants the masks that `AttentionReference` describes, unless `lowest` is 0.
 template <class Config>
 DEVICE void reference_plant(const Config& config) {
   using namespace reference;

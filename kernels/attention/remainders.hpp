@@ -25,7 +25,7 @@ DEVICE void find_remainders(const Config& config) {
   using Product = typename Config::Product;
   using Scores = ScoreTile<Product, Config::step_rows, false>;
   using Layout = typename Scores::Layout;
-  using Walk = KeyTiles<Config::step_rows>;
+  using KIterator = KeyTiles<Config::step_rows>;
 
   const BlockShare share(config, Sequence<Config>::masked);
   const Sequence<Config> sequence(config, share.sequence);
@@ -48,15 +48,15 @@ DEVICE void find_remainders(const Config& config) {
   if (sum_across_lanes<Target::wave_size>(coarse_rows) == 0) return;
 
   const Range tiles = sequence.keys_of(own).tiles(Config::step_rows);
-  Walk walk{tiles.first * Config::step_rows};
+  KIterator iterator{tiles.first * Config::step_rows};
   load_resident<typename Config::QTile>(head_view<Config>(
       config.q, [&](int, int row) INLINE_LAMBDA { return query_place(config.q, row); }));
   const int key_head = share.head / config.heads_per_key_head;
-  const auto keys = head_view<Config>(config.k, [&](const Walk& at, int row) INLINE_LAMBDA {
+  const auto keys = head_view<Config>(config.k, [&](const KIterator& at, int row) INLINE_LAMBDA {
     return row_place<Config>(config.k, sequence.batch, key_head, sequence.first_key + at.first, row,
                              sequence.keys - at.first);
   });
-  auto loader = row_loader<Config>(walk, copy_of<typename Config::KTile>(keys), NoCopy{});
+  auto loader = row_loader<Config>(iterator, copy_of<typename Config::KTile>(keys), NoCopy{});
   Pipeline<Config, decltype(loader)> pipeline(loader, tiles.end - tiles.first);
   await_residents<Config>();
 
@@ -71,14 +71,14 @@ DEVICE void find_remainders(const Config& config) {
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
     Scores scores;
     scores.template multiply<typename Config::KTile>(q, stage_address);
-    scoring.adjust(scores, own, walk.first,
+    scoring.adjust(scores, own, iterator.first,
                    [&](int row) INLINE_LAMBDA { return ScoreRow{own.first + row, share.head}; });
     Scores::for_each_row(rows, [&](int, int down, int r) INLINE_LAMBDA {
       UNROLL for (int i = 0; i < Scores::per_row; ++i) {
         totals[down][r] += power_of_two((scores.at(down, r, i) - lse[down][r]) * log2_e);
       }
     });
-    walk.advance();
+    iterator.advance();
   });
 
   const bool writes = Layout::lane_group(lane_index()) == 0 && rows.first_column() == 0;

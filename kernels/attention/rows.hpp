@@ -23,9 +23,9 @@ class RowShare {
  public:
   DEVICE explicit RowShare(const Config& config) : config_(config) {
     int rest = block_index(), own = thread_index();
-    lane = take(own, Config::lanes);
-    own += take(rest, config.tiles) * (Config::threads / Config::lanes);
-    head_ = take(rest, config.heads);
+    lane = divmod(own, Config::lanes);
+    own += divmod(rest, config.tiles) * (Config::threads / Config::lanes);
+    head_ = divmod(rest, config.heads);
     const Sequence<Config> sequence(config, rest);
     batch_ = sequence.batch;
     row_ = (Config::of_keys ? sequence.first_key : sequence.first_query) + own;

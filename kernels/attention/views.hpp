@@ -15,27 +15,27 @@ struct BlockShare {
   template <class Config>
   DEVICE BlockShare(const Config& config, bool last_first) {
     sequence = block_index();
-    const int beside = take(sequence, config.grid.abreast);
-    tile = take(sequence, config.grid.tiles);
+    const int beside = divmod(sequence, config.grid.abreast);
+    tile = divmod(sequence, config.grid.tiles);
     if (last_first) tile = config.grid.tiles.value - 1 - tile;
-    slice = take(sequence, config.grid.slices);
+    slice = divmod(sequence, config.grid.slices);
     sequence = sequence * config.grid.abreast.value + beside;
-    head = take(sequence, config.grid.heads);
+    head = divmod(sequence, config.grid.heads);
   }
 };
 
 // Where a row starts. `row` counts from `first`, and `rows` of them exist.
 template <class Config, class Strides>
-DEVICE Place<typename Config::Offset> row_place(const Strides& tensor, int batch, int head,
-                                                int first, int row, int rows) {
+DEVICE PredicatedOffset<typename Config::Offset> row_place(const Strides& tensor, int batch,
+                                                           int head, int first, int row, int rows) {
   using Offset = typename Config::Offset;
   const Offset corner = row_offset(tensor, batch, head, first);
   return {corner + row * static_cast<Offset>(tensor.row_stride),
           !Config::padded_rows || row < rows};
 }
 
-// For a `TileCopy`. `locate(walk, row)` gives the Place of one of the tile's rows. Those are the k
-// of the product that reads the tile, or else its columns are.
+// For a `TileCopy`. `locate(iterator, row)` gives the Place of one of the tile's rows. Those are
+// the k of the product that reads the tile, or else its columns are.
 template <class Config, class Strides, bool rows_are_k, class Locate>
 struct HeadView {
   static constexpr bool k_contiguous = rows_are_k == Strides::column_major;
@@ -52,9 +52,9 @@ struct HeadView {
     return rows_are_k ? Cursor{k, outer} : Cursor{outer, k};
   }
 
-  template <class Walk>
-  DEVICE auto at(const Cursor& cursor, const Walk& walk) const {
-    auto place = locate(walk, cursor.row);
+  template <class KIterator>
+  DEVICE auto at(const Cursor& cursor, const KIterator& iterator) const {
+    auto place = locate(iterator, cursor.row);
     place.offset += cursor.column * static_cast<typename Config::Offset>(strides.column_stride);
     place.valid &= !Config::padded_head || cursor.column < strides.size;
     return place;
@@ -80,7 +80,7 @@ DEVICE void load_resident(const View& view) {
   if constexpr (is_async<Tile>) {
     commit_copies();
   } else {
-    copy.deposit(0);
+    copy.store_to_shared(0);
   }
 }
 
@@ -92,40 +92,40 @@ DEVICE void await_residents() {
 }
 
 // The loader of a pipeline whose steps take the same rows of several tensors.
-template <class Config, class Walk, class First, class Second, class Third>
+template <class Config, class KIterator, class First, class Second, class Third>
 struct RowLoader {
   static constexpr int copies = First::copies + Second::copies + Third::copies;
 
-  Walk walk;
+  KIterator iterator;
   First first;
   Second second;
   Third third;
 
   DEVICE void fetch(int stage) {
-    first.fetch(stage * Config::stage_bytes, walk);
-    second.fetch(stage * Config::stage_bytes, walk);
-    third.fetch(stage * Config::stage_bytes, walk);
-    walk.advance();
+    first.fetch(stage * Config::stage_bytes, iterator);
+    second.fetch(stage * Config::stage_bytes, iterator);
+    third.fetch(stage * Config::stage_bytes, iterator);
+    iterator.advance();
   }
 
-  DEVICE void deposit(int stage) const {
-    first.deposit(stage * Config::stage_bytes);
-    second.deposit(stage * Config::stage_bytes);
-    third.deposit(stage * Config::stage_bytes);
+  DEVICE void store_to_shared(int stage) const {
+    first.store_to_shared(stage * Config::stage_bytes);
+    second.store_to_shared(stage * Config::stage_bytes);
+    third.store_to_shared(stage * Config::stage_bytes);
   }
 };
 
 struct NoCopy {
   static constexpr int copies = 0;
 
-  template <class Walk>
-  DEVICE void fetch(int, const Walk&) {}
-  DEVICE void deposit(int) const {}
+  template <class KIterator>
+  DEVICE void fetch(int, const KIterator&) {}
+  DEVICE void store_to_shared(int) const {}
 };
 
-template <class Config, class Walk, class First, class Second, class Third = NoCopy>
-DEVICE auto row_loader(Walk walk, First first, Second second, Third third = {}) {
-  return RowLoader<Config, Walk, First, Second, Third>{walk, first, second, third};
+template <class Config, class KIterator, class First, class Second, class Third = NoCopy>
+DEVICE auto row_loader(KIterator iterator, First first, Second second, Third third = {}) {
+  return RowLoader<Config, KIterator, First, Second, Third>{iterator, first, second, third};
 }
 
 // The consumer of a pipeline that does all of a step's work in `step(address of its stage)`.

@@ -11,7 +11,7 @@ template <class Offset, class Axis>
 DEVICE Offset offset_along(const Axis& axis, int index) {
   Offset offset = 0;
   const auto add = [&](const auto& mode) INLINE_LAMBDA {
-    offset += take(index, mode.extent) * static_cast<Offset>(mode.stride);
+    offset += divmod(index, mode.extent) * static_cast<Offset>(mode.stride);
   };
   if constexpr (Axis::baked) {
     UNROLL for (int i = 0; i < Axis::count - 1; ++i) add(axis.modes[i]);

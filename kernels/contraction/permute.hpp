@@ -12,13 +12,14 @@ template <class Config, int vector, class Visit>
 DEVICE void for_each_in_square(Visit visit) {
   UNROLL for (int pass = 0; pass < Config::tile * Config::tile / vector / Config::threads; ++pass) {
     int line = pass * Config::threads + thread_index();
-    const int position = take(line, Config::tile / vector) * vector;
+    const int position = divmod(line, Config::tile / vector) * vector;
     visit(pass, line, position);
   }
 }
 
 template <class Config, class Side>
-DEVICE Place<int64> place_of(const Config& config, const Side& side, int row, int column) {
+DEVICE PredicatedOffset<int64> place_of(const Config& config, const Side& side, int row,
+                                        int column) {
   return {offset_along<int64>(side.rows, row) + offset_along<int64>(side.columns, column),
           row < config.rows && column < config.columns};
 }
@@ -30,7 +31,8 @@ DEVICE void permute_tiles(const Config& argument) {
   using T = typename Config::Element;
   constexpr int tile = Config::tile, in = Config::Source::vector, out = Config::Target::vector;
   int rest = block_index();
-  const int first_row = take(rest, ceil_div(config.rows, tile)) * tile, first_column = rest * tile;
+  const int first_row = divmod(rest, ceil_div(config.rows, tile)) * tile,
+            first_column = rest * tile;
   const auto address_of = [](int row, int column) INLINE_LAMBDA {
     return row * Config::line_bytes + column * int{sizeof(T)};
   };

@@ -19,9 +19,10 @@ struct TileCorner {
 
   DEVICE TileCorner(const Config& config, int tile) : batch(tile) {
     const int down = ceil_div(config.m, rows), across = ceil_div(config.n, columns);
-    int band = take(batch, down * across);
-    column = take(band, smaller(band_tiles, down) * across);
-    row = (band * band_tiles + take(column, smaller(band_tiles, down - band * band_tiles))) * rows;
+    int band = divmod(batch, down * across);
+    column = divmod(band, smaller(band_tiles, down) * across);
+    row =
+        (band * band_tiles + divmod(column, smaller(band_tiles, down - band * band_tiles))) * rows;
     column *= columns;
   }
 
@@ -52,11 +53,11 @@ struct ModeView {
     return {start + offset_along<Offset>(matrix.outer, exists ? first + outer : 0), k, exists};
   }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
-    const int k = walk.k + cursor.k;
-    return {cursor.offset + offset_along<Offset>(matrix.inner, k < walk.length ? k : 0),
-            cursor.exists && k < walk.length};
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
+    const int k = iterator.k + cursor.k;
+    return {cursor.offset + offset_along<Offset>(matrix.inner, k < iterator.length ? k : 0),
+            cursor.exists && k < iterator.length};
   }
 };
 
@@ -104,9 +105,9 @@ struct ModeWriter {
   template <class Matrix>
   DEVICE auto place_in(const Matrix& matrix, int row, int column) const {
     const int m = corner.row + row, n = corner.column + column;
-    return Place<Offset>{offset_along<Offset>(matrix.outer, m < config.m ? m : 0) +
-                             offset_along<Offset>(matrix.inner, n < config.n ? n : 0),
-                         m < config.m && n < config.n};
+    return PredicatedOffset<Offset>{offset_along<Offset>(matrix.outer, m < config.m ? m : 0) +
+                                        offset_along<Offset>(matrix.inner, n < config.n ? n : 0),
+                                    m < config.m && n < config.n};
   }
 };
 
@@ -121,7 +122,7 @@ template <class Config>
 DEVICE void contract(const Config& argument) {
   const Config& config = in_place(argument);
   int slice = block_index();
-  const int tile = Config::whole ? block_index() : take(slice, config.tiles);
+  const int tile = Config::whole ? block_index() : divmod(slice, config.tiles);
   const TileCorner<Config> corner(config, tile);
   const ModeView<Config, typename Config::ATile, typename Config::Left> left{
       config.left, corner.start_of(config.left), corner.row, config.m};
@@ -129,8 +130,8 @@ DEVICE void contract(const Config& argument) {
       config.right, corner.start_of(config.right), corner.column, config.n};
   const StepRange steps =
       slice_of(ceil_div(config.k, Config::block_k), Config::whole ? 0 : slice, config.slices);
-  const StraightWalk<Config::block_k> walk{steps.first * Config::block_k, config.k};
-  const auto sums = multiply_block<Config>(left, right, walk, steps.count);
+  const LinearKIterator<Config::block_k> iterator{steps.first * Config::block_k, config.k};
+  const auto sums = multiply_block<Config>(left, right, iterator, steps.count);
   if constexpr (Config::whole) {
     store_tile(sums, ModeWriter<Config>{config, corner});
   } else {
@@ -146,7 +147,7 @@ template <class Config>
 DEVICE void contract_finish(const Config& config) {
   using Corner = TileCorner<Config>;
   int tile = block_index();
-  const int chunk = take(tile, ceil_div(Corner::rows * Corner::columns, Config::threads));
+  const int chunk = divmod(tile, ceil_div(Corner::rows * Corner::columns, Config::threads));
   const int index = chunk * Config::threads + thread_index();
   if (index >= Corner::rows * Corner::columns) return;
   auto total = load_global<1>(slot_of(config, tile, 0), index, true);

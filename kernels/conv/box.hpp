@@ -18,7 +18,7 @@ struct Box {
   static DEVICE int address(const Point& point, int channel = 0) {
     int x = point.x;
     if constexpr (Shape::column_phases > 1) {
-      const int phase = take(x, Shape::column_phases);
+      const int phase = divmod(x, Shape::column_phases);
       x += phase * ceil_div(Shape::width, Shape::column_phases);
     }
     return point.image * Shape::image_bytes + point.z * Shape::plane_bytes +
@@ -26,8 +26,8 @@ struct Box {
   }
 
   // Where a point of the box that starts at `corner` lies in the tensor.
-  static DEVICE Place<int> locate(const Point& corner, const Point& point, int channel,
-                                  int images) {
+  static DEVICE PredicatedOffset<int> locate(const Point& corner, const Point& point, int channel,
+                                             int images) {
     using Whole = typename Shape::Whole;
     const auto offset_of = [](const Point& at) INLINE_LAMBDA {
       return (((at.image * Whole::depth + at.z) * Whole::height + at.y) * Whole::width + at.x) *
@@ -58,8 +58,8 @@ struct Box {
   static DEVICE void for_each_vector(Visit visit) {
     UNROLL for (int column_pass = 0; column_pass < column_passes; ++column_pass) {
       int first_row = column_pass * Config::threads + thread_index();
-      const int channel = take(first_row, pixel_vectors) * Shape::vector;
-      const int x = take(first_row, Shape::width);
+      const int channel = divmod(first_row, pixel_vectors) * Shape::vector;
+      const int x = divmod(first_row, Shape::width);
       if (first_row >= rows_at_once) continue;
       UNROLL for (int plane = 0; plane < planes; ++plane) {
         UNROLL for (int row_pass = 0; row_pass < row_passes; ++row_pass) {
@@ -103,7 +103,7 @@ class BoxLoader {
     });
   }
 
-  DEVICE void deposit(int address) const {
+  DEVICE void store_to_shared(int address) const {
     Layout::for_each_vector([&](int pass, const Point& point, int channel) INLINE_LAMBDA {
       Vector<T, Shape::vector> whole{};
       UNROLL for (int i = 0; i < pieces; ++i) insert(whole, i * Shape::piece, held_[pass][i]);

@@ -13,7 +13,7 @@ struct Bundle {
 template <class Config>
 DEVICE Bundle take_bundle(int& rest, const Config& config) {
   constexpr int merged = Config::merged_groups;
-  const int first = take(rest, config.bundles) * merged;
+  const int first = divmod(rest, config.bundles) * merged;
   return {first, config.groups % merged == 0 ? merged : smaller(merged, config.groups - first)};
 }
 
@@ -27,9 +27,9 @@ struct Cell {
 template <class Config, class Offset>
 DEVICE Cell<Offset> cell_of(const Config& config, Offset row) {
   Offset rest = smaller<Offset>(row, config.rows - 1);
-  const int x = take(rest, config.width.cells);
-  const int y = take(rest, config.height.cells);
-  const int z = take(rest, config.depth.cells);
+  const int x = divmod(rest, config.width.cells);
+  const int y = divmod(rest, config.height.cells);
+  const int z = divmod(rest, config.depth.cells);
   return {rest, z, y, x};
 }
 

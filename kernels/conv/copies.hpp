@@ -14,7 +14,7 @@ DEVICE void sum_copies(const Config& config) {
   using Sums = Vector<float, vector>;
   const int lanes = Config::threads / config.teams;
   int team = thread_index();
-  const int lane = take(team, lanes);
+  const int lane = divmod(team, lanes);
   const int64 size = config.output.size;
   const int64 first = (int64{block_index()} * lanes + lane) * vector;
 

@@ -28,7 +28,7 @@ class Definition {
 
   // Forward and backward data: stores the result anew if it exists and is NaN.
   DEVICE void repair(const Point& point, int channel) const {
-    const Place<int> place = result(point, channel);
+    const PredicatedOffset<int> place = result(point, channel);
     if (!is_nan(load_float(config_.result_tensor, place.offset, place.valid))) return;
     const Vector<float, 1> sum{{sum_of_window(point, channel)}};
     Addends<T, 1> bias{};
@@ -40,7 +40,7 @@ class Definition {
   // Backward weight: what `count` neighbouring pixels of dy add to the weight at `position` among
   // those of `channel`.
   DEVICE float gradient_of_run(Point point, int count, int channel, int position) const {
-    const int source_channel = channel / Layer::k * Layer::c + take(position, Layer::c);
+    const int source_channel = channel / Layer::k * Layer::c + divmod(position, Layer::c);
     float sum = 0;
     _Pragma("unroll 2") for (; count > 0; --count, ++point.x) {
       sum += product_if_valid(config_.source_tensor, source(point, position, source_channel),
@@ -53,12 +53,13 @@ class Definition {
   // The taps are the inner loop, so that a pixel whose channels are all NaN is found early.
   DEVICE float sum_of_window(const Point& point, int channel) const {
     int group = channel;
-    const int own = take(group, group_results);
+    const int own = divmod(group, group_results);
     float sum = 0;
     NO_UNROLL for (int other = 0; other < group_sources && !is_nan(sum); ++other) {
       const int k = Layer::transposed ? other : own, c = Layer::transposed ? own : other;
       NO_UNROLL for (int tap = 0; tap < taps && !is_nan(sum); ++tap) {
-        const Place<int> weight{((group * Layer::k + k) * taps + tap) * Layer::c + c, true};
+        const PredicatedOffset<int> weight{((group * Layer::k + k) * taps + tap) * Layer::c + c,
+                                           true};
         sum +=
             product_if_valid(config_.source_tensor,
                              source(point, tap, group * group_sources + other), config_.w, weight);
@@ -67,7 +68,7 @@ class Definition {
     return sum;
   }
 
-  DEVICE Place<int> result(const Point& at, int channel) const {
+  DEVICE PredicatedOffset<int> result(const Point& at, int channel) const {
     constexpr int channels = Layer::groups * group_results;
     const bool valid = (at.image < config_.images) & (at.z < Depth::results) &
                        (at.y < Height::results) & (at.x < Width::results) & (channel < channels);
@@ -77,10 +78,10 @@ class Definition {
   }
 
   // The source that `tap` links to the result at `at`.
-  DEVICE Place<int> source(const Point& at, int tap, int channel) const {
-    const Place<int> x = linked<Width>(at.x, take(tap, Width::filter));
-    const Place<int> y = linked<Height>(at.y, take(tap, Height::filter));
-    const Place<int> z = linked<Depth>(at.z, tap);
+  DEVICE PredicatedOffset<int> source(const Point& at, int tap, int channel) const {
+    const PredicatedOffset<int> x = linked<Width>(at.x, divmod(tap, Width::filter));
+    const PredicatedOffset<int> y = linked<Height>(at.y, divmod(tap, Height::filter));
+    const PredicatedOffset<int> z = linked<Depth>(at.z, tap);
     const uint32 pixel = flatten<uint32>(at.image, z.offset, Depth::sources, y.offset,
                                          Height::sources, x.offset, Width::sources);
     return {static_cast<int>(pixel * (Layer::groups * group_sources) + channel),
@@ -88,7 +89,7 @@ class Definition {
   }
 
   template <class Axis>
-  static DEVICE Place<int> linked(int result, int tap) {
+  static DEVICE PredicatedOffset<int> linked(int result, int tap) {
     const int shift = tap * Axis::dilation - Axis::left_pad;
     const int source =
         Layer::transposed ? (result - shift) / Axis::stride : result * Axis::stride + shift;

@@ -36,13 +36,13 @@ class ScalarCore {
 
   DEVICE ScalarCore(const Config& config, int slab) {
     slot_ = thread_index();
-    group_ = take(slot_, Config::slab_groups / groups) * groups;
+    group_ = divmod(slot_, Config::slab_groups / groups) * groups;
     if (slot_ >= Config::slots) slot_ = Config::patches;
 
     load_slab_weights(config, slab, [](int first, const auto& values) INLINE_LAMBDA {
       UNROLL for (int i = 0; i < Config::run_vector; ++i) {
         int row = first + i;
-        const int tap = take(row, taps);
+        const int tap = divmod(row, taps);
         store_shared(weight_address(tap, row), widen(slice<1>(values, i)));
       }
     });

@@ -20,8 +20,8 @@ class ScalarGradientCore {
 
   DEVICE ScalarGradientCore() {
     slot_ = thread_index();
-    group_ = take(slot_, Config::slab_groups / groups) * groups;
-    share_ = take(slot_, tap_shares<Config>);
+    group_ = divmod(slot_, Config::slab_groups / groups) * groups;
+    share_ = divmod(slot_, tap_shares<Config>);
     if (slot_ >= Config::slots) slot_ = Config::patches;
   }
 

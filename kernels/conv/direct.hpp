@@ -44,13 +44,13 @@ class MatrixCore {
 
   DEVICE MatrixCore(const Config& config, int slab) {
     int wave = wave_index();
-    wave_channel_ = take(wave, bundle_waves) * Config::wave_channels;
-    bundle_ = take(wave, Config::slab_bundles);
+    wave_channel_ = divmod(wave, bundle_waves) * Config::wave_channels;
+    bundle_ = divmod(wave, Config::slab_bundles);
     first_slot_ = wave * Layout::rows;
 
     if constexpr (Config::passes_weights) {
       load_slab_weights(config, slab, [](int row, const auto& values) INLINE_LAMBDA {
-        const int position = take(row, Config::row_weights);
+        const int position = divmod(row, Config::row_weights);
         store_shared(passing_address(row, position), values);
       });
       block_sync();
@@ -150,8 +150,8 @@ class MatrixCore {
   // The channel of a column's first repeat; those of the others follow it. Channels are dealt to
   // columns such that all results of a lane are neighbours in memory.
   DEVICE int channel_of(int column) const {
-    const int in_run = take(column, Layout::column_run);
-    const int group = take(column, Layout::lane_groups);
+    const int in_run = divmod(column, Layout::column_run);
+    const int group = divmod(column, Layout::lane_groups);
     return wave_channel_ + group * lane_channels + (column * Layout::column_run + in_run) * repeats;
   }
 

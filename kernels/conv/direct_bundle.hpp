@@ -21,15 +21,15 @@ DEVICE Link link_of(int tap, int source, int result) {
   bool valid = (source < Config::bundle_sources) & (result < Config::bundle_results);
   int group = 0, source_channel, result_channel;
   if constexpr (Config::folded) {
-    source_channel = take(source, Source::channels);
-    result_channel = take(result, Result::channels);
-    const int column = take(tap, Config::Columns::filter);
+    source_channel = divmod(source, Source::channels);
+    result_channel = divmod(result, Result::channels);
+    const int column = divmod(tap, Config::Columns::filter);
     const auto tap_x = linking_tap<typename Config::Width>(column + source, result);
     tap = tap * Config::Width::filter + tap_x.offset;
     valid &= tap_x.valid & (source_channel < Source::group_channels);
   } else {
-    source_channel = take(source, Source::group_channels);
-    result_channel = take(result, Result::group_channels);
+    source_channel = divmod(source, Source::group_channels);
+    result_channel = divmod(result, Result::group_channels);
     group = source;
     valid &= source == result;
   }

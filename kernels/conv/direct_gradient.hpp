@@ -29,11 +29,11 @@ class MatrixGradientCore {
   DEVICE MatrixGradientCore() {
     int wave = wave_index();
     source_ =
-        take(wave, ceil_div(Config::bundle_sources, Config::wave_sources)) * Config::wave_sources;
+        divmod(wave, ceil_div(Config::bundle_sources, Config::wave_sources)) * Config::wave_sources;
     result_ =
-        take(wave, ceil_div(Config::bundle_results, Config::wave_results)) * Config::wave_results;
-    bundle_ = take(wave, Config::slab_bundles);
-    share_ = take(wave, tap_shares<Config>);
+        divmod(wave, ceil_div(Config::bundle_results, Config::wave_results)) * Config::wave_results;
+    bundle_ = divmod(wave, Config::slab_bundles);
+    share_ = divmod(wave, tap_shares<Config>);
     first_slot_ = wave * slots;
   }
 

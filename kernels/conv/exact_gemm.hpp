@@ -8,46 +8,46 @@
 namespace ckprof {
 
 // The steps are the inner loop, so that a pixel whose channels are all NaN is found early.
-template <class Config, class ViewA, class ViewB, class Walk>
+template <class Config, class ViewA, class ViewB, class KIterator>
 DEVICE float sum_of_valid_products(const ViewA& a, int row, const ViewB& b, int column,
-                                   const Walk& start, int steps) {
+                                   const KIterator& start, int steps) {
   float sum = 0;
   NO_UNROLL for (int k = 0; k < Config::block_k && !is_nan(sum); ++k) {
     const auto in_a = a.cursor(row, k);
     const auto in_b = b.cursor(column, k);
     // In a vector register the walk spares AMD's scalar ones, which unbaked layers nearly fill.
-    Walk walk = start;
-    Vector<int32, 1> first_k{{walk.k}};
+    KIterator iterator = start;
+    Vector<int32, 1> first_k{{iterator.k}};
     settle(first_k);
-    walk.k = first_k.get(0);
-    NO_UNROLL for (int step = 0; step < steps && !is_nan(sum); ++step, walk.advance()) {
-      sum += product_if_valid(a.tensor, a.at(in_a, walk), b.tensor, b.at(in_b, walk));
+    iterator.k = first_k.get(0);
+    NO_UNROLL for (int step = 0; step < steps && !is_nan(sum); ++step, iterator.advance()) {
+      sum += product_if_valid(a.tensor, a.at(in_a, iterator), b.tensor, b.at(in_b, iterator));
     }
   }
   return sum;
 }
 
 // `output` is the view that `write` stores to. Without `has_absent_terms` this is `gemm_block`.
-template <class Config, bool has_absent_terms, class ViewA, class ViewB, class Walk, class Output,
-          class Writer>
-DEVICE void exact_gemm_block(const ViewA& a, const ViewB& b, const Walk& walk, int steps,
+template <class Config, bool has_absent_terms, class ViewA, class ViewB, class KIterator,
+          class Output, class Writer>
+DEVICE void exact_gemm_block(const ViewA& a, const ViewB& b, const KIterator& iterator, int steps,
                              const Output& output, const Writer& write) {
   if constexpr (has_absent_terms && is_same<SumOf<typename Config::Element>, float>) {
-    const auto accumulator = multiply_block<Config>(a, b, walk, steps);
+    const auto accumulator = multiply_block<Config>(a, b, iterator, steps);
     const bool needs_repair = in_any_thread(has_non_finite(accumulator));
     store_tile(accumulator, write);
     if (!needs_repair) return;
     constexpr int columns = Config::BTile::extent;
     revisit_results<Config>(Config::ATile::extent * columns, [&](int row) INLINE_LAMBDA {
-      const int column = take(row, columns);
+      const int column = divmod(row, columns);
       const auto start = output.row(row);
       const bool exists = start.valid && column < output.columns;
       if (!is_nan(load_float(output.tensor, start.offset + column, exists))) return;
-      const float sum = sum_of_valid_products<Config>(a, row, b, column, walk, steps);
+      const float sum = sum_of_valid_products<Config>(a, row, b, column, iterator, steps);
       write(row, column, round_to<typename Config::CTile::Staged>(Vector<float, 1>{{sum}}));
     });
   } else {
-    gemm_block<Config>(a, b, walk, steps, write);
+    gemm_block<Config>(a, b, iterator, steps, write);
   }
 }
 

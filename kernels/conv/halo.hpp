@@ -28,11 +28,11 @@ class HaloConsumer {
   static constexpr int staging = Config::stages * Config::stage_bytes;
 
  public:
-  DEVICE HaloConsumer(const Config& config, const TileWalk<Config>& walk)
-      : config_(config), walk_(walk), core_(config, walk.slab) {
+  DEVICE HaloConsumer(const Config& config, const TileIterator<Config>& iterator)
+      : config_(config), iterator_(iterator), core_(config, iterator.slab) {
     vote().clear();
     if constexpr (Config::Fusion::tensors > 0) {
-      const int first = walk.slab * Shape::channels + core_.result_channel();
+      const int first = iterator.slab * Shape::channels + core_.result_channel();
       UNROLL for (int i = 0; i < Core::result_channels; i += piece) {
         const bool exists = first + i < Shape::Whole::channels && core_.has_channel(i);
         insert(bias_.d0, i, load_global<piece>(config.bias, first + i, exists));
@@ -50,7 +50,7 @@ class HaloConsumer {
   DEVICE void start(int) {}
 
   DEVICE void finish(int stage) {
-    const Point corner = first_result<Config>(walk_.next_cell());
+    const Point corner = first_result<Config>(iterator_.next_cell());
     NO_UNROLL for (int first = 0; first < Config::patches; first += Config::slots) {
       if (first + core_.first_slot() < Config::patches) compute_round(stage, first, corner);
     }
@@ -98,12 +98,12 @@ class HaloConsumer {
   DEVICE void write(const Point& corner, const Point& point, int channel, const Values& values,
                     bool wanted) const {
     const auto place =
-        Result::locate(corner, point, walk_.slab * Shape::channels + channel, config_.images);
+        Result::locate(corner, point, iterator_.slab * Shape::channels + channel, config_.images);
     store_global(config_.result_tensor, place.offset, values, place.valid & wanted);
   }
 
   const Config& config_;
-  TileWalk<Config> walk_;
+  TileIterator<Config> iterator_;
   const Core core_;
   Addends<T, Core::result_channels> bias_{};
 };
@@ -112,13 +112,13 @@ template <class Config>
 DEVICE void repair_tiles(const Config& config) {
   using Shape = typename Config::Result;
   constexpr int pixels = Shape::images * Shape::depth * Shape::height * Shape::width;
-  NO_UNROLL for (auto walk = TileWalk<Config>::first(); walk.tile < config.tiles;) {
-    const Point corner = first_result<Config>(walk.next_cell());
+  NO_UNROLL for (auto iterator = TileIterator<Config>::first(); iterator.tile < config.tiles;) {
+    const Point corner = first_result<Config>(iterator.next_cell());
     revisit_results<Config>(pixels * Shape::channels, [&](int rest) INLINE_LAMBDA {
-      const int channel = walk.slab * Shape::channels + take(rest, Shape::channels);
-      const int x = take(rest, Shape::width);
-      const int y = take(rest, Shape::height);
-      const int z = take(rest, Shape::depth);
+      const int channel = iterator.slab * Shape::channels + divmod(rest, Shape::channels);
+      const int x = divmod(rest, Shape::width);
+      const int y = divmod(rest, Shape::height);
+      const int z = divmod(rest, Shape::depth);
       Definition<Config>(config).repair(corner + Point{rest, z, y, x}, channel);
     });
   }
@@ -126,10 +126,10 @@ DEVICE void repair_tiles(const Config& config) {
 
 template <class Core, class Config>
 DEVICE void halo_block(const Config& config) {
-  const auto walk = TileWalk<Config>::first();
-  HaloLoader<Config, false> loader{config, walk};
-  Pipeline<Config, decltype(loader)> pipeline(loader, walk.remaining(config.tiles));
-  HaloConsumer<Config, Core> consumer(config, walk);
+  const auto iterator = TileIterator<Config>::first();
+  HaloLoader<Config, false> loader{config, iterator};
+  Pipeline<Config, decltype(loader)> pipeline(loader, iterator.remaining(config.tiles));
+  HaloConsumer<Config, Core> consumer(config, iterator);
   pipeline.run(consumer);
   if (consumer.needs_repair()) repair_tiles(config);
 }

@@ -51,12 +51,12 @@ class GradientConsumer {
     constexpr int teams = Config::slots / Core::slots;
     int round = core_.first_slot() / Core::slots;
     const bool has_sums = round < teams;
-    const int copy = take(round, Config::copies);
+    const int copy = divmod(round, Config::copies);
     block_sync();
-    if (has_sums && round == 0) deposit<false>(copy);
+    if (has_sums && round == 0) store_to_shared<false>(copy);
     NO_UNROLL for (int turn = 1; turn < ceil_div(teams, Config::copies); ++turn) {
       block_sync();
-      if (has_sums && round == turn) deposit<true>(copy);
+      if (has_sums && round == turn) store_to_shared<true>(copy);
     }
     block_sync();
 
@@ -65,7 +65,7 @@ class GradientConsumer {
     _Pragma("unroll 4") for (int index = thread_index(); index < vectors;
                              index += Config::threads) {
       int row = index;
-      const int position = take(row, Config::row_weights / vector) * vector;
+      const int position = divmod(row, Config::row_weights / vector) * vector;
       Vector<float, vector> total{};
       UNROLL for (int i = 0; i < Config::copies; ++i) add(total, address_of(i, row, position));
       witness.see(total);
@@ -84,7 +84,7 @@ class GradientConsumer {
       return cell_of<Config>(smaller(first + slot, Config::patches - 1));
     };
     int tap_z = core_.share();
-    const int tap_y = take(tap_z, row_shares<Config>);
+    const int tap_y = divmod(tap_z, row_shares<Config>);
     const Point shift{0, linked_source<typename Config::Depth>(0, tap_z).offset,
                       linked_source<typename Config::Height>(0, tap_y).offset, 0};
     // A row of results is read for the first row of sources that needs it.
@@ -123,7 +123,7 @@ class GradientConsumer {
   }
 
   template <bool adds>
-  DEVICE void deposit(int copy) const {
+  DEVICE void store_to_shared(int copy) const {
     core_.for_each_sum([&](const Link& link, auto sums) INLINE_LAMBDA {
       if (!link.valid) return;
       const int address = address_of(copy, link.row, link.position);
@@ -140,13 +140,14 @@ template <class Config>
 DEVICE float gradient_of_tiles(const Config& config, int row, int position) {
   using Shape = typename Config::Result;
   float sum = 0;
-  NO_UNROLL for (auto walk = TileWalk<Config>::first(); walk.tile < config.tiles && !is_nan(sum);) {
-    const Point corner = walk.next_cell();
+  NO_UNROLL for (auto iterator = TileIterator<Config>::first();
+                 iterator.tile < config.tiles && !is_nan(sum);) {
+    const Point corner = iterator.next_cell();
     constexpr int runs = Shape::images * Shape::depth * Shape::height;
     NO_UNROLL for (int run = 0; run < runs && !is_nan(sum); ++run) {
       int rest = run;
-      const int y = take(rest, Shape::height);
-      const int z = take(rest, Shape::depth);
+      const int y = divmod(rest, Shape::height);
+      const int z = divmod(rest, Shape::depth);
       const Point first = corner + Point{rest, z, y, 0};
       sum += Definition<Config>(config).gradient_of_run(first, Shape::width, row, position);
     }
@@ -157,7 +158,7 @@ DEVICE float gradient_of_tiles(const Config& config, int row, int position) {
 template <class Config>
 DEVICE void repair_copy(const Config& config, int slab, int slice) {
   revisit_results<Config>(Config::slab_rows * Config::row_weights, [&](int row) INLINE_LAMBDA {
-    const int position = take(row, Config::row_weights);
+    const int position = divmod(row, Config::row_weights);
     row += slab * Config::slab_rows;
     const int offset = offset_in_copies<Config>(slice, row, position);
     if (!is_nan(load_float(config.partials, offset, row < Config::weight_rows))) return;
@@ -168,13 +169,13 @@ DEVICE void repair_copy(const Config& config, int slab, int slice) {
 
 template <class Core, class Config>
 DEVICE void gradient_block(const Config& config) {
-  const auto walk = TileWalk<Config>::first();
-  HaloLoader<Config, true> loader{config, walk};
-  Pipeline<Config, decltype(loader)> pipeline(loader, walk.remaining(config.tiles));
+  const auto iterator = TileIterator<Config>::first();
+  HaloLoader<Config, true> loader{config, iterator};
+  Pipeline<Config, decltype(loader)> pipeline(loader, iterator.remaining(config.tiles));
   GradientConsumer<Config, Core> consumer;
   pipeline.run(consumer);
-  const bool needs_repair = consumer.store(config, walk.slab, walk.tile);
-  if (in_any_thread(needs_repair)) repair_copy(config, walk.slab, walk.tile);
+  const bool needs_repair = consumer.store(config, iterator.slab, iterator.tile);
+  if (in_any_thread(needs_repair)) repair_copy(config, iterator.slab, iterator.tile);
 }
 
 }  // namespace ckprof

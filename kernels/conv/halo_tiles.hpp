@@ -11,9 +11,9 @@ template <class Config>
 DEVICE Point cell_of(int patch) {
   using Height = typename Config::Height;
   using Width = typename Config::Width;
-  const int x = take(patch, Width::tile / Width::patch) * Width::patch;
-  const int y = take(patch, Height::tile / Height::patch) * Height::patch;
-  const int z = take(patch, Config::Depth::tile);
+  const int x = divmod(patch, Width::tile / Width::patch) * Width::patch;
+  const int y = divmod(patch, Height::tile / Height::patch) * Height::patch;
+  const int z = divmod(patch, Config::Depth::tile);
   return {Config::Source::images == 1 ? 0 : patch, z, y, x};
 }
 
@@ -32,12 +32,12 @@ DEVICE Point first_result(const Point& cell) {
 // The tiles of one block: every `step`-th, so that neighbours are worked on at the same time and
 // find each other's halo in the cache.
 template <class Config>
-struct TileWalk {
+struct TileIterator {
   int slab, tile, step;
 
-  static DEVICE TileWalk first() {
+  static DEVICE TileIterator first() {
     int tile = block_index();
-    const int slab = take(tile, Config::slabs);
+    const int slab = divmod(tile, Config::slabs);
     return {slab, tile, block_count() / Config::slabs};
   }
 
@@ -46,9 +46,9 @@ struct TileWalk {
   DEVICE Point next_cell() {
     int rest = tile;
     tile += step;
-    const int x = take(rest, Config::Width::tiles) * Config::Width::tile;
-    const int y = take(rest, Config::Height::tiles) * Config::Height::tile;
-    const int z = take(rest, Config::Depth::tiles) * Config::Depth::tile;
+    const int x = divmod(rest, Config::Width::tiles) * Config::Width::tile;
+    const int y = divmod(rest, Config::Height::tiles) * Config::Height::tile;
+    const int z = divmod(rest, Config::Depth::tiles) * Config::Depth::tile;
     return {rest * Config::Source::images, z, y, x};
   }
 };
@@ -59,25 +59,26 @@ struct HaloLoader {
   static constexpr int copies = 0;
 
   const Config& config;
-  TileWalk<Config> walk;
+  TileIterator<Config> iterator;
   BoxLoader<Config, typename Config::Source> sources;
   BoxLoader<Config, typename Config::Result> results;
 
   DEVICE void fetch(int stage) {
     const int address = stage * Config::stage_bytes;
-    const Point cell = walk.next_cell();
+    const Point cell = iterator.next_cell();
     const Point origin{0, Config::Depth::origin, Config::Height::origin, Config::Width::origin};
-    sources.fetch(address, config.source_tensor, first_source<Config>(cell) + origin, walk.slab,
+    sources.fetch(address, config.source_tensor, first_source<Config>(cell) + origin, iterator.slab,
                   config.images);
     if constexpr (with_results) {
       results.fetch(address + Config::source_bytes, config.result_tensor,
-                    first_result<Config>(cell), walk.slab, config.images);
+                    first_result<Config>(cell), iterator.slab, config.images);
     }
   }
 
-  DEVICE void deposit(int stage) const {
-    sources.deposit(stage * Config::stage_bytes);
-    if constexpr (with_results) results.deposit(stage * Config::stage_bytes + Config::source_bytes);
+  DEVICE void store_to_shared(int stage) const {
+    sources.store_to_shared(stage * Config::stage_bytes);
+    if constexpr (with_results)
+      results.store_to_shared(stage * Config::stage_bytes + Config::source_bytes);
   }
 };
 

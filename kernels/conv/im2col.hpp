@@ -38,16 +38,16 @@ struct Im2col {
   // Of column `first + ahead`, where the caller knows that both belong to one tap. Columns past the
   // end wrap around.
   DEVICE Share column(int first, int ahead = 0) const {
-    const int channel = (Config::pointwise ? first : take(first, config.tap_columns)) + ahead;
-    const int x = take(first, config.width.taps) * config.width.dilation;
-    const int y = take(first, config.height.taps) * config.height.dilation;
-    const int z = take(first, config.depth.taps) * config.depth.dilation;
+    const int channel = (Config::pointwise ? first : divmod(first, config.tap_columns)) + ahead;
+    const int x = divmod(first, config.width.taps) * config.width.dilation;
+    const int y = divmod(first, config.height.taps) * config.height.dilation;
+    const int z = divmod(first, config.depth.taps) * config.depth.dilation;
     const bool whole = Config::merged_groups == 1 || config.groups % Config::merged_groups == 0;
     return {pixel(0, z, y, x) + channel, z, y, x,
             whole || channel < bundle.groups * config.c.value};
   }
 
-  DEVICE Place<Offset> at(const Share& row, const Share& column, bool valid) const {
+  DEVICE PredicatedOffset<Offset> at(const Share& row, const Share& column, bool valid) const {
     return {row.offset + column.offset,
             static_cast<bool>(valid & column.valid & exists(config.depth, row.z + column.z) &
                               exists(config.height, row.y + column.y) &
@@ -70,7 +70,7 @@ struct Im2col {
 
 // Leads views along a reduction that is one flat index.
 template <int block_k, class Index>
-struct FlatWalk {
+struct FlatKIterator {
   Index k, end;
   bool whole_steps;
 

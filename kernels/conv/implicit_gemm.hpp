@@ -14,18 +14,18 @@ DEVICE void implicit_gemm(const Config& config) {
 
   // Rows come last, so blocks that read the same pixels of dy run at the same time.
   int rest = block_index();
-  const int first_column = take(rest, config.column_tiles) * Config::BTile::extent;
+  const int first_column = divmod(rest, config.column_tiles) * Config::BTile::extent;
   const Bundle bundle = take_bundle(rest, config);
   Phase phase;
   phase.x = take_phase(rest, config.width);
   phase.y = take_phase(rest, config.height);
   phase.z = take_phase(rest, config.depth);
-  const int slice = take(rest, config.slices);
+  const int slice = divmod(rest, config.slices);
   const Offset first_row = Offset{rest} * Config::ATile::extent;
 
-  TapWalk<Config::block_k> walk{phase, bundle.groups * config.k};
-  const StepRange steps = slice_of(walk.steps(), slice, config.slices.value);
-  walk.seek(steps.first);
+  TapIterator<Config::block_k> iterator{phase, bundle.groups * config.k};
+  const StepRange steps = slice_of(iterator.steps(), slice, config.slices.value);
+  iterator.seek(steps.first);
 
   const WeightView<Config> weights{config, config.w, phase, bundle, first_column};
   const int columns = bundle.groups * config.c.value - first_column;
@@ -34,7 +34,7 @@ DEVICE void implicit_gemm(const Config& config) {
   // Terms are absent between merged groups, and where a tap reaches past an end of dy.
   constexpr bool has_absent_terms = Config::merged_groups > 1 || !Config::pointwise;
   const auto multiply = [&](const auto& gradient, const auto& output) INLINE_LAMBDA {
-    exact_gemm_block<Config, has_absent_terms>(gradient, weights, walk, steps.count, output,
+    exact_gemm_block<Config, has_absent_terms>(gradient, weights, iterator, steps.count, output,
                                                Store<Plain<decltype(output)>>{output});
   };
   if constexpr (Config::pointwise) {

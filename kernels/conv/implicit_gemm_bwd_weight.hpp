@@ -25,9 +25,9 @@ struct ChannelView {
 
   DEVICE Cursor cursor(int row, int k) const { return {corner + row + k * stride, k, row < rows}; }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
-    return {cursor.offset + walk.k * stride, cursor.valid && walk.holds(cursor.k)};
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
+    return {cursor.offset + iterator.k * stride, cursor.valid && iterator.holds(cursor.k)};
   }
 };
 
@@ -51,9 +51,9 @@ struct TapView {
     return {share, k};
   }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
-    return matrix.at(matrix.row(walk.k + cursor.k), cursor.column, walk.holds(cursor.k));
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
+    return matrix.at(matrix.row(iterator.k + cursor.k), cursor.column, iterator.holds(cursor.k));
   }
 };
 
@@ -72,8 +72,8 @@ struct DiagonalStore {
     bool valid = row < bundle.groups * config.k.value && column < config.im2col_columns;
     if constexpr (Config::merged_groups > 1) {
       int group = row, tap = column;
-      take(group, config.k);
-      const int channel = take(tap, config.tap_columns) - group * config.c.value;
+      divmod(group, config.k);
+      const int channel = divmod(tap, config.tap_columns) - group * config.c.value;
       valid &= inside(channel, config.c.value);
       column = tap * config.c.value + channel;
     }
@@ -89,18 +89,18 @@ DEVICE void implicit_gemm_bwd_weight(const Config& config) {
 
   // Slices come last, so blocks that read the same pixels run at the same time.
   int slice = block_index();
-  const int first_column = take(slice, config.column_tiles) * Config::BTile::extent;
-  const int first_row = take(slice, config.row_tiles) * Config::ATile::extent;
+  const int first_column = divmod(slice, config.column_tiles) * Config::BTile::extent;
+  const int first_row = divmod(slice, config.row_tiles) * Config::ATile::extent;
   const Bundle bundle = take_bundle(slice, config);
 
   const StepRange steps = slice_of(config.steps, slice, config.slices);
-  const FlatWalk<block_k, Offset> walk{Offset{steps.first} * block_k, config.rows, false};
+  const FlatKIterator<block_k, Offset> iterator{Offset{steps.first} * block_k, config.rows, false};
   const ChannelView<Config> gradient{config.dy, bundle.first_group * config.k.value + first_row,
                                      config.groups * config.k.value,
                                      bundle.groups * config.k.value - first_row};
   const TapView<Config> taps{config.x, {config, bundle}, first_column};
   const int64 copy = int64{slice} * (config.groups * config.k.value) * config.filter_size;
-  gemm_block<Config>(gradient, taps, walk, steps.count,
+  gemm_block<Config>(gradient, taps, iterator, steps.count,
                      DiagonalStore<Config>{config, bundle, copy, first_row, first_column});
 }
 

@@ -26,12 +26,12 @@ struct WindowView {
 
   DEVICE Cursor cursor(int row, int k) const { return {matrix.row(first_row + row), k}; }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
     // Where no step spans two taps, all lanes share the work of finding the tap.
-    const auto column =
-        Config::steps_fit_taps ? matrix.column(walk.k, cursor.k) : matrix.column(walk.k + cursor.k);
-    return matrix.at(cursor.row, column, walk.holds(cursor.k));
+    const auto column = Config::steps_fit_taps ? matrix.column(iterator.k, cursor.k)
+                                               : matrix.column(iterator.k + cursor.k);
+    return matrix.at(cursor.row, column, iterator.holds(cursor.k));
   }
 };
 
@@ -56,19 +56,19 @@ struct FilterView {
   DEVICE Cursor cursor(int column, int k) const {
     int group = smaller(first_column + column, bundle.groups * config.k.value - 1);
     const Offset filter = bundle.first_group * config.k.value + group;
-    take(group, config.k);
+    divmod(group, config.k);
     return {filter * config.filter_size, k, group * config.c.value};
   }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
     if constexpr (Config::merged_groups == 1) {
-      return {cursor.offset + cursor.k + walk.k, walk.holds(cursor.k)};
+      return {cursor.offset + cursor.k + iterator.k, iterator.holds(cursor.k)};
     } else {
-      int tap = walk.k + cursor.k;
-      const int channel = take(tap, config.tap_columns) - cursor.first_channel;
+      int tap = iterator.k + cursor.k;
+      const int channel = divmod(tap, config.tap_columns) - cursor.first_channel;
       return {cursor.offset + tap * config.c.value + channel,
-              inside(channel, config.c.value) && walk.holds(cursor.k)};
+              inside(channel, config.c.value) && iterator.holds(cursor.k)};
     }
   }
 };
@@ -80,15 +80,15 @@ DEVICE void implicit_gemm_fwd(const Config& config) {
 
   // Rows come last, so blocks that read the same pixels of x run at the same time.
   int rest = block_index();
-  const int first_column = take(rest, config.column_tiles) * Config::BTile::extent;
+  const int first_column = divmod(rest, config.column_tiles) * Config::BTile::extent;
   const Bundle bundle = take_bundle(rest, config);
-  const int slice = take(rest, config.slices);
+  const int slice = divmod(rest, config.slices);
   const Offset first_row = Offset{rest} * Config::ATile::extent;
 
   const StepRange steps =
       slice_of(ceil_div(config.im2col_columns, block_k), slice, config.slices.value);
-  const FlatWalk<block_k, int> walk{steps.first * block_k, config.im2col_columns,
-                                    Config::steps_fit_taps};
+  const FlatKIterator<block_k, int> iterator{steps.first * block_k, config.im2col_columns,
+                                             Config::steps_fit_taps};
   const WindowView<Config> windows{config.x, {config, bundle}, first_row};
   const FilterView<Config> filters{config.w, config, bundle, first_column};
 
@@ -101,8 +101,8 @@ DEVICE void implicit_gemm_fwd(const Config& config) {
   const MatrixView<typename Config::Element, Offset> bias{config.bias, channel, 0, rows, columns};
   const FusedStore<typename Config::Fusion, decltype(output), decltype(bias)> write{
       config.fusion, output, bias, bias};
-  exact_gemm_block<Config, (Config::merged_groups > 1)>(windows, filters, walk, steps.count, output,
-                                                        write);
+  exact_gemm_block<Config, (Config::merged_groups > 1)>(windows, filters, iterator, steps.count,
+                                                        output, write);
 }
 
 }  // namespace ckprof

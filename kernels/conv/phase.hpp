@@ -16,7 +16,7 @@ struct AxisPhase {
 
 template <class Axis>
 DEVICE AxisPhase take_phase(int& rest, const Axis& axis) {
-  const int remainder = take(rest, axis.phases);
+  const int remainder = divmod(rest, axis.phases);
   for (int tap = 0; tap < smaller<int>(axis.filter, axis.tap_step); ++tap) {
     const int shift = remainder + axis.left_pad - tap * axis.dilation;
     if (shift % axis.stride == 0) {
@@ -32,7 +32,7 @@ struct Phase {
 
 // Leads the views through a phase's reduction: all channels of one tap, then the next tap.
 template <int block_k>
-struct TapWalk {
+struct TapIterator {
   const Phase& phase;
   const int channels;
   int k = 0, x = 0, y = 0, z = 0;
@@ -43,9 +43,9 @@ struct TapWalk {
 
   DEVICE void seek(int step) {
     if (step == 0) return;
-    k = take(step, steps_per_tap()) * block_k;
-    x = take(step, phase.x.taps);
-    y = take(step, phase.y.taps);
+    k = divmod(step, steps_per_tap()) * block_k;
+    x = divmod(step, phase.x.taps);
+    y = divmod(step, phase.y.taps);
     z = step;
   }
 

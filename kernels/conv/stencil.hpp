@@ -26,13 +26,13 @@ DEVICE constexpr int linked_result(int source, int tap, int turn) {
 }
 
 template <class Axis>
-DEVICE constexpr Place<int> linked_source(int result, int tap) {
+DEVICE constexpr PredicatedOffset<int> linked_source(int result, int tap) {
   const int scaled = result * Axis::source_step - tap * Axis::tap_step - Axis::shift;
   return {scaled / Axis::result_step, scaled % Axis::result_step == 0};
 }
 
 template <class Axis>
-DEVICE constexpr Place<int> linking_tap(int source, int result) {
+DEVICE constexpr PredicatedOffset<int> linking_tap(int source, int result) {
   const int scaled = result * Axis::source_step - source * Axis::result_step - Axis::shift;
   const int tap = scaled / Axis::tap_step;
   return {tap, scaled % Axis::tap_step == 0 && tap >= 0 && tap < Axis::filter};

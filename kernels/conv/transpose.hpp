@@ -12,7 +12,7 @@ template <class Config, int lines, int length, int vector, class Visit>
 DEVICE void for_each_vector(Visit visit) {
   UNROLL for (int pass = 0; pass < ceil_div(lines * length / vector, Config::threads); ++pass) {
     int line = pass * Config::threads + thread_index();
-    const int position = take(line, length / vector) * vector;
+    const int position = divmod(line, length / vector) * vector;
     if (lines * length % (vector * Config::threads) == 0 || line < lines)
       visit(pass, line, position);
   }
@@ -29,8 +29,8 @@ DEVICE void transpose_tiles(const Config& config) {
       smaller<int>(out, 4 / sizeof(T));  // The tile's lines are aligned no further.
 
   int rest = block_index();
-  const int64 first_column = int64{take(rest, config.column_tiles)} * tile_columns;
-  const int64 first_row = int64{take(rest, config.row_tiles)} * tile_rows;
+  const int64 first_column = int64{divmod(rest, config.column_tiles)} * tile_columns;
+  const int64 first_row = int64{divmod(rest, config.row_tiles)} * tile_rows;
   const int rows = smaller<int64>(config.rows - first_row, tile_rows);
   const int columns = smaller<int64>(config.columns - first_column, tile_columns);
   const int64 source = ((rest * config.rows + first_row) * config.columns + first_column) * run;
@@ -49,7 +49,7 @@ DEVICE void transpose_tiles(const Config& config) {
       [&](int pass, int row, int position) INLINE_LAMBDA {
         UNROLL for (int i = 0; i < in; ++i) {
           int column = position + i;
-          const int within = take(column, run);
+          const int within = divmod(column, run);
           store_shared(address_of(column, row * run + within), Vector<T, 1>{{held[pass].get(i)}});
         }
       });

@@ -31,15 +31,15 @@ struct GradientView {
     return {pixel(cell.image, z, y, x) + bundle.first_group * config.k + k, z, y, x, k};
   }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
-    const int back_z = walk.z * config.depth.output_step;
-    const int back_y = walk.y * config.height.output_step;
-    const int back_x = walk.x * config.width.output_step;
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
+    const int back_z = iterator.z * config.depth.output_step;
+    const int back_y = iterator.y * config.height.output_step;
+    const int back_x = iterator.x * config.width.output_step;
     const bool valid = exists(config.depth, cursor.z - back_z) &
                        exists(config.height, cursor.y - back_y) &
-                       exists(config.width, cursor.x - back_x) & walk.holds(cursor.k);
-    return {cursor.offset + (walk.k - pixel(0, back_z, back_y, back_x)), valid};
+                       exists(config.width, cursor.x - back_x) & iterator.holds(cursor.k);
+    return {cursor.offset + (iterator.k - pixel(0, back_z, back_y, back_x)), valid};
   }
 
  private:
@@ -73,20 +73,21 @@ struct WeightView {
 
   DEVICE Cursor cursor(int column, int k) const {
     int group = first_column + column;
-    const int channel = take(group, config.c);
+    const int channel = divmod(group, config.c);
     const Offset first_k = bundle.first_group * config.k + k;
     return {weight(first_k, phase.z.first_tap, phase.y.first_tap, phase.x.first_tap) + channel, k,
             group};
   }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
-    const Offset step = weight(walk.k, walk.z * config.depth.tap_step,
-                               walk.y * config.height.tap_step, walk.x * config.width.tap_step);
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
+    const Offset step =
+        weight(iterator.k, iterator.z * config.depth.tap_step, iterator.y * config.height.tap_step,
+               iterator.x * config.width.tap_step);
     // Columns past the bundle's end wrap around to real weights. Their results are never stored.
-    const bool on_diagonal =
-        Config::merged_groups == 1 || inside(walk.k + cursor.k - cursor.group * config.k, config.k);
-    return {cursor.offset + step, on_diagonal && walk.holds(cursor.k)};
+    const bool on_diagonal = Config::merged_groups == 1 ||
+                             inside(iterator.k + cursor.k - cursor.group * config.k, config.k);
+    return {cursor.offset + step, on_diagonal && iterator.holds(cursor.k)};
   }
 
  private:
@@ -107,7 +108,7 @@ struct PhaseOutputView {
   Offset first_row;
   int columns;
 
-  DEVICE Place<Offset> row(int index) const {
+  DEVICE PredicatedOffset<Offset> row(int index) const {
     const auto cell = cell_of(config, first_row + index);
     const int z = cell.z * config.depth.stride + phase.z.remainder;
     const int y = cell.y * config.height.stride + phase.y.remainder;

@@ -20,7 +20,7 @@ DEVICE Accumulator<Config> multiply_piece(const ProductTile<Config>& tile, StepR
       tile.template operand<typename Config::ATile>(product.a, tile.first_row, tile.rows_left()),
       tile.template operand<typename Config::BTile>(product.b, tile.first_column,
                                                     tile.columns_left()),
-      StraightWalk<Config::block_k>{steps.first * Config::block_k, product.k}, steps.count);
+      LinearKIterator<Config::block_k>{steps.first * Config::block_k, product.k}, steps.count);
 }
 
 template <class Config>
@@ -59,7 +59,7 @@ DEVICE void finish_tile(const Config& config, int first_slot, int slots) {
   constexpr int vector = Config::vector;
   const ProductTile<Config> tile(config, tile_to_finish<Config>());
   int row = static_cast<uint32>(block_index()) % Config::chunks * Config::threads + thread_index();
-  const int column = take(row, tile.columns / vector) * vector;
+  const int column = divmod(row, tile.columns / vector) * vector;
   if (row >= smaller(int{tile.rows}, tile.rows_left()) || column >= tile.columns_left()) return;
 
   Vector<SumOf<typename Config::Element>, vector> total{};

@@ -28,9 +28,9 @@ struct ProductTile {
     const int down = ceil_div(product.m, rows * Config::stacked) * Config::stacked;
     const int across = ceil_div(product.n, columns);
     batch = tile - product.first_tile;
-    int band = take(batch, down * across);
-    int column = take(band, smaller(band_tiles, down) * across);
-    const int row = take(column, smaller(band_tiles, down - band * band_tiles));
+    int band = divmod(batch, down * across);
+    int column = divmod(band, smaller(band_tiles, down) * across);
+    const int row = divmod(column, smaller(band_tiles, down - band * band_tiles));
     first_row = (band * band_tiles + row) * rows;
     first_column = column * columns;
   }
@@ -79,7 +79,7 @@ struct ProductTile {
     int64 corner = line * matrix.stride + position;
     if constexpr (requires { matrix.inner; }) {
       int outer = batch;
-      corner += take(outer, product.inner_count) * matrix.inner;
+      corner += divmod(outer, product.inner_count) * matrix.inner;
       corner += outer * matrix.outer;
     }
     return rest_of(matrix.tensor, corner);

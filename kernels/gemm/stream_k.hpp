@@ -29,7 +29,7 @@ DEVICE void stream_k(const Config& config) {
   const int block = block_index(), begin = uniform(first_step_of(config, block));
   for (int end = uniform(first_step_of(config, block + 1));;) {
     int index = end - 1;
-    const int last = take(index, config.steps);
+    const int last = divmod(index, config.steps);
     const int count = smaller(last + 1, end - begin);
     const ProductTile<Config> tile(config, index);
     const auto accumulator = multiply_piece(tile, {last + 1 - count, count});

@@ -11,7 +11,7 @@ DEVICE void for_each_piece(const Config& config, Multiply multiply) {
   for (int piece = block_index();;) {
     // Slices come last, so blocks that run at the same time read the same range of k.
     int slice = Config::whole ? 0 : piece;
-    const int index = Config::whole ? piece : take(slice, config.tiles);
+    const int index = Config::whole ? piece : divmod(slice, config.tiles);
     const ProductTile<Config> tile(config, index);
     const auto accumulator = multiply(tile, slice_of(tile.steps(), slice, config.slices));
     if constexpr (Config::whole) {

@@ -36,7 +36,7 @@ struct BackwardPlan : GradientWorkspace<Config> {
 
 // One tile of keys, which meets the queries of every head that shares them.
 template <class Config>
-struct BackwardJob {
+struct BackwardWorkTile {
   Sequence<Config> sequence;
   int index, key_head, first_key;
   Range tiles;  // Of queries.
@@ -77,12 +77,12 @@ DEVICE void feed_keys_and_values(const Config& config) {
   using Plan = BackwardPlan<Config>;
   TileQueue<Config, 1> queue(config);
   typename Plan::KeyRing ring;
-  for (BackwardJob<Config> job; job.take_from(queue, config);) {
+  for (BackwardWorkTile<Config> work_tile; work_tile.take_from(queue, config);) {
     const int stage = ring.claim(2 * Plan::Keys::bytes);
-    Plan::keys(stage, 0).load(ring.full(stage), config.k, job.key_rows(config.k_rows),
-                              job.first_key);
-    Plan::keys(stage, 1).load(ring.full(stage), config.v, job.key_rows(config.v_rows),
-                              job.first_key);
+    Plan::keys(stage, 0).load(ring.full(stage), config.k, work_tile.key_rows(config.k_rows),
+                              work_tile.first_key);
+    Plan::keys(stage, 1).load(ring.full(stage), config.v, work_tile.key_rows(config.v_rows),
+                              work_tile.first_key);
   }
 }
 
@@ -91,11 +91,11 @@ DEVICE void feed_queries_and_gradients(const Config& config) {
   using Plan = BackwardPlan<Config>;
   TileQueue<Config, 1> queue(config);
   typename Plan::QueryRing ring;
-  for (BackwardJob<Config> job; job.take_from(queue, config);) {
-    job.for_each_step(config, [&](int head, int tile, int64 slot) INLINE_LAMBDA {
+  for (BackwardWorkTile<Config> work_tile; work_tile.take_from(queue, config);) {
+    work_tile.for_each_step(config, [&](int head, int tile, int64 slot) INLINE_LAMBDA {
       const int stage = ring.claim(2 * Plan::Queries::bytes + Plan::statistics_bytes);
       const auto load = [&](int which, const TensorMap& map, const auto& rows) INLINE_LAMBDA {
-        const auto& sequence = job.sequence;
+        const auto& sequence = work_tile.sequence;
         Plan::queries(stage, which)
             .load(ring.full(stage), map,
                   {rows, sequence.batch, head, sequence.first_query, sequence.queries},
@@ -112,7 +112,7 @@ DEVICE void feed_queries_and_gradients(const Config& config) {
 template <class Config>
 class BackwardTeam {
   using Plan = BackwardPlan<Config>;
-  using Job = BackwardJob<Config>;
+  using WorkTile = BackwardWorkTile<Config>;
   using T = typename Config::Element;
   using Result = Accumulator<typename Config::Result>;
   using Scores = WaveSums<Config::block_queries>;
@@ -125,11 +125,11 @@ class BackwardTeam {
   DEVICE void run() {
     TileQueue<Config, 1> queue(config_);
     typename Plan::KeyRing key_ring;
-    for (Job job; job.take_from(queue, config_);) {
+    for (WorkTile work_tile; work_tile.take_from(queue, config_);) {
       Result d_k, d_v;
       const int key_stage = key_ring.receive();
-      job.for_each_step(config_, [&](int, int tile, int slot) INLINE_LAMBDA {
-        step(job, key_stage, tile * Config::block_queries, slot, d_k.sums[0], d_v.sums[0]);
+      work_tile.for_each_step(config_, [&](int, int tile, int slot) INLINE_LAMBDA {
+        step(work_tile, key_stage, tile * Config::block_queries, slot, d_k.sums[0], d_v.sums[0]);
       });
       key_ring.release(key_stage);
       UNROLL for (int i = 0; i < Config::head / 2; ++i) d_k.sums[0][i / 4].words[i % 4] *=
@@ -137,8 +137,8 @@ class BackwardTeam {
       // Its buffers are those of dQ.
       WaveEpilogue<typename Config::Result> epilogue(d_k.wave);
       epilogue.finish();
-      store(epilogue, d_v, config_.d_v, job.key_rows(config_.v_rows), job.first_key);
-      store(epilogue, d_k, config_.d_k, job.key_rows(config_.k_rows), job.first_key);
+      store(epilogue, d_v, config_.d_v, work_tile.key_rows(config_.v_rows), work_tile.first_key);
+      store(epilogue, d_k, config_.d_k, work_tile.key_rows(config_.k_rows), work_tile.first_key);
       // Otherwise the loop seems to diverge, and all its addresses take vector registers.
       wave_sync();
     }
@@ -146,7 +146,7 @@ class BackwardTeam {
   }
 
  private:
-  DEVICE void step(const Job& job, int key_stage, int first_query, int slot,
+  DEVICE void step(const WorkTile& work_tile, int key_stage, int first_query, int slot,
                    WaveSums<Config::head>& d_k, WaveSums<Config::head>& d_v) {
     const int stage = query_ring_.receive();
     const auto q = Plan::queries(stage, 0), d_o = Plan::queries(stage, 1);
@@ -157,7 +157,7 @@ class BackwardTeam {
 
     wait_group_products<1>();
     claim_group_results(scores);
-    mask(scores, job, first_query);
+    mask(scores, work_tile, first_query);
     for_each_score(Plan::statistics_address(stage), [&](int block, int i, float lse) INLINE_LAMBDA {
       scores[block].words[i] = power_of_two(scores[block].words[i] * config_.scale_log2 - lse);
     });
@@ -178,7 +178,7 @@ class BackwardTeam {
     start_weighted_sum(d_k, rounded_gradients, q, true);
     wait_group_products<1>();
     claim_group_results(d_q);
-    if (first_query + Plan::part_row(wave_) < job.sequence.queries) add(d_q, slot);
+    if (first_query + Plan::part_row(wave_) < work_tile.sequence.queries) add(d_q, slot);
     wait_group_products<0>();
     claim_group_results(d_k);
     claim_group_results(d_v);
@@ -186,12 +186,12 @@ class BackwardTeam {
   }
 
   // Queries past the end need no mask: their statistics make their weights zero.
-  DEVICE void mask(Scores& scores, const Job& job, int first_query) const {
-    const int key = job.first_key + wave_ * wave_rows;
+  DEVICE void mask(Scores& scores, const WorkTile& work_tile, int first_query) const {
+    const int key = work_tile.first_key + wave_ * wave_rows;
     const Range queries{first_query, first_query + Config::block_queries};
-    if (job.sequence.sees_all(queries, {key, key + wave_rows})) return;
+    if (work_tile.sequence.sees_all(queries, {key, key + wave_rows})) return;
     hide<Sequence<Config>::masked>(scores, first_query, -infinity, [&](int r) INLINE_LAMBDA {
-      return job.sequence.queries_of({key + own_row(r), key + own_row(r) + 1});
+      return work_tile.sequence.queries_of({key + own_row(r), key + own_row(r) + 1});
     });
   }
 

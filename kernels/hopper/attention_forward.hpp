@@ -29,7 +29,7 @@ struct ForwardPlan {
 
 // One tile of rows. `Config::packed_heads` heads that share their keys lie side by side in it.
 template <class Config>
-struct ForwardJob {
+struct ForwardWorkTile {
   using Plan = ForwardPlan<Config>;
   static constexpr int block_queries = Plan::rows / Config::packed_heads;
 
@@ -62,7 +62,7 @@ struct ForwardJob {
   template <class Map>
   DEVICE MappedRows key_rows(const Config& config, const Map& map) const {
     int key_head = head;
-    take(key_head, config.heads_per_key);
+    divmod(key_head, config.heads_per_key);
     return {map, sequence.batch, key_head, sequence.first_key, sequence.keys};
   }
 };
@@ -72,10 +72,11 @@ DEVICE void feed_queries(const Config& config) {
   using Plan = ForwardPlan<Config>;
   TileQueue<Config, Config::cluster_blocks> queue(config);
   typename Plan::QueryRing ring;
-  for (ForwardJob<Config> job; job.take_from(queue, config);) {
+  for (ForwardWorkTile<Config> work_tile; work_tile.take_from(queue, config);) {
     const int stage = ring.claim(Plan::Queries::bytes);
     typename Plan::Queries(Plan::query_address(stage))
-        .load(ring.full(stage), config.q, job.query_rows(config.q_rows), job.first_query);
+        .load(ring.full(stage), config.q, work_tile.query_rows(config.q_rows),
+              work_tile.first_query);
   }
 }
 
@@ -95,10 +96,10 @@ DEVICE void feed_keys(const Config& config) {
   constexpr typename Plan::Values* values = nullptr;
   MappedRows owed_rows(config.v_rows, 0, 0, 0, 0);
   int owed_tile = -1;
-  for (ForwardJob<Config> job; job.take_from(queue, config);) {
-    const MappedRows key_rows = job.key_rows(config, config.k_rows);
-    const MappedRows value_rows = job.key_rows(config, config.v_rows);
-    NO_UNROLL for (int tile = job.tiles.first; tile < job.tiles.end; ++tile) {
+  for (ForwardWorkTile<Config> work_tile; work_tile.take_from(queue, config);) {
+    const MappedRows key_rows = work_tile.key_rows(config, config.k_rows);
+    const MappedRows value_rows = work_tile.key_rows(config, config.v_rows);
+    NO_UNROLL for (int tile = work_tile.tiles.first; tile < work_tile.tiles.end; ++tile) {
       feed(keys, config.k, key_rows, tile);
       if (owed_tile >= 0) feed(values, config.v, owed_rows, owed_tile);
       owed_rows = value_rows;
@@ -112,7 +113,7 @@ DEVICE void feed_keys(const Config& config) {
 template <class Config>
 class ForwardTeam {
   using Plan = ForwardPlan<Config>;
-  using Job = ForwardJob<Config>;
+  using WorkTile = ForwardWorkTile<Config>;
   using T = typename Config::Element;
   using Result = Accumulator<typename Config::Result>;
   using Softmax = DeferredSoftmax<typename Result::Layout>;
@@ -123,23 +124,23 @@ class ForwardTeam {
 
   DEVICE void run() {
     TileQueue<Config, Config::cluster_blocks> queue(config_);
-    Job job;
-    if (!job.take_from(queue, config_)) return;
+    WorkTile work_tile;
+    if (!work_tile.take_from(queue, config_)) return;
     if (team_ == Config::teams - 1) pass_turn();
     receive_queries();
-    step<true, false>(job, job.tiles.first, false);
+    step<true, false>(work_tile, work_tile.tiles.first, false);
     while (true) {
-      NO_UNROLL for (int tile = job.tiles.first + 1; tile < job.tiles.end; ++tile) {
-        step<false, true>(job, tile, tile > job.tiles.first + 1);
+      NO_UNROLL for (int tile = work_tile.tiles.first + 1; tile < work_tile.tiles.end; ++tile) {
+        step<false, true>(work_tile, tile, tile > work_tile.tiles.first + 1);
         softmax_.follow(output());
       }
-      const Job finished = job;
+      const WorkTile finished = work_tile;
       const Softmax totals = softmax_;
-      const bool adds = job.tiles.end > job.tiles.first + 1;
-      const bool more = job.take_from(queue, config_);
+      const bool adds = work_tile.tiles.end > work_tile.tiles.first + 1;
+      const bool more = work_tile.take_from(queue, config_);
       if (more) {
         receive_queries();
-        step<true, true>(job, job.tiles.first, adds);
+        step<true, true>(work_tile, work_tile.tiles.first, adds);
       } else {
         finish_values(start_values(adds));
       }
@@ -153,7 +154,7 @@ class ForwardTeam {
   // `owes` says that the weights of an earlier tile wait for their values, and `adds` that those
   // are not the first of their rows.
   template <bool first, bool owes>
-  DEVICE void step(const Job& job, int tile, bool adds) {
+  DEVICE void step(const WorkTile& work_tile, int tile, bool adds) {
     WaveSums<Config::block_keys> scores;
     const int key_stage = key_ring_.receive();
     const typename Plan::Keys keys(Plan::key_address(key_stage));
@@ -169,8 +170,9 @@ class ForwardTeam {
     wait_group_products<owes>();
     claim_group_results(scores);
     key_ring_.release(key_stage);
-    if (!Config::holds_queries && tile + 1 == job.tiles.end) query_ring_.release(query_stage_);
-    mask(scores, job, tile * Config::block_keys);
+    if (!Config::holds_queries && tile + 1 == work_tile.tiles.end)
+      query_ring_.release(query_stage_);
+    mask(scores, work_tile, tile * Config::block_keys);
     softmax_.template weigh<first>(scores, config_.scale_log2);
 
     if constexpr (owes) finish_values(value_stage);
@@ -189,13 +191,14 @@ class ForwardTeam {
     key_ring_.release(stage);
   }
 
-  DEVICE void mask(WaveSums<Config::block_keys>& scores, const Job& job, int first_key) const {
+  DEVICE void mask(WaveSums<Config::block_keys>& scores, const WorkTile& work_tile,
+                   int first_key) const {
     const int row = wave_ * wave_rows;
-    const Range queries{job.query_of(row), job.query_of(row + wave_rows - 1) + 1};
-    if (job.sequence.sees_all(queries, {first_key, first_key + Config::block_keys})) return;
+    const Range queries{work_tile.query_of(row), work_tile.query_of(row + wave_rows - 1) + 1};
+    if (work_tile.sequence.sees_all(queries, {first_key, first_key + Config::block_keys})) return;
     hide<Sequence<Config>::masked>(scores, first_key, -infinity, [&](int r) INLINE_LAMBDA {
-      const int query = job.query_of(row + own_row(r));
-      return job.sequence.keys_of({query, query + 1});
+      const int query = work_tile.query_of(row + own_row(r));
+      return work_tile.sequence.keys_of({query, query + 1});
     });
   }
 
@@ -215,21 +218,22 @@ class ForwardTeam {
     }
   }
 
-  DEVICE void store(const Job& job, Softmax totals) {
+  DEVICE void store(const WorkTile& work_tile, Softmax totals) {
     totals.normalise(output(), 1);
     if constexpr (requires { config_.lse; }) {
       UNROLL for (int r = 0; r < 2; ++r) {
         const uint32 row = wave_ * wave_rows + own_row(r);
-        const int query = job.query_of(row), head = job.head + row % Config::packed_heads;
-        const int64 offset =
-            row_offset(config_.lse, job.sequence.batch, head, job.sequence.first_query + query);
+        const int query = work_tile.query_of(row),
+                  head = work_tile.head + row % Config::packed_heads;
+        const int64 offset = row_offset(config_.lse, work_tile.sequence.batch, head,
+                                        work_tile.sequence.first_query + query);
         store_global(config_.lse.data, offset, Vector<float, 1>{{totals.log_sum_exp(r)}},
-                     own_first_column() == 0 && query < job.sequence.queries);
+                     own_first_column() == 0 && query < work_tile.sequence.queries);
       }
     }
-    const MappedRows rows = job.query_rows(config_.o_rows);
+    const MappedRows rows = work_tile.query_rows(config_.o_rows);
     epilogue_.store(output_, Boxes{[&](int address, int row, int column) INLINE_LAMBDA {
-                      rows.store(config_.o, address, column, job.query_of(row));
+                      rows.store(config_.o, address, column, work_tile.query_of(row));
                     }});
   }
 

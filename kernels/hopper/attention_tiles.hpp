@@ -91,7 +91,7 @@ struct HeadTile : SharedTile<T, lines, length, widest<T>, 0> {
 
   // The blocks of a cluster each load some lines for all.
   template <int sharers = 1>
-  DEVICE void load(CountingBarrier barrier, const TensorMap& map, const MappedRows& rows, int first,
+  DEVICE void load(Mbarrier barrier, const TensorMap& map, const MappedRows& rows, int first,
                    int rank = 0) const {
     const int line = rank * (lines / sharers);
     UNROLL for (int position = 0; position < length; position += HeadTile::panel_length) {
@@ -158,10 +158,10 @@ class TileQueue {
         index_((static_cast<uint32>(block_index()) / cluster_blocks << config.in_pairs)) {}
 
   DEVICE bool pop() {
-    if (index_ >= config_.jobs) return false;
+    if (index_ >= config_.work_tiles) return false;
     sequence = index_;
-    tile = take(sequence, config_.tiles);
-    head = take(sequence, config_.heads);
+    tile = divmod(sequence, config_.tiles);
+    head = divmod(sequence, config_.heads);
     if constexpr (Sequence<Config>::masked) {
       tile = tile % 2 ? tile / 2 : config_.tiles.value - 1 - tile / 2;
     }

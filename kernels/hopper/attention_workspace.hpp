@@ -32,8 +32,8 @@ struct QuerySlot {
   Sequence<Config> sequence;
 
   DEVICE explicit QuerySlot(const Config& config)
-      : first_query(take(rest, config.query_tiles) * Config::block_queries),
-        head(take(rest, config.query_heads)),
+      : first_query(divmod(rest, config.query_tiles) * Config::block_queries),
+        head(divmod(rest, config.query_heads)),
         sequence(config, rest) {}
 
   DEVICE bool has(int row) const { return first_query + row < sequence.queries; }
@@ -53,7 +53,7 @@ DEVICE void prepare_gradient_workspace(const Config& config) {
   if (!slot.has(0)) return;
 
   int first_row = thread_index();
-  const int column = take(first_row, row_lanes) * 8;
+  const int column = divmod(first_row, row_lanes) * 8;
   Vector<typename Config::Element, 8> o[passes], d_o[passes];
   float lse[passes];
   UNROLL for (int pass = 0; pass < passes; ++pass) {
@@ -91,7 +91,7 @@ DEVICE void round_query_gradient(const Config& config) {
   const int part = wave_index();
   UNROLL for (int pass = 0; pass < 8 * blocks / Target::wave_size; ++pass) {
     int upper = pass * Target::wave_size + lane_index();
-    const int block = take(upper, blocks);
+    const int block = divmod(upper, blocks);
     const int row = Workspace::part_row(part) + upper;
     const int column = Workspace::part_column(part) + 8 * block;
     const int64 offset = Workspace::part_offset(block_index(), part) + (8 * block + upper) * 16;

@@ -14,7 +14,7 @@
 namespace ckprof {
 
 template <class Config>
-class ConvDataJob {
+class ConvDataWorkTile {
   using T = typename Config::Element;
   using Depth = typename Config::Depth;
   using Height = typename Config::Height;
@@ -35,17 +35,17 @@ class ConvDataJob {
     prefetch_map(config.weights);
   }
 
-  DEVICE ConvDataJob(const Config& config, int index, int row_rank, int column_rank)
+  DEVICE ConvDataWorkTile(const Config& config, int index, int row_rank, int column_rank)
       : config_(config) {
     // Phases differ in length. Turning their order with each round gives every block its share.
-    int phase = take(index, Config::phases);
+    int phase = divmod(index, Config::phases);
     phase += index * Config::phases / (block_count() / Ring<Config>::cluster_blocks);
     x_ = take_phase(phase, config.width);
     y_ = take_phase(phase, config.height);
     z_ = take_phase(phase, config.depth);
-    first_column_ = (take(index, Config::column_tiles) * Config::cluster_n + column_rank) *
+    first_column_ = (divmod(index, Config::column_tiles) * Config::cluster_n + column_rank) *
                     Config::BTile::extent;
-    group_ = take(index, Config::groups);
+    group_ = divmod(index, Config::groups);
     first_row_ = (index * Config::cluster_m + row_rank) * Config::ATile::extent;
     steps = z_.taps * chunks * y_.taps * x_.taps;
     a_tiles = steps ? z_.taps * chunks : 0;
@@ -152,7 +152,7 @@ class ConvDataJob {
 
 template <class Config>
 DEVICE void hopper_conv_data(const Config& config) {
-  run_schedule<ConvDataJob<Config>>(config);
+  run_schedule<ConvDataWorkTile<Config>>(config);
 }
 
 }  // namespace ckprof

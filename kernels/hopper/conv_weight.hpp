@@ -8,7 +8,7 @@
 namespace ckprof {
 
 template <class Config>
-class ConvWeightJob : public JobWithoutHalo {
+class ConvWeightWorkTile : public WorkTileWithoutHalo {
   using Depth = typename Config::Depth;
   using Height = typename Config::Height;
   using Width = typename Config::Width;
@@ -22,13 +22,13 @@ class ConvWeightJob : public JobWithoutHalo {
   }
 
   // Slices come last, so blocks that read the same positions run at the same time.
-  DEVICE ConvWeightJob(const Config& config, int index, int row_rank, int column_rank)
+  DEVICE ConvWeightWorkTile(const Config& config, int index, int row_rank, int column_rank)
       : config_(config) {
-    first_column_ = (take(index, Config::column_tiles) * Config::cluster_n + column_rank) *
+    first_column_ = (divmod(index, Config::column_tiles) * Config::cluster_n + column_rank) *
                     Config::BTile::extent;
     first_row_ =
-        (take(index, Config::row_tiles) * Config::cluster_m + row_rank) * Config::ATile::extent;
-    group_ = take(index, Config::groups);
+        (divmod(index, Config::row_tiles) * Config::cluster_m + row_rank) * Config::ATile::extent;
+    group_ = divmod(index, Config::groups);
     slice_ = index;
     const StepRange range = slice_of(config.steps, slice_, config.slices);
     steps = range.count;
@@ -47,17 +47,17 @@ class ConvWeightJob : public JobWithoutHalo {
   template <class Box>
   DEVICE void load_b(const Box& box, int column, int k) const {
     int tap = first_column_ + column;
-    const int channel = group_ * Config::channels + take(tap, Config::padded_channels);
-    const int right = take(tap, Width::filter) * Width::dilation;
-    const int down = take(tap, Height::filter) * Height::dilation;
-    const int back = take(tap, Depth::filter) * Depth::dilation;
+    const int channel = group_ * Config::channels + divmod(tap, Config::padded_channels);
+    const int right = divmod(tap, Width::filter) * Width::dilation;
+    const int down = divmod(tap, Height::filter) * Height::dilation;
+    const int back = divmod(tap, Depth::filter) * Depth::dilation;
     load_windows(config_, box, WindowPosition::of_row<Config>(position_ + k), channel, back, down,
                  right);
   }
 
   DEVICE void store(int address, int row, int column) const {
     int tap = first_column_ + column;
-    const int channel = take(tap, Config::padded_channels);
+    const int channel = divmod(tap, Config::padded_channels);
     store_box(config_.result, address, channel, first_row_ + row, tap, group_, slice_);
   }
 
@@ -68,7 +68,7 @@ class ConvWeightJob : public JobWithoutHalo {
 
 template <class Config>
 DEVICE void hopper_conv_weight(const Config& config) {
-  run_schedule<ConvWeightJob<Config>>(config);
+  run_schedule<ConvWeightWorkTile<Config>>(config);
 }
 
 }  // namespace ckprof

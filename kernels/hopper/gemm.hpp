@@ -8,7 +8,7 @@
 namespace ckprof {
 
 template <class Config>
-class GemmJob : public JobWithoutHalo {
+class GemmWorkTile : public WorkTileWithoutHalo {
  public:
   int steps;
 
@@ -19,9 +19,9 @@ class GemmJob : public JobWithoutHalo {
 
   // Consecutive tiles lie above each other. Slices come last, so blocks that run at the same time
   // read the same range of k.
-  DEVICE GemmJob(const Config& config, int index, int row_rank, int)
+  DEVICE GemmWorkTile(const Config& config, int index, int row_rank, int)
       : slice_(index * Config::cluster_m + row_rank),
-        index_(take(slice_, config.tiles)),
+        index_(divmod(slice_, config.tiles)),
         tile_(config, index_) {
     const StepRange range = slice_of(tile_.steps(), slice_, config.slices);
     steps = range.count;
@@ -70,7 +70,7 @@ class GemmJob : public JobWithoutHalo {
 
 template <class Config>
 DEVICE void hopper_gemm(const Config& config) {
-  run_schedule<GemmJob<Config>>(config);
+  run_schedule<GemmWorkTile<Config>>(config);
 }
 
 }  // namespace ckprof

@@ -9,7 +9,7 @@
 namespace ckprof {
 
 template <class Config>
-class MoeJob : public JobWithoutHalo {
+class MoeWorkTile : public WorkTileWithoutHalo {
  public:
   int steps;
 
@@ -24,15 +24,15 @@ class MoeJob : public JobWithoutHalo {
 
   // Jobs go expert by expert, and there down bands of row tiles. Blocks that run at the same time
   // then share their rows and their weights in the cache, and both leave memory once.
-  DEVICE MoeJob(const Config& config, int index, int, int column_rank) : config_(config) {
+  DEVICE MoeWorkTile(const Config& config, int index, int, int column_rank) : config_(config) {
     const int per_row_tile = config.column_tiles * config.slices;
     const int bucket = load_record<RowTile>(config.row_tiles, index / per_row_tile).bucket;
     const Start start = start_of(config, bucket), end = start_of(config, bucket + 1);
     const int down = end.tile - start.tile;
     slice_ = index - start.tile * per_row_tile;
-    int band = take(slice_, down * config.column_tiles);
-    int column = take(band, smaller(band_tiles, down) * config.column_tiles);
-    const int row = take(column, smaller(band_tiles, down - band * band_tiles));
+    int band = divmod(slice_, down * config.column_tiles);
+    int column = divmod(band, smaller(band_tiles, down) * config.column_tiles);
+    const int row = divmod(column, smaller(band_tiles, down - band * band_tiles));
     const int first_row = start.row + (band * band_tiles + row) * Config::ATile::extent;
     tile_ = {bucket, first_row, smaller(end.row - first_row, int{Config::ATile::extent})};
     first_column_ = (column * Config::cluster_n + column_rank) * Config::BTile::extent;
@@ -85,7 +85,7 @@ class MoeJob : public JobWithoutHalo {
 
 template <class Config>
 DEVICE void hopper_moe(const Config& config) {
-  run_schedule<MoeJob<Config>>(config);
+  run_schedule<MoeWorkTile<Config>>(config);
 }
 
 }  // namespace ckprof

@@ -15,22 +15,22 @@ class Producer {
  public:
   DEVICE explicit Producer(int rank) : rank_(rank) {}
 
-  template <class Job>
-  DEVICE void feed(Job job) {
-    NO_UNROLL for (int step = 0; step < job.steps; ++step) {
-      const bool new_a = !Stages::holds_a || job.starts_a();
+  template <class WorkTile>
+  DEVICE void feed(WorkTile work_tile) {
+    NO_UNROLL for (int step = 0; step < work_tile.steps; ++step) {
+      const bool new_a = !Stages::holds_a || work_tile.starts_a();
       Stages::empty(ring_.stage).wait(ring_.parity ^ 1);
       if (Stages::holds_a && new_a) claim_a_slot();
       Stages::full(ring_.stage).arrive_expecting(B::loaded_bytes + (new_a ? A::loaded_bytes : 0));
       if (new_a) {
         load<A, Config::cluster_n>(ring_.a_address(), [&](auto box, int row, int k) INLINE_LAMBDA {
-          job.load_a(box, row, k);
+          work_tile.load_a(box, row, k);
         });
       }
       load<B, Config::cluster_m>(ring_.b_address(), [&](auto box, int column, int k) INLINE_LAMBDA {
-        job.load_b(box, column, k);
+        work_tile.load_b(box, column, k);
       });
-      job.advance();
+      work_tile.advance();
       ring_.advance();
       ++fed_;
     }

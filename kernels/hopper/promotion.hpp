@@ -7,7 +7,7 @@
 #pragma once
 
 #include "hopper/ring.hpp"
-#include "tile/group_multiplier.hpp"
+#include "tile/wgmma_multiplier.hpp"
 
 namespace ckprof {
 
@@ -25,22 +25,22 @@ struct StageScales {
   }
 
   // Neighbouring lanes load a line's scales for consecutive steps, which are neighbours in memory.
-  template <class Job>
-  static DEVICE void feed(Ring<Config>& ring, const Job& job, int thread) {
+  template <class WorkTile>
+  static DEVICE void feed(Ring<Config>& ring, const WorkTile& work_tile, int thread) {
     constexpr int together = 4, lines = scale_waves<Config> * Target::wave_size / together;
     constexpr int passes = ceil_div(rows, lines);
     static_assert(count - rows <= lines);
     int line = thread;
-    const int own = take(line, together);
-    NO_UNROLL for (int first = 0; first < job.steps; first += together) {
-      const int step = smaller(first + own, job.steps - 1);
+    const int own = divmod(line, together);
+    NO_UNROLL for (int first = 0; first < work_tile.steps; first += together) {
+      const int step = smaller(first + own, work_tile.steps - 1);
       float of_rows[passes];
       UNROLL for (int pass = 0; pass < passes; ++pass) {
-        of_rows[pass] = job.row_scale(smaller(pass * lines + line, rows - 1), step);
+        of_rows[pass] = work_tile.row_scale(smaller(pass * lines + line, rows - 1), step);
       }
       const float of_columns =
-          job.column_scale(smaller(line, count - rows - 1) * Config::scale_columns, step);
-      NO_UNROLL for (int turn = 0; turn < smaller(together, job.steps - first); ++turn) {
+          work_tile.column_scale(smaller(line, count - rows - 1) * Config::scale_columns, step);
+      NO_UNROLL for (int turn = 0; turn < smaller(together, work_tile.steps - first); ++turn) {
         Ring<Config>::empty(ring.stage).wait(ring.parity ^ 1);
         UNROLL for (int pass = 0; pass < passes; ++pass) {
           const int row = pass * lines + line;

@@ -30,7 +30,7 @@ struct Ring : StageRing<Config::stages, Config::barriers, Config::waves_m * Conf
 
   DEVICE void skip(int steps, int a_tiles) {
     int laps = this->stage + steps;
-    this->stage = take(laps, Config::stages);
+    this->stage = divmod(laps, Config::stages);
     this->parity ^= laps & 1;
     a_slot = static_cast<uint32>(a_slot + a_tiles) % Config::a_slots;
   }

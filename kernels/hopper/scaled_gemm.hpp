@@ -7,9 +7,9 @@
 namespace ckprof {
 
 template <class Config>
-class ScaledGemmJob : public GemmJob<Config> {
+class ScaledGemmWorkTile : public GemmWorkTile<Config> {
  public:
-  using GemmJob<Config>::GemmJob;
+  using GemmWorkTile<Config>::GemmWorkTile;
 
   DEVICE float row_scale(int row, int step) const {
     return ScaleView<Config, Side::a>{this->tile_}.at(row, this->k_ + step * Config::block_k);
@@ -23,7 +23,7 @@ class ScaledGemmJob : public GemmJob<Config> {
 
 template <class Config>
 DEVICE void hopper_scaled_gemm(const Config& config) {
-  run_schedule<ScaledGemmJob<Config>>(config);
+  run_schedule<ScaledGemmWorkTile<Config>>(config);
 }
 
 }  // namespace ckprof

@@ -20,21 +20,21 @@
 #include "hopper/producer.hpp"
 #include "hopper/promotion.hpp"
 #include "hopper/wave_epilogue.hpp"
-#include "tile/group_multiplier.hpp"
+#include "tile/wgmma_multiplier.hpp"
 #include "tile/nan_repair.hpp"
 
 namespace ckprof {
 
 // The part of a Job's interface that only halos need.
-struct JobWithoutHalo {
+struct WorkTileWithoutHalo {
   static constexpr int a_tiles = 0;
   DEVICE bool starts_a() const { return true; }
   DEVICE int a_shift() const { return 0; }
 };
 
 // The jobs of one block. Both blocks of a cluster see the same indices.
-template <class Config, class Job>
-struct JobQueue {
+template <class Config, class WorkTile>
+struct TileScheduler {
   static constexpr int cluster_blocks = Ring<Config>::cluster_blocks;
 
   const Config& config;
@@ -43,103 +43,103 @@ struct JobQueue {
   static DEVICE int rank() { return static_cast<uint32>(block_index()) % cluster_blocks; }
 
   DEVICE bool empty() const {
-    if constexpr (requires { Job::count(config); }) {
-      return index >= Job::count(config);
+    if constexpr (requires { WorkTile::count(config); }) {
+      return index >= WorkTile::count(config);
     } else {
-      return index >= config.jobs;
+      return index >= config.work_tiles;
     }
   }
 
-  DEVICE Job pop() {
+  DEVICE WorkTile pop() {
     const int taken = index;
     index += static_cast<uint32>(block_count()) / cluster_blocks;
-    return Job(config, taken, rank() % Config::cluster_m, rank() / Config::cluster_m);
+    return WorkTile(config, taken, rank() % Config::cluster_m, rank() / Config::cluster_m);
   }
 };
 
 // Leaves the last step running, and returns its stage, or -1 if there was none.
-template <class Config, class Job>
-DEVICE int multiply_steps(Accumulator<Config>& sums, Ring<Config>& ring, Job walk) {
+template <class Config, class WorkTile>
+DEVICE int multiply_steps(Accumulator<Config>& sums, Ring<Config>& ring, WorkTile iterator) {
   using Stages = Ring<Config>;
   constexpr int line_bytes = OperandTile<Config, typename Config::ATile>::line_bytes;
   int running = -1;
-  NO_UNROLL for (int step = 0; step < walk.steps; ++step) {
-    if (Stages::holds_a && walk.starts_a()) ring.next_a();
+  NO_UNROLL for (int step = 0; step < iterator.steps; ++step) {
+    if (Stages::holds_a && iterator.starts_a()) ring.next_a();
     Stages::full(ring.stage).wait(ring.parity);
-    start_group_products<Config::step_k>(sums, ring.a_address() + walk.a_shift() * line_bytes,
+    start_group_products<Config::step_k>(sums, ring.a_address() + iterator.a_shift() * line_bytes,
                                          ring.b_address());
     wait_group_products<1>();
     if (running >= 0) Stages::release(running);
     running = ring.stage;
     ring.advance();
-    if constexpr (Stages::holds_a) walk.advance();
+    if constexpr (Stages::holds_a) iterator.advance();
   }
   return running;
 }
 
-template <class Config, class Job>
+template <class Config, class WorkTile>
 DEVICE void consume(const Config& config, int wave) {
   using Stages = Ring<Config>;
   constexpr bool take_turns = Config::teams > 1;
   constexpr int both_teams = 2 * Stages::team_waves * Target::wave_size;
   const int team = take_turns && wave >= Stages::team_waves;
-  JobQueue<Config, Job> queue{config};
+  TileScheduler<Config, WorkTile> queue{config};
   Stages ring;
   WaveEpilogue<Config> epilogue(wave);
 
   for (bool waits = team == 1; !queue.empty(); waits = take_turns) {
     if (waits) {
-      const Job others = queue.pop();
+      const WorkTile others = queue.pop();
       ring.skip(others.steps, others.a_tiles);
       if (queue.empty()) break;
     }
-    const Job job = queue.pop();
+    const WorkTile work_tile = queue.pop();
     Accumulator<Config> sums;
     // A parity tells only two laps apart, so a team may not look at the ring before its turn.
     if (waits) wait_at(1 + team, both_teams);
     int running = -1;
     if constexpr (Config::part_columns > 0) {
-      promote_steps(sums, ring, job.steps);
+      promote_steps(sums, ring, work_tile.steps);
     } else {
-      running = multiply_steps(sums, ring, job);
+      running = multiply_steps(sums, ring, work_tile);
     }
     if (take_turns && !queue.empty()) arrive_at(2 - team, both_teams);
     finish_group_products(sums);
     if (running >= 0) Stages::release(running);
-    if constexpr (requires { job.scale(sums); }) job.scale(sums);
-    if constexpr (requires { job.repair(0, 0); }) {
+    if constexpr (requires { work_tile.scale(sums); }) work_tile.scale(sums);
+    if constexpr (requires { work_tile.repair(0, 0); }) {
       const bool needs_repair = in_any_lane(has_non_finite(sums));
-      epilogue.store(sums, job);
-      if (needs_repair) epilogue.repair(sums, job);
+      epilogue.store(sums, work_tile);
+      if (needs_repair) epilogue.repair(sums, work_tile);
     } else {
-      epilogue.store(sums, job);
+      epilogue.store(sums, work_tile);
     }
   }
   epilogue.finish();
 }
 
-template <class Job, class Config>
+template <class WorkTile, class Config>
 DEVICE void run_schedule(const Config& config) {
   using Stages = Ring<Config>;
   constexpr int consumer_waves = Config::teams * Stages::team_waves;
   const int wave = wave_index();
   if (thread_index() == 0) Stages::initialise();
-  if (wave == consumer_waves && is_elected()) Job::prefetch(config);
+  if (wave == consumer_waves && is_elected()) WorkTile::prefetch(config);
   take_roles<Config, consumer_waves, Stages::cluster_blocks>(
       wave,
       [&](int role) INLINE_LAMBDA {
         if (role > 0) return;
-        JobQueue<Config, Job> queue{config};
+        TileScheduler<Config, WorkTile> queue{config};
         Producer<Config> producer(queue.rank());
         while (!queue.empty()) producer.feed(queue.pop());
         producer.finish();
       },
-      [&]() INLINE_LAMBDA { consume<Config, Job>(config, wave); },
+      [&]() INLINE_LAMBDA { consume<Config, WorkTile>(config, wave); },
       [&](int role) INLINE_LAMBDA {
         if constexpr (scale_waves<Config> > 0) {
           if (role == 0) return;
           const int thread = (role - 1) * Target::wave_size + lane_index();
-          JobQueue<Config, Job> queue{config};
+          TileScheduler<Config, WorkTile> queue{config};
           for (Stages ring; !queue.empty();) StageScales<Config>::feed(ring, queue.pop(), thread);
         }
       });

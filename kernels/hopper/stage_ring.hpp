@@ -16,8 +16,8 @@ struct StageRing {
   static constexpr int stages = stages_;
   static constexpr int cluster_blocks = cluster_blocks_;
 
-  static DEVICE CountingBarrier full(int stage) { return {barriers + 16 * stage}; }
-  static DEVICE CountingBarrier empty(int stage) { return {barriers + 16 * stage + 8}; }
+  static DEVICE Mbarrier full(int stage) { return {barriers + 16 * stage}; }
+  static DEVICE Mbarrier empty(int stage) { return {barriers + 16 * stage + 8}; }
 
   // A stage is written by every block of the cluster, so it is empty when all have read it.
   static DEVICE void initialise() {
@@ -25,7 +25,7 @@ struct StageRing {
       full(stage).initialise(1 + writing_waves * Target::wave_size);
       empty(stage).initialise(reading_waves * (cluster_blocks + lanes_load * Target::wave_size));
     }
-    CountingBarrier::publish_all();
+    Mbarrier::publish_all();
   }
 
   // Called by whole consumer waves.

@@ -20,47 +20,47 @@ class WaveEpilogue {
  public:
   DEVICE explicit WaveEpilogue(int wave) : buffers_(C::offset + wave * C::buffers * Chunk::bytes) {}
 
-  // With `C::by_engine` the job's `store(address, row, column)` hands a chunk to the copy engine,
+  // With `C::tma_store` the job's `store(address, row, column)` hands a chunk to the copy engine,
   // which drains it during the next tile. Otherwise lanes pass it to the writer of `with_writer`.
-  template <class Job>
-  DEVICE void store(const Sums& sums, const Job& job) {
+  template <class WorkTile>
+  DEVICE void store(const Sums& sums, const WorkTile& work_tile) {
     UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
       UNROLL for (int first = 0; first < Sums::wave_columns; first += C::chunk_columns) {
         const int row = sums.first_row(repeat), column = sums.first_column() + first;
         const int address = buffers_ + next_ * Chunk::bytes;
         next_ = next_ + 1 == C::buffers ? 0 : next_ + 1;
-        if constexpr (C::by_engine) wait_box_stores<C::buffers - 1>();
+        if constexpr (C::tma_store) wait_box_stores<C::buffers - 1>();
         wave_sync();
         fill(address, sums.sums[repeat], first / Layout::columns);
-        if constexpr (C::by_engine) publish_to_group_unit();
+        if constexpr (C::tma_store) publish_to_group_unit();
         wave_sync();
-        if constexpr (C::by_engine) {
-          if (is_elected()) job.store(address, row, column);
+        if constexpr (C::tma_store) {
+          if (is_elected()) work_tile.store(address, row, column);
         } else {
-          job.with_writer([&](const auto& write)
-                              INLINE_LAMBDA { drain(address, row, column, write); });
+          work_tile.with_writer([&](const auto& write)
+                                    INLINE_LAMBDA { drain(address, row, column, write); });
         }
       }
     }
   }
 
   // Offers each result that this wave has just stored to the job's `repair`.
-  template <class Job>
-  DEVICE void repair(const Sums& sums, const Job& job) const {
-    if constexpr (C::by_engine) complete_box_stores();
+  template <class WorkTile>
+  DEVICE void repair(const Sums& sums, const WorkTile& work_tile) const {
+    if constexpr (C::tma_store) complete_box_stores();
     wave_sync();
     constexpr int results = Sums::row_repeats * Layout::rows * Sums::wave_columns;
     NO_UNROLL for (int index = lane_index(); index < results; index += Target::wave_size) {
       int repeat = index;
-      const int column = take(repeat, Sums::wave_columns);
-      const int row = take(repeat, Layout::rows);
-      job.repair(sums.first_row(repeat) + row, sums.first_column() + column);
+      const int column = divmod(repeat, Sums::wave_columns);
+      const int row = divmod(repeat, Layout::rows);
+      work_tile.repair(sums.first_row(repeat) + row, sums.first_column() + column);
     }
   }
 
   // Shared memory must stay until the engine has read it.
   DEVICE void finish() {
-    if constexpr (C::by_engine) wait_box_stores<0>();
+    if constexpr (C::tma_store) wait_box_stores<0>();
   }
 
  private:
@@ -84,7 +84,7 @@ class WaveEpilogue {
     constexpr int together = smaller(passes, 8);
     const auto visit = [](int pass, auto use) INLINE_LAMBDA {
       int row = pass * Target::wave_size + lane_index();
-      const int column = take(row, C::chunk_columns / C::vector) * C::vector;
+      const int column = divmod(row, C::chunk_columns / C::vector) * C::vector;
       return use(row, column);
     };
     NO_UNROLL for (int first = 0; first < passes; first += together) {

@@ -11,9 +11,9 @@ struct WindowPosition {
 
   template <class Config>
   static DEVICE WindowPosition of_row(int row) {
-    const int x = take(row, Config::Width::extent);
-    const int y = take(row, Config::Height::extent);
-    const int z = take(row, Config::Depth::extent);
+    const int x = divmod(row, Config::Width::extent);
+    const int y = divmod(row, Config::Height::extent);
+    const int z = divmod(row, Config::Depth::extent);
     return {row, z, y, x};
   }
 };

@@ -11,7 +11,7 @@ template <class Config>
 DEVICE void combine_rows(const Config& config) {
   constexpr int vector = Config::vector;
   int row = block_index();
-  const int column = (take(row, config.chunks) * Config::threads + thread_index()) * vector;
+  const int column = (divmod(row, config.chunks) * Config::threads + thread_index()) * vector;
   if (column >= config.n) return;
   const int64 first = int64{row} * config.terms * config.n + column;
   Vector<float, vector> total{};

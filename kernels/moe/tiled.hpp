@@ -27,7 +27,7 @@ struct GatheredView : OperandView<typename Config::Element, typename Config::Off
 
   DEVICE auto cursor(int outer, int k) const {
     int row = entry_at(routes, outer);
-    take(row, config.routes_per_row);
+    divmod(row, config.routes_per_row);
     auto cursor = GatheredView::OperandView::cursor(outer, k);
     cursor.offset = row * this->stride + k;
     return cursor;
@@ -80,9 +80,9 @@ DEVICE void moe_tiled(const Config& config) {
   using Offset = typename Config::Offset;
   // Blocks go down bands of row tiles, so that those of one expert read its columns together.
   int slice = block_index();
-  const int in_band = take(slice, config.band_tiles);
-  const int first_column = take(slice, config.column_tiles) * Config::BTile::extent;
-  const int index = take(slice, config.bands) * config.band_tiles.value + in_band;
+  const int in_band = divmod(slice, config.band_tiles);
+  const int first_column = divmod(slice, config.column_tiles) * Config::BTile::extent;
+  const int index = divmod(slice, config.bands) * config.band_tiles.value + in_band;
   if (index >= config.most_tiles) return;
   RowTile tile = load_record<RowTile>(config.row_tiles, index);
   tile = {uniform(tile.bucket), uniform(tile.first_row), uniform(tile.rows)};
@@ -101,7 +101,7 @@ DEVICE void moe_tiled(const Config& config) {
       GatheredView<Config>{{config.a, config.k, tile.rows}, config, routes},
       OperandView<Element, Offset, along_k>{rest_of(config.b, corner),
                                             along_k ? config.k : config.n, columns},
-      StraightWalk<Config::block_k>{range.first * Config::block_k, config.k}, range.count);
+      LinearKIterator<Config::block_k>{range.first * Config::block_k, config.k}, range.count);
 
   if constexpr (requires { config.sorted_weights; }) {
     scale_rows(accumulator, entries_of(config.sorted_weights, tile));

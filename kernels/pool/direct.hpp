@@ -74,10 +74,10 @@ DEVICE void pool_direct(const Config& config) {
 
   // Threads past the end repeat the last job, so that all reach the barriers.
   Offset image = smaller<Offset>(job, config.jobs - 1);
-  const int channel = take(image, config.vectors) * Config::vector;
-  const int column = take(image, config.width.output);
-  const int first_row = take(image, config.bands) * Config::rows;
-  const int plane = take(image, config.depth.output);
+  const int channel = divmod(image, config.vectors) * Config::vector;
+  const int column = divmod(image, config.width.output);
+  const int first_row = divmod(image, config.bands) * Config::rows;
+  const int plane = divmod(image, config.depth.output);
   const int end_row = smaller(first_row + Config::rows, config.height.output.value);
 
   NO_UNROLL for (int row = first_row; row < end_row; ++row) {

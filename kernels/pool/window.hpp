@@ -16,7 +16,7 @@ struct WindowAxis {
   // The first tap that lies at `position` or past it, or else the number of taps.
   DEVICE int first_from(int position) const {
     int taps = larger(position - start, 0) + (axis.dilation.value - 1);
-    take(taps, axis.dilation);
+    divmod(taps, axis.dilation);
     return smaller(taps, int{axis.filter.value});
   }
 
@@ -52,9 +52,9 @@ struct Window {
   // Taps count along the width first. One in the padding or past the last is invalid or, if
   // `clamped`, repeats the nearest real one, which changes no maximum and no first place of it.
   template <bool clamped>
-  DEVICE Place<Offset> tap(int index) const {
+  DEVICE PredicatedOffset<Offset> tap(int index) const {
     int z = smaller(index, config.taps - 1);
-    const int x = take(z, config.width.filter), y = take(z, config.height.filter);
+    const int x = divmod(z, config.width.filter), y = divmod(z, config.height.filter);
     const Offset offset =
         corner + step<clamped>(depth, z) + step<clamped>(height, y) + step<clamped>(width, x);
     return {offset, clamped || (index < config.taps && holds(depth, z) && holds(height, y) &&

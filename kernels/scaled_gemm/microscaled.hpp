@@ -59,9 +59,9 @@ struct ByteLoader {
     b.fetch(stage);
   }
 
-  DEVICE void deposit(int stage) const {
-    a.deposit(stage);
-    b.deposit(stage);
+  DEVICE void store_to_shared(int stage) const {
+    a.store_to_shared(stage);
+    b.store_to_shared(stage);
   }
 };
 

@@ -27,8 +27,9 @@ class DirectProducts {
   using Read = Vector<T, read_length>;
 
  public:
-  DEVICE DirectProducts(const View& view, const Sums& place, StraightWalk<Config::block_k> walk)
-      : view_(view), walk_(walk) {
+  DEVICE DirectProducts(const View& view, const Sums& place,
+                        LinearKIterator<Config::block_k> iterator)
+      : view_(view), iterator_(iterator) {
     UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
       const int column = across * Layout::columns + Layout::right_column(lane_index());
       cursors_[across] = view.cursor(place.first_column() + column, Order::k_of(chunk_of(0), 0));
@@ -81,17 +82,18 @@ class DirectProducts {
 
   DEVICE void fetch() {
     UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
-      const auto first = view_.at(cursors_[across], walk_);
+      const auto first = view_.at(cursors_[across], iterator_);
       UNROLL for (int i = 0; i < panels * own_chunks; ++i) {
         // A panel is stored whole, or not at all.
         const int panel = i / own_chunks;
-        const bool valid = first.valid && panel * Order::panel_depth < walk_.length - walk_.k;
+        const bool valid =
+            first.valid && panel * Order::panel_depth < iterator_.length - iterator_.k;
         const int distance = i * Layout::k_groups * Order::strip * Order::chunk;
         next_.chunks[across][panel][i % own_chunks] =
             load_global<Order::chunk>(view_.tensor, first.offset + distance, valid);
       }
     }
-    walk_.advance();
+    iterator_.advance();
   }
 
   template <class Left, class Right>
@@ -114,7 +116,7 @@ class DirectProducts {
   }
 
   const View& view_;
-  StraightWalk<Config::block_k> walk_;
+  LinearKIterator<Config::block_k> iterator_;
   typename View::Cursor cursors_[Sums::column_repeats];
   Step current_, next_;
 };

@@ -1,5 +1,5 @@
-// The scales of a tile's operands. `registry/ops/scaled_gemm/scales.py` writes their configs, `a_scale`
-// and `b_scale`, of which a product may have neither, either or both.
+// The scales of a tile's operands. `registry/ops/scaled_gemm/scales.py` writes their configs,
+// `a_scale` and `b_scale`, of which a product may have neither, either or both.
 //
 // Scales that change along k pass through shared memory, a step ahead of their use. The others
 // multiply the finished sums. Both are found by the k of the whole product, so a slice of split-K
@@ -85,7 +85,7 @@ class ScaleStage {
     });
   }
 
-  DEVICE void deposit(int slot) const {
+  DEVICE void store_to_shared(int slot) const {
     for_each_own([&](int pass, int group, int line, bool exists) INLINE_LAMBDA {
       if (exists) store_shared(address(slot, group, line), widen(held_[pass]));
     });
@@ -114,7 +114,7 @@ class ScaleStage {
       int outer = pass * Config::threads + thread_index();
       const bool exists = groups * lines % Config::threads == 0 || outer < groups * lines;
       constexpr bool along_k = View::Scales::along_k;
-      const int inner = take(outer, along_k ? groups : lines);
+      const int inner = divmod(outer, along_k ? groups : lines);
       visit(pass, along_k ? inner : outer, along_k ? outer : inner, exists);
     }
   }
@@ -128,7 +128,7 @@ class ScaleStage<Config, side, false> {
  public:
   DEVICE explicit ScaleStage(const ProductTile<Config>&) {}
   DEVICE void fetch(int) {}
-  DEVICE void deposit(int) const {}
+  DEVICE void store_to_shared(int) const {}
 
   template <int count>
   static DEVICE Vector<float, count> read(int, int, int) {
@@ -157,8 +157,8 @@ struct StepScales {
 
   DEVICE void publish() {
     slot ^= 1;
-    a.deposit(slot);
-    b.deposit(slot);
+    a.store_to_shared(slot);
+    b.store_to_shared(slot);
   }
 
   DEVICE void start() {
@@ -178,7 +178,7 @@ DEVICE void for_each_factor(const Accumulator<Config>& place, OfRow of_row, OfCo
                             Visit visit) {
   using Sums = Accumulator<Config>;
   using Layout = typename Sums::Layout;
-  static_assert(Sums::weave == 1);
+  static_assert(Sums::interleaving == 1);
   constexpr int rows = Sums::row_repeats * Layout::rows_per_lane;
   const int lane = lane_index();
   float row_factors[rows];

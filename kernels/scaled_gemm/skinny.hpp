@@ -98,12 +98,13 @@ class SkinnySums {
   // Rows past the edge repeat the last, so the loads of a `whole` step need no conditions.
   template <bool whole>
   DEVICE void load(Step& step, int k) const {
-    const StraightWalk<Config::block_k> walk{k, tile_.product.k};
+    const LinearKIterator<Config::block_k> iterator{k, tile_.product.k};
     UNROLL for (int across = 0; across < column_repeats; ++across) {
       UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
         const int column = column_of(across, r);
         UNROLL for (int i = 0; i < chunks; ++i) {
-          const auto place = b_.at(b_.cursor(column_of(0, r), k_of(i * Order::chunk_depth)), walk);
+          const auto place =
+              b_.at(b_.cursor(column_of(0, r), k_of(i * Order::chunk_depth)), iterator);
           step.weights[across][r][i] = load_global_once<Order::chunk>(
               b_.tensor, place.offset + across * Order::strip * b_.stride,
               whole || (place.valid && column < b_.extent));
@@ -114,7 +115,7 @@ class SkinnySums {
     UNROLL for (int down = 0; down < row_repeats; ++down) {
       const int row = down * Layout::columns + Layout::right_column(lane_index());
       UNROLL for (int first = 0; first < lane_k; first += piece) {
-        const auto place = a_.at(a_.cursor(smaller(row, a_.extent - 1), k_of(first)), walk);
+        const auto place = a_.at(a_.cursor(smaller(row, a_.extent - 1), k_of(first)), iterator);
         insert(step.rows[down], first,
                load_global<piece>(a_.tensor, place.offset, whole || place.valid));
       }
@@ -168,7 +169,7 @@ DEVICE void add_waves(const ProductTile<Config>& tile, const SkinnySums<Config>&
   block_sync();
   for (int index = thread_index(); index < rows * columns; index += Config::threads) {
     int row = index;
-    const int column = take(row, columns);
+    const int column = divmod(row, columns);
     float total = 0;
     UNROLL for (int other = 0; other < Config::waves; ++other) {
       total += load_shared<float, 1>(address(other, row, column)).get(0);
@@ -182,11 +183,11 @@ DEVICE void add_waves(const ProductTile<Config>& tile, const SkinnySums<Config>&
 template <class Config>
 DEVICE void skinny_gemm(const Config& config) {
   int slice = Config::whole ? 0 : block_index();
-  const int index = Config::whole ? block_index() : take(slice, config.tiles);
+  const int index = Config::whole ? block_index() : divmod(slice, config.tiles);
   // A launch takes microseconds, so even divisions count. The tiles are one band of ProductTile's.
   int rest = index;
-  const int row = take(rest, config.row_tiles);
-  const int column = Config::batched ? take(rest, config.column_tiles) : rest;
+  const int row = divmod(rest, config.row_tiles);
+  const int column = Config::batched ? divmod(rest, config.column_tiles) : rest;
   const ProductTile<Config> tile(config, row, column, Config::batched ? rest : 0);
   const StepRange steps = slice_of(tile.steps(), slice, config.slices);
   SkinnySums<Config> sums(tile);

@@ -23,14 +23,14 @@ DEVICE void unpacking_gemm(const Config& config) {
   for_each_piece(config, [](const ProductTile<Config>& tile, StepRange steps) INLINE_LAMBDA {
     const auto a = view_of_a(tile);
     const auto b = view_of_b(tile);
-    const StraightWalk<Config::block_k> walk{steps.first * Config::block_k, tile.product.k};
+    const LinearKIterator<Config::block_k> iterator{steps.first * Config::block_k, tile.product.k};
     using Loader =
-        GemmLoader<Config, Plain<decltype(a)>, Plain<decltype(b)>, Plain<decltype(walk)>>;
-    Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), walk};
+        GemmLoader<Config, Plain<decltype(a)>, Plain<decltype(b)>, Plain<decltype(iterator)>>;
+    Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), iterator};
     Pipeline<Config, Loader> pipeline(loader, steps.count);
     Accumulator<Config> total;
     SharedProducts<Config> products;
-    Promoter<Config, SharedProducts<Config>> promoter{products, {tile, walk.k}, total};
+    Promoter<Config, SharedProducts<Config>> promoter{products, {tile, iterator.k}, total};
     pipeline.run(promoter);
     apply_last_scales(tile, total);
     return total;

@@ -42,9 +42,9 @@ struct PackedView {
   }
 
   // The offsets add up because a step is a power of two, or a whole number of panels.
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
-    return {cursor.offset + offset_of(walk.k), cursor.k < walk.length - walk.k};
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
+    return {cursor.offset + offset_of(iterator.k), cursor.k < iterator.length - iterator.k};
   }
 
  private:
@@ -94,17 +94,19 @@ struct OperandLoader {
   static constexpr int copies = Copy::copies;
 
   Copy copy;
-  StraightWalk<Config::block_k> walk;
+  LinearKIterator<Config::block_k> iterator;
 
-  DEVICE OperandLoader(const View& view, StraightWalk<Config::block_k> walk)
-      : copy(view), walk(walk) {}
+  DEVICE OperandLoader(const View& view, LinearKIterator<Config::block_k> iterator)
+      : copy(view), iterator(iterator) {}
 
   DEVICE void fetch(int stage) {
-    copy.fetch(stage * Config::stage_bytes, walk);
-    walk.advance();
+    copy.fetch(stage * Config::stage_bytes, iterator);
+    iterator.advance();
   }
 
-  DEVICE void deposit(int stage) const { copy.deposit(stage * Config::stage_bytes); }
+  DEVICE void store_to_shared(int stage) const {
+    copy.store_to_shared(stage * Config::stage_bytes);
+  }
 };
 
 }  // namespace ckprof

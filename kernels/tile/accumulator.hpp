@@ -10,22 +10,23 @@ namespace ckprof {
 template <class Config>
 struct Accumulator {
   using Layout = AtomLayout<typename Config::Atom, typename Config::Element>;
-  static constexpr int band_rows = Config::waves_m * Layout::rows;
+  static constexpr int row_block_rows = Config::waves_m * Layout::rows;
   static constexpr int wave_columns = Config::BTile::extent / Config::waves_n;
-  static constexpr int row_repeats = Config::ATile::extent / band_rows;
+  static constexpr int row_repeats = Config::ATile::extent / row_block_rows;
   static constexpr int column_repeats = wave_columns / Layout::columns;
-  // Without a read that transposes, this many repeats share their reads; see `read_woven`.
-  static constexpr bool weaves = Layout::swapped || requires { Config::always_weaves; };
-  static constexpr int weave = weaves && !Config::BTile::k_contiguous
-                                   ? smaller(column_repeats & -column_repeats, Config::BTile::pack)
-                                   : 1;
+  // Without a read that transposes, this many repeats share their reads; see `read_interleaved`.
+  static constexpr bool interleaves = Layout::swapped || requires { Config::always_interleaves; };
+  static constexpr int interleaving =
+      interleaves && !Config::BTile::k_contiguous
+          ? smaller(column_repeats & -column_repeats, Config::BTile::pack)
+          : 1;
   // Neighbouring columns that one lane holds.
-  static constexpr int column_run = weave * Layout::column_run;
+  static constexpr int column_run = interleaving * Layout::column_run;
 
   // Of this wave's share. `together` rounds down to the first of that many waves.
   template <int together = 1>
   DEVICE int first_row(int repeat) const {
-    return repeat * band_rows + wave % Config::waves_m / together * together * Layout::rows;
+    return repeat * row_block_rows + wave % Config::waves_m / together * together * Layout::rows;
   }
   DEVICE int first_column() const {
     return wave / Config::waves_m % Config::waves_n * wave_columns;
@@ -37,14 +38,15 @@ struct Accumulator {
     const int lane = lane_index();
     UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
       const int row = first_row(repeat) + Layout::sum_row(lane, r);
-      UNROLL for (int across = 0; across < column_repeats; across += weave) {
-        UNROLL for (int first = 0; first < weave * Layout::columns_per_lane; first += run) {
+      UNROLL for (int across = 0; across < column_repeats; across += interleaving) {
+        UNROLL for (int first = 0; first < interleaving * Layout::columns_per_lane; first += run) {
           Vector<SumOf<typename Config::Element>, run> values;
           UNROLL for (int i = first; i < first + run; ++i) {
-            const auto& own = sums[repeat][across + i % weave];
-            values.set(i - first, own.get(r * Layout::columns_per_lane + i / weave));
+            const auto& own = sums[repeat][across + i % interleaving];
+            values.set(i - first, own.get(r * Layout::columns_per_lane + i / interleaving));
           }
-          const int woven = weave * Layout::sum_column(lane, first / weave) + first % weave;
+          const int woven =
+              interleaving * Layout::sum_column(lane, first / interleaving) + first % interleaving;
           visit(row, first_column() + across * Layout::columns + woven, values);
         }
       }

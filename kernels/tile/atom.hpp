@@ -68,7 +68,7 @@ struct AtomLayout {
   static DEVICE int right_column(int lane) {
     if constexpr (dealt) {
       int turn = lane_row(lane);
-      const int group = take(turn, lane_groups);
+      const int group = divmod(turn, lane_groups);
       return group * column_run + turn;
     }
     return swapped || quads ? lane_row(lane) : lane_group(lane);

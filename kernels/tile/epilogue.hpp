@@ -50,17 +50,17 @@ DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer&
   using C = typename Config::CTile;
   using T = typename C::Staged;
   constexpr int run = smaller(Sums::column_run, widest<T>);
-  constexpr int rows = C::staged_bands * Sums::band_rows;
+  constexpr int rows = C::staged_row_blocks * Sums::row_block_rows;
   constexpr int vectors = rows * Config::BTile::extent / C::vector;
   constexpr int passes = ceil_div(vectors, Config::threads);
   const auto address_of = [](int row, int column) INLINE_LAMBDA {
     return row * C::staged_row_bytes + column * int{sizeof(T)};
   };
 
-  UNROLL for (int first = 0; first < Sums::row_repeats; first += C::staged_bands) {
-    const int first_row = first * Sums::band_rows;
+  UNROLL for (int first = 0; first < Sums::row_repeats; first += C::staged_row_blocks) {
+    const int first_row = first * Sums::row_block_rows;
     block_sync();
-    UNROLL for (int repeat = first; repeat < first + C::staged_bands; ++repeat) {
+    UNROLL for (int repeat = first; repeat < first + C::staged_row_blocks; ++repeat) {
       accumulator.template for_each_run<run>(
           repeat, [&](int row, int column, auto sums) INLINE_LAMBDA {
             store_shared(address_of(row - first_row, column), round_to<T>(sums));
@@ -70,7 +70,7 @@ DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer&
     const auto visit_pass = [&](int pass, auto visit) INLINE_LAMBDA {
       int row = pass * Config::threads + thread_index();
       if (vectors % Config::threads && row >= vectors) return;
-      const int column = take(row, Config::BTile::extent / C::vector) * C::vector;
+      const int column = divmod(row, Config::BTile::extent / C::vector) * C::vector;
       visit(first_row + row, column, address_of(row, column));
     };
     if constexpr (Fetches<Writer>) {

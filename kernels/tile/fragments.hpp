@@ -63,25 +63,29 @@ DEVICE void read_left(typename Layout::Left (&fragments)[steps], AddressOf addre
   }
 }
 
-// Right operands from memory in which the columns are contiguous. Each read takes `weave` columns
-// and gives one to each of that many instructions, whose results then alternate in the same way.
-template <class Layout, int weave, int count, int steps, class AddressOf>
-DEVICE void read_woven(typename Layout::Right (&fragments)[count][steps], AddressOf address_of) {
+// Right operands from memory in which the columns are contiguous. Each read takes `interleaving`
+// columns and gives one to each of that many instructions, whose results then alternate in the same
+// way.
+template <class Layout, int interleaving, int count, int steps, class AddressOf>
+DEVICE void read_interleaved(typename Layout::Right (&fragments)[count][steps],
+                             AddressOf address_of) {
   const int lane = lane_index();
-  UNROLL for (int first = 0; first < count; first += weave) {
-    const int column = first * Layout::columns + weave * Layout::right_column(lane);
+  UNROLL for (int first = 0; first < count; first += interleaving) {
+    const int column = first * Layout::columns + interleaving * Layout::right_column(lane);
     UNROLL for (int step = 0; step < steps; ++step) {
       UNROLL for (int i = 0; i < Layout::k_per_lane; ++i) {
         const int k = Layout::template operand_k<Layout::right_runs, steps>(lane, i, step);
-        const auto values = load_shared<typename Layout::Element, weave>(address_of(column, k));
-        UNROLL for (int j = 0; j < weave; ++j) fragments[first + j][step].set(i, values.get(j));
+        const auto values =
+            load_shared<typename Layout::Element, interleaving>(address_of(column, k));
+        UNROLL for (int j = 0; j < interleaving; ++j) fragments[first + j][step].set(i,
+                                                                                     values.get(j));
       }
     }
   }
 }
 
 // The right operands of `count` instructions side by side.
-template <class Layout, int pack, bool k_contiguous, int weave = 1, int count, int steps,
+template <class Layout, int pack, bool k_contiguous, int interleaving = 1, int count, int steps,
           class AddressOf>
 DEVICE void read_right(typename Layout::Right (&fragments)[count][steps], AddressOf address_of) {
   using T = typename Layout::Element;
@@ -105,7 +109,7 @@ DEVICE void read_right(typename Layout::Right (&fragments)[count][steps], Addres
       read_own<Layout, runs, steps, pack>(fragments[i], column, address_of);
     }
   } else {
-    read_woven<Layout, weave>(fragments, address_of);
+    read_interleaved<Layout, interleaving>(fragments, address_of);
   }
 }
 

@@ -1,5 +1,6 @@
-// Elementwise work that is fused into a kernel's way out. `registry/core/fusion.py` writes the config:
-// `Expression`, built from the types below, the number of `tensors` that it reads, and its scalars.
+// Elementwise work that is fused into a kernel's way out. `registry/core/fusion.py` writes the
+// config: `Expression`, built from the types below, the number of `tensors` that it reads, and its
+// scalars.
 #pragma once
 
 #include "tile/index.hpp"

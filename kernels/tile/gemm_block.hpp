@@ -6,15 +6,15 @@
 #include "tile/wave_multiplier.hpp"
 
 #if defined(CKPROF_HAS_GROUP_PRODUCTS)
-#include "tile/group_multiplier.hpp"
+#include "tile/wgmma_multiplier.hpp"
 #endif
 
 namespace ckprof {
 
 template <class Config>
-struct GroupMultiplier;
+struct WgmmaMultiplier;
 
-template <class Config, class ViewA, class ViewB, class Walk>
+template <class Config, class ViewA, class ViewB, class KIterator>
 struct GemmLoader {
   using CopyA = TileCopy<Config, typename Config::ATile, ViewA>;
   using CopyB = TileCopy<Config, typename Config::BTile, ViewB>;
@@ -22,30 +22,30 @@ struct GemmLoader {
 
   CopyA a;
   CopyB b;
-  Walk walk;
+  KIterator iterator;
 
   DEVICE void fetch(int stage) {
-    a.fetch(stage * Config::stage_bytes, walk);
-    b.fetch(stage * Config::stage_bytes, walk);
-    walk.advance();
+    a.fetch(stage * Config::stage_bytes, iterator);
+    b.fetch(stage * Config::stage_bytes, iterator);
+    iterator.advance();
   }
 
-  DEVICE void deposit(int stage) const {
-    a.deposit(stage * Config::stage_bytes);
-    b.deposit(stage * Config::stage_bytes);
+  DEVICE void store_to_shared(int stage) const {
+    a.store_to_shared(stage * Config::stage_bytes);
+    b.store_to_shared(stage * Config::stage_bytes);
   }
 };
 
 // With no steps at all, the sums are zero. Other waves may still be reading shared memory when this
 // returns, so a block that goes on to another tile needs a barrier first.
-template <class Config, class ViewA, class ViewB, class Walk>
-DEVICE Accumulator<Config> multiply_block(const ViewA& a, const ViewB& b, const Walk& walk,
+template <class Config, class ViewA, class ViewB, class KIterator>
+DEVICE Accumulator<Config> multiply_block(const ViewA& a, const ViewB& b, const KIterator& iterator,
                                           int steps) {
-  using Loader = GemmLoader<Config, ViewA, ViewB, Walk>;
+  using Loader = GemmLoader<Config, ViewA, ViewB, KIterator>;
   using Multiplier =
-      Conditional<(Config::Atom::group_waves > 1), GroupMultiplier<Config>, WaveMultiplier<Config>>;
+      Conditional<(Config::Atom::group_waves > 1), WgmmaMultiplier<Config>, WaveMultiplier<Config>>;
 
-  Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), walk};
+  Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), iterator};
   Pipeline<Config, Loader, Multiplier::lag> pipeline(loader, steps);
   Accumulator<Config> accumulator;
   Multiplier multiplier{accumulator};
@@ -54,10 +54,10 @@ DEVICE Accumulator<Config> multiply_block(const ViewA& a, const ViewB& b, const 
   return accumulator;
 }
 
-template <class Config, class ViewA, class ViewB, class Walk, class Writer>
-DEVICE void gemm_block(const ViewA& a, const ViewB& b, const Walk& walk, int steps,
+template <class Config, class ViewA, class ViewB, class KIterator, class Writer>
+DEVICE void gemm_block(const ViewA& a, const ViewB& b, const KIterator& iterator, int steps,
                        const Writer& write) {
-  store_tile(multiply_block<Config>(a, b, walk, steps), write);
+  store_tile(multiply_block<Config>(a, b, iterator, steps), write);
 }
 
 }  // namespace ckprof

@@ -7,7 +7,7 @@ namespace ckprof {
 
 // Where a view finds an element. Reading an invalid place gives zero; writing it does nothing.
 template <class Offset>
-struct Place {
+struct PredicatedOffset {
   Offset offset;
   bool valid;
 };
@@ -21,7 +21,7 @@ DEVICE bool inside(int index, int extent) {
 }
 
 // Splits the fastest coordinate off a flat, non-negative index.
-DEVICE int take(int& rest, int extent) {
+DEVICE int divmod(int& rest, int extent) {
   const int coordinate = static_cast<uint32>(rest) % extent;
   rest = static_cast<uint32>(rest) / extent;
   return coordinate;
@@ -31,7 +31,7 @@ DEVICE int take(int& rest, int extent) {
 // reciprocal, which is exact below 2^31.
 template <class Index, class Divisor>
   requires requires(const Divisor& divisor) { divisor.value; }
-DEVICE int take(Index& rest, const Divisor& divisor) {
+DEVICE int divmod(Index& rest, const Divisor& divisor) {
   Index quotient;
   if constexpr (sizeof(Index) == 8) {
     quotient = static_cast<uint64>(rest) / divisor.value;

@@ -17,7 +17,7 @@ struct MatrixView {
   Offset rows;  // That exist from the corner on.
   int columns;
 
-  DEVICE Place<Offset> row(int index) const {
+  DEVICE PredicatedOffset<Offset> row(int index) const {
     return {corner + smaller<Offset>(index, rows - 1) * row_stride, index < rows};
   }
 
@@ -29,9 +29,9 @@ struct MatrixView {
   // Rows past the end repeat the last one. Their results are never stored.
   DEVICE Cursor cursor(int index, int k) const { return {row(index).offset + k, k}; }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
-    return {cursor.offset + walk.k, walk.holds(cursor.k)};
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
+    return {cursor.offset + iterator.k, iterator.holds(cursor.k)};
   }
 };
 

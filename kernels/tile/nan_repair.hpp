@@ -96,8 +96,8 @@ DEVICE float load_float(const Global<T>& tensor, Offset offset, bool valid) {
 
 // A product with an invalid factor is absent from the sum, whatever the other factor is.
 template <class T, class Offset>
-DEVICE float product_if_valid(const Global<T>& a, const Place<Offset>& in_a, const Global<T>& b,
-                              const Place<Offset>& in_b) {
+DEVICE float product_if_valid(const Global<T>& a, const PredicatedOffset<Offset>& in_a,
+                              const Global<T>& b, const PredicatedOffset<Offset>& in_b) {
   const bool valid = in_a.valid & in_b.valid;
   return load_float(a, in_a.offset, valid) * load_float(b, in_b.offset, valid);
 }

@@ -1,8 +1,8 @@
 // Keeps loads ahead of the work that consumes them. Every main loop is one of these.
 //
 // A loader walks over the steps. `fetch(stage)` starts to load its next step, into registers or,
-// in the async pipeline, straight into that stage of shared memory. `deposit(stage)` moves the
-// registers there. `copies` is the number of copy instructions in one fetch.
+// in the async pipeline, straight into that stage of shared memory. `store_to_shared(stage)` moves
+// the registers there. `copies` is the number of copy instructions in one fetch.
 //
 // A consumer has `publish()`, which makes a thread's writes visible to the unit that reads them,
 // `start(stage)`, which may leave work running, and `finish(stage)`. After that only its last `lag`
@@ -39,7 +39,7 @@ class Pipeline {
         wait_copies<ahead - 1, Loader::copies>();
       } else {
         if constexpr (stages == 1) block_sync();
-        loader_.deposit(stage);
+        loader_.store_to_shared(stage);
       }
       consumer.publish();
       // One barrier, two jobs: every wave sees this step, and none still reads the stage that is

@@ -13,7 +13,7 @@ DEVICE Global<T> rest_of(const Global<T>& tensor, int64 first) {
 
 // Leads operands along a reduction of `length` elements.
 template <int block_k>
-struct StraightWalk {
+struct LinearKIterator {
   int k, length;
 
   DEVICE void advance() { k += block_k; }
@@ -38,9 +38,10 @@ struct OperandView {
     return {along_k ? outer * stride + k : k * stride + outer, outer < extent ? k : 0x7fffffff};
   }
 
-  template <class Walk>
-  DEVICE Place<Offset> at(const Cursor& cursor, const Walk& walk) const {
-    return {cursor.offset + (along_k ? walk.k : walk.k * stride), cursor.k < walk.length - walk.k};
+  template <class KIterator>
+  DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
+    return {cursor.offset + (along_k ? iterator.k : iterator.k * stride),
+            cursor.k < iterator.length - iterator.k};
   }
 };
 
@@ -51,7 +52,7 @@ struct ResultView {
   Offset stride;
   int rows, columns;  // That exist from the corner on.
 
-  DEVICE Place<Offset> row(int index) const { return {index * stride, index < rows}; }
+  DEVICE PredicatedOffset<Offset> row(int index) const { return {index * stride, index < rows}; }
 };
 
 template <class T, class Offset>

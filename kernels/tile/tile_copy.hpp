@@ -2,7 +2,7 @@
 //
 // A view has a `tensor`, says whether it is `k_contiguous`, and works in two steps so that the
 // main loop repeats as little as possible: `cursor(outer, k)` is computed once for each of a
-// thread's vectors, and `at(cursor, walk)` turns it into a Place for the current step.
+// thread's vectors, and `at(cursor, iterator)` turns it into a Place for the current step.
 #pragma once
 
 #include "tile/pipeline.hpp"
@@ -81,11 +81,11 @@ class TileCopy {
     }
   }
 
-  template <class Walk>
-  DEVICE void fetch(int stage_address, const Walk& walk) {
+  template <class KIterator>
+  DEVICE void fetch(int stage_address, const KIterator& iterator) {
     UNROLL for (int pass = 0; pass < passes; ++pass) {
       UNROLL for (int i = 0; i < square; ++i) {
-        const auto place = view_.at(cursors_[pass][i], walk);
+        const auto place = view_.at(cursors_[pass][i], iterator);
         if constexpr (is_async<Config>) {
           if (!takes_part(pass)) continue;
           copy_async<vector>(stage_address + slot_address(pass), view_.tensor, place.offset,
@@ -98,7 +98,7 @@ class TileCopy {
     }
   }
 
-  DEVICE void deposit(int stage_address) const {
+  DEVICE void store_to_shared(int stage_address) const {
     UNROLL for (int pass = 0; pass < passes; ++pass) {
       if (!takes_part(pass)) continue;
       if constexpr (transposes) {
@@ -145,12 +145,12 @@ class TileCopy {
                                   ? smaller<int>(64 / sizeof(T) / vector, vectors & -vectors)
                                   : 1;
       int rest = index_of(pass);
-      const int beside = take(rest, abreast);
-      const int k = take(rest, Config::block_k / square) * square;
+      const int beside = divmod(rest, abreast);
+      const int k = divmod(rest, Config::block_k / square) * square;
       return {(rest * abreast + beside) * vector, k};
     } else if constexpr (splits) {
       int line = index_of(pass);
-      const int position = take(line, Tile::length / vector) * vector;
+      const int position = divmod(line, Tile::length / vector) * vector;
       return Operand::k_contiguous ? Corner{line, position} : Corner{position, line};
     } else {
       const auto slot = slot_of(pass);

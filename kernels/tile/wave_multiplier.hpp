@@ -36,7 +36,7 @@ struct WaveMultiplier {
     UNROLL for (int first_k = start; first_k < start + depth; first_k += read_depth) {
       typename Layout::Left left[Sums::row_repeats][steps] = {};
       typename Layout::Right right[Sums::column_repeats][steps] = {};
-      read_right<Layout, B::pack, B::k_contiguous, Sums::weave>(
+      read_right<Layout, B::pack, B::k_contiguous, Sums::interleaving>(
           right, [&](int column, int k) INLINE_LAMBDA {
             return base + OperandTile<Config, B>::address_of(accumulator.first_column() + column,
                                                              first_k + k);
@@ -68,7 +68,7 @@ struct WaveMultiplier {
   static constexpr int slice_products = steps * Sums::row_repeats * Sums::column_repeats;
   static constexpr int slice_reads =
       Sums::row_repeats * lane_depth / A::pack +
-      Sums::column_repeats * lane_depth / (B::k_contiguous ? B::pack : Sums::weave);
+      Sums::column_repeats * lane_depth / (B::k_contiguous ? B::pack : Sums::interleaving);
 
   template <int level>
   static DEVICE void prioritise() {

@@ -14,7 +14,7 @@ from ckprof.profiler.measure.checking.memory import Arena, Region
 from ckprof.profiler.measure.checking.tolerance import (
     EXACT,
     Tolerance,
-    examined_tolerance,
+    bounded_tolerance,
     typical_output,
 )
 from ckprof.profiler.measure.options import Options
@@ -154,8 +154,8 @@ class Bench:
         tolerance = EXACT if self._problem.operand_type.is_integer else tolerance
         is_judged = self._checker.cases and peer.same_answer
         for name, output in self._checker.outputs.items() if is_judged else ():
-            if self._checker.real.examiner:
-                tolerance = examined_tolerance(self._problem.outputs[name].element, _PEER_SLACK)
+            if self._checker.real.bounded_reference:
+                tolerance = bounded_tolerance(self._problem.outputs[name].element, _PEER_SLACK)
             if reason := self._checker.real.mismatch(name, output, tolerance):
                 raise WrongError(f"{peer.name} gave another answer: {reason}")
         return peer.name

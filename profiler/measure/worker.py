@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ckprof.profiler.measure.bench import Bench, Task
-from ckprof.profiler.measure.checking.checker import TrespassError
+from ckprof.profiler.measure.checking.checker import OutOfBoundsWriteError
 from ckprof.profiler.runtime.devices.base import Device, DeviceInfo, Gpu
 from ckprof.profiler.runtime.devices.discovery import open_device
 from ckprof.profiler.runtime.process import (
@@ -83,7 +83,7 @@ class Worker:
             return child.call("call", method, arguments, deadline_s=deadline_s)
         except OutOfMemoryError:
             raise
-        except TrespassError:
+        except OutOfBoundsWriteError:
             self._task = None
             raise
         except (DeviceError, ChildDiedError, DeadlineError):

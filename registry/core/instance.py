@@ -11,7 +11,7 @@ from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.hardware.dtypes import ElementField
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.model import AddedLater, Model, derived, remembered
+from ckprof.registry.model import AddedLater, Model, cached, derived
 
 ProblemType = TypeVar("ProblemType", bound=Problem)
 
@@ -125,6 +125,6 @@ class Instance(Model, Generic[ProblemType]):
                 return f"is for {name}={_spelt(own)}"
         return None
 
-    @remembered
+    @cached
     def _require_target_once(self, target: Target) -> None:
         self.require_target(target)

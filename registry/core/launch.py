@@ -79,14 +79,14 @@ class TensorMap:
         return (1, *self.window.steps, 1) if self.window else (1,) * len(self.sizes)
 
 
-Leaf: TypeAlias = bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap
+Leaf: TypeAlias = bool | int | DType | Atom | Symbol | Buffer | Runtime | TensorMap | None
 Value: TypeAlias = "Leaf | Config | tuple[Config, ...]"
 Config: TypeAlias = Mapping[str, Value]
 """The members of a kernel's config struct.
 
 Plain numbers become `static constexpr` members and `Runtime` ones data members, so a kernel reads
 `config.channels` without knowing whether its instance baked the value in. A tuple of
-like configs becomes an array.
+like configs becomes an array. None becomes an `Absent` member, which takes no room.
 """
 
 

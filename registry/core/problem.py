@@ -19,7 +19,7 @@ from ckprof.registry.model import AddedLater, Model, derived
 if TYPE_CHECKING:
     import numpy as np
 
-    from ckprof.registry.core.examiner import Examiner
+    from ckprof.registry.core.bounded_reference import BoundedReference
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Changes: TypeAlias = Mapping[str, Any]
@@ -211,7 +211,7 @@ class Problem(Model):
     def changed(self, **values: Any) -> Self:
         return self.model_validate({**dict(self), **values})
 
-    def _settle(self, **canonical: object) -> None:
+    def _canonicalize(self, **canonical: object) -> None:
         """For validators: one value stands for all that mean the same, so equals are equal."""
         vars(self).update(canonical)
 
@@ -276,7 +276,7 @@ class Problem(Model):
         """The absolute and relative error that a check allows, if not that of a sum of products."""
         return None
 
-    def examiner(self, second: bool) -> "Examiner | None":
+    def bounded_reference(self, second: bool) -> "BoundedReference | None":
         """For a check's first or second case, if each output element has an error of its own."""
         return None
 

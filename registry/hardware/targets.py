@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from ckprof.registry.hardware.dtypes import FNUZ, FP8, FP8_FNUZ, DType, DTypeField
-from ckprof.registry.model import ByName, Model, Named, entry_named, remembered
+from ckprof.registry.model import ByName, Model, Named, cached, entry_named
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -35,7 +35,7 @@ class Card(Model):
     byte_speedup: int = Field(default=2, description="The 8-bit matrix rate over the 16-bit one.")
     fp64_slowdown: int = Field(default=1, description="The best fp32 rate over the fp64 one.")
 
-    @remembered
+    @cached
     def tflops(self, dtype: DType) -> float:
         """The best rate for products of this type."""
         rates = {"fp32": self.fp32_tflops, "tf32": self.tf32_tflops}

@@ -329,12 +329,12 @@ class _Block(NamedTuple):
             "c_tile": {
                 "Staged": tiles.staged_type,
                 "vector": loop.output_vector(tiles.staged_type),
-                "by_engine": tiles.tma_store,
+                "tma_store": tiles.tma_store,
                 "chunk_columns": loop.chunk_columns(tiles.staged_type),
                 "buffers": layout.buffers,
                 "offset": layout.staging,
             },
-            "jobs": Runtime(tiles.total),
+            "work_tiles": Runtime(tiles.total),
         }
 
     def _tile(self, extent: int, lines: int, along_k: bool, offset: int) -> Config:

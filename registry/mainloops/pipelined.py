@@ -275,7 +275,7 @@ class _Block(NamedTuple):
                 "Element": self.output,
                 "Staged": self.staged_type,
                 "vector": loop.output_vector(self.staged_type),
-                "staged_bands": staging.row_blocks,
+                "staged_row_blocks": staging.row_blocks,
                 "staged_row_bytes": staging.row_bytes,
             },
         }

@@ -11,7 +11,7 @@ def number(value: int, *, baked: bool) -> int | Runtime:
 
 @lru_cache(maxsize=1024)
 def divisor(value: int, *, baked: bool) -> Config:
-    """For `take` in `kernels/tile/index.hpp`.
+    """For `divmod` in `kernels/tile/index.hpp`.
 
     For every n below 2^31, n // value equals `((n * multiplier >> 32) + n) >> shift`.
     """

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "arch/emulator/copies.hpp"
-#include "arch/emulator/group_unit.hpp"
+#include "arch/emulator/wgmma_unit.hpp"
 #include "arch/emulator/scaled_unit.hpp"
 
 #define CKPROF_KERNEL(symbol, function, Config)                                    \
@@ -85,7 +85,7 @@ inline void reset_block() {
   shared_memory.reset();
   if (request.sanitizes) sanitizer.begin_block();
   for (int thread = 0; thread < request.threads; ++thread) copy_queues[thread].reset();
-  for (GroupUnit& unit : group_units) unit.reset();
+  for (WgmmaUnit& unit : group_units) unit.reset();
 }
 
 inline void run_launch() {

@@ -55,7 +55,7 @@ class SharedMemory {
   void write(int address, int bytes, const void* source, Site site) {
     claim(address, bytes, now, site);
     watch(Touch::write, address, bytes, site);
-    deposit(address, bytes, source);
+    store_to_shared(address, bytes, source);
   }
 
   // Increments may meet each other between two barriers, but no other access.
@@ -82,7 +82,7 @@ class SharedMemory {
       writes[cell] = now | place.thread;
     }
     if (request.sanitizes) sanitizer.land_copy(address, bytes);
-    deposit(address, bytes, source);
+    store_to_shared(address, bytes, source);
   }
 
   void publish() { unpublished_since[place.thread] = in_flight; }
@@ -114,7 +114,7 @@ class SharedMemory {
     if (request.sanitizes) sanitizer.touch_shared(touch, address, bytes, place.thread, site);
   }
 
-  void deposit(int address, int bytes, const void* source) {
+  void store_to_shared(int address, int bytes, const void* source) {
     move_bytes(&data[address], source, bytes);
     unpublished_since[place.thread] = smaller(unpublished_since[place.thread], now);
   }

@@ -11,8 +11,8 @@ from ckprof.profiler.measure.checking.planting import Plant
 from ckprof.profiler.measure.checking.tolerance import (
     SMALLEST_MAGNITUDE,
     Tolerance,
+    bounded_tolerance,
     drift_on,
-    examined_tolerance,
     input_scale,
     is_scalable,
     tolerance_for,
@@ -33,7 +33,7 @@ class Case(ABC):
 
     For an integer or packed type, the other holds values of its whole range. E8M0 keeps only the
     exponent. `input_scale` applies to both cases.
-    If the problem has examiners, both cases are theirs and hold real values.
+    If the problem has bounded references, both cases are theirs and hold real values.
     A case with `plants` holds those in place of a few of its numbers.
     """
 
@@ -41,9 +41,13 @@ class Case(ABC):
         self, arena: Arena, problem: Problem, seed: int, exact: bool, plants: Sequence[Plant] = ()
     ) -> None:
         self.arena, self.problem, self.seed, self.plants = arena, problem, seed, plants
-        self.examiner = problem.examiner(second=exact)
-        self.exact = exact and not self.examiner
-        self.occasion = self.examiner.occasion if self.examiner else "on small integers, " * exact
+        self.bounded_reference = problem.bounded_reference(second=exact)
+        self.exact = exact and not self.bounded_reference
+        self.occasion = (
+            self.bounded_reference.occasion
+            if self.bounded_reference
+            else "on small integers, " * exact
+        )
         self.occasion += "with Inf and NaN planted, " * bool(plants)
         self.inputs = {
             name: arena.allocate(tensor.span_bytes) for name, tensor in problem.inputs.items()
@@ -70,15 +74,15 @@ class Case(ABC):
                 self._data[name][offset] = number[0]
 
     def _scale(self, name: str) -> float:
-        if self.examiner:
-            return self.examiner.magnitude(name)
+        if self.bounded_reference:
+            return self.bounded_reference.magnitude(name)
         return input_scale(self.problem) if is_scalable(self.problem.inputs[name].element) else 1
 
     def tolerance(self, name: str) -> Tolerance:
-        """An output is a sum of products, unless its problem has examiners or bounds of its own."""
+        """An output is a sum of products, unless its problem gives error bounds of its own."""
         element = self.problem.outputs[name].element
-        if self.examiner:
-            return examined_tolerance(element)
+        if self.bounded_reference:
+            return bounded_tolerance(element)
         if bounds := self.problem.error_bounds(name, self.exact):
             tolerance = Tolerance(*bounds)
         else:
@@ -115,8 +119,8 @@ class HostCase(Case):
                 self._upload(
                     name, tensor.parts, self._draw(random, tensor.parts) * self._scale(name)
                 )
-        if self.examiner:
-            for name, values in self.examiner.complete(self._arrays()).items():
+        if self.bounded_reference:
+            for name, values in self.bounded_reference.complete(self._arrays()).items():
                 self._upload(name, problem.inputs[name], values)
         self._plant()
 
@@ -143,7 +147,7 @@ class HostCase(Case):
         }
 
     def solve(self) -> None:
-        answers = self.examiner.answers(self._arrays()) if self.examiner else {}
+        answers = self.bounded_reference.answers(self._arrays()) if self.bounded_reference else {}
         self._allowed = {name: answer.allowed for name, answer in answers.items()}
         self._expected = {name: answer.expected for name, answer in answers.items()}
         with np.errstate(invalid="ignore"):  # Planted infinities may cancel.

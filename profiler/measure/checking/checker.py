@@ -16,7 +16,7 @@ class WrongError(CkprofError):
     """A candidate's output is wrong."""
 
 
-class TrespassError(WrongError):
+class OutOfBoundsWriteError(WrongError):
     """It wrote where it must not, so none of the checker's data can be trusted any more."""
 
 
@@ -63,10 +63,10 @@ class Checker:
     def judge(self, case: Case, workspace: Region, when: str = "") -> None:
         """Raise `WrongError` unless the outputs are the case's and all else is untouched."""
         for name, region in {**self.outputs, WORKSPACE: workspace, **case.inputs}.items():
-            if reason := self._arena.trespass(name, region):
-                raise TrespassError(when + reason)
+            if reason := self._arena.out_of_bounds_write(name, region):
+                raise OutOfBoundsWriteError(when + reason)
         if changed := case.changed_input():
-            raise TrespassError(f"{when}changed its input {changed}")
+            raise OutOfBoundsWriteError(f"{when}changed its input {changed}")
         for name, output in self.outputs.items():
             if reason := case.mismatch(name, output, case.tolerance(name)):
                 raise WrongError(when + case.occasion + reason)

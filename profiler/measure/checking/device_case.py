@@ -18,7 +18,7 @@ from ckprof.profiler.runtime.compilers.base import Binary
 from ckprof.profiler.runtime.compilers.source import argument_of, source_of
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.examiner import allowed_name, drawn_name, expected_name
+from ckprof.registry.core.bounded_reference import allowed_name, drawn_name, expected_name
 from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array, Problem, Tensor
 from ckprof.registry.hardware.dtypes import FP32, FP64
@@ -57,8 +57,8 @@ def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
 def kit_launches(problem: Problem) -> list[Launch]:
     """One launch of every kernel that a `DeviceCase` runs."""
     drawn = problem.drawn_inputs(np.random.default_rng(0), exact=False)
-    examiner = problem.examiner(second=False)
-    completed = examiner.completed if examiner else ()
+    bounded_reference = problem.bounded_reference(second=False)
+    completed = bounded_reference.completed if bounded_reference else ()
     return [
         *(
             _input_launch(entry, tensor.parts, seed=0, exact=False, scale=1)
@@ -67,8 +67,11 @@ def kit_launches(problem: Problem) -> list[Launch]:
             if name not in drawn
         ),
         *(_unchanged_launch(problem.inputs[name]) for name in completed),
-        *(examiner.completing_program().launches if examiner else ()),
-        *(_output_launch(it.parts, EXACT, bool(examiner)) for it in problem.outputs.values()),
+        *(bounded_reference.completing_program().launches if bounded_reference else ()),
+        *(
+            _output_launch(it.parts, EXACT, bool(bounded_reference))
+            for it in problem.outputs.values()
+        ),
         *problem.reference_program().launches,
     ]
 
@@ -89,16 +92,16 @@ class DeviceCase(Case):
         seeds = np.random.SeedSequence([seed, exact]).generate_state(len(self.inputs), np.uint64)
         self._seeds = dict(zip(self.inputs, map(int, seeds), strict=True))
         self._generated = {name: it for name, it in self.inputs.items() if name not in self._data}
-        completed = self.examiner.completed if self.examiner else ()
+        completed = self.bounded_reference.completed if self.bounded_reference else ()
         self._originals = {name: arena.allocate(self.inputs[name].size_bytes) for name in completed}
         """First the random numbers that an input is completed from, and then a copy of it."""
         self._planted = {name: self._offsets_of_plants(name) for name in self._generated}
         for name, region in (self._generated | self._originals).items():
             regions = {"tensor": region, "verdict": self._verdict, "planted": self._planted[name]}
             kit.run(arena, self._input_launch("generate", name), regions)
-        if self.examiner:
+        if self.bounded_reference:
             drawn = {drawn_name(name): region for name, region in self._originals.items()}
-            self._run(self.examiner.completing_program(), drawn)
+            self._run(self.bounded_reference.completing_program(), drawn)
         for name, original in self._originals.items():
             arena.copy(original, self.inputs[name])
         self._plant()
@@ -123,11 +126,11 @@ class DeviceCase(Case):
                 for name, tensor in self.problem.outputs.items()
             }
 
-        self._expected, self._allowed = allocate(), allocate() if self.examiner else {}
-        if self.examiner:
+        self._expected, self._allowed = allocate(), allocate() if self.bounded_reference else {}
+        if self.bounded_reference:
             regions = {expected_name(name): region for name, region in self._expected.items()}
             regions |= {allowed_name(name): region for name, region in self._allowed.items()}
-            self._run(self.examiner.answering_program(), regions)
+            self._run(self.bounded_reference.answering_program(), regions)
         else:
             self._run(self.problem.reference_program(), self._expected)
 
@@ -204,7 +207,7 @@ def _unchanged_launch(tensor: Tensor) -> Launch:
     )
 
 
-def _output_launch(tensor: Tensor, tolerance: Tolerance, is_examined: bool) -> Launch:
+def _output_launch(tensor: Tensor, tolerance: Tolerance, has_own_bounds: bool) -> Launch:
     own: Config = {
         "own": Buffer("own", FP32, tensor.span),
         "own_share": Runtime(tolerance.own, "float"),
@@ -215,7 +218,7 @@ def _output_launch(tensor: Tensor, tolerance: Tolerance, is_examined: bool) -> L
         "relative": Runtime(tolerance.relative, "float"),
         "drift": Runtime(tolerance.drift, "float"),
         "any_non_finite": Runtime(int(tolerance.any_non_finite)),
-        **(own if is_examined else {}),
+        **(own if has_own_bounds else {}),
     }
     return _launch("judge_output", tensor, config)
 

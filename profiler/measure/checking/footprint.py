@@ -59,8 +59,8 @@ def _parts(
         wide_bytes += _NUMPY_OUTPUT_BYTES * sum(tensor.parts.size for tensor in outputs)
         return on_device, {"NumPy's reference": 3 * set_bytes + wide_bytes}
     answer_bytes = sum(tensor.span * tensor.element.sum_type.bytes for tensor in outputs)
-    if examiner := problem.examiner(second=False):
-        originals = sum(problem.inputs[name].span_bytes for name in examiner.completed)
+    if bounded_reference := problem.bounded_reference(second=False):
+        originals = sum(problem.inputs[name].span_bytes for name in bounded_reference.completed)
         answer_bytes = 2 * answer_bytes + originals
     return on_device | {"the reference": cases * answer_bytes}, {}
 

@@ -81,7 +81,7 @@ class Arena:
             self.device.download(array, region.address + first * width)
         return array
 
-    def trespass(self, name: str, region: Region) -> str | None:
+    def out_of_bounds_write(self, name: str, region: Region) -> str | None:
         """Where the region's guard bands were written, if anywhere."""
         for first in (region.size_bytes, -self._guard_bytes):
             [written] = np.nonzero(self.read(region, np.uint8, first, self._guard_bytes) != POISON)

@@ -39,7 +39,7 @@ def has_plants(problem: Problem) -> bool:
 
 
 def _usable_sites(problem: Problem) -> list[Sites]:
-    if problem.examiner(second=False):
+    if problem.bounded_reference(second=False):
         return []
     tensors = problem.inputs
     return [

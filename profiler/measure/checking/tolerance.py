@@ -33,7 +33,7 @@ class Tolerance:
     absolute: float
     relative: float
     own: float = 0
-    """Adds this multiple of what an examiner allows the element."""
+    """Adds this multiple of what a bounded reference allows the element."""
     drift: float = 0
     """An element also passes if it is the rounding of a sum this close to the expected one."""
     any_non_finite: bool = False
@@ -140,8 +140,8 @@ def tolerance_for(
     return Tolerance(absolute + float(_limits(output.numpy).smallest_subnormal) / 2, relative)
 
 
-def examined_tolerance(output: DType, slack: float = 1) -> Tolerance:
-    """What an examiner allows, and rounding once."""
+def bounded_tolerance(output: DType, slack: float = 1) -> Tolerance:
+    """What a bounded reference allows, and rounding once."""
     smallest = float(_limits(output.numpy).smallest_subnormal)
     return Tolerance(smallest / 2, output.unit_roundoff, slack * (1 + output.unit_roundoff))
 
@@ -162,7 +162,7 @@ def worst_element(
 ) -> tuple[int, str] | None:
     """The flat position and the values of the element furthest outside the tolerance, if any.
 
-    `own` is what an examiner allows each element. Where that is NaN, `got` must still be poison.
+    `own` is the error that each element is allowed. Where that is NaN, `got` must still be poison.
     """
     if own is not None and (is_padding := np.isnan(own).ravel()).any():
         flat = got.flatten()

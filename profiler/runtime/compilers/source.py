@@ -122,6 +122,8 @@ def _declare(name: str, config: Config) -> list[str]:
 
 def _member(key: str, value: Value) -> list[str]:
     match value:
+        case None:
+            return [f"static constexpr Absent {key}{{}};"]
         case bool():
             return [f"static constexpr bool {key} = {str(value).lower()};"]
         case int():

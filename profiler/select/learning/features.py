@@ -16,7 +16,7 @@ from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.model import Model, Named, remembered
+from ckprof.registry.model import Model, Named, cached
 
 Features: TypeAlias = dict[str, float]
 
@@ -33,7 +33,7 @@ _MOST_FACTORS = 6
 _MOST_ALIGNMENT = 128
 
 
-@remembered
+@cached
 def problem_features(problem: Problem, target: Target) -> Features:
     return {
         **dict(_numbers("problem", problem)),
@@ -70,7 +70,7 @@ def features_of(
     ]
 
 
-@remembered
+@cached
 def instance_features(instance: Instance[Any]) -> Features:
     return {**dict(_numbers("instance", instance)), f"kernel={instance.kernel}": 1}
 

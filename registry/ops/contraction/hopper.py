@@ -12,7 +12,7 @@ from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
-from ckprof.registry.model import derived, remembered
+from ckprof.registry.model import cached, derived
 from ckprof.registry.ops.contraction.layouts import (
     GEMM_LAYOUTS,
     Layout,
@@ -76,7 +76,7 @@ class HopperContraction(HopperInstance[ContractionProblem]):
         return ProgramPlan((*before, *launches, *after), workspace.size_bytes)
 
 
-@remembered
+@cached
 def _as_matrices(problem: ContractionProblem, layout: Layout) -> Staging:
     along, granule = lines_of(problem, layout), WIDEST_ACCESS_BYTES // problem.dtype.bytes
 
@@ -95,7 +95,7 @@ def _as_matrices(problem: ContractionProblem, layout: Layout) -> Staging:
     return staged(Matrices.of(problem), along, is_matrix)
 
 
-@remembered
+@cached
 def _product(problem: ContractionProblem, layout: Layout) -> GemmProblem:
     matrices = _as_matrices(problem, layout).matrices
     m, n, k, batch = matrices.sizes

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from ckprof.registry.arithmetic import round_up
 from ckprof.registry.core.launch import Buffer, Config, Runtime
-from ckprof.registry.model import remembered
+from ckprof.registry.model import cached
 from ckprof.registry.ops.contraction.problem import MOST_MODES, ContractionProblem, Groups, Mode
 from ckprof.registry.parts.divisor import divisor
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
@@ -78,7 +78,7 @@ class Matrices:
     workspace_bytes: int = 0
 
     @staticmethod
-    @remembered
+    @cached
     def of(problem: ContractionProblem) -> "Matrices":
         """Results are stored along N, so A and B trade places if E runs along a mode of A."""
         m, n, k, shared = problem.groups

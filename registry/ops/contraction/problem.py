@@ -10,7 +10,7 @@ from ckprof.registry.core.fusion import FUSIONS, Fused
 from ckprof.registry.core.launch import Config, Program, Runtime
 from ckprof.registry.core.problem import Array, Changes, Problem, Sizes, Tensor, packed_strides
 from ckprof.registry.hardware.dtypes import BF16, CFP32, CFP64, FP16, FP32, FP64, DType
-from ckprof.registry.model import ByName, derived, remembered
+from ckprof.registry.model import ByName, cached, derived
 from ckprof.registry.ops.contraction.notation import (
     ExpressionField,
     ExtentsField,
@@ -146,7 +146,7 @@ class ContractionProblem(Problem):
     def _shape(self, name: str) -> tuple[int, ...]:
         return tuple(self.lengths[letter] for letter in self.letters(name))
 
-    @remembered
+    @cached
     def tensor(self, name: str) -> Tensor:
         shape = self._shape(name)
         return Tensor(shape, getattr(self, f"strides_{name}") or packed_strides(shape), self.dtype)

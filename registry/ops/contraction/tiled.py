@@ -20,7 +20,7 @@ from ckprof.registry.mainloops.pipelined_fields import (
     PipelinedInstance,
     pipelined_loop,
 )
-from ckprof.registry.model import derived, remembered
+from ckprof.registry.model import cached, derived
 from ckprof.registry.ops.contraction.layouts import (
     LayoutField,
     k_contiguous,
@@ -211,7 +211,7 @@ class _Views(NamedTuple):
         }
 
 
-@remembered
+@cached
 def _permuted(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> Staging:
     along, widths = dict(lines), dict(vectors)
 
@@ -221,7 +221,7 @@ def _permuted(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> St
     return staged(Matrices.of(problem), {name: along[name] for name in OPERANDS}, fits)
 
 
-@remembered
+@cached
 def _reordered(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> Staging:
     """Of the tensors that run along a group, the one with the widest vectors leads it."""
     widths = dict(vectors)

@@ -6,7 +6,7 @@ from math import prod
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.model import remembered
+from ckprof.registry.model import cached
 from ckprof.registry.ops.conv.problem import ConvProblem
 
 OFFSET_LIMIT_BYTES = 2**31 - 1
@@ -15,7 +15,7 @@ _MOST_PARTS = 256
 _ACTIVATIONS = ("x", "dx", "y", "dy")
 
 
-@remembered
+@cached
 def batch_parts(
     problem: ConvProblem, wide: bool = False, workspace_bytes_per_element: int = 0, /
 ) -> list[tuple[int, dict[str, Buffer]]]:

@@ -22,7 +22,7 @@ from ckprof.registry.mainloops.pipeline import (
     PipelineField,
     StagesField,
 )
-from ckprof.registry.model import derived, remembered
+from ckprof.registry.model import cached, derived
 from ckprof.registry.ops.conv.direct_bundle import (
     DirectMma,
     FoldedField,
@@ -205,7 +205,7 @@ class _Direct(Instance[ConvProblem]):
             can_gather=not shared,
         )
 
-    @remembered
+    @cached
     def _tail_atom(self, remainder: int, target: Target) -> Atom:
         """The shallowest instruction with the same result layout that covers `remainder`."""
         kin = (ATOMS[name] for name in target.atoms)

@@ -20,7 +20,7 @@ from ckprof.registry.mainloops.pipeline import (
     PIPELINE_IDENTITY,
     Pipeline,
 )
-from ckprof.registry.model import remembered
+from ckprof.registry.model import cached
 from ckprof.registry.ops.conv.batches import batch_parts, bytes_of
 from ckprof.registry.ops.conv.halo_layer import (
     Box,
@@ -223,7 +223,7 @@ def halo_layer(problem: ConvProblem, split_k: int) -> Layer:
     return _unrollable_layer(problem)
 
 
-@remembered
+@cached
 def _unrollable_layer(problem: ConvProblem) -> Layer:
     layer = layer_of(problem)
     refuse_unless(prod(problem.strides) <= _MOST_PHASES, "too many stride phases to unroll")

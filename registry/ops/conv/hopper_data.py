@@ -15,7 +15,7 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
 from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
-from ckprof.registry.model import derived, remembered
+from ckprof.registry.model import cached, derived
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts
 from ckprof.registry.ops.conv.definition import definition_config
@@ -182,7 +182,7 @@ class _Views(NamedTuple):
         }
 
 
-@remembered
+@cached
 def _parts(problem: ConvProblem, halo: bool) -> list[_BatchPart]:
     forward = isinstance(problem, ConvFwdProblem)
     make = WindowAxis.forward if forward else WindowAxis.backward

@@ -13,7 +13,7 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
 from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
-from ckprof.registry.model import derived, remembered
+from ckprof.registry.model import cached, derived
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts
 from ckprof.registry.ops.conv.copies import (
@@ -130,7 +130,7 @@ def _dw_tiles(loop: HopperLoop, problem: ConvBwdWeightProblem) -> tuple[int, int
     return loop.cluster_tiles(problem.k, prod(problem.filter) * _padded_channels(loop, problem))
 
 
-@remembered
+@cached
 def _operands(problem: ConvBwdWeightProblem) -> list[tuple[Mapped, Mapped]]:
     """dy and x, for each part of the batch."""
     g, k = problem.g, problem.k

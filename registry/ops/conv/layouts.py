@@ -8,7 +8,7 @@ from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.core.launch import Buffer, Config, Runtime, Work
 from ckprof.registry.core.planning import LaunchPlan, Members, ProgramPlan
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.model import remembered
+from ckprof.registry.model import cached
 from ckprof.registry.ops.conv.patches import Conv, with_joined_pixels
 from ckprof.registry.ops.conv.problem import ConvProblem
 from ckprof.registry.parts.vectors import widest_vector
@@ -63,7 +63,7 @@ def plan_in_nhwgc(
     return ProgramPlan((*before, *launches, *after), workspace_bytes)
 
 
-@remembered
+@cached
 def _in_nhwgc(problem: Conv) -> Conv:
     return problem if problem.layout == "NHWGC" else problem.model_copy(update={"layout": "NHWGC"})
 

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from ckprof.registry.model import remembered
+from ckprof.registry.model import cached
 from ckprof.registry.ops.conv.problem import ConvProblem
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
@@ -21,7 +21,7 @@ def with_joined_pixels(problem: Conv) -> Conv:
     return _joined(problem) if tiles and width.input % width.stride == 0 else problem
 
 
-@remembered
+@cached
 def _joined(problem: Conv) -> Conv:
     width = problem.axes[-1]
     last = {"filter": 1, "strides": 1, "input": width.output}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 
 from pydantic import Field, model_validator
 
-from ckprof.registry.core.examiner import Examiner
+from ckprof.registry.core.bounded_reference import BoundedReference
 from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, Problem, Sizes, Tensor
 from ckprof.registry.hardware.dtypes import BF16, FP32, INT32, DType
@@ -118,15 +118,15 @@ class Attention(Problem):
         for side in SIDES:
             self._settle_side(*side)
         if isclose(self.scale, self.d**-0.5, rel_tol=1e-9):
-            self._settle(scale=0.0)
+            self._canonicalize(scale=0.0)
         if self.bias != "added" or self.dtype == FP32:
-            self._settle(fp32_bias=False)
+            self._canonicalize(fp32_bias=False)
         if self.bias == "none":
-            self._settle(bias_per="all")
+            self._canonicalize(bias_per="all")
         elif (self.bias, self.bias_per) == ("alibi", "all"):
-            self._settle(bias_per="head")
+            self._canonicalize(bias_per="head")
         if not self.p_drop:
-            self._settle(drop_seed=1, drop_offset=0)
+            self._canonicalize(drop_seed=1, drop_offset=0)
         return self
 
     def _settle_side(self, longest_name: str, lengths_name: str, spans_name: str) -> None:
@@ -151,7 +151,7 @@ class Attention(Problem):
                 raise ValueError(f"{longest_name} adds up to {rows} rows; at most {MAX_LENGTH}")
         elif spans:
             raise ValueError(f"{spans_name} needs group mode")
-        self._settle(
+        self._canonicalize(
             **{
                 longest_name: longest,
                 lengths_name: () if set(lengths) == {longest} else lengths,
@@ -328,15 +328,15 @@ class Attention(Problem):
 
         return drawn_inputs(self, random)
 
-    def examiner(self, second: bool) -> Examiner:
-        from ckprof.registry.ops.fmha.examiner import AttentionExaminer
+    def bounded_reference(self, second: bool) -> BoundedReference:
+        from ckprof.registry.ops.fmha.bounded_reference import AttentionReference
 
-        return AttentionExaminer(self, sharp=second)
+        return AttentionReference(self, sharp=second)
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Rows that belong to no sequence are NaN."""
-        answers = self.examiner(second=False).answers({**self.default_inputs(), **inputs})
+        answers = self.bounded_reference(second=False).answers({**self.default_inputs(), **inputs})
         return {name: answer.expected for name, answer in answers.items()}
 
     def reference_program(self) -> Program:
-        return self.examiner(second=False).answering_program()
+        return self.bounded_reference(second=False).answering_program()

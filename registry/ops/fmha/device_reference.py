@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.examiner import allowed_name, drawn_name, expected_name
+from ckprof.registry.core.bounded_reference import allowed_name, drawn_name, expected_name
 from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Value
 from ckprof.registry.core.problem import Tensor
 from ckprof.registry.hardware.dtypes import FP32, FP64

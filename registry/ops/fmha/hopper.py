@@ -18,7 +18,7 @@ from ckprof.registry.mainloops.instructions import (
     validate_atom_type,
 )
 from ckprof.registry.mainloops.tma import Mapped, mapped
-from ckprof.registry.model import remembered
+from ckprof.registry.model import cached
 from ckprof.registry.ops.fmha.problem import Attention
 from ckprof.registry.parts.divisor import divisor
 
@@ -61,7 +61,7 @@ def result_config(
         "b_tile": {"extent": columns, "k_contiguous": False, "pack": 8},
         "c_tile": {
             "Staged": dtype,
-            "by_engine": True,
+            "tma_store": True,
             "chunk_columns": panel_length(columns),
             "buffers": buffers,
             "offset": offset,
@@ -87,7 +87,7 @@ class MappedRows(NamedTuple):
         return {"batch_rows": Runtime(self.batch_rows)}
 
 
-@remembered
+@cached
 def mapped_rows(problem: Attention, name: str) -> MappedRows:
     """Describe a tensor so that TMA stops at the end of each sequence.
 
@@ -124,7 +124,7 @@ class TileScheduler(NamedTuple):
 
     def config(self) -> Config:
         return {
-            "jobs": Runtime(self.work_tiles),
+            "work_tiles": Runtime(self.work_tiles),
             "in_pairs": Runtime(int(self.in_pairs)),
             "tiles": divisor(self.tiles, baked=False),
             "heads": divisor(self.heads, baked=False),

@@ -70,9 +70,9 @@ class ForwardAttention(Attention):
         if self._needed_entries > MAX_LENGTH:
             raise ValueError(f"page_block_size gives more than {MAX_LENGTH} pages")
         if self.cache_size == self._needed_entries:
-            self._settle(cache_size=0)
+            self._canonicalize(cache_size=0)
         if not self.rotary_dim:
-            self._settle(rotary_interleaved=True)
+            self._canonicalize(rotary_interleaved=True)
         return self
 
     @property

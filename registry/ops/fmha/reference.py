@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ckprof.registry.core.examiner import Answer
+from ckprof.registry.core.bounded_reference import Answer
 from ckprof.registry.core.problem import Array
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.ops.fmha.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy

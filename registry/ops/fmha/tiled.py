@@ -207,7 +207,7 @@ class AttentionLoop:
         return {
             "Element": self.element,
             "Atom": self.atom,
-            **({} if self.transposes_on_read else {"always_weaves": True}),
+            **({} if self.transposes_on_read else {"always_interleaves": True}),
             "threads": self.threads,
             "waves_m": waves.m,
             "waves_n": waves.n,
@@ -217,11 +217,11 @@ class AttentionLoop:
 
     def result_config(self, right: SharedTile, output: DType, size: int, room: int) -> Config:
         """The same for the block's own rows, and their way out through `room` shared bytes."""
-        band_rows = self.waves.m * self.atom.tile[0]
-        bands = self.block.m // band_rows
+        row_block_rows = self.waves.m * self.atom.tile[0]
+        bands = self.block.m // row_block_rows
         row_bytes = right.extent * output.bytes + WIDEST_ACCESS_BYTES
         fitting = [n for n in range(1, bands + 1) if bands % n == 0]
-        staged = max((n for n in fitting if n * band_rows * row_bytes <= room), default=0)
+        staged = max((n for n in fitting if n * row_block_rows * row_bytes <= room), default=0)
         epilogue = self.pipeline.epilogue if staged and output.bits < 32 else "direct"
         return {
             **self.product_config(self.block.m, right, self.waves),
@@ -229,7 +229,7 @@ class AttentionLoop:
             "c_tile": {
                 "Staged": output,
                 "vector": widest_vector(output, size),
-                "staged_bands": staged,
+                "staged_row_blocks": staged,
                 "staged_row_bytes": row_bytes,
             },
         }

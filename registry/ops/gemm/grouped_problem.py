@@ -43,7 +43,7 @@ class GroupedGemmProblem(Products):
                 raise ValueError(f"{name} has {count} values, but m has {len(self.m)}")
         for name in _STRIDES:
             strides = tuple(getattr(member, name) for member in self.members)
-            self._settle(**{name: strides if max(strides) > PACKED else ()})
+            self._canonicalize(**{name: strides if max(strides) > PACKED else ()})
         return self
 
     @property

@@ -9,7 +9,7 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
 from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
-from ckprof.registry.model import derived, remembered
+from ckprof.registry.model import cached, derived
 from ckprof.registry.ops.gemm.matrices import require_alignment, result_names, staged_type
 from ckprof.registry.ops.gemm.partials import finish_launch, take_partials
 from ckprof.registry.ops.gemm.problem import GemmProblem, LayoutField, k_contiguous
@@ -113,7 +113,7 @@ class _TensorMaps(NamedTuple):
         return {"a": a.boxed(loop.a_box), "b": b.boxed(loop.b_box), **stored}
 
 
-@remembered
+@cached
 def _mapped(problem: GemmProblem, name: str) -> Mapped:
     """A matrix's axes are along a line, across the lines, and the batch."""
     tensor, (count, length) = problem.matrix(name), problem.lines(name)

@@ -5,7 +5,7 @@ from math import gcd
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
-from ckprof.registry.model import remembered
+from ckprof.registry.model import cached
 from ckprof.registry.ops.gemm.problem import GemmProblem, Products
 
 _OFFSET_LIMIT_BYTES = 2**31 - 1
@@ -50,7 +50,7 @@ def require_matrix(loop: PipelinedLoop, problem: Products, name: str) -> None:
         )
 
 
-@remembered
+@cached
 def _common_factors(problem: Products, name: str) -> tuple[int, int]:
     """The common factor of the lengths of a matrix's lines, and that of the strides in use."""
     lengths, strides = [], []
@@ -66,7 +66,7 @@ def _common_factors(problem: Products, name: str) -> tuple[int, int]:
     return gcd(*lengths), gcd(*strides)
 
 
-@remembered
+@cached
 def _far_reaching(problem: Products, name: str) -> list[GemmProblem]:
     """The members in which a whole matrix is beyond 32-bit offsets, so that a tile may be."""
     busy = problem.busy_members.values()

@@ -18,7 +18,7 @@ from ckprof.registry.core.fusion import (
 from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, CoarseSums, Problem, Sizes, Tensor
 from ckprof.registry.hardware.dtypes import BF16, INT32, TF32, DType, DTypeField, OutputTypeField
-from ckprof.registry.model import derived, remembered
+from ckprof.registry.model import cached, derived
 
 MAX_EXTENT = 2**30
 MAX_SPAN = 2**48
@@ -67,7 +67,7 @@ class Products(Problem):
             if getattr(self, name) != 1 and name not in self.fusion.scalars:
                 raise ValueError(f"{name} needs the fusion bilinear; {self.fusion} has no {name}")
         if output == self._usual_output:
-            self._settle(c_dtype=None)
+            self._canonicalize(c_dtype=None)
         return self
 
     @property
@@ -184,9 +184,9 @@ class GemmProblem(Products):
                 f"with this {stride} and {batch_stride}, the matrices of {name} overlap"
             )
         if self._strides(name, PACKED, batch_given) == tensor.strides:
-            self._settle(**{stride: PACKED})
+            self._canonicalize(**{stride: PACKED})
         if self._strides(name, getattr(self, stride), ()) == tensor.strides:
-            self._settle(**{batch_stride: ()})
+            self._canonicalize(**{batch_stride: ()})
 
     @property
     def needs_stream_k(self) -> bool:
@@ -203,18 +203,18 @@ class GemmProblem(Products):
     def _shape(self, name: str) -> tuple[int, int]:
         return {"a": (self.m, self.k), "b": (self.k, self.n)}.get(name, (self.m, self.n))
 
-    @remembered
+    @cached
     def lines(self, name: str) -> tuple[int, int]:
         """How many contiguous runs one matrix has, and their length."""
         rows, columns = self._shape(name)
         return (rows, columns) if self.is_row_major(name) else (columns, rows)
 
-    @remembered
+    @cached
     def stride(self, name: str) -> int:
         """From one line of a matrix to the next."""
         return self.matrix(name).strides[-2 if self.is_row_major(name) else -1]
 
-    @remembered
+    @cached
     def matrix(self, name: str) -> Tensor:
         """One of `MATRICES`, with the batch axes first."""
         given = getattr(self, f"stride_{name}"), getattr(self, f"batch_stride_{name}")

@@ -20,7 +20,7 @@ from ckprof.registry.hardware.dtypes import (
     DType,
 )
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.model import ByName, derived, remembered
+from ckprof.registry.model import ByName, cached, derived
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.ops.scaled_gemm.scales import AScaleField, BScaleField, Scales, block_of
 
@@ -81,9 +81,9 @@ class ScaledGemmProblem(GemmProblem):
         if self.preshuffle:
             self._check_preshuffle()
         if self.b_dtype == self.dtype:
-            self._settle(b_dtype=None)
+            self._canonicalize(b_dtype=None)
         if self.scale_dtype == self._usual_scale:
-            self._settle(scale_dtype=None)
+            self._canonicalize(scale_dtype=None)
         return self
 
     def _check_packing(self, name: str) -> None:
@@ -153,7 +153,7 @@ class ScaledGemmProblem(GemmProblem):
         """The K of a block of scales, or 0 if none changes along K."""
         return max((scales.depth for scales in self.scales.values()), default=0)
 
-    @remembered
+    @cached
     def stored(self, name: str) -> Tensor:
         """A matrix as it lies in memory: packed types count bytes along K."""
         tensor = self.matrix(name)
@@ -170,7 +170,7 @@ class ScaledGemmProblem(GemmProblem):
         lengths[k_axis], strides[k_axis] = self.k * bits // 8, 1
         return Tensor(tuple(lengths), tuple(strides), element)
 
-    @remembered
+    @cached
     def stored_strides(self, name: str) -> tuple[int, ...]:
         strides, batch_axes = self.stored(name).strides, len(self.batch_count)
         if name == "b" and self.preshuffle:

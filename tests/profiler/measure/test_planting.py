@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from ckprof.profiler.measure.checking.checker import Checker, TrespassError, WrongError
+from ckprof.profiler.measure.checking.checker import Checker, OutOfBoundsWriteError, WrongError
 from ckprof.profiler.measure.checking.memory import Arena, Region, poison_of
 from ckprof.profiler.measure.checking.planting import has_plants
 from ckprof.profiler.measure.checking.tolerance import rounded
@@ -93,7 +93,7 @@ def test_a_change_to_the_planted_inputs_is_seen(arena, on_device, is_plant):
     offset = np.flatnonzero(np.isfinite(planted.inputs["a"]) != is_plant)[0]
     place = Region(planted.case.inputs["a"].address + 2 * int(offset), 2)
     arena.write(place, np.array([0 if is_plant else np.nan], np.float16))
-    with pytest.raises(TrespassError, match="changed its input a"):
+    with pytest.raises(OutOfBoundsWriteError, match="changed its input a"):
         planted.judge(right)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ckprof.profiler.measure.checking.case import HostCase
 from ckprof.profiler.measure.checking.device_case import DeviceCase
-from ckprof.profiler.measure.checking.tolerance import examined_tolerance
+from ckprof.profiler.measure.checking.tolerance import bounded_tolerance
 from ckprof.profiler.runtime.arrays import logical_view
 from tests.profiler.measure.flawed import kit_for
 
@@ -32,7 +32,7 @@ def verdict(case, name, values):
     np.copyto(logical_view(flat, tensor), values, "unsafe", where=~np.isnan(values))
     region = case.arena.allocate(tensor.span_bytes)
     case.arena.write(region, flat)
-    return case.mismatch(name, region, examined_tolerance(tensor.element))
+    return case.mismatch(name, region, bounded_tolerance(tensor.element))
 
 
 def _one_head(inputs, *names):

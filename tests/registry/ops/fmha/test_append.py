@@ -5,7 +5,7 @@ import pytest
 
 from ckprof.profiler.measure.checking.checker import Checker
 from ckprof.profiler.measure.checking.memory import Region
-from ckprof.profiler.measure.checking.tolerance import examined_tolerance
+from ckprof.profiler.measure.checking.tolerance import bounded_tolerance
 from ckprof.profiler.runtime.devices.discovery import compiler_for
 from ckprof.profiler.runtime.executable import Executable, Loaded
 from ckprof.registry.core.launch import Program
@@ -42,7 +42,7 @@ def test_only_the_new_rows_and_the_rotated_columns_change(any_arena, problem):
 
     def objections():
         return [
-            checker.real.mismatch(name, checker.outputs[name], examined_tolerance(tensor.element))
+            checker.real.mismatch(name, checker.outputs[name], bounded_tolerance(tensor.element))
             for name, tensor in problem.outputs.items()
             if name in problem.inputs
         ]
@@ -52,7 +52,7 @@ def test_only_the_new_rows_and_the_rotated_columns_change(any_arena, problem):
     for _ in range(2):
         checker.run(loaded, checker.real, nothing)
         assert not any(objections())
-    assert not any(any_arena.trespass(*pair) for pair in checker.outputs.items())
+    assert not any(any_arena.out_of_bounds_write(*pair) for pair in checker.outputs.items())
 
 
 @pytest.mark.parametrize("interleaved", [False, True])

@@ -145,7 +145,7 @@ _ROTARY = {"s_knew": 7, "rotary_dim": 16, "d": 24}
 def test_the_device_gives_numpys_values_and_allowances(any_arena, problem):
     arena = any_arena
     inputs = inputs_of(case := solved(arena, problem, sharp=True, on_device=True))
-    answers = case.examiner.answers(inputs)
+    answers = case.bounded_reference.answers(inputs)
     for name, tensor in problem.outputs.items():
         expected, allowed = (
             logical_view(arena.read(regions[name], np.float32), tensor)
@@ -157,6 +157,6 @@ def test_the_device_gives_numpys_values_and_allowances(any_arena, problem):
         np.testing.assert_array_equal(expected[~is_finite], wanted.expected[~is_finite], name)
         error = np.abs(expected[is_finite] - wanted.expected[is_finite])
         assert (error <= wanted.allowed[is_finite] / 8).all(), name
-    for name, values in case.examiner.complete(inputs).items():
+    for name, values in case.bounded_reference.complete(inputs).items():
         step = 2 * problem.inputs[name].element.unit_roundoff
         np.testing.assert_allclose(inputs[name].astype(float), values, step, 1e-4, err_msg=name)

@@ -11,7 +11,7 @@ struct GroupCall {
   float* sums;
 };
 
-class GroupUnit {
+class WgmmaUnit {
  public:
   static constexpr const char* name = "wgmma_64xNx16";
 
@@ -81,8 +81,8 @@ class GroupUnit {
   // Calls `visit(address, destination, stride)` for each run of 8 elements that this wave needs.
   template <class Visit>
   static void for_each_run(const GroupProduct& product, Visit visit) {
-    const auto walk = [&](const SharedMatrix& matrix, bool k_contiguous, int first, int count,
-                          float* values, int outer_stride, int k_stride) {
+    const auto iterator = [&](const SharedMatrix& matrix, bool k_contiguous, int first, int count,
+                              float* values, int outer_stride, int k_stride) {
       for (int outer = 0; outer < count; outer += k_contiguous ? 1 : 8) {
         for (int k = 0; k < depth; k += k_contiguous ? 8 : 1) {
           visit(k_contiguous ? address_of(matrix, first + outer, k)
@@ -92,8 +92,8 @@ class GroupUnit {
         }
       }
     };
-    walk(product.a, product.a_k_contiguous, wave_in_group() * rows, rows, a, depth, 1);
-    walk(product.b, product.b_k_contiguous, 0, product.columns, b, 1, product.columns);
+    iterator(product.a, product.a_k_contiguous, wave_in_group() * rows, rows, a, depth, 1);
+    iterator(product.b, product.b_k_contiguous, 0, product.columns, b, 1, product.columns);
   }
 
   // The sums lie as those of mma.sync do, one 16 by 8 block after another.
@@ -133,9 +133,9 @@ class GroupUnit {
   alignas(32) static inline float a[rows * depth], b[depth * max_columns], c[rows * max_columns];
 };
 
-inline GroupUnit group_units[max_threads / 32];  // One for each wave.
+inline WgmmaUnit group_units[max_threads / 32];  // One for each wave.
 
-inline GroupUnit& group_unit() { return group_units[place.thread / 32]; }
+inline WgmmaUnit& group_unit() { return group_units[place.thread / 32]; }
 
 void publish_to_group_unit() { shared_memory.publish(); }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckprof.registry.core.examiner import Answer, Examiner
+from ckprof.registry.core.bounded_reference import Answer, BoundedReference
 from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array
 from ckprof.registry.ops.fmha import device_reference, reference
@@ -22,7 +22,7 @@ from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, Forwa
 
 
 @dataclass(frozen=True)
-class AttentionExaminer(Examiner):
+class AttentionReference(BoundedReference):
     """Rows that belong to no sequence, and those that are yet to be appended, hold NaN.
 
     In the sharp case, a bias in bf16 or fp32 also holds masks as models write them. Of every seven

@@ -42,7 +42,7 @@ DEVICE void finish_group_products(Accumulator<Config>& accumulator) {
 
 // The consumer of a GEMM pipeline.
 template <class Config>
-struct GroupMultiplier {
+struct WgmmaMultiplier {
   // Leaving one step running keeps the matrix unit busy across the barrier, but costs a stage.
   static constexpr int lag = Config::stages > 3;
 

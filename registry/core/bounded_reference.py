@@ -28,7 +28,7 @@ def allowed_name(name: str) -> str:
     return f"allowed {name}"
 
 
-class Examiner(ABC):
+class BoundedReference(ABC):
     """Does each step twice: by NumPy, and as a program for problems that stay on the device."""
 
     @property
