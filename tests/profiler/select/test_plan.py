@@ -197,7 +197,7 @@ def test_selection_says_why_it_has_no_answer():
     device = describe("emu:sm_80")
     with pytest.raises(UnsupportedError, match="2 x needs a pointwise filter"):
         select(pointwise(g=2), [Flawed(), Flawed(cost=2)], device)
-    with pytest.raises(UnsupportedError, match="is for bf16"):
+    with pytest.raises(UnsupportedError, match="is for dtype=bf16"):
         select(PROBLEM, [], device, instance=Flawed(dtype=BF16))
     with pytest.raises(InputError, match="unknown algo 'best'; choose from brute_force"):
         select(PROBLEM, [Flawed()], device, algo="best")

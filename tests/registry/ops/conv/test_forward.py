@@ -39,7 +39,7 @@ def test_bias_and_clamp(device, fusion, layout, fields):
 def test_only_kernels_that_apply_an_epilogue_to_whole_sums_take_one():
     target = describe("emu:sm_90a").target
     plain, fused = (conv(GROUPED, op=FWD, fusion=name) for name in ("none", "clamp"))
-    assert all(instance.fuses for instance in supporting(fused, target))
+    assert supporting(fused, target, 1, kernel="implicit_gemm")
     assert supporting(plain, target, 2, kernel="implicit_gemm")
     assert not supporting(fused, target, 2, kernel="implicit_gemm")
 

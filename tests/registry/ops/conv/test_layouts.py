@@ -83,7 +83,7 @@ def test_transpositions_count_in_the_estimate_and_the_workspace():
 def test_an_instance_refuses_another_layout():
     target, problem = TARGETS["gfx942"], conv("1 2 2 4 4 3 9 1 1 0 0")
     other = conv("1 2 2 4 4 3 9 1 1 0 0", layout="NGCHW")
-    assert general(problem, target).refusal(other, target) == "is for the NHWGC layout"
+    assert general(problem, target).refusal(other, target) == "is for layout=NHWGC"
 
 
 def test_transpositions_store_whole_vectors_on_nvidia():
