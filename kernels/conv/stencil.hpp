@@ -3,7 +3,7 @@
 //
 // Along an axis, with all three counted from the start of the patch, the link is
 //   result * source_step == source * result_step + tap * tap_step + shift.
-// That describes every direction; see `Sweep` in registry/ops/conv/halo_sweep.py.
+// That describes every direction; see `Sweep` in registry/ops/conv/halo/stencil.py.
 #pragma once
 
 #include "conv/box.hpp"

@@ -5,14 +5,18 @@ from typing import Any
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.hardware.dtypes import DTYPES, FP16
-from ckprof.registry.ops.conv.depthwise import DepthwiseBwdData, DepthwiseBwdWeight, DepthwiseFwd
-from ckprof.registry.ops.conv.direct import DirectBwdData, DirectFwd
-from ckprof.registry.ops.conv.direct_gradient import DirectBwdWeight
-from ckprof.registry.ops.conv.hopper_data import HopperBwdData, HopperFwd
-from ckprof.registry.ops.conv.hopper_weight import HopperBwdWeight
-from ckprof.registry.ops.conv.implicit_gemm import ImplicitGemm
-from ckprof.registry.ops.conv.implicit_gemm_bwd_weight import ImplicitGemmBwdWeight
-from ckprof.registry.ops.conv.implicit_gemm_fwd import ImplicitGemmFwd
+from ckprof.registry.ops.conv.halo.depthwise import (
+    DepthwiseBwdData,
+    DepthwiseBwdWeight,
+    DepthwiseFwd,
+)
+from ckprof.registry.ops.conv.halo.direct import DirectBwdData, DirectFwd
+from ckprof.registry.ops.conv.halo.direct_gradient import DirectBwdWeight
+from ckprof.registry.ops.conv.hopper.data import HopperBwdData, HopperFwd
+from ckprof.registry.ops.conv.hopper.weight import HopperBwdWeight
+from ckprof.registry.ops.conv.implicit_gemm.bwd_data import ImplicitGemm
+from ckprof.registry.ops.conv.implicit_gemm.bwd_weight import ImplicitGemmBwdWeight
+from ckprof.registry.ops.conv.implicit_gemm.fwd import ImplicitGemmFwd
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,
     ConvBwdWeightProblem,

@@ -6,7 +6,7 @@ from ckprof.profiler.io.importing.forms import Form, listed
 from ckprof.profiler.io.importing.parameters import Counterpart, Parameters
 from ckprof.profiler.io.importing.tiles import block_counterpart
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.ops.conv.implicit_gemm import ImplicitGemm
+from ckprof.registry.ops.conv.implicit_gemm.bwd_data import ImplicitGemm
 
 _KERNEL = "DeviceGroupedConvBwdDataMultipleD_Xdl_CShuffle"
 _SHORT = Form(

@@ -13,7 +13,7 @@ from ckprof.profiler.io.importing.forms import Form, listed
 from ckprof.profiler.io.importing.parameters import Counterpart, Parameters
 from ckprof.profiler.io.importing.tiles import block_counterpart
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.ops.conv.implicit_gemm_bwd_weight import ImplicitGemmBwdWeight
+from ckprof.registry.ops.conv.implicit_gemm.bwd_weight import ImplicitGemmBwdWeight
 
 _KERNEL = "DeviceGroupedConvBwdWeight_Xdl_CShuffle"
 _V3 = f"{_KERNEL}V3"

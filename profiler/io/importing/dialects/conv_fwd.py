@@ -13,7 +13,7 @@ from ckprof.profiler.io.importing.parameters import Counterpart, Parameters
 from ckprof.profiler.io.importing.tiles import block_counterpart
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.ops.conv.implicit_gemm_fwd import ImplicitGemmFwd
+from ckprof.registry.ops.conv.implicit_gemm.fwd import ImplicitGemmFwd
 
 _KERNEL = "DeviceGroupedConvFwdMultipleABD_Xdl_CShuffle"
 _V3 = f"{_KERNEL}_V3"

@@ -9,7 +9,7 @@ import ckprof
 from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.devices.discovery import cross_compiler
 from ckprof.registry.hardware.targets import TARGETS
-from ckprof.registry.ops.conv.hopper_data import HopperFwd
+from ckprof.registry.ops.conv.hopper.data import HopperFwd
 from ckprof.registry.ops.gemm.hopper import HopperGemm
 from ckprof.registry.ops.scaled_gemm.hopper import HopperScaledGemm
 from tests.judging import assert_all_pass, sample

@@ -12,7 +12,7 @@ from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.discovery import cross_compiler, describe
 from ckprof.registry.hardware.targets import TARGETS
-from ckprof.registry.ops.conv.hopper_window import WindowAxis
+from ckprof.registry.ops.conv.hopper.window import WindowAxis
 from ckprof.registry.ops.gemm.hopper import HopperGemm
 from tests.judging import sample
 from tests.registry.ops.conv.support import FWD, MODELS, conv, problems_for, random_line, supporting

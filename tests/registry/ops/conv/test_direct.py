@@ -9,7 +9,7 @@ from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.registry.hardware.targets import TARGETS
 from ckprof.registry.ops.conv import batches
 from ckprof.registry.ops.conv.axis import Axis
-from ckprof.registry.ops.conv.halo_sweep import Sweep
+from ckprof.registry.ops.conv.halo.stencil import Sweep
 from ckprof.registry.ops.conv.patches import with_joined_pixels
 from tests.judging import assert_exact, sample, small_integers
 from tests.registry.ops.conv.support import (

@@ -26,23 +26,23 @@ from ckprof.registry.ops.conv.copies import (
     Fp32WeightsField,
     plan_weight_gradient,
 )
-from ckprof.registry.ops.conv.direct_bundle import DirectMma, FoldedField, StripField
-from ckprof.registry.ops.conv.halo import (
+from ckprof.registry.ops.conv.halo.direct_mma import DirectMma, FoldedField, StripField
+from ckprof.registry.ops.conv.halo.gradient import (
+    GradientEpilogueField,
+    own_rows,
+    plan_halo_gradient,
+)
+from ckprof.registry.ops.conv.halo.layer import (
+    Core,
+    Layer,
+)
+from ckprof.registry.ops.conv.halo.loop import (
     HALO_IDENTITY,
     HaloLoop,
     SlabChannelsField,
     TileCellsField,
     WavesField,
     halo_layer,
-)
-from ckprof.registry.ops.conv.halo_gradient import (
-    GradientEpilogueField,
-    own_rows,
-    plan_halo_gradient,
-)
-from ckprof.registry.ops.conv.halo_layer import (
-    Core,
-    Layer,
 )
 from ckprof.registry.ops.conv.problem import (
     ConvBwdWeightProblem,

@@ -10,12 +10,12 @@ from ckprof.registry.core.launch import Config, Work
 from ckprof.registry.core.planning import Part, config_of
 from ckprof.registry.ops.conv.axis import AXIS_NAMES
 from ckprof.registry.ops.conv.definition import definition_config
-from ckprof.registry.ops.conv.halo_sweep import Sweep
+from ckprof.registry.ops.conv.halo.stencil import Sweep
+from ckprof.registry.ops.conv.halo.tiling import Extents, Pitches, Pixels, Tiling
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,
     ConvProblem,
 )
-from ckprof.registry.ops.conv.tiling import Extents, Pitches, Pixels, Tiling
 from ckprof.registry.parts.vectors import widest_vector
 
 # What a run of bytes costs the cache beyond its length.

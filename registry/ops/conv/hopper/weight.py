@@ -23,7 +23,7 @@ from ckprof.registry.ops.conv.copies import (
     plan_weight_gradient,
     sum_copies,
 )
-from ckprof.registry.ops.conv.hopper_window import WindowAxis, mapped_windows, require_channel_rows
+from ckprof.registry.ops.conv.hopper.window import WindowAxis, mapped_windows, require_channel_rows
 from ckprof.registry.ops.conv.problem import (
     ConvBwdWeightProblem,
     LayoutField,

@@ -15,15 +15,15 @@ from ckprof.registry.ops.conv.copies import (
     copies_of_dw,
     sum_copies,
 )
-from ckprof.registry.ops.conv.halo import (
-    HaloLoop,
-    Stream,
-)
-from ckprof.registry.ops.conv.halo_layer import (
+from ckprof.registry.ops.conv.halo.layer import (
     Core,
     Layer,
 )
-from ckprof.registry.ops.conv.halo_sweep import Sweep
+from ckprof.registry.ops.conv.halo.loop import (
+    HaloLoop,
+    Stream,
+)
+from ckprof.registry.ops.conv.halo.stencil import Sweep
 from ckprof.registry.parts.vectors import widest_vector
 
 # The block adds this many copies of its slab in one go, and any more in turns.

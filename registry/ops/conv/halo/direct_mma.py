@@ -16,15 +16,15 @@ from ckprof.registry.mainloops.instructions import (
     require_atom,
     validate_atom_type,
 )
-from ckprof.registry.ops.conv.halo import (
+from ckprof.registry.ops.conv.halo.layer import (
+    Layer,
+)
+from ckprof.registry.ops.conv.halo.loop import (
     HaloLoop,
     even_share,
 )
-from ckprof.registry.ops.conv.halo_layer import (
-    Layer,
-)
-from ckprof.registry.ops.conv.halo_sweep import Sweep
-from ckprof.registry.ops.conv.tiling import Extents, Pixels, spread_pixels
+from ckprof.registry.ops.conv.halo.stencil import Sweep
+from ckprof.registry.ops.conv.halo.tiling import Extents, Pixels, spread_pixels
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 _MOST_FOLDED_CHANNELS = 8

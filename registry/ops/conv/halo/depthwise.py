@@ -26,7 +26,17 @@ from ckprof.registry.ops.conv.copies import (
     Fp32WeightsField,
     plan_weight_gradient,
 )
-from ckprof.registry.ops.conv.halo import (
+from ckprof.registry.ops.conv.halo.gradient import (
+    GradientEpilogueField,
+    own_rows,
+    plan_halo_gradient,
+)
+from ckprof.registry.ops.conv.halo.layer import (
+    SECTOR_BYTES,
+    Core,
+    Layer,
+)
+from ckprof.registry.ops.conv.halo.loop import (
     HALO_IDENTITY,
     HaloLoop,
     SlabChannelsField,
@@ -34,17 +44,8 @@ from ckprof.registry.ops.conv.halo import (
     WavesField,
     halo_layer,
 )
-from ckprof.registry.ops.conv.halo_gradient import (
-    GradientEpilogueField,
-    own_rows,
-    plan_halo_gradient,
-)
-from ckprof.registry.ops.conv.halo_layer import (
-    SECTOR_BYTES,
-    Core,
-    Layer,
-)
-from ckprof.registry.ops.conv.halo_sweep import Sweep
+from ckprof.registry.ops.conv.halo.stencil import Sweep
+from ckprof.registry.ops.conv.halo.tiling import Extents, Pixels
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,
@@ -53,7 +54,6 @@ from ckprof.registry.ops.conv.problem import (
     ConvProblem,
     LayoutField,
 )
-from ckprof.registry.ops.conv.tiling import Extents, Pixels
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 
 # Code with more multiply-adds in a row than this outgrows the instruction cache.

@@ -16,7 +16,7 @@ from ckprof.registry.mainloops.pipelined_fields import (
 )
 from ckprof.registry.model import derived
 from ckprof.registry.ops.conv.axis import Axis
-from ckprof.registry.ops.conv.conv_gemm import (
+from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     IMPLICIT_GEMM_IDENTITY,
     BakeField,
     ConvGemm,

@@ -23,13 +23,17 @@ from ckprof.registry.mainloops.pipeline import (
     StagesField,
 )
 from ckprof.registry.model import cached, derived
-from ckprof.registry.ops.conv.direct_bundle import (
+from ckprof.registry.ops.conv.halo.direct_mma import (
     DirectMma,
     FoldedField,
     StripField,
     pixel_read_bytes,
 )
-from ckprof.registry.ops.conv.halo import (
+from ckprof.registry.ops.conv.halo.layer import (
+    Core,
+    Layer,
+)
+from ckprof.registry.ops.conv.halo.loop import (
     HALO_IDENTITY,
     HaloLoop,
     SlabChannelsField,
@@ -37,10 +41,7 @@ from ckprof.registry.ops.conv.halo import (
     WavesField,
     halo_layer,
 )
-from ckprof.registry.ops.conv.halo_layer import (
-    Core,
-    Layer,
-)
+from ckprof.registry.ops.conv.halo.tiling import spread_pixels
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,
@@ -48,7 +49,6 @@ from ckprof.registry.ops.conv.problem import (
     ConvProblem,
     LayoutField,
 )
-from ckprof.registry.ops.conv.tiling import spread_pixels
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 
 _MOST_UNROLLED_PRODUCTS = 2000

@@ -9,7 +9,7 @@ from operator import floordiv, itemgetter, mul
 from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.ops.conv.halo_sweep import Sweep
+from ckprof.registry.ops.conv.halo.stencil import Sweep
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 _BANK_ROW_BYTES = 128

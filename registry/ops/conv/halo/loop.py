@@ -22,7 +22,7 @@ from ckprof.registry.mainloops.pipeline import (
 )
 from ckprof.registry.model import cached
 from ckprof.registry.ops.conv.batches import batch_parts, bytes_of
-from ckprof.registry.ops.conv.halo_layer import (
+from ckprof.registry.ops.conv.halo.layer import (
     Box,
     Core,
     Layer,
@@ -31,10 +31,10 @@ from ckprof.registry.ops.conv.halo_layer import (
     layer_of,
     work_of,
 )
+from ckprof.registry.ops.conv.halo.tiling import Demands, Tiling, best_tiling
 from ckprof.registry.ops.conv.problem import (
     ConvProblem,
 )
-from ckprof.registry.ops.conv.tiling import Demands, Tiling, best_tiling
 
 # Phases, taps and the halo are unrolled; these keep the code, and the compiler's time, small.
 _MOST_PHASES = 16

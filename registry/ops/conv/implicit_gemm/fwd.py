@@ -15,7 +15,7 @@ from ckprof.registry.mainloops.pipelined_fields import (
     pipelined_loop,
 )
 from ckprof.registry.model import derived
-from ckprof.registry.ops.conv.conv_gemm import (
+from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     IMPLICIT_GEMM_IDENTITY,
     BakeField,
     ConvGemm,

@@ -16,19 +16,19 @@ from ckprof.registry.mainloops.pipelined_fields import (
 )
 from ckprof.registry.model import derived
 from ckprof.registry.ops.conv.batches import batch_parts
-from ckprof.registry.ops.conv.conv_gemm import (
-    IMPLICIT_GEMM_IDENTITY,
-    BakeField,
-    ConvGemm,
-    MergedGroupsField,
-    PointwiseField,
-)
 from ckprof.registry.ops.conv.copies import (
     WEIGHT_KIND,
     Fp32WeightsField,
     copies_of_dw,
     plan_weight_gradient,
     sum_copies,
+)
+from ckprof.registry.ops.conv.implicit_gemm.gemm import (
+    IMPLICIT_GEMM_IDENTITY,
+    BakeField,
+    ConvGemm,
+    MergedGroupsField,
+    PointwiseField,
 )
 from ckprof.registry.ops.conv.problem import (
     ConvBwdWeightProblem,

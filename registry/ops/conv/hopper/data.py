@@ -19,7 +19,7 @@ from ckprof.registry.model import cached, derived
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts
 from ckprof.registry.ops.conv.definition import definition_config
-from ckprof.registry.ops.conv.hopper_window import WindowAxis, mapped_windows, require_channel_rows
+from ckprof.registry.ops.conv.hopper.window import WindowAxis, mapped_windows, require_channel_rows
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,

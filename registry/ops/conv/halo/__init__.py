@@ -1,0 +1,1 @@
+"""The direct and depthwise kernels, which load each tile of the image once with its halo."""

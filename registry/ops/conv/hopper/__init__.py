@@ -1,0 +1,1 @@
+"""Convolution on Hopper's TMA and wgmma."""

@@ -1,0 +1,1 @@
+"""The implicit GEMMs, which take every layer on every target."""
