@@ -23,6 +23,7 @@ class ScaledGemmWorkTile : public GemmWorkTile<Config> {
 
 template <class Config>
 DEVICE void hopper_scaled_gemm(const Config& config) {
+  static_assert(ScalesAccumulator<ScaledGemmWorkTile<Config>, Config>);
   run_schedule<ScaledGemmWorkTile<Config>>(config);
 }
 

@@ -2,35 +2,17 @@
 // consumer waves issue wgmma. Two teams take tiles in turn, so that one stores while the other
 // multiplies. The two blocks of a cluster work on neighbouring tiles and share one operand's loads.
 //
-// An operation supplies a Job, made from (config, index below config.jobs, row rank, column rank):
-//   steps                      of its reduction; `advance()` goes to the next
-//   load_a(box, row, k), load_b(box, column, k)   fill a BoxLoad whose corner in the tile is given
-//   store(...) or with_writer(use)   see wave_epilogue.hpp
-//   prefetch(config)           static; names its tensor maps
-// and, if it needs them:
-//   count(config)              static; the number of jobs, where only the device knows it
-//   row_scale(row, step), column_scale(column, step)   see promotion.hpp
-//   scale(sums)                multiplies the finished sums
-//   repair(row, column)        stores that result anew if it is NaN; see tile/nan_repair.hpp
-// With a halo (Config::halo_lines > 0), one tile of A serves several steps, and it adds:
-//   a_tiles, starts_a(), a_shift()   their number, whether one begins here, and this step's first
-//   line
+// An operation supplies a work tile; see work_tile.hpp.
 #pragma once
 
 #include "hopper/producer.hpp"
 #include "hopper/promotion.hpp"
 #include "hopper/wave_epilogue.hpp"
+#include "hopper/work_tile.hpp"
 #include "tile/wgmma_multiplier.hpp"
 #include "tile/nan_repair.hpp"
 
 namespace ckprof {
-
-// The part of a Job's interface that only halos need.
-struct WorkTileWithoutHalo {
-  static constexpr int a_tiles = 0;
-  DEVICE bool starts_a() const { return true; }
-  DEVICE int a_shift() const { return 0; }
-};
 
 // The jobs of one block. Both blocks of a cluster see the same indices.
 template <class Config, class WorkTile>
@@ -43,7 +25,7 @@ struct TileScheduler {
   static DEVICE int rank() { return static_cast<uint32>(block_index()) % cluster_blocks; }
 
   DEVICE bool empty() const {
-    if constexpr (requires { WorkTile::count(config); }) {
+    if constexpr (CountsOnDevice<WorkTile, Config>) {
       return index >= WorkTile::count(config);
     } else {
       return index >= config.work_tiles;
@@ -106,8 +88,8 @@ DEVICE void consume(const Config& config, int wave) {
     if (take_turns && !queue.empty()) arrive_at(2 - team, both_teams);
     finish_group_products(sums);
     if (running >= 0) Stages::release(running);
-    if constexpr (requires { work_tile.scale(sums); }) work_tile.scale(sums);
-    if constexpr (requires { work_tile.repair(0, 0); }) {
+    if constexpr (ScalesAccumulator<WorkTile, Config>) work_tile.scale(sums);
+    if constexpr (RepairsNans<WorkTile>) {
       const bool needs_repair = in_any_lane(has_non_finite(sums));
       epilogue.store(sums, work_tile);
       if (needs_repair) epilogue.repair(sums, work_tile);
@@ -119,6 +101,7 @@ DEVICE void consume(const Config& config, int wave) {
 }
 
 template <class WorkTile, class Config>
+  requires IsWorkTile<WorkTile, Config>
 DEVICE void run_schedule(const Config& config) {
   using Stages = Ring<Config>;
   constexpr int consumer_waves = Config::teams * Stages::team_waves;

@@ -79,6 +79,7 @@ class WaveEpilogue {
 
   template <class Writer>
   static DEVICE void drain(int address, int first_row, int first_column, const Writer& write) {
+    static_assert(IsWriter<Writer, Vector<T, C::vector>>);
     constexpr int passes = Layout::rows * C::chunk_columns / (C::vector * Target::wave_size);
     // A writer's own loads go out together, ahead of the stores that they might alias.
     constexpr int together = smaller(passes, 8);
@@ -94,7 +95,7 @@ class WaveEpilogue {
                 load_shared<T, C::vector>(address + Chunk::address(row, column)), fetched...);
         });
       };
-      if constexpr (Fetches<Writer>) {
+      if constexpr (IsFetchingWriter<Writer, Vector<T, C::vector>>) {
         decltype(write.template fetch<C::vector>(0, 0)) fetched[together];
         UNROLL for (int pass = 0; pass < together; ++pass) {
           fetched[pass] = visit(first + pass, [&](int row, int column) INLINE_LAMBDA {

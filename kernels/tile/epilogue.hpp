@@ -1,12 +1,10 @@
-// Hands a block's results to a writer: `write(row, column, values)`, with positions inside the tile
-// and `CTile::vector` neighbours at most. The values have the type `CTile::Staged`, which is the
-// output's own unless the writer has more to compute.
-//
-// A writer that reads memory offers `fetch<count>(row, column)`, and takes its result as a fourth
-// argument. No compiler moves a load above a store, so several fetches are issued at once here.
+// The epilogue hands a block's accumulator to a writer (see tile/concepts.hpp), in vectors of at
+// most `CTile::vector` neighbouring columns. The values have the type `CTile::Staged`, which is the
+// output's own type unless the writer has more to compute.
 #pragma once
 
 #include "tile/accumulator.hpp"
+#include "tile/concepts.hpp"
 
 namespace ckprof {
 
@@ -15,9 +13,8 @@ struct direct {};   // Each lane stores the few neighbouring values that it hold
 struct shuffle {};  // They pass through shared memory, and leave as wide, contiguous stores.
 }  // namespace epilogue
 
-// The writer that only stores. An output view has a `tensor`, `row(index)`, the Place of the tile's
-// first column in that row, and `columns`, how many of the tile's columns exist.
-template <class View>
+// The writer that only stores.
+template <IsResultView View>
 struct Store {
   const View& view;
 
@@ -28,8 +25,12 @@ struct Store {
   }
 };
 
-template <class Writer>
-concept Fetches = requires(const Writer& write) { write.template fetch<1>(0, 0); };
+// The vectors that `store_tile` gives to its writer.
+template <class Config>
+using WrittenValues = Vector<typename Config::CTile::Staged,
+                             is_same<typename Config::Epilogue, epilogue::shuffle>
+                                 ? Config::CTile::vector
+                                 : smaller(Accumulator<Config>::column_run, Config::CTile::vector)>;
 
 template <class Config, class Writer>
 DEVICE void store_direct(const Accumulator<Config>& accumulator, const Writer& write) {
@@ -73,7 +74,7 @@ DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer&
       const int column = divmod(row, Config::BTile::extent / C::vector) * C::vector;
       visit(first_row + row, column, address_of(row, column));
     };
-    if constexpr (Fetches<Writer>) {
+    if constexpr (IsFetchingWriter<Writer, Vector<T, C::vector>>) {
       constexpr int together = smaller(passes & -passes, 8);
       NO_UNROLL for (int pass = 0; pass < passes; pass += together) {
         decltype(write.template fetch<C::vector>(0, 0)) fetched[together] = {};
@@ -98,7 +99,7 @@ DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer&
   }
 }
 
-template <class Config, class Writer>
+template <class Config, IsWriter<WrittenValues<Config>> Writer>
 DEVICE void store_tile(const Accumulator<Config>& accumulator, const Writer& write) {
   if constexpr (is_same<typename Config::Epilogue, epilogue::shuffle>) {
     store_shuffled(accumulator, write);

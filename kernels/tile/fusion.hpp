@@ -3,7 +3,7 @@
 // scalars.
 #pragma once
 
-#include "tile/index.hpp"
+#include "tile/concepts.hpp"
 #include "tile/vector.hpp"
 
 namespace ckprof {
@@ -102,7 +102,7 @@ DEVICE Vector<Output, N> fuse(const Fusion& config, const Vector<Sum, N>& sums,
 
 // A writer for `store_tile`. The D tensors have views like the output's, of which only the first
 // `Fusion::tensors` are read: pass the output's own for the others.
-template <class Fusion, class View, class ViewD = View>
+template <class Fusion, IsResultView View, IsResultView ViewD = View>
 struct FusedStore {
   const Fusion& fusion;
   const View& output;

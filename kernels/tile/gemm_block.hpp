@@ -14,7 +14,8 @@ namespace ckprof {
 template <class Config>
 struct WgmmaMultiplier;
 
-template <class Config, class ViewA, class ViewB, class KIterator>
+template <class Config, class ViewA, class ViewB, IsKIterator KIterator>
+  requires IsOperandView<ViewA, KIterator> && IsOperandView<ViewB, KIterator>
 struct GemmLoader {
   using CopyA = TileCopy<Config, typename Config::ATile, ViewA>;
   using CopyB = TileCopy<Config, typename Config::BTile, ViewB>;
@@ -38,7 +39,8 @@ struct GemmLoader {
 
 // With no steps at all, the sums are zero. Other waves may still be reading shared memory when this
 // returns, so a block that goes on to another tile needs a barrier first.
-template <class Config, class ViewA, class ViewB, class KIterator>
+template <class Config, class ViewA, class ViewB, IsKIterator KIterator>
+  requires IsOperandView<ViewA, KIterator> && IsOperandView<ViewB, KIterator>
 DEVICE Accumulator<Config> multiply_block(const ViewA& a, const ViewB& b, const KIterator& iterator,
                                           int steps) {
   using Loader = GemmLoader<Config, ViewA, ViewB, KIterator>;
@@ -54,7 +56,9 @@ DEVICE Accumulator<Config> multiply_block(const ViewA& a, const ViewB& b, const 
   return accumulator;
 }
 
-template <class Config, class ViewA, class ViewB, class KIterator, class Writer>
+template <class Config, class ViewA, class ViewB, IsKIterator KIterator,
+          IsWriter<WrittenValues<Config>> Writer>
+  requires IsOperandView<ViewA, KIterator> && IsOperandView<ViewB, KIterator>
 DEVICE void gemm_block(const ViewA& a, const ViewB& b, const KIterator& iterator, int steps,
                        const Writer& write) {
   store_tile(multiply_block<Config>(a, b, iterator, steps), write);

@@ -1,15 +1,8 @@
-// Keeps loads ahead of the work that consumes them. Every main loop is one of these.
-//
-// A loader walks over the steps. `fetch(stage)` starts to load its next step, into registers or,
-// in the async pipeline, straight into that stage of shared memory. `store_to_shared(stage)` moves
-// the registers there. `copies` is the number of copy instructions in one fetch.
-//
-// A consumer has `publish()`, which makes a thread's writes visible to the unit that reads them,
-// `start(stage)`, which may leave work running, and `finish(stage)`. After that only its last `lag`
-// steps may still be reading their stages.
+// The software pipeline of every portable main loop. It keeps a loader's loads ahead of the
+// consumer that uses them. tile/concepts.hpp describes both.
 #pragma once
 
-#include "arch/arch.hpp"
+#include "tile/concepts.hpp"
 
 namespace ckprof {
 
@@ -22,7 +15,7 @@ struct async {};          // Several stages, filled without passing through regi
 template <class Config>
 inline constexpr bool is_async = is_same<typename Config::Pipeline, pipeline::async>;
 
-template <class Config, class Loader, int lag = 0>
+template <class Config, IsLoader Loader, int lag = 0>
 class Pipeline {
  public:
   // The first loads start here, so that whatever comes before `run` hides their latency.
@@ -31,7 +24,7 @@ class Pipeline {
   }
 
   // Other waves may still be reading shared memory when this returns.
-  template <class Consumer>
+  template <IsConsumer Consumer>
   DEVICE void run(Consumer& consumer) {
     int stage = 0, refilled = ahead % stages;
     NO_UNROLL for (int step = 0; step < steps_; ++step) {

@@ -1,8 +1,4 @@
 // Moves one operand's tile from a view of global memory to shared memory.
-//
-// A view has a `tensor`, says whether it is `k_contiguous`, and works in two steps so that the
-// main loop repeats as little as possible: `cursor(outer, k)` is computed once for each of a
-// thread's vectors, and `at(cursor, iterator)` turns it into a Place for the current step.
 #pragma once
 
 #include "tile/pipeline.hpp"
@@ -51,7 +47,7 @@ struct OperandTile : SharedTile<typename Config::Element,
 
 // Where the tile has k contiguous and the view has not, each thread takes its vector from several
 // values of k and transposes that square in registers.
-template <class Config, class Operand, class View>
+template <class Config, class Operand, HasCursors View>
 class TileCopy {
   using T = typename Config::Element;
   using Tile = OperandTile<Config, Operand>;
@@ -82,6 +78,7 @@ class TileCopy {
   }
 
   template <class KIterator>
+    requires IsOperandView<View, KIterator>
   DEVICE void fetch(int stage_address, const KIterator& iterator) {
     UNROLL for (int pass = 0; pass < passes; ++pass) {
       UNROLL for (int i = 0; i < square; ++i) {
