@@ -30,7 +30,7 @@ DEVICE void store_matrices(int address, const Vector<T, 16 / sizeof(T)>& matrice
 }
 
 // True in one lane of the wave, always the same one.
-DEVICE bool is_elected() {
+DEVICE bool elect_one() {
   uint32 elected;
   asm volatile("{.reg .pred p; elect.sync _|p, ~0; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
   return elected;
@@ -38,20 +38,20 @@ DEVICE bool is_elected() {
 
 // Every wave of a group of four must make the same call.
 template <int registers>
-DEVICE void give_up_registers() {
+DEVICE void setmaxnreg_dec() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(registers));
 }
 template <int registers>
-DEVICE void take_registers() {
+DEVICE void setmaxnreg_inc() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
 }
 
 // A barrier for some of the block's waves. `threads` counts those that wait and those that only
 // arrive. `block_sync` uses number 0.
-DEVICE void wait_at(int number, int threads) {
+DEVICE void named_barrier_sync(int number, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
-DEVICE void arrive_at(int number, int threads) {
+DEVICE void named_barrier_arrive(int number, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
@@ -70,7 +70,7 @@ struct Mbarrier {
   }
 
   // Between initialising and the barrier that lets other threads, blocks and engines use them.
-  static DEVICE void publish_all() {
+  static DEVICE void fence_init() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
 
@@ -105,7 +105,7 @@ struct Mbarrier {
   }
 };
 
-DEVICE void prefetch_map(const TensorMap& map) {
+DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
@@ -113,7 +113,7 @@ DEVICE void prefetch_map(const TensorMap& map) {
 // alone, with its bytes counted by the barrier of each. Coordinates start with the contiguous axis,
 // and what lies outside the tensor reads as zero.
 template <int blocks>
-struct BoxLoad {
+struct TmaLoad {
   int address;
   Mbarrier barrier;
 
@@ -148,13 +148,13 @@ struct BoxLoad {
                       "r"(i1), "r"(i2), "r"(i3), "r"(i4))}
 
   // A run of the map's window positions from (x, y, image) on, each moved by (right, down).
-  DEVICE void pixels(const TensorMap& map, int channel, int x, int y, int image, uint16 right,
+  DEVICE void im2col(const TensorMap& map, int channel, int x, int y, int image, uint16 right,
                      uint16 down) const {
       CKPROF_LOAD_BOX("4d" CKPROF_TO_SHARED ".im2col" CKPROF_COUNTED,
                       "{%4, %5, %6, %7}], [%1], {%8, %9}", "r"(channel), "r"(x), "r"(y), "r"(image),
                       "h"(right), "h"(down))}
 
-  DEVICE void voxels(const TensorMap& map, int channel, int x, int y, int z, int image,
+  DEVICE void im2col(const TensorMap& map, int channel, int x, int y, int z, int image,
                      uint16 right, uint16 down, uint16 back) const {
     CKPROF_LOAD_BOX("5d" CKPROF_TO_SHARED ".im2col" CKPROF_COUNTED,
                     "{%4, %5, %6, %7, %8}], [%1], {%9, %10, %11}", "r"(channel), "r"(x), "r"(y),
@@ -169,7 +169,8 @@ struct BoxLoad {
 
 // Writes the box at `address`, less what lies outside the tensor. Call `publish_to_group_unit` in
 // the threads that filled it first.
-DEVICE void store_box(const TensorMap& map, int address, int i0, int i1, int i2, int i3, int i4) {
+DEVICE void tma_store_box(const TensorMap& map, int address, int i0, int i1, int i2, int i3,
+                          int i4) {
   asm volatile(
       "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5, %6}], [%1];"
       "cp.async.bulk.commit_group;" ::"l"(&map),
@@ -179,8 +180,8 @@ DEVICE void store_box(const TensorMap& map, int address, int i0, int i1, int i2,
 
 // A run of whole 16-byte units, which needs no map.
 template <class T>
-DEVICE void load_run(int address, Mbarrier barrier, const Global<T>& tensor, int64 offset,
-                     int bytes) {
+DEVICE void bulk_load(int address, Mbarrier barrier, const Global<T>& tensor, int64 offset,
+                      int bytes) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
           "r"(shared_window(address)),
@@ -189,7 +190,7 @@ DEVICE void load_run(int address, Mbarrier barrier, const Global<T>& tensor, int
 }
 
 // Adds such a run to the tensor, each element atomically. It counts as a box store.
-DEVICE void add_run(const Global<float>& tensor, int64 offset, int address, int bytes) {
+DEVICE void bulk_reduce_add(const Global<float>& tensor, int64 offset, int address, int bytes) {
   asm volatile(
       "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;"
       "cp.async.bulk.commit_group;" ::"l"(tensor.data + offset),
@@ -199,12 +200,12 @@ DEVICE void add_run(const Global<float>& tensor, int64 offset, int address, int 
 
 // Until all but this thread's `pending` newest stores have read their shared memory.
 template <int pending>
-DEVICE void wait_box_stores() {
+DEVICE void wait_tma_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
 
 // Until all of this thread's stores are in the tensor, where ordinary accesses may follow them.
-DEVICE void complete_box_stores() {
+DEVICE void complete_tma_stores() {
   asm volatile("cp.async.bulk.wait_group 0; fence.proxy.async.global;" ::: "memory");
 }
 

@@ -84,14 +84,14 @@ class ScalarCore {
     return false;
   }
   DEVICE bool doubts_weights() const {
-    Witness witness;
+    NonFiniteDetector detector;
     if constexpr (Config::shared_weights) {
       NO_UNROLL for (int tap = slot_; tap < taps; tap += Config::slots)
-          witness.see(read_weights(tap));
+          detector.see(read_weights(tap));
     } else {
-      UNROLL for (const Weights& weights : weights_) witness.see(weights);
+      UNROLL for (const Weights& weights : weights_) detector.see(weights);
     }
-    return witness.saw_non_finite();
+    return detector.saw_non_finite();
   }
 
  private:

@@ -133,12 +133,12 @@ class MatrixCore {
   // Weights are zero between merged groups, past the end of a bundle, and beside a folded window.
   template <int rows, int columns>
   DEVICE bool doubts_sums(const Sum (&patch)[rows][columns]) const {
-    Witness witness;
+    NonFiniteDetector detector;
     UNROLL for (int i = 0; i < rows * columns; ++i) {
       UNROLL for (const auto& sums : patch[i / columns][i % columns].across)
-          witness.see_sums<Layout>(sums);
+          detector.see_sums<Layout>(sums);
     }
-    return witness.saw_non_finite();
+    return detector.saw_non_finite();
   }
   DEVICE bool doubts_weights() const { return false; }
 

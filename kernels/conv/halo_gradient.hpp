@@ -61,19 +61,19 @@ class GradientConsumer {
     block_sync();
 
     constexpr int vector = Config::copy_vector, vectors = slab_rows * Config::row_weights / vector;
-    Witness witness;
+    NonFiniteDetector detector;
     _Pragma("unroll 4") for (int index = thread_index(); index < vectors;
                              index += Config::threads) {
       int row = index;
       const int position = divmod(row, Config::row_weights / vector) * vector;
       Vector<float, vector> total{};
       UNROLL for (int i = 0; i < Config::copies; ++i) add(total, address_of(i, row, position));
-      witness.see(total);
+      detector.see(total);
       row += slab * slab_rows;
       store_global(config.partials, offset_in_copies<Config>(slice, row, position), total,
                    row < Config::weight_rows);
     }
-    return witness.saw_non_finite();
+    return detector.saw_non_finite();
   }
 
  private:

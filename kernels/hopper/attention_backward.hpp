@@ -103,8 +103,8 @@ DEVICE void feed_queries_and_gradients(const Config& config) {
       };
       load(0, config.q, config.q_rows);
       load(1, config.d_o, config.d_o_rows);
-      load_run(Plan::statistics_address(stage), ring.full(stage), config.statistics,
-               slot * Plan::statistics, Plan::statistics_bytes);
+      bulk_load(Plan::statistics_address(stage), ring.full(stage), config.statistics,
+                slot * Plan::statistics, Plan::statistics_bytes);
     });
   }
 }
@@ -142,7 +142,7 @@ class BackwardTeam {
       // Otherwise the loop seems to diverge, and all its addresses take vector registers.
       wave_sync();
     }
-    wait_box_stores<0>();
+    wait_tma_stores<0>();
   }
 
  private:
@@ -213,7 +213,7 @@ class BackwardTeam {
       store_matrices(shared.operand_address(wave_ * wave_rows, i), gradients[i]);
     }
     publish_to_group_unit();
-    wait_at(1, Plan::waves * Target::wave_size);
+    named_barrier_sync(1, Plan::waves * Target::wave_size);
     return shared;
   }
 
@@ -229,16 +229,16 @@ class BackwardTeam {
 
   DEVICE void add(const typename Plan::Part& d_q, int64 slot) const {
     const int buffer = Config::Result::CTile::offset + wave_ * Config::wave_buffer_bytes;
-    wait_box_stores<0>();
+    wait_tma_stores<0>();
     wave_sync();
     UNROLL for (int block = 0; block < Plan::part_columns / 8; ++block) {
       store_shared(buffer + (block * Target::wave_size + lane_index()) * 16, d_q[block]);
     }
     publish_to_group_unit();
     wave_sync();
-    if (is_elected()) {
-      add_run(config_.query_sums, Plan::part_offset(slot, wave_), buffer,
-              Plan::part_size * sizeof(float));
+    if (elect_one()) {
+      bulk_reduce_add(config_.query_sums, Plan::part_offset(slot, wave_), buffer,
+                      Plan::part_size * sizeof(float));
     }
   }
 
@@ -264,8 +264,8 @@ DEVICE void hopper_attention_backward(const Config& config) {
     Plan::KeyRing::initialise();
     Plan::QueryRing::initialise();
   }
-  if (wave == Plan::waves && is_elected()) prefetch_maps(config.k, config.v, config.q, config.d_o);
-  take_roles<Config, Plan::waves, 1>(
+  if (wave == Plan::waves && elect_one()) prefetch_maps(config.k, config.v, config.q, config.d_o);
+  specialise_warpgroups<Config, Plan::waves, 1>(
       wave,
       [&](int producer) INLINE_LAMBDA {
         if (producer == 0) feed_keys_and_values(config);

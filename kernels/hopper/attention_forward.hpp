@@ -238,12 +238,12 @@ class ForwardTeam {
   }
 
   DEVICE void await_turn() const {
-    if constexpr (Config::teams > 1) wait_at(1 + team_, turn_threads);
+    if constexpr (Config::teams > 1) named_barrier_sync(1 + team_, turn_threads);
   }
 
   DEVICE void pass_turn() const {
     if constexpr (Config::teams > 1) {
-      arrive_at(team_ == Config::teams - 1 ? 1 : 2 + team_, turn_threads);
+      named_barrier_arrive(team_ == Config::teams - 1 ? 1 : 2 + team_, turn_threads);
     }
   }
 
@@ -271,8 +271,8 @@ DEVICE void hopper_attention_forward(const Config& config) {
     Plan::QueryRing::initialise();
     Plan::KeyRing::initialise();
   }
-  if (wave == Plan::waves && is_elected()) prefetch_maps(config.q, config.k, config.v, config.o);
-  take_roles<Config, Plan::waves, Config::cluster_blocks>(
+  if (wave == Plan::waves && elect_one()) prefetch_maps(config.q, config.k, config.v, config.o);
+  specialise_warpgroups<Config, Plan::waves, Config::cluster_blocks>(
       wave,
       [&](int producer) INLINE_LAMBDA {
         if (producer == 0) feed_keys(config);

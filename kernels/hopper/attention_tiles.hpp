@@ -65,13 +65,13 @@ struct MappedRows {
   }
 
   DEVICE void store(const TensorMap& map, int address, int position, int first) const {
-    store_box(map, address, position, head, row + first, end, reach);
+    tma_store_box(map, address, position, head, row + first, end, reach);
   }
 };
 
 template <class... Maps>
 DEVICE void prefetch_maps(const Maps&... maps) {
-  (prefetch_map(maps), ...);
+  (prefetch_tensor_map(maps), ...);
 }
 
 // What `WaveEpilogue` needs of a job whose results leave by the copy engine.
@@ -95,7 +95,7 @@ struct HeadTile : SharedTile<T, lines, length, widest<T>, 0> {
                    int rank = 0) const {
     const int line = rank * (lines / sharers);
     UNROLL for (int position = 0; position < length; position += HeadTile::panel_length) {
-      const BoxLoad<sharers> box{from(line, position).address, barrier};
+      const TmaLoad<sharers> box{from(line, position).address, barrier};
       rows.load(box, map, position, first + line);
     }
   }

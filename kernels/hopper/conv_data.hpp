@@ -31,8 +31,8 @@ class ConvDataWorkTile {
   int steps, a_tiles;
 
   static DEVICE void prefetch(const Config& config) {
-    prefetch_map(config.source);
-    prefetch_map(config.weights);
+    prefetch_tensor_map(config.source);
+    prefetch_tensor_map(config.weights);
   }
 
   DEVICE ConvDataWorkTile(const Config& config, int index, int row_rank, int column_rank)
@@ -86,7 +86,7 @@ class ConvDataWorkTile {
   }
 
   DEVICE void store(int address, int row, int column) const {
-    store_box(config_.result, address, first_column_ + column, first_row_ + row, group_, 0, 0);
+    tma_store_box(config_.result, address, first_column_ + column, first_row_ + row, group_, 0, 0);
   }
 
   template <class Use>

@@ -17,8 +17,8 @@ class ConvWeightWorkTile : public WorkTileWithoutHalo {
   int steps;
 
   static DEVICE void prefetch(const Config& config) {
-    prefetch_map(config.gradient);
-    prefetch_map(config.source);
+    prefetch_tensor_map(config.gradient);
+    prefetch_tensor_map(config.source);
   }
 
   // Slices come last, so blocks that read the same positions run at the same time.
@@ -58,7 +58,7 @@ class ConvWeightWorkTile : public WorkTileWithoutHalo {
   DEVICE void store(int address, int row, int column) const {
     int tap = first_column_ + column;
     const int channel = divmod(tap, Config::padded_channels);
-    store_box(config_.result, address, channel, first_row_ + row, tap, group_, slice_);
+    tma_store_box(config_.result, address, channel, first_row_ + row, tap, group_, slice_);
   }
 
  private:

@@ -13,8 +13,8 @@ class GemmWorkTile : public WorkTileWithoutHalo {
   int steps;
 
   static DEVICE void prefetch(const Config& config) {
-    prefetch_map(config.a);
-    prefetch_map(config.b);
+    prefetch_tensor_map(config.a);
+    prefetch_tensor_map(config.b);
   }
 
   // Consecutive tiles lie above each other. Slices come last, so blocks that run at the same time
@@ -43,10 +43,10 @@ class GemmWorkTile : public WorkTileWithoutHalo {
   DEVICE void store(int address, int row, int column) const {
     const Config& config = tile_.config;
     if constexpr (Config::whole) {
-      store_box(config.c, address, tile_.first_column + column, tile_.first_row + row, tile_.batch,
-                0, 0);
+      tma_store_box(config.c, address, tile_.first_column + column, tile_.first_row + row,
+                    tile_.batch, 0, 0);
     } else {
-      store_box(config.c, address, column, row, index_ * config.slices + slice_, 0, 0);
+      tma_store_box(config.c, address, column, row, index_ * config.slices + slice_, 0, 0);
     }
   }
 

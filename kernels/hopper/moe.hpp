@@ -14,8 +14,8 @@ class MoeWorkTile : public WorkTileWithoutHalo {
   int steps;
 
   static DEVICE void prefetch(const Config& config) {
-    prefetch_map(config.sorted_a);
-    prefetch_map(config.b);
+    prefetch_tensor_map(config.sorted_a);
+    prefetch_tensor_map(config.b);
   }
 
   static DEVICE int count(const Config& config) {

@@ -46,7 +46,7 @@ class Producer {
     const int line = sharers == 1 ? 0 : rank_ * (Tile::lines / sharers);
     UNROLL for (int panel = 0; panel < Tile::panels; ++panel) {
       const int address = Operand::offset + panel * Tile::panel_bytes + line * Tile::line_bytes;
-      const BoxLoad<sharers> box{stage_address + address, Stages::full(ring_.stage)};
+      const TmaLoad<sharers> box{stage_address + address, Stages::full(ring_.stage)};
       const int position = panel * Tile::panel_length;
       load_box(box, Operand::k_contiguous ? line : position,
                Operand::k_contiguous ? position : line);

@@ -48,8 +48,8 @@ DEVICE int multiply_steps(Accumulator<Config>& sums, Ring<Config>& ring, WorkTil
   NO_UNROLL for (int step = 0; step < iterator.steps; ++step) {
     if (Stages::holds_a && iterator.starts_a()) ring.next_a();
     Stages::full(ring.stage).wait(ring.parity);
-    start_group_products<Config::step_k>(sums, ring.a_address() + iterator.a_shift() * line_bytes,
-                                         ring.b_address());
+    start_wgmma<Config::step_k>(sums, ring.a_address() + iterator.a_shift() * line_bytes,
+                                ring.b_address());
     wait_group_products<1>();
     if (running >= 0) Stages::release(running);
     running = ring.stage;
@@ -78,15 +78,15 @@ DEVICE void consume(const Config& config, int wave) {
     const WorkTile work_tile = queue.pop();
     Accumulator<Config> sums;
     // A parity tells only two laps apart, so a team may not look at the ring before its turn.
-    if (waits) wait_at(1 + team, both_teams);
+    if (waits) named_barrier_sync(1 + team, both_teams);
     int running = -1;
     if constexpr (Config::part_columns > 0) {
       promote_steps(sums, ring, work_tile.steps);
     } else {
       running = multiply_steps(sums, ring, work_tile);
     }
-    if (take_turns && !queue.empty()) arrive_at(2 - team, both_teams);
-    finish_group_products(sums);
+    if (take_turns && !queue.empty()) named_barrier_arrive(2 - team, both_teams);
+    finish_wgmma(sums);
     if (running >= 0) Stages::release(running);
     if constexpr (ScalesAccumulator<WorkTile, Config>) work_tile.scale(sums);
     if constexpr (RepairsNans<WorkTile>) {
@@ -107,8 +107,8 @@ DEVICE void run_schedule(const Config& config) {
   constexpr int consumer_waves = Config::teams * Stages::team_waves;
   const int wave = wave_index();
   if (thread_index() == 0) Stages::initialise();
-  if (wave == consumer_waves && is_elected()) WorkTile::prefetch(config);
-  take_roles<Config, consumer_waves, Stages::cluster_blocks>(
+  if (wave == consumer_waves && elect_one()) WorkTile::prefetch(config);
+  specialise_warpgroups<Config, consumer_waves, Stages::cluster_blocks>(
       wave,
       [&](int role) INLINE_LAMBDA {
         if (role > 0) return;

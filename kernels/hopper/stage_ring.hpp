@@ -25,7 +25,7 @@ struct StageRing {
       full(stage).initialise(1 + writing_waves * Target::wave_size);
       empty(stage).initialise(reading_waves * (cluster_blocks + lanes_load * Target::wave_size));
     }
-    Mbarrier::publish_all();
+    Mbarrier::fence_init();
   }
 
   // Called by whole consumer waves.
@@ -79,18 +79,18 @@ struct StageRing {
 // of its lanes call `assist` likewise, if there is one.
 template <class Config, int consumer_waves, int cluster_blocks, class Produce, class Consume,
           class... Assist>
-DEVICE void take_roles(int wave, Produce produce, Consume consume, Assist... assist) {
+DEVICE void specialise_warpgroups(int wave, Produce produce, Consume consume, Assist... assist) {
   if constexpr (cluster_blocks > 1) {
     cluster_sync();
   } else {
     block_sync();
   }
   if (wave >= consumer_waves) {
-    if constexpr (Config::moves_registers) give_up_registers<Config::producer_registers>();
-    if (is_elected()) produce(wave - consumer_waves);
+    if constexpr (Config::moves_registers) setmaxnreg_dec<Config::producer_registers>();
+    if (elect_one()) produce(wave - consumer_waves);
     (assist(wave - consumer_waves), ...);
   } else {
-    if constexpr (Config::moves_registers) take_registers<Config::consumer_registers>();
+    if constexpr (Config::moves_registers) setmaxnreg_inc<Config::consumer_registers>();
     consume();
   }
 }

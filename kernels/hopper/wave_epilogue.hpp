@@ -29,13 +29,13 @@ class WaveEpilogue {
         const int row = sums.first_row(repeat), column = sums.first_column() + first;
         const int address = buffers_ + next_ * Chunk::bytes;
         next_ = next_ + 1 == C::buffers ? 0 : next_ + 1;
-        if constexpr (C::tma_store) wait_box_stores<C::buffers - 1>();
+        if constexpr (C::tma_store) wait_tma_stores<C::buffers - 1>();
         wave_sync();
         fill(address, sums.sums[repeat], first / Layout::columns);
         if constexpr (C::tma_store) publish_to_group_unit();
         wave_sync();
         if constexpr (C::tma_store) {
-          if (is_elected()) work_tile.store(address, row, column);
+          if (elect_one()) work_tile.store(address, row, column);
         } else {
           work_tile.with_writer([&](const auto& write)
                                     INLINE_LAMBDA { drain(address, row, column, write); });
@@ -47,7 +47,7 @@ class WaveEpilogue {
   // Offers each result that this wave has just stored to the job's `repair`.
   template <class WorkTile>
   DEVICE void repair(const Sums& sums, const WorkTile& work_tile) const {
-    if constexpr (C::tma_store) complete_box_stores();
+    if constexpr (C::tma_store) complete_tma_stores();
     wave_sync();
     constexpr int results = Sums::row_repeats * Layout::rows * Sums::wave_columns;
     NO_UNROLL for (int index = lane_index(); index < results; index += Target::wave_size) {
@@ -60,7 +60,7 @@ class WaveEpilogue {
 
   // Shared memory must stay until the engine has read it.
   DEVICE void finish() {
-    if constexpr (C::tma_store) wait_box_stores<0>();
+    if constexpr (C::tma_store) wait_tma_stores<0>();
   }
 
  private:

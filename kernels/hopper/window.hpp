@@ -27,10 +27,10 @@ DEVICE void load_windows(const Config& config, const Box& box, const WindowPosit
                           INLINE_LAMBDA { return axis.lower + position * axis.step; };
   const int y = corner(config.height, first.y), x = corner(config.width, first.x);
   if constexpr (Config::volumetric) {
-    box.voxels(config.source, channel, x, y, corner(config.depth, first.z), first.image, right,
+    box.im2col(config.source, channel, x, y, corner(config.depth, first.z), first.image, right,
                down, back);
   } else {
-    box.pixels(config.source, channel, x, y, first.image, right, down);
+    box.im2col(config.source, channel, x, y, first.image, right, down);
   }
 }
 

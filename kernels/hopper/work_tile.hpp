@@ -40,7 +40,7 @@ concept HasBlockScales = requires(const T& tile, int row, int column, int step) 
 template <class T, class Config>
 concept IsWorkTile =
     IsKIterator<T> &&
-    requires(const Config& config, const T& tile, BoxLoad<1> box, int index, int rank, int k) {
+    requires(const Config& config, const T& tile, TmaLoad<1> box, int index, int rank, int k) {
       // The two ranks are the block's row and column within its cluster.
       T(config, index, rank, rank);
       // Prefetches the operation's TMA descriptors.

@@ -16,7 +16,7 @@ DEVICE bool is_nan(float value) { return value != value; }
 
 // Notices infinities and NaNs, with one multiply-add for two values. Values so large that their
 // product overflows count too, which costs only a look at the results.
-class Witness {
+class NonFiniteDetector {
  public:
   DEVICE bool saw_non_finite() const { return is_nan(total_ - total_); }
 
@@ -44,13 +44,13 @@ class Witness {
 
 template <class Config>
 DEVICE bool has_non_finite(const Accumulator<Config>& accumulator) {
-  Witness witness;
+  NonFiniteDetector detector;
   UNROLL for (const auto& band : accumulator.sums) {
     UNROLL for (const auto& sums : band) {
-      witness.see_sums<typename Accumulator<Config>::Layout>(sums);
+      detector.see_sums<typename Accumulator<Config>::Layout>(sums);
     }
   }
-  return witness.saw_non_finite();
+  return detector.saw_non_finite();
 }
 
 // A block's vote, in a word of shared memory. A barrier must lie between `clear` and `cast`.

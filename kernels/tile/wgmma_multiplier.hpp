@@ -17,7 +17,7 @@ DEVICE SharedMatrix shared_matrix(int stage_address, int outer, int k) {
 
 // Over the first `depth` values of k of the two tiles.
 template <int depth, class Config>
-DEVICE void start_group_products(Accumulator<Config>& accumulator, int a_address, int b_address) {
+DEVICE void start_wgmma(Accumulator<Config>& accumulator, int a_address, int b_address) {
   using Sums = Accumulator<Config>;
   using A = typename Config::ATile;
   using B = typename Config::BTile;
@@ -35,7 +35,7 @@ DEVICE void start_group_products(Accumulator<Config>& accumulator, int a_address
 }
 
 template <class Config>
-DEVICE void finish_group_products(Accumulator<Config>& accumulator) {
+DEVICE void finish_wgmma(Accumulator<Config>& accumulator) {
   wait_group_products<0>();
   UNROLL for (auto& band : accumulator.sums) claim_group_results(band);
 }
@@ -52,11 +52,11 @@ struct WgmmaMultiplier {
 
   DEVICE void start(int stage) {
     const int address = stage * Config::stage_bytes;
-    start_group_products<Config::block_k>(accumulator, address, address);
+    start_wgmma<Config::block_k>(accumulator, address, address);
   }
 
   DEVICE void finish(int) { wait_group_products<lag>(); }
-  DEVICE void drain() { finish_group_products(accumulator); }
+  DEVICE void drain() { finish_wgmma(accumulator); }
 };
 
 }  // namespace ckprof

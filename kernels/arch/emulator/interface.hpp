@@ -22,7 +22,7 @@ struct Site {
 };
 
 // Which thread is running.
-struct PredicatedOffset {
+struct ThreadPosition {
   int thread, block, blocks;
 };
 
@@ -58,7 +58,7 @@ struct GroupProduct {
   int columns;
 };
 
-extern PredicatedOffset place;
+extern ThreadPosition place;
 extern bool flushes_subnormals;  // Whether the 16-bit matrix instructions of this target do.
 extern float fp16_values[1 << 16];
 

@@ -37,7 +37,7 @@ struct Outcome {
   uint64 calls[max_calls], other_calls[max_calls];
 };
 
-PredicatedOffset place;
+ThreadPosition place;
 inline Request request;
 inline Outcome outcome;
 inline Fiber caller;  // The host thread's own stack.
