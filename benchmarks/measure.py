@@ -10,6 +10,7 @@ from benchmarks.report import DOCS, in_file_order, summary, write_report
 from benchmarks.search import account
 from benchmarks.winners import Winner
 from ckprof.profiler.select.profiling import Options, Profiler
+from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.catalog import catalog
 from ckprof.registry.errors import InputError
 
@@ -36,7 +37,7 @@ def main() -> int:
         layer: (
             layer.problem,
             [known.lookup(winners[layer.key].type_string)],
-            Options(split_k=winners[layer.key].split_k, peer=True),
+            Options(split_k=winners[layer.key].split_k, peer=pytorch_peer),
         )
         for layer in layers
     }

@@ -17,6 +17,7 @@ from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for
 from ckprof.profiler.select.candidates import shortlist
 from ckprof.profiler.select.profiling import Options, Profiler
+from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.catalog import catalog
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import InputError
@@ -39,7 +40,10 @@ def main() -> int:
     device = chosen_gpu(arguments)
     instances = catalog().instances(arch=device.target)
     options = {
-        layer: Options(layer.split_k, top=arguments.top, peer=arguments.peer) for layer in layers
+        layer: Options(
+            layer.split_k, top=arguments.top, peer=pytorch_peer if arguments.peer else None
+        )
+        for layer in layers
     }
     winners = Records(Winner, device.target, arguments.winners)
     known = {} if arguments.again else winners.read()

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
+from ckprof.registry.core.package import VERSION
 from ckprof.registry.errors import (
     CkprofError,
     CompileError,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from ckprof.registry.core.instance import Instance
     from ckprof.registry.core.problem import Array, Problem
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "CkprofError",
     "CompileError",
@@ -111,12 +112,14 @@ def profile(
     from ckprof.profiler.runtime.devices.discovery import describe_or_warn
     from ckprof.profiler.select.profiling import Profiler
     from ckprof.profiler.select.store.instances import with_stored
+    from ckprof.profiler.torch.peers import pytorch_peer
     from ckprof.registry.catalog import catalog
 
     _require_problem(problem)
     if instance is not None:
         _require_text("instance", instance)
-    options = Options(split_k=split_k, top=top, peer=peer, shrink=True, searched=instance is None)
+    library = pytorch_peer if peer else None
+    options = Options(split_k, top=top, peer=library, shrink=True, searched=instance is None)
     info = describe_or_warn(device)
     patterns = () if instance is None else [with_stored(instance, catalog())]
     candidates = catalog().candidates(problem.op, info.target, patterns, problem.dtype.name)

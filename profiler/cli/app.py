@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-import ckprof
 from ckprof.profiler.cli.status import guarded
+from ckprof.registry.core.package import VERSION
 from ckprof.registry.errors import InputError
 
 # Each command's module defines a function `<command>_command`, and may define its `EPILOG`.
@@ -34,7 +34,7 @@ _TAKE_PROBLEMS = ("run", "tune", "select", "export", "compile")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"ckprof {ckprof.__version__}")
+        print(f"ckprof {VERSION}")
         raise typer.Exit
 
 

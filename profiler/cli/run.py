@@ -36,6 +36,7 @@ from ckprof.profiler.io.reports.terminal import error, gist, note, print_json, s
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import FAILED, Report
 from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import CkprofError, InputError
@@ -111,7 +112,7 @@ def run_command(
             output.decoded(request)
         return status
     jobs = [(each, candidates[each.problem.op, each.problem.dtype.name]) for each in requests]
-    options = Options(top=top, peer=peer, searched=not patterns)
+    options = Options(top=top, peer=pytorch_peer if peer else None, searched=not patterns)
     return worst([status, profile_all(jobs, options, output)])
 
 

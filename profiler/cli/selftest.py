@@ -9,7 +9,6 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-import ckprof
 from ckprof.profiler.cli.options import (
     DeviceSpec,
     Families,
@@ -34,6 +33,7 @@ from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for
 from ckprof.registry.catalog.operations import operation_named
 from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.package import VERSION
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, UnsupportedError
 from ckprof.registry.hardware.targets import Target
@@ -102,7 +102,7 @@ def selftest_command(
             results[Kind.of(result.instance)].append(result)
     verdicts = {kind: _verdict(found) for kind, found in results.items()}
     record = {
-        "ckprof": ckprof.__version__,
+        "ckprof": VERSION,
         "python": platform.python_version(),
         "system": platform.platform(),
         "device": {**device_record(device), "target_id": device.target_id},

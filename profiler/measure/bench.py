@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from ckprof.profiler.measure.checking.case import addresses_of
 from ckprof.profiler.measure.checking.checker import Checker, WrongError
@@ -18,7 +16,8 @@ from ckprof.profiler.measure.checking.tolerance import (
     typical_output,
 )
 from ckprof.profiler.measure.options import Options
-from ckprof.profiler.measure.results import Counts, Timing
+from ckprof.profiler.measure.peer import Peer
+from ckprof.profiler.measure.results import Timing
 from ckprof.profiler.measure.timing import (
     BRIEF,
     QUICK,
@@ -28,15 +27,12 @@ from ckprof.profiler.measure.timing import (
     Timer,
     sets_needed,
 )
-from ckprof.profiler.runtime.devices.base import Device, Gpu
+from ckprof.profiler.runtime.devices.base import Counts, Device, Gpu
 from ckprof.profiler.runtime.executable import Executable, Loaded
 from ckprof.registry.core.cost import floor_us
 from ckprof.registry.core.launch import WORKSPACE
 from ckprof.registry.core.problem import Problem
-from ckprof.registry.errors import OutOfMemoryError, UnsupportedError, refuse_unless
-
-if TYPE_CHECKING:
-    from ckprof.profiler.torch.peers.base import Peer
+from ckprof.registry.errors import OutOfMemoryError, UnsupportedError
 
 # The peer may use transforms that round more than a plain sum. Its check only shows that it was
 # given the same problem.
@@ -62,6 +58,7 @@ class Bench:
         self._device, self._stream, self._problem = device, stream, problem
         self._effort = QUICK if options.quick else BRIEF
         self._arena = Arena(device, stream)
+        self._open_peer = options.peer
         self._peers: dict[int, Peer] = {}
         try:
             self._checker = Checker(self._arena, problem, options.seed, task.kit, options.verify)
@@ -73,22 +70,18 @@ class Bench:
         self._timer = self._rotate(device) if options.time and isinstance(device, Gpu) else None
 
     def close(self) -> None:
-        if self._peers:
-            from ckprof.profiler.torch.peers.base import release_memory
-
-            self._peers.clear()
-            release_memory()
+        while self._peers:
+            self._peers.popitem()[1].close()
         self._arena.close()
 
     def trial(self, executable: Executable, best_us: float) -> tuple[Timing | None, Counts | None]:
         """Check a candidate, and time it briefly."""
-        take_counts = getattr(self._device, "take_counts", lambda: None)
         with ExitStack() as cleanup:
             loaded = Loaded(self._device, executable)
             workspace = self._workspace(executable, cleanup)
-            take_counts()
+            self._device.take_counts()
             self._checker.run(loaded, self._checker.real, workspace)
-            counts = take_counts()
+            counts = self._device.take_counts()
             for case in self._checker.cases:
                 if case is not self._checker.real:
                     self._checker.run(loaded, case, workspace)
@@ -139,12 +132,12 @@ class Bench:
 
     def start_peer(self, number: int) -> str:
         """Let the vendor's library tune itself, check its answer, and return its name."""
-        refuse_unless(bool(find_spec("torch")), "PyTorch is not installed")
-        from ckprof.profiler.torch.peers.base import Peer
-
+        assert self._open_peer
         self._checker.poison_outputs()
         try:
-            peer = Peer(self._problem, self._device.info, self._stream, self._sets, number)
+            peer = self._open_peer(
+                self._problem, self._device.info, self._stream, self._sets, number
+            )
             self._peers[number] = peer
             peer.write_outputs()
         except RuntimeError as error:

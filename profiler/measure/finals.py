@@ -56,7 +56,7 @@ class Finals:
         self._peers: dict[int, PeerResult] = {}
 
     def run(self, entries: list[Entry]) -> list[PeerResult]:
-        for number in range(self._task.problem.peer_count * self._task.options.peer):
+        for number in range(self._task.problem.peer_count if self._task.options.peer else 0):
             self._start_peer(number)
         finalists = _leaders(entries)
         self._race(finalists)

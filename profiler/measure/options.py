@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ckprof.profiler.measure.peer import PeerFactory
 from ckprof.registry.errors import InputError
 
 
@@ -24,8 +25,8 @@ class Options:
     """Hold the final round. Without it the candidates keep their brief times."""
     searched: bool = False
     """The instances are all that are on offer, so the best may be stored as the winner."""
-    peer: bool = False
-    """Time the vendor's library too."""
+    peer: PeerFactory | None = None
+    """Opens the vendor's library, if that is to be timed too."""
     shrink: bool = False
     """On the emulator, check a smaller problem of the same kind if this one is large."""
     resources: bool = True

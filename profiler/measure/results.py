@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ckprof.profiler.runtime.compilers.base import Resources
-from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.runtime.devices.base import Counts, DeviceInfo
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.problem import Problem
 
@@ -26,20 +26,6 @@ class Timing:
     samples: int
     cold: bool
     """Whether the buffers in rotation exceeded the last-level cache."""
-
-
-@dataclass(frozen=True)
-class Counts:
-    """What the emulator saw a candidate do, on the problem that was checked."""
-
-    global_bytes: int
-    shared_bytes: int
-    shared_cycles: int
-    """Cycles that the shared-memory banks were busy."""
-    bank_conflicts: int
-    """Those of them that conflicts added."""
-    matrix_flop: int
-    """Issued to the matrix unit, padding included."""
 
 
 @dataclass(frozen=True)

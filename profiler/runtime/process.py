@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import IO, Any
 
-import ckprof
+from ckprof.registry.core.package import PACKAGE
 from ckprof.registry.errors import CkprofError
 
 _LAST_WORDS = 600
@@ -118,7 +118,7 @@ def _exit_with_parent() -> None:
 def _import_path() -> str:
     """The parent's, without anything that depends on the current folder."""
     folders = [folder for folder in sys.path if Path(folder).is_absolute()]
-    root = str(Path(ckprof.__file__).parent.parent)
+    root = str(PACKAGE.parent)
     return os.pathsep.join(folders if root in folders else [root, *folders])
 
 

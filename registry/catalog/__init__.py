@@ -15,7 +15,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import ckprof
 from ckprof.registry.catalog import extensions
 from ckprof.registry.catalog.families import (
     Declaration,
@@ -27,6 +26,7 @@ from ckprof.registry.catalog.families import (
 from ckprof.registry.catalog.operations import operation_named, operations
 from ckprof.registry.catalog.type_strings import parse_type_string
 from ckprof.registry.core.instance import Instance
+from ckprof.registry.core.package import PACKAGE
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.dtypes import ALL_DTYPES
 from ckprof.registry.hardware.targets import TARGETS, Target, target_named
@@ -36,7 +36,7 @@ from ckprof.registry.reading import quoted, unknown
 if TYPE_CHECKING:
     from ckprof.registry.catalog.index import Index
 
-SHIPPED = (Path(ckprof.__file__).parent / "instances").resolve()
+SHIPPED = (PACKAGE / "instances").resolve()
 VARIABLE = "CKPROF_INSTANCES"
 _MOST_NAMED = 8
 HINTS = Path(__file__).with_name("hints.txt")

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import ckprof
 from ckprof.profiler.io.exporting.earlier import earlier_plans
 from ckprof.profiler.io.exporting.manifest import FORMAT, Record, file_of, program_record
 from ckprof.profiler.io.exporting.plans_header import plans_header
@@ -17,6 +16,7 @@ from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for, cross_compiler
 from ckprof.registry.core.launch import Program
+from ckprof.registry.core.package import VERSION
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
 
@@ -94,7 +94,7 @@ class Export:
         return len(plans) - len(self.plans)
 
     def _made_by(self) -> Record:
-        return {"ckprof": ckprof.__version__, "compiler": self._compiler.identity}
+        return {"ckprof": VERSION, "compiler": self._compiler.identity}
 
     def _output(self, name: str) -> Output:
         return Output(self._folder / name, _LOSSES.get(name, _CODE_OBJECT), self._force)

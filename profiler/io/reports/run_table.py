@@ -20,16 +20,8 @@ from ckprof.profiler.io.reports.tables import (
     total_line,
 )
 from ckprof.profiler.io.reports.terminal import gist, say, say_phrases, say_reasons
-from ckprof.profiler.measure.results import (
-    FAILED,
-    USABLE,
-    Counts,
-    PeerResult,
-    Report,
-    Result,
-    Timing,
-)
-from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.measure.results import FAILED, USABLE, PeerResult, Report, Result, Timing
+from ckprof.profiler.runtime.devices.base import Counts, DeviceInfo
 from ckprof.registry.reading import counted
 
 _MOST_ROWS = 15

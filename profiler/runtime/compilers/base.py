@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-import ckprof
+from ckprof.registry.core.package import PACKAGE
 from ckprof.registry.hardware.targets import Target
 
-KERNELS = Path(ckprof.__file__).parent / "kernels"
+KERNELS = PACKAGE / "kernels"
 
 
 @dataclass(frozen=True)

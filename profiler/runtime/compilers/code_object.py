@@ -4,11 +4,6 @@ import io
 from dataclasses import dataclass
 from typing import Any, Self
 
-import msgpack
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import NoteSection
-
 from ckprof.profiler.runtime.compilers.base import Resources
 from ckprof.registry.errors import CompileError
 
@@ -29,9 +24,16 @@ class CodeObject:
 
     @classmethod
     def read(cls, code: bytes) -> Self:
+        # These libraries are slow to import, and a run that finds its kernels cached needs neither.
+        import msgpack
+        from elftools.common.exceptions import ELFError
+        from elftools.elf.elffile import ELFFile
+
         try:
-            elf = ELFFile(io.BytesIO(code))
-            metadata = _metadata(elf)
+            elf: Any = ELFFile(io.BytesIO(code))
+            notes = (note for it in elf.iter_sections("SHT_NOTE") for note in it.iter_notes())
+            [packed] = (note["n_descdata"] for note in notes if note["n_name"] == "AMDGPU")
+            metadata = msgpack.unpackb(packed)
             [kernel] = metadata["amdhsa.kernels"]
             comment = elf.get_section_by_name(".comment")
         except (ELFError, ValueError) as error:
@@ -56,10 +58,3 @@ class CodeObject:
             ),
             toolchain=comment.data().replace(b"\0", b" ").decode().strip() if comment else "",
         )
-
-
-def _metadata(elf: ELFFile) -> Any:
-    sections = (section for section in elf.iter_sections() if isinstance(section, NoteSection))
-    notes = (note for section in sections for note in section.iter_notes())
-    [metadata] = (note["n_descdata"] for note in notes if note["n_name"] == "AMDGPU")
-    return msgpack.unpackb(metadata)

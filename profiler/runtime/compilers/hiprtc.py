@@ -12,7 +12,7 @@ from ckprof.profiler.runtime.compilers.amd_clang import AmdClang, amd_flags
 from ckprof.profiler.runtime.compilers.base import KERNELS, Compiled, Compiler
 from ckprof.profiler.runtime.compilers.code_object import CodeObject
 from ckprof.profiler.runtime.compilers.source import source_of
-from ckprof.profiler.runtime.devices.rocm import find_runtime, library_in
+from ckprof.profiler.runtime.rocm import find_runtime, library_in
 from ckprof.registry.core.launch import Launch
 from ckprof.registry.errors import CompileError, DeviceError
 from ckprof.registry.hardware.targets import Target

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import Binary, Compiler
+from ckprof.profiler.runtime.devices.presence import Vendor
 from ckprof.registry.core.launch import Launch, TensorMap
 from ckprof.registry.core.problem import Array
 from ckprof.registry.errors import DeviceError
@@ -33,6 +34,20 @@ class DeviceInfo:
     """Every access is watched, so tensors get allocations of their exact sizes."""
     fallback_reason: str = field(default="", compare=False)
     """Why the machine's GPU cannot be used, if this emulator was taken in its place."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What the emulator saw a candidate do, on the problem that was checked."""
+
+    global_bytes: int
+    shared_bytes: int
+    shared_cycles: int
+    """Cycles in which the shared-memory banks were busy."""
+    bank_conflicts: int
+    """How many of those cycles were caused by bank conflicts."""
+    matrix_flop: int
+    """The work that was issued to the matrix unit, padding included."""
 
 
 class Device(ABC):
@@ -71,6 +86,10 @@ class Device(ABC):
     @abstractmethod
     def synchronize(self, stream: int = 0) -> None:
         """Wait for the stream, and raise if a kernel on it faulted."""
+
+    def take_counts(self) -> Counts | None:
+        """What the launches since the last call did. Only the emulator counts that."""
+        return None
 
     def encode_map(self, tensor_map: TensorMap, address: int) -> bytes:
         """The map as a kernel argument, where the target `has_tensor_copy`."""
@@ -121,9 +140,15 @@ class Gpu(Device):
 
 @dataclass(frozen=True)
 class Backend:
-    """One kind of device. `ckprof.profiler.runtime.devices.<prefix>` defines it as `BACKEND`."""
+    """One kind of device. Each module of this package lists its own in `BACKENDS`."""
 
+    kind: str
+    """The word before the colon in `--device`."""
+    preference: int
+    """The default device comes from the back end with the lowest number that has one."""
     discover: Callable[[], list[DeviceInfo]]
     """Raises `DeviceError`, saying what is missing, when there is none."""
     open: Callable[[DeviceInfo], Device]
     compiler: Callable[[DeviceInfo], Compiler]
+    vendor: Vendor | None = None
+    """The maker of its GPUs. The emulator has none."""

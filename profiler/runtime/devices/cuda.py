@@ -11,6 +11,7 @@ from ckprof.profiler.runtime.compilers.base import Binary
 from ckprof.profiler.runtime.compilers.nvrtc import Nvrtc, nvrtc_release
 from ckprof.profiler.runtime.compilers.source import symbol_of
 from ckprof.profiler.runtime.devices.base import Backend, DeviceInfo, Gpu, UnusableGpuError
+from ckprof.profiler.runtime.devices.presence import Vendor
 from ckprof.registry.core.launch import Launch, TensorMap
 from ckprof.registry.core.problem import Array
 from ckprof.registry.errors import CompileError, DeviceError, OutOfMemoryError
@@ -267,7 +268,13 @@ class CudaDevice(Gpu):
         self._call("cuEventDestroy", event)
 
 
-# Modules stay loaded for the life of the process, so plans share one device object.
-BACKEND = Backend(
-    discover, cache(CudaDevice), cache(lambda info: Nvrtc(info.target, info.target_id))
+BACKENDS = (
+    Backend(
+        kind="cuda",
+        preference=2,
+        discover=discover,
+        open=cache(CudaDevice),  # Modules stay loaded for good, so plans share one device object.
+        compiler=cache(lambda info: Nvrtc(info.target, info.target_id)),
+        vendor=Vendor("NVIDIA", "0x10de", ("dev/nvidia0", "usr/lib/wsl/lib/libcuda.so.1")),
+    ),
 )

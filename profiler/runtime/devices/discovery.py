@@ -1,26 +1,24 @@
-"""From what `--device` takes to a device and its compiler. Back ends are imported when needed."""
+"""Finds the device that `--device` names, opens it, and gives its compiler."""
 
-import importlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from ckprof.profiler.runtime.compilers.amd_clang import AmdClang
 from ckprof.profiler.runtime.compilers.base import Compiler
+from ckprof.profiler.runtime.compilers.nvrtc import Nvrtc
 from ckprof.profiler.runtime.devices.base import Backend, Device, DeviceInfo, UnusableGpuError
-from ckprof.profiler.runtime.devices.presence import has_gpu
+from ckprof.registry.core.discovery import discover
 from ckprof.registry.errors import DeviceError, InputError
 from ckprof.registry.hardware.targets import Target, target_named
 
-_GPU_KINDS = ("hip", "cuda")
-_KINDS = (*_GPU_KINDS, "emu")
 _DEFAULT_EMULATED = "gfx942"
-_VENDORS = {"hip": "AMD", "cuda": "NVIDIA"}
 
 
 @dataclass(frozen=True)
 class Finding:
-    """The devices of one kind, or what is missing for there to be any."""
+    """The devices of one back end, or what is missing for there to be any."""
 
     kind: str
     devices: tuple[DeviceInfo, ...]
@@ -28,17 +26,26 @@ class Finding:
     has_unusable_gpu: bool = False
 
 
-def survey(kinds: tuple[str, ...] = _KINDS) -> list[Finding]:
+def _backends() -> dict[str, Backend]:
+    found: Sequence[Backend] = discover("ckprof.profiler.runtime.devices", "BACKENDS")
+    return {each.kind: each for each in sorted(found, key=lambda each: each.preference)}
+
+
+def _gpu_backends() -> list[Backend]:
+    return [backend for backend in _backends().values() if backend.vendor]
+
+
+def survey() -> list[Finding]:
     """What every back end finds on this machine."""
-    return list(map(_find, kinds))
+    return list(map(_find, _backends().values()))
 
 
-def _find(kind: str) -> Finding:
+def _find(backend: Backend) -> Finding:
     try:
-        return Finding(kind, tuple(_backend(kind).discover()))
+        return Finding(backend.kind, tuple(backend.discover()))
     except DeviceError as error:
-        is_present = isinstance(error, UnusableGpuError) or (kind in _GPU_KINDS and has_gpu(kind))
-        return Finding(kind, (), str(error), is_present)
+        has_gpu = bool(backend.vendor and backend.vendor.has_gpu())
+        return Finding(backend.kind, (), str(error), has_gpu or isinstance(error, UnusableGpuError))
 
 
 def describe(spec: str | None = None, *, fall_back: bool = False) -> DeviceInfo:
@@ -50,11 +57,13 @@ def describe(spec: str | None = None, *, fall_back: bool = False) -> DeviceInfo:
     if spec is None:
         return _default(fall_back)
     kind, colon, which = str(spec).strip().lower().partition(":")
-    if kind not in _KINDS or (colon and kind in _GPU_KINDS and not which.isdecimal()):
-        raise InputError(f"unknown device {spec!r}; write hip:N, cuda:N or emu:ARCH")
+    backend = _backends().get(kind)
+    if not backend or (colon and backend.vendor and not which.isdecimal()):
+        forms = ", ".join(f"{each.kind}:N" for each in _gpu_backends())
+        raise InputError(f"unknown device {spec!r}; write {forms} or emu:ARCH")
     if kind == "emu":
         which = target_named(which if colon else _DEFAULT_EMULATED).name
-    finding = _find(kind)
+    finding = _find(backend)
     if not finding.devices:
         _refuse_unusable([finding])
         raise DeviceError(finding.missing)
@@ -66,7 +75,10 @@ def describe(spec: str | None = None, *, fall_back: bool = False) -> DeviceInfo:
 
 
 def describe_or_warn(spec: str | None = None) -> DeviceInfo:
-    """For the Python API, whose NumPy arrays the emulator can serve. It logs a fallback."""
+    """Like `describe`, but an unusable GPU only logs a warning and gives the emulator.
+
+    The Python API uses this, because the emulator can serve its NumPy arrays.
+    """
     device = describe(spec, fall_back=True)
     if device.fallback_reason:
         logging.getLogger("ckprof").warning(device.fallback_reason)
@@ -75,7 +87,7 @@ def describe_or_warn(spec: str | None = None) -> DeviceInfo:
 
 def _default(fall_back: bool) -> DeviceInfo:
     findings = []
-    for finding in map(_find, _GPU_KINDS):
+    for finding in map(_find, _gpu_backends()):
         if finding.devices:
             return finding.devices[0]
         findings.append(finding)
@@ -89,9 +101,9 @@ def _default(fall_back: bool) -> DeviceInfo:
 
 def _why_unusable(findings: Sequence[Finding]) -> str:
     return ". ".join(
-        f"This machine's {_VENDORS[finding.kind]} GPU cannot be used: {finding.missing}"
+        f"This machine's {vendor.name} GPU cannot be used: {finding.missing}"
         for finding in findings
-        if finding.has_unusable_gpu
+        if finding.has_unusable_gpu and (vendor := _backends()[finding.kind].vendor)
     )
 
 
@@ -104,8 +116,8 @@ def _refuse_unusable(findings: Sequence[Finding]) -> None:
 
 
 def gpus() -> list[DeviceInfo]:
-    """Every GPU of this machine, or `DeviceError`."""
-    findings = survey(_GPU_KINDS)
+    """Every GPU of this machine. Raises `DeviceError` if there is none."""
+    findings = list(map(_find, _gpu_backends()))
     if not (found := [device for finding in findings for device in finding.devices]):
         _refuse_unusable(findings)
         missing = "; ".join(f"{finding.kind}: {finding.missing}" for finding in findings)
@@ -114,26 +126,15 @@ def gpus() -> list[DeviceInfo]:
 
 
 def open_device(info: DeviceInfo) -> Device:
-    return _backend(info.spec.partition(":")[0]).open(info)
+    return _backends()[info.spec.partition(":")[0]].open(info)
 
 
 def compiler_for(info: DeviceInfo) -> Compiler:
     """The compiler whose binaries run on the device."""
-    return _backend(info.spec.partition(":")[0]).compiler(info)
+    return _backends()[info.spec.partition(":")[0]].compiler(info)
 
 
 @cache
 def cross_compiler(target: Target) -> Compiler:
     """The compiler of real GPU code for the target. It needs no GPU."""
-    if target.vendor == "nvidia":
-        from ckprof.profiler.runtime.compilers.nvrtc import Nvrtc
-
-        return Nvrtc(target)
-    from ckprof.profiler.runtime.compilers.amd_clang import AmdClang
-
-    return AmdClang(target)
-
-
-def _backend(kind: str) -> Backend:
-    backend: Backend = importlib.import_module(f"ckprof.profiler.runtime.devices.{kind}").BACKEND
-    return backend
+    return Nvrtc(target) if target.vendor == "nvidia" else AmdClang(target)

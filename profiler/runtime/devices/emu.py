@@ -7,11 +7,11 @@ from dataclasses import astuple
 from operator import add
 from pathlib import Path
 
-from ckprof.profiler.measure.results import Counts
 from ckprof.profiler.runtime.compilers.base import Binary
 from ckprof.profiler.runtime.compilers.host import HostCompiler, SanitizingCompiler
 from ckprof.profiler.runtime.compilers.source import symbol_of
-from ckprof.profiler.runtime.devices.base import Backend, Device, DeviceInfo
+from ckprof.profiler.runtime.devices.base import Backend, Counts, Device, DeviceInfo
+from ckprof.profiler.runtime.devices.emu_lines import explained
 from ckprof.profiler.runtime.devices.emu_runtime import KernelError, emulate, load_kernel
 from ckprof.registry.core.launch import Launch
 from ckprof.registry.core.problem import Array
@@ -34,7 +34,6 @@ class Emulator(Device):
         self._binaries: dict[int, Path] = {}
 
     def take_counts(self) -> Counts:
-        """What the launches since the last call did."""
         counts, self._counts = self._counts, _NOTHING
         return counts
 
@@ -97,8 +96,6 @@ class Emulator(Device):
         except KernelError as fault:
             if not self.info.sanitized:
                 raise
-            from ckprof.profiler.runtime.devices.emu_lines import explained
-
             raise DeviceError(
                 explained(fault, self._binaries[function], function, launch)
             ) from None
@@ -138,4 +135,4 @@ def _compiler(info: DeviceInfo) -> HostCompiler:
     return (SanitizingCompiler if info.sanitized else HostCompiler)(info.target)
 
 
-BACKEND = Backend(_discover, Emulator, _compiler)
+BACKENDS = (Backend("emu", preference=9, discover=_discover, open=Emulator, compiler=_compiler),)

@@ -6,8 +6,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from elftools.elf.elffile import ELFFile
-
 from ckprof.profiler.runtime.compilers.base import KERNELS
 from ckprof.profiler.runtime.compilers.host import UNIT_NAME
 from ckprof.profiler.runtime.compilers.source import symbol_of
@@ -19,6 +17,8 @@ _MOST_CHARACTERS = 100
 
 def explained(fault: KernelError, binary: Path, kernel: int, launch: Launch) -> str:
     """The fault with each chain of calls, innermost first. `kernel` is the loaded entry."""
+    from elftools.elf.elffile import ELFFile  # It is slow to import.
+
     with binary.open("rb") as stream:
         elf: Any = ELFFile(stream)
         [entry] = elf.get_section_by_name(".dynsym").get_symbol_by_name(symbol_of(launch))

@@ -7,9 +7,9 @@ from dataclasses import fields
 from functools import cache
 from pathlib import Path
 
-from ckprof.profiler.measure.results import Counts
 from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.compilers.host import RuntimeCompiler
+from ckprof.profiler.runtime.devices.base import Counts
 from ckprof.registry.core.launch import MAX_BLOCKS, Launch
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
 from ckprof.registry.hardware.targets import MAX_THREADS, TARGETS, Target

@@ -9,10 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ckprof.profiler.runtime.compilers.base import Binary, Compiler
+from ckprof.profiler.runtime.compilers.base import Binary
+from ckprof.profiler.runtime.compilers.code_object import CodeObject
+from ckprof.profiler.runtime.compilers.hiprtc import best_amd_compiler
 from ckprof.profiler.runtime.compilers.source import symbol_of
 from ckprof.profiler.runtime.devices.base import Backend, DeviceInfo, Gpu, UnusableGpuError
-from ckprof.profiler.runtime.devices.rocm import load_runtime
+from ckprof.profiler.runtime.devices.presence import Vendor
+from ckprof.profiler.runtime.rocm import load_runtime
 from ckprof.registry.core.launch import Launch
 from ckprof.registry.core.problem import Array
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
@@ -283,8 +286,6 @@ class HipDevice(Gpu):
 
 def _argument_bytes(code: bytes, launch: Launch) -> int:
     """The size of the kernel's one argument, once its metadata is seen to match the launch."""
-    from ckprof.profiler.runtime.compilers.code_object import CodeObject
-
     kernel = CodeObject.read(code)
     offsets = [offset for offset, _ in kernel.arguments]
     if (kernel.symbol, kernel.threads, offsets) != (symbol_of(launch), launch.threads, [0]):
@@ -295,11 +296,13 @@ def _argument_bytes(code: bytes, launch: Launch) -> int:
     return kernel.arguments[0][1]
 
 
-def _compiler(info: DeviceInfo) -> Compiler:
-    from ckprof.profiler.runtime.compilers.hiprtc import best_amd_compiler
-
-    return best_amd_compiler(info.target, info.target_id)
-
-
-# Modules stay loaded for the life of the process, so plans share one device object.
-BACKEND = Backend(discover=discover, open=cache(HipDevice), compiler=_compiler)
+BACKENDS = (
+    Backend(
+        kind="hip",
+        preference=1,
+        discover=discover,
+        open=cache(HipDevice),  # Modules stay loaded for good, so plans share one device object.
+        compiler=lambda info: best_amd_compiler(info.target, info.target_id),
+        vendor=Vendor("AMD", "0x1002", ("dev/kfd",)),
+    ),
+)

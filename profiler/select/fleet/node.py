@@ -3,16 +3,15 @@
 import hashlib
 import platform
 import traceback
-from pathlib import Path
 from queue import Empty, Queue
 from threading import Thread
 from typing import Literal, TypeAlias
 
-import ckprof
 from ckprof.profiler.runtime.devices.discovery import describe, gpus
 from ckprof.profiler.select.fleet.parcel import Parcel
 from ckprof.profiler.select.fleet.station import LocalStation, Setup
 from ckprof.profiler.select.store.records import Record
+from ckprof.registry.core.package import PACKAGE, VERSION
 from ckprof.registry.errors import CkprofError
 
 News: TypeAlias = Record | float | CkprofError | Literal["busy", "done"]
@@ -23,10 +22,10 @@ _SOURCES = {"kernels": "*.hpp", "profiler": "*.py", "registry": "*.py"}
 
 def fingerprint() -> dict[str, str]:
     """What must be equal on two machines for one to measure what the other has planned."""
-    digests = {"version": ckprof.__version__}
+    digests = {"version": VERSION}
     for name, pattern in _SOURCES.items():
         digest = hashlib.sha256()
-        for file in sorted((Path(ckprof.__file__).parent / name).rglob(pattern)):
+        for file in sorted((PACKAGE / name).rglob(pattern)):
             digest.update(file.read_bytes())
         digests[name] = digest.hexdigest()
     return digests

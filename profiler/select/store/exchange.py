@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-import ckprof
 from ckprof.profiler.select.store.database import Store
 from ckprof.profiler.select.store.records import FORMAT, Record, fields_of, problem_from
 from ckprof.registry.catalog.operations import operation_named
+from ckprof.registry.core.package import VERSION
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import explained
 
@@ -78,7 +78,7 @@ def _is_foreign(record: Record) -> bool:
         known = operation_named(record.op).problem.model_fields
     except InputError:
         return True
-    return record.environment.ckprof != ckprof.__version__ or bool(record.problem.keys() - known)
+    return record.environment.ckprof != VERSION or bool(record.problem.keys() - known)
 
 
 @lru_cache(maxsize=256)

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-import ckprof
 from ckprof.profiler.measure.results import USABLE, Timing
 from ckprof.profiler.runtime.compilers.base import Compiler
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.registry.catalog.operations import operation_named
 from ckprof.registry.core.instance import uid_of
+from ckprof.registry.core.package import VERSION
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.hardware.targets import Card, Target, target_named
 from ckprof.registry.model import AddedLater, Model, derived
@@ -102,7 +102,7 @@ class Environment(_Stored):
             spec=device.spec,
             host="",
             system=f"{platform.system()} {platform.release()} {platform.machine()}",
-            ckprof=ckprof.__version__,
+            ckprof=VERSION,
             compiler=compiler.identity,
             unused_headers=compiler.unused_headers,
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ckprof.profiler.torch.peers.base import Call
+from ckprof.profiler.torch.peers.base import Call, Library
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import BF16, FP16
 from ckprof.registry.ops.fmha.mask import UNBOUNDED
@@ -133,3 +133,6 @@ def _outputs(problem: Attention, **results: Any) -> dict[str, Any]:
         else results[name]
         for name in problem.outputs
     }
+
+
+PEERS = [Library(op, call) for op in ("fmha_fwd", "fmha_bwd") for call in (by_cudnn, by_flash)]

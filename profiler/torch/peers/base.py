@@ -1,9 +1,7 @@
 """A library call on the same buffers, stream and rotation as the candidates."""
 
-import importlib
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -12,6 +10,7 @@ import torch
 from ckprof.profiler.measure.checking.memory import Region
 from ckprof.profiler.runtime.arrays import same_layout
 from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.registry.core.discovery import discover
 from ckprof.registry.core.problem import Problem, Tensor
 from ckprof.registry.errors import refuse_unless
 
@@ -24,8 +23,20 @@ class Call(NamedTuple):
     """False for the nearest thing that the library has, which `library` then names."""
 
 
-class Peer:
-    """Its first call runs the library's own search for its best kernel."""
+class Library(NamedTuple):
+    """One peer of one operation."""
+
+    op: str
+    prepare: Callable[[Any, Mapping[str, Any]], Call]
+    """Takes a problem and its tensors. Raises `UnsupportedError` if there is no fair equivalent."""
+
+
+def libraries_for(op: str) -> list[Library]:
+    return [each for each in discover("ckprof.profiler.torch.peers", "PEERS") if each.op == op]
+
+
+class PyTorchPeer:
+    """A `Peer`. Its first call runs the library's own search for its best kernel."""
 
     def __init__(
         self,
@@ -33,16 +44,15 @@ class Peer:
         device: DeviceInfo,
         stream: int,
         sets: Sequence[Mapping[str, Region]],
-        number: int = 0,
+        number: int,
     ) -> None:
         kind, _, index = device.spec.partition(":")
         refuse_unless(
             torch.cuda.is_available() and bool(torch.version.hip) == (kind == "hip"),
             f"the installed PyTorch cannot use {device.spec}",
         )
-        module_name = f"ckprof.profiler.torch.peers.{problem.op}"
-        refuse_unless(bool(find_spec(module_name)), f"there is no peer for {problem.op}")
-        module = importlib.import_module(module_name)
+        libraries = libraries_for(problem.op)
+        refuse_unless(number < len(libraries), f"there is no peer for {problem.op}")
         torch.cuda.set_device(int(index))
         self._stream = torch.cuda.ExternalStream(stream)
         torch.cuda.set_stream(self._stream)
@@ -51,13 +61,12 @@ class Peer:
             {name: _wrap(regions[name], tensor) for name, tensor in tensors.items()}
             for regions in sets
         ]
-        prepare = module.prepare_second if number else module.prepare
+        prepare = libraries[number].prepare
         self._calls: list[Call] = [prepare(problem, arrays) for arrays in self._sets]
         self.name, self.same_answer = self._calls[0].library, self._calls[0].same_answer
         self._outputs = problem.outputs
 
     def write_outputs(self) -> None:
-        """Call it once, and leave its answer in the first set's outputs."""
         for name, result in self._calls[0].run().items():
             tensor = self._outputs[name]
             refuse_unless(
@@ -77,13 +86,13 @@ class Peer:
         replay: Callable[[], None] = graph.replay
         return replay
 
-
-def release_memory() -> None:
-    torch.cuda.empty_cache()
+    def close(self) -> None:
+        self._calls.clear()
+        torch.cuda.empty_cache()
 
 
 def _wrap(region: Region, tensor: Tensor) -> Any:
-    lent = SimpleNamespace(
+    memory = SimpleNamespace(
         __cuda_array_interface__={
             "shape": (region.size_bytes,),
             "typestr": "|u1",
@@ -92,5 +101,5 @@ def _wrap(region: Region, tensor: Tensor) -> Any:
             "version": 2,
         }
     )
-    flat = torch.as_tensor(lent, device="cuda").view(getattr(torch, tensor.element.numpy_name))
+    flat = torch.as_tensor(memory, device="cuda").view(getattr(torch, tensor.element.numpy_name))
     return flat.as_strided(tensor.shape, tensor.strides)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ckprof.profiler.runtime.arrays import same_layout
-from ckprof.profiler.torch.peers.base import Call
+from ckprof.profiler.torch.peers.base import Call, Library
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.ops.contraction.problem import ContractionProblem
 
@@ -25,3 +25,6 @@ def prepare(problem: ContractionProblem, tensors: Mapping[str, Any]) -> Call:
         return {"e": result if same_layout(layout, result.stride()) else tensors["e"].copy_(result)}
 
     return Call("torch.einsum", run)
+
+
+PEERS = (Library("contraction", prepare),)

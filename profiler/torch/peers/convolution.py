@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 
-from ckprof.profiler.torch.peers.base import Call
+from ckprof.profiler.torch.peers.base import Call, Library
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import TF32
 from ckprof.registry.ops.conv.problem import ConvProblem
@@ -83,3 +84,27 @@ def _library(backend: str) -> str:
         version = torch.backends.cudnn.version()
         return f"cuDNN {version // 10000}.{version % 10000 // 100}"
     return "MIOpen" if backend.startswith("Miopen") else f"PyTorch {backend}"
+
+
+def forward(problem: ConvProblem, tensors: Mapping[str, Any]) -> Call:
+    conv = Convolution(problem, tensors)
+    limits = problem.fused.scalars
+
+    def compute() -> Any:
+        y = torch.ops.aten.convolution(conv.x, conv.w, *conv.arguments)
+        return y.clamp_(limits["floor"], limits["ceiling"]) if limits else y
+
+    call = conv.call(compute)
+    return call._replace(library=f"{call.library} and PyTorch's calls") if limits else call
+
+
+def backward(which: int, problem: ConvProblem, tensors: Mapping[str, Any]) -> Call:
+    conv = Convolution(problem, tensors)
+    return conv.call(partial(conv.backward, which))
+
+
+PEERS = (
+    Library("grouped_conv_fwd", forward),
+    Library("grouped_conv_bwd_data", partial(backward, 0)),
+    Library("grouped_conv_bwd_weight", partial(backward, 1)),
+)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ckprof.profiler.torch.peers.base import Call
+from ckprof.profiler.torch.peers.base import Call, Library
 from ckprof.profiler.torch.peers.blas import blas_library
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import INT32, TF32
@@ -80,3 +80,6 @@ def _multiply(problem: GemmProblem, a: Any, b: Any, c: Any) -> Callable[[], Any]
         return lambda: torch._int_mm(a, b, out=c)
     one = torch.ones((), device=c.device)
     return lambda: torch._scaled_mm(a, b, one, one, out_dtype=c.dtype, out=c)
+
+
+PEERS = (Library("gemm", prepare), Library("grouped_gemm", prepare))

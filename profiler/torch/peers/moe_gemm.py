@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ckprof.profiler.torch.peers.base import Call
+from ckprof.profiler.torch.peers.base import Call, Library
 from ckprof.profiler.torch.peers.blas import blas_library
 from ckprof.registry.ops.moe.problem import MoeProblem
 
@@ -42,3 +42,6 @@ def prepare(problem: MoeProblem, tensors: Mapping[str, Any]) -> Call:
         return {"c": c}
 
     return Call(f"{blas_library(problem.dtype)}, in a loop", run)
+
+
+PEERS = (Library("moe_gemm", prepare),)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ckprof.profiler.torch.peers.base import Call
+from ckprof.profiler.torch.peers.base import Call, Library
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.ops.pool.problem import PoolProblem
 
@@ -43,3 +43,6 @@ def _offsets(problem: PoolProblem, pixels: Any) -> Any:
     image, channel, *_, pixel = problem.x.strides
     corners = torch.arange(problem.n)[:, None] * image + torch.arange(problem.c) * channel
     return pixels * pixel + corners.to(pixels.device).view(*corners.shape, *[1] * problem.ndim)
+
+
+PEERS = (Library("pool_fwd", prepare),)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ckprof.profiler.torch.peers import gemm
-from ckprof.profiler.torch.peers.base import Call
+from ckprof.profiler.torch.peers.base import Call, Library
 from ckprof.registry.hardware.dtypes import BF16, FP16, INT4, DType
 from ckprof.registry.ops.gemm.problem import GemmProblem
 from ckprof.registry.ops.scaled_gemm.problem import ScaledGemmProblem
@@ -72,3 +72,6 @@ def _scaled(problem: ScaledGemmProblem, name: str, lines: Any, tensors: Mapping[
             blocks = torch.arange(lines.shape[axis], device=lines.device) // size
             factors = factors.index_select(axis, blocks)
     return lines * factors
+
+
+PEERS = (Library("scaled_gemm", prepare),)

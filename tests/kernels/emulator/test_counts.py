@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ckprof.profiler.measure.results import Counts
+from ckprof.profiler.runtime.devices.base import Counts
 from ckprof.registry.hardware.targets import TARGETS
 
 

@@ -5,6 +5,7 @@ from ckprof.profiler.measure.finals import Entry, Finals
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import Result, Timing
 from ckprof.profiler.measure.timing import InvalidTimeError
+from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.errors import DeviceError, UnsupportedError
 from tests.profiler.measure.flawed import Flawed, pointwise
 
@@ -37,7 +38,7 @@ def finals(*brief_and_thorough, peer=None):
         for brief_us, thorough in brief_and_thorough
     ]
     worker = Scripted(peer)
-    task = Task(pointwise(), Options(peer=peer is not None))
+    task = Task(pointwise(), Options(peer=pytorch_peer if peer is not None else None))
     [peer_result] = Finals(worker, task, deadline_s=1).run(entries) or [None]
     return [entry.result for entry in entries], peer_result, worker.races
 

@@ -1,12 +1,11 @@
 """The peer is asked for the same problem, in the same layout."""
 
-from importlib import import_module
-
 import numpy as np
 import pytest
 
 from ckprof.profiler.runtime.arrays import same_layout
 from ckprof.profiler.select.profiling import Options, Profiler
+from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.catalog import catalog
 from ckprof.registry.errors import UnsupportedError
 from ckprof.registry.hardware.dtypes import BF16, FP16, FP32
@@ -33,7 +32,9 @@ LAYERS = {
 
 
 def call_on_the_host(problem):
-    prepare = import_module(f"ckprof.profiler.torch.peers.{problem.op}").prepare
+    from ckprof.profiler.torch.peers.base import libraries_for
+
+    [(_, prepare)] = libraries_for(problem.op)
     generator = torch.Generator().manual_seed(0)
     tensors = {
         name: torch.randint(-2, 3, (tensor.span,), generator=generator)
@@ -95,6 +96,6 @@ def test_it_is_timed_beside_a_candidate(gpu):
     instances = catalog().instances(arch=gpu.target)
     with Profiler(gpu) as profiler:
         for problem in (*LAYERS.values(), *variants(LAYERS["depthwise"])):
-            report = profiler.profile(problem, instances, Options(top=1, peer=True))
+            report = profiler.profile(problem, instances, Options(top=1, peer=pytorch_peer))
             assert report.peer.reason is None
             assert report.peer.timing.time_us > report.empty_launch_us / 2

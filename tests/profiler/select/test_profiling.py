@@ -13,6 +13,7 @@ from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.profiler.runtime.process import Child, ChildDiedError
 from ckprof.profiler.select.candidates import shortlist
 from ckprof.profiler.select.profiling import Options, Profiler
+from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.errors import InputError, OutOfMemoryError
 from ckprof.registry.hardware.dtypes import BF16
 from tests.profiler.measure.flawed import Flawed, pointwise
@@ -35,7 +36,7 @@ def test_the_emulator_reports_estimates_counts_and_resources_but_no_time(profile
     steps = []
     instances = [Flawed(cost=3), Flawed(least_batch=9), Flawed(), Flawed(dtype=BF16)]
     report = profiler.profile(
-        pointwise(), instances, Options(peer=True), lambda *s: steps.append(s)
+        pointwise(), instances, Options(peer=pytorch_peer), lambda *s: steps.append(s)
     )
     assert statuses(report) == ["ok", "ok", "unsupported"]
     best, second, refused = report.results

@@ -11,12 +11,12 @@ from math import inf
 from pathlib import Path
 from string import Template
 
-import ckprof
 from ckprof.profiler.io.reports.paths import without_folders
 from ckprof.profiler.io.reports.records import Record
 from ckprof.profiler.io.reports.terminal import gist, plain
 from ckprof.profiler.io.review.outcomes import Outcome, Row
 from ckprof.profiler.measure.results import FAILED, USABLE
+from ckprof.registry.core.package import VERSION
 
 PAGE_MARK = rb'<p>ckprof \S+, [-0-9: ]+ UTC</p>\s*</footer>\s*<script id="data"'
 """Tells a page that any version of ckprof wrote from other HTML."""
@@ -32,7 +32,7 @@ def page_of(outcomes: Sequence[Outcome], title: str, notes: Sequence[str] = ()) 
     data = json.dumps(_data(outcomes, notes), separators=(",", ":"))
     return Template(_text("page.html")).substitute(
         title=escape(plain(title)),
-        made=f"ckprof {ckprof.__version__}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        made=f"ckprof {VERSION}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         policy=f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'",
         style=style,
         script=script,

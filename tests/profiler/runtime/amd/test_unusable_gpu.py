@@ -2,10 +2,11 @@
 
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
-from ckprof.profiler.runtime.devices import cuda, hip
+from ckprof.profiler.runtime.devices import discovery, hip
 from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.registry.errors import DeviceError
 from tests.profiler.runtime.amd.conftest import succeeded
@@ -78,9 +79,10 @@ def machine(tmp_path, monkeypatch):
     def missing():
         raise DeviceError("its software is missing")
 
-    for module in (hip, cuda):
-        backend = type(module.BACKEND)(**{**vars(module.BACKEND), "discover": missing})
-        monkeypatch.setattr(module, "BACKEND", backend)
+    backends = discovery._backends()
+    for kind in ("hip", "cuda"):
+        backends[kind] = replace(backends[kind], discover=missing)
+    monkeypatch.setattr(discovery, "_backends", lambda: backends)
     monkeypatch.setattr("ckprof.profiler.runtime.devices.presence._ROOT", tmp_path)
     return tmp_path
 

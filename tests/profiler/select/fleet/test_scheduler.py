@@ -203,7 +203,7 @@ def test_a_parcel_needs_nothing_of_the_user_s_and_gives_the_same_keys(
 
 
 def test_a_node_of_another_version_or_without_one_gpu_says_so(monkeypatch):
-    monkeypatch.setattr("ckprof.profiler.runtime.devices.discovery._GPU_KINDS", ())
+    monkeypatch.setattr("ckprof.profiler.runtime.devices.discovery._gpu_backends", list)
     ours = fingerprint()
     assert "and this machine 99" in Node().greet({"version": "99"}, None, 1)[1]
     assert "no GPU was found" in Node().greet(ours, None, 1)[1]

@@ -10,6 +10,7 @@ from ckprof.profiler.cli import app
 from ckprof.profiler.runtime.devices.discovery import compiler_for
 from ckprof.profiler.runtime.executable import Executable
 from ckprof.profiler.select.profiling import Options, Profiler
+from ckprof.profiler.torch.peers import pytorch_peer
 from tests.profiler.measure.clocked import Clocked
 from tests.profiler.measure.flawed import bench_for
 from tests.registry.ops.fmha.support import EMULATOR, backward, forward
@@ -80,7 +81,7 @@ def test_both_peers_pass_the_check_and_are_timed(gpu):
     with Profiler(gpu) as profiler:
         for problem in (make("bf16", **it) for it in shapes for make in (forward, backward)):
             instances = ckprof.instances(op=problem.op, arch=gpu.target.name, dtype="bf16")
-            report = profiler.profile(problem, instances, Options(top=1, peer=True))
+            report = profiler.profile(problem, instances, Options(top=1, peer=pytorch_peer))
             assert report.best.status == "ok"
             assert report.second_peer.timing, report.second_peer.reason
             assert report.peer.timing or gpu.target.vendor == "amd", report.peer.reason
