@@ -1,6 +1,6 @@
 // Attention and its gradients without matrix instructions or online softmax, to judge the tuned
 // kernels on large problems. Beside each sum goes that of its terms' squared errors;
-// `registry/ops/fmha/accuracy.py` says where those come from.
+// `registry/ops/fmha/reference/accuracy.py` says where those come from.
 //
 // A block owns a tile of rows of one result: queries for O and dQ, keys for dK and dV. It meets the
 // other side's rows a tile at a time. A thread has 4 by 4 scores of the two, which lie 16 apart.

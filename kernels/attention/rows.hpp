@@ -1,5 +1,5 @@
 // The launches around attention's main kernels, in which a few lanes work on each row of a head.
-// Their configs come from `registry/ops/fmha/rows.py`.
+// Their configs come from `registry/ops/fmha/tiled/rows.py`.
 #pragma once
 
 #include "attention/sequence.hpp"

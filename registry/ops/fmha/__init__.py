@@ -5,11 +5,11 @@ from typing import Any
 
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.hardware.dtypes import BF16
-from ckprof.registry.ops.fmha.backward import TiledBackward
-from ckprof.registry.ops.fmha.forward import TiledForward
-from ckprof.registry.ops.fmha.hopper_backward import HopperBackward
-from ckprof.registry.ops.fmha.hopper_forward import HopperForward
+from ckprof.registry.ops.fmha.hopper.backward import HopperBackward
+from ckprof.registry.ops.fmha.hopper.forward import HopperForward
 from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
+from ckprof.registry.ops.fmha.tiled.backward import TiledBackward
+from ckprof.registry.ops.fmha.tiled.forward import TiledForward
 
 FUSED_GEMMS = "batched_gemm_softmax_gemm"
 _COLUMNS = {

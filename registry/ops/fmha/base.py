@@ -329,7 +329,7 @@ class Attention(Problem):
         return drawn_inputs(self, random)
 
     def bounded_reference(self, second: bool) -> BoundedReference:
-        from ckprof.registry.ops.fmha.bounded_reference import AttentionReference
+        from ckprof.registry.ops.fmha.reference.cases import AttentionReference
 
         return AttentionReference(self, sharp=second)
 

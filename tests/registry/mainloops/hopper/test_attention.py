@@ -8,7 +8,7 @@ import ckprof
 from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.devices.discovery import cross_compiler
 from ckprof.registry.hardware.targets import TARGETS
-from ckprof.registry.ops.fmha.hopper import mapped_rows
+from ckprof.registry.ops.fmha.hopper.common import mapped_rows
 from tests.judging import assert_all_pass, sample
 from tests.registry.ops.fmha.support import (
     backward,

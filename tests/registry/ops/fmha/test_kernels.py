@@ -9,7 +9,7 @@ import pytest
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.profiler.select.plan import Plan
-from ckprof.registry.ops.fmha import scoring
+from ckprof.registry.ops.fmha.tiled import scoring
 from tests.judging import assert_all_pass, sample
 from tests.registry.ops.fmha.support import (
     backward,

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from ckprof.registry.ops.fmha.philox import philox, random_bytes
+from ckprof.registry.ops.fmha.reference.philox import philox, random_bytes
 from tests.registry.ops.fmha.support import backward, forward
 
 ONES = 2**32 - 1

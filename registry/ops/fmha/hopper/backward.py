@@ -24,7 +24,7 @@ from ckprof.registry.mainloops.tma import (
 )
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.ops.fmha.geometry import geometry, head_strides, tiles_visited
-from ckprof.registry.ops.fmha.hopper import (
+from ckprof.registry.ops.fmha.hopper.common import (
     WARPGROUP_ROWS,
     WAVE_ROWS,
     MappedRows,

@@ -19,7 +19,9 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import Grid, derived
 from ckprof.registry.ops.fmha.geometry import tiles_visited
 from ckprof.registry.ops.fmha.problem import BackwardAttention
-from ckprof.registry.ops.fmha.rows import (
+from ckprof.registry.ops.fmha.tiled.fields import TILED_IDENTITY, TiledAttention
+from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, Heads, SharedTile
+from ckprof.registry.ops.fmha.tiled.rows import (
     Rows,
     clear_tensor,
     prepare_gradients,
@@ -27,9 +29,7 @@ from ckprof.registry.ops.fmha.rows import (
     take_panels,
     take_rows,
 )
-from ckprof.registry.ops.fmha.scoring import block_grid, head_tensor, offset_type, scoring
-from ckprof.registry.ops.fmha.tiled import AttentionLoop, Heads, SharedTile
-from ckprof.registry.ops.fmha.tiled_fields import TILED_IDENTITY, TiledAttention
+from ckprof.registry.ops.fmha.tiled.scoring import block_grid, head_tensor, offset_type, scoring
 from ckprof.registry.parts.workspace import Workspace
 
 # The last-level cache adds a float about as quickly as it serves this many bytes.

@@ -9,15 +9,15 @@ import numpy as np
 from ckprof.registry.core.bounded_reference import Answer
 from ckprof.registry.core.problem import Array
 from ckprof.registry.hardware.dtypes import FP32
-from ckprof.registry.ops.fmha.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
 from ckprof.registry.ops.fmha.mask import UNBOUNDED
-from ckprof.registry.ops.fmha.philox import random_bytes
 from ckprof.registry.ops.fmha.problem import (
     DESCALES,
     Attention,
     BackwardAttention,
     ForwardAttention,
 )
+from ckprof.registry.ops.fmha.reference.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
+from ckprof.registry.ops.fmha.reference.philox import random_bytes
 
 _STRIP_SCORES = 2**18
 _STRIP_ROWS = 256

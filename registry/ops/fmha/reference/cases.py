@@ -8,8 +8,9 @@ import numpy as np
 from ckprof.registry.core.bounded_reference import Answer, BoundedReference
 from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array
-from ckprof.registry.ops.fmha import device_reference, reference
-from ckprof.registry.ops.fmha.accuracy import (
+from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
+from ckprof.registry.ops.fmha.reference import device, host
+from ckprof.registry.ops.fmha.reference.accuracy import (
     ABSORBING,
     FLAT,
     SHARP,
@@ -18,7 +19,6 @@ from ckprof.registry.ops.fmha.accuracy import (
     lowest_bias,
     score_magnitude,
 )
-from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class AttentionReference(BoundedReference):
 
     def complete(self, drawn: Mapping[str, Array]) -> dict[str, Array]:
         found = {name: np.full(drawn[name].shape, np.nan) for name in self._padded}
-        for _, queries, keys in reference.rows_of(self.problem, drawn) if found else ():
+        for _, queries, keys in host.rows_of(self.problem, drawn) if found else ():
             for name, values in found.items():
                 batch, row = (it[self._old_keys] for it in keys) if name in ("k", "v") else queries
                 values[batch, :, row] = drawn[name][batch, :, row]
@@ -91,20 +91,20 @@ class AttentionReference(BoundedReference):
                 bias[..., 3::7, :] = bias[..., 5::7, ::3] = self._lowest_bias
                 bias[..., 5::7, 1::3] = -np.inf
         if isinstance(self.problem, BackwardAttention):
-            results = reference.forward(self.problem.forward, {**drawn, **found}, self._accuracy)
+            results = host.forward(self.problem.forward, {**drawn, **found}, self._accuracy)
             found |= {name: answer.expected for name, answer in results.items()}
         return found
 
     def completing_program(self) -> Program:
-        return device_reference.completing_program(
+        return device.completing_program(
             self.problem, self._padded, self._lowest_bias, self._accuracy
         )
 
     def answers(self, inputs: Mapping[str, Array]) -> dict[str, Answer]:
         if isinstance(self.problem, ForwardAttention):
-            return reference.forward(self.problem, inputs, self._accuracy)
+            return host.forward(self.problem, inputs, self._accuracy)
         assert isinstance(self.problem, BackwardAttention)
-        return reference.backward(self.problem, inputs, self._accuracy)
+        return host.backward(self.problem, inputs, self._accuracy)
 
     def answering_program(self) -> Program:
-        return device_reference.answering_program(self.problem, self._accuracy)
+        return device.answering_program(self.problem, self._accuracy)

@@ -7,7 +7,6 @@ from ckprof.registry.core.bounded_reference import allowed_name, drawn_name, exp
 from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Value
 from ckprof.registry.core.problem import Tensor
 from ckprof.registry.hardware.dtypes import FP32, FP64
-from ckprof.registry.ops.fmha.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
 from ckprof.registry.ops.fmha.fields import MAX_LENGTH
 from ckprof.registry.ops.fmha.mask import UNBOUNDED
 from ckprof.registry.ops.fmha.problem import (
@@ -16,6 +15,7 @@ from ckprof.registry.ops.fmha.problem import (
     BackwardAttention,
     ForwardAttention,
 )
+from ckprof.registry.ops.fmha.reference.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
 
 _THREADS, _TILE, _ROW_BYTES = 256, 64, 144
 _MOST_BLOCKS = 2**20

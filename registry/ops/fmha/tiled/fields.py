@@ -16,7 +16,7 @@ from ckprof.registry.mainloops.pipeline import (
 )
 from ckprof.registry.model import GridField, derived
 from ckprof.registry.ops.fmha.fields import MAX_HEAD
-from ckprof.registry.ops.fmha.tiled import HEAD_GRANULE, AttentionLoop
+from ckprof.registry.ops.fmha.tiled.loop import HEAD_GRANULE, AttentionLoop
 
 TILED_IDENTITY = (
     "dtype", *PIPELINE_IDENTITY, "atom", "block", "waves", "max_head", "padding", "resident",

@@ -17,14 +17,20 @@ from ckprof.registry.ops.fmha.append import append_launches
 from ckprof.registry.ops.fmha.fields import MAX_LENGTH
 from ckprof.registry.ops.fmha.geometry import tiles_visited
 from ckprof.registry.ops.fmha.problem import DESCALES, ForwardAttention
-from ckprof.registry.ops.fmha.rows import (
+from ckprof.registry.ops.fmha.tiled.fields import TILED_IDENTITY, TiledAttention
+from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, Heads, SharedTile
+from ckprof.registry.ops.fmha.tiled.rows import (
     Rows,
     combine_slices,
     take_rows,
 )
-from ckprof.registry.ops.fmha.scoring import block_grid, head_tensor, offset_type, scoring, whole
-from ckprof.registry.ops.fmha.tiled import AttentionLoop, Heads, SharedTile
-from ckprof.registry.ops.fmha.tiled_fields import TILED_IDENTITY, TiledAttention
+from ckprof.registry.ops.fmha.tiled.scoring import (
+    block_grid,
+    head_tensor,
+    offset_type,
+    scoring,
+    whole,
+)
 from ckprof.registry.parts.divisor import divisor
 from ckprof.registry.parts.workspace import Workspace
 

@@ -6,7 +6,7 @@ from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol, Value
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.ops.fmha.geometry import geometry
 from ckprof.registry.ops.fmha.problem import Attention
-from ckprof.registry.ops.fmha.rows import Rows
+from ckprof.registry.ops.fmha.tiled.rows import Rows
 from ckprof.registry.parts.divisor import divisor, number
 
 _OFFSET_LIMIT_BYTES = 2**31 - 1

@@ -22,7 +22,7 @@ from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, 
 from ckprof.registry.model import GridField
 from ckprof.registry.ops.fmha.append import append_launches
 from ckprof.registry.ops.fmha.geometry import geometry, head_strides, tiles_visited
-from ckprof.registry.ops.fmha.hopper import (
+from ckprof.registry.ops.fmha.hopper.common import (
     WARPGROUP_ROWS,
     WAVE_ROWS,
     HeadSize,

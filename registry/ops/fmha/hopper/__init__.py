@@ -1,0 +1,1 @@
+"""Attention on Hopper's TMA and wgmma."""

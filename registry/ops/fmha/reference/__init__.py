@@ -1,0 +1,1 @@
+"""What checks attention: the test data, two references, and their error bounds."""

@@ -1,0 +1,1 @@
+"""The portable kernels, which take every attention problem on every target."""
