@@ -1,6 +1,6 @@
-// Appends new keys and values to the cache, and rotates the new keys and the queries. A thread has
-// two runs of one row. When it rotates, they hold both members of each of their pairs, so that Q
-// can be rewritten in place.
+// Appends new keys and values to the KV cache, and applies the rotary embedding to the new keys and
+// the queries. Each thread handles two vectors of one row. The two vectors hold both members of
+// every pair that the thread rotates, so Q can be rewritten in place.
 #pragma once
 
 #include "attention/sequence.hpp"
@@ -15,9 +15,10 @@ struct AppendedRow {
   const Config& config;
   int index, head, row, pair;
 
-  // The two runs are neighbours, unless they rotate against each other from the two halves.
+  // The two vectors are neighbours, except when the rotation pairs the first half of the head with
+  // the second half.
   DEVICE int column(int member, bool rotates) const {
-    if constexpr (requires { config.rotary; }) {
+    if constexpr (present<decltype(config.rotary)>) {
       if (!Config::Rotary::interleaved && rotates) return pair * run + member * config.rotary.pairs;
     }
     return (2 * pair + member) * run;
@@ -39,7 +40,7 @@ struct AppendedRow {
     }
   }
 
-  // Columns are one element apart, except in a V that runs along the keys. There `run` is 1.
+  // Columns are contiguous, except in a column-major V. For that layout, `run` is 1.
   template <bool may_rotate, class Part>
   DEVICE void move(const Part& part, int64 from, int64 to, int position) const {
     bool rotates = false;
@@ -63,18 +64,18 @@ struct AppendedRow {
     const Sequence<Config> sequence(config, index);
     const int key = sequence.keys - config.new_keys + row;
     if (key < 0) return;
-    int entry = sequence.batch, place = sequence.first_key + key;
-    if constexpr (requires { config.block_table; }) {
+    int entry = sequence.batch, cache_row = sequence.first_key + key;
+    if constexpr (present<decltype(config.block_table)>) {
       const int64 slot = int64{index} * config.pages + key / config.page_size;
       entry = load_global<1>(config.block_table, slot, true).get(0);
-      place = key % config.page_size;
-    } else if constexpr (requires { config.cache_batch_idx; }) {
+      cache_row = key % config.page_size;
+    } else if constexpr (present<decltype(config.cache_batch_idx)>) {
       entry = load_global<1>(config.cache_batch_idx, index, true).get(0);
     }
-    // The tables are the caller's. Whatever they hold, nothing is written outside the cache.
+    // The caller supplies the tables, so an invalid entry must not cause an out-of-bounds write.
     if (!inside(entry, config.entries)) return;
     move<may_rotate>(part, row_offset(part.from, index, head, row),
-                     row_offset(part.to, entry, head, place), key);
+                     row_offset(part.to, entry, head, cache_row), key);
   }
 
   // Without a mask, every query has the position of the first new key.
@@ -87,21 +88,21 @@ struct AppendedRow {
   }
 };
 
-// Each of Q, K and V that changes has a range of blocks.
+// Each of Q, K and V that has to be written gets its own range of blocks.
 template <class Config>
 DEVICE void append_and_rotate(const Config& config) {
-  const auto for_own_row = [&](const auto& part, auto visit) {
+  const auto with_thread_row = [&](const auto& part, auto visit) {
     int64 rest = int64{block_index() - part.first_block} * Config::threads + thread_index();
     if (rest < 0 || rest >= part.threads) return;
     const int pair = rest % part.pairs, row = (rest /= part.pairs) % part.rows;
     const int head = (rest /= part.rows) % part.heads, index = rest / part.heads;
     visit(AppendedRow<Config>{config, index, head, row, pair});
   };
-  constexpr bool rotates = requires { config.rotary; };
-  if constexpr (rotates) for_own_row(config.q, [&](const auto& own) { own.rotate_query(); });
-  if constexpr (requires { config.k; }) {
-    for_own_row(config.k, [&](const auto& own) { own.template append<rotates>(config.k); });
-    for_own_row(config.v, [&](const auto& own) { own.template append<false>(config.v); });
+  constexpr bool rotates = present<decltype(config.rotary)>;
+  if constexpr (rotates) with_thread_row(config.q, [&](const auto& row) { row.rotate_query(); });
+  if constexpr (present<decltype(config.k)>) {
+    with_thread_row(config.k, [&](const auto& row) { row.template append<rotates>(config.k); });
+    with_thread_row(config.v, [&](const auto& row) { row.template append<false>(config.v); });
   }
 }
 

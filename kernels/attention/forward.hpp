@@ -1,5 +1,9 @@
-// Attention forward. A block owns a tile of queries, and streams the keys and values that they see.
-// The heads of Q that share a head of K take turns along its rows, so one query each fills a tile.
+// Attention's forward pass, as in FlashAttention-2. A block keeps a tile of queries resident and
+// streams the keys and values past it. Each step computes S = Q K^T, applies the bias and the mask,
+// turns S into P by the online softmax, and adds P V to O.
+//
+// The heads of Q that share a head of K are interleaved along the tile's rows (GQA packing), so a
+// tile can be filled even when each head has only one query.
 #pragma once
 
 #include "attention/scoring.hpp"
@@ -7,8 +11,9 @@
 
 namespace ckprof {
 
-// Leads along a sequence's keys, also in a cache. A page holds whole steps, and is looked up a step
-// before it is needed. An index out of range gives zeros.
+// Iterates over the keys of a sequence, which may lie in a paged or indexed KV cache. A page holds
+// a whole number of steps, and is looked up one step before it is needed. A page or cache index
+// that is out of range reads as zeros.
 template <class Config>
 class KeyIterator {
  public:
@@ -20,7 +25,7 @@ class KeyIterator {
         head_(head),
         first_(first),
         batch_(sequence.batch) {
-    if constexpr (requires { config.cache_entries; }) {
+    if constexpr (present<decltype(config.cache_entries)>) {
       batch_ = load_global<1>(config.cache_entries, index, true).get(0);
     }
     find_step();
@@ -32,18 +37,19 @@ class KeyIterator {
   }
 
   template <class Strides>
-  DEVICE auto place(const Strides& tensor, int row) const {
+  DEVICE auto locate(const Strides& tensor, int row) const {
     bool exists = true;
-    if constexpr (requires { config_.cache_size; }) exists = inside(batch_, config_.cache_size);
+    if constexpr (present<decltype(config_.cache_size)>)
+      exists = inside(batch_, config_.cache_size);
     const int rows = exists ? sequence_.keys - first_ : 0;
-    auto place = row_place<Config>(tensor, exists ? batch_ : 0, head_, start_, row, rows);
-    if constexpr (!Config::padded_rows) place.valid = exists;
-    return place;
+    auto where = locate_row<Config>(tensor, exists ? batch_ : 0, head_, start_, row, rows);
+    if constexpr (!Config::padded_rows) where.valid = exists;
+    return where;
   }
 
  private:
   DEVICE void find_step() {
-    if constexpr (requires { config_.pages; }) {
+    if constexpr (present<decltype(config_.pages)>) {
       const auto& pages = config_.pages;
       int page = first_;
       start_ = divmod(page, pages.size);
@@ -65,40 +71,42 @@ DEVICE void attend(const Config& config) {
   using Product = typename Config::OProduct;
   using Scores = ScoreTile<Product, Config::step_rows, true>;
   using Layout = typename Scores::Layout;
-  using Softmax = OnlineSoftmax<Layout, Config::weight_bits, Config::slack, Config::adds_bias>;
+  using Softmax =
+      OnlineSoftmax<Layout, Config::max_offset, Config::rescale_threshold, Config::adds_bias>;
   using KIterator = KeyIterator<Config>;
+  static_assert(fits_in_stage<Config, typename Config::KTile, typename Product::BTile>);
 
-  const BlockShare share(config, Sequence<Config>::masked);
-  const Sequence<Config> sequence(config, share.sequence);
-  const int first_row = share.tile * Config::own_rows;
+  const BlockTile block(config, Sequence<Config>::masked);
+  const Sequence<Config> sequence(config, block.sequence);
+  const int first_row = block.tile * Config::block_rows;
   const auto row_of = [&](int row) INLINE_LAMBDA {
     row += first_row;
     const int member = divmod(row, config.packed_heads);
-    return ScoreRow{row, share.head * config.packed_heads.value + member};
+    return ScoreRow{row, block.head * config.packed_heads.value + member};
   };
-  const auto query_place = [&](const auto& tensor, int batch, int row) INLINE_LAMBDA {
-    return row_place<Config>(tensor, batch, row_of(row).head, sequence.first_query,
-                             row_of(row).index, sequence.queries);
+  const auto locate_query = [&](const auto& tensor, int batch, int row) INLINE_LAMBDA {
+    return locate_row<Config>(tensor, batch, row_of(row).head, sequence.first_query,
+                              row_of(row).index, sequence.queries);
   };
-  const Range queries = {row_of(0).index, row_of(Config::own_rows - 1).index + 1};
+  const Range queries = {row_of(0).index, row_of(Config::block_rows - 1).index + 1};
   if (queries.first >= sequence.queries) return;
 
-  const Range tiles = sequence.keys_of(queries).tiles(Config::step_rows);
-  const StepRange steps = slice_of(tiles.end - tiles.first, share.slice, config.grid.slices.value);
+  const Range tiles = sequence.visible_keys(queries).tiles(Config::step_rows);
+  const StepRange steps = slice_of(tiles.end - tiles.first, block.slice, config.grid.slices.value);
   int first_key = (tiles.first + steps.first) * Config::step_rows;
 
-  int key_head = share.head;
+  int key_head = block.head;
   divmod(key_head, config.heads_per_key_head);
-  const KIterator iterator(config, sequence, share.sequence, key_head, first_key);
+  const KIterator iterator(config, sequence, block.sequence, key_head, first_key);
   const auto keys = head_view<Config>(config.k, [&](const KIterator& at, int line) INLINE_LAMBDA {
-    return at.place(config.k, Scores::source_of(line));
+    return at.locate(config.k, Scores::source_of(line));
   });
   const auto values =
       head_view<Config, true>(config.v, [&](const KIterator& at, int row)
-                                            INLINE_LAMBDA { return at.place(config.v, row); });
-  load_resident<typename Config::QTile>(head_view<Config>(
+                                            INLINE_LAMBDA { return at.locate(config.v, row); });
+  load_resident<Config, typename Config::QTile>(head_view<Config>(
       config.q,
-      [&](int, int row) INLINE_LAMBDA { return query_place(config.q, sequence.batch, row); }));
+      [&](int, int row) INLINE_LAMBDA { return locate_query(config.q, sequence.batch, row); }));
   auto loader = row_loader<Config>(iterator, copy_of<typename Config::KTile>(keys),
                                    copy_of<typename Product::BTile>(values));
   Pipeline<Config, decltype(loader)> pipeline(loader, steps.count);
@@ -107,12 +115,12 @@ DEVICE void attend(const Config& config) {
   Accumulator<Product> o;
   const Resident<Product, typename Config::QTile> q(o);
   float scale_log2 = config.scale_log2, gain = config.gain;
-  if constexpr (requires { config.q_descale; }) {
+  if constexpr (present<decltype(config.q_descale)>) {
     scale_log2 *= load_global<1>(config.q_descale, 0, true).get(0) *
                   load_global<1>(config.k_descale, 0, true).get(0);
     gain *= load_global<1>(config.v_descale, 0, true).get(0);
   }
-  const Scoring<Config, Scores> scoring{config, sequence, share.sequence, o, scale_log2};
+  const ScoreModifiers<Config, Scores> modifiers{config, sequence, block.sequence, o, scale_log2};
   Softmax softmax[Scores::repeats];
   // A wave without queries only helps to load.
   const bool busy = !Config::padded_rows || row_of(o.first_row(0)).index < sequence.queries;
@@ -121,33 +129,34 @@ DEVICE void attend(const Config& config) {
     if (!busy) return;
     Scores scores;
     scores.template multiply<typename Config::KTile>(q, stage_address);
-    scoring.adjust(scores, queries, first_key, row_of);
-    Softmax::weigh(softmax, scores.sums, o.sums, scoring.scale());
-    if constexpr (Scoring<Config, Scores>::drops) {
-      scoring.drop(scores, share.head, first_row, first_key, [](float) { return 0.0f; });
+    modifiers.apply_bias_and_mask(scores, queries, first_key, row_of);
+    Softmax::step(softmax, scores.sums, o.sums, modifiers.scale());
+    if constexpr (ScoreModifiers<Config, Scores>::drops) {
+      modifiers.drop(scores, block.head, first_row, first_key, [](float) { return 0.0f; });
     }
     scores.add_product_to(o, stage_address);
     first_key += Config::step_rows;
   });
 
-  // Slices follow each other along the batch.
-  const int batch = sequence.batch + share.slice * config.batch;
+  // The slices of split-KV are stacked along the batch axis.
+  const int batch = sequence.batch + block.slice * config.batch;
   UNROLL for (int down = 0; down < Scores::repeats; ++down) {
     softmax[down].normalise(o.sums[down], gain);
   }
-  if constexpr (requires { config.lse; }) {
+  if constexpr (present<decltype(config.lse)>) {
     const bool writes = Layout::lane_group(lane_index()) == 0 && o.first_column() == 0;
     Scores::for_each_row(o, [&](int row, int down, int r) INLINE_LAMBDA {
-      const auto place = query_place(config.lse, batch, row);
+      const auto where = locate_query(config.lse, batch, row);
       const Vector<float, 1> lse = {{softmax[down].log_sum_exp(r)}};
-      store_global(config.lse.data, place.offset, lse, place.valid && writes);
-      if constexpr (requires { config.remainders; }) {
+      store_global(config.lse.data, where.offset, lse, where.valid && writes);
+      if constexpr (present<decltype(config.remainders)>) {
         const Vector<float, 1> remainder = {{softmax[down].remainder(r)}};
-        store_global(config.remainders.data, place.offset, remainder, place.valid && writes);
+        store_global(config.remainders.data, where.offset, remainder, where.valid && writes);
       }
     });
   }
-  store_rows(o, config.o, [&](int row) INLINE_LAMBDA { return query_place(config.o, batch, row); });
+  store_rows(o, config.o,
+             [&](int row) INLINE_LAMBDA { return locate_query(config.o, batch, row); });
 }
 
 }  // namespace ckprof

@@ -1,5 +1,6 @@
-// Which weights dropout keeps. One Philox counter decides a square of four queries by four keys, so
-// the choice depends on no tile or target, and costs the same in both directions.
+// The dropout mask. One Philox counter covers a square of four queries by four keys. The mask
+// therefore does not depend on the tile size or the target, and costs the same forward and
+// backward.
 #pragma once
 
 #include "arch/arch.hpp"
@@ -21,7 +22,7 @@ DEVICE Vector<uint32, 4> philox(Vector<uint32, 4> counter, uint64 key) {
   return counter;
 }
 
-// Bit `4 * (query % 4) + key % 4` is set for each weight of the square that is kept.
+// Returns 16 bits. Bit `4 * (query % 4) + key % 4` is set if that element of P is kept.
 template <class Dropout>
 DEVICE uint32 kept_in_square(const Dropout& dropout, int sequence, int head, uint32 query,
                              uint32 key) {

@@ -1,5 +1,6 @@
-// The two products of attention. The first makes a wave's scores from two tiles whose k is the
-// head. The second takes those scores, still in registers, as its left operand.
+// The two matrix products of attention. The first, such as S = Q K^T, reduces over the head
+// dimension and gives a wave's scores. The second, such as O += P V, takes those scores as its left
+// operand straight from registers.
 #pragma once
 
 #include "tile/accumulator.hpp"
@@ -13,22 +14,24 @@ DEVICE int address_in(int outer, int k) {
   return OperandTile<Tile, Tile>::address_of(outer, k);
 }
 
-// Columns are dealt to `groups` groups of lanes in runs. This is where a group's i-th lies.
+// Columns are distributed over `groups` groups of lanes, `run` columns at a time. Returns the i-th
+// column of a group.
 template <int groups, int run>
-DEVICE int dealt_column(uint32 group, uint32 i) {
+DEVICE int lane_column(uint32 group, uint32 i) {
   return (i / run * groups + group) * run + i % run;
 }
 
-// From where a lane's element lies with one length of runs to where it does with another.
+// Converts the column of a lane's element from a distribution in runs of `from` to one in runs of
+// `to`.
 template <int groups, int from, int to>
-DEVICE int redealt(uint32 column) {
+DEVICE int remap_column(uint32 column) {
   if constexpr (from == to) return column;
-  return dealt_column<groups, to>(column / from % groups,
-                                  column / (from * groups) * from + column % from);
+  return lane_column<groups, to>(column / from % groups,
+                                 column / (from * groups) * from + column % from);
 }
 
-// The left operand of a first product, which is the same in every step. If it is `held`, its place
-// in shared memory is free once this has been constructed.
+// The left operand of the first product, which is the same in every step. If the tile is `held` in
+// registers, its shared memory may be reused once this object has been constructed.
 template <class Product, class Tile>
 class Resident {
   using Rows = Accumulator<Product>;
@@ -71,11 +74,13 @@ class Resident {
   Slice held_[Tile::held ? Tile::block_k / slice_depth : 1] = {};
 };
 
-// A wave's rows, which are those of its `Accumulator<Product>`, by all of a step's columns.
+// A wave's part of S, P or dS. It has the rows of the wave's `Accumulator<Product>`, and all the
+// columns of a step.
 //
-// The second product wants a lane's values of k in runs of `k_run`, and the first leaves them in
-// runs of `column_run`. Where the two differ no data moves. Either the first product's right tile
-// has its lines `reordered` by `source_of`, or the second product reads its own in another order.
+// The first product leaves a lane's columns in runs of `column_run`, but the second product needs
+// them in runs of `k_run`. If the two differ, no data moves between lanes. Instead, either the
+// lines of the first product's right operand are `reordered` by `source_of` when they are loaded,
+// or the second product reads the lines of its right operand in another order.
 template <class Product, int columns, bool reordered>
 struct ScoreTile {
   using Rows = Accumulator<Product>;
@@ -90,12 +95,14 @@ struct ScoreTile {
       gathers ? Layout::column_run : Layout::k_per_lane / Layout::left_runs * steps;
   static constexpr int run = reordered ? k_run : Layout::column_run;
 
-  static DEVICE int source_of(int line) { return redealt<groups, Layout::column_run, run>(line); }
+  static DEVICE int source_of(int line) {
+    return remap_column<groups, Layout::column_run, run>(line);
+  }
 
-  // Of this lane's i-th element in each row.
+  // Returns the column of this lane's i-th element, which is the same in each row.
   static DEVICE int column(int i) {
-    return dealt_column<groups, run>(Layout::lane_group(lane_index()), 0) +
-           dealt_column<groups, run>(0, i);
+    return lane_column<groups, run>(Layout::lane_group(lane_index()), 0) +
+           lane_column<groups, run>(0, i);
   }
 
   DEVICE float& at(int down, int r, int i) {
@@ -113,7 +120,7 @@ struct ScoreTile {
     }
   }
 
-  // The first product.
+  // The first product: this += left * Right^T.
   template <class Right, class Left>
   DEVICE void multiply(const Left& left, int stage_address) {
     constexpr int count = columns / Layout::columns;
@@ -159,16 +166,17 @@ struct ScoreTile {
   typename Layout::Sums sums[repeats][columns / Layout::columns] = {};
 
  private:
-  static DEVICE int line_of(int k) { return redealt<groups, k_run, run>(k); }
+  static DEVICE int line_of(int k) { return remap_column<groups, k_run, run>(k); }
 
-  // Right operands that are read at once: what one ldmatrix gives, or else up to 16 registers.
+  // The number of right operands to read at once: what one ldmatrix gives, or else up to 16
+  // registers' worth.
   static DEVICE constexpr int read_together(int count, int steps) {
     const int most = Layout::quads ? 2 : 64 / (steps * sizeof(typename Layout::Right));
     return smaller(count & -count, most);
   }
 
-  // Between two barriers lie these products and the next reads, and no more, which bounds the
-  // registers that a compiler spends on reading ahead.
+  // The scheduling barrier lets the compiler overlap these products with the next reads only. That
+  // limits the registers that it spends on reading ahead.
   template <class Sums, class Left, class Right, int together, int count>
   static DEVICE void multiply_all(Sums& sums, int across, const Left& left,
                                   const Right (&right)[together][count]) {
@@ -177,22 +185,22 @@ struct ScoreTile {
       UNROLL for (int down = 0; down < repeats; ++down) {
         UNROLL for (int i = 0; i < together; ++i) {
           Layout::multiply(sums[down][across + i], left[down][step], right[i][step]);
-          // Plain multiply-adds would not keep to the barriers.
+          // The compiler would move plain multiply-adds across the barriers.
           if constexpr (!Layout::swapped) settle(sums[down][across + i]);
         }
       }
     }
   }
 
-  // The rounded left operand of the index-th instruction along the columns.
+  // Rounds the scores that form the left operand of the index-th instruction along k.
   DEVICE typename Layout::Left operand(int down, int index) {
-    constexpr int own = Layout::depth / groups, piece = own / Layout::left_runs;
-    Vector<float, own * Layout::rows_per_lane> exact;
+    constexpr int per_lane = Layout::depth / groups, piece = per_lane / Layout::left_runs;
+    Vector<float, per_lane * Layout::rows_per_lane> exact;
     UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
-      UNROLL for (int i = 0; i < own; ++i) {
+      UNROLL for (int i = 0; i < per_lane; ++i) {
         // A lane's runs alternate between its rows.
-        const int place = (i / piece * Layout::rows_per_lane + r) * piece + i % piece;
-        exact.set(place, at(down, r, index * own + i));
+        const int position = (i / piece * Layout::rows_per_lane + r) * piece + i % piece;
+        exact.set(position, at(down, r, index * per_lane + i));
       }
     }
     if constexpr (gathers) {
@@ -208,9 +216,9 @@ struct ScoreTile {
     }
   }
 
-  template <int own>
-  static DEVICE typename Layout::Left gathered(const Vector<T, own>& part) {
-    constexpr int words = Vector<T, own>::word_count;
+  template <int per_lane>
+  static DEVICE typename Layout::Left gathered(const Vector<T, per_lane>& part) {
+    constexpr int words = Vector<T, per_lane>::word_count;
     const int lane = lane_index(), group = Layout::lane_group(lane);
     Vector<uint32, groups * words> all;
     UNROLL for (int i = 0; i < words; ++i) {

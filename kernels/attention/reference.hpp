@@ -1,9 +1,10 @@
-// Attention and its gradients without matrix instructions or online softmax, to judge the tuned
-// kernels on large problems. Beside each sum goes that of its terms' squared errors;
-// `registry/ops/fmha/reference/accuracy.py` says where those come from.
+// A reference for attention and its gradients, without matrix instructions or an online softmax. It
+// checks the tuned kernels on large problems. With each sum it also adds up the squared error
+// bounds of the terms, which `registry/ops/fmha/reference/accuracy.py` derives.
 //
-// A block owns a tile of rows of one result: queries for O and dQ, keys for dK and dV. It meets the
-// other side's rows a tile at a time. A thread has 4 by 4 scores of the two, which lie 16 apart.
+// A block keeps a tile of one result's rows resident: queries for O and dQ, or keys for dK and dV.
+// It streams the other side a tile at a time. Each thread computes 4 by 4 scores, which lie 16 rows
+// and columns apart.
 #pragma once
 
 #include "attention/reference_scores.hpp"
@@ -12,16 +13,19 @@ namespace ckprof::reference {
 
 inline constexpr int tile = 64, side = 16, each = tile / side;
 
-DEVICE int own_row(int i) { return thread_index() / side + i * side; }
-DEVICE int other_row(int j) { return thread_index() % side + j * side; }
+DEVICE int resident_row(int i) { return thread_index() / side + i * side; }
+DEVICE int streamed_row(int j) { return thread_index() % side + j * side; }
 
 // Rows of 128 bytes in shared memory, with a gap that spreads them over the banks.
 template <class Real>
 struct Panel {
+  static constexpr int row_bytes = 144;
   static constexpr int depth = 128 / sizeof(Real), run = 16 / sizeof(Real);
   int first_row;
 
-  DEVICE int address(int row, int k) const { return (first_row + row) * 144 + k * sizeof(Real); }
+  DEVICE int address(int row, int k) const {
+    return (first_row + row) * row_bytes + k * sizeof(Real);
+  }
   DEVICE Real get(int row, int k) const { return load_shared<Real, 1>(address(row, k)).get(0); }
   DEVICE void put(int row, int k, Real value) const {
     store_shared(address(row, k), Vector<Real, 1>{{value}});
@@ -46,9 +50,9 @@ DEVICE void multiply(Real (&sums)[each][columns], Panel<Real> a, Panel<Real> b) 
   NO_UNROLL for (int first = 0; first < Panel<Real>::depth; first += run) {
     Vector<Real, run> left[each];
     UNROLL for (int i = 0; i < each; ++i) left[i] =
-        load_shared<Real, run>(a.address(own_row(i), first));
+        load_shared<Real, run>(a.address(resident_row(i), first));
     UNROLL for (int j = 0; j < columns; ++j) {
-      const auto right = load_shared<Real, run>(b.address(other_row(j), first));
+      const auto right = load_shared<Real, run>(b.address(streamed_row(j), first));
       UNROLL for (int k = 0; k < run; ++k) {
         const Real factor = squared ? right.get(k) * right.get(k) : right.get(k);
         UNROLL for (int i = 0; i < each; ++i) sums[i][j] += left[i].get(k) * factor;
@@ -59,20 +63,21 @@ DEVICE void multiply(Real (&sums)[each][columns], Panel<Real> a, Panel<Real> b) 
 
 template <class Config, class Real = typename Config::Real>
 struct Block {
-  static constexpr bool owns_keys = Config::owns_keys;
+  static constexpr bool rows_are_keys = Config::rows_are_keys;
   static constexpr int depth = Panel<Real>::depth, columns = Config::columns / side;
   using Square = Real[each][each];
+  static_assert((2 * tile + Config::columns) * Panel<Real>::row_bytes <= Config::shared_bytes);
 
   const Config& config;
   Rows<Config> rows;
-  int own_head, first_own, first_column;
+  int block_head, first_row, first_column;
   Real sums[each][columns] = {}, squares[each][columns] = {};
 
-  DEVICE int query(int first_other, int i, int j) const {
-    return owns_keys ? first_other + other_row(j) : first_own + own_row(i);
+  DEVICE int query(int start, int i, int j) const {
+    return rows_are_keys ? start + streamed_row(j) : first_row + resident_row(i);
   }
-  DEVICE int key(int first_other, int i, int j) const {
-    return owns_keys ? first_own + own_row(i) : first_other + other_row(j);
+  DEVICE int key(int start, int i, int j) const {
+    return rows_are_keys ? first_row + resident_row(i) : start + streamed_row(j);
   }
 
   template <bool of_keys, class View>
@@ -80,57 +85,60 @@ struct Block {
     return rows.template element<of_keys>(view, of_keys ? head / config.group : head, row, column);
   }
 
-  // Calls `visit(scores, first_other)` for each of the other side's tiles that the mask leaves.
+  // Calls `visit(scores, start)` for each streamed tile that is not fully masked. `start` is the
+  // tile's first row.
   template <class Visit>
   DEVICE void for_each_tile(Visit visit) const {
-    const int heads = owns_keys ? config.group : 1;
-    for (int head = own_head * heads; head < (own_head + 1) * heads; ++head) {
+    const int heads = rows_are_keys ? config.group : 1;
+    for (int head = block_head * heads; head < (block_head + 1) * heads; ++head) {
       const Scores<Config> scores(rows, head);
-      for (int first = 0; first < rows.template count<!owns_keys>(); first += tile) {
-        if (scores.any_seen(owns_keys ? first : first_own, owns_keys ? first_own : first, tile))
+      for (int first = 0; first < rows.template count<!rows_are_keys>(); first += tile) {
+        if (scores.any_seen(rows_are_keys ? first : first_row, rows_are_keys ? first_row : first,
+                            tile))
           visit(scores, first);
       }
     }
   }
 
-  // The products along the head, of a tensor of queries and one of keys.
+  // Multiplies a tensor indexed by queries and one indexed by keys, reducing over the head.
   template <class OfQueries, class OfKeys>
   DEVICE void products(Square& result, const OfQueries& of_queries, const OfKeys& of_keys, int head,
-                       int first_other) const {
-    const Panel<Real> own{0}, other{tile};
+                       int start) const {
+    const Panel<Real> resident{0}, streamed{tile};
     NO_UNROLL for (int first = 0; first < of_queries.width; first += depth) {
       block_sync();
-      (owns_keys ? other : own).template fill<tile, true>([&](int row, int k) {
-        return element<false>(of_queries, head, (owns_keys ? first_other : first_own) + row,
+      (rows_are_keys ? streamed : resident).template fill<tile, true>([&](int row, int k) {
+        return element<false>(of_queries, head, (rows_are_keys ? start : first_row) + row,
                               first + k);
       });
-      (owns_keys ? own : other).template fill<tile, true>([&](int row, int k) {
-        return element<true>(of_keys, head, (owns_keys ? first_own : first_other) + row, first + k);
+      (rows_are_keys ? resident : streamed).template fill<tile, true>([&](int row, int k) {
+        return element<true>(of_keys, head, (rows_are_keys ? first_row : start) + row, first + k);
       });
       block_sync();
-      multiply<false>(result, own, other);
+      multiply<false>(result, resident, streamed);
     }
   }
 
-  // Adds the other side's rows of `factors`, each times its term.
+  // Computes sums += terms * factors, and squares += errors^2 * factors^2.
   template <class View>
   DEVICE void add(const Square& terms, const Square& errors, const View& factors, int head,
-                  int first_other) {
+                  int start) {
     const Panel<Real> of_terms{0}, of_errors{tile}, of_factors{2 * tile};
     UNROLL for (int first = 0; first < tile; first += depth) {
       block_sync();
       UNROLL for (int i = 0; i < each; ++i) {
         UNROLL for (int j = first / side; j < (first + depth) / side; ++j) {
-          of_terms.put(own_row(i), other_row(j) - first, terms[i][j]);
-          of_errors.put(own_row(i), other_row(j) - first, errors[i][j] * errors[i][j]);
+          of_terms.put(resident_row(i), streamed_row(j) - first, terms[i][j]);
+          of_errors.put(resident_row(i), streamed_row(j) - first, errors[i][j] * errors[i][j]);
         }
       }
       of_factors.template fill<Config::columns, false>([&](int column, int k) {
-        return element<!owns_keys>(factors, head, first_other + first + k, first_column + column);
+        return element<!rows_are_keys>(factors, head, start + first + k, first_column + column);
       });
       block_sync();
       multiply<false>(sums, of_terms, of_factors);
-      if constexpr (requires { config.allowed; }) multiply<true>(squares, of_errors, of_factors);
+      if constexpr (present<decltype(config.allowed)>)
+        multiply<true>(squares, of_errors, of_factors);
     }
   }
 
@@ -140,10 +148,10 @@ struct Block {
     return accuracy.per_score * ((size < accuracy.absorbing ? size : 0) + accuracy.score_size);
   }
 
-  DEVICE float error_of(float weight, float noise, float unit) const {
+  DEVICE float error_of(float p, float noise, float unit) const {
     const auto& accuracy = config.accuracy;
-    return weight * (accuracy.rounding + accuracy.summing + noise) +
-           smaller(2 * weight, accuracy.underflow * unit);
+    return p * (accuracy.rounding + accuracy.summing + noise) +
+           smaller(2 * p, accuracy.underflow * unit);
   }
 
   DEVICE float allowed(float expected, float error) const {
@@ -156,12 +164,12 @@ struct Block {
     const auto& view = config.result;
     UNROLL for (int i = 0; i < each; ++i) {
       UNROLL for (int j = 0; j < columns; ++j) {
-        const int row = first_own + own_row(i), column = first_column + other_row(j);
-        if (row >= rows.template count<owns_keys>() || column >= view.width) continue;
-        const int64 offset = rows.template offset<owns_keys>(view, own_head, row, column);
+        const int row = first_row + resident_row(i), column = first_column + streamed_row(j);
+        if (row >= rows.template count<rows_are_keys>() || column >= view.width) continue;
+        const int64 offset = rows.template offset<rows_are_keys>(view, block_head, row, column);
         const float sum = factor * sums[i][j];
         write(view.tensor, offset, sum);
-        if constexpr (requires { config.allowed; })
+        if constexpr (present<decltype(config.allowed)>)
           write(config.allowed, offset, allowed(sum, factor * square_root(squares[i][j])));
       }
     }
@@ -170,26 +178,26 @@ struct Block {
 
 template <class Config, class Solve>
 DEVICE void for_each_block(const Config& config, Solve solve) {
-  const int heads = Config::owns_keys ? config.heads / config.group : config.heads;
-  for (int64 job = block_index(); job < config.jobs; job += block_count()) {
-    const int chunk = job % config.chunks, own_tile = job / config.chunks % config.tiles;
-    const int64 rest = job / config.chunks / config.tiles;
+  const int heads = Config::rows_are_keys ? config.heads / config.group : config.heads;
+  for (int64 index = block_index(); index < config.work_tiles; index += block_count()) {
+    const int chunk = index % config.chunks, row_tile = index / config.chunks % config.tiles;
+    const int64 rest = index / config.chunks / config.tiles;
     Block<Config> block{config, Rows<Config>(config, rest / heads), static_cast<int>(rest % heads),
-                        own_tile * tile, chunk * Config::columns};
-    if (block.first_own < block.rows.template count<Config::owns_keys>()) solve(block);
+                        row_tile * tile, chunk * Config::columns};
+    if (block.first_row < block.rows.template count<Config::rows_are_keys>()) solve(block);
   }
 }
 
-// The largest score of each of a thread's rows, and what the log-sum-exp adds to it. The two stay
-// apart, because a huge score would absorb the second.
+// Computes the row max and the logarithm of the row sum for each of a thread's rows. They are not
+// added to a log-sum-exp here, because a huge row max would absorb the logarithm.
 template <class Config, class Real>
-DEVICE void row_statistics(const Block<Config>& block, Real (&tops)[each], Real (&logs)[each]) {
+DEVICE void row_statistics(const Block<Config>& block, Real (&maxima)[each], Real (&logs)[each]) {
   Real totals[each] = {};
-  for (Real& top : tops) top = lowest_float;
-  const auto join = [&](int i, Real top, Real total) {
-    const Real both = larger(tops[i], top);
-    totals[i] = totals[i] * exponential(tops[i] - both) + total * exponential(top - both);
-    tops[i] = both;
+  for (Real& row_max : maxima) row_max = lowest_float;
+  const auto join = [&](int i, Real row_max, Real total) {
+    const Real both = larger(maxima[i], row_max);
+    totals[i] = totals[i] * exponential(maxima[i] - both) + total * exponential(row_max - both);
+    maxima[i] = both;
   };
   block.for_each_tile([&](const Scores<Config>& scores, int first) {
     Real products[each][each] = {};
@@ -199,17 +207,17 @@ DEVICE void row_statistics(const Block<Config>& block, Real (&tops)[each], Real 
       join(i, scores.score(products[i][j], block.query(first, i, j), block.key(first, i, j)), 1);
     }
   });
-  const Panel<Real> of_tops{0}, of_totals{tile};
+  const Panel<Real> of_maxima{0}, of_totals{tile};
   block_sync();
   UNROLL for (int i = 0; i < each; ++i) {
-    of_tops.put(own_row(i), other_row(0), tops[i]);
-    of_totals.put(own_row(i), other_row(0), totals[i]);
+    of_maxima.put(resident_row(i), streamed_row(0), maxima[i]);
+    of_totals.put(resident_row(i), streamed_row(0), totals[i]);
     totals[i] = 0;
   }
   block_sync();
   UNROLL for (int i = 0; i < each; ++i) {
     NO_UNROLL for (int x = 0; x < side; ++x)
-        join(i, of_tops.get(own_row(i), x), of_totals.get(own_row(i), x));
+        join(i, of_maxima.get(resident_row(i), x), of_totals.get(resident_row(i), x));
     logs[i] = totals[i] > 0 ? logarithm(totals[i]) : minus_infinity();
   }
 }
@@ -222,17 +230,18 @@ template <class Config, class Real = typename Config::Real>
 DEVICE void reference_forward(const Config& config) {
   using namespace reference;
   for_each_block(config, [&](Block<Config>& block) {
-    Real tops[each], logs[each], lse[each];
-    row_statistics(block, tops, logs);
+    Real maxima[each], logs[each], lse[each];
+    row_statistics(block, maxima, logs);
     UNROLL for (int i = 0; i < each; ++i) {
-      const Real stored = lse[i] = tops[i] + logs[i];
+      const Real stored = lse[i] = maxima[i] + logs[i];
       if (stored == minus_infinity()) lse[i] = logs[i] = 0;
-      if constexpr (requires { config.lse; }) {
-        const int row = block.first_own + own_row(i);
-        if (row >= block.rows.queries || block.first_column + other_row(0) > 0) continue;
-        const int64 offset = block.rows.template offset<false>(config.lse, block.own_head, row, 0);
+      if constexpr (present<decltype(config.lse)>) {
+        const int row = block.first_row + resident_row(i);
+        if (row >= block.rows.queries || block.first_column + streamed_row(0) > 0) continue;
+        const int64 offset =
+            block.rows.template offset<false>(config.lse, block.block_head, row, 0);
         write(config.lse.tensor, offset, stored);
-        if constexpr (requires { config.lse_allowed; }) {
+        if constexpr (present<decltype(config.lse_allowed)>) {
           const auto& accuracy = config.accuracy;
           write(config.lse_allowed, offset,
                 accuracy.deviations * (block.noise(lse[i]) + accuracy.summing) + accuracy.lse);
@@ -245,14 +254,14 @@ DEVICE void reference_forward(const Config& config) {
       UNROLL for (int n = 0; n < each * each; ++n) {
         const int i = n / each, j = n % each;
         const int query = block.query(first, i, j), key = block.key(first, i, j);
-        const Real weight = exponential(scores.score(terms[i][j], query, key) - tops[i] - logs[i]);
+        const Real p = exponential(scores.score(terms[i][j], query, key) - maxima[i] - logs[i]);
         const Real dropout = scores.dropout(query, key), largest = exponential(-logs[i]);
-        terms[i][j] = dropout * weight;
-        errors[i][j] = dropout * block.error_of(weight, block.noise(lse[i]), largest);
+        terms[i][j] = dropout * p;
+        errors[i][j] = dropout * block.error_of(p, block.noise(lse[i]), largest);
       }
       block.add(terms, errors, config.v, scores.head, first);
     });
-    if constexpr (requires { config.v_descale; }) {
+    if constexpr (present<decltype(config.v_descale)>) {
       block.store(read(config.v_descale, 0));
     } else {
       block.store(1);
@@ -260,18 +269,18 @@ DEVICE void reference_forward(const Config& config) {
   });
 }
 
-// What rounding took from each given log-sum-exp, or zero if it is off by more than its last place.
+// Stores the rounding error of each given log-sum-exp, or zero if it is off by more than one ulp.
 template <class Config, class Real = typename Config::Real>
 DEVICE void reference_remainders(const Config& config) {
   using namespace reference;
   for_each_block(config, [&](Block<Config>& block) {
-    Real tops[each], logs[each];
-    row_statistics(block, tops, logs);
+    Real maxima[each], logs[each];
+    row_statistics(block, maxima, logs);
     UNROLL for (int i = 0; i < each; ++i) {
-      const int row = block.first_own + own_row(i);
-      if (row >= block.rows.queries || other_row(0) > 0) continue;
-      const int64 offset = block.rows.template offset<false>(config.lse, block.own_head, row, 0);
-      const float given = read(config.lse.tensor, offset), remainder = tops[i] - given + logs[i];
+      const int row = block.first_row + resident_row(i);
+      if (row >= block.rows.queries || streamed_row(0) > 0) continue;
+      const int64 offset = block.rows.template offset<false>(config.lse, block.block_head, row, 0);
+      const float given = read(config.lse.tensor, offset), remainder = maxima[i] - given + logs[i];
       const bool is_rounding =
           given != minus_infinity() && magnitude(remainder) <= 0x1p-23f * magnitude(given);
       write(config.result, offset, is_rounding ? remainder : 0);
@@ -279,7 +288,7 @@ DEVICE void reference_remainders(const Config& config) {
   });
 }
 
-// One gradient. That of V sums weights times dO; the others, dS times `factors`.
+// Computes one gradient: dV = P^T dO, or else dQ or dK as the product of dS and `factors`.
 template <class Config, class Real = typename Config::Real>
 DEVICE void reference_backward(const Config& config) {
   using namespace reference;
@@ -297,22 +306,22 @@ DEVICE void reference_backward(const Config& config) {
         const float given = read(config.lse.tensor, of_row, exists);
         const Real lse = given == minus_infinity() ? 0 : given;
         Real exponent = scores.score(terms[i][j], query, key) - lse;
-        if constexpr (requires { config.remainders; })
+        if constexpr (present<decltype(config.remainders)>)
           exponent -= read(config.remainders, of_row, exists);
-        const Real weight = exponential(exponent);
+        const Real p = exponential(exponent);
         const Real dropout = scores.dropout(query, key);
-        const float error = block.error_of(weight, block.noise(lse), 1);
+        const float error = block.error_of(p, block.noise(lse), 1);
         if constexpr (Config::of_v) {
-          terms[i][j] = dropout * weight;
+          terms[i][j] = dropout * p;
           errors[i][j] = dropout * error;
         } else {
           const Real excess = dropout * errors[i][j] - read(config.deltas, of_row, exists);
-          const Real gradient = terms[i][j] = weight * excess;
+          const Real gradient = terms[i][j] = p * excess;
           errors[i][j] =
-              1.41421356f * error * magnitude(excess) + weight * config.accuracy.cancellation +
+              1.41421356f * error * magnitude(excess) + p * config.accuracy.cancellation +
               smaller<float>(2 * magnitude(gradient), config.accuracy.gradient_underflow);
         }
-        if constexpr (requires { config.dbias; }) {
+        if constexpr (present<decltype(config.dbias)>) {
           if (!exists || key >= rows.keys || block.first_column > 0) continue;
           const int64 matrix = int64{rows.number} * config.heads + scores.head;
           const int64 offset = (matrix * config.queries + query) * config.keys + key;

@@ -1,5 +1,5 @@
-// How the attention reference finds a sequence's rows, and its passes that go row by row. Nothing
-// here is shared with the kernels that it judges.
+// The attention reference's indexing of sequences, and its elementwise kernels. None of this code
+// is shared with the kernels that the reference checks.
 #pragma once
 
 #include "arch/arch.hpp"
@@ -32,7 +32,7 @@ struct Rows {
         batch(config.is_group ? 0 : number),
         queries(config.queries),
         keys(config.keys) {
-    if constexpr (requires { config.sequences; }) {
+    if constexpr (present<decltype(config.sequences)>) {
       first_query = read(config.sequences, 4 * number);
       queries = read(config.sequences, 4 * number + 1);
       first_key = read(config.sequences, 4 * number + 2);
@@ -51,10 +51,10 @@ struct Rows {
     int entry = batch;
     if constexpr (!of_keys) {
       row += first_query;
-    } else if constexpr (requires { config.block_table; }) {
+    } else if constexpr (present<decltype(config.block_table)>) {
       entry = read(config.block_table, int64{number} * config.pages + row / config.page_size);
       row %= config.page_size;
-    } else if constexpr (requires { config.cache_batch_idx; }) {
+    } else if constexpr (present<decltype(config.cache_batch_idx)>) {
       entry = read(config.cache_batch_idx, number);
     } else {
       row += first_key;
@@ -62,7 +62,7 @@ struct Rows {
     return entry * view.batch + head * view.head + row * view.row + column * view.column;
   }
 
-  // Zero outside the sequence and the head.
+  // Returns zero outside the sequence and the head.
   template <bool of_keys, class View>
   DEVICE float element(const View& view, int head, int row, int column) const {
     const bool exists = row < count<of_keys>() && column < view.width;
@@ -98,7 +98,7 @@ DEVICE void reference_copy(const Config& config) {
     const int old = rows.keys - config.appended;
     const bool is_new = of_keys && row >= old;
     const auto element = [&](int column) {
-      if constexpr (requires { config.fresh; }) {
+      if constexpr (present<decltype(config.fresh)>) {
         const auto& fresh = config.fresh;
         if (is_new) {
           return to_float(read(fresh.tensor, rows.number * fresh.batch + head * fresh.head +
@@ -107,9 +107,9 @@ DEVICE void reference_copy(const Config& config) {
       }
       return rows.template element<of_keys>(source, head, row, column);
     };
-    if (is_new && !requires { config.fresh; }) return;
+    if (is_new && !present<decltype(config.fresh)>) return;
     float value = element(column), slack = 0;
-    if constexpr (requires { config.rotary; }) {
+    if constexpr (present<decltype(config.rotary)>) {
       const auto& rotary = config.rotary;
       if ((is_new || !of_keys) && column < 2 * rotary.pairs) {
         const int pair = rotary.interleaved ? column / 2 : column % rotary.pairs;
@@ -126,12 +126,12 @@ DEVICE void reference_copy(const Config& config) {
     }
     const int64 offset = rows.template offset<of_keys>(source, head, row, column);
     write(config.result, offset, value);
-    if constexpr (requires { config.allowed; }) write(config.allowed, offset, slack);
+    if constexpr (present<decltype(config.allowed)>) write(config.allowed, offset, slack);
   };
   for_each_element<of_keys>(config, config.tensor_heads, source.width, copy);
 }
 
-// Each row's sum of dO times O, laid out as the log-sum-exp.
+// Computes delta, each row's sum of dO times O, in the layout of the log-sum-exp.
 template <class Config>
 DEVICE void reference_deltas(const Config& config) {
   using namespace reference;

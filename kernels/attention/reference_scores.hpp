@@ -1,4 +1,5 @@
-// What the attention reference makes of one product of a query and a key.
+// The attention reference's scores: the scale, soft cap, bias, mask and dropout of one element of
+// S.
 #pragma once
 
 #include "attention/reference_rows.hpp"
@@ -22,7 +23,8 @@ DEVICE double logarithm(double x) {
   return y;
 }
 
-// To 0.2%, and never too small: one step of Heron's method, from halving the exponent.
+// One step of Heron's method, from a guess that halves the exponent. The result is within 0.2% and
+// never too small.
 DEVICE float square_root(float x) {
   const float guess = bit_cast<float>((bit_cast<uint32>(x) + 0x3f800000u) / 2);
   return (guess + x * reciprocal(guess)) / 2;
@@ -47,45 +49,45 @@ template <class Config, class Real = typename Config::Real>
 struct Scores {
   const Config& config;
   const Rows<Config>& rows;
-  int head, corner;
+  int head, diagonal;
   Real scale;
 
   DEVICE Scores(const Rows<Config>& rows, int head)
       : config(rows.config),
         rows(rows),
         head(head),
-        corner(config.from_bottom ? rows.keys - rows.queries : 0),
+        diagonal(config.from_bottom ? rows.keys - rows.queries : 0),
         scale(config.scale) {
-    if constexpr (requires { config.q_descale; })
+    if constexpr (present<decltype(config.q_descale)>)
       scale = scale * read(config.q_descale, 0) * read(config.k_descale, 0);
   }
 
-  // For a square of `size` from this query and key on.
+  // True if the mask leaves any element of the `size` by `size` square that starts here.
   DEVICE bool any_seen(int query, int key, int size) const {
-    const int ahead = key - query - corner;
-    return query < rows.queries && key < rows.keys && ahead + size > -config.left &&
-           ahead - size < config.right;
+    const int distance = key - query - diagonal;
+    return query < rows.queries && key < rows.keys && distance + size > -config.left &&
+           distance - size < config.right;
   }
 
   DEVICE Real score(Real product, int query, int key) const {
     if (!any_seen(query, key, 1)) return minus_infinity();
     Real x = scale * product;
-    if constexpr (requires { config.cap; })
+    if constexpr (present<decltype(config.cap)>)
       x = config.cap * (1 - 2 / (1 + exponential<Real>(2 * x / config.cap)));
-    if constexpr (requires { config.bias; }) {
+    if constexpr (present<decltype(config.bias)>) {
       const auto& bias = config.bias;
       x += to_float(
           read(bias.tensor, rows.number * bias.batch + head * bias.head + query * bias.row + key));
-    } else if constexpr (requires { config.slopes; }) {
+    } else if constexpr (present<decltype(config.slopes)>) {
       const Real slope = read(config.slopes, rows.number * config.slopes_apart + head);
-      x -= slope * magnitude(key - query - corner);
+      x -= slope * magnitude(key - query - diagonal);
     }
     return x;
   }
 
-  // What dropout multiplies a weight by.
+  // The factor that dropout applies to an element of P.
   DEVICE Real dropout(int query, int key) const {
-    if constexpr (requires { config.dropout; }) {
+    if constexpr (present<decltype(config.dropout)>) {
       const auto& dropout = config.dropout;
       const uint64 stream = dropout.offset + static_cast<uint64>(rows.number) * config.heads + head;
       return dropout_byte(dropout.seed, stream, query, key) > dropout.threshold ? 0

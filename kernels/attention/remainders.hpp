@@ -1,15 +1,16 @@
-// Restores, for the backward pass, what rounding took from a huge log-sum-exp.
+// Recovers the rounding error of a very large log-sum-exp, for the backward pass.
 //
-// If a bias of -1e9 covers a row of n keys, each weight is 1 / n. But fp32 cannot hold the log(n)
-// in -1e9 + log(n), so the stored log-sum-exp alone would give weights of 1. This launch sums the
-// weights of such rows again, and stores the base-2 logarithm of each sum as the row's remainder.
+// If a bias of -1e9 covers a row of n keys, each element of P is 1 / n. But fp32 cannot hold the
+// log(n) in -1e9 + log(n), so the stored log-sum-exp alone would give P = 1. This launch sums P
+// over such rows again, and stores the base-2 logarithm of each sum as the row's remainder.
 #pragma once
 
+#include "attention/rows.hpp"
 #include "attention/scoring.hpp"
 
 namespace ckprof {
 
-// Below this size, rounding a log-sum-exp changes a weight by at most 2^-15 of itself.
+// Below this size, rounding the log-sum-exp changes P by a relative error of at most 2^-15.
 inline constexpr float coarse_lse = 1024;
 
 template <int step_rows>
@@ -26,35 +27,37 @@ DEVICE void find_remainders(const Config& config) {
   using Scores = ScoreTile<Product, Config::step_rows, false>;
   using Layout = typename Scores::Layout;
   using KIterator = KeyTiles<Config::step_rows>;
+  static_assert(fits_in_stage<Config, typename Config::KTile>);
 
-  const BlockShare share(config, Sequence<Config>::masked);
-  const Sequence<Config> sequence(config, share.sequence);
-  const Range own = {share.tile * Config::own_rows, (share.tile + 1) * Config::own_rows};
-  const auto query_place = [&](const auto& tensor, int row) INLINE_LAMBDA {
-    return row_place<Config>(tensor, sequence.batch, share.head, sequence.first_query + own.first,
-                             row, sequence.queries - own.first);
+  const BlockTile block(config, Sequence<Config>::masked);
+  const Sequence<Config> sequence(config, block.sequence);
+  const Range queries = {block.tile * Config::block_rows, (block.tile + 1) * Config::block_rows};
+  const auto locate_query = [&](const auto& tensor, int row) INLINE_LAMBDA {
+    return locate_row<Config>(tensor, sequence.batch, block.head,
+                              sequence.first_query + queries.first, row,
+                              sequence.queries - queries.first);
   };
   const auto lse_of = [&](int row) INLINE_LAMBDA {
-    const auto place = query_place(config.lse, row);
-    return load_global<1>(config.lse.data, place.offset, place.valid).get(0);
+    const auto where = locate_query(config.lse, row);
+    return load_global<1>(config.lse.data, where.offset, where.valid).get(0);
   };
 
   // Each wave looks at all the rows, so the whole block comes to the same decision.
   float coarse_rows = 0;
-  for (int row = lane_index(); row < Config::own_rows; row += Target::wave_size) {
+  for (int row = lane_index(); row < Config::block_rows; row += Target::wave_size) {
     const float lse = lse_of(row), size = maximum(lse, -lse);
     coarse_rows += size >= coarse_lse && size < infinity;
   }
   if (sum_across_lanes<Target::wave_size>(coarse_rows) == 0) return;
 
-  const Range tiles = sequence.keys_of(own).tiles(Config::step_rows);
+  const Range tiles = sequence.visible_keys(queries).tiles(Config::step_rows);
   KIterator iterator{tiles.first * Config::step_rows};
-  load_resident<typename Config::QTile>(head_view<Config>(
-      config.q, [&](int, int row) INLINE_LAMBDA { return query_place(config.q, row); }));
-  const int key_head = share.head / config.heads_per_key_head;
+  load_resident<Config, typename Config::QTile>(head_view<Config>(
+      config.q, [&](int, int row) INLINE_LAMBDA { return locate_query(config.q, row); }));
+  const int key_head = block.head / config.heads_per_key_head;
   const auto keys = head_view<Config>(config.k, [&](const KIterator& at, int row) INLINE_LAMBDA {
-    return row_place<Config>(config.k, sequence.batch, key_head, sequence.first_key + at.first, row,
-                             sequence.keys - at.first);
+    return locate_row<Config>(config.k, sequence.batch, key_head, sequence.first_key + at.first,
+                              row, sequence.keys - at.first);
   });
   auto loader = row_loader<Config>(iterator, copy_of<typename Config::KTile>(keys), NoCopy{});
   Pipeline<Config, decltype(loader)> pipeline(loader, tiles.end - tiles.first);
@@ -62,7 +65,7 @@ DEVICE void find_remainders(const Config& config) {
 
   const Accumulator<Product> rows;
   const Resident<Product, typename Config::QTile> q(rows);
-  const Scoring<Config, Scores> scoring{config, sequence, share.sequence, rows};
+  const ScoreModifiers<Config, Scores> modifiers{config, sequence, block.sequence, rows};
   float lse[Scores::repeats][Layout::rows_per_lane];
   float totals[Scores::repeats][Layout::rows_per_lane] = {};
   Scores::for_each_row(rows,
@@ -71,8 +74,9 @@ DEVICE void find_remainders(const Config& config) {
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
     Scores scores;
     scores.template multiply<typename Config::KTile>(q, stage_address);
-    scoring.adjust(scores, own, iterator.first,
-                   [&](int row) INLINE_LAMBDA { return ScoreRow{own.first + row, share.head}; });
+    modifiers.apply_bias_and_mask(scores, queries, iterator.first, [&](int row) INLINE_LAMBDA {
+      return ScoreRow{queries.first + row, block.head};
+    });
     Scores::for_each_row(rows, [&](int, int down, int r) INLINE_LAMBDA {
       UNROLL for (int i = 0; i < Scores::per_row; ++i) {
         totals[down][r] += power_of_two((scores.at(down, r, i) - lse[down][r]) * log2_e);
@@ -86,13 +90,13 @@ DEVICE void find_remainders(const Config& config) {
     constexpr int group_stride = Layout::swapped ? Layout::lane_rows : 1;
     const float remainder =
         binary_log(sum_across_lanes<Layout::lane_groups, group_stride>(totals[down][r]));
-    // Anything larger is not from rounding: the caller's log-sum-exp may cover more keys than
-    // these.
-    const float last_place = 0x1p-23f * log2_e * maximum(lse[down][r], -lse[down][r]);
-    const bool is_rounding = maximum(remainder, -remainder) <= last_place && last_place < infinity;
-    const auto place = query_place(config.statistics, row);
-    store_global(config.statistics.data, place.offset + 2, Vector<float, 1>{{remainder}},
-                 place.valid && writes && is_rounding);
+    // A remainder above one ulp is no rounding error, and is ignored. It arises when the caller's
+    // log-sum-exp covers more keys than this problem has.
+    const float ulp = 0x1p-23f * log2_e * maximum(lse[down][r], -lse[down][r]);
+    const bool is_rounding = maximum(remainder, -remainder) <= ulp && ulp < infinity;
+    const auto where = locate_query(config.statistics, row);
+    store_global(config.statistics.data, where.offset + remainder_index,
+                 Vector<float, 1>{{remainder}}, where.valid && writes && is_rounding);
   });
 }
 

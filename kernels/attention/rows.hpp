@@ -1,5 +1,5 @@
-// The launches around attention's main kernels, in which a few lanes work on each row of a head.
-// Their configs come from `registry/ops/fmha/tiled/rows.py`.
+// The small kernels that run before and after attention's main kernels. In each, a few lanes work
+// on one row of a head. Their configs come from `registry/ops/fmha/tiled/rows.py`.
 #pragma once
 
 #include "attention/sequence.hpp"
@@ -10,31 +10,31 @@ namespace ckprof {
 // A tensor may be cut into panels of a few columns, each of which holds all the rows of a head.
 template <class Strides>
 DEVICE auto column_offset(const Strides& tensor, uint32 column) {
-  if constexpr (requires { tensor.panel; }) {
+  if constexpr (present<decltype(tensor.panel)>) {
     return column / tensor.panel * tensor.panel_stride + column % tensor.panel;
   } else {
     return static_cast<int>(column);
   }
 }
 
-// This thread's row. One past its sequence's end does not exist, and is left alone.
+// The row that this thread works on. Rows past the end of their sequence are not touched.
 template <class Config>
-class RowShare {
+class ThreadRow {
  public:
-  DEVICE explicit RowShare(const Config& config) : config_(config) {
-    int rest = block_index(), own = thread_index();
-    lane = divmod(own, Config::lanes);
-    own += divmod(rest, config.tiles) * (Config::threads / Config::lanes);
+  DEVICE explicit ThreadRow(const Config& config) : config_(config) {
+    int rest = block_index(), index = thread_index();
+    lane = divmod(index, Config::lanes);
+    index += divmod(rest, config.tiles) * (Config::threads / Config::lanes);
     head_ = divmod(rest, config.heads);
     const Sequence<Config> sequence(config, rest);
     batch_ = sequence.batch;
-    row_ = (Config::of_keys ? sequence.first_key : sequence.first_query) + own;
-    exists = own < (Config::of_keys ? sequence.keys : sequence.queries);
+    row_ = (Config::of_keys ? sequence.first_key : sequence.first_query) + index;
+    exists = index < (Config::of_keys ? sequence.keys : sequence.queries);
   }
 
-  // Slices of a split launch follow each other along the batch.
+  // The slices of a split launch are stacked along the batch axis.
   template <class Strides>
-  DEVICE int64 in(const Strides& tensor, int slice = 0) const {
+  DEVICE int64 offset_in(const Strides& tensor, int slice = 0) const {
     return row_offset(tensor, batch_, head_, row_) + slice * (config_.batch * tensor.batch_stride);
   }
 
@@ -48,14 +48,14 @@ class RowShare {
   template <class Strides>
   DEVICE auto read(const Strides& tensor, int column, int slice = 0) const {
     return widen(load_global<Config::vector>(
-        tensor.data, in(tensor, slice) + column_offset(tensor, column), true));
+        tensor.data, offset_in(tensor, slice) + column_offset(tensor, column), true));
   }
 
   template <class Strides>
   DEVICE void write(const Strides& tensor, int column,
                     const Vector<float, Config::vector>& values) const {
     using T = typename decltype(tensor.data)::Element;
-    store_global(tensor.data, in(tensor) + column, round_to<T>(values), true);
+    store_global(tensor.data, offset_in(tensor) + column, round_to<T>(values), true);
   }
 
   int lane;
@@ -66,30 +66,31 @@ class RowShare {
   int batch_, head_, row_;
 };
 
-// Joins the slices of split-KV, each of which has normalised its own results. One that saw no key
-// holds zeros and a log-sum-exp of minus infinity. With an added bias, each slice also gives the
-// remainder that rounding took from its log-sum-exp.
+// Combines the slices of split-KV, each of which has normalised its own O. A slice that saw no key
+// holds zeros and a log-sum-exp of minus infinity. With an added bias, each slice also stores the
+// rounding error of its log-sum-exp as a remainder.
 template <class Config>
 DEVICE void combine_slices(const Config& config) {
-  const RowShare<Config> row(config);
+  const ThreadRow<Config> row(config);
   if (!row.exists) return;
   const auto lse_of = [&](int slice) INLINE_LAMBDA {
-    return load_global<1>(config.partial_lse.data, row.in(config.partial_lse, slice), true).get(0);
+    return load_global<1>(config.partial_lse.data, row.offset_in(config.partial_lse, slice), true)
+        .get(0);
   };
-  float peak = lowest_float, total = 0;
+  float max_lse = lowest_float, total = 0;
   const auto weight_of = [&](int slice) INLINE_LAMBDA {
-    float excess = lse_of(slice) - peak;
-    if constexpr (requires { config.remainders; }) {
+    float excess = lse_of(slice) - max_lse;
+    if constexpr (present<decltype(config.remainders)>) {
       const auto& remainders = config.remainders;
-      excess += load_global<1>(remainders.data, row.in(remainders, slice), true).get(0);
+      excess += load_global<1>(remainders.data, row.offset_in(remainders, slice), true).get(0);
     }
     return power_of_two(excess * log2_e);
   };
-  for (int slice = 0; slice < config.slices; ++slice) peak = maximum(peak, lse_of(slice));
+  for (int slice = 0; slice < config.slices; ++slice) max_lse = maximum(max_lse, lse_of(slice));
   for (int slice = 0; slice < config.slices; ++slice) total += weight_of(slice);
-  if constexpr (requires { config.lse; }) {
-    const Vector<float, 1> lse = {{peak + binary_log(total) * ln_2}};
-    store_global(config.lse.data, row.in(config.lse), lse, row.lane == 0);
+  if constexpr (present<decltype(config.lse)>) {
+    const Vector<float, 1> lse = {{max_lse + binary_log(total) * ln_2}};
+    store_global(config.lse.data, row.offset_in(config.lse), lse, row.lane == 0);
   }
   const float factor = total == 0 ? 0 : reciprocal(total);
   row.for_each_vector([&](int column) INLINE_LAMBDA {
@@ -103,13 +104,16 @@ DEVICE void combine_slices(const Config& config) {
   });
 }
 
-// Backward's first launch. Each query gets two statistics: its log-sum-exp in base 2, and the sum
-// of dO * O. Where it saw no key the first is plus infinity, which makes all its weights zero.
-// With an added bias, the log-sum-exp stays in natural units, and two zeros follow. The first of
-// them is the place of the remainder that `find_remainders` may give.
+// The positions of a query's statistics.
+enum Statistic { lse_index, delta_index, remainder_index };
+
+// The first launch of the backward pass. It stores two statistics for each query: the log-sum-exp
+// in base 2, and delta, the sum of dO * O. For a query that saw no key it stores a log-sum-exp of
+// plus infinity, which makes its row of P zero. With an added bias, the log-sum-exp stays in
+// natural units, and two zeros follow. `find_remainders` may overwrite the first of them.
 template <class Config>
 DEVICE void prepare_gradients(const Config& config) {
-  const RowShare<Config> row(config);
+  const ThreadRow<Config> row(config);
   float delta = 0;
   row.for_each_vector([&](int column) INLINE_LAMBDA {
     const auto o = row.read(config.o, column), d_o = row.read(config.d_o, column);
@@ -117,23 +121,24 @@ DEVICE void prepare_gradients(const Config& config) {
   });
   delta = sum_across_lanes<Config::lanes>(delta);
   if (!row.exists) return;
-  const float lse = load_global<1>(config.lse.data, row.in(config.lse), true).get(0);
+  const float lse = load_global<1>(config.lse.data, row.offset_in(config.lse), true).get(0);
   Vector<float, Config::statistics_count> statistics{};
-  statistics.set(0, lse < lowest_float ? infinity : Config::adds_bias ? lse : lse * log2_e);
-  statistics.set(1, delta);
-  store_global(config.statistics.data, row.in(config.statistics), statistics, row.lane == 0);
-  if constexpr (requires { config.cleared; }) {
+  statistics.set(lse_index, lse < lowest_float ? infinity : Config::adds_bias ? lse : lse * log2_e);
+  statistics.set(delta_index, delta);
+  store_global(config.statistics.data, row.offset_in(config.statistics), statistics, row.lane == 0);
+  if constexpr (present<decltype(config.cleared)>) {
     for (int column = 4 * row.lane; column < config.cleared_size; column += 4 * Config::lanes) {
-      const int64 offset = row.in(config.cleared) + column_offset(config.cleared, column);
+      const int64 offset = row.offset_in(config.cleared) + column_offset(config.cleared, column);
       store_global(config.cleared.data, offset, Vector<float, 4>{}, true);
     }
   }
 }
 
-// Backward's last launch: adds the fp32 slices of a gradient in order, scales, and rounds once.
+// The last launch of the backward pass. It adds the fp32 slices of a gradient in order, scales the
+// sum, and rounds once.
 template <class Config>
 DEVICE void round_gradient(const Config& config) {
-  const RowShare<Config> row(config);
+  const ThreadRow<Config> row(config);
   row.for_each_vector([&](int column) INLINE_LAMBDA {
     Vector<float, Config::vector> sum{};
     _Pragma("unroll 4") for (int slice = 0; slice < config.slices; ++slice) {
@@ -144,7 +149,7 @@ DEVICE void round_gradient(const Config& config) {
   });
 }
 
-// The gradient of a bias is zero in all the tiles that a mask or a length hides.
+// Zeroes the gradient of a bias, because the main kernel skips the tiles that are fully masked.
 template <class Config>
 DEVICE void clear_tensor(const Config& config) {
   using T = typename decltype(config.tensor)::Element;

@@ -1,5 +1,6 @@
-// What happens to scores between the products: bias, mask and dropout. A `ScoreTile`'s rows may be
-// queries and its columns keys, or the other way round.
+// Everything that modifies the scores between the two products: the soft cap, the bias, the mask
+// and dropout. The rows of a `ScoreTile` may be queries and its columns keys, or the other way
+// round.
 #pragma once
 
 #include "attention/philox.hpp"
@@ -15,11 +16,11 @@ struct ScoreRow {
 };
 
 template <class Config, class Scores>
-struct Scoring {
+struct ScoreModifiers {
   using Layout = typename Scores::Layout;
   static constexpr bool of_keys = Config::rows_are_keys;
-  static constexpr bool drops = requires { Config::dropout; };
-  // Whether `adjust` leaves scores in natural units, and not in base 2. See `OnlineSoftmax`.
+  static constexpr bool drops = present<decltype(Config::dropout)>;
+  // True if the scores stay in natural units instead of base 2. `OnlineSoftmax` says why.
   static constexpr bool natural = Config::adds_bias;
 
   const Config& config;
@@ -28,13 +29,14 @@ struct Scoring {
   const typename Scores::Rows& rows;
   const float scale_log2 = config.scale_log2;
 
-  // What `adjust` leaves for the exponent to multiply by. It is positive.
+  // The positive factor that still has to be applied to the scores before exponentiation.
   DEVICE float scale() const { return Config::scales_early ? 1 : scale_log2; }
 
-  // Adds the bias, and makes hidden scores minus infinity. `row_of(row)` gives a ScoreRow, whose
-  // index lies in `own`.
+  // Adds the bias, and sets masked scores to minus infinity. `row_of(row)` returns a `ScoreRow`
+  // whose index lies in `row_range`.
   template <class RowOf>
-  DEVICE void adjust(Scores& scores, Range own, int first_column, RowOf row_of) const {
+  DEVICE void apply_bias_and_mask(Scores& scores, Range row_range, int first_column,
+                                  RowOf row_of) const {
     if constexpr (Config::scales_early) {
       Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
         const auto bias = bias_of(row_of(row), first_column);
@@ -44,14 +46,14 @@ struct Scoring {
       });
     }
     if constexpr (Sequence<Config>::masked || Config::padded_rows) {
-      const Range other = {first_column, first_column + Config::step_rows};
-      if (of_keys ? other.end <= sequence.queries && sequence.sees_all(other, own)
-                  : sequence.sees_all(own, other)) {
+      const Range columns = {first_column, first_column + Config::step_rows};
+      if (of_keys ? columns.end <= sequence.queries && sequence.is_unmasked(columns, row_range)
+                  : sequence.is_unmasked(row_range, columns)) {
         return;
       }
       Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
         const Range one = {row_of(row).index, row_of(row).index + 1};
-        const Range seen = of_keys ? sequence.queries_of(one) : sequence.keys_of(one);
+        const Range seen = of_keys ? sequence.visible_queries(one) : sequence.visible_keys(one);
         const int first = seen.first - first_column, count = larger(seen.end - seen.first, 0);
         UNROLL for (int i = 0; i < Scores::per_row; ++i) {
           float& score = scores.at(down, r, i);
@@ -61,8 +63,8 @@ struct Scoring {
     }
   }
 
-  // Replaces each weight that is dropped by `dropped(weight)`. The rows belong to one head. The
-  // wave computes each square once, and a lane then fetches the bits that it needs.
+  // Replaces each dropped element of P by `dropped(element)`. All rows must belong to one head. One
+  // lane computes each square of the dropout mask, and the others fetch its bits by a shuffle.
   template <class Dropped>
   DEVICE void drop(Scores& weights, int head, int first_row, int first_column,
                    Dropped dropped) const {
@@ -74,12 +76,12 @@ struct Scoring {
       UNROLL for (int first = 0; first < Scores::per_row; first += each) {
         const int top = first_row + rows.first_row(down) + lane % squares_down * 4;
         const int left = first_column + first * Scores::groups + lane / squares_down * 4;
-        const uint32 own = kept_in_square(config.dropout, sequence_index, head,
-                                          of_keys ? left : top, of_keys ? top : left);
+        const uint32 square = kept_in_square(config.dropout, sequence_index, head,
+                                             of_keys ? left : top, of_keys ? top : left);
         UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
           UNROLL for (int i = 0; i < smaller(each, Scores::per_row - first); i += piece) {
             const uint32 row = Layout::sum_row(lane, r), column = Scores::column(i);
-            const uint32 kept = from_lane(own, column / 4 * squares_down + row / 4) >>
+            const uint32 kept = from_lane(square, column / 4 * squares_down + row / 4) >>
                                 (of_keys ? column % 4 * 4 + row % 4 : row % 4 * 4 + column % 4);
             UNROLL for (int j = 0; j < piece; ++j) {
               float& weight = weights.at(down, r, first + i + j);
@@ -91,34 +93,34 @@ struct Scoring {
     }
   }
 
-  // Of the waves that hold the same scores, the first stores them.
+  // If several waves hold the same scores, only the first stores them.
   template <class Strides, class RowOf>
   DEVICE void store(Scores& scores, const Strides& tensor, int first_column, RowOf row_of) const {
     using T = typename decltype(tensor.data)::Element;
     if (rows.first_column() > 0) return;
     Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
       UNROLL for (int i = 0; i < Scores::per_row; ++i) {
-        const auto place = pair_place(tensor, row_of(row), first_column + Scores::column(i));
+        const auto where = locate_pair(tensor, row_of(row), first_column + Scores::column(i));
         const Vector<float, 1> score = {{scores.at(down, r, i)}};
-        store_global(tensor.data, place.offset, round_to<T>(score), place.valid);
+        store_global(tensor.data, where.offset, round_to<T>(score), where.valid);
       }
     });
   }
 
  private:
-  // In a tensor with one element for each pair of a query and a key.
+  // Locates an element of a tensor that is indexed by query and key, such as the bias.
   template <class Strides>
-  DEVICE auto pair_place(const Strides& tensor, ScoreRow row, int column) const {
+  DEVICE auto locate_pair(const Strides& tensor, ScoreRow row, int column) const {
     const int query = of_keys ? column : row.index, key = of_keys ? row.index : column;
-    auto place = row_place<Config>(tensor, sequence_index, row.head, 0, query, sequence.queries);
-    place.offset += key;
-    place.valid &= !Config::padded_rows || key < sequence.keys;
-    return place;
+    auto where = locate_row<Config>(tensor, sequence_index, row.head, 0, query, sequence.queries);
+    where.offset += key;
+    where.valid &= !Config::padded_rows || key < sequence.keys;
+    return where;
   }
 
   DEVICE float scaled(float product) const {
     constexpr float unit = natural ? ln_2 : 1;
-    if constexpr (requires { config.cap; }) {
+    if constexpr (present<decltype(config.cap)>) {
       // tanh(x) = 1 - 2 / (1 + e^2x), which is right at both infinities.
       const float power = power_of_two(product * (scale_log2 * config.cap.twice_inverse));
       const float cap = config.cap.log2 * unit;
@@ -128,14 +130,14 @@ struct Scoring {
     }
   }
 
-  // A function from a column of the tile to its bias, in the units of the scores.
+  // Returns a function that maps a column of the tile to its bias, in the units of the scores.
   DEVICE auto bias_of(ScoreRow row, int first_column) const {
-    if constexpr (requires { config.bias; }) {
+    if constexpr (present<decltype(config.bias)>) {
       return [this, row, first_column](int column) INLINE_LAMBDA {
-        const auto place = pair_place(config.bias, row, first_column + column);
-        return to_float(load_global<1>(config.bias.data, place.offset, place.valid).get(0));
+        const auto where = locate_pair(config.bias, row, first_column + column);
+        return to_float(load_global<1>(config.bias.data, where.offset, where.valid).get(0));
       };
-    } else if constexpr (requires { config.alibi; }) {
+    } else if constexpr (present<decltype(config.alibi)>) {
       const auto& alibi = config.alibi;
       const int64 index = int64{sequence_index} * alibi.batch_stride + row.head;
       const float slope = -log2_e * load_global<1>(alibi.slopes, index, true).get(0);

@@ -1,5 +1,5 @@
-// The online softmax: each tile of scores becomes weights at once, relative to the largest score so
-// far, and what was summed before is scaled down when a larger one comes.
+// The online softmax. Each tile of scores S becomes P at once, relative to the running row max.
+// When the row max grows, the row sum and the output so far are scaled down to match.
 #pragma once
 
 #include "tile/atom.hpp"
@@ -9,119 +9,121 @@ namespace ckprof {
 
 inline constexpr float log2_e = 1.44269504f, ln_2 = 0.693147181f;
 
-// For the rows that a lane holds of one row of matrix instructions. Weights are
-// `2^(scale * score - shift)`. The scale is positive, and a hidden score is minus infinity.
+// The softmax state of the rows that a lane holds in one MMA row block. It computes P = 2^(scale *
+// S - row_max). The scale is positive, and a masked score is minus infinity.
 //
-// When a row's shift moves, its largest weight becomes `2^weight_bits`, which lets a narrow type
-// use its whole range. It moves only once a weight would be `2^slack` times that, so after the
-// first tiles the results seldom need scaling.
+// The row max is lowered by `max_offset`, so the largest element of P is 2^max_offset and fp8 uses
+// its whole range. Rescaling is lazy: the row max is updated only when an element of P would be
+// 2^rescale_threshold times larger than that, which is rare after the first few tiles.
 //
-// An added bias may be any finite number, which log2(e) could overflow. Scores and shifts then stay
-// in `natural` units with a scale of 1, and only their differences are brought to base 2.
-template <class Layout, int weight_bits, int slack, bool natural = false>
+// An added bias may be any finite number, so multiplying it by log2(e) could overflow. In that case
+// the scores and the row max stay in `natural` units with a scale of 1, and only their differences
+// are converted to base 2.
+template <class Layout, int max_offset, int rescale_threshold, bool natural = false>
 class OnlineSoftmax {
  protected:
-  using Sums = typename Layout::Sums;
+  using Fragment = typename Layout::Sums;
   static constexpr int rows = Layout::rows_per_lane, columns = Layout::columns_per_lane;
   static constexpr int group_stride = Layout::swapped ? Layout::lane_rows : 1;
 
  public:
-  // Shifts start finite, so that subtracting one from a hidden score gives no NaN.
-  DEVICE OnlineSoftmax() { UNROLL for (float& shift : shift_) shift = lowest_float; }
+  // The row max starts finite, so that subtracting it from a masked score does not give NaN.
+  DEVICE OnlineSoftmax() { UNROLL for (float& row_max : row_max_) row_max = lowest_float; }
 
-  // Replaces scores by weights, and brings the results so far to the same shifts.
+  // One softmax step. It replaces S by P, and rescales the output so far if the row max changes.
   template <int repeats, int count, int width>
-  static DEVICE void weigh(OnlineSoftmax (&all)[repeats], Sums (&scores)[repeats][count],
-                           Sums (&results)[repeats][width], float scale) {
-    float wanted[repeats][rows];
-    bool moves = slack == 0;
+  static DEVICE void step(OnlineSoftmax (&all)[repeats], Fragment (&scores)[repeats][count],
+                          Fragment (&output)[repeats][width], float scale) {
+    float tile_max[repeats][rows];
+    bool rescales = rescale_threshold == 0;
     UNROLL for (int down = 0; down < repeats; ++down) {
       UNROLL for (int r = 0; r < rows; ++r) {
-        wanted[down][r] = scale * row_peak(own_peak(scores[down], r));
+        tile_max[down][r] = scale * max_across_lanes(lane_max(scores[down], r));
         if constexpr (natural) {
-          moves |= wanted[down][r] - all[down].shift_[r] > slack * ln_2;
+          rescales |= tile_max[down][r] - all[down].row_max_[r] > rescale_threshold * ln_2;
         } else {
-          if constexpr (weight_bits > 0) wanted[down][r] -= weight_bits;
-          moves |= wanted[down][r] > all[down].shift_[r] + slack;
+          if constexpr (max_offset > 0) tile_max[down][r] -= max_offset;
+          rescales |= tile_max[down][r] > all[down].row_max_[r] + rescale_threshold;
         }
       }
     }
-    if (moves) {
+    if (rescales) {
       UNROLL for (int down = 0; down < repeats; ++down) {
         UNROLL for (int r = 0; r < rows; ++r) {
-          scale_row(results[down], r, all[down].move(r, wanted[down][r]));
+          scale_row(output[down], r, all[down].update_max(r, tile_max[down][r]));
         }
       }
     }
-    UNROLL for (int down = 0; down < repeats; ++down) all[down].take_powers(scores[down], scale);
+    UNROLL for (int down = 0; down < repeats; ++down) all[down].exponentiate(scores[down], scale);
   }
 
-  // Once, after the last tile. A row that saw no key stays zero.
+  // Divides the output by the row sum, after the last tile. A row that saw no key stays zero.
   template <int width>
-  DEVICE void normalise(Sums (&results)[width], float gain) {
+  DEVICE void normalise(Fragment (&output)[width], float gain) {
     UNROLL for (int r = 0; r < rows; ++r) {
-      total_[r] = sum_across_lanes<Layout::lane_groups, group_stride>(total_[r]);
-      scale_row(results, r, total_[r] == 0 ? 0 : gain * reciprocal(total_[r]));
+      row_sum_[r] = sum_across_lanes<Layout::lane_groups, group_stride>(row_sum_[r]);
+      scale_row(output, r, row_sum_[r] == 0 ? 0 : gain * reciprocal(row_sum_[r]));
     }
   }
 
-  // After `normalise`. It is minus infinity for a row that saw no key.
+  // Valid after `normalise`. It is minus infinity for a row that saw no key.
   DEVICE float log_sum_exp(int r) const {
-    return natural ? shift_[r] + log_of_total(r) : (shift_[r] + binary_log(total_[r])) * ln_2;
+    return natural ? row_max_[r] + log_of_sum(r) : (row_max_[r] + binary_log(row_sum_[r])) * ln_2;
   }
 
-  // What rounding took from `log_sum_exp`. Beside a huge bias, that is the whole logarithm.
+  // The rounding error of `log_sum_exp`. With a huge bias, that is the whole logarithm of the row
+  // sum.
   DEVICE float remainder(int r) const {
     static_assert(natural);
-    return total_[r] == 0 ? 0 : (shift_[r] - log_sum_exp(r)) + log_of_total(r);
+    return row_sum_[r] == 0 ? 0 : (row_max_[r] - log_sum_exp(r)) + log_of_sum(r);
   }
 
  protected:
-  DEVICE float log_of_total(int r) const { return (binary_log(total_[r]) - weight_bits) * ln_2; }
+  DEVICE float log_of_sum(int r) const { return (binary_log(row_sum_[r]) - max_offset) * ln_2; }
 
   template <int count>
-  static DEVICE float own_peak(const Sums (&scores)[count], int r) {
-    float own = scores[0].get(r * columns);
+  static DEVICE float lane_max(const Fragment (&scores)[count], int r) {
+    float value = scores[0].get(r * columns);
     UNROLL for (int i = 1; i < count * columns; ++i) {
-      own = maximum(own, scores[i / columns].get(r * columns + i % columns));
+      value = maximum(value, scores[i / columns].get(r * columns + i % columns));
     }
-    return own;
+    return value;
   }
 
-  static DEVICE float row_peak(float own) {
-    const auto most = [](float a, float b) INLINE_LAMBDA { return maximum(a, b); };
-    return across_lanes<Layout::lane_groups, group_stride>(own, most);
+  static DEVICE float max_across_lanes(float value) {
+    const auto larger_of = [](float a, float b) INLINE_LAMBDA { return maximum(a, b); };
+    return across_lanes<Layout::lane_groups, group_stride>(value, larger_of);
   }
 
-  // Returns the factor that the row's results so far need.
-  DEVICE float move(int r, float wanted) {
-    const float shift = maximum(shift_[r], wanted), drop = shift_[r] - shift;
-    const float factor = power_of_two(natural ? drop * log2_e : drop);
-    shift_[r] = shift;
-    total_[r] *= factor;
+  // Returns the factor by which the row's output so far must be rescaled.
+  DEVICE float update_max(int r, float tile_max) {
+    const float row_max = maximum(row_max_[r], tile_max), decrease = row_max_[r] - row_max;
+    const float factor = power_of_two(natural ? decrease * log2_e : decrease);
+    row_max_[r] = row_max;
+    row_sum_[r] *= factor;
     return factor;
   }
 
   template <int count>
-  DEVICE void take_powers(Sums (&scores)[count], float scale) {
-    UNROLL for (int i = 0; i < count * Sums::size; ++i) {
-      const int r = i % Sums::size / columns;
-      float& score = scores[i / Sums::size].words[i % Sums::size];
-      const float excess = score * scale - shift_[r];
-      score = power_of_two(natural ? excess * log2_e + weight_bits : excess);
-      total_[r] += score;
+  DEVICE void exponentiate(Fragment (&scores)[count], float scale) {
+    UNROLL for (int i = 0; i < count * Fragment::size; ++i) {
+      const int r = i % Fragment::size / columns;
+      float& score = scores[i / Fragment::size].words[i % Fragment::size];
+      const float excess = score * scale - row_max_[r];
+      score = power_of_two(natural ? excess * log2_e + max_offset : excess);
+      row_sum_[r] += score;
     }
   }
 
   template <int width>
-  static DEVICE void scale_row(Sums (&results)[width], int r, float factor) {
+  static DEVICE void scale_row(Fragment (&output)[width], int r, float factor) {
     UNROLL for (int i = 0; i < width * columns; ++i) {
-      results[i / columns].words[r * columns + i % columns] *= factor;
+      output[i / columns].words[r * columns + i % columns] *= factor;
     }
   }
 
-  float shift_[rows];
-  float total_[rows] = {};  // Of this lane's columns, until `normalise`.
+  float row_max_[rows];
+  float row_sum_[rows] = {};  // Covers only this lane's columns until `normalise`.
 };
 
 }  // namespace ckprof

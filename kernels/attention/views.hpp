@@ -1,4 +1,4 @@
-// The rows of one head as tiles, on their way in and out.
+// Loads and stores tiles of one head's rows, and adapts them to the pipeline of `tile/`.
 #pragma once
 
 #include "attention/sequence.hpp"
@@ -7,35 +7,44 @@
 
 namespace ckprof {
 
-// Which tile of rows a block owns. A few heads run abreast, as many as the cache holds, and under a
-// mask their longest tiles start first.
-struct BlockShare {
+// Maps the block index to a tile of rows. Consecutive blocks take the same tile of a raster group
+// of heads, which is as large as the last-level cache allows. With `last_first`, the last tiles
+// start first, because they take longest under a causal mask.
+struct BlockTile {
   int sequence, head, tile, slice = 0;
 
   template <class Config>
-  DEVICE BlockShare(const Config& config, bool last_first) {
+  DEVICE BlockTile(const Config& config, bool last_first) {
     sequence = block_index();
-    const int beside = divmod(sequence, config.grid.abreast);
+    const int in_group = divmod(sequence, config.grid.raster_heads);
     tile = divmod(sequence, config.grid.tiles);
     if (last_first) tile = config.grid.tiles.value - 1 - tile;
     slice = divmod(sequence, config.grid.slices);
-    sequence = sequence * config.grid.abreast.value + beside;
+    sequence = sequence * config.grid.raster_heads.value + in_group;
     head = divmod(sequence, config.grid.heads);
   }
 };
 
-// Where a row starts. `row` counts from `first`, and `rows` of them exist.
+// A function that returns the predicated offset of a tile's row.
+template <class Locate, class... Arguments>
+concept RowLocator = requires(Locate locate, Arguments... arguments, int row) {
+  locate(arguments..., row).offset;
+  locate(arguments..., row).valid;
+};
+
+// Returns the predicated offset of row `first + row`. Only `rows` rows exist from `first` on.
 template <class Config, class Strides>
-DEVICE PredicatedOffset<typename Config::Offset> row_place(const Strides& tensor, int batch,
-                                                           int head, int first, int row, int rows) {
+DEVICE PredicatedOffset<typename Config::Offset> locate_row(const Strides& tensor, int batch,
+                                                            int head, int first, int row,
+                                                            int rows) {
   using Offset = typename Config::Offset;
   const Offset corner = row_offset(tensor, batch, head, first);
   return {corner + row * static_cast<Offset>(tensor.row_stride),
           !Config::padded_rows || row < rows};
 }
 
-// For a `TileCopy`. `locate(iterator, row)` gives the Place of one of the tile's rows. Those are
-// the k of the product that reads the tile, or else its columns are.
+// A view of one head for `TileCopy`. With `rows_are_k`, the product that reads the tile reduces
+// over its rows. Otherwise it reduces over its columns.
 template <class Config, class Strides, bool rows_are_k, class Locate>
 struct HeadView {
   static constexpr bool k_contiguous = rows_are_k == Strides::column_major;
@@ -53,11 +62,12 @@ struct HeadView {
   }
 
   template <class KIterator>
+    requires RowLocator<Locate, KIterator>
   DEVICE auto at(const Cursor& cursor, const KIterator& iterator) const {
-    auto place = locate(iterator, cursor.row);
-    place.offset += cursor.column * static_cast<typename Config::Offset>(strides.column_stride);
-    place.valid &= !Config::padded_head || cursor.column < strides.size;
-    return place;
+    auto where = locate(iterator, cursor.row);
+    where.offset += cursor.column * static_cast<typename Config::Offset>(strides.column_stride);
+    where.valid &= !Config::padded_head || cursor.column < strides.size;
+    return where;
   }
 };
 
@@ -66,15 +76,25 @@ DEVICE auto head_view(const Strides& strides, Locate locate) {
   return HeadView<Config, Strides, rows_are_k, Locate>{strides.data, strides, locate};
 }
 
-// `Tile` is one of the config's, which has all that a copy needs.
+template <class Tile>
+inline constexpr int end_of = Tile::offset + OperandTile<Tile, Tile>::bytes;
+
+// True if the tiles lie within a stage, and all stages lie within the planned shared memory.
+template <class Config, class... Tiles>
+inline constexpr bool fits_in_stage = ((end_of<Tiles> <= Config::stage_bytes) && ...) &&
+                                      Config::stages * Config::stage_bytes <= Config::shared_bytes;
+
+// Each tile in the config describes its own copy completely, so it also serves as the copy's
+// config.
 template <class Tile, class View>
 DEVICE auto copy_of(const View& view) {
   return TileCopy<Tile, Tile, View>(view);
 }
 
-// Brings in a tile that stays for the block's whole life. `await_residents` must follow.
-template <class Tile, class View>
+// Loads a tile that stays for the block's whole life. `await_residents` must follow.
+template <class Config, class Tile, class View>
 DEVICE void load_resident(const View& view) {
+  static_assert(end_of<Tile> <= Config::shared_bytes);
   auto copy = copy_of<Tile>(view);
   copy.fetch(0, 0);
   if constexpr (is_async<Tile>) {
@@ -84,14 +104,14 @@ DEVICE void load_resident(const View& view) {
   }
 }
 
-// The pipeline's first loads stay in flight.
+// Waits for the resident tiles, but leaves the pipeline's first loads in flight.
 template <class Config>
 DEVICE void await_residents() {
   if constexpr (is_async<Config>) wait_copies<Config::stages - 1, 0>();
   block_sync();
 }
 
-// The loader of a pipeline whose steps take the same rows of several tensors.
+// A pipeline loader that copies the same rows of up to three tensors in each step.
 template <class Config, class KIterator, class First, class Second, class Third>
 struct RowLoader {
   static constexpr int copies = First::copies + Second::copies + Third::copies;
@@ -128,7 +148,7 @@ DEVICE auto row_loader(KIterator iterator, First first, Second second, Third thi
   return RowLoader<Config, KIterator, First, Second, Third>{iterator, first, second, third};
 }
 
-// The consumer of a pipeline that does all of a step's work in `step(address of its stage)`.
+// A pipeline consumer that does all of a step's work in `step(stage_address)`.
 template <class Config, class Step>
 struct StepConsumer {
   Step step;
@@ -144,12 +164,11 @@ DEVICE void for_each_step(Pipeline<Config, Loader>& pipeline, Step step) {
   pipeline.run(consumer);
 }
 
-// `locate(row)` gives the Place of one of the tile's rows.
-template <class Product, class Strides, class Locate>
+template <class Product, class Strides, RowLocator Locate>
 DEVICE void store_rows(const Accumulator<Product>& results, const Strides& tensor, Locate locate) {
   store_tile(results, [&](int row, int column, const auto& values) INLINE_LAMBDA {
-    const auto place = locate(row);
-    store_global(tensor.data, place.offset + column, values, place.valid && column < tensor.size);
+    const auto where = locate(row);
+    store_global(tensor.data, where.offset + column, values, where.valid && column < tensor.size);
   });
 }
 

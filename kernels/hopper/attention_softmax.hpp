@@ -1,44 +1,46 @@
-// The online softmax for results that are still being summed while the next weights are made.
+// An online softmax that defers rescaling the output, because wgmma is still adding the previous
+// tile's P V to it while the next P is computed.
 #pragma once
 
 #include "hopper/attention_tiles.hpp"
 
 namespace ckprof {
 
-template <class Layout, int slack = 8>
-class DeferredSoftmax : public OnlineSoftmax<Layout, 0, slack> {
-  using Sums = typename Layout::Sums;
+template <class Layout, int rescale_threshold = 8>
+class DeferredSoftmax : public OnlineSoftmax<Layout, 0, rescale_threshold> {
+  using Fragment = typename Layout::Sums;
   static constexpr int rows = Layout::rows_per_lane;
 
  public:
-  // Replaces scores by weights. While no shift moves, the lanes of a row need not compare theirs.
+  // Replaces S by P. The lanes of a row exchange their maxima only if some row max must be updated.
   template <bool first, int count>
-  DEVICE void weigh(Sums (&scores)[count], float scale) {
+  DEVICE void step(Fragment (&scores)[count], float scale) {
     if constexpr (first) *this = {};
-    float wanted[rows];
-    bool moves = false;
+    float tile_max[rows];
+    bool rescales = false;
     UNROLL for (int r = 0; r < rows; ++r) {
-      wanted[r] = scale * this->own_peak(scores, r);
-      moves |= wanted[r] > this->shift_[r] + slack;
+      tile_max[r] = scale * this->lane_max(scores, r);
+      rescales |= tile_max[r] > this->row_max_[r] + rescale_threshold;
     }
-    moved_ = first || in_any_lane(moves);
-    if (moved_) {
-      UNROLL for (int r = 0; r < rows; ++r) factors_[r] = this->move(r, this->row_peak(wanted[r]));
+    rescales_ = first || in_any_lane(rescales);
+    if (rescales_) {
+      UNROLL for (int r = 0; r < rows; ++r) factors_[r] =
+          this->update_max(r, this->max_across_lanes(tile_max[r]));
     }
-    this->take_powers(scores, scale);
+    this->exponentiate(scores, scale);
   }
 
-  // Brings the results of the earlier weights to the shifts of the latest ones.
+  // Rescales the output to the row max of the latest step.
   template <int width>
-  DEVICE void follow(Sums (&results)[width]) const {
-    if (moved_) {
-      UNROLL for (int r = 0; r < rows; ++r) this->scale_row(results, r, factors_[r]);
+  DEVICE void rescale_output(Fragment (&output)[width]) const {
+    if (rescales_) {
+      UNROLL for (int r = 0; r < rows; ++r) this->scale_row(output, r, factors_[r]);
     }
   }
 
  private:
   float factors_[rows];
-  bool moved_;
+  bool rescales_;
 };
 
 }  // namespace ckprof

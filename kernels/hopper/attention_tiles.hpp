@@ -1,5 +1,5 @@
-// What both directions of attention share on Hopper: tiles of one head's rows, their products, and
-// the order in which a persistent block takes them.
+// What attention's forward and backward kernels share on Hopper: tiles of one head's rows, their
+// wgmma products, the mask and the tile scheduler.
 #pragma once
 
 #include "attention/sequence.hpp"
@@ -9,19 +9,22 @@
 
 namespace ckprof {
 
-// A team is the four waves that issue one product, of this many rows.
-inline constexpr int team_rows = 64, wave_rows = 16, product_depth = 16;
+// A warpgroup is the four waves that issue one wgmma together.
+inline constexpr int warpgroup_rows = 64, wave_rows = 16, wgmma_k = 16;
+// Each stage of a ring has a full and an empty mbarrier.
+inline constexpr int stage_barrier_bytes = 16;
 
-// A wave's share of a product. Word 2r + i of a block of eight columns is in its row r (0 or 1).
+// A wave's part of a wgmma accumulator, in blocks of eight columns. In each block, a lane's word 2r
+// + i is in row `lane_row(r)` and column `lane_first_column() + i`.
 template <int columns>
-using WaveSums = Vector<float, 4>[columns / 8];
+using WaveAccumulator = Vector<float, 4>[columns / 8];
 
-// The same, rounded, as the left operand of another product.
+// An accumulator that has been rounded to be the left operand of another wgmma.
 template <class T, int columns>
-using WaveOperand = Vector<T, 8>[columns / product_depth];
+using WaveOperand = Vector<T, 8>[columns / wgmma_k];
 
-DEVICE int own_row(int r) { return lane_index() / 4 + 8 * r; }
-DEVICE int own_first_column() { return lane_index() % 4 * 2; }
+DEVICE int lane_row(int r) { return lane_index() / 4 + 8 * r; }
+DEVICE int lane_first_column() { return lane_index() % 4 * 2; }
 
 template <class T, int blocks>
 DEVICE void round_operand(Vector<T, 8> (&operand)[blocks / 2],
@@ -29,43 +32,44 @@ DEVICE void round_operand(Vector<T, 8> (&operand)[blocks / 2],
   UNROLL for (int i = 0; i < blocks; ++i) insert(operand[i / 2], i % 2 * 4, round_to<T>(sums[i]));
 }
 
-// Sets what lies outside `seen(r)`, the columns of this lane's row r, to `hidden`.
-template <bool two_sided, int blocks, class Seen>
-DEVICE void hide(Vector<float, 4> (&sums)[blocks], int first_column, float hidden, Seen seen) {
-  const int origin = first_column + own_first_column();
+// Sets masked scores to minus infinity. `visible(r)` is the range of unmasked columns in this
+// lane's row r.
+template <bool two_sided, int blocks, class Visible>
+DEVICE void apply_mask(Vector<float, 4> (&sums)[blocks], int first_column, Visible visible) {
+  const int origin = first_column + lane_first_column();
   UNROLL for (int r = 0; r < 2; ++r) {
-    const Range columns = seen(r);
+    const Range columns = visible(r);
     const int first = columns.first - origin, end = columns.end - origin;
     UNROLL for (int block = 0; block < blocks; ++block) {
       UNROLL for (int i = 0; i < 2; ++i) {
         const int column = 8 * block + i;
         const float score = sums[block].get(2 * r + i);
         sums[block].set(2 * r + i,
-                        (column >= end) | (two_sided & (column < first)) ? hidden : score);
+                        (column >= end) | (two_sided & (column < first)) ? -infinity : score);
       }
     }
   }
 }
 
-// Rows of one sequence in a map from `mapped_rows`. The sequence's end is aligned
-// with that of the map's rows, so the engine reads zeros beyond it and writes nothing there.
+// The rows of one sequence in a tensor map made by Python's `mapped_rows`. The sequence's end is
+// aligned with the end of the map's row axis, so past it TMA reads zeros and writes nothing.
 struct MappedRows {
-  static constexpr int reach = 1 << 30;
+  static constexpr int axis_rows = 1 << 30;
 
   int head, row, end;
 
-  // `first_row` is the sequence's within its batch entry.
+  // `first_row` is where the sequence starts within its batch entry.
   template <class Map>
   DEVICE MappedRows(const Map& map, int batch, int head, int first_row, int rows)
-      : head(head), row(reach - rows), end(batch * map.batch_rows + first_row + rows) {}
+      : head(head), row(axis_rows - rows), end(batch * map.batch_rows + first_row + rows) {}
 
   template <class Box>
   DEVICE void load(const Box& box, const TensorMap& map, int position, int first) const {
-    box.tile(map, position, head, row + first, end, reach);
+    box.tile(map, position, head, row + first, end, axis_rows);
   }
 
   DEVICE void store(const TensorMap& map, int address, int position, int first) const {
-    tma_store_box(map, address, position, head, row + first, end, reach);
+    tma_store_box(map, address, position, head, row + first, end, axis_rows);
   }
 };
 
@@ -74,28 +78,28 @@ DEVICE void prefetch_maps(const Maps&... maps) {
   (prefetch_tensor_map(maps), ...);
 }
 
-// What `WaveEpilogue` needs of a job whose results leave by the copy engine.
+// Adapts a function to the work tile that `WaveEpilogue` expects for a TMA store.
 template <class Store>
-struct Boxes {
+struct TmaStore {
   Store store;
 };
 template <class Store>
-Boxes(Store) -> Boxes<Store>;
+TmaStore(Store) -> TmaStore<Store>;
 
-// `lines` rows of `length` elements in shared memory, as the copy engine writes them.
+// `lines` rows of `length` elements in shared memory, in TMA's swizzled layout.
 template <class T, int lines, int length>
 struct HeadTile : SharedTile<T, lines, length, widest<T>, 0> {
   int start;
 
   DEVICE explicit HeadTile(int start) : start(start) {}
 
-  // The blocks of a cluster each load some lines for all.
-  template <int sharers = 1>
+  // Each of the `multicast` blocks of a cluster loads its part of the lines into all of them.
+  template <int multicast = 1>
   DEVICE void load(Mbarrier barrier, const TensorMap& map, const MappedRows& rows, int first,
                    int rank = 0) const {
-    const int line = rank * (lines / sharers);
+    const int line = rank * (lines / multicast);
     UNROLL for (int position = 0; position < length; position += HeadTile::panel_length) {
-      const TmaLoad<sharers> box{from(line, position).address, barrier};
+      const TmaLoad<multicast> box{from(line, position).address, barrier};
       rows.load(box, map, position, first + line);
     }
   }
@@ -107,53 +111,54 @@ struct HeadTile : SharedTile<T, lines, length, widest<T>, 0> {
   // This lane's address for `load_matrices` or `store_matrices` of one step of a wave's operand.
   DEVICE int operand_address(int first_line, int step) const {
     const int lane = lane_index();
-    return start + HeadTile::address(first_line + lane % 16, step * product_depth + lane / 16 * 8);
+    return start + HeadTile::address(first_line + lane % 16, step * wgmma_k + lane / 16 * 8);
   }
 };
 
-// Starts sums = the team's lines of `left` times all lines of `right`, along their length.
+// Starts sums = left * right^T, such as S = Q K^T, for a warpgroup's lines of `left`.
 template <class T, int lines, int columns, int length>
-DEVICE void start_scores(WaveSums<columns>& sums, const HeadTile<T, lines, length>& left,
+DEVICE void start_scores(WaveAccumulator<columns>& sums, const HeadTile<T, lines, length>& left,
                          int first_line, const HeadTile<T, columns, length>& right) {
   begin_group_products();
-  UNROLL for (int k = 0; k < length; k += product_depth) {
+  UNROLL for (int k = 0; k < length; k += wgmma_k) {
     group_multiply_add<T, true, true>(left.from(first_line, k), right.from(0, k), sums, k > 0);
   }
   commit_group_products();
 }
 
-// The same from registers.
+// The same, with the left operand in registers.
 template <class T, int columns, int length>
-DEVICE void start_scores(WaveSums<columns>& sums, const WaveOperand<T, length>& left,
+DEVICE void start_scores(WaveAccumulator<columns>& sums, const WaveOperand<T, length>& left,
                          const HeadTile<T, columns, length>& right) {
   begin_group_products();
-  UNROLL for (int k = 0; k < length; k += product_depth) {
-    group_multiply_add<T, true>(left[k / product_depth], right.from(0, k), sums, k > 0);
+  UNROLL for (int k = 0; k < length; k += wgmma_k) {
+    group_multiply_add<T, true>(left[k / wgmma_k], right.from(0, k), sums, k > 0);
   }
   commit_group_products();
 }
 
-// Starts adding the lines of `right`, each times its weight. Without `adds` they replace the sums.
+// Starts sums += p * right, such as O += P V. Without `accumulates` it overwrites the sums.
 template <class T, int lines, int length>
-DEVICE void start_weighted_sum(WaveSums<length>& sums, const WaveOperand<T, lines>& weights,
-                               const HeadTile<T, lines, length>& right, bool adds) {
+DEVICE void start_weighted_sum(WaveAccumulator<length>& sums, const WaveOperand<T, lines>& p,
+                               const HeadTile<T, lines, length>& right, bool accumulates) {
   begin_group_products();
-  UNROLL for (int k = 0; k < lines; k += product_depth) {
-    group_multiply_add<T, false>(weights[k / product_depth], right.from(k, 0), sums, adds || k > 0);
+  UNROLL for (int k = 0; k < lines; k += wgmma_k) {
+    group_multiply_add<T, false>(p[k / wgmma_k], right.from(k, 0), sums, accumulates || k > 0);
   }
   commit_group_products();
 }
 
-// The jobs of one block, or of one cluster: a tile of rows, a head and a sequence each.
+// The static tile scheduler of a persistent block or cluster. A work tile is a tile of rows in one
+// head of one sequence.
 //
-// Under a mask, the work grows or falls along the rows. Tiles are then taken from both ends in
-// turn, and two at a time, which makes all shares about equal.
+// Under a mask, the work grows or shrinks along the rows. The scheduler then alternates between the
+// two ends and hands out tiles in pairs, so that all blocks get about the same amount of work.
 template <class Config, int cluster_blocks>
-class TileQueue {
+class AttentionScheduler {
  public:
   int tile, head, sequence;
 
-  DEVICE explicit TileQueue(const Config& config)
+  DEVICE explicit AttentionScheduler(const Config& config)
       : config_(config),
         index_((static_cast<uint32>(block_index()) / cluster_blocks << config.in_pairs)) {}
 

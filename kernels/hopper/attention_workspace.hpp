@@ -1,6 +1,7 @@
 // The workspace of attention's backward pass on Hopper, and the launches before and after the main
-// one. Each tile of queries has a slot, with its rows' statistics and its sums for dQ. Those lie in
-// the order of the registers that add to them, so that each wave's part is one run.
+// one. Each tile of queries has a slot that holds its statistics and its fp32 accumulator for dQ.
+// The accumulator is stored in the order of the registers that add to it, so that each wave's part
+// is contiguous.
 #pragma once
 
 #include "hopper/attention_tiles.hpp"
@@ -14,7 +15,7 @@ struct GradientWorkspace {
   static constexpr int parts = 8;
   static constexpr int part_size = Config::block_queries * Config::head / parts;
   static constexpr int part_columns = part_size / wave_rows;
-  using Part = WaveSums<part_columns>;
+  using Part = WaveAccumulator<part_columns>;
 
   static DEVICE int part_row(uint32 part) { return part * wave_rows % Config::block_queries; }
   static DEVICE int part_column(uint32 part) {
@@ -74,15 +75,16 @@ DEVICE void prepare_gradient_workspace(const Config& config) {
     UNROLL for (int i = 0; i < 8; ++i) delta +=
         to_float(o[pass].get(i)) * to_float(d_o[pass].get(i));
     delta = sum_across_lanes<row_lanes>(delta);
-    // Infinity makes all weights zero in a row that does not exist, or that sees no key.
-    const float shift = slot.has(row) && lse[pass] != -infinity ? lse[pass] / ln_2 : infinity;
+    // Infinity makes P zero in a row that does not exist or sees no key.
+    const float lse_log2 = slot.has(row) && lse[pass] != -infinity ? lse[pass] / ln_2 : infinity;
     const int64 offset = int64{block_index()} * Workspace::statistics + row;
     store_global(config.statistics, offset + (column ? Config::block_queries : 0),
-                 Vector<float, 1>{{column ? delta : shift}}, column < 16);
+                 Vector<float, 1>{{column ? delta : lse_log2}}, column < 16);
   }
 }
 
-// Four lanes' registers hold eight columns of two rows. Here one lane takes them all.
+// Scales and rounds dQ. Each lane reads what four lanes of the main kernel held, which is eight
+// columns of two rows.
 template <class Config>
 DEVICE void round_query_gradient(const Config& config) {
   using Workspace = GradientWorkspace<Config>;

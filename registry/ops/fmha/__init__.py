@@ -25,7 +25,7 @@ _HEAD_SIZES = (32, 64, 128, 256, 48, 96, 192)
 
 
 def _samples(model: type[Attention]) -> tuple[Attention, ...]:
-    """Their lengths are whole tiles, so instances without padding take them too."""
+    """The samples' lengths are whole tiles, so that instances without padding support them too."""
     sizes: dict[str, Any] = {"b": 1, "h": 1, "h_k": 1, "s": 256, "s_k": 256}
     return tuple(
         model.model_construct(dtype=dtype, d=size, d_v=size, **sizes)

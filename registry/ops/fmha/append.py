@@ -1,19 +1,13 @@
-"""The launch that appends to the cache and rotates, which comes first in every forward program."""
+"""The launch that appends to the KV cache and applies the rotary embedding, before attention."""
 
 from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import (
-    Buffer,
-    Config,
-    Runtime,
-    Value,
-    Work,
-)
+from ckprof.registry.core.launch import Config, Runtime, Value, Work
 from ckprof.registry.core.planning import LaunchPlan
-from ckprof.registry.ops.fmha.geometry import geometry, head_strides
+from ckprof.registry.ops.fmha.geometry import geometry, head_strides, input_buffer
 from ckprof.registry.ops.fmha.problem import ForwardAttention
 from ckprof.registry.parts.vectors import widest_vector
 
@@ -21,7 +15,7 @@ _THREADS = 256
 
 
 class _Move(NamedTuple):
-    """What changes of one tensor, in each sequence."""
+    """The part of one tensor that is written, in each sequence."""
 
     source: str
     heads: int
@@ -29,12 +23,12 @@ class _Move(NamedTuple):
     width: int
 
     def counts(self, run: int) -> dict[str, int]:
-        """A thread takes a pair of runs."""
+        """The extents that threads cover. Each thread takes two vectors of `run` elements."""
         return {"heads": self.heads, "rows": self.rows, "pairs": ceil_div(self.width, 2 * run)}
 
 
 def append_launches(problem: ForwardAttention) -> tuple[LaunchPlan, ...]:
-    """There is none if the problem has no new keys and no rotary embedding."""
+    """Plan the launch, or none if the problem has neither new keys nor a rotary embedding."""
     moves = {}
     if problem.rotary_dim:
         moves["q"] = _Move("q", problem.h, problem.s, problem.rotary_dim)
@@ -65,26 +59,23 @@ class _Moves(NamedTuple):
     def config(self) -> Config:
         problem, inputs = self.problem, self.problem.inputs
 
-        def buffers(*names: str) -> dict[str, Buffer]:
-            return {name: inputs[name].buffer(name) for name in names if name in inputs}
-
+        rotary = {
+            **{name: input_buffer(problem, name) for name in ("cos", "sin")},
+            "pairs": Runtime(problem.rotary_dim // 2),
+            "interleaved": problem.rotary_interleaved,
+        }
         config: dict[str, Value] = {
             **geometry(problem),
             "Element": problem.dtype,
             "run": self.run,
             "new_keys": Runtime(problem.s_knew),
             "entries": Runtime(inputs["k"].shape[0]),
-            **buffers("block_table", "cache_batch_idx"),
+            **{name: input_buffer(problem, name) for name in ("block_table", "cache_batch_idx")},
         }
         if problem.page_block_size:
             config["pages"] = Runtime(inputs["block_table"].shape[1])
             config["page_size"] = Runtime(problem.page_block_size)
-        if problem.rotary_dim:
-            config["rotary"] = {
-                **buffers("cos", "sin"),
-                "pairs": Runtime(problem.rotary_dim // 2),
-                "interleaved": problem.rotary_interleaved,
-            }
+        config |= {"rotary": rotary if problem.rotary_dim else None, **dict.fromkeys("qkv")}
         shares = zip(self.moves.items(), self.first_blocks, self.threads, strict=True)
         for (name, move), first_block, threads in shares:
             config[name] = {

@@ -1,5 +1,6 @@
 """What forward and backward attention share: sequences, heads, the mask, bias and dropout."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
@@ -8,15 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 
 from pydantic import Field, model_validator
 
+from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.bounded_reference import BoundedReference
 from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, Problem, Sizes, Tensor
 from ckprof.registry.hardware.dtypes import BF16, FP32, INT32, DType
 from ckprof.registry.model import AddedLater, derived
+from ckprof.registry.ops.fmha import shrink
 from ckprof.registry.ops.fmha.fields import (
     MAX_HEAD,
     MAX_LENGTH,
     MAX_LISTED,
+    SIDES,
     Factor,
     Layout,
     Length,
@@ -29,8 +33,6 @@ from ckprof.registry.ops.fmha.mask import Mask, MaskField
 if TYPE_CHECKING:
     import numpy as np
 
-SIDES = (("s", "q_lengths", "q_spans"), ("s_k", "k_lengths", "k_spans"))
-
 
 class Sequence(NamedTuple):
     """One row of the `sequences` table. Starts count rows of the packed tensors in group mode."""
@@ -42,7 +44,7 @@ class Sequence(NamedTuple):
 
 
 class Attention(Problem):
-    """Two ways to write one problem give equal models."""
+    """Validation canonicalizes the fields, so two ways to write one problem give equal models."""
 
     peer_count = 2
     size_fields = ("b", "h_k", "s", "s_k")
@@ -53,7 +55,7 @@ class Attention(Problem):
     )
     b: int = Field(ge=0, le=MAX_LENGTH, description="Sequences.")
     h: int = Field(ge=1, le=2**16, description="Heads of Q.")
-    # `_fill_in` gives the three that may be left out their values.
+    # `_fill_in` supplies h_k, s_k and d_v if they are left out.
     h_k: int = Field(
         default_factory=int,
         ge=1,
@@ -75,12 +77,12 @@ class Attention(Problem):
     k_spans: tuple[Length, ...] = Field(default=(), description="The same for keys.")
     scale: Factor = Field(default=0.0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
     mask: MaskField = Field(default=Mask(), description="none, causal, t:LEFT,RIGHT or b:L,R.")
-    bias: Literal["none", "added", "alibi"] = Field(default="none", description="Of the scores.")
+    bias: Literal["none", "added", "alibi"] = Field(default="none", description="The scores' bias.")
     bias_per: Literal["all", "head", "batch_and_head"] = Field(
-        default="all", description="What has a bias matrix, or an ALiBi slope, of its own."
+        default="all", description="Which heads get their own bias matrix or ALiBi slope."
     )
     fp32_bias: Annotated[bool, AddedLater] = Field(
-        default=False, description="Whether an added bias and its gradient are fp32, not as O is."
+        default=False, description="An added bias and its gradient are fp32 instead of O's type."
     )
     p_drop: Real = Field(default=0.0, ge=0, lt=1, description="Probability of dropout.")
     drop_seed: Word = Field(default=1, description="Philox's key.")
@@ -100,7 +102,7 @@ class Attention(Problem):
         if values.get("mode") == "group" and "s_k" not in values:
             values.setdefault("k_lengths", values.get("q_lengths", ()))
         for longest, lengths, _ in SIDES:
-            with suppress(KeyError, TypeError, ValueError):  # The field's own check reports it.
+            with suppress(KeyError, TypeError, ValueError):  # The field's validator reports it.
                 values.setdefault(longest, max(map(int, values[lengths])))
                 values.setdefault("b", len(values[lengths]))
         twins = {"h_k": "h", "s_k": "s", "d_v": "d"}
@@ -116,7 +118,7 @@ class Attention(Problem):
         if self.b > MAX_LISTED and (self.has_table or self.q_spans or self.k_spans):
             raise ValueError(f"b is {self.b}, but a table holds at most {MAX_LISTED} sequences")
         for side in SIDES:
-            self._settle_side(*side)
+            self._canonicalize_side(*side)
         if isclose(self.scale, self.d**-0.5, rel_tol=1e-9):
             self._canonicalize(scale=0.0)
         if self.bias != "added" or self.dtype == FP32:
@@ -129,7 +131,7 @@ class Attention(Problem):
             self._canonicalize(drop_seed=1, drop_offset=0)
         return self
 
-    def _settle_side(self, longest_name: str, lengths_name: str, spans_name: str) -> None:
+    def _canonicalize_side(self, longest_name: str, lengths_name: str, spans_name: str) -> None:
         longest, lengths, spans = (
             getattr(self, name) for name in (longest_name, lengths_name, spans_name)
         )
@@ -181,7 +183,7 @@ class Attention(Problem):
     def _packs_keys(self) -> bool:
         return self.mode == "group"
 
-    @derived
+    @property
     def sequences(self) -> tuple[Sequence, ...]:
         columns = []
         for longest, given, spans, is_packed in (
@@ -193,38 +195,38 @@ class Attention(Problem):
             columns += [tuple(accumulate(steps, initial=0))[:-1], lengths]
         return tuple(map(Sequence, *columns))
 
-    @derived
+    @property
     def extents(self) -> tuple[int, int, int]:
-        """The tensors' batch, and their rows of queries and of keys."""
+        """The length of the tensors' batch axis, and their numbers of query rows and key rows."""
         if self.mode == "batch":
             return self.b, self.s, self.s_k
         keys = sum(self.k_spans) or self.total_keys if self._packs_keys else self.s_k
         return 1, sum(self.q_spans) or self.total_queries, keys
 
-    @derived
+    @property
     def total_queries(self) -> int:
         return sum(self.q_lengths) if self.q_lengths else self.b * self.s
 
-    @derived
+    @property
     def total_keys(self) -> int:
         return sum(self.k_lengths) if self.k_lengths else self.b * self.s_k
 
     @derived
-    def alike(self) -> tuple[tuple[int, int, int], ...]:
-        """How many sequences have how many queries and keys."""
+    def length_counts(self) -> tuple[tuple[int, int, int], ...]:
+        """Triples of a number of sequences, their query length and their key length."""
         if not (self.q_lengths or self.k_lengths):
             return ((self.b, self.s, self.s_k),)
         return tuple((1, it.queries, it.keys) for it in self.sequences)
 
     @derived
     def area(self) -> int:
-        """The pairs of a query and a key that one head sees, over all sequences."""
-        return sum(count * self.mask.area(*lengths) for count, *lengths in self.alike)
+        """The number of unmasked query-key pairs in one head, summed over all sequences."""
+        return sum(count * self.mask.area(*lengths) for count, *lengths in self.length_counts)
 
-    @derived
-    def _seen(self) -> tuple[int, int]:
-        """The queries that see a key and the keys that are seen, over all sequences."""
-        each = [(count, self.mask.reach(*lengths)) for count, *lengths in self.alike]
+    @property
+    def _visible(self) -> tuple[int, int]:
+        """The numbers of queries and of keys that are not fully masked, over all sequences."""
+        each = [(count, self.mask.reach(*lengths)) for count, *lengths in self.length_counts]
         return sum(n * reach[0] for n, reach in each), sum(n * reach[1] for n, reach in each)
 
     @property
@@ -235,7 +237,7 @@ class Attention(Problem):
     def bias_type(self) -> DType:
         return FP32 if self.fp32_bias else self.output_type
 
-    @derived
+    @property
     def _forward_tensors(self) -> dict[str, Tensor]:
         batch, queries, keys = self.extents
         shape = (batch, self.h, queries)
@@ -296,27 +298,25 @@ class Attention(Problem):
         return ", ".join(filter(None, parts))
 
     def with_batch(self, batch: int) -> Self:
-        """Listed lengths are repeated in turn."""
+        """Lists of lengths are repeated or cut to fit the new batch."""
         lists = {name: getattr(self, name) for side in SIDES for name in side[1:]}
         count = min(batch, MAX_LISTED)
         return self.changed(
             b=batch,
-            **{name: (it * -(-count // len(it)))[:count] for name, it in lists.items() if it},
+            **{name: (it * ceil_div(count, len(it)))[:count] for name, it in lists.items() if it},
         )
 
     @property
     def traits(self) -> dict[str, Any]:
-        from ckprof.registry.ops.fmha.shrink import without_sizes
-
-        return without_sizes(self, super().traits)
+        return shrink.without_sizes(self, super().traits)
 
     def resizing(self, sizes: Sizes) -> Changes:
         return {**sizes, "h": self.h // self.h_k * sizes.get("h_k", self.h_k)}
 
     def cuts(self, flop: int) -> Iterator[Changes]:
-        from ckprof.registry.ops.fmha.shrink import cuts
+        return shrink.cuts(self, flop)
 
-        return cuts(self, flop)
+    # These methods import their modules late, because NumPy is slow to load.
 
     def default_inputs(self) -> dict[str, Array]:
         from ckprof.registry.ops.fmha.side_inputs import default_inputs
@@ -328,10 +328,8 @@ class Attention(Problem):
 
         return drawn_inputs(self, random)
 
-    def bounded_reference(self, second: bool) -> BoundedReference:
-        from ckprof.registry.ops.fmha.reference.cases import AttentionReference
-
-        return AttentionReference(self, sharp=second)
+    @abstractmethod
+    def bounded_reference(self, second: bool) -> BoundedReference: ...
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         """Rows that belong to no sequence are NaN."""

@@ -1,4 +1,4 @@
-"""The types and limits of attention's fields, and the tensors that its layouts give."""
+"""The types and limits of an attention problem's fields."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,14 +12,18 @@ from ckprof.registry.hardware.dtypes import DType
 MAX_LENGTH = 2**28
 MAX_HEAD = 256
 PAGE_GRANULE = 128
-"""It divides the keys of every page, and every tile of keys divides it."""
+"""Every page size is a multiple of this, and every tile of keys divides it."""
 MAX_LISTED = 2**20
-"""Sequences of a problem that has a table of them."""
+"""The most sequences that a `sequences` table may list."""
+SIDES = (("s", "q_lengths", "q_spans"), ("s_k", "k_lengths", "k_spans"))
+"""The fields that give the longest length, each length and each span, of queries and of keys."""
+DESCALES = ("q_descale", "k_descale", "v_descale")
+
 Length = Annotated[int, Field(ge=0, le=MAX_LENGTH)]
 
 
-def _spelt(kind: Callable[[str], object]) -> BeforeValidator:
-    """Readers of text leave fractions, and integers of more than 15 digits, as words."""
+def _from_text(kind: Callable[[str], object]) -> BeforeValidator:
+    """Convert a string, because the text parsers leave fractions and long integers as strings."""
 
     def convert(value: object) -> object:
         with suppress(ValueError):
@@ -30,19 +34,19 @@ def _spelt(kind: Callable[[str], object]) -> BeforeValidator:
 
 
 def _not_vanishing(value: float) -> float:
-    """Kernels take it, and its inverse, in fp32."""
+    """Kernels use the value and its inverse in fp32, so neither may overflow."""
     if 0 < value < 2.0**-64:
         raise ValueError(f"expected 0, or at least 2^-64; found {value:g}")
     return value
 
 
-Real = Annotated[float, Field(allow_inf_nan=False), _spelt(float)]
+Real = Annotated[float, Field(allow_inf_nan=False), _from_text(float)]
 Factor = Annotated[Real, AfterValidator(_not_vanishing)]
-Word = Annotated[int, Field(ge=0, lt=2**64), _spelt(int)]
+Word = Annotated[int, Field(ge=0, lt=2**64), _from_text(int)]
 Layout = Literal["bhsd", "bshd"]
 
 
 def in_order(shape: tuple[int, ...], order: str, element: DType) -> Tensor:
-    """A tensor of the logical axes b, h, s and d, which lie in memory in `order`."""
+    """Make a tensor with the logical axes b, h, s and d, which lie in memory in `order`."""
     strides = packed_strides(tuple(shape["bhsd".index(axis)] for axis in order))
     return Tensor(shape, tuple(strides[order.index(axis)] for axis in "bhsd"), element)

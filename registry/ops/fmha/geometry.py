@@ -11,47 +11,45 @@ from ckprof.registry.ops.fmha.problem import Attention
 
 
 def geometry(problem: Attention) -> Config:
-    """Members for the top level of a config. No length is compiled in."""
-    mask = problem.mask
+    """The config members for `Sequence`. No length is compiled in."""
     _, query_rows, key_rows = problem.extents
-    config: dict[str, Config | Buffer | Runtime | bool] = {
+    table = {
+        "rows": input_buffer(problem, "sequences"),
+        "query_rows": Runtime(query_rows),
+        "key_rows": Runtime(key_rows),
+    }
+    left, right = (
+        Runtime(2 * MAX_LENGTH if reach == UNBOUNDED else min(reach, 2 * MAX_LENGTH))
+        for reach in (problem.mask.left, problem.mask.right)
+    )
+    mask = {"from_bottom": Runtime(int(problem.mask.from_bottom)), "left": left, "right": right}
+    return {
         "packed": problem.mode == "group",
         "queries": Runtime(problem.s),
         "keys": Runtime(problem.s_k),
         "scale_log2": Runtime(problem.softmax_scale * log2(e), "float"),
+        "table": table if problem.has_table else None,
+        "mask": mask if problem.mask else None,
     }
-    if problem.has_table:
-        table = problem.inputs["sequences"]
-        config["table"] = {
-            "rows": Buffer("sequences", table.element, table.span),
-            "query_rows": Runtime(query_rows),
-            "key_rows": Runtime(key_rows),
-        }
-    if mask:
-        left, right = (
-            2 * MAX_LENGTH if reach == UNBOUNDED else min(reach, 2 * MAX_LENGTH)
-            for reach in (mask.left, mask.right)
-        )
-        config["mask"] = {
-            "from_bottom": Runtime(int(mask.from_bottom)),
-            "left": Runtime(left),
-            "right": Runtime(right),
-        }
-    return config
+
+
+def input_buffer(problem: Attention, name: str) -> Buffer | None:
+    """The buffer of an optional input, or None if the problem does not have it."""
+    return problem.inputs[name].buffer(name) if name in problem.inputs else None
 
 
 def head_strides(name: str, tensor: Tensor) -> Config:
-    """For `row_offset`: a tensor whose first axes are batch, head and row."""
+    """Describe a tensor whose first axes are batch, head and row, for `row_offset`."""
     batch, head, row = (Runtime(stride, "int64") for stride in tensor.strides[:3])
     buffer = tensor.buffer(name)
     return {"data": buffer, "batch_stride": batch, "head_stride": head, "row_stride": row}
 
 
 def tiles_visited(problem: Attention, queries: int, keys: int) -> float:
-    """About how many tiles of that size hold a pair that is seen, over all heads."""
+    """Estimate how many tiles of this size are not fully masked, over all heads and sequences."""
     whole = sum(
         count * ceil_div(rows, queries) * ceil_div(columns, keys)
-        for count, rows, columns in problem.alike
+        for count, rows, columns in problem.length_counts
     )
     if not problem.mask:
         return problem.h * whole

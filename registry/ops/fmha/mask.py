@@ -1,4 +1,4 @@
-"""Which keys a query sees."""
+"""The attention mask, which says which keys each query sees."""
 
 import re
 from typing import Annotated, NamedTuple
@@ -14,7 +14,8 @@ UNBOUNDED = -1
 class Mask(NamedTuple):
     """Query i sees key j when `i + o - left <= j <= i + o + right`.
 
-    o is 0 from the top left corner, and the keys less the queries from the bottom right one.
+    The offset o is 0 for a mask aligned to the top left corner. For one aligned to the bottom right
+    corner, it is the number of keys minus the number of queries.
     """
 
     from_bottom: bool = False
@@ -28,7 +29,7 @@ class Mask(NamedTuple):
         return f"{'tb'[self.from_bottom]}:{self.left},{self.right}" if self else "none"
 
     def diagonals(self, queries: int, keys: int) -> tuple[int, int]:
-        """The least and the greatest `j - i` that is seen."""
+        """The smallest and the largest `j - i` that the mask leaves visible."""
         offset = keys - queries if self.from_bottom else 0
         return (
             -queries if self.left == UNBOUNDED else max(offset - self.left, -queries),
@@ -36,10 +37,10 @@ class Mask(NamedTuple):
         )
 
     def area(self, queries: int, keys: int) -> int:
-        """The pairs that are seen."""
+        """The number of unmasked query-key pairs."""
 
         def up_to(diagonal: int) -> int:
-            """Row i has `i + diagonal + 1` of them, but no fewer than none or more than all."""
+            """Count pairs up to a diagonal. Row i has `i + diagonal + 1`, clamped to the keys."""
             return sum(
                 sign * (_triangle(reach + queries) - _triangle(reach))
                 for sign, reach in ((1, diagonal), (-1, diagonal - keys))
@@ -71,7 +72,7 @@ _WORDS = {
 
 
 def mask_of(value: object) -> Mask:
-    """From any of CK's forms."""
+    """Parse a mask in any of CK's notations."""
     word = str(value).lower().replace(" ", "")
     if word in _WORDS:
         return _WORDS[word]

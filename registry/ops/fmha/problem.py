@@ -1,19 +1,28 @@
 """Attention problems: `o = softmax(scale * q k^T + bias) v`, and its gradients."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.problem import Tensor
+from ckprof.registry.core.bounded_reference import BoundedReference
+from ckprof.registry.core.problem import Array, Tensor
 from ckprof.registry.hardware.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32
 from ckprof.registry.model import derived
 from ckprof.registry.ops.fmha.base import Attention
-from ckprof.registry.ops.fmha.fields import MAX_LENGTH, PAGE_GRANULE, Factor, Length, in_order
+from ckprof.registry.ops.fmha.fields import (
+    DESCALES,
+    MAX_LENGTH,
+    PAGE_GRANULE,
+    Factor,
+    Length,
+    in_order,
+)
 
-__all__ = ["DESCALES", "Attention", "BackwardAttention", "ForwardAttention"]
+if TYPE_CHECKING:
+    import numpy as np
 
-DESCALES = ("q_descale", "k_descale", "v_descale")
+__all__ = ["Attention", "BackwardAttention", "ForwardAttention"]
 
 
 class ForwardAttention(Attention):
@@ -22,7 +31,7 @@ class ForwardAttention(Attention):
     op = "fmha_fwd"
     dtypes = (FP16, BF16, FP32, FP8, FP8_FNUZ)
 
-    v_layout: Literal["r", "c"] = Field(default="r", description="c: V runs along the keys.")
+    v_layout: Literal["r", "c"] = Field(default="r", description="c: V's keys are contiguous.")
     lse: bool = Field(default=False, description="Also store each row's log-sum-exp.")
     logits_soft_cap: Factor = Field(
         default=0.0, ge=0, le=2**16, description="A scaled score x becomes cap * tanh(x / cap)."
@@ -92,7 +101,7 @@ class ForwardAttention(Attention):
         """The first axis of K and V, if they are paged or indexed."""
         return self.cache_size or self._needed_entries
 
-    def _cached(self, name: str, entries: int, rows: int) -> Tensor:
+    def _kv_tensor(self, name: str, entries: int, rows: int) -> Tensor:
         order: str = self.layout
         if name == "v" and self.v_layout == "c":
             order = "bhds" if self.layout == "bhsd" else "bdhs"
@@ -106,7 +115,7 @@ class ForwardAttention(Attention):
             entries, rows = self.cache_entries, self.page_block_size or rows
         found = {
             "q": self._forward_tensors["q"],
-            **{name: self._cached(name, entries, rows) for name in "kv"},
+            **{name: self._kv_tensor(name, entries, rows) for name in "kv"},
             **self._side_inputs,
         }
         if self.page_block_size:
@@ -115,7 +124,7 @@ class ForwardAttention(Attention):
         if self.cache_batch_idx:
             found["cache_batch_idx"] = Tensor.packed((self.b,), INT32)
         if self.s_knew:
-            found |= {f"{name}_new": self._cached(name, self.b, self.s_knew) for name in "kv"}
+            found |= {f"{name}_new": self._kv_tensor(name, self.b, self.s_knew) for name in "kv"}
         if self.rotary_dim:
             positions = self.s_k - self.s_knew + max(self.s, self.s_knew)
             table = Tensor.packed((positions, self.rotary_dim // 2), self.dtype)
@@ -147,7 +156,17 @@ class ForwardAttention(Attention):
     @derived
     def needed_bytes(self) -> int:
         lse = self.lse * self.h * self.total_queries * FP32.bytes
-        return self._bytes_with(*self._seen) + lse + self._needed_bias_bytes
+        return self._bytes_with(*self._visible) + lse + self._needed_bias_bytes
+
+    def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
+        from ckprof.registry.ops.fmha.side_inputs import drawn_forward_inputs
+
+        return drawn_forward_inputs(self, random)
+
+    def bounded_reference(self, second: bool) -> BoundedReference:
+        from ckprof.registry.ops.fmha.reference.cases import ForwardReference
+
+        return ForwardReference(self, sharp=second)
 
     def with_batch(self, batch: int) -> Self:
         return Attention.with_batch(self.changed(cache_size=0), batch)
@@ -182,9 +201,9 @@ class BackwardAttention(Attention):
             raise ValueError(f"dbias needs an added bias, but bias is {self.bias}")
         return self
 
-    @derived
+    @property
     def forward(self) -> ForwardAttention:
-        """The problem that gives `o` and `lse`."""
+        """The forward problem that computes `o` and `lse`."""
         shared = {name: getattr(self, name) for name in Attention.model_fields}
         return ForwardAttention(**shared, lse=True)
 
@@ -216,7 +235,12 @@ class BackwardAttention(Attention):
     @derived
     def needed_bytes(self) -> int:
         dbias = self.outputs["dbias"].span_bytes if self.dbias else 0
-        return self._bytes_with(*self._seen) + dbias + self._needed_bias_bytes
+        return self._bytes_with(*self._visible) + dbias + self._needed_bias_bytes
+
+    def bounded_reference(self, second: bool) -> BoundedReference:
+        from ckprof.registry.ops.fmha.reference.cases import BackwardReference
+
+        return BackwardReference(self, sharp=second)
 
     def _features(self) -> list[str]:
         return [*super()._features(), "dbias" * self.dbias, "deterministic" * self.deterministic]

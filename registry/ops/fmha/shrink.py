@@ -1,13 +1,18 @@
 """Smaller attention problems with the same types, head sizes, features and tails."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ckprof.registry.core.problem import Changes
-from ckprof.registry.ops.fmha.base import SIDES, Attention
-from ckprof.registry.ops.fmha.problem import ForwardAttention
+from ckprof.registry.ops.fmha.fields import SIDES
 
-# Dropping multiples of a period keeps the tail of every tile whose length divides it.
+if TYPE_CHECKING:
+    from ckprof.registry.ops.fmha.problem import Attention
+
+# Shortening a sequence by whole periods keeps the last partial tile, for every tile size that
+# divides the period.
 _PERIODS = (256, 1024, 4096)
 _LAST_PERIOD = 128
 # A kernel loads and multiplies whole tiles, however few queries or keys there are.
@@ -15,7 +20,7 @@ _LEAST_ROWS = 64
 
 
 def without_sizes(problem: Attention, fields: dict[str, Any]) -> dict[str, Any]:
-    """Of some fields, it matters only whether they are used. Dropout's keys are data."""
+    """Drop the sizes and the dropout seed, and keep only whether each optional size is used."""
     sizes = ("h", "q_lengths", "k_lengths", "cache_size", "wide_offsets")
     optional = ("q_spans", "k_spans", "s_knew", "page_block_size")
     unimportant = (*sizes, "drop_seed", "drop_offset")
@@ -32,7 +37,7 @@ def without_sizes(problem: Attention, fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def cuts(problem: Attention, flop: int) -> Iterator[Changes]:
-    """The count of sequences and heads goes first, but two of each stay for as long as they can."""
+    """Cut sequences and heads first, but keep two of each for as long as possible."""
     rows = max(problem.s, _LEAST_ROWS) * max(problem.s_k, _LEAST_ROWS)
     # A cache, or the padding between sequences, can be far larger than the work.
     held = sum(tensor.span for tensor in problem.inputs.values())
@@ -40,7 +45,7 @@ def cuts(problem: Attention, flop: int) -> Iterator[Changes]:
         return
     if any(tensor.span_bytes >= 2**31 for tensor in problem.tensors.values()):
         yield {"wide_offsets": True}  # The small problem then runs the same binaries.
-    if isinstance(problem, ForwardAttention):
+    if getattr(problem, "cache_size", 0):
         yield {"cache_size": 0}
     yield dict(problem.with_batch(min(problem.b, 2)))
     yield dict(problem.with_batch(min(problem.b, max(problem.b // 2, 2))))
@@ -56,7 +61,7 @@ def cuts(problem: Attention, flop: int) -> Iterator[Changes]:
 
 
 def _shorter(problem: Attention, period: int) -> Changes:
-    """Lengths of at most two periods, which keep their remainders."""
+    """Shorten all lengths to at most two periods, keeping their remainders."""
 
     def cut(length: int) -> int:
         return length if length <= 2 * period else period + (length - 1) % period + 1
@@ -76,10 +81,8 @@ def _shorter(problem: Attention, period: int) -> Changes:
         }
     left, right = (it if it <= 0 else (it - 1) % period + 1 for it in problem.mask[1:])
     values["mask"] = problem.mask._replace(left=left, right=right)
-    if isinstance(problem, ForwardAttention):
-        shortest = min(map(cut, problem.k_lengths or (problem.s_k,)))
-        values |= {
-            "s_knew": min(cut(problem.s_knew), shortest),
-            "page_block_size": min(problem.page_block_size, period),
-        }
+    if new_keys := getattr(problem, "s_knew", 0):
+        values["s_knew"] = min(map(cut, (new_keys, *(problem.k_lengths or (problem.s_k,)))))
+    if page_size := getattr(problem, "page_block_size", 0):
+        values["page_block_size"] = min(page_size, period)
     return values

@@ -1,14 +1,23 @@
-"""The small inputs of attention, whose content has structure."""
+"""Attention's small inputs that cannot be plain random numbers, such as tables and slopes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.problem import Array
-from ckprof.registry.ops.fmha.problem import DESCALES, Attention, ForwardAttention
+from ckprof.registry.ops.fmha.fields import DESCALES
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.fmha.problem import Attention, ForwardAttention
 
 
 def alibi_slopes(heads: int) -> Array:
-    """The series of the next lower power of two, then every second slope of twice that."""
+    """The usual slopes: those for the next lower power of two, then every second one for twice
+    that.
+    """
     power = 1 << heads.bit_length() - 1
     steps = np.concatenate([np.arange(1, power + 1), np.arange(heads - power) + 0.5])
     return np.exp2(-8 * steps / power)
@@ -28,21 +37,26 @@ def drawn_inputs(problem: Attention, random: np.random.Generator) -> dict[str, A
     found = default_inputs(problem)
     if "slopes" in found:
         found["slopes"] = found["slopes"] * random.uniform(0.5, 1, found["slopes"].shape)
-    if not isinstance(problem, ForwardAttention):
-        return found
+    return found
+
+
+def drawn_forward_inputs(
+    problem: ForwardAttention, random: np.random.Generator
+) -> dict[str, Array]:
+    found = drawn_inputs(problem, random)
     if problem.page_block_size:
         used = [ceil_div(it.keys, problem.page_block_size) for it in problem.sequences]
         table = found["block_table"] = np.full(problem.inputs["block_table"].shape, -1)
         pages = random.choice(problem.cache_entries, sum(used), replace=False)
         table[np.arange(table.shape[1]) < np.array(used)[:, None]] = pages
     if problem.cache_batch_idx:
-        # The shift keeps a few sequences from all getting their own index by chance.
+        # Without the rotation, a few sequences could all get their own index by chance.
         entries = np.sort(random.choice(problem.cache_entries, problem.b, replace=False))
         found["cache_batch_idx"] = np.roll(entries, 1)
     if problem.rotary_dim:
         angles = random.uniform(0, 2 * np.pi, problem.inputs["cos"].shape)
         found |= {"cos": np.cos(angles), "sin": np.sin(angles)}
     if problem.descale:
-        # Q's and K's nearly cancel, so the scores keep their spread.
+        # The factors of Q and K nearly cancel, so the scores keep their spread.
         found |= {name: np.array([it]) for name, it in zip(DESCALES, (0.6, 1.7, 0.3), strict=True)}
     return found

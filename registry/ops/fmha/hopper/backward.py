@@ -7,21 +7,13 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.instance import Instance
-from ckprof.registry.core.launch import (
-    Buffer,
-    Config,
-    Runtime,
-    Value,
-    Work,
-)
+from ckprof.registry.core.launch import Buffer, Config, Runtime, Value, Work
 from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan, members
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import ATOMS
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.tma import (
-    require_tma_target,
-)
+from ckprof.registry.mainloops.tma import require_tma_target
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.ops.fmha.geometry import geometry, head_strides, tiles_visited
 from ckprof.registry.ops.fmha.hopper.common import (
@@ -32,7 +24,7 @@ from ckprof.registry.ops.fmha.hopper.common import (
     WgmmaField,
     mapped_rows,
     panel_length,
-    require_plain,
+    require_supported,
     result_config,
     tile_scheduler,
     validate_wgmma,
@@ -45,7 +37,7 @@ _KEYS = 2 * WARPGROUP_ROWS
 _WAVES = _KEYS // WAVE_ROWS
 _PARTS = (
     "key_offset",
-    "gradient_offset",
+    "ds_offset",
     "sums",
     "statistics_offset",
     "query_barriers",
@@ -88,7 +80,7 @@ class HopperBackward(Instance[BackwardAttention]):
 
     @property
     def _layout(self) -> dict[str, int]:
-        """Where the parts of shared memory start that follow the ring of Q and dO."""
+        """The offsets of the parts of shared memory. The ring of Q and dO comes first, at 0."""
         size, queries = self.dtype.bytes, self.block_queries
         sizes = (
             self.stages * 2 * queries * self.head * size,
@@ -102,7 +94,7 @@ class HopperBackward(Instance[BackwardAttention]):
         return dict(zip(_PARTS, accumulate(sizes), strict=True))
 
     def _plan(self, problem: BackwardAttention, target: Target, split_k: int) -> ProgramPlan:
-        require_plain(problem, self.head, self.head, split_k)
+        require_supported(problem, self.head, self.head, split_k)
         refuse_unless(not problem.deterministic, "adds dQ with atomics")
         tiles, workspace = ceil_div(problem.s, self.block_queries), Workspace()
         slots = problem.b * problem.h * tiles
@@ -156,7 +148,7 @@ class HopperBackward(Instance[BackwardAttention]):
 
 
 class _Queries(NamedTuple):
-    """What all three launches know of the tiles of queries, and of their part of the workspace."""
+    """The members that all three launches share: the tiles of queries and their workspace."""
 
     instance: HopperBackward
     problem: BackwardAttention

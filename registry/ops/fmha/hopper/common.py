@@ -5,27 +5,19 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.core.launch import (
-    MAX_BLOCKS,
-    Config,
-    Runtime,
-    TensorMap,
-)
+from ckprof.registry.core.launch import MAX_BLOCKS, Config, Runtime, TensorMap
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import Atom, AtomField
 from ckprof.registry.hardware.dtypes import DType
-from ckprof.registry.mainloops.instructions import (
-    validate_atom_type,
-)
+from ckprof.registry.mainloops.instructions import validate_atom_type
 from ckprof.registry.mainloops.tma import Mapped, mapped
-from ckprof.registry.model import cached
 from ckprof.registry.ops.fmha.problem import Attention
 from ckprof.registry.parts.divisor import divisor
 
 HeadSize = Literal[64, 96, 128, 192, 256]
 WARPGROUP_ROWS, WAVE_ROWS = 64, 16
 _LINE_ELEMENTS = 64
-_REACH = 2**30
+_AXIS_ROWS = 2**30
 
 WgmmaField = Annotated[AtomField, Field(description="Matrix instruction.")]
 RingStagesField = Annotated[
@@ -39,7 +31,7 @@ def validate_wgmma(atom: Atom, dtype: DType) -> None:
         raise ValueError("needs wgmma on fp16 or bf16")
 
 
-def require_plain(problem: Attention, head: int, head_v: int, split_k: int) -> None:
+def require_supported(problem: Attention, head: int, head_v: int, split_k: int) -> None:
     """Refuse what neither kernel implements."""
     refuse_unless(problem.d <= head and problem.d_v <= head_v, "has a smaller head size")
     refuse_unless(2 * problem.d > head or head <= 64, "is for larger heads")
@@ -87,32 +79,32 @@ class MappedRows(NamedTuple):
         return {"batch_rows": Runtime(self.batch_rows)}
 
 
-@cached
 def mapped_rows(problem: Attention, name: str) -> MappedRows:
     """Describe a tensor so that TMA stops at the end of each sequence.
 
-    TMA clips only at the end of an axis, and sequences end anywhere. So there is an axis of
-    2^30 rows whose last ones a sequence takes, and another that moves them to the sequence's end.
-    The last axis steps back by those 2^30 rows, with a product that wraps around in 64 bits.
+    TMA clips only at the end of an axis, but a sequence may end at any row. So the map has three
+    row axes. The first has 2^30 rows, and a sequence uses its last ones. The second moves those
+    rows to the sequence's end. The third steps back by 2^30 rows, through a product that wraps
+    around in 64 bits.
     """
     tensor = problem.tensors[name]
     batch, head_count, _, size = tensor.shape
     batch_stride, head_stride, row_stride, element_stride = tensor.strides
     refuse_unless(element_stride == 1, f"needs {name} to run along the head")
     batch_rows = batch_stride // row_stride
-    back = 2**64 // _REACH // tensor.element.bytes - row_stride
+    back = 2**64 // _AXIS_ROWS // tensor.element.bytes - row_stride
     axes = [
         (size, 1),
         (head_count, head_stride),
-        (_REACH, row_stride),
+        (_AXIS_ROWS, row_stride),
         (batch * batch_rows + 1, row_stride),
-        (_REACH + 1, back),
+        (_AXIS_ROWS + 1, back),
     ]
     return MappedRows(mapped(tensor.buffer(name), axes), batch_rows)
 
 
 class TileScheduler(NamedTuple):
-    """Deals work tiles out to persistent blocks. Under a mask, it pairs long with short ones."""
+    """Assigns work tiles to persistent blocks. Under a mask, it pairs long ones with short ones."""
 
     work_tiles: int
     in_pairs: bool

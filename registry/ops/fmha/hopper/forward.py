@@ -6,18 +6,12 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
 from ckprof.registry.core.instance import Instance
-from ckprof.registry.core.launch import (
-    Config,
-    Value,
-    Work,
-)
+from ckprof.registry.core.launch import Config, Value, Work
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import ATOMS
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.tma import (
-    require_tma_target,
-)
+from ckprof.registry.mainloops.tma import require_tma_target
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.model import GridField
 from ckprof.registry.ops.fmha.append import append_launches
@@ -32,7 +26,7 @@ from ckprof.registry.ops.fmha.hopper.common import (
     WgmmaField,
     mapped_rows,
     panel_length,
-    require_plain,
+    require_supported,
     result_config,
     tile_scheduler,
     validate_wgmma,
@@ -103,7 +97,7 @@ class HopperForward(Instance[ForwardAttention]):
         return _Layout(queries, result, barriers, barriers + rings)
 
     def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
-        require_plain(problem, self.head, self.head_v, split_k)
+        require_supported(problem, self.head, self.head_v, split_k)
         refuse_unless(not problem.logits_soft_cap, "has no soft cap")
         refuse_unless(
             not (problem.page_block_size or problem.cache_batch_idx),
@@ -153,7 +147,7 @@ class _Block(NamedTuple):
     scheduler: TileScheduler
     layout: _Layout
     buffers: int
-    """Of the epilogue."""
+    """The number of the epilogue's buffers."""
     packed: int
     """The query heads that share a tile's rows."""
 
@@ -165,7 +159,7 @@ class _Block(NamedTuple):
             "Element": instance.dtype,
             "head": instance.head,
             "head_v": instance.head_v,
-            "teams": rows // WARPGROUP_ROWS,
+            "warpgroups": rows // WARPGROUP_ROWS,
             "block_keys": keys,
             "packed_heads": packed,
             "heads_per_key": divisor(problem.h // problem.h_k, baked=False),
@@ -191,6 +185,5 @@ class _Block(NamedTuple):
         }
         for name, box in boxes.items():
             config[name], config[f"{name}_rows"] = tensors[name].boxed(*box), tensors[name].config()
-        if problem.lse:
-            config["lse"] = head_strides("lse", problem.outputs["lse"])
+        config["lse"] = head_strides("lse", problem.outputs["lse"]) if problem.lse else None
         return config

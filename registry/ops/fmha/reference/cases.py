@@ -1,14 +1,16 @@
-"""The two cases of attention's check."""
+"""The two cases of attention's check, one with flat scores and one with sharp scores."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
 from ckprof.registry.core.bounded_reference import Answer, BoundedReference
 from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array
-from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
 from ckprof.registry.ops.fmha.reference import device, host
 from ckprof.registry.ops.fmha.reference.accuracy import (
     ABSORBING,
@@ -20,17 +22,23 @@ from ckprof.registry.ops.fmha.reference.accuracy import (
     score_magnitude,
 )
 
+if TYPE_CHECKING:
+    from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention  # noqa: F401
+
+
+_Problem = TypeVar("_Problem", bound="Attention")
+
 
 @dataclass(frozen=True)
-class AttentionReference(BoundedReference):
-    """Rows that belong to no sequence, and those that are yet to be appended, hold NaN.
+class AttentionReference(BoundedReference, Generic[_Problem]):
+    """Input rows that belong to no sequence, and those that are yet to be appended, hold NaN.
 
     In the sharp case, a bias in bf16 or fp32 also holds masks as models write them. Of every seven
-    rows, the fourth is all the type's lowest number, and in the sixth that and minus infinity each
-    hide a third of the keys.
+    rows, the fourth holds only the type's lowest number. In the sixth, that number masks one third
+    of the keys and minus infinity masks another third.
     """
 
-    problem: Attention
+    problem: _Problem
     sharp: bool
 
     @property
@@ -40,10 +48,6 @@ class AttentionReference(BoundedReference):
     @property
     def _deviation(self) -> float:
         return SHARP if self.sharp else FLAT
-
-    @property
-    def _accuracy(self) -> Accuracy:
-        return accuracy_of(self.problem, self._deviation)
 
     def magnitude(self, name: str) -> float:
         return score_magnitude(self.problem, self._deviation) if name in ("q", "k", "k_new") else 1
@@ -65,9 +69,11 @@ class AttentionReference(BoundedReference):
 
     @property
     def _lowest_bias(self) -> float | None:
-        """The number to plant, or 0 in the flat case, or None if neither case plants any.
+        """The number to plant in the bias. It is 0 in the flat case, and None if neither plants
+        any.
 
-        fp16's lowest number blurs the scores without absorbing them, which would hide faults.
+        None is planted in fp16. Its lowest number would blur the scores without absorbing them,
+        which would hide faults.
         """
         lowest = lowest_bias(self.problem)
         if self.problem.bias != "added" or -lowest < ABSORBING:
@@ -76,8 +82,7 @@ class AttentionReference(BoundedReference):
 
     @property
     def completed(self) -> tuple[str, ...]:
-        saved = ("o", "lse") * isinstance(self.problem, BackwardAttention)
-        return self._padded + ("bias",) * (self._lowest_bias is not None) + saved
+        return self._padded + ("bias",) * (self._lowest_bias is not None)
 
     def complete(self, drawn: Mapping[str, Array]) -> dict[str, Array]:
         found = {name: np.full(drawn[name].shape, np.nan) for name in self._padded}
@@ -90,21 +95,49 @@ class AttentionReference(BoundedReference):
             if self.sharp:
                 bias[..., 3::7, :] = bias[..., 5::7, ::3] = self._lowest_bias
                 bias[..., 5::7, 1::3] = -np.inf
-        if isinstance(self.problem, BackwardAttention):
-            results = host.forward(self.problem.forward, {**drawn, **found}, self._accuracy)
-            found |= {name: answer.expected for name, answer in results.items()}
         return found
 
     def completing_program(self) -> Program:
-        return device.completing_program(
-            self.problem, self._padded, self._lowest_bias, self._accuracy
-        )
+        return device.completing_program(self.problem, self._padded, self._lowest_bias)
+
+
+class ForwardReference(AttentionReference["ForwardAttention"]):
+    @property
+    def _accuracy(self) -> Accuracy:
+        problem = self.problem
+        return accuracy_of(problem, self._deviation, problem.s_k, problem.logits_soft_cap)
 
     def answers(self, inputs: Mapping[str, Array]) -> dict[str, Answer]:
-        if isinstance(self.problem, ForwardAttention):
-            return host.forward(self.problem, inputs, self._accuracy)
-        assert isinstance(self.problem, BackwardAttention)
+        return host.forward(self.problem, inputs, self._accuracy)
+
+    def answering_program(self) -> Program:
+        return device.forward_program(self.problem, self._accuracy)
+
+
+class BackwardReference(AttentionReference["BackwardAttention"]):
+    """The inputs `o` and `lse` come from the forward reference."""
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        problem = self.problem
+        terms = max(problem.s_k, problem.s * problem.h // problem.h_k)
+        return accuracy_of(problem, self._deviation, terms)
+
+    @property
+    def completed(self) -> tuple[str, ...]:
+        return (*super().completed, "o", "lse")
+
+    def complete(self, drawn: Mapping[str, Array]) -> dict[str, Array]:
+        found = super().complete(drawn)
+        saved = host.forward(self.problem.forward, {**drawn, **found}, self._accuracy)
+        return found | {name: answer.expected for name, answer in saved.items()}
+
+    def completing_program(self) -> Program:
+        saving = device.saving_launch(self.problem, self._accuracy)
+        return device.program_of([*super().completing_program().launches, saving])
+
+    def answers(self, inputs: Mapping[str, Array]) -> dict[str, Answer]:
         return host.backward(self.problem, inputs, self._accuracy)
 
     def answering_program(self) -> Program:
-        return device.answering_program(self.problem, self._accuracy)
+        return device.backward_program(self.problem, self._accuracy)

@@ -1,30 +1,34 @@
-"""The launches of `kernels/attention/reference.hpp`. No size or layout is baked in."""
+"""The launches of `kernels/attention/reference.hpp`. No size or layout is compiled in."""
 
-from collections.abc import Iterator, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.bounded_reference import allowed_name, drawn_name, expected_name
 from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Value
 from ckprof.registry.core.problem import Tensor
 from ckprof.registry.hardware.dtypes import FP32, FP64
-from ckprof.registry.ops.fmha.fields import MAX_LENGTH
+from ckprof.registry.ops.fmha.fields import DESCALES, MAX_LENGTH
 from ckprof.registry.ops.fmha.mask import UNBOUNDED
-from ckprof.registry.ops.fmha.problem import (
-    DESCALES,
-    Attention,
-    BackwardAttention,
-    ForwardAttention,
-)
 from ckprof.registry.ops.fmha.reference.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
 
 _THREADS, _TILE, _ROW_BYTES = 256, 64, 144
 _MOST_BLOCKS = 2**20
+_OPTIONAL = (
+    *DESCALES, "cap", "bias", "slopes", "dropout", "lse", "lse_allowed", "allowed", "remainders",
+    "dbias",
+)  # fmt: skip
 
 
 def completing_program(
-    problem: Attention, padded: tuple[str, ...], lowest_bias: float | None, accuracy: Accuracy
+    problem: Attention, padded: tuple[str, ...], lowest_bias: float | None
 ) -> Program:
-    """With a `lowest_bias` of 0 the bias is only copied, and with None it is not completed."""
+    """Write the padded inputs and the bias. The bias is only copied if `lowest_bias` is 0."""
     launches = [
         _copy(problem, name, drawn_name(name), {"result": problem.inputs[name].buffer(name)})
         for name in padded
@@ -39,19 +43,21 @@ def completing_program(
             "lowest": Runtime(lowest_bias, "float"),
         }
         launches.append(_by_element("plant", planting, bias.size))
-    if isinstance(problem, BackwardAttention):
-        config: Config = {
-            name: _view(name, problem.inputs[name]) for name in ("q", "k", "v", "lse")
-        }
-        launches.append(_pass(problem, accuracy, "o", _view("o", problem.inputs["o"]), config))
-    return _program(launches)
+    return program_of(launches)
 
 
-def answering_program(problem: Attention, accuracy: Accuracy) -> Program:
-    if isinstance(problem, ForwardAttention):
-        return _program(list(_forward(problem, accuracy)))
-    assert isinstance(problem, BackwardAttention)
-    return _program(list(_backward(problem, accuracy)), 2 * problem.inputs["lse"].span_bytes)
+def saving_launch(problem: BackwardAttention, accuracy: Accuracy) -> Launch:
+    """The forward pass that writes a backward problem's inputs `o` and `lse`."""
+    config = {name: _view(name, problem.inputs[name]) for name in ("q", "k", "v", "lse")}
+    return _pass(problem, accuracy, "o", _view("o", problem.inputs["o"]), config)
+
+
+def forward_program(problem: ForwardAttention, accuracy: Accuracy) -> Program:
+    return program_of(_forward(problem, accuracy))
+
+
+def backward_program(problem: BackwardAttention, accuracy: Accuracy) -> Program:
+    return program_of(_backward(problem, accuracy), 2 * problem.inputs["lse"].span_bytes)
 
 
 def _forward(problem: ForwardAttention, accuracy: Accuracy) -> Iterator[Launch]:
@@ -108,22 +114,22 @@ def _backward(problem: BackwardAttention, accuracy: Accuracy) -> Iterator[Launch
 
 
 def _pass(problem: Attention, accuracy: Accuracy, name: str, result: Value, more: Config) -> Launch:
-    """Sums are in fp64 for fp32. Narrower types lose far more than sums in fp32 do."""
-    real, owns_keys = FP64 if problem.dtype == FP32 else FP32, name in ("dk", "dv")
-    heads, longest = (problem.h_k, problem.s_k) if owns_keys else (problem.h, problem.s)
+    """Sums are in fp64 for fp32. For narrower types, fp32 is accurate enough."""
+    real, rows_are_keys = FP64 if problem.dtype == FP32 else FP32, name in ("dk", "dv")
+    heads, longest = (problem.h_k, problem.s_k) if rows_are_keys else (problem.h, problem.s)
     width = {"o": problem.d_v, "dv": problem.d_v, "remainders": 1}.get(name, problem.d)
     columns = 128 if width > 64 and real == FP32 else 64
     tiles, chunks = ceil_div(longest, _TILE), ceil_div(width, columns)
-    jobs = problem.b * heads * tiles * chunks
+    work_tiles = problem.b * heads * tiles * chunks
     constants = {"deviations": DEVIATIONS, "negligible": NEGLIGIBLE, "absorbing": ABSORBING}
     bounds = accuracy._asdict() | constants
     config: Config = {
         "Real": real,
-        "owns_keys": owns_keys,
+        "rows_are_keys": rows_are_keys,
         "columns": columns,
         "tiles": Runtime(tiles),
         "chunks": Runtime(chunks),
-        "jobs": Runtime(jobs, "int64"),
+        "work_tiles": Runtime(work_tiles, "int64"),
         "result": result,
         "accuracy": {key: Runtime(value, "float") for key, value in bounds.items()},
         **_rows(problem),
@@ -133,8 +139,8 @@ def _pass(problem: Attention, accuracy: Accuracy, name: str, result: Value, more
     return Launch(
         "attention/reference.hpp",
         "reference_" + {"o": "forward", "remainders": "remainders"}.get(name, "backward"),
-        config,
-        min(jobs, _MOST_BLOCKS),
+        _or_absent(config, *_OPTIONAL),
+        min(work_tiles, _MOST_BLOCKS),
         _THREADS,
         shared_bytes=(2 * _TILE + columns) * _ROW_BYTES,
     )
@@ -150,7 +156,7 @@ def _copy(problem: Attention, name: str, source: str, more: Config) -> Launch:
         **_rows(problem),
         **more,
     }
-    return _by_element("copy", config, tensor.size)
+    return _by_element("copy", _or_absent(config, "fresh", "rotary", "allowed"), tensor.size)
 
 
 def _by_element(entry: str, config: Config, elements: int) -> Launch:
@@ -168,8 +174,8 @@ def _rows(problem: Attention) -> Config:
         "queries": Runtime(problem.s),
         "keys": Runtime(problem.s_k),
     }
-    for name in filter(inputs.__contains__, ("sequences", "block_table", "cache_batch_idx")):
-        config[name] = inputs[name].buffer(name)
+    for name in ("sequences", "block_table", "cache_batch_idx"):
+        config[name] = inputs[name].buffer(name) if name in inputs else None
     if "block_table" in inputs:
         config["pages"] = Runtime(inputs["block_table"].shape[1])
         config["page_size"] = Runtime(inputs["k"].shape[2])
@@ -221,5 +227,9 @@ def _answer(name: str, tensor: Tensor) -> Mapping[str, Buffer]:
     }
 
 
-def _program(launches: list[Launch], workspace_bytes: int = 0) -> Program:
+def _or_absent(config: Config, *optional: str) -> Config:
+    return {**config, **{key: config.get(key) for key in optional}}
+
+
+def program_of(launches: Iterable[Launch], workspace_bytes: int = 0) -> Program:
     return Program(tuple(launch for launch in launches if launch.blocks), workspace_bytes)

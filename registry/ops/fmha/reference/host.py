@@ -1,8 +1,10 @@
-"""Attention by NumPy in fp64, a strip of queries at a time, with each element's allowed error."""
+"""The NumPy reference in fp64. It takes a strip of queries at a time, and bounds each error."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,21 +12,18 @@ from ckprof.registry.core.bounded_reference import Answer
 from ckprof.registry.core.problem import Array
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.ops.fmha.mask import UNBOUNDED
-from ckprof.registry.ops.fmha.problem import (
-    DESCALES,
-    Attention,
-    BackwardAttention,
-    ForwardAttention,
-)
 from ckprof.registry.ops.fmha.reference.accuracy import ABSORBING, DEVIATIONS, NEGLIGIBLE, Accuracy
 from ckprof.registry.ops.fmha.reference.philox import random_bytes
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
 
 _STRIP_SCORES = 2**18
 _STRIP_ROWS = 256
 
 
 class Rows(NamedTuple):
-    """One sequence. `tensor[batch, head, row]` with either pair gives its rows in order."""
+    """The rows of one sequence. `queries` and `keys` are pairs of batch and row indices."""
 
     number: int
     queries: tuple[Array, Array]
@@ -61,22 +60,20 @@ class Strip(NamedTuple):
     """0, or 1 / (1 - p_drop)."""
 
 
-def _strips(problem: Attention, inputs: Mapping[str, Array]) -> Iterator[Strip]:
-    scale, cap, mask = problem.softmax_scale, 0.0, problem.mask
-    if isinstance(problem, ForwardAttention):
-        cap = problem.logits_soft_cap
-        scale *= _descale(problem, inputs, "q") * _descale(problem, inputs, "k")
+def _strips(problem: Attention, inputs: Mapping[str, Array], cap: float = 0) -> Iterator[Strip]:
+    mask, descale = problem.mask, _descale(problem, inputs, "q") * _descale(problem, inputs, "k")
+    scale = problem.softmax_scale * descale
     for (number, queries, keys), head in product(rows_of(problem, inputs), range(problem.h)):
         count, length = len(queries[1]), len(keys[1])
         of_keys = keys[0], head // (problem.h // problem.h_k), keys[1]
         k = inputs["k"][of_keys].astype(np.float64)
-        corner = length - count if mask.from_bottom or not mask else 0
+        diagonal = length - count if mask.from_bottom or not mask else 0
         step = min(_STRIP_SCORES // (length + 1) + 1, _STRIP_ROWS)
         for first in range(0, count, step):
             rows = slice(first, min(first + step, count))
             of_queries = queries[0][rows], head, queries[1][rows]
             scores = scale * (inputs["q"][of_queries].astype(np.float64) @ k.T)
-            ahead = np.arange(length) - np.arange(rows.start, rows.stop)[:, None] - corner
+            distance = np.arange(length) - np.arange(rows.start, rows.stop)[:, None] - diagonal
             if cap:
                 scores = cap * np.tanh(scores / cap)
             if problem.bias == "added":
@@ -85,11 +82,11 @@ def _strips(problem: Attention, inputs: Mapping[str, Array]) -> Iterator[Strip]:
                 scores += own.astype(np.float64)
             elif problem.bias == "alibi":
                 slopes = inputs["slopes"]
-                scores -= float(slopes[number % len(slopes), head]) * np.abs(ahead)
+                scores -= float(slopes[number % len(slopes), head]) * np.abs(distance)
             if mask.left != UNBOUNDED:
-                scores[ahead < -mask.left] = -np.inf
+                scores[distance < -mask.left] = -np.inf
             if mask.right != UNBOUNDED:
-                scores[ahead > mask.right] = -np.inf
+                scores[distance > mask.right] = -np.inf
             dropout = np.ones(1)
             if problem.p_drop:
                 stream = problem.drop_offset + number * problem.h + head
@@ -98,28 +95,29 @@ def _strips(problem: Attention, inputs: Mapping[str, Array]) -> Iterator[Strip]:
             yield Strip(number, head, rows, of_queries, of_keys, scores, dropout)
 
 
-def _descale(problem: ForwardAttention, inputs: Mapping[str, Array], name: str) -> float:
-    return float(inputs[DESCALES["qkv".index(name)]][0]) if problem.descale else 1.0
+def _descale(problem: Attention, inputs: Mapping[str, Array], tensor: str) -> float:
+    name = f"{tensor}_descale"
+    return float(inputs[name][0]) if name in problem.inputs else 1.0
 
 
-def _weights(
+def _softmax(
     strip: Strip, lse: Array, accuracy: Accuracy, from_largest: bool
 ) -> tuple[Array, Array, Array]:
-    """The softmax, the bound on each weight's error, and each row's noise."""
+    """Return P, the bound on each element's error, and each row's noise (see `Accuracy`)."""
     lse = np.where(lse == -np.inf, 0, lse)[:, None]
-    weights = np.exp(strip.scores - lse)
-    # Beside a huge bias, rounding takes the logarithm of the sum out of `lse`. This restores it.
-    totals, size = weights.sum(axis=1, keepdims=True), np.abs(lse)
+    p = np.exp(strip.scores - lse)
+    # With a huge bias, rounding drops the logarithm of the row sum from `lse`. This restores it.
+    totals, size = p.sum(axis=1, keepdims=True), np.abs(lse)
     with np.errstate(divide="ignore"):
-        weights /= np.where(np.abs(np.log(totals)) <= 2 * FP32.unit_roundoff * size, totals, 1)
+        p /= np.where(np.abs(np.log(totals)) <= 2 * FP32.unit_roundoff * size, totals, 1)
     noise = accuracy.per_score * (np.where(size < ABSORBING, size, 0) + accuracy.score_size)
-    unit = weights.max(axis=1, keepdims=True, initial=0) if from_largest else 1
-    errors = weights * (accuracy.rounding + accuracy.summing + noise)
-    return weights, errors + np.minimum(2 * weights, accuracy.underflow * unit), noise[:, 0]
+    unit = p.max(axis=1, keepdims=True, initial=0) if from_largest else 1
+    errors = p * (accuracy.rounding + accuracy.summing + noise)
+    return p, errors + np.minimum(2 * p, accuracy.underflow * unit), noise[:, 0]
 
 
 def _allowed(expected: Array, squares: Array, accuracy: Accuracy) -> Array:
-    """Equal weights round alike, and then their errors add as the terms themselves do."""
+    """Equal elements of P round the same way, so their errors also add linearly."""
     alike = (accuracy.rounding + accuracy.summing) * np.abs(expected)
     allowed: Array = DEVIATIONS * np.sqrt(squares) + alike + NEGLIGIBLE
     return allowed
@@ -132,13 +130,15 @@ def forward(
     inputs = {**inputs, **{name: answer.expected for name, answer in updated.items()}}
     shape = problem.outputs["o"].shape
     o, squares, lse, noise = (np.full(it, np.nan) for it in (shape, shape, shape[:3], shape[:3]))
-    for strip in _strips(problem, inputs):
-        top = strip.scores.max(axis=1, initial=np.finfo(np.float64).min)
+    for strip in _strips(problem, inputs, problem.logits_soft_cap):
+        row_max = strip.scores.max(axis=1, initial=np.finfo(np.float64).min)
         with np.errstate(divide="ignore"):
-            lse[strip.queries] = top + np.log(np.exp(strip.scores - top[:, None]).sum(axis=1))
-        weights, errors, noise[strip.queries] = _weights(strip, lse[strip.queries], accuracy, True)
+            lse[strip.queries] = row_max + np.log(
+                np.exp(strip.scores - row_max[:, None]).sum(axis=1)
+            )
+        p, errors, noise[strip.queries] = _softmax(strip, lse[strip.queries], accuracy, True)
         v = inputs["v"][strip.keys].astype(np.float64) * _descale(problem, inputs, "v")
-        o[strip.queries] = (weights * strip.dropout) @ v
+        o[strip.queries] = (p * strip.dropout) @ v
         squares[strip.queries] = (errors * strip.dropout) ** 2 @ v**2
     found = {
         "o": Answer(o, _allowed(o, squares, accuracy)),
@@ -149,7 +149,7 @@ def forward(
 
 
 def _appended(problem: ForwardAttention, inputs: Mapping[str, Array]) -> dict[str, Answer]:
-    """The tensors that change in place, rounded as the attention that follows reads them."""
+    """Append and rotate. The results are rounded, as attention will read them."""
     names = [name for name in problem.outputs if name in problem.inputs]
     values = {name: inputs[name].astype(np.float64) for name in names}
     allowed = {name: 0 * it for name, it in values.items()}
@@ -184,7 +184,7 @@ def _appended(problem: ForwardAttention, inputs: Mapping[str, Array]) -> dict[st
 def backward(
     problem: BackwardAttention, inputs: Mapping[str, Array], accuracy: Accuracy
 ) -> dict[str, Answer]:
-    """From `o` and `lse` as they are given, so their rounding is no part of a kernel's error."""
+    """Use `o` and `lse` as given, so that their rounding does not count as a kernel's error."""
     sums = {name: np.full((2, *it.shape), np.nan) for name, it in problem.outputs.items()}
     for _, queries, keys in rows_of(problem, inputs):
         for name, (batch, row) in (("dq", queries), ("dk", keys), ("dv", keys)):
@@ -203,15 +203,15 @@ def backward(
             inputs[name][strip.queries].astype(np.float64) for name in ("q", "o", "do", "lse")
         )
         k, v = (inputs[name][strip.keys].astype(np.float64) for name in "kv")
-        weights, errors, _ = _weights(strip, lse, accuracy, False)
+        p, errors, _ = _softmax(strip, lse, accuracy, False)
         excess = strip.dropout * (do @ v.T) - (do * o).sum(axis=1, keepdims=True)
-        ds = weights * excess
-        # dS is rounded, and so may be the weight that it is made from.
-        ds_errors = np.sqrt(2) * errors * np.abs(excess) + weights * accuracy.cancellation
+        ds = p * excess
+        # A kernel rounds dS, and may also round the P that dS is computed from.
+        ds_errors = np.sqrt(2) * errors * np.abs(excess) + p * accuracy.cancellation
         ds_errors += np.minimum(2 * np.abs(ds), accuracy.gradient_underflow)
         add("dq", strip.queries, ds, ds_errors, problem.softmax_scale * k)
         add("dk", strip.keys, ds.T, ds_errors.T, problem.softmax_scale * q)
-        add("dv", strip.keys, (weights * strip.dropout).T, (errors * strip.dropout).T, do)
+        add("dv", strip.keys, (p * strip.dropout).T, (errors * strip.dropout).T, do)
         if problem.dbias:
             sums["dbias"][:, strip.number, strip.head, strip.rows, : len(k)] = ds, ds_errors**2
     return {name: Answer(it[0], _allowed(it[0], it[1], accuracy)) for name, it in sums.items()}

@@ -26,7 +26,7 @@ def philox(counter: "tuple[Array | int, ...]", key: int) -> list[Array]:
 
 
 def random_bytes(seed: int, stream: int, queries: range, keys: range) -> Array:
-    """One counter serves 4 queries by 4 keys: a word for each query, and in it a byte per key."""
+    """One counter covers 4 queries by 4 keys, with one word per query and one byte per key."""
     rows, columns = (np.arange(it.start // 4, (it.stop + 3) // 4) for it in (queries, keys))
     words = philox((columns[None], rows[:, None], stream & _WORD, stream >> 32 & _WORD), seed)
     squares = np.stack(words, axis=1).astype("<u4", order="C").view(np.uint8)

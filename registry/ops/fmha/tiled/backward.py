@@ -5,56 +5,53 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import (
-    Config,
-    Runtime,
-    Symbol,
-    Value,
-    Work,
-)
+from ckprof.registry.core.launch import Config, Runtime, Symbol, Value, Work
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.model import Grid, derived
+from ckprof.registry.model import Grid
 from ckprof.registry.ops.fmha.geometry import tiles_visited
 from ckprof.registry.ops.fmha.problem import BackwardAttention
 from ckprof.registry.ops.fmha.tiled.fields import TILED_IDENTITY, TiledAttention
 from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, Heads, SharedTile
 from ckprof.registry.ops.fmha.tiled.rows import (
     Rows,
+    allocate_panels,
+    allocate_rows,
     clear_tensor,
     prepare_gradients,
     round_gradient,
-    take_panels,
-    take_rows,
 )
 from ckprof.registry.ops.fmha.tiled.scoring import block_grid, head_tensor, offset_type, scoring
 from ckprof.registry.parts.workspace import Workspace
 
-# The last-level cache adds a float about as quickly as it serves this many bytes.
+# An atomic add of one float costs the last-level cache about as much as reading this many bytes.
 _BYTES_PER_ATOMIC = 8
 # Columns of dQ that one atomic instruction covers in a row.
 _QUAD_PANEL, _PANEL = 8, 4
 
 
 class _Tiles(NamedTuple):
-    """`first` is Q or K, and `second` is dO or V. Offsets of the other side count in a stage."""
+    """The operands of S (Q and K) and of dP (dO and V) in shared memory, and dS.
 
-    other_first: SharedTile
-    other_second: SharedTile
+    The offsets of the streamed tiles and of the statistics are relative to a pipeline stage.
+    """
+
+    streamed_s: SharedTile
+    streamed_dp: SharedTile
     statistics: SharedTile
-    own_first: SharedTile
-    own_second: SharedTile
-    d_scores: SharedTile
+    resident_s: SharedTile
+    resident_dp: SharedTile
+    ds: SharedTile
     shared_bytes: int
 
 
 class TiledBackward(TiledAttention[BackwardAttention]):
     """A block keeps dK and dV of a tile of keys in registers, and streams the queries past them.
 
-    Split-K cuts those queries into slices, whose results later launches add in order. The problem's
-    mask, bias and dropout are compiled in, and its lengths and seeds are not.
+    Split-K cuts the queries into slices, whose results later launches add in order. Whether the
+    problem has a mask, a bias or dropout is compiled in. Its lengths and seeds are not.
     """
 
     op = BackwardAttention.op
@@ -63,8 +60,8 @@ class TiledBackward(TiledAttention[BackwardAttention]):
 
     dq: Literal["atomic", "separate"] = Field(
         description="atomic: the same blocks add their parts of dQ in fp32, in no fixed order. "
-        "separate: a second launch owns the queries and computes the scores once more, which "
-        "repeats bit for bit."
+        "separate: a second launch recomputes the scores and gives dQ, so that results are "
+        "bitwise reproducible."
     )
 
     def summary(self) -> str:
@@ -73,7 +70,7 @@ class TiledBackward(TiledAttention[BackwardAttention]):
     def require_target(self, target: Target) -> None:
         self.main_loop.require_target(target, self._most_shared_bytes)
 
-    @derived
+    @property
     def _most_shared_bytes(self) -> int:
         return self._tiles(self.main_loop.largest_heads, adds_bias=False).shared_bytes
 
@@ -83,24 +80,26 @@ class TiledBackward(TiledAttention[BackwardAttention]):
         return self.main_loop.split_choices(target, self._most_shared_bytes, blocks, steps)
 
     def _tiles(self, heads: Heads, adds_bias: bool) -> _Tiles:
-        """An operand that goes to registers borrows the stage that is filled last."""
+        """Lay out shared memory. An operand held in registers borrows the stage filled last."""
         (m, n), held = self.block, self.resident == "registers"
-        first = self.main_loop.tile(n, heads.d, heads.vector)
-        second = self.main_loop.tile(n, heads.d_v, heads.v_vector, first.end)
+        streamed_s = self.main_loop.tile(n, heads.d, heads.vector)
+        streamed_dp = self.main_loop.tile(n, heads.d_v, heads.v_vector, streamed_s.end)
         count = 4 if adds_bias else 2  # See `prepare_gradients` in `kernels/attention/rows.hpp`.
-        statistics = SharedTile(FP32, n, count, vector=count, pad=0, pack=count, offset=second.end)
+        statistics = SharedTile(
+            FP32, n, count, vector=count, pad=0, pack=count, offset=streamed_dp.end
+        )
         stages_end = self.stages * statistics.end
-        own_second = self.main_loop.tile(
+        resident_dp = self.main_loop.tile(
             m, heads.d_v, heads.v_vector, stages_end - held * statistics.end
         )
-        own_first = self.main_loop.tile(m, heads.d, heads.vector, max(stages_end, own_second.end))
+        resident_s = self.main_loop.tile(m, heads.d, heads.vector, max(stages_end, resident_dp.end))
         if self.main_loop.transposes_on_read:
-            d_scores = self.main_loop.across(self.main_loop.tile(m, n, 1, own_first.end))
+            ds = self.main_loop.transposed(self.main_loop.tile(m, n, 1, resident_s.end))
         else:
-            d_scores = self.main_loop.tile(n, m, 1, own_first.end)
-        end = d_scores.end if self.dq == "atomic" else own_first.end
-        own_second = own_second._replace(held=held)
-        return _Tiles(first, second, statistics, own_first, own_second, d_scores, end)
+            ds = self.main_loop.tile(n, m, 1, resident_s.end)
+        end = ds.end if self.dq == "atomic" else resident_s.end
+        resident_dp = resident_dp._replace(held=held)
+        return _Tiles(streamed_s, streamed_dp, statistics, resident_s, resident_dp, ds, end)
 
     def _plan(self, problem: BackwardAttention, target: Target, split_k: int) -> ProgramPlan:
         atomic = self.dq == "atomic"
@@ -114,13 +113,13 @@ class TiledBackward(TiledAttention[BackwardAttention]):
 
         workspace, shape = Workspace(), problem.outputs["dq"].shape
         tensors = {name: Rows.of(problem, name) for name in ("q", "k", "v", "do", *problem.outputs)}
-        tensors["statistics"] = take_rows(workspace, *shape[:3], tiles.statistics.block_k)
+        tensors["statistics"] = allocate_rows(workspace, *shape[:3], tiles.statistics.block_k)
         if atomic:
             panel = _QUAD_PANEL if self.atom.lanes == "quads" else _PANEL
-            tensors["dq"] = take_panels(workspace, shape[0], shape[1], shape[2], heads.d, panel)
+            tensors["dq"] = allocate_panels(workspace, shape[0], shape[1], shape[2], heads.d, panel)
         sliced = ("dk", "dv") if split_k > 1 else ()
         for name in sliced:
-            tensors[name] = take_rows(workspace, *problem.outputs[name].shape, slices=split_k)
+            tensors[name] = allocate_rows(workspace, *problem.outputs[name].shape, slices=split_k)
 
         launches = prepare_gradients(
             problem, tensors["statistics"], tensors["dq"] if atomic else None
@@ -130,11 +129,11 @@ class TiledBackward(TiledAttention[BackwardAttention]):
         if problem.dbias and (problem.mask or problem.has_table):
             launches += clear_tensor("dbias", problem.outputs["dbias"])
         if problem.s_k:
-            launches += (self._sweep(problem, target, heads, tensors, split_k, of_keys=True),)
+            launches += (self._attend(problem, target, heads, tensors, split_k, of_keys=True),)
         if atomic:
             launches += round_gradient(problem, "dq", tensors["dq"], problem.softmax_scale)
         elif problem.s:
-            launches += (self._sweep(problem, target, heads, tensors, 1, of_keys=False),)
+            launches += (self._attend(problem, target, heads, tensors, 1, of_keys=False),)
         for name in sliced:
             launches += round_gradient(problem, name, tensors[name], slices=split_k)
         return ProgramPlan(launches, workspace.size_bytes)
@@ -142,7 +141,7 @@ class TiledBackward(TiledAttention[BackwardAttention]):
     def _find_remainders(
         self, problem: BackwardAttention, target: Target, tiles: _Tiles, tensors: dict[str, Rows]
     ) -> LaunchPlan:
-        """Its work is counted for the usual case, in which every block ends at once."""
+        """The work is estimated for the usual case, in which every block exits at once."""
         count, lse = ceil_div(problem.s, self.block.m), Rows.of(problem, "lse")
         part = _Remainders(self.main_loop, problem, target, tiles, tensors, count)
         blocks, work = problem.b * problem.h * count, Work(memory_bytes=lse.tensor.span_bytes)
@@ -150,7 +149,7 @@ class TiledBackward(TiledAttention[BackwardAttention]):
             "remainders", "find_remainders", part, blocks, tiles.shared_bytes, work
         )
 
-    def _sweep(
+    def _attend(
         self,
         problem: BackwardAttention,
         target: Target,
@@ -160,12 +159,12 @@ class TiledBackward(TiledAttention[BackwardAttention]):
         *,
         of_keys: bool,
     ) -> LaunchPlan:
-        """The launch whose blocks own keys, or the one whose blocks own queries."""
+        """Plan the launch that keeps keys resident, or the one that keeps queries resident."""
         (m, n), tiles = self.block, self._tiles(heads, problem.bias == "added")
         adds_dq = of_keys and self.dq == "atomic"
-        own_heads, length = (problem.h_k, problem.s_k) if of_keys else (problem.h, problem.s)
+        grid_heads, length = (problem.h_k, problem.s_k) if of_keys else (problem.h, problem.s)
         names = _operand_names(of_keys)
-        blocks = problem.b * own_heads * ceil_div(length, m) * slices
+        blocks = problem.b * grid_heads * ceil_div(length, m) * slices
         steps = tiles_visited(problem, *((n, m) if of_keys else (m, n)))
         moved = (*names, *(("dk", "dv") if of_keys else ()), *["dq"] * (adds_dq or not of_keys))
         work = self.main_loop.work(
@@ -186,8 +185,8 @@ class TiledBackward(TiledAttention[BackwardAttention]):
                 cache_bytes=work.cache_bytes + _BYTES_PER_ATOMIC * added,
                 shared_bytes=work.shared_bytes + read,
             )
-        grid = own_heads, ceil_div(length, m), slices
-        part = _Sweep(self.main_loop, problem, target, tiles, tensors, grid, of_keys, adds_dq)
+        grid = grid_heads, ceil_div(length, m), slices
+        part = _Attend(self.main_loop, problem, target, tiles, tensors, grid, of_keys, adds_dq)
         launch = self.main_loop.launch(
             "backward", "attend_backward", part, blocks, tiles.shared_bytes, work
         )
@@ -195,12 +194,12 @@ class TiledBackward(TiledAttention[BackwardAttention]):
 
 
 def _operand_names(of_keys: bool) -> tuple[str, ...]:
-    """The two tensors that a block owns, and the two that it streams."""
+    """The resident operands of S and dP, and then the streamed ones."""
     return ("k", "v", "q", "do") if of_keys else ("q", "do", "k", "v")
 
 
 def _dq_waves(loop: AttentionLoop, d: int) -> Grid:
-    """As many waves as can share a step's dQ, in the grid that reads the least."""
+    """Spread a step's dQ over as many waves as possible, in the grid that reads the least."""
     rows, columns = loop.atom.tile
     count = loop.waves.m * loop.waves.n
     grids = (
@@ -224,7 +223,7 @@ class _Remainders(NamedTuple):
         loop, problem, target, tiles, tensors, count = self
         baked, packed, lse = loop.bakes_head, problem.layout == "bhsd", Rows.of(problem, "lse")
         return {
-            **loop.frame_config(tiles.statistics.end),
+            **loop.loop_config(tiles.statistics.end),
             **scoring(problem),
             **{name: head_tensor(tensors[name], baked=baked, packed=packed) for name in "qk"},
             "Offset": offset_type(problem, tensors.values()),
@@ -232,17 +231,17 @@ class _Remainders(NamedTuple):
             "rows_are_keys": False,
             "grid": block_grid(problem, target, problem.h, count, 1),
             "heads_per_key_head": Runtime(problem.h // problem.h_k),
-            "lse": lse.config,
-            "statistics": tensors["statistics"].config,
-            "q_tile": loop.tile_config(tiles.own_first),
-            "k_tile": loop.tile_config(tiles.other_first),
+            "lse": lse.config(),
+            "statistics": tensors["statistics"].config(),
+            "q_tile": loop.tile_config(tiles.resident_s),
+            "k_tile": loop.tile_config(tiles.streamed_s),
             "product": loop.product_config(
-                loop.block.m, loop.across(tiles.other_first), loop.waves
+                loop.block.m, loop.transposed(tiles.streamed_s), loop.waves
             ),
         }
 
 
-class _Sweep(NamedTuple):
+class _Attend(NamedTuple):
     loop: AttentionLoop
     problem: BackwardAttention
     target: Target
@@ -256,9 +255,9 @@ class _Sweep(NamedTuple):
     def config(self) -> Config:
         loop, problem, target, tiles, tensors, grid, of_keys, adds_dq = self
         baked, names = loop.bakes_head, _operand_names(of_keys)
-        roles = ("own_first", "own_second", "other_first", "other_second")
+        roles = ("resident_s", "resident_dp", "streamed_s", "streamed_dp")
         config: dict[str, Value] = {
-            **loop.frame_config(tiles.statistics.end),
+            **loop.loop_config(tiles.statistics.end),
             **scoring(problem),
             "Offset": offset_type(problem, tensors.values()),
             "rows_are_keys": of_keys,
@@ -272,30 +271,29 @@ class _Sweep(NamedTuple):
             config[role] = head_tensor(tensors[name], baked=baked, packed=layout == "bhsd")
             config[f"{role}_tile"] = loop.tile_config(getattr(tiles, role))
         for role, name, right, factor in (
-            ("first", "dk" if of_keys else "dq", tiles.other_first, problem.softmax_scale),
-            ("second", "dv", tiles.other_second, 1 / (1 - problem.p_drop)),
+            ("dk_or_dq", "dk" if of_keys else "dq", tiles.streamed_s, problem.softmax_scale),
+            ("dv", "dv", tiles.streamed_dp, 1 / (1 - problem.p_drop)),
         ):
             result = tensors[name].tensor
             config[f"{role}_product"] = loop.result_config(
-                loop.across(right), result.element, result.shape[3], tiles.shared_bytes
+                loop.transposed(right), result.element, result.shape[3], tiles.shared_bytes
             )
             scaled = {"factor": Runtime(factor, "float")}
-            config[f"{role}_gradient"] = {**head_tensor(tensors[name], baked=baked), **scaled}
-        if of_keys and problem.dbias:
-            config["dbias"] = tensors["dbias"].config
+            config[role] = {**head_tensor(tensors[name], baked=baked), **scaled}
+        config["dbias"] = tensors["dbias"].config() if of_keys and problem.dbias else None
+        config["dq"] = tensors["dq"].config() if adds_dq else None
         if adds_dq:
-            config["dq"] = tensors["dq"].config
             config["dq_product"] = _dq_product(loop, tiles)
         return config
 
 
 def _dq_product(loop: AttentionLoop, tiles: _Tiles) -> Config:
-    """For a `WaveMultiplier`."""
-    keys = loop.across(tiles.own_first)
-    d_scores = tiles.d_scores._replace(pack=min(tiles.d_scores.pack, loop.atom.k_per_lane))
+    """Describe dQ = dS K for `WaveMultiplier`."""
+    keys = loop.transposed(tiles.resident_s)
+    ds = tiles.ds._replace(pack=min(tiles.ds.pack, loop.atom.k_per_lane))
     return {
         **loop.product_config(loop.block.n, keys, _dq_waves(loop, keys.extent)),
-        "a_tile": loop.tile_config(d_scores),
+        "a_tile": loop.tile_config(ds),
         "Scheduler": Symbol("scheduler::intrawave"),
         "block_k": loop.block.m,
         "steps_per_read": 1,

@@ -31,15 +31,17 @@ class TiledAttention(Instance[ProblemType]):
     epilogue: EpilogueField = "shuffle"
     blocks_per_unit: BlocksPerUnitField = 1
     atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
-    block: GridField = Field(description="Rows that a block owns, by rows that it streams a step.")
+    block: GridField = Field(
+        description="A block's resident rows, by the rows streamed in each step."
+    )
     waves: GridField = Field(
-        description="Waves along the block's rows, and along the head. The latter share out the "
-        "results, which saves registers, but each computes all the scores."
+        description="Waves along the block's rows, and along the head. Waves along the head divide "
+        "the results, which saves registers, but each of them computes all the scores."
     )
     max_head: int = Field(
         ge=HEAD_GRANULE,
         le=MAX_HEAD,
-        description="The largest head size. A problem's own are compiled in, rounded up to what "
+        description="The largest head size. A problem's sizes are compiled in, rounded up to what "
         "the instruction needs.",
     )
     padding: Literal["npad", "pssk", "psskddv"] = Field(
@@ -48,7 +50,7 @@ class TiledAttention(Instance[ProblemType]):
     )
     resident: Literal["shared", "registers"] = Field(
         default="shared",
-        description="Where an operand that the block owns stays: Q forward, V or dO backward.",
+        description="Where a resident operand stays: Q forward, and V or dO backward.",
     )
 
     @derived

@@ -1,50 +1,34 @@
 """Attention's forward pass on every target."""
 
-from math import e, log2
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import (
-    Config,
-    Runtime,
-    Value,
-)
+from ckprof.registry.core.launch import Config, Runtime
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.hardware.dtypes import FP8, FP8_FNUZ
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.model import derived
 from ckprof.registry.ops.fmha.append import append_launches
-from ckprof.registry.ops.fmha.fields import MAX_LENGTH
-from ckprof.registry.ops.fmha.geometry import tiles_visited
-from ckprof.registry.ops.fmha.problem import DESCALES, ForwardAttention
+from ckprof.registry.ops.fmha.fields import DESCALES, MAX_LENGTH
+from ckprof.registry.ops.fmha.geometry import input_buffer, tiles_visited
+from ckprof.registry.ops.fmha.problem import ForwardAttention
 from ckprof.registry.ops.fmha.tiled.fields import TILED_IDENTITY, TiledAttention
 from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, Heads, SharedTile
-from ckprof.registry.ops.fmha.tiled.rows import (
-    Rows,
-    combine_slices,
-    take_rows,
-)
-from ckprof.registry.ops.fmha.tiled.scoring import (
-    block_grid,
-    head_tensor,
-    offset_type,
-    scoring,
-    whole,
-)
+from ckprof.registry.ops.fmha.tiled.rows import Rows, allocate_rows, combine_slices
+from ckprof.registry.ops.fmha.tiled.scoring import block_grid, head_tensor, offset_type, scoring
 from ckprof.registry.parts.divisor import divisor
 from ckprof.registry.parts.workspace import Workspace
 
-# See `OnlineSoftmax`. fp8 has no range to spare, and the other types have plenty.
-_WEIGHT_BITS = {FP8: 8, FP8_FNUZ: 7}
-_SLACK = 6
+# See `OnlineSoftmax`. fp8 needs its whole range for P, so it cannot rescale lazily.
+_MAX_OFFSET = {FP8: 8, FP8_FNUZ: 7}
+_RESCALE_THRESHOLD = 6
 
 
 class TiledForward(TiledAttention[ForwardAttention]):
-    """A block owns a tile of queries, and streams the keys and values that they see.
+    """A block keeps a tile of queries, and streams K and V past it.
 
-    Heads that share K and V share the tile's rows. Split-K cuts the keys into slices, which a last
-    launch joins. The problem's mask, bias, dropout and cache are compiled in, and its lengths and
-    seeds are not.
+    Heads that share K and V are packed into one tile. Split-K cuts the keys into slices, which a
+    last launch combines. Whether the problem has a mask, a bias, dropout or a KV cache is compiled
+    in. Its lengths and seeds are not.
     """
 
     op = ForwardAttention.op
@@ -57,7 +41,7 @@ class TiledForward(TiledAttention[ForwardAttention]):
     def require_target(self, target: Target) -> None:
         self.main_loop.require_target(target, self._most_shared_bytes)
 
-    @derived
+    @property
     def _most_shared_bytes(self) -> int:
         return self._tiles(self.main_loop.largest_heads, v_by_columns=False).shared_bytes
 
@@ -69,18 +53,18 @@ class TiledForward(TiledAttention[ForwardAttention]):
         )
 
     def _grid(self, problem: ForwardAttention) -> tuple[int, int]:
-        """Groups of heads that share tiles, and the tiles of one. Dropout keeps heads apart."""
+        """Count the groups of packed heads, and the tiles of each. Dropout packs none."""
         apart = problem.p_drop or problem.s * problem.h // problem.h_k > MAX_LENGTH
         heads = problem.h if apart else problem.h_k
         return heads, ceil_div(problem.s * (problem.h // heads), self.block.m)
 
     def _tiles(self, heads: Heads, v_by_columns: bool) -> "_Tiles":
-        """A Q that goes to registers borrows the stage that is filled last."""
+        """Lay out shared memory. If Q is held in registers, it borrows the stage filled last."""
         m, n = self.block
         k = self.main_loop.tile(n, heads.d, heads.vector)
         v = self.main_loop.tile(heads.d_v, n, heads.v_vector, k.end)
         if not v_by_columns and (self.main_loop.transposes_on_read or self.pipeline == "async"):
-            v = self.main_loop.across(self.main_loop.tile(n, heads.d_v, heads.v_vector, k.end))
+            v = self.main_loop.transposed(self.main_loop.tile(n, heads.d_v, heads.v_vector, k.end))
         elif not v_by_columns:
             per_thread = max(n * heads.d_v // (heads.v_vector * self.main_loop.threads), 1)
             square = max(1 << per_thread.bit_length() - 1, 4 // self.main_loop.element.bytes)
@@ -100,11 +84,11 @@ class TiledForward(TiledAttention[ForwardAttention]):
         else:
             shape = problem.outputs["o"].shape
             results = {
-                "o": take_rows(workspace, *shape, slices=split_k),
-                "lse": take_rows(workspace, *shape[:3], slices=split_k),
+                "o": allocate_rows(workspace, *shape, slices=split_k),
+                "lse": allocate_rows(workspace, *shape[:3], slices=split_k),
             }
             if problem.bias == "added":
-                results["remainders"] = take_rows(workspace, *shape[:3], slices=split_k)
+                results["remainders"] = allocate_rows(workspace, *shape[:3], slices=split_k)
         launches = (
             *append_launches(problem),
             self._attend(problem, target, heads, results, split_k),
@@ -142,7 +126,7 @@ class TiledForward(TiledAttention[ForwardAttention]):
             memory_bytes=problem.needed_bytes + partial_bytes,
             busy_share=(tiles - 1 + busy_waves / self.waves.m) / tiles,
         )
-        block = _Block(self.main_loop, problem, target, shared, results, groups, tiles, slices)
+        block = _Attend(self.main_loop, problem, target, shared, results, groups, tiles, slices)
         return self.main_loop.launch("forward", "attend", block, blocks, shared.shared_bytes, work)
 
 
@@ -153,7 +137,7 @@ class _Tiles(NamedTuple):
     shared_bytes: int
 
 
-class _Block(NamedTuple):
+class _Attend(NamedTuple):
     loop: AttentionLoop
     problem: ForwardAttention
     target: Target
@@ -168,13 +152,14 @@ class _Block(NamedTuple):
         by_columns, baked = problem.v_layout == "c", loop.bakes_head
         packed, output = problem.h // groups, results["o"].tensor.element
         return {
-            **loop.frame_config(v.end),
-            **scoring(problem),
-            **_features(problem),
+            **loop.loop_config(v.end),
+            **scoring(problem, problem.logits_soft_cap, problem.descale),
+            **{name: input_buffer(problem, name) for name in DESCALES},
+            **_kv_cache(problem),
             "Offset": offset_type(problem, results.values()),
             "rows_are_keys": False,
-            "weight_bits": _WEIGHT_BITS.get(loop.element, 0),
-            "slack": 0 if loop.element in _WEIGHT_BITS else _SLACK,
+            "max_offset": _MAX_OFFSET.get(loop.element, 0),
+            "rescale_threshold": 0 if loop.element in _MAX_OFFSET else _RESCALE_THRESHOLD,
             "grid": block_grid(problem, target, groups, tiles, slices),
             "packed_heads": divisor(packed, baked=packed == 1),
             "heads_per_key_head": divisor(groups // problem.h_k, baked=groups == problem.h_k),
@@ -191,36 +176,31 @@ class _Block(NamedTuple):
                 for name in "qkv"
             },
             "o": head_tensor(results["o"], baked=baked),
-            **{name: rows.config for name, rows in results.items() if name != "o"},
+            "lse": results["lse"].config() if "lse" in results else None,
+            "remainders": results["remainders"].config() if "remainders" in results else None,
         }
 
 
 def _v_run(problem: ForwardAttention) -> int:
-    """By columns, V runs along the keys, and a table may start or end a sequence at any of them."""
+    """The length of V's contiguous runs.
+
+    In a column-major V the keys are contiguous, and a table may start or end a sequence at any key.
+    """
     if problem.v_layout == "r":
         return problem.d_v
     return 1 if problem.has_table else problem.s_k or problem.d_v
 
 
-def _features(problem: ForwardAttention) -> Config:
-    config: dict[str, Value] = {}
-    if cap := problem.logits_soft_cap:
-        config["cap"] = {
-            "log2": Runtime(cap * log2(e), "float"),
-            "twice_inverse": Runtime(2 / cap, "float"),
-        }
-    if problem.descale:
-        config |= {name: whole(problem, name) for name in DESCALES}
-    if cap or problem.descale:
-        config["scales_early"] = True
+def _kv_cache(problem: ForwardAttention) -> Config:
+    pages = None
     if problem.page_block_size:
-        config["pages"] = {
-            "table": whole(problem, "block_table"),
+        pages = {
+            "table": input_buffer(problem, "block_table"),
             "size": divisor(problem.page_block_size, baked=False),
             "per_sequence": Runtime(problem.inputs["block_table"].shape[1]),
         }
-    if problem.cache_batch_idx:
-        config["cache_entries"] = whole(problem, "cache_batch_idx")
-    if problem.page_block_size or problem.cache_batch_idx:
-        config["cache_size"] = Runtime(problem.cache_entries)
-    return config
+    return {
+        "pages": pages,
+        "cache_entries": input_buffer(problem, "cache_batch_idx"),
+        "cache_size": Runtime(problem.cache_entries) if pages or problem.cache_batch_idx else None,
+    }

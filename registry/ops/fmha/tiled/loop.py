@@ -24,9 +24,9 @@ from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 
 HEAD_GRANULE = 16
-# Joining slices takes them one after the other, so their number is kept to 128.
+# Slices are combined one after the other. This limit on the steps keeps their number to 128.
 _MOST_SPLIT_STEPS = 512
-# For each score.
+# The estimated instructions for each score.
 _BIAS_INSTRUCTIONS = {"none": 0, "alibi": 3, "added": 30}
 _DROPOUT_INSTRUCTIONS = 20
 
@@ -68,7 +68,7 @@ class Heads(NamedTuple):
 
 @dataclass(frozen=True)
 class AttentionLoop:
-    """A block owns a tile of one side, queries or keys, and streams the other side past it."""
+    """A block keeps a tile of queries or of keys resident, and streams the other kind past it."""
 
     pipeline: Pipeline
     dtype: DType
@@ -104,7 +104,7 @@ class AttentionLoop:
 
     @property
     def element(self) -> DType:
-        """Of the tiles in shared memory. An instruction without fp8 gets it widened, exactly."""
+        """The type in shared memory. fp8 is widened to fp16 if the instruction cannot take it."""
         return FP16 if self.dtype.bits == 8 and FP16 in self.atom.dtypes else self.dtype
 
     def summary(self, *more: str) -> str:
@@ -177,7 +177,9 @@ class AttentionLoop:
         return self.atom.lanes == "quads" and self.element.bits == 16
 
     def tile(self, extent: int, depth: int, vector: int, offset: int = 0) -> SharedTile:
-        """With k contiguous. Lines are padded, so a lane's addresses differ by constants."""
+        """A tile with k contiguous. Its lines are padded, so a lane's addresses differ by
+        constants.
+        """
         if self.atom.lanes == "quads":
             steps, pack = 1, self._widest
         else:
@@ -188,11 +190,11 @@ class AttentionLoop:
             self.element, extent, depth, vector, self._widest, pack, steps, offset=offset
         )
 
-    def across(self, tile: SharedTile) -> SharedTile:
-        """The same memory, for a product whose k runs across its lines."""
-        # Without ldmatrix a lane reads a square, of which this keeps 16 registers at most.
-        weave = 4 * WIDEST_ACCESS_BYTES // (self.atom.k_per_lane * self.element.bytes)
-        pack = self._widest if self.transposes_on_read else min(weave, 4)
+    def transposed(self, tile: SharedTile) -> SharedTile:
+        """The same memory as the operand of a product that reduces over its lines."""
+        # Without ldmatrix a lane reads a square and transposes it, in at most 16 registers.
+        interleaved = 4 * WIDEST_ACCESS_BYTES // (self.atom.k_per_lane * self.element.bytes)
+        pack = self._widest if self.transposes_on_read else min(interleaved, 4)
         return tile._replace(
             extent=tile.block_k, block_k=tile.extent, k_contiguous=False, steps=1, pack=pack
         )
@@ -203,7 +205,7 @@ class AttentionLoop:
         return {"Element": tile.element, "Pipeline": pipeline, "threads": self.threads, **fields}
 
     def product_config(self, rows: int, right: SharedTile, waves: Grid) -> Config:
-        """For an `Accumulator`."""
+        """Describe a product for `Accumulator`."""
         return {
             "Element": self.element,
             "Atom": self.atom,
@@ -216,11 +218,11 @@ class AttentionLoop:
         }
 
     def result_config(self, right: SharedTile, output: DType, size: int, room: int) -> Config:
-        """The same for the block's own rows, and their way out through `room` shared bytes."""
+        """Describe a result's product and its epilogue, which may use `room` shared bytes."""
         row_block_rows = self.waves.m * self.atom.tile[0]
-        bands = self.block.m // row_block_rows
+        row_blocks = self.block.m // row_block_rows
         row_bytes = right.extent * output.bytes + WIDEST_ACCESS_BYTES
-        fitting = [n for n in range(1, bands + 1) if bands % n == 0]
+        fitting = [n for n in range(1, row_blocks + 1) if row_blocks % n == 0]
         staged = max((n for n in fitting if n * row_block_rows * row_bytes <= room), default=0)
         epilogue = self.pipeline.epilogue if staged and output.bits < 32 else "direct"
         return {
@@ -234,11 +236,11 @@ class AttentionLoop:
             },
         }
 
-    def frame_config(self, stage_bytes: int) -> Config:
+    def loop_config(self, stage_bytes: int) -> Config:
         return {
             **self.pipeline.config(),
             "stage_bytes": stage_bytes,
-            "own_rows": self.block.m,
+            "block_rows": self.block.m,
             "step_rows": self.block.n,
             "padded_rows": self.padding != "npad",
             "padded_head": self.padding == "psskddv",
@@ -257,7 +259,11 @@ class AttentionLoop:
         memory_bytes: float,
         busy_share: float = 1,
     ) -> Work:
-        """For `steps` in all. A step's first products total `depth`, its second ones `width`."""
+        """Estimate the work of `steps` steps over all blocks.
+
+        `depth` sums the head sizes of the products that give scores (S and dP). `width` sums those
+        of the products that consume them.
+        """
         (m, n), size = self.block, self.element.bytes
         columns = (depth * self.waves.n + width) * busy_share
         streamed = n * (heads.d + heads.d_v)
@@ -290,7 +296,7 @@ class AttentionLoop:
     def split_choices(
         self, target: Target, shared_bytes: int, blocks: int, steps: int
     ) -> tuple[int, ...]:
-        """Decoding has few queries, so even the usual choice is split until it fills the card."""
+        """Decoding has few queries, so even the default splits the keys until the card is full."""
         registers = target.register_budget(self.threads, self.pipeline.blocks_per_unit)
         resident = target.resident_blocks(self.threads, shared_bytes, registers)
         active = target.card.compute_units * max(resident, 1)

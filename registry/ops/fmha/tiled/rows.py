@@ -1,5 +1,6 @@
-"""The launches of `kernels/attention/rows.hpp`, and the fp32 tensors that they pass on."""
+"""The launches of `kernels/attention/rows.hpp`, and the fp32 tensors between launches."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
@@ -17,9 +18,10 @@ _THREADS, _LANES = 128, 16
 
 
 class Rows(NamedTuple):
-    """A tensor whose first axes are batch, head and row, and where it lies.
+    """A tensor whose first axes are batch, head and row, with its buffer's name and its offset.
 
-    If it has five axes, the last two are panels and the columns of one.
+    If it has five axes, the columns are cut into panels, and the last two axes are the panel and
+    the column within it.
     """
 
     name: str
@@ -30,28 +32,30 @@ class Rows(NamedTuple):
     def of(cls, problem: Attention, name: str) -> "Rows":
         return cls(name, problem.inputs.get(name) or problem.outputs[name])
 
-    @property
     def config(self) -> Config:
         name, tensor, offset = self
         buffer = Buffer(name, tensor.element, tensor.span, offset)
         config = {**head_strides(name, tensor), "data": buffer}
         if len(tensor.shape) < 5:
-            return config
+            return {**config, "panel": None}
         panel, stride = tensor.shape[4], Runtime(tensor.strides[3], "int64")
         return {**config, "panel": panel, "row_stride": panel, "panel_stride": stride}
 
 
-def take_rows(workspace: Workspace, *shape: int, slices: int = 1) -> Rows:
-    """An fp32 tensor in the workspace. Its slices follow each other along the batch."""
+_Members = Mapping[str, Rows | None]
+
+
+def allocate_rows(workspace: Workspace, *shape: int, slices: int = 1) -> Rows:
+    """Allocate an fp32 tensor in the workspace. Its slices are stacked along the batch axis."""
     tensor = Tensor.packed((shape[0] * slices, *shape[1:]), FP32)
     return Rows(WORKSPACE, tensor, workspace.take(FP32, tensor.size).offset)
 
 
-def take_panels(
+def allocate_panels(
     workspace: Workspace, batch: int, heads: int, rows: int, size: int, panel: int
 ) -> Rows:
-    """The same, in an order where the lanes of a matrix instruction write to neighbours."""
-    taken = take_rows(workspace, batch, heads, size // panel, rows, panel)
+    """Allocate an fp32 tensor in panels, so that a wave's lanes write to adjacent addresses."""
+    taken = allocate_rows(workspace, batch, heads, size // panel, rows, panel)
     first, second, of_panel, of_row, _ = taken.tensor.strides
     shape = (batch, heads, rows, size // panel, panel)
     return taken._replace(tensor=Tensor(shape, (first, second, of_row, of_panel, 1), FP32))
@@ -61,11 +65,13 @@ def combine_slices(
     problem: ForwardAttention, partial: dict[str, Rows], slices: int
 ) -> tuple[LaunchPlan, ...]:
     """`partial` has each slice's `o` and `lse`, and with an added bias its `remainders`."""
-    tensors = {"partial_o": partial["o"], "partial_lse": partial["lse"], "o": Rows.of(problem, "o")}
-    if "remainders" in partial:
-        tensors["remainders"] = partial["remainders"]
-    if problem.lse:
-        tensors["lse"] = Rows.of(problem, "lse")
+    tensors = {
+        "partial_o": partial["o"],
+        "partial_lse": partial["lse"],
+        "o": Rows.of(problem, "o"),
+        "remainders": partial.get("remainders"),
+        "lse": Rows.of(problem, "lse") if problem.lse else None,
+    }
     vector = widest_vector(FP32, problem.d_v)
     return _over_rows("combine_slices", problem, "o", vector, tensors, slices=Runtime(slices))
 
@@ -73,9 +79,9 @@ def combine_slices(
 def prepare_gradients(
     problem: BackwardAttention, statistics: Rows, cleared: Rows | None
 ) -> tuple[LaunchPlan, ...]:
-    """`statistics` has a few numbers to a row. `cleared`, for dQ's atomics, has panels."""
-    tensors = {key: Rows.of(problem, key.replace("_", "")) for key in ("o", "d_o", "lse")}
-    tensors |= {"statistics": statistics, **({"cleared": cleared} if cleared else {})}
+    """Fill `statistics` for each query, and zero `cleared`, in which atomics will sum dQ."""
+    saved = {key: Rows.of(problem, key.replace("_", "")) for key in ("o", "d_o", "lse")}
+    tensors = {**saved, "statistics": statistics, "cleared": cleared}
     vector = widest_vector(problem.dtype, problem.d_v)
     return _over_rows(
         "prepare_gradients",
@@ -112,7 +118,7 @@ def clear_tensor(name: str, tensor: Tensor) -> tuple[LaunchPlan, ...]:
 
 
 def _over_rows(
-    entry: str, problem: Attention, like: str, vector: int, tensors: dict[str, Rows], **more: Value
+    entry: str, problem: Attention, like: str, vector: int, tensors: _Members, **more: Value
 ) -> tuple[LaunchPlan, ...]:
     """A launch over the rows of the tensor `like`, or none if it has no rows."""
     batch, heads, _, size = Rows.of(problem, like).tensor.shape
@@ -131,13 +137,14 @@ def _over_rows(
     )
     parts = _Tensors(problem, tensors), rows
     blocks = problem.b * heads * tiles
-    work = Work(memory_bytes=sum(rows.tensor.span_bytes for rows in tensors.values()))
+    work = Work(memory_bytes=sum(rows.tensor.span_bytes for rows in tensors.values() if rows))
     return (LaunchPlan(_HEADER, entry, parts, blocks, _THREADS, work=work),) * (blocks > 0)
 
 
 class _Tensors(NamedTuple):
     problem: Attention
-    tensors: dict[str, Rows]
+    tensors: _Members
 
     def config(self) -> Config:
-        return {**geometry(self.problem), **{key: it.config for key, it in self.tensors.items()}}
+        tensors = {key: it.config() if it else None for key, it in self.tensors.items()}
+        return {**geometry(self.problem), **tensors}

@@ -1,58 +1,61 @@
 """The members of a config that `kernels/attention/scoring.hpp` and `views.hpp` read."""
 
 from collections.abc import Iterable
+from math import e, log2
 
-from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol, Value
+from ckprof.registry.core.launch import Config, Runtime, Symbol
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.ops.fmha.geometry import geometry
+from ckprof.registry.ops.fmha.geometry import geometry, input_buffer
 from ckprof.registry.ops.fmha.problem import Attention
 from ckprof.registry.ops.fmha.tiled.rows import Rows
 from ckprof.registry.parts.divisor import divisor, number
 
 _OFFSET_LIMIT_BYTES = 2**31 - 1
-_MOST_ABREAST = 32
+_MOST_RASTER_HEADS = 32
 
 
-def scoring(problem: Attention) -> Config:
-    config: dict[str, Value] = {
+def scoring(problem: Attention, cap: float = 0, descale: bool = False) -> Config:
+    """The members for `ScoreModifiers`. `cap` is the soft cap, or 0 for none."""
+    alibi = {
+        "slopes": input_buffer(problem, "slopes"),
+        "batch_stride": Runtime(problem.h * (problem.bias_per == "batch_and_head")),
+        "from_bottom": Runtime(int(problem.mask.from_bottom or not problem.mask)),
+    }
+    dropout = {
+        "seed": Runtime(problem.drop_seed, "uint64"),
+        "offset": Runtime(problem.drop_offset, "uint64"),
+        "heads": Runtime(problem.h),
+        "highest_kept": Runtime(problem.drop_threshold, "uint32"),
+    }
+    return {
         **geometry(problem),
-        "scales_early": problem.bias != "none",
+        "scales_early": problem.bias != "none" or bool(cap) or descale,
         "adds_bias": problem.bias == "added",
         "gain": Runtime(1 / (1 - problem.p_drop), "float"),
         "batch": Runtime(problem.extents[0]),
+        "bias": _bias(Rows.of(problem, "bias")) if problem.bias == "added" else None,
+        "alibi": alibi if problem.bias == "alibi" else None,
+        "dropout": dropout if problem.p_drop else None,
+        "cap": _soft_cap(cap) if cap else None,
     }
-    if problem.bias == "added":
-        bias = Rows.of(problem, "bias")
-        extents = zip(("batch_stride", "head_stride"), bias.tensor.shape, strict=False)
-        shared = {name: Runtime(0, "int64") for name, extent in extents if extent == 1}
-        config["bias"] = {**bias.config, **shared}
-    if problem.bias == "alibi":
-        config["alibi"] = {
-            "slopes": whole(problem, "slopes"),
-            "batch_stride": Runtime(problem.h * (problem.bias_per == "batch_and_head")),
-            "from_bottom": Runtime(int(problem.mask.from_bottom or not problem.mask)),
-        }
-    if problem.p_drop:
-        config["dropout"] = {
-            "seed": Runtime(problem.drop_seed, "uint64"),
-            "offset": Runtime(problem.drop_offset, "uint64"),
-            "heads": Runtime(problem.h),
-            "highest_kept": Runtime(problem.drop_threshold, "uint32"),
-        }
-    return config
 
 
-def whole(problem: Attention, name: str) -> Buffer:
-    tensor = problem.inputs[name]
-    return tensor.buffer(name)
+def _bias(bias: Rows) -> Config:
+    """A bias that sequences or heads share has a stride of 0 along their axis."""
+    extents = zip(("batch_stride", "head_stride"), bias.tensor.shape, strict=False)
+    return {**bias.config(), **{name: Runtime(0, "int64") for name, size in extents if size == 1}}
+
+
+def _soft_cap(cap: float) -> Config:
+    return {"log2": Runtime(cap * log2(e), "float"), "twice_inverse": Runtime(2 / cap, "float")}
 
 
 def head_tensor(
     rows: Rows, *, baked: bool, packed: bool = False, by_columns: bool = False
 ) -> Config:
-    """For a `HeadView`. With the head size, the stride of `packed` rows is compiled in too."""
+    """Describe a tensor for `HeadView`. `baked` compiles in the head size and a `packed` stride."""
     size, stride = rows.tensor.shape[3], rows.tensor.strides[3]
-    config = {**rows.config, "size": number(size, baked=baked), "column_major": by_columns}
+    config = {**rows.config(), "size": number(size, baked=baked), "column_major": by_columns}
     if by_columns:
         return {**config, "row_stride": 1, "column_stride": Runtime(stride, "int64")}
     return {**config, "column_stride": 1, **({"row_stride": size} if baked and packed else {})}
@@ -65,10 +68,10 @@ def offset_type(problem: Attention, more: Iterable[Rows]) -> Symbol:
 
 
 def block_grid(problem: Attention, target: Target, heads: int, tiles: int, slices: int) -> Config:
-    """For `BlockShare`."""
+    """The members for `BlockTile`. Under a mask, a raster group's heads fill half of the cache."""
     head_bytes = max(problem.s, problem.s_k) * (problem.d + problem.d_v) * problem.dtype.bytes
     fitting = target.card.cache_bytes // 2 // head_bytes if problem.mask else 1
-    counts = range(1, min(fitting, _MOST_ABREAST) + 1)
-    abreast = max((n for n in counts if problem.b * heads % n == 0), default=1)
-    extents = {"abreast": abreast, "tiles": tiles, "slices": slices, "heads": heads}
+    counts = range(1, min(fitting, _MOST_RASTER_HEADS) + 1)
+    raster_heads = max((n for n in counts if problem.b * heads % n == 0), default=1)
+    extents = {"raster_heads": raster_heads, "tiles": tiles, "slices": slices, "heads": heads}
     return {name: divisor(extent, baked=False) for name, extent in extents.items()}
