@@ -29,7 +29,8 @@ from ckprof.profiler.select.plan import Plan
 from ckprof.profiler.select.selection import Selector, device_named
 from ckprof.profiler.select.store.database import Store
 from ckprof.profiler.select.store.journal import Journal
-from ckprof.registry.catalog import VARIABLE, catalog
+from ckprof.registry.catalog import catalog
+from ckprof.registry.catalog.files import VARIABLE
 from ckprof.registry.core.problem import Problem, Tensor
 from ckprof.registry.errors import UnsupportedError
 from ckprof.registry.hardware.targets import target_named

@@ -1,7 +1,6 @@
 """Rewrite the files that follow from the registry: `python -m tests.regenerate [--unpin]`.
 
-They are the JSON Schemas, the support table, the pinned UIDs and the catalog's hints. A test fails
-while one is stale.
+They are the JSON Schemas, the support table and the pinned UIDs. A test fails while one is stale.
 """
 
 import json
@@ -9,7 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from ckprof.registry.catalog import HINTS, Catalog, hints_text, shipped
+from ckprof.registry.catalog import Catalog, shipped
 from ckprof.registry.catalog.operations import operations
 from ckprof.registry.catalog.schemas import schemas
 from ckprof.registry.hardware.dtypes import ALL_DTYPES
@@ -26,7 +25,6 @@ def generated():
         for name, schema in schemas().items()
     }
     pins = sorted(f"{found.uid} {found.instance.type_string}\n" for found in shipped())
-    files[HINTS.resolve()] = hints_text()
     return {**files, ROOT / "docs" / "support.md": _support(), PINS: "".join(pins)}
 
 

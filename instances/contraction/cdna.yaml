@@ -2,7 +2,7 @@
 # 16-bit types, with contiguous modes that make whole vectors.
 op: contraction
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2}
 sweep: {dtype: [fp16, bf16], layout: [kk, kn, mk, mn]}
 rows:
@@ -11,7 +11,7 @@ rows:
 # More tiles for operands that run along K, or are first copied so that they do.
 op: contraction
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {layout: kk, atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -27,7 +27,7 @@ rows:
 # Any modes and strides.
 op: contraction
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_pack: 8, b_pack: 8, a_vector: 1, b_vector: 1, c_vector: 1, pipeline: prefetch, stages: 1, epilogue: direct, offset_bits: 64}
 sweep: {dtype: [fp16, bf16], layout: [kk, kn, mk, mn]}
 rows:
@@ -36,9 +36,7 @@ rows:
 # fp32, computed in 16 bits.
 op: contraction
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, atom: mfma_16x16x16, a_pack: 8, b_pack: 8}
 sweep: {compute_type: [fp16, bf16], layout: [kk, kn, mk, mn]}
-rows:
-  - {block: 128x64x32, waves: 4x2, blocks_per_unit: 1, a_vector: 4, b_vector: 4, c_vector: 4, pipeline: double_buffer, stages: 2}
-  - {block: 64x32x32, waves: 4x1, blocks_per_unit: 2, a_vector: 1, b_vector: 1, c_vector: 1, pipeline: prefetch, stages: 1, epilogue: direct, offset_bits: 64}
+rows: [contraction_fp32_in_16_bits]

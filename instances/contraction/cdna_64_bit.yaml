@@ -2,7 +2,7 @@
 # fp64, with contiguous modes that make whole vectors.
 op: contraction
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp64, atom: mfma_16x16x4_f64, a_vector: 2, b_vector: 2, c_vector: 2, a_pack: 2, b_pack: 2, pipeline: double_buffer, stages: 2, epilogue: direct}
 sweep: {layout: [kk, kn, mk, mn]}
 rows:
@@ -11,7 +11,7 @@ rows:
 # More tiles.
 op: contraction
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp64, layout: kk, atom: mfma_16x16x4_f64, a_vector: 2, b_vector: 2, c_vector: 2, a_pack: 2, b_pack: 2, pipeline: double_buffer, stages: 2, epilogue: direct}
 rows:
   - {block: 128x128x16, waves: 2x4, blocks_per_unit: 1}
@@ -26,7 +26,7 @@ rows:
 # Complex fp64.
 op: contraction
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: cfp64, atom: mfma_16x16x4_f64, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 1, b_pack: 1, pipeline: double_buffer, stages: 2, epilogue: direct}
 sweep: {layout: [kk, kn, mk, mn]}
 rows:
@@ -35,9 +35,7 @@ rows:
 # Any modes and strides.
 op: contraction
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x4_f64, a_vector: 1, b_vector: 1, c_vector: 1, pipeline: prefetch, stages: 1, epilogue: direct, offset_bits: 64, block: 64x32x8, waves: 4x1, blocks_per_unit: 2}
 sweep: {layout: [kk, kn, mk, mn]}
-rows:
-  - {dtype: fp64, a_pack: 2, b_pack: 2}
-  - {dtype: cfp64, a_pack: 1, b_pack: 1}
+rows: [contraction_any_strides_64_bit]

@@ -2,7 +2,7 @@
 # GEMM's tiles for large and for thin products.
 op: contraction
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 sweep: {dtype: [fp16, bf16], layout: [kk, kn, mk, mn]}
 rows:
   - {block: 128x256x64, waves: 8x1, stages: 4, cluster: 2x1}

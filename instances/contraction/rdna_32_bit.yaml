@@ -2,7 +2,7 @@
 # fp32, with contiguous modes that make whole vectors.
 op: contraction
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
 sweep: {layout: [kk, kn, mk, mn]}
 rows:
@@ -11,7 +11,7 @@ rows:
 # More tiles.
 op: contraction
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, layout: kk, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
 rows:
   - {block: 128x64x16, waves: 4x2, blocks_per_unit: 3}
@@ -26,7 +26,7 @@ rows:
 # B is gathered, for when it runs along another mode than A or E.
 op: contraction
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 1, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
 sweep: {layout: [kk, kn, mk, mn]}
 rows:
@@ -35,20 +35,15 @@ rows:
 # Complex fp32, and fp64 computed in fp32.
 op: contraction
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {atom: fma_8x4x4, a_vector: 2, b_vector: 2, c_vector: 2, pipeline: double_buffer, stages: 2, block: 64x64x16, waves: 2x4, blocks_per_unit: 2}
 sweep: {layout: [kk, kn, mk, mn]}
-rows:
-  - {dtype: cfp32, a_pack: 2, b_pack: 2}
-  - {dtype: fp64, compute_type: fp32, a_pack: 4, b_pack: 4}
+rows: [contraction_complex_and_fp64_in_fp32]
 ---
 # Any modes and strides.
 op: contraction
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {atom: fma_8x4x4, a_vector: 1, b_vector: 1, c_vector: 1, pipeline: prefetch, stages: 1, epilogue: direct, offset_bits: 64, block: 64x32x8, waves: 4x2, blocks_per_unit: 3}
 sweep: {layout: [kk, kn, mk, mn]}
-rows:
-  - {dtype: fp32, a_pack: 4, b_pack: 4}
-  - {dtype: cfp32, a_pack: 2, b_pack: 2}
-  - {dtype: fp64, compute_type: fp32, a_pack: 4, b_pack: 4}
+rows: [contraction_any_strides_32_bit]

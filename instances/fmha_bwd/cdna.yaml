@@ -2,7 +2,7 @@
 # 16-bit types.
 op: fmha_bwd
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, padding: pssk, dq: atomic, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -19,7 +19,7 @@ rows:
 # Any head size and alignment.
 op: fmha_bwd
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, padding: psskddv}
 sweep: {dtype: [fp16, bf16], dq: [atomic, separate]}
 rows:
@@ -28,7 +28,7 @@ rows:
 # 16-bit types, on the instructions of twice the depth.
 op: fmha_bwd
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16}
 fixed: {atom: mfma_32x32x16, padding: pssk, pipeline: double_buffer, stages: 2, max_head: 128}
 sweep: {dtype: [fp16, bf16], dq: [atomic, separate]}
 rows:
@@ -38,7 +38,7 @@ rows:
 # fp32.
 op: fmha_bwd
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, atom: mfma_16x16x4, padding: pssk, dq: atomic, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x32, waves: 4x1, max_head: 32, blocks_per_unit: 1, resident: registers, atom: mfma_32x32x2}

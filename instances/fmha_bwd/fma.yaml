@@ -2,7 +2,7 @@
 # fp32 on targets whose matrix units would round it.
 op: fmha_bwd
 kernel: tiled
-targets: [sm_80, gfx1100, gfx1151, gfx1201]
+needs: {wave_size: 32}
 fixed: {dtype: fp32, atom: fma_8x4x4, padding: pssk, dq: atomic, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x16, waves: 8x1, max_head: 32, blocks_per_unit: 1}

@@ -2,7 +2,7 @@
 # 16-bit types, on any target.
 op: fmha_bwd
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {atom: mma_16x8x16, padding: pssk, dq: atomic}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -20,7 +20,7 @@ rows:
 # Larger tiles, for targets with the shared memory.
 op: fmha_bwd
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {atom: mma_16x8x16, padding: pssk, dq: atomic, pipeline: async, stages: 2}
 sweep: {dtype: [fp16, bf16]}
 rows:

@@ -2,7 +2,7 @@
 # 16-bit types.
 op: fmha_fwd
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_32x32x8, padding: pssk, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -21,7 +21,7 @@ rows:
 # 16-bit types, on the instructions of twice the depth.
 op: fmha_fwd
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16}
 fixed: {atom: mfma_32x32x16, padding: pssk}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -33,7 +33,7 @@ rows:
 # fp32.
 op: fmha_fwd
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, atom: mfma_16x16x4, padding: pssk, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x64, waves: 4x1, max_head: 64, blocks_per_unit: 1, resident: registers, atom: mfma_32x32x2}

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../schemas/family.schema.json
 op: fmha_fwd
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 sweep: {dtype: [fp16, bf16]}
 rows:
   - {head: 64, head_v: 64, block: 128x128, stages: 6, queries: registers, query_stages: 2}

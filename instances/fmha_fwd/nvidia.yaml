@@ -2,7 +2,7 @@
 # 16-bit types, on any target.
 op: fmha_fwd
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {atom: mma_16x8x16, padding: pssk}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -20,7 +20,7 @@ rows:
 # Larger tiles, for targets with the shared memory.
 op: fmha_fwd
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {atom: mma_16x8x16, padding: pssk, pipeline: async}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -36,7 +36,7 @@ rows:
 # Only these have room for so large a head in this tile.
 op: fmha_fwd
 kernel: tiled
-targets: [sm_90a, sm_100]
+needs: {vendor: nvidia, shared_kib: 227}
 fixed: {atom: mma_16x8x16, padding: pssk}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -45,7 +45,7 @@ rows:
 # fp8.
 op: fmha_fwd
 kernel: tiled
-targets: [sm_89, sm_120]
+needs: {atom: mma_16x8x32_f8, not_on: [sm_90a, sm_100]}
 fixed: {dtype: fp8, atom: mma_16x8x32_f8, padding: pssk}
 rows:
   - {block: 256x32, waves: 8x1, max_head: 128, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
@@ -60,7 +60,7 @@ rows:
 # fp8, widened to fp16. Before sm_89 there is no such instruction, and sm_90 widens it anyway.
 op: fmha_fwd
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: fp8, atom: mma_16x8x16, padding: pssk}
 rows:
   - {block: 256x32, waves: 8x1, max_head: 64, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}

@@ -2,7 +2,7 @@
 # The tile for head size 128, with each kind of padding.
 op: fmha_fwd
 kernel: tiled
-targets: [gfx1100, gfx1151]
+needs: {atom: wmma_16x16x16_gfx11}
 fixed: {atom: wmma_16x16x16_gfx11}
 sweep: {dtype: [fp16, bf16], padding: [npad, pssk, psskddv]}
 rows:
@@ -11,7 +11,7 @@ rows:
 # More tiles.
 op: fmha_fwd
 kernel: tiled
-targets: [gfx1100, gfx1151]
+needs: {atom: wmma_16x16x16_gfx11}
 fixed: {atom: wmma_16x16x16_gfx11, padding: pssk, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -31,7 +31,7 @@ rows:
 # fp8, which these targets widen to fp16.
 op: fmha_fwd
 kernel: tiled
-targets: [gfx1100, gfx1151]
+needs: {atom: wmma_16x16x16_gfx11}
 fixed: {dtype: fp8, atom: wmma_16x16x16_gfx11, padding: pssk, pipeline: prefetch, stages: 1}
 rows:
   - {block: 128x32, waves: 8x1, max_head: 128, blocks_per_unit: 2}

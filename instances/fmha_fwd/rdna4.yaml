@@ -2,7 +2,7 @@
 # 16-bit types.
 op: fmha_fwd
 kernel: tiled
-targets: [gfx1201]
+needs: {atom: wmma_16x16x16_gfx12}
 fixed: {atom: wmma_16x16x16_gfx12, padding: pssk, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -21,7 +21,7 @@ rows:
 # fp8.
 op: fmha_fwd
 kernel: tiled
-targets: [gfx1201]
+needs: {atom: wmma_16x16x16_f8_gfx12}
 fixed: {dtype: fp8, atom: wmma_16x16x16_f8_gfx12, padding: pssk, pipeline: prefetch, stages: 1}
 rows:
   - {block: 256x32, waves: 8x1, max_head: 64, blocks_per_unit: 2, resident: registers}

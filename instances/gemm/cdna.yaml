@@ -2,7 +2,7 @@
 # 16-bit types, with lines and strides that are multiples of 8.
 op: gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, blocks_per_unit: 2}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -14,7 +14,7 @@ rows:
 # More tiles for the layout of a linear layer.
 op: gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {layout: mk_nk, atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -27,7 +27,7 @@ rows:
 # Stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -36,7 +36,7 @@ rows:
 # Any alignment.
 op: gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -45,7 +45,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -54,7 +54,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -63,7 +63,7 @@ rows:
 # gfx950's wider instructions.
 op: gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16}
 fixed: {atom: mfma_32x32x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -72,7 +72,7 @@ rows:
 # With direct-to-LDS copies.
 op: gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16}
 fixed: {layout: mk_nk, atom: mfma_32x32x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16]}
 rows:

@@ -2,7 +2,7 @@
 # True fp32, on the matrix cores.
 op: gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, atom: mfma_16x16x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -10,7 +10,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, layout: mk_nk, atom: mfma_16x16x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, blocks_per_unit: 2}
 rows:
   - {block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2}
@@ -23,7 +23,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, layout: mk_nk, atom: mfma_16x16x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x2, epilogue: direct}
@@ -31,7 +31,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, atom: mfma_16x16x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -40,7 +40,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, atom: mfma_16x16x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -49,7 +49,7 @@ rows:
 # tf32 by xf32.
 op: gemm
 kernel: tiled
-targets: [gfx942]
+needs: {atom: mfma_32x32x4_xf32}
 fixed: {dtype: tf32, atom: mfma_16x16x8_xf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -57,14 +57,14 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx942]
+needs: {atom: mfma_16x16x8_xf32}
 fixed: {dtype: tf32, layout: mk_nk, atom: mfma_16x16x8_xf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx942]
+needs: {atom: mfma_32x32x4_xf32}
 fixed: {dtype: tf32, layout: mk_nk, atom: mfma_16x16x8_xf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x4_xf32, epilogue: direct}
@@ -72,7 +72,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx942]
+needs: {atom: mfma_16x16x8_xf32}
 fixed: {dtype: tf32, atom: mfma_16x16x8_xf32, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -81,7 +81,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx942]
+needs: {atom: mfma_16x16x8_xf32}
 fixed: {dtype: tf32, atom: mfma_16x16x8_xf32, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -90,7 +90,7 @@ rows:
 # tf32 by three bf16 products.
 op: gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_bf16x3}
 fixed: {dtype: tf32, atom: mfma_32x32x16_bf16x3, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -98,14 +98,14 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_bf16x3}
 fixed: {dtype: tf32, layout: mk_nk, atom: mfma_32x32x16_bf16x3, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 64x64x32, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_bf16x3}
 fixed: {dtype: tf32, layout: mk_nk, atom: mfma_32x32x16_bf16x3, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
@@ -113,7 +113,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_bf16x3}
 fixed: {dtype: tf32, atom: mfma_32x32x16_bf16x3, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -122,7 +122,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_bf16x3}
 fixed: {dtype: tf32, atom: mfma_32x32x16_bf16x3, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

@@ -1,8 +1,17 @@
 # yaml-language-server: $schema=../../schemas/family.schema.json
+row_lists:
+  fp8_linear_layer_tiles:
+    - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x16_f8}
+    - {block: 32x128x128, waves: 1x4, blocks_per_unit: 2}
+    - {block: 64x128x128, waves: 2x2, blocks_per_unit: 2}
+    - {block: 128x64x128, waves: 2x2, blocks_per_unit: 2}
+    - {block: 64x64x128, waves: 2x2, blocks_per_unit: 2}
+    - {block: 16x64x128, waves: 1x4, blocks_per_unit: 2}
+---
 # int8 on gfx90a's shorter instructions.
 op: gemm
 kernel: tiled
-targets: [gfx90a]
+needs: {atom: mfma_32x32x8_i8}
 fixed: {dtype: int8, atom: mfma_16x16x16_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -10,7 +19,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx90a]
+needs: {atom: mfma_32x32x8_i8}
 fixed: {dtype: int8, layout: mk_nk, atom: mfma_16x16x16_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: prefetch, stages: 1}
 rows:
   - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x8_i8}
@@ -22,7 +31,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx90a]
+needs: {atom: mfma_32x32x8_i8}
 fixed: {dtype: int8, layout: mk_nk, atom: mfma_16x16x16_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x8_i8}
@@ -30,7 +39,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx90a]
+needs: {atom: mfma_16x16x16_i8}
 fixed: {dtype: int8, atom: mfma_16x16x16_i8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -39,7 +48,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx90a]
+needs: {atom: mfma_16x16x16_i8}
 fixed: {dtype: int8, atom: mfma_16x16x16_i8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -48,7 +57,7 @@ rows:
 # int8.
 op: gemm
 kernel: tiled
-targets: [gfx942, gfx950]
+needs: {atom: mfma_32x32x16_i8}
 fixed: {dtype: int8, atom: mfma_16x16x32_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -56,7 +65,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx942, gfx950]
+needs: {atom: mfma_32x32x16_i8}
 fixed: {dtype: int8, layout: mk_nk, atom: mfma_16x16x32_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: prefetch, stages: 1}
 rows:
   - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x16_i8}
@@ -68,7 +77,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx942, gfx950]
+needs: {atom: mfma_32x32x16_i8}
 fixed: {dtype: int8, layout: mk_nk, atom: mfma_16x16x32_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x16_i8}
@@ -76,7 +85,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx942, gfx950]
+needs: {atom: mfma_16x16x32_i8}
 fixed: {dtype: int8, atom: mfma_16x16x32_i8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -85,7 +94,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx942, gfx950]
+needs: {atom: mfma_16x16x32_i8}
 fixed: {dtype: int8, atom: mfma_16x16x32_i8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -94,7 +103,7 @@ rows:
 # gfx942 reads fp8 and bf8 as FNUZ.
 op: gemm
 kernel: tiled
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8_fnuz, bf8_fnuz], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -102,20 +111,14 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp8_fnuz, bf8_fnuz]}
-rows:
-  - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x16_f8}
-  - {block: 32x128x128, waves: 1x4, blocks_per_unit: 2}
-  - {block: 64x128x128, waves: 2x2, blocks_per_unit: 2}
-  - {block: 128x64x128, waves: 2x2, blocks_per_unit: 2}
-  - {block: 64x64x128, waves: 2x2, blocks_per_unit: 2}
-  - {block: 16x64x128, waves: 1x4, blocks_per_unit: 2}
+rows: [fp8_linear_layer_tiles]
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8_fnuz, bf8_fnuz]}
 rows:
@@ -124,7 +127,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp8_fnuz, bf8_fnuz], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -133,7 +136,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp8_fnuz, bf8_fnuz], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -142,7 +145,7 @@ rows:
 # gfx950 reads it as OCP.
 op: gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_f8, fp8: fp8}
 fixed: {atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -150,20 +153,14 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_f8, fp8: fp8}
 fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp8, bf8]}
-rows:
-  - {block: 256x128x64, waves: 2x2, blocks_per_unit: 1, atom: mfma_32x32x16_f8}
-  - {block: 32x128x128, waves: 1x4, blocks_per_unit: 2}
-  - {block: 64x128x128, waves: 2x2, blocks_per_unit: 2}
-  - {block: 128x64x128, waves: 2x2, blocks_per_unit: 2}
-  - {block: 64x64x128, waves: 2x2, blocks_per_unit: 2}
-  - {block: 16x64x128, waves: 1x4, blocks_per_unit: 2}
+rows: [fp8_linear_layer_tiles]
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_f8, fp8: fp8}
 fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -172,7 +169,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_16x16x32_f8, fp8: fp8}
 fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -181,7 +178,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx950]
+needs: {atom: mfma_16x16x32_f8, fp8: fp8}
 fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../schemas/family.schema.json
 op: gemm
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 128x256x64, waves: 8x1, stages: 4}
@@ -26,7 +26,7 @@ rows:
 ---
 op: gemm
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx32}
 fixed: {layout: mk_nk, atom: wgmma_64xNx32}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -42,7 +42,7 @@ rows:
 ---
 op: gemm
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx32}
 fixed: {dtype: int8, layout: mk_nk, atom: wgmma_64xNx32}
 rows:
   - {block: 128x192x128, waves: 4x1, stages: 5, teams: 2, cluster: 2x1}

@@ -2,7 +2,7 @@
 # True fp32, on plain multiply-adds.
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -10,7 +10,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: fp32, layout: mk_nk, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
 rows:
   - {block: 64x64x16, waves: 2x2, blocks_per_unit: 2}
@@ -23,7 +23,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: fp32, layout: mk_nk, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
@@ -31,7 +31,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -40,7 +40,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -49,7 +49,7 @@ rows:
 # tf32.
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -57,7 +57,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: tf32, layout: mk_nk, atom: mma_16x8x8_tf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: async}
 rows:
   - {block: 128x256x16, waves: 2x4, stages: 4, blocks_per_unit: 1}
@@ -65,7 +65,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: tf32, layout: mk_nk, atom: mma_16x8x8_tf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
@@ -73,7 +73,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -82,7 +82,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

@@ -2,7 +2,7 @@
 # Operands that do not run along K are transposed in registers.
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: int8, atom: mma_16x8x32_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -10,7 +10,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: int8, layout: mk_nk, atom: mma_16x8x32_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: async}
 rows:
   - {block: 128x256x64, waves: 2x4, stages: 4, blocks_per_unit: 1}
@@ -23,7 +23,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: int8, layout: mk_nk, atom: mma_16x8x32_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 rows:
   - {block: 128x128x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 1}
@@ -31,7 +31,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: int8, atom: mma_16x8x32_i8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 16, b_pack: 16, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -40,7 +40,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: int8, atom: mma_16x8x32_i8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 16, b_pack: 16, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -49,7 +49,7 @@ rows:
 # fp8 and bf8.
 op: gemm
 kernel: tiled
-targets: [sm_89, sm_90a, sm_100, sm_120]
+needs: {atom: mma_16x8x32_f8}
 fixed: {atom: mma_16x8x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -57,7 +57,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [sm_89, sm_90a, sm_100, sm_120]
+needs: {atom: mma_16x8x32_f8}
 fixed: {layout: mk_nk, atom: mma_16x8x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: async, blocks_per_unit: 1}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -70,7 +70,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [sm_89, sm_90a, sm_100, sm_120]
+needs: {atom: mma_16x8x32_f8}
 fixed: {layout: mk_nk, atom: mma_16x8x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -79,7 +79,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [sm_89, sm_90a, sm_100, sm_120]
+needs: {atom: mma_16x8x32_f8}
 fixed: {atom: mma_16x8x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 16, b_pack: 16, offset_bits: 64}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -88,7 +88,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [sm_89, sm_90a, sm_100, sm_120]
+needs: {atom: mma_16x8x32_f8}
 fixed: {atom: mma_16x8x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 16, b_pack: 16, offset_bits: 64}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

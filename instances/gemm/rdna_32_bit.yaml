@@ -2,7 +2,7 @@
 # RDNA has no fp32 matrix instruction, so these use plain multiply-adds.
 op: gemm
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -10,7 +10,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, layout: mk_nk, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2, blocks_per_unit: 3}
 rows:
   - {block: 64x64x32, waves: 2x4}
@@ -23,7 +23,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, layout: mk_nk, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
@@ -31,7 +31,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -40,7 +40,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

@@ -1,100 +1,59 @@
 # yaml-language-server: $schema=../../schemas/family.schema.json
-# int8 on gfx11.
+row_lists:
+  linear_layer_tiles:
+    - {block: 128x256x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
+    - {block: 32x128x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 3}
+    - {block: 64x128x128, waves: 2x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+    - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+    - {block: 64x64x128, waves: 2x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+    - {block: 16x64x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+---
+# int8.
 op: gemm
 kernel: tiled
-targets: [gfx1100, gfx1151]
-fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx11, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+needs: {vendor: amd, wave_size: 32}
+fixed: {dtype: int8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {atom: [wmma_16x16x16_i8_gfx11, wmma_16x16x16_i8_gfx12], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 128x128x64, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 ---
 op: gemm
 kernel: tiled
-targets: [gfx1100, gfx1151]
-fixed: {dtype: int8, layout: mk_nk, atom: wmma_16x16x16_i8_gfx11, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
-rows:
-  - {block: 128x256x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
-  - {block: 32x128x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 3}
-  - {block: 64x128x128, waves: 2x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 64x64x128, waves: 2x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 16x64x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+needs: {vendor: amd, wave_size: 32}
+fixed: {dtype: int8, layout: mk_nk, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {atom: [wmma_16x16x16_i8_gfx11, wmma_16x16x16_i8_gfx12]}
+rows: [linear_layer_tiles]
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx1100, gfx1151]
-fixed: {dtype: int8, layout: mk_nk, atom: wmma_16x16x16_i8_gfx11, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
-rows:
-  - {block: 128x128x64, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
----
-# Any sizes and strides.
-op: gemm
-kernel: tiled
-targets: [gfx1100, gfx1151]
-fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx11, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
-rows:
-  - {block: 64x32x16, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 4, epilogue: direct}
----
-# Any sizes and strides, by stream-K.
-op: gemm
-kernel: stream_k
-targets: [gfx1100, gfx1151]
-fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx11, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
-rows:
-  - {block: 64x32x16, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 4, epilogue: direct}
----
-# int8 on gfx12.
-op: gemm
-kernel: tiled
-targets: [gfx1201]
-fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
-rows:
-  - {block: 128x128x64, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
----
-op: gemm
-kernel: tiled
-targets: [gfx1201]
-fixed: {dtype: int8, layout: mk_nk, atom: wmma_16x16x16_i8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
-rows:
-  - {block: 128x256x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
-  - {block: 32x128x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 3}
-  - {block: 64x128x128, waves: 2x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 64x64x128, waves: 2x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 16x64x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
----
-op: gemm
-kernel: stream_k
-targets: [gfx1201]
-fixed: {dtype: int8, layout: mk_nk, atom: wmma_16x16x16_i8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+needs: {vendor: amd, wave_size: 32}
+fixed: {dtype: int8, layout: mk_nk, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
+sweep: {atom: [wmma_16x16x16_i8_gfx11, wmma_16x16x16_i8_gfx12]}
 rows:
   - {block: 128x128x64, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 ---
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx1201]
-fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx12, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+needs: {vendor: amd, wave_size: 32}
+fixed: {dtype: int8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {atom: [wmma_16x16x16_i8_gfx11, wmma_16x16x16_i8_gfx12], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x16, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 4, epilogue: direct}
 ---
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx1201]
-fixed: {dtype: int8, atom: wmma_16x16x16_i8_gfx12, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
-sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+needs: {vendor: amd, wave_size: 32}
+fixed: {dtype: int8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
+sweep: {atom: [wmma_16x16x16_i8_gfx11, wmma_16x16x16_i8_gfx12], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 64x32x16, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 4, epilogue: direct}
 ---
 # fp8 and bf8 on gfx12.
 op: gemm
 kernel: tiled
-targets: [gfx1201]
+needs: {atom: wmma_16x16x16_f8_gfx12}
 fixed: {atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -102,20 +61,14 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx1201]
+needs: {atom: wmma_16x16x16_f8_gfx12}
 fixed: {layout: mk_nk, atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8, bf8]}
-rows:
-  - {block: 128x256x64, waves: 2x4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
-  - {block: 32x128x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 3}
-  - {block: 64x128x128, waves: 2x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 128x64x128, waves: 4x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 64x64x128, waves: 2x2, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
-  - {block: 16x64x128, waves: 1x4, pipeline: prefetch, stages: 1, blocks_per_unit: 2}
+rows: [linear_layer_tiles]
 ---
 op: gemm
 kernel: stream_k
-targets: [gfx1201]
+needs: {atom: wmma_16x16x16_f8_gfx12}
 fixed: {layout: mk_nk, atom: wmma_16x16x16_f8_gfx12, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -124,7 +77,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx1201]
+needs: {atom: wmma_16x16x16_f8_gfx12}
 fixed: {atom: wmma_16x16x16_f8_gfx12, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -133,7 +86,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx1201]
+needs: {atom: wmma_16x16x16_f8_gfx12}
 fixed: {atom: wmma_16x16x16_f8_gfx12, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

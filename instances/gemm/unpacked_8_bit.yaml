@@ -2,7 +2,7 @@
 # Targets without instructions for fp8 and bf8 unpack them to bf16, which is exact.
 op: gemm
 kernel: tiled
-targets: [sm_80, sm_86]
+needs: {vendor: nvidia, without_atom: mma_16x8x32_f8}
 fixed: {layout: mk_nk, atom: mma_16x8x16, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -17,7 +17,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [sm_80, sm_86]
+needs: {vendor: nvidia, without_atom: mma_16x8x32_f8}
 fixed: {atom: mma_16x8x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -26,7 +26,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [sm_80, sm_86]
+needs: {vendor: nvidia, without_atom: mma_16x8x32_f8}
 fixed: {atom: mma_16x8x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -34,7 +34,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx90a]
+needs: {vendor: amd, wave_size: 64, without_atom: mfma_16x16x32_f8}
 fixed: {layout: mk_nk, atom: mfma_16x16x16, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -49,7 +49,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx90a]
+needs: {vendor: amd, wave_size: 64, without_atom: mfma_16x16x32_f8}
 fixed: {atom: mfma_16x16x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -58,7 +58,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx90a]
+needs: {vendor: amd, wave_size: 64, without_atom: mfma_16x16x32_f8}
 fixed: {atom: mfma_16x16x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -66,7 +66,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [gfx1100, gfx1151]
+needs: {atom: wmma_16x16x16_gfx11}
 fixed: {layout: mk_nk, atom: wmma_16x16x16_gfx11, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: prefetch, stages: 1}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -81,7 +81,7 @@ rows:
 # Any sizes and strides.
 op: gemm
 kernel: tiled
-targets: [gfx1100, gfx1151]
+needs: {atom: wmma_16x16x16_gfx11}
 fixed: {atom: wmma_16x16x16_gfx11, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -90,7 +90,7 @@ rows:
 # Any sizes and strides, by stream-K.
 op: gemm
 kernel: stream_k
-targets: [gfx1100, gfx1151]
+needs: {atom: wmma_16x16x16_gfx11}
 fixed: {atom: wmma_16x16x16_gfx11, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

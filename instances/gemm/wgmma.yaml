@@ -2,7 +2,7 @@
 # wgmma behind cp.async: split-K, stream-K and fused epilogues at Hopper's matrix rate.
 op: gemm
 kernel: tiled
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 fixed: {atom: wgmma_64xNx16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -12,7 +12,7 @@ rows:
 ---
 op: gemm
 kernel: tiled
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 fixed: {layout: mk_nk, atom: wgmma_64xNx16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -23,7 +23,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 fixed: {atom: wgmma_64xNx16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -32,7 +32,7 @@ rows:
 ---
 op: gemm
 kernel: stream_k
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 fixed: {layout: mk_nk, atom: wgmma_64xNx16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
 sweep: {dtype: [fp16, bf16]}
 rows:

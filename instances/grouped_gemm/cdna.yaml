@@ -2,7 +2,7 @@
 # 16-bit types, with lines and strides that are multiples of 8.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -12,7 +12,7 @@ rows:
 # More tiles for the layout of a linear layer.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {layout: mk_nk, atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -26,7 +26,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

@@ -2,7 +2,7 @@
 # True fp32, on the matrix cores.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, layout: mk_nk, atom: mfma_16x16x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, blocks_per_unit: 2}
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, atom: mfma_32x32x2, epilogue: direct}
@@ -17,7 +17,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {dtype: fp32, atom: mfma_16x16x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -26,7 +26,7 @@ rows:
 # tf32 by xf32.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx942]
+needs: {atom: mfma_32x32x4_xf32}
 fixed: {dtype: tf32, layout: mk_nk, atom: mfma_16x16x8_xf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x4_xf32, epilogue: direct}
@@ -34,7 +34,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx942]
+needs: {atom: mfma_16x16x8_xf32}
 fixed: {dtype: tf32, atom: mfma_16x16x8_xf32, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -43,7 +43,7 @@ rows:
 # tf32 by three bf16 products.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_bf16x3}
 fixed: {dtype: tf32, layout: mk_nk, atom: mfma_32x32x16_bf16x3, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
@@ -51,7 +51,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_bf16x3}
 fixed: {dtype: tf32, atom: mfma_32x32x16_bf16x3, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

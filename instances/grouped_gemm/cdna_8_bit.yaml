@@ -2,7 +2,7 @@
 # int8 on gfx90a's shorter instructions.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx90a]
+needs: {atom: mfma_32x32x8_i8}
 fixed: {dtype: int8, layout: mk_nk, atom: mfma_16x16x16_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x8_i8}
@@ -10,7 +10,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx90a]
+needs: {atom: mfma_16x16x16_i8}
 fixed: {dtype: int8, atom: mfma_16x16x16_i8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -19,7 +19,7 @@ rows:
 # int8.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx942, gfx950]
+needs: {atom: mfma_32x32x16_i8}
 fixed: {dtype: int8, layout: mk_nk, atom: mfma_16x16x32_i8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 rows:
   - {block: 128x128x64, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2, atom: mfma_32x32x16_i8}
@@ -27,7 +27,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx942, gfx950]
+needs: {atom: mfma_16x16x32_i8}
 fixed: {dtype: int8, atom: mfma_16x16x32_i8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -36,7 +36,7 @@ rows:
 # gfx942 reads fp8 and bf8 as FNUZ.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8_fnuz, bf8_fnuz]}
 rows:
@@ -45,7 +45,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp8_fnuz, bf8_fnuz], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -54,7 +54,7 @@ rows:
 # gfx950 reads it as OCP.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_f8, fp8: fp8}
 fixed: {layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16}
 sweep: {dtype: [fp8, bf8]}
 rows:
@@ -63,7 +63,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_16x16x32_f8, fp8: fp8}
 fixed: {atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

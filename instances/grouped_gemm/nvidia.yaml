@@ -2,7 +2,7 @@
 # 16-bit types, with lines and strides that are multiples of 8.
 op: grouped_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async, stages: 3, blocks_per_unit: 2}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -12,7 +12,7 @@ rows:
 # More tiles for the layout of a linear layer.
 op: grouped_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {layout: mk_nk, atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -26,7 +26,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {atom: mma_16x8x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

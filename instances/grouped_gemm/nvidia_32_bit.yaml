@@ -2,7 +2,7 @@
 # True fp32, on plain multiply-adds.
 op: grouped_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: fp32, layout: mk_nk, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
 rows:
   - {block: 128x128x16, waves: 2x4, blocks_per_unit: 1}
@@ -17,7 +17,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
@@ -26,7 +26,7 @@ rows:
 # tf32.
 op: grouped_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: tf32, layout: mk_nk, atom: mma_16x8x8_tf32, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4}
 rows:
   - {block: 128x128x16, waves: 2x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
@@ -34,7 +34,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {dtype: tf32, atom: mma_16x8x8_tf32, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

@@ -2,7 +2,7 @@
 # RDNA has no fp32 matrix instruction, so these use plain multiply-adds.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, layout: mk_nk, atom: fma_8x4x4, a_vector: 4, b_vector: 4, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2}
 rows:
   - {block: 128x128x16, waves: 2x4, blocks_per_unit: 2}
@@ -17,7 +17,7 @@ rows:
 # Any sizes and strides.
 op: grouped_gemm
 kernel: tiled
-targets: [gfx1100, gfx1151, gfx1201]
+needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64}
 sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:

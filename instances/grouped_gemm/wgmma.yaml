@@ -2,7 +2,7 @@
 # wgmma behind cp.async.
 op: grouped_gemm
 kernel: tiled
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 fixed: {atom: wgmma_64xNx16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn]}
 rows:

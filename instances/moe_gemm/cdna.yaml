@@ -1,8 +1,13 @@
 # yaml-language-server: $schema=../../schemas/family.schema.json
+row_lists:
+  fp8_tiles:
+    - {block: 128x128x64, waves: 2x2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
+    - {block: 32x64x128, waves: 1x4, blocks_per_unit: 2}
+---
 # 16-bit types, with N and K that are multiples of 8.
 op: moe_gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, blocks_per_unit: 2}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn]}
 rows:
@@ -12,7 +17,7 @@ rows:
 # More tiles for the layout of a linear layer.
 op: moe_gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {layout: mk_nk, atom: mfma_16x16x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, blocks_per_unit: 2}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -26,7 +31,7 @@ rows:
 # Any sizes.
 op: moe_gemm
 kernel: tiled
-targets: [gfx90a, gfx942, gfx950]
+needs: {vendor: amd, wave_size: 64}
 fixed: {atom: mfma_16x16x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 4, b_pack: 4, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn]}
 rows:
@@ -35,16 +40,14 @@ rows:
 # fp8_fnuz, with K a multiple of 16 and N of 8.
 op: moe_gemm
 kernel: tiled
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {dtype: fp8_fnuz, layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: double_buffer, stages: 2}
-rows:
-  - {block: 128x128x64, waves: 2x2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
-  - {block: 32x64x128, waves: 1x4, blocks_per_unit: 2}
+rows: [fp8_tiles]
 ---
 # Any sizes.
 op: moe_gemm
 kernel: tiled
-targets: [gfx942]
+needs: {fp8: fp8_fnuz}
 fixed: {dtype: fp8_fnuz, atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {layout: [mk_nk, mk_kn]}
 rows:
@@ -53,16 +56,14 @@ rows:
 # fp8, with K a multiple of 16 and N of 8.
 op: moe_gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_32x32x16_f8, fp8: fp8}
 fixed: {dtype: fp8, layout: mk_nk, atom: mfma_16x16x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: double_buffer, stages: 2}
-rows:
-  - {block: 128x128x64, waves: 2x2, blocks_per_unit: 2, atom: mfma_32x32x16_f8}
-  - {block: 32x64x128, waves: 1x4, blocks_per_unit: 2}
+rows: [fp8_tiles]
 ---
 # Any sizes.
 op: moe_gemm
 kernel: tiled
-targets: [gfx950]
+needs: {atom: mfma_16x16x32_f8, fp8: fp8}
 fixed: {dtype: fp8, atom: mfma_16x16x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {layout: [mk_nk, mk_kn]}
 rows:

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../schemas/family.schema.json
 op: moe_gemm
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn]}
 rows:
   # One tile holds all rows of an expert that has about 128.
@@ -15,7 +15,7 @@ rows:
 ---
 op: moe_gemm
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx32}
 fixed: {dtype: fp8, layout: mk_nk, atom: wgmma_64xNx32}
 rows:
   - {block: 192x128x128, waves: 12x1, stages: 5, cluster: 1x2}

@@ -2,7 +2,7 @@
 # 16-bit types, with N and K that are multiples of 8.
 op: moe_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn]}
 rows:
@@ -12,7 +12,7 @@ rows:
 # More tiles for the layout of a linear layer.
 op: moe_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {layout: mk_nk, atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16]}
 rows:
@@ -26,7 +26,7 @@ rows:
 # Any sizes.
 op: moe_gemm
 kernel: tiled
-targets: [sm_80]
+needs: {vendor: nvidia}
 fixed: {atom: mma_16x8x16, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 8, b_pack: 8, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn]}
 rows:
@@ -35,7 +35,7 @@ rows:
 # wgmma behind cp.async.
 op: moe_gemm
 kernel: tiled
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx16}
 fixed: {atom: wgmma_64xNx16, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8, pipeline: async}
 sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn]}
 rows:
@@ -47,7 +47,7 @@ rows:
 # fp8, with K a multiple of 16 and N of 8.
 op: moe_gemm
 kernel: tiled
-targets: [sm_89, sm_90a, sm_100, sm_120]
+needs: {atom: mma_16x8x32_f8}
 fixed: {dtype: fp8, layout: mk_nk, atom: mma_16x8x32_f8, a_vector: 16, b_vector: 16, c_vector: 8, a_pack: 16, b_pack: 16, pipeline: double_buffer, stages: 2}
 rows:
   - {block: 128x64x64, waves: 4x2}
@@ -56,7 +56,7 @@ rows:
 # Any sizes.
 op: moe_gemm
 kernel: tiled
-targets: [sm_89, sm_90a, sm_100, sm_120]
+needs: {atom: mma_16x8x32_f8}
 fixed: {dtype: fp8, atom: mma_16x8x32_f8, a_vector: 1, b_vector: 1, c_vector: 1, a_pack: 16, b_pack: 16, offset_bits: 64, pipeline: prefetch, stages: 1, epilogue: direct}
 sweep: {layout: [mk_nk, mk_kn]}
 rows:

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../schemas/family.schema.json
 op: scaled_gemm
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx32}
 fixed: {dtype: fp8, b_dtype: fp8, layout: mk_nk, atom: wgmma_64xNx32}
 rows:
   - {block: 128x192x128, waves: 8x1, stages: 5}
@@ -17,7 +17,7 @@ rows:
 # bf8 holds gradients in training.
 op: scaled_gemm
 kernel: hopper
-targets: [sm_90a]
+needs: {atom: wgmma_64xNx32}
 fixed: {layout: mk_nk, atom: wgmma_64xNx32, block: 128x192x128, waves: 8x1, stages: 5}
 rows:
   - {dtype: bf8, b_dtype: fp8}

@@ -1,5 +1,7 @@
 """The `ckprof` and `ckprof-ck` programs."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -8,6 +10,10 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
+    if sys.argv[1:2] == ["show"]:
+        # It builds every instance and then exits, so looking for garbage would only slow it down.
+        gc.disable()
+        atexit.register(gc.freeze)
     _start("app")
 
 
@@ -16,7 +22,7 @@ def ck_main() -> NoReturn:
 
 
 def _start(module: str) -> NoReturn:
-    # Looking for plug-ins reads the metadata of every installed package.
+    # Pydantic's search for plug-ins would read the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Ctrl-C may come while the imports are still running.
     try:

@@ -15,8 +15,15 @@ from ckprof.profiler.io.reports.instances import (
     print_instances,
 )
 from ckprof.profiler.io.reports.terminal import print_json, say
-from ckprof.registry.catalog import SHIPPED, distinct, family_files, own_files
-from ckprof.registry.catalog.families import Declaration, read_families
+from ckprof.registry.catalog.declarations import Declaration, distinct
+from ckprof.registry.catalog.families import FamilyReader
+from ckprof.registry.catalog.files import (
+    SHIPPED,
+    family_files,
+    is_shipped,
+    own_files,
+    shipped_reader,
+)
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.targets import target_named
 from ckprof.registry.reading import counted
@@ -86,7 +93,7 @@ def check_command(
     """Validate YAML families, without compiling.
 
     FILE may be a folder. With none, the shipped families and your own are validated. Every row
-    must be a valid instance that fits each listed target, and no two may share a UID.
+    must be a valid instance that fits its targets, and no two may share a UID.
 
     In a list of CK's instance strings, this reports those that collide.
     """
@@ -105,11 +112,11 @@ def _check_families(paths: list[str], families: list[str]) -> Exit:
     named = [file for path in paths for file in family_files(path)]
     own = own_files([*families, *paths])
     files = {file.resolve(): file for file in (*named, *own)}.values()
-    status = Exit.FINE
+    status, own_reader = Exit.FINE, FamilyReader(own)
     declared: list[Declaration] = []
     for file in files:
         try:
-            declared += read_families(file)
+            declared += (shipped_reader() if is_shipped(file) else own_reader).check(file)
         except InputError as error:
             status = reported(error)
     if status == Exit.FINE:

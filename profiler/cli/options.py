@@ -9,7 +9,8 @@ import typer
 
 from ckprof.profiler.io.reports.terminal import note
 from ckprof.profiler.runtime.compilers import eviction
-from ckprof.registry.catalog import VARIABLE, Catalog, catalog
+from ckprof.registry.catalog import Catalog, catalog
+from ckprof.registry.catalog.files import VARIABLE
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import CkprofError, InputError
 from ckprof.registry.hardware.targets import Target

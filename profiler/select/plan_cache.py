@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ckprof.profiler.select.plan import Plan
 from ckprof.profiler.select.store.database import ADDITIONS
 from ckprof.profiler.select.store.records import fields_of, problem_key
-from ckprof.registry.catalog import VARIABLE
+from ckprof.registry.catalog.files import VARIABLE
 
 MOST_PLANS = 1024
 

@@ -1,26 +1,27 @@
-"""Families: the YAML documents that declare instances."""
+"""Families: the YAML documents that declare instances, and the lists of rows that they share."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
+from ckprof.registry.catalog.declarations import Declaration, Place, misfit
 from ckprof.registry.catalog.families_yaml import Block, read_documents
+from ckprof.registry.catalog.needs import Needs
 from ckprof.registry.catalog.operations import operation_named
 from ckprof.registry.catalog.type_strings import instance_model
-from ckprof.registry.core.instance import Instance, uid_of
-from ckprof.registry.errors import InputError, UnsupportedError
-from ckprof.registry.hardware.targets import Target, TargetField
-from ckprof.registry.model import AddedLater, Model
-from ckprof.registry.reading import Scalar, counted, quoted, spelling, unknown, validated
+from ckprof.registry.core.instance import Instance
+from ckprof.registry.errors import InputError
+from ckprof.registry.hardware.targets import TARGETS, Target, TargetField
+from ckprof.registry.model import Model
+from ckprof.registry.reading import Scalar, counted, quoted, unknown, validated
 
 MOST_INSTANCES = 200_000
-"""In one file."""
+"""The limit for one file. A shared row counts each time that a family uses it."""
 _MOST_FAULTS = 10
 
 
@@ -29,196 +30,256 @@ class Family(Model):
 
     op: str = Field(description="The operation.")
     kernel: str = Field(description="Which of its kernels; this decides the fields.")
+    needs: Needs | None = Field(
+        default=None,
+        description="What a target must have. Each instance is offered on those that it fits.",
+    )
     targets: list[TargetField] = Field(
-        min_length=1, description="Architectures on which every instance must fit."
+        default=[], min_length=1, description="Targets by name. Every instance must fit each one."
     )
     fixed: dict[str, Any] = Field(
         default={}, description="Values of every instance whose row does not give another."
     )
     sweep: dict[str, Any] = Field(default={}, description="Lists of values to cross.")
-    rows: list[dict[str, Any]] = Field(
-        default=[{}], min_length=1, description="Values that belong together."
+    rows: list[dict[str, Any] | str] = Field(
+        default=[{}],
+        min_length=1,
+        description="Values that belong together. A name stands for all rows of that row list.",
     )
     retired: bool | list[str] = Field(
         default=False,
         description="true, or the UIDs, for instances that are no longer offered but keep a name.",
     )
 
+    def optional_targets(self) -> tuple[Target, ...]:
+        """Return the targets that meet its needs, and the successors of those that it names."""
+        # A family that names one of a target's successors has chosen among them itself.
+        bases = {each.name for each in self.targets} - {each.base for each in self.targets}
+        return tuple(
+            each
+            for each in TARGETS.values()
+            if each.base in bases or (self.needs and self.needs.met_by(each))
+        )
 
-@dataclass(frozen=True)
-class Place:
-    """Where one instance is declared."""
 
+class RowLists(Model):
+    """Lists of rows that families use by name."""
+
+    row_lists: dict[str, Annotated[list[dict[str, Any]], Field(min_length=1)]] = Field(
+        description="Each name, with its rows."
+    )
+
+
+class _RowList(NamedTuple):
     path: Path
     line: int
-    row: int | None
-    values: Mapping[str, Scalar]
-    """Those of the row and the sweep, which tell the instance from the rest of its family."""
-
-    def __str__(self) -> str:
-        values = ", ".join(f"{name}={spelling(value)}" for name, value in self.values.items())
-        row = f", row {self.row}" if self.row else ""
-        return f"{self.path}, line {self.line}{row}" + (f" ({values})" if values else "")
+    rows: list[Block]
 
 
-@dataclass(frozen=True)
-class Declaration:
-    """An instance, and what its family says about it. It is validated when it is first needed."""
+class FamilyReader:
+    """Reads files of families, each of them once.
 
-    model: type[Instance[Any]]
-    values: Mapping[str, Scalar]
-    targets: tuple[Target, ...]
-    retired: bool
-    place: Place
+    A family finds a row list in its own file, or else in one of the files `together`. It can name
+    no file, so YAML never leads ckprof to a file that the user did not give.
+    """
+
+    def __init__(self, together: Iterable[Path] = ()) -> None:
+        self._together = tuple(together)
+        self._contents = cache(_contents)
+
+    def read(self, path: Path) -> list[Declaration]:
+        """Return a file's declarations unchecked. An instance is validated when it is used."""
+        return [found for _, declared in self._families(path) for found in declared]
+
+    def check(self, path: Path) -> list[Declaration]:
+        """Return a file's declarations, or raise one error that lists the rows at fault."""
+        declarations: list[Declaration] = []
+        faults: dict[str, list[Place]] = {}
+        for document, declared in self._families(path):
+            for found in declared:
+                if fault := _fault_of(found):
+                    faults.setdefault(fault, []).append(found.place)
+            declarations += declared
+            retired = document.get("retired")
+            listed = set(retired) if isinstance(retired, list) and not faults else set()
+            if listed and (strays := listed - {found.uid for found in declared}):
+                rule = f"retired lists {quoted(min(strays))}, which is not the UID of an instance"
+                raise _error(path, document, "retired", f"{rule} of this family")
+        if faults:
+            raise InputError("\n".join(_fault_lines(faults)))
+        if not any(self._contents(path)):
+            raise InputError(f"{path} declares no instance")
+        return declarations
+
+    def _families(self, path: Path) -> Iterator[tuple[Block, list[Declaration]]]:
+        room = MOST_INSTANCES
+        for document in self._contents(path)[0]:
+            family, model = _header(path, document)
+            lists = self._lists_used_by(path, document)
+            rows = sum(len(lists[row].rows) if isinstance(row, str) else 1 for row in family.rows)
+            size = rows * prod(map(len, family.sweep.values()))
+            if (room := room - size) < 0:
+                raise InputError(
+                    f"{path}, line {document.line}: this family of {size} instances takes the file "
+                    f"past its limit of {MOST_INSTANCES}; sweep fewer values"
+                )
+            targets = tuple(family.targets), family.optional_targets()
+            declared = [
+                Declaration(model, {**family.fixed, **place.values}, *targets, False, place)
+                for place in _places(path, document, model, lists)
+            ]
+            for found in declared if family.retired else ():
+                found.retired = isinstance(family.retired, bool) or found.uid in family.retired
+            yield document, declared
+
+    def _lists_used_by(self, path: Path, document: Block) -> dict[str, _RowList]:
+        own, used = self._contents(path)[1], {}
+        for index, name in enumerate(document.get("rows", ())):
+            if not isinstance(name, str):
+                continue
+            found = [own[name]] if name in own else self._shared_lists.get(name, [])
+            where = f"{path}, line {document['rows'].lines[index]}"
+            if not found:
+                names = [*own, *self._shared_lists]
+                rule = unknown("row list", name, names) if names else f"no row list {quoted(name)}"
+                raise InputError(
+                    f"{where}: {rule}\n  Write a row as {{field: value}}. Define a list under "
+                    "row_lists, in this file or in another that you give to ckprof."
+                )
+            if len(found) > 1:
+                places = " and ".join(f"{each.path}, line {each.line}" for each in found[:2])
+                raise InputError(f"{where}: two row lists are named {quoted(name)}: {places}")
+            used[name] = found[0]
+        return used
 
     @cached_property
-    def instance(self) -> Instance[Any]:
-        try:
-            return validated(self.model, self.values)
-        except InputError as error:
-            raise InputError(f"{self.place}: {error}") from None
-
-    @cached_property
-    def uid(self) -> str:
-        return self.instance.uid
-
-    def word(self, field: str) -> str | None:
-        """A field as it is written, without validating."""
-        if field in self.values:
-            return spelling(self.values[field])
-        return _default_words(self.model).get(field)
-
-    @cached_property
-    def written_uid(self) -> str:
-        """The UID, provided that every value is written as type strings spell it.
-
-        This is far quicker than `uid`, as the model's validator is never built.
-        """
-        defaults, later = _default_words(self.model), _added_later(self.model)
-        words = {**defaults, **{name: spelling(value) for name, value in self.values.items()}}
-        for name in later:
-            if words[name] == defaults[name]:
-                del words[name]
-        return uid_of(self.model.type_string_of(words))
+    def _shared_lists(self) -> dict[str, list[_RowList]]:
+        named: dict[str, list[_RowList]] = {}
+        for path in self._together:
+            for name, found in self._contents(path)[1].items():
+                named.setdefault(name, []).append(found)
+        return named
 
 
-@cache
-def _default_words(model: type[Instance[Any]]) -> dict[str, str]:
-    return {name: spelling(model.model_fields[name].default) for name in model.identity}
-
-
-@cache
-def _added_later(model: type[Instance[Any]]) -> list[str]:
-    return [name for name, field in model.model_fields.items() if AddedLater in field.metadata]
-
-
-def misfit(instance: Instance[Any], target: Target) -> str | None:
-    """Why no problem could run on `target`, or None if some can."""
-    try:
-        instance.require_target(target)
-    except UnsupportedError as error:
-        return str(error)
-    return None
-
-
-def read_families(path: Path) -> list[Declaration]:
-    """Every declaration of a file, or one error that lists the rows at fault."""
-    declarations: list[Declaration] = []
-    faults: dict[str, list[Place]] = {}
-    for document, family, declared in _families(path):
-        for found in declared:
-            try:
-                instance = validated(found.model, found.values)
-                for target in () if found.retired else found.targets:
-                    if reason := misfit(instance, target):
-                        raise InputError(reason if target.name in reason else f"{target}: {reason}")
-            except InputError as error:
-                faults.setdefault(str(error), []).append(found.place)
-        declarations += declared
-        listed = set(family.retired) if isinstance(family.retired, list) else set()
-        if listed and not faults and (strays := listed - {found.uid for found in declared}):
-            raise InputError(
-                f"{path}, line {document.lines.get('retired', document.line)}: retired lists "
-                f"{quoted(min(strays))}, which is not the UID of an instance of this family"
-            )
-    if faults:
-        raise InputError("\n".join(_listed(faults)))
-    if not declarations:
-        raise InputError(f"{path} declares no instance")
-    return declarations
-
-
-def skim_families(path: Path) -> list[Declaration]:
-    """Every declaration of a file that is known to be sound, with no instance validated yet."""
-    return [found for _, _, declared in _families(path) for found in declared]
-
-
-def _families(path: Path) -> Iterator[tuple[Block, Family, list[Declaration]]]:
-    room = MOST_INSTANCES
+def _contents(path: Path) -> tuple[list[Block], dict[str, _RowList]]:
+    """Return the documents of a file that are families, and its row lists by name."""
+    families, lists = [], dict[str, _RowList]()
     for document in read_documents(path):
-        family, model = _header(path, document)
-        size = len(family.rows) * prod(map(len, family.sweep.values()))
-        if (room := room - size) < 0:
-            raise InputError(
-                f"{path}, line {document.line}: this family of {size} instances takes the file "
-                f"past its limit of {MOST_INSTANCES}; sweep fewer values"
+        if "row_lists" not in document:
+            families.append(document)
+            continue
+        if others := [key for key in document if key != "row_lists"]:
+            rule = (
+                f"row_lists needs a document of its own; put --- between it and {quoted(others[0])}"
             )
-        targets, retired = tuple(family.targets), family.retired
-        declared = [
-            Declaration(model, {**family.fixed, **place.values}, targets, retired is True, place)
-            for place in _places(path, document, family)
-        ]
-        if isinstance(retired, list):
-            declared = [replace(found, retired=found.uid in retired) for found in declared]
-        yield document, family, declared
+            raise _error(path, document, "row_lists", rule)
+        named = document["row_lists"]
+        _validated(RowLists, path, document)
+        for name, rows in named.items():
+            if name in lists:
+                rule = f"the row list {quoted(name)} is already defined on line {lists[name].line}"
+                raise _error(path, named, name, rule)
+            lists[name] = _RowList(path, named.lines.get(name, named.line), rows)
+    return families, lists
 
 
-def _listed(faults: Mapping[str, list[Place]]) -> Iterator[str]:
-    for rule, (first, *others) in list(faults.items())[:_MOST_FAULTS]:
-        yield f"{first}{f' and {len(others)} more' * bool(others)}: {rule}"
-    if len(faults) > _MOST_FAULTS:
-        yield f"and {counted(len(faults) - _MOST_FAULTS, 'other fault')}"
+def _error(path: Path, block: Block, key: str, rule: object) -> InputError:
+    return InputError(f"{path}, line {block.lines.get(key, block.line)}: {rule}")
 
 
-def _places(path: Path, document: Block, family: Family) -> Iterator[Place]:
-    rows = document.get("rows") or [Block(document.line)]
-    for number, row in enumerate(rows, start=1):
-        for swept in product(*family.sweep.values()):
-            values = {**row, **dict(zip(family.sweep, swept, strict=True))}
-            yield Place(path, row.line, number if "rows" in document else None, values)
+_Document = TypeVar("_Document", Family, RowLists)
+
+
+def _validated(model: type[_Document], path: Path, document: Block) -> _Document:
+    try:
+        return validated(model, document)
+    except InputError as error:
+        named = (key for key in document if str(error).startswith((key, f"unknown key '{key}")))
+        raise _error(path, document, next(named, ""), error) from None
 
 
 def _header(path: Path, document: Block) -> tuple[Family, type[Instance[Any]]]:
-    """A family whose keys all exist and whose values have the right form."""
-
-    def fault(block: Block, key: str, rule: object) -> InputError:
-        return InputError(f"{path}, line {block.lines.get(key, block.line)}: {rule}")
-
-    try:
-        family = validated(Family, document)
-    except InputError as error:
-        named = (key for key in document if str(error).startswith((key, f"unknown key {key!r}")))
-        raise fault(document, next(named, ""), error) from None
+    """Check everything but the rows, and return the family and the model of its instances."""
+    family = _validated(Family, path, document)
+    if not (family.targets or family.needs):
+        rule = "missing needs or targets; write, for example, needs: {vendor: amd}"
+        raise _error(path, document, "", rule)
+    if family.needs and not any(map(family.needs.met_by, TARGETS.values())):
+        raise _error(path, document, "needs", "no target meets these needs")
     key = "op"
     try:
         operation_named(family.op)
         key = "kernel"
         model = instance_model(family.op, family.kernel)
     except InputError as error:
-        raise fault(document, key, error) from None
-
-    fields = model.model_fields
-    fixed, sweep = (document.get(part, Block(0)) for part in ("fixed", "sweep"))
-    for block in (fixed, sweep, *document.get("rows", ())):
-        for key, value in block.items():
-            if key not in fields:
-                raise fault(block, key, unknown(f"{family.kernel} field", key, fields))
-            if block is sweep:
-                listed = isinstance(value, list) and all(isinstance(v, Scalar) for v in value)
-                if not listed or not value:
-                    raise fault(block, key, f"sweep needs a list of values, as in {key}: [a, b]")
-            elif not isinstance(value, Scalar):
-                raise fault(block, key, f"{key} takes one value here; lists belong in sweep")
-            elif key in sweep:
-                raise fault(block, key, f"{key} is also swept; give it in one place")
+        raise _error(path, document, key, error) from None
+    for part in ("fixed", "sweep"):
+        _check_values(path, document.get(part, Block(0)), model, document.get("sweep", {}))
     return family, model
+
+
+def _check_values(path: Path, block: Block, model: type[Instance[Any]], sweep: Block) -> None:
+    """Check that a row, `fixed` or `sweep` names only fields, with values of the right form."""
+    fields = model.model_fields
+    for key, value in block.items():
+        if key not in fields:
+            raise _error(path, block, key, unknown(f"{model.kernel} field", key, fields))
+        if block is sweep:
+            if not (
+                value and isinstance(value, list) and all(isinstance(v, Scalar) for v in value)
+            ):
+                raise _error(path, block, key, f"sweep needs a list of values, as in {key}: [a, b]")
+        elif not isinstance(value, Scalar):
+            raise _error(path, block, key, f"{key} takes one value here; lists belong in sweep")
+        elif key in sweep:
+            raise _error(path, block, key, f"{key} is also swept; give it in one place")
+
+
+def _places(
+    path: Path, document: Block, model: type[Instance[Any]], lists: Mapping[str, _RowList]
+) -> Iterator[Place]:
+    sweep = document.get("sweep", Block(0))
+    swept = [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
+    if "rows" not in document:
+        yield from (Place(path, document.line, None, values) for values in swept)
+    for index, item in enumerate(document.get("rows", ())):
+        if not isinstance(item, str):
+            _check_values(path, item, model, sweep)
+            yield from (Place(path, item.line, index + 1, item | values) for values in swept)
+            continue
+        shared, line = lists[item], document["rows"].lines[index]
+        for number, row in enumerate(shared.rows, start=1):
+            try:
+                _check_values(shared.path, row, model, sweep)
+            except InputError as error:
+                where = f"{path}, line {line}, row {number} of {quoted(item)}"
+                raise InputError(f"{where} at {error}") from None
+            origin = f"{quoted(item)} at {shared.path}, line {row.line}"
+            yield from (Place(path, line, number, row | values, origin) for values in swept)
+
+
+def _fault_of(found: Declaration) -> str | None:
+    """Return what is wrong with an instance, or why it does not fit where its family wants it."""
+    try:
+        instance = validated(found.model, found.values)
+    except InputError as error:
+        return str(error)
+
+    def refusal(target: Target) -> str | None:
+        reason = misfit(instance, target)
+        return reason and (reason if target.name in reason else f"{target}: {reason}")
+
+    if found.retired:
+        return None
+    if found.targets:
+        return next(filter(None, map(refusal, found.targets)), None)
+    if all(map(refusal, found.optional_targets)):
+        return f"fits no target that meets the family's needs; {refusal(found.optional_targets[0])}"
+    return None
+
+
+def _fault_lines(faults: Mapping[str, list[Place]]) -> Iterator[str]:
+    for rule, (first, *others) in list(faults.items())[:_MOST_FAULTS]:
+        yield f"{first}{f' and {len(others)} more' * bool(others)}: {rule}"
+    if len(faults) > _MOST_FAULTS:
+        yield f"and {counted(len(faults) - _MOST_FAULTS, 'other fault')}"

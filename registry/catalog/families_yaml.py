@@ -1,4 +1,4 @@
-"""YAML as plain data that remembers its lines. No tag is ever constructed."""
+"""Reads YAML as plain data that remembers its line numbers. Tags are refused."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from ckprof.registry.reading import quoted, read_file, scalar
 MOST_MIB = 4
 MOST_DEPTH = 8
 MOST_VALUES = 500_000
-"""In one file, with every alias counted as all that it stands for."""
+"""The limit for one file. An alias counts as all the values that it stands for."""
 _CHARACTERS_PER_VALUE = 64
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -38,7 +38,7 @@ class Items(list[Any]):
 
 
 def read_documents(path: Path) -> list[Block]:
-    """The documents of a file, without the empty ones."""
+    """Return the documents of a file that are not empty."""
     return documents_in(read_file(path, MOST_MIB), path)
 
 
@@ -47,7 +47,7 @@ def documents_in(text: str, path: Path) -> list[Block]:
     for line, document in documents:
         if not isinstance(document, Block):
             raise InputError(
-                f"{path}, line {line}: expected a family, with keys op, kernel and targets"
+                f"{path}, line {line}: expected a family, with keys op, kernel and needs"
             )
     return [document for _, document in documents]
 
@@ -55,7 +55,7 @@ def documents_in(text: str, path: Path) -> list[Block]:
 def values_in(
     text: str, path: Path, read_word: Callable[[str], object] = scalar
 ) -> list[tuple[int, Any]]:
-    """Each document that is not empty, with its line."""
+    """Return each document that is not empty, with the line where it starts."""
     # Text that is pasted from a web page has these where it shows spaces.
     text = text.replace("\N{NO-BREAK SPACE}", " ")
     try:
@@ -82,7 +82,7 @@ class _Reader:
         self.path, self.read_word = path, read_word
         self.events: Iterator[Any] = yaml.parse(text, _Loader)
         self.anchors: dict[str, tuple[Any, int, int]] = {}
-        """Each one's value, the values in that, and the levels below it."""
+        """For each anchor: its value, how many values that holds, and how deeply they nest."""
         self.values = 0
         self.deepest = 0
 
@@ -118,7 +118,7 @@ class _Reader:
         if event.tag:
             raise self._error(event, f"only plain data is read; remove the tag {quoted(event.tag)}")
         before, deepest, self.deepest = self.values, self.deepest, depth
-        # An alias repeats a long word as cheaply as a short one.
+        # A long word counts as several values, because aliases could repeat it at no cost.
         self._count(event, 1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE, depth)
         if isinstance(event, yaml.ScalarEvent):
             value: Any = self.read_word(event.value)

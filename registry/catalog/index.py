@@ -1,7 +1,7 @@
 """The index of the user's own families, so that they are validated once and not at every start.
 
-It is stamped with the content of everything that it was derived from: those families, the shipped
-ones and the models' code. An index with another stamp, or a damaged one, is built again.
+It is stamped with a hash of everything that it was derived from: those families, the shipped
+ones and the code of the models. An index that has another stamp, or is damaged, is built again.
 """
 
 import hashlib
@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ckprof.registry.catalog.declarations import Declaration, Place
 from ckprof.registry.catalog.extensions import model_files
-from ckprof.registry.catalog.families import Declaration, Place
 from ckprof.registry.catalog.families_yaml import MOST_MIB
 from ckprof.registry.catalog.type_strings import instance_model
 from ckprof.registry.hardware.targets import TARGETS
@@ -30,11 +30,11 @@ CREATE INDEX by_operation ON declared (op, dtype);
 """
 
 Reader = Callable[[list[str]], Iterable[Declaration]]
-"""Validates the families. It adds what there is to say about them to the list of notes."""
+"""Validates the families, and appends any notes for the user to the list."""
 
 
 class Index:
-    """Where ckprof's home cannot be written, it lasts for the process."""
+    """An SQLite file in ckprof's home. If that cannot be written, the index stays in memory."""
 
     def __init__(self, files: Sequence[Path], read: Reader) -> None:
         names = json.dumps([(str(file), str(file.resolve())) for file in files])
@@ -61,11 +61,12 @@ class Index:
     def _select(self, condition: str, values: Sequence[str]) -> Iterator[Declaration]:
         query = f"SELECT op, facts FROM declared WHERE {condition} ORDER BY rowid"
         for op, facts in self._database.execute(query, values).fetchall():
-            kernel, fields, targets, retired, path, *within = json.loads(facts)
+            kernel, fields, targets, optional, retired, path, *within = json.loads(facts)
             yield Declaration(
                 instance_model(op, kernel),
                 fields,
                 tuple(TARGETS[name] for name in targets),
+                tuple(TARGETS[name] for name in optional),
                 retired,
                 Place(Path(path), *within),
             )
@@ -100,9 +101,8 @@ class Index:
 
 def _row(found: Declaration) -> tuple[str, str, str, str]:
     instance, place = found.instance, found.place
-    targets = [target.name for target in found.targets]
-    within = place.line, place.row, place.values
-    facts = instance.kernel, instance.fields, targets, found.retired, str(place.path), *within
+    targets = [[each.name for each in part] for part in (found.targets, found.optional_targets)]
+    facts = instance.kernel, instance.fields, *targets, found.retired, str(place.path), *place[1:]
     return found.uid, instance.op, instance.dtype.name, json.dumps(facts)
 
 

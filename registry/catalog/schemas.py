@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from ckprof.registry.catalog.families import Family
+from ckprof.registry.catalog.families import Family, RowLists
 from ckprof.registry.catalog.operations import operations
 from ckprof.registry.model import Model
 
@@ -13,7 +13,7 @@ _DRAFT = "http://json-schema.org/draft-07/schema#"
 
 
 def schemas() -> dict[str, Schema]:
-    """By file name: families, and each operation's `problem` object."""
+    """Return, by file name, the schema of families and that of each operation's problems."""
     problems = {f"{op.name}.problem.schema.json": _schema(op.problem) for op in operations()}
     return {"family.schema.json": _family(), **problems}
 
@@ -44,13 +44,21 @@ def _family() -> Schema:
                 for field, info in model.model_fields.items()
             }
             sweep = {"properties": axes, "additionalProperties": False}
-            parts = {"fixed": values, "sweep": sweep, "rows": {"items": values}}
+            rows = {"if": {"type": "object"}, "then": values}
+            parts = {"fixed": values, "sweep": sweep, "rows": {"items": rows}}
             cases.append(_case({"op": op, "kernel": {"const": model.kernel}}, parts))
-    schema = _schema(Family)
+    schema = Family.model_json_schema(ref_template="#/definitions/{model}")
+    definitions |= schema.pop("$defs")
     schema["properties"]["op"]["enum"] = [
         name for operation in operations() for name in (operation.name, *operation.aliases)
     ]
-    return {**schema, "allOf": cases, "definitions": definitions}
+    return {
+        "$schema": _DRAFT,
+        "if": {"required": ["row_lists"]},
+        "then": RowLists.model_json_schema(),
+        "else": {**schema, "allOf": cases},
+        "definitions": definitions,
+    }
 
 
 def _case(given: Schema, then: Schema) -> Schema:

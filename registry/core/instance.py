@@ -2,7 +2,6 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from ckprof.registry.core.launch import MAX_BLOCKS, Program
@@ -58,11 +57,7 @@ class Instance(Model, Generic[ProblemType]):
             if AddedLater not in declared[name].metadata
             or getattr(self, name) != declared[name].default
         }
-        return self.type_string_of(words)
-
-    @classmethod
-    def type_string_of(cls, words: Mapping[str, str]) -> str:
-        return f"{cls.op}.{cls.kernel}<{','.join(map('='.join, words.items()))}>"
+        return f"{self.op}.{self.kernel}<{','.join(map('='.join, words.items()))}>"
 
     @derived
     def uid(self) -> str:

@@ -10,7 +10,7 @@ from ckprof.profiler.io.importing.parameters import Counterpart, Parameters
 from ckprof.profiler.io.importing.signature import Signature, dialect_for
 from ckprof.profiler.io.importing.strings import read_strings
 from ckprof.profiler.io.importing.tile_engine import MOST_POINTS, read_json
-from ckprof.registry.catalog.families import misfit
+from ckprof.registry.catalog.declarations import misfit
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import InputError, UnsupportedError
 from ckprof.registry.hardware.targets import TARGETS, Target

@@ -10,7 +10,7 @@ import pytest
 
 import ckprof
 from ckprof.profiler.runtime.compilers.cache import Builder
-from ckprof.registry.catalog import SHIPPED
+from ckprof.registry.catalog.files import SHIPPED
 from tests.profiler.cli.support import EMULATOR, LINE
 from tests.registry.catalog.families import OP, base_instance, family
 

@@ -1,19 +1,18 @@
+from pathlib import Path
+
 import pytest
 
 import ckprof
-from ckprof.registry.catalog import SHIPPED, catalog, family_files, shipped
-from ckprof.registry.catalog.families import misfit, read_families
+from ckprof.registry.catalog import catalog, shipped
+from ckprof.registry.catalog.declarations import distinct, misfit
+from ckprof.registry.catalog.families import FamilyReader
+from ckprof.registry.catalog.files import SHIPPED, family_files, shipped_reader
 from ckprof.registry.hardware.targets import TARGETS
 from tests.registry.catalog.families import OP, base_instance, family
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="mine.yaml"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
+def read_families(path):
+    return FamilyReader().check(path)
 
 
 def uids(path):
@@ -21,7 +20,21 @@ def uids(path):
 
 
 def test_every_shipped_instance_fits_its_targets():
-    assert sum(len(read_families(path)) for path in family_files(SHIPPED)) == len(shipped()) > 0
+    checked = [found for path in family_files(SHIPPED) for found in shipped_reader().check(path)]
+    assert len(list(distinct(checked))) == len(shipped()) > 0
+
+
+def test_families_of_the_first_release_mean_what_they_meant():
+    """Never edit these files. That release wrote offered.txt from them."""
+    folder = Path(__file__).with_name("released")
+    found = [each for path in family_files(folder) for each in read_families(path)]
+    lines = [line.split() for line in (folder / "offered.txt").read_text().splitlines()]
+    known = {word for line in lines for word in line} & TARGETS.keys()
+    assert lines == [
+        [each.uid, *["retired"] * each.retired]
+        + [name for name, target in TARGETS.items() if name in known and each.suits(target)]
+        for each in found
+    ]
 
 
 def test_rows_are_crossed_with_the_sweep(write):

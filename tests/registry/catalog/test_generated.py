@@ -2,7 +2,7 @@ import jsonschema
 import pytest
 import yaml
 
-from ckprof.registry.catalog import SHIPPED, family_files
+from ckprof.registry.catalog.files import SHIPPED, family_files
 from ckprof.registry.catalog.operations import operations
 from ckprof.registry.catalog.schemas import schemas
 from tests.regenerate import ROOT, generated
@@ -33,7 +33,15 @@ def test_shipped_families_point_editors_to_a_schema_that_accepts_them(editor):
 
 
 @pytest.mark.parametrize(
-    "rest", ["rows: [{blok: 1}]", "rows: [{block: 64x64}]", "sweep: {dtype: [fp17]}", "row: []"]
+    "rest",
+    [
+        "rows: [{blok: 1}]",
+        "rows: [{block: 64x64}]",
+        "sweep: {dtype: [fp17]}",
+        "row: []",
+        "needs: {atom: mfma}",
+        "row_lists: {}",
+    ],
 )
 def test_the_schema_flags_mistakes(editor, rest):
     assert editor.is_valid(yaml.safe_load(family()))

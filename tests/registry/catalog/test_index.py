@@ -1,4 +1,4 @@
-"""Lazy shipped declarations, the index of a user's families, and queries."""
+"""The index of a user's families, and queries."""
 
 import os
 import subprocess
@@ -7,8 +7,9 @@ import sys
 import pytest
 
 import ckprof
-from ckprof.registry.catalog import catalog, distinct, shipped
+from ckprof.registry.catalog import catalog
 from ckprof.registry.catalog import index as catalog_index
+from ckprof.registry.catalog.families import FamilyReader
 from tests.registry.catalog.families import OP, family
 
 
@@ -16,9 +17,9 @@ from tests.registry.catalog.families import OP, family
 def reads(monkeypatch, tmp_path):
     """How often the user's families have been read in full."""
     monkeypatch.setenv("CKPROF_HOME", str(tmp_path / "home"))
-    files, read = [], ckprof.registry.catalog.read_families
+    files, check = [], FamilyReader.check
     monkeypatch.setattr(
-        "ckprof.registry.catalog.read_families", lambda path: files.append(path) or read(path)
+        FamilyReader, "check", lambda it, path: files.append(path) or check(it, path)
     )
     return files
 
@@ -34,25 +35,9 @@ def added(path):
     return instance
 
 
-def test_shipped_values_are_written_as_type_strings_spell_them():
-    assert [str(each.place) for each in distinct(shipped()) if each.written_uid != each.uid] == []
-
-
-@pytest.mark.parametrize("file", ["gone.yaml", "conv_bwd_data/nvidia_direct.yaml"])
-def test_a_stale_hint_changes_no_answer(monkeypatch, file):
-    instance = ckprof.instances(OP, "gfx942")[0]
-    monkeypatch.setattr("ckprof.registry.catalog._hints", lambda: {instance.uid[:8]: {file}})
-    assert ckprof.lookup(instance.uid[:8]) == instance
-    assert catalog().declaration(instance).instance == instance
-
-
-def test_a_lookup_loads_only_its_own_operation():
-    script = (
-        "import sys, ckprof; ckprof.lookup(sys.argv[1]); ckprof.instances('grouped_conv_fwd');"
-        "print(*{'ckprof.registry.ops.gemm', 'numpy', 'sqlite3'} & {*sys.modules})"
-    )
-    uid = ckprof.instances(OP)[0].uid
-    assert subprocess.check_output([sys.executable, "-c", script, uid]).split() == []
+def test_the_catalog_does_not_import_numpy():
+    script = "import sys, ckprof; ckprof.instances(); sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_an_index_is_built_once_and_gives_the_same_answers(reads, mine):

@@ -1,6 +1,6 @@
 import pytest
 
-from ckprof.registry.catalog.families import read_families
+from ckprof.registry.catalog.families import FamilyReader
 from tests.profiler.cli.conftest import cli
 
 __all__ = ["cli"]
@@ -18,7 +18,7 @@ def imported(cli, family):
     def run(path, *options, status=0):
         outcome = cli("import --json --force --out", family, path, *options)
         assert outcome.status == status, outcome.err
-        declarations = {found.uid: found for found in read_families(family)}
+        declarations = {found.uid: found for found in FamilyReader().check(family)}
         reported = {one["uid"] for record in outcome.records for one in record["instances"]}
         assert reported == set(declarations)
         return outcome.records, declarations

@@ -1,0 +1,15 @@
+# yaml-language-server: $schema=../../schemas/family.schema.json
+# Dense layers. A layer has few tiles per compute unit, so the tile that divides it evenly wins.
+op: grouped_conv_fwd
+kernel: hopper
+needs: {atom: wgmma_64xNx16}
+sweep: {dtype: [fp16, bf16]}
+rows: [hopper_dense]
+---
+# Few channels in the result, as in wide groups: loading each tap's rows would bound them.
+op: grouped_conv_fwd
+kernel: hopper
+needs: {atom: wgmma_64xNx16}
+fixed: {halo: true, waves: 4x1, teams: 2}
+sweep: {dtype: [fp16, bf16]}
+rows: [hopper_few_channels]
