@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from benchmarks.layers import chosen_gpu, run
 from benchmarks.networks import Entry, entries
+from benchmarks.stopwatch import Service
 from benchmarks.table import TABLE, UID_DIGITS, Row, append, read
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.runtime.compilers.cache import Builder
@@ -90,7 +91,7 @@ class Gathering:
         self._planners = ProcessPoolExecutor(_PLANNERS, get_context("spawn"))
         self._builder = Builder()
         self._submitting, self._card = threading.Lock(), threading.Lock()
-        self._stopwatch: Child | None = None
+        self._stopwatch: Child[Service] | None = None
         self._failures = 0
 
     def run(self, layers: list[Entry]) -> int:
@@ -145,12 +146,10 @@ class Gathering:
     ) -> None:
         if (started_s := self._elapsed_s) > self._arguments.budget:
             return
-        if not self._stopwatch:
-            self._stopwatch = Child("benchmarks.stopwatch")
-            self._stopwatch.call("open", self._device)
+        self._stopwatch = self._stopwatch or Child(Service)
         try:
             times_us = self._stopwatch.call(
-                "times_us", problem, executables, deadline_s=_DEADLINE_S
+                Service.times_us, self._device, problem, executables, deadline_s=_DEADLINE_S
             )
         except CkprofError as error:
             self._stopwatch.close()

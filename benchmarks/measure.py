@@ -9,7 +9,8 @@ from benchmarks.records import Records
 from benchmarks.report import DOCS, in_file_order, summary, write_report
 from benchmarks.search import account
 from benchmarks.winners import Winner
-from ckprof.profiler.select.profiling import Options, Profiler
+from ckprof.profiler.measure.options import Options
+from ckprof.profiler.select.profiling import Profiler
 from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.catalog import catalog
 from ckprof.registry.errors import InputError

@@ -10,13 +10,14 @@ from typing import Any
 from benchmarks.layers import Layer, chosen_gpu, chosen_layers, common_parser, run
 from benchmarks.records import Records
 from benchmarks.winners import Winner
+from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import FAILED, Report
 from ckprof.profiler.runtime.compilers.cache import compile_key
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for
 from ckprof.profiler.select.candidates import shortlist
-from ckprof.profiler.select.profiling import Options, Profiler
+from ckprof.profiler.select.profiling import Profiler
 from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.catalog import catalog
 from ckprof.registry.core.instance import Instance

@@ -19,7 +19,6 @@ from ckprof.profiler.measure.timing import QUICK, Timer, sets_needed
 from ckprof.profiler.runtime.devices.base import DeviceInfo, Gpu
 from ckprof.profiler.runtime.devices.discovery import open_device
 from ckprof.profiler.runtime.executable import Executable, Loaded
-from ckprof.profiler.runtime.process import serve
 from ckprof.registry.arithmetic import round_up
 from ckprof.registry.core.cost import estimate_us
 from ckprof.registry.core.launch import WORKSPACE
@@ -135,12 +134,15 @@ class Stopwatch:
         return address
 
 
-class _Service:
-    def open(self, info: DeviceInfo) -> None:
-        gpu = open_device(info)
+class Service:
+    """What a `Child` holds. It keeps one stopwatch, and with it the memory, between problems."""
+
+    _stopwatch: Stopwatch | None = None
+
+    def times_us(
+        self, device: DeviceInfo, problem: Problem, executables: Sequence[Executable]
+    ) -> list[float]:
+        gpu = open_device(device)
         assert isinstance(gpu, Gpu)
-        self.times_us = Stopwatch(gpu).times_us
-
-
-if __name__ == "__main__":
-    serve(_Service())
+        self._stopwatch = self._stopwatch or Stopwatch(gpu)
+        return self._stopwatch.times_us(problem, executables)

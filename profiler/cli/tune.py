@@ -26,9 +26,10 @@ from ckprof.profiler.measure.options import Options
 from ckprof.profiler.runtime.devices.base import DeviceInfo, UnusableGpuError
 from ckprof.profiler.runtime.devices.discovery import describe, gpus
 from ckprof.profiler.select.fleet.connection import cluster_at
+from ckprof.profiler.select.fleet.jobs import Job
 from ckprof.profiler.select.fleet.pool import Pool
-from ckprof.profiler.select.fleet.station import Fleet, LocalFleet
-from ckprof.profiler.select.tuning import Job, Scheduler, jobs_of
+from ckprof.profiler.select.fleet.workers import Fleet, LocalFleet
+from ckprof.profiler.select.tuning import Scheduler
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, DeviceError, InputError
@@ -88,7 +89,11 @@ def tune_command(
         return status
 
     def workload(device: DeviceInfo) -> list[Job]:
-        jobs = jobs_of(on_target(requests, device.target))
+        by_problem: dict[Problem, Job] = {}
+        for request in on_target(requests, device.target):
+            job = by_problem.setdefault(request.problem, Job(request.problem, request.label))
+            job.count += request.count
+        jobs = list(by_problem.values())
         calls = sum(job.count for job in jobs)
         merged = f" ({calls} with repeats)" * (calls > len(jobs))
         alike = [each.spec for each in chosen if each.name == device.name]

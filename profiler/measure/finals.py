@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import inf
 
-from ckprof.profiler.measure.bench import Task
+from ckprof.profiler.measure.bench import Bench, Task
 from ckprof.profiler.measure.checking.checker import WrongError
 from ckprof.profiler.measure.results import PeerResult, Result, Status, Timing
 from ckprof.profiler.measure.timing import is_tie
@@ -30,7 +30,7 @@ _STATUSES: dict[type[CkprofError], Status] = {
 
 @dataclass(eq=False)
 class Entry:
-    """A candidate on its way through the rounds."""
+    """A candidate with its result so far. The result changes from round to round."""
 
     result: Result
     executable: Executable | None = None
@@ -43,7 +43,7 @@ class Entry:
 
     def fail(self, error: CkprofError) -> None:
         status = next(word for kind, word in _STATUSES.items() if isinstance(error, kind))
-        # Reports show the first lines, and a compiler spends those on its chain of includes.
+        # Reports show only the first lines of a reason, which a compiler fills with its includes.
         reason = re.sub(r"(?m)^In file included from .*\n", "", str(error))
         self.result = replace(self.result, status=status, reason=reason, timing=None)
 
@@ -60,7 +60,8 @@ class Finals:
             self._start_peer(number)
         finalists = _leaders(entries)
         self._race(finalists)
-        # A first, brief time may beat the thorough ones. It must then prove itself against them.
+        # A candidate outside the final may now lead with its brief time. It is then timed
+        # thoroughly too, together with the finalists.
         while (leaders := _leaders(entries)) and leaders[0] not in finalists:
             finalists += [entry for entry in leaders if entry not in finalists]
             self._race([entry for entry in finalists if entry.result.timing])
@@ -72,7 +73,9 @@ class Finals:
 
     def _start_peer(self, number: int) -> None:
         try:
-            name = self._worker.call(self._task, "start_peer", number, deadline_s=_PEER_TUNING_S)
+            name = self._worker.call(
+                self._task, Bench.start_peer, number, deadline_s=_PEER_TUNING_S
+            )
             self._peers[number] = PeerResult(name, None)
         except SetUpError:
             raise
@@ -82,7 +85,7 @@ class Finals:
     def _race(self, finalists: list[Entry]) -> None:
         peers = [number for number, peer in self._peers.items() if peer.reason is None]
         if (finalists or peers) and self._try_race(finalists, peers):
-            # Something failed, and only a run on its own tells what.
+            # Something failed. Running each contender alone shows which one it was.
             for entry in finalists:
                 if error := self._try_race([entry], []):
                     entry.fail(error)
@@ -92,11 +95,11 @@ class Finals:
                     self._peers[number] = PeerResult(self._peers[number].name, None, str(error))
 
     def _try_race(self, finalists: list[Entry], peers: list[int]) -> CkprofError | None:
-        executables = [entry.executable for entry in finalists]
+        executables = [entry.executable for entry in finalists if entry.executable]
         deadline_s = self._deadline_s * (len(finalists) + len(peers))
         try:
             timings = self._worker.call(
-                self._task, "final", executables, peers, deadline_s=deadline_s
+                self._task, Bench.final, executables, peers, deadline_s=deadline_s
             )
         except SetUpError:
             raise
@@ -114,7 +117,7 @@ class Finals:
 
 
 def is_decided(entries: Iterable[Entry]) -> bool:
-    """Whether an earlier final round has already timed all that could win."""
+    """Whether every candidate that could win already has a time from a final round."""
     return all(entry.thorough for entry in _leaders(entries))
 
 

@@ -1,27 +1,26 @@
-"""The process that runs candidates, and the handle that replaces it when one of them ruins it."""
+"""The process that runs candidates, and the handle that restarts it after a crash or a hang."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from ckprof.profiler.measure.bench import Bench, Task
 from ckprof.profiler.measure.checking.checker import OutOfBoundsWriteError
 from ckprof.profiler.runtime.devices.base import Device, DeviceInfo, Gpu
 from ckprof.profiler.runtime.devices.discovery import open_device
 from ckprof.profiler.runtime.process import (
+    Arguments,
     Child,
     ChildDiedError,
     ChildKilledError,
     DeadlineError,
-    serve,
+    Returned,
 )
 from ckprof.registry.errors import CkprofError, DeviceError, OutOfMemoryError
 from ckprof.registry.home import home
 
-_MODULE = "ckprof.profiler.measure.worker"
 _SET_UP_S = 600
 _KEPT_S = 5
 
@@ -31,34 +30,82 @@ class SetUpError(DeviceError):
 
 
 class SetUpMemoryError(SetUpError, OutOfMemoryError):
-    """The problem would fit the device, but not beside what others hold of it."""
+    """The problem would fit the device, but other processes hold too much of its memory."""
+
+
+@cache
+def _opened(info: DeviceInfo) -> tuple[Device, int]:
+    device = open_device(info)
+    return device, device.create_stream() if isinstance(device, Gpu) else 0
+
+
+class _Service:
+    """The object in the worker's process. It holds the bench of the current problem."""
+
+    def __init__(self) -> None:
+        self._bench: Bench | None = None
+
+    def set_up(self, info: DeviceInfo, task: Task) -> None:
+        self.release()
+        self._bench = Bench(*_opened(info), task)
+
+    def release(self) -> None:
+        bench, self._bench = self._bench, None
+        if bench:
+            bench.close()
+
+    def run(
+        self, method: Callable[[Bench, *Arguments], Returned], arguments: tuple[*Arguments]
+    ) -> Returned:
+        assert self._bench
+        return method(self._bench, *arguments)
+
+
+class _InProcess:
+    """Has the interface of a `Child`, but keeps the service in this process."""
+
+    def __init__(self) -> None:
+        self._service, self.alive = _Service(), True
+
+    def call(
+        self,
+        method: Callable[[_Service, *Arguments], Returned],
+        *arguments: *Arguments,
+        deadline_s: float,
+    ) -> Returned:
+        return method(self._service, *arguments)
+
+    def close(self) -> None:
+        self.alive = False
+        with suppress(DeviceError):  # After a fault, freeing fails too.
+            self._service.release()
 
 
 class Worker:
     """Calls the methods of `Bench` in another process, which is kept from problem to problem.
 
-    One that is `local` calls them in this process, and cannot end a kernel that hangs.
+    With `in_process` it calls them in this process, and then cannot end a kernel that hangs.
     """
 
-    def __init__(self, device: DeviceInfo, *, local: bool = False) -> None:
-        self._device, self._local = device, local
-        self._child: Child | _Local | None = None
+    def __init__(self, device: DeviceInfo, *, in_process: bool = False) -> None:
+        self._device, self._in_process = device, in_process
+        self._child: Child[_Service] | _InProcess | None = None
         self._task: Task | None = None
         self._closed = False
 
-    def start(self) -> "Child | _Local":
-        """Begin the process's start-up, without waiting for it."""
+    def start(self) -> Child[_Service] | _InProcess:
+        """Start the process if it is not running, without waiting for it."""
         if self._closed:
             raise SetUpError("profiling was stopped")
         if not (self._child and self._child.alive):
-            self._child, self._task = _Local() if self._local else Child(_MODULE), None
+            self._child, self._task = _InProcess() if self._in_process else Child(_Service), None
         return self._child
 
-    def set_up(self, task: Task, *, may_retry: bool = True) -> "Child | _Local":
+    def set_up(self, task: Task, *, may_retry: bool = True) -> Child[_Service] | _InProcess:
         child = self.start()
         if self._task is not task:
             try:
-                child.call("set_up", self._device, task, deadline_s=_SET_UP_S)
+                child.call(_Service.set_up, self._device, task, deadline_s=_SET_UP_S)
             except CkprofError as error:
                 child.close()
                 if isinstance(error, ChildKilledError) and may_retry:
@@ -68,39 +115,37 @@ class Worker:
             self._task = task
         return child
 
-    def call(self, task: Task, method: str, *arguments: object, deadline_s: float) -> Any:
-        """A candidate is blamed for a kill from outside only if that happens twice."""
-        try:
-            return self._call(task, method, arguments, deadline_s)
-        except ChildKilledError:
-            if method != "trial":
-                raise
-            return self._call(task, method, arguments, deadline_s)
-
-    def _call(self, task: Task, method: str, arguments: object, deadline_s: float) -> Any:
+    def call(
+        self,
+        task: Task,
+        method: Callable[[Bench, *Arguments], Returned],
+        *arguments: *Arguments,
+        deadline_s: float,
+    ) -> Returned:
+        """Run a method on the bench of `task`, which is set up first if necessary."""
         child = self.set_up(task)
         try:
-            return child.call("call", method, arguments, deadline_s=deadline_s)
+            return child.call(_Service.run, method, arguments, deadline_s=deadline_s)
         except OutOfMemoryError:
             raise
         except OutOfBoundsWriteError:
             self._task = None
             raise
         except (DeviceError, ChildDiedError, DeadlineError):
-            child.close()  # One illegal access spoils a GPU context for good.
+            child.close()  # A GPU context is unusable after one illegal access.
             raise
 
     def release(self) -> None:
-        """Give the problem's memory back, and keep the process."""
+        """Free the problem's memory, but keep the process."""
         self._task = None
         if self._child and self._child.alive:
             try:
-                self._child.call("release", deadline_s=_SET_UP_S)
+                self._child.call(_Service.release, deadline_s=_SET_UP_S)
             except CkprofError:
                 self._child.close()
 
     def close(self) -> None:
-        """For good. A call that another thread is making ends at once."""
+        """End the process permanently. A call that another thread is making fails at once."""
         self._closed = True
         if self._child:
             self._child.close()
@@ -140,56 +185,3 @@ def kept_worker(device: DeviceInfo) -> Iterator[Worker]:
     with _keeping:
         _kept[key] = worker, timer
     timer.start()
-
-
-@contextmanager
-def local_worker(device: DeviceInfo) -> Iterator[Worker]:
-    worker = Worker(device, local=True)
-    try:
-        yield worker
-    finally:
-        worker.close()
-
-
-class _Local:
-    """Stands in for a `Child`."""
-
-    alive = True
-
-    def __init__(self) -> None:
-        self._service = _Service()
-
-    def call(self, method: str, *arguments: object, deadline_s: float) -> Any:
-        return getattr(self._service, method)(*arguments)
-
-    def close(self) -> None:
-        self.alive = False
-        with suppress(DeviceError):  # After a fault, freeing fails too.
-            self._service.release()
-
-
-@cache
-def _opened(info: DeviceInfo) -> tuple[Device, int]:
-    device = open_device(info)
-    return device, device.create_stream() if isinstance(device, Gpu) else 0
-
-
-class _Service:
-    def __init__(self) -> None:
-        self._bench: Bench | None = None
-
-    def set_up(self, info: DeviceInfo, task: Task) -> None:
-        self.release()
-        self._bench = Bench(*_opened(info), task)
-
-    def release(self) -> None:
-        bench, self._bench = self._bench, None
-        if bench:
-            bench.close()
-
-    def call(self, method: str, arguments: tuple[object, ...]) -> object:
-        return getattr(self._bench, method)(*arguments)
-
-
-if __name__ == "__main__":
-    serve(_Service())

@@ -1,10 +1,11 @@
-"""An object that lives in a process of its own, where a crash or a hang costs nothing else.
+"""Runs an object in a child process, so that a crash or a hang there does not harm the caller.
 
-The process is started with `python -m`, never forked, so callers need no main guard and a GPU
-context of theirs is not inherited.
+The process is started with `python -m` and never forked. Callers therefore need no main guard, and
+the child does not inherit their GPU context.
 """
 
 import os
+import pkgutil
 import resource
 import signal
 import subprocess
@@ -12,15 +13,20 @@ import sys
 import tempfile
 import threading
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Generic, TypeVar, TypeVarTuple, cast
 
 from ckprof.registry.core.package import PACKAGE
 from ckprof.registry.errors import CkprofError
 
-_LAST_WORDS = 600
+Service = TypeVar("Service")
+Arguments = TypeVarTuple("Arguments")
+Returned = TypeVar("Returned")
+
+_REPORTED_CHARACTERS = 600
 _EXIT_S = 5
 
 
@@ -36,21 +42,25 @@ class DeadlineError(CkprofError):
     """A call took too long, and its process was ended."""
 
 
-class Child:
-    """Calls the methods of the object that `module` passes to `serve`, one call at a time."""
+class Child(Generic[Service]):
+    """A process that holds one object of the class `service`, and runs its methods one at a time.
 
-    def __init__(self, module: str) -> None:
+    The class must be importable, and its methods, arguments and results must be picklable.
+    """
+
+    def __init__(self, service: type[Service]) -> None:
+        name = f"{service.__module__}:{service.__qualname__}"
         self._connection, theirs = Pipe()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process.
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", __name__, name, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 stdout=self._output,
                 stderr=self._output,
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, "PYTHONPATH": _import_path()},
-                process_group=0,  # Ctrl-C is the parent's to handle.
+                process_group=0,  # The parent handles Ctrl-C.
             )
         self.close = weakref.finalize(self, _end, self._process, self._output)
 
@@ -58,8 +68,13 @@ class Child:
     def alive(self) -> bool:
         return self.close.alive and self._process.poll() is None
 
-    def call(self, method: str, *arguments: object, deadline_s: float | None = None) -> Any:
-        """The method's result. A `CkprofError` that it raises is raised again here."""
+    def call(
+        self,
+        method: Callable[[Service, *Arguments], Returned],
+        *arguments: *Arguments,
+        deadline_s: float | None = None,
+    ) -> Returned:
+        """Run a method of the service. A `CkprofError` that it raises is raised again here."""
         try:
             self._connection.send((method, arguments))
             if not self._connection.poll(deadline_s):
@@ -71,11 +86,11 @@ class Child:
             kind = ChildKilledError if killed else ChildDiedError
             raise kind(self._post_mortem(status)) from None
         except BaseException:
-            self.close()  # Its late answer would be taken for that of the next call.
+            self.close()  # A late answer would be mistaken for that of the next call.
             raise
         if error:
             raise error
-        return result
+        return cast(Returned, result)
 
     def _post_mortem(self, status: int | None) -> str:
         cause: str | None = "it hung while exiting"
@@ -84,20 +99,20 @@ class Child:
         said = ""
         if self.close.alive:
             self._output.seek(0)
-            said = self._output.read().decode(errors="replace").strip()[-_LAST_WORDS:]
+            said = self._output.read().decode(errors="replace").strip()[-_REPORTED_CHARACTERS:]
             self.close()
         return f"the process died ({cause})" + (f": {said}" if said else "")
 
 
-def serve(service: object) -> None:
+def _serve(service_name: str, descriptor: str) -> None:
     """Answer the parent's calls until it goes away."""
     _leave_no_core_file()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    connection = Connection(int(sys.argv[1]))
+    service, connection = pkgutil.resolve_name(service_name)(), Connection(int(descriptor))
     while True:
         method, arguments = connection.recv()
         try:
-            connection.send((getattr(service, method)(*arguments), None))
+            connection.send((method(service, *arguments), None))
         except CkprofError as error:
             connection.send((None, error))
 
@@ -116,7 +131,7 @@ def _exit_with_parent() -> None:
 
 
 def _import_path() -> str:
-    """The parent's, without anything that depends on the current folder."""
+    """The parent's import path, without the entries that depend on the current folder."""
     folders = [folder for folder in sys.path if Path(folder).is_absolute()]
     root = str(PACKAGE.parent)
     return os.pathsep.join(folders if root in folders else [root, *folders])
@@ -134,3 +149,7 @@ def _exit_status(process: "subprocess.Popen[bytes]") -> int | None:
     with suppress(subprocess.TimeoutExpired):
         return process.wait(_EXIT_S)
     return None
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from ckprof.profiler.measure.worker import SetUpError, Worker, kept_worker, local_worker
+from ckprof.profiler.measure.worker import SetUpError, Worker, kept_worker
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.select.candidates import Candidate
 from ckprof.profiler.select.profiling import Profiler
@@ -46,7 +46,7 @@ def run_check(problem: Problem, candidate: Candidate, device: DeviceInfo) -> Rec
             return judge(worker, problems)
         _release_pytorch_cache()
         problems = stand_ins.problems(frugal=True)
-        with local_worker(device) as worker:
+        with closing(Worker(device, in_process=True)) as worker:
             return judge(worker, problems)
     except (OutOfMemoryError, InputError) as error:
         if stand_ins.fits(problems[0]):

@@ -10,28 +10,29 @@ from math import inf
 from queue import SimpleQueue
 from typing import Any, Literal, Self, TypeAlias, get_args
 
-from ckprof.profiler.measure.bench import Task
+from ckprof.profiler.measure.bench import Bench, Task
 from ckprof.profiler.measure.checking.device_case import (
     EMPTY_LAUNCH,
     Kit,
     kit_launches,
     stays_on_device,
 )
-from ckprof.profiler.measure.checking.footprint import (
+from ckprof.profiler.measure.finals import PEER_NAME, Entry, Finals, is_decided
+from ckprof.profiler.measure.footprint import (
     MOST_EMULATORS,
     require_room,
     room_for_workspace,
 )
-from ckprof.profiler.measure.finals import PEER_NAME, Entry, Finals, is_decided
 from ckprof.profiler.measure.options import Options
-from ckprof.profiler.measure.results import USABLE, PeerResult, Report, Result, Status
+from ckprof.profiler.measure.results import USABLE, PeerResult, Report, Result, Status, Timing
 from ckprof.profiler.measure.worker import SetUpError, Worker
 from ckprof.profiler.runtime.compilers.base import Compiler, Resources
 from ckprof.profiler.runtime.compilers.cache import Builder, CacheError, usable_cores
 from ckprof.profiler.runtime.compilers.source import source_of
-from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.runtime.devices.base import Counts, DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for, cross_compiler
 from ckprof.profiler.runtime.executable import Executable
+from ckprof.profiler.runtime.process import ChildKilledError
 from ckprof.profiler.select.candidates import Candidate, shortlist
 from ckprof.profiler.select.store.journal import Journal
 from ckprof.profiler.select.store.keys import joined_key
@@ -41,10 +42,8 @@ from ckprof.registry.core.launch import Launch, Program
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, CompileError, UnsupportedError
 
-__all__ = ["Options", "Profiler", "Progress", "checked_problem"]
-
 Progress: TypeAlias = Callable[[Literal["candidates", "finalists"], int, int], None]
-"""Called in the caller's thread with the stage, and how much of how much is done."""
+"""Takes the stage, the steps done and the steps in all. It is called in the caller's thread."""
 
 Recorder: TypeAlias = Callable[[Candidate, Entry], None]
 
@@ -53,10 +52,10 @@ _DEFAULTS = Options()
 
 
 class Profiler:
-    """Keeps its workers and its compiled kernels from one problem to the next.
+    """Checks and times candidates, keeping its workers and compiled kernels between problems.
 
-    Every verdict goes to the store as soon as it exists. Given a `worker`, it uses only that one,
-    and leaves it running.
+    Every verdict goes to the store as soon as it exists. If it is given a `worker`, it uses only
+    that one and leaves it running.
     """
 
     def __init__(
@@ -87,7 +86,7 @@ class Profiler:
     def compile_ahead(
         self, problem: Problem, instances: Iterable[Instance[Any]], options: Options = _DEFAULTS
     ) -> None:
-        """Start on all that `profile` will compile for these arguments, without waiting."""
+        """Start compiling all that `profile` will need for these arguments, without waiting."""
         candidates, _ = shortlist(problem, instances, self.device.target, options)
         self.compile_candidates(problem, candidates, options)
 
@@ -107,7 +106,8 @@ class Profiler:
         progress: Progress | None = None,
     ) -> Report:
         """Every instance of the problem's operation and type, with its verdict, best first."""
-        if not problem.is_empty:  # Its size is a better reason than those of the instances.
+        # If the problem is too large, that error is more useful than the instances' refusals.
+        if not problem.is_empty:
             room_for_workspace(checked_problem(problem, self.device, options), self.device, options)
         candidates, left_out = shortlist(problem, instances, self.device.target, options)
         report = self.measure(problem, candidates, options, progress)
@@ -182,7 +182,7 @@ class Profiler:
             self.journal.add(problem, checked, program, entry, searched=options.searched)
 
     def _start(self, checked: Problem, candidates: Sequence[Candidate], options: Options) -> Task:
-        """Set the compilers and the workers going together."""
+        """Start the compilers and the workers, so that their start-up times overlap."""
         self._room_bytes = room_for_workspace(checked, self.device, options)
         for worker in self._workers[: 1 if options.first_pass else len(candidates)]:
             worker.start()
@@ -271,7 +271,8 @@ class Profiler:
             runs = {pool.submit(run, *pair): pair for pair in zip(candidates, entries, strict=True)}
             for done, finished in enumerate(as_completed(runs), 1):
                 finished.result()
-                # Ctrl-C ends compilers and workers too. This thread never sees such a failure.
+                # Failures are recorded here, in the caller's thread. Ctrl-C also kills compilers
+                # and workers, but interrupts this thread first, so those failures are never stored.
                 if runs[finished][1].result.status not in (*USABLE, "pruned"):
                     record(*runs[finished])
                 progress("candidates", done, len(entries))
@@ -308,13 +309,20 @@ class Profiler:
             resources=entry.result.resources or _resources(executable),
             compile_key=joined_key([binary.key for binary in executable.binaries]),
         )
-        deadline_s = self._deadline_s(task)
-        timing, counts = worker.call(task, "trial", executable, best_us, deadline_s=deadline_s)
+
+        def trial() -> tuple[Timing | None, Counts | None]:
+            deadline_s = self._deadline_s(task)
+            return worker.call(task, Bench.trial, executable, best_us, deadline_s=deadline_s)
+
+        try:
+            timing, counts = trial()
+        except ChildKilledError:  # A kill from outside counts against it only if it happens twice.
+            timing, counts = trial()
         status: Status = "ok" if task.options.verify else "unchecked"
         entry.result = replace(entry.result, status=status, timing=timing, counts=counts)
 
     def _deadline_s(self, task: Task) -> float:
-        """Enough for a kernel that is hundreds of times slower than it could be, run many times."""
+        """The time limit, which allows many runs of a kernel that is hundreds of times too slow."""
         if task.options.deadline_s is not None:
             return task.options.deadline_s
         if self.device.emulated:
@@ -325,7 +333,7 @@ class Profiler:
         if self._empty_launch_us is None:
             executable = self._executable(self._compiler, Program((EMPTY_LAUNCH,)))
             self._empty_launch_us = self._workers[0].call(
-                task, "empty_launch_us", executable, deadline_s=self._deadline_s(task)
+                task, Bench.empty_launch_us, executable, deadline_s=self._deadline_s(task)
             )
 
 
@@ -334,7 +342,7 @@ def checked_problem(problem: Problem, device: DeviceInfo, options: Options) -> P
 
 
 def _resources(executable: Executable) -> Resources | None:
-    """Those of its most demanding kernel."""
+    """The resources of the program's most demanding kernel."""
     known = [binary.resources for binary in executable.binaries if binary.resources]
     return max(known, key=lambda found: (found.spills, found.registers), default=None)
 

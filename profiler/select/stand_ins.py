@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from ckprof.profiler.measure.checking.footprint import room_for_workspace
+from ckprof.profiler.measure.footprint import room_for_workspace
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.base import DeviceInfo

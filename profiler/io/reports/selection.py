@@ -26,7 +26,7 @@ from ckprof.registry.core.problem import Problem
 from ckprof.registry.reading import counted
 
 if TYPE_CHECKING:
-    from ckprof.profiler.select.tuning import Job
+    from ckprof.profiler.select.fleet.jobs import Job
 
 _MOST_PLACES = 10
 

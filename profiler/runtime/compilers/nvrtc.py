@@ -6,20 +6,20 @@ Each compile runs in a helper process instead, and helpers are kept for the next
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import KERNELS, Compiled, Compiler, Resources
-from ckprof.profiler.runtime.process import Child, ChildDiedError, serve
+from ckprof.profiler.runtime.process import Arguments, Child, ChildDiedError, Returned
 from ckprof.registry.errors import CompileError
 from ckprof.registry.hardware.targets import Target
 
-_MODULE = "ckprof.profiler.runtime.compilers.nvrtc"
-# NVRTC's own cache would answer without the resource report.
+# NVRTC's own cache is off, because a hit in it comes without the resource report.
 _FLAGS = ("-std=c++20", "-default-device", "-minimal", "-no-cache", "--ptxas-options=-v")
-_idle_helpers: SimpleQueue[Child] = SimpleQueue()
+_idle_helpers: "SimpleQueue[Child[_Helper]]" = SimpleQueue()
 
 
 class Nvrtc(Compiler):
@@ -38,8 +38,8 @@ class Nvrtc(Compiler):
 
     @cached_property
     def _version(self) -> str:
-        """With the build number, which only the head of generated code gives."""
-        return str(_ask_helper("version"))
+        """NVRTC's version with its build number, which only the header of generated PTX gives."""
+        return _ask_helper(_Helper.version)
 
     @property
     def identity(self) -> str:
@@ -50,8 +50,7 @@ class Nvrtc(Compiler):
         return (*super().unused_headers, "arch/emulator.hpp")
 
     def compile(self, source: str) -> Compiled:
-        compiled: Compiled = _ask_helper("compile", source, (*self._flags, f"-I{KERNELS}"))
-        return compiled
+        return _ask_helper(_Helper.compile, source, (*self._flags, f"-I{KERNELS}"))
 
     def release(self) -> None:
         with suppress(Empty):
@@ -64,16 +63,18 @@ def nvrtc_release() -> int:
     return int(_call("nvrtcVersion")[0])
 
 
-def _take_helper() -> Child:
-    """Those that a fork inherited count as dead, so two processes never share one."""
+def _take_helper() -> "Child[_Helper]":
+    """Helpers that were inherited through a fork count as dead, so no two processes share one."""
     with suppress(Empty):
         while True:
             if (helper := _idle_helpers.get_nowait()).alive:
                 return helper
-    return Child(_MODULE)
+    return Child(_Helper)
 
 
-def _ask_helper(method: str, *arguments: object) -> Any:
+def _ask_helper(
+    method: Callable[["_Helper", *Arguments], Returned], *arguments: *Arguments
+) -> Returned:
     helper = _take_helper()
     try:
         return helper.call(method, *arguments)
@@ -119,6 +120,11 @@ def _resources(log: str) -> Resources | None:
 
 
 class _Helper:
+    """The object that lives in a helper process."""
+
+    def __init__(self) -> None:
+        os.nice(5)  # A worker that is timing kernels must not wait for a core.
+
     def version(self) -> str:
         ptx = self.compile("", ("-minimal", "-no-cache")).assembly
         return " ".join(re.findall(r"V\d+\.\d+\.\d+", ptx) or map(str, _call("nvrtcVersion")))
@@ -133,8 +139,3 @@ class _Helper:
             raise CompileError(_text(_fetch(program, "ProgramLog")).strip() or str(error)) from None
         finally:
             _call("nvrtcDestroyProgram", program)
-
-
-if __name__ == "__main__":
-    os.nice(5)  # A worker that is timing kernels must not wait for a core.
-    serve(_Helper())

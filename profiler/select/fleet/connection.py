@@ -11,11 +11,12 @@ from io import StringIO
 from threading import Thread
 from urllib.parse import urlsplit
 
-from ckprof.profiler.select.fleet.station import Fleet
+from ckprof.profiler.select.fleet.node import last_line
+from ckprof.profiler.select.fleet.workers import Fleet
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted
 
-_KNOCK_S = 5
+_CONNECT_S = 5
 JOIN_S = 20
 
 
@@ -26,7 +27,7 @@ def cluster_at(
     if not find_spec("ray"):
         raise InputError("--ray needs Ray; install ckprof's ray extra, here and on every node")
     if address != "auto":
-        _knock(address)
+        _require_reachable(address)
     import ray
 
     from ckprof.profiler.select.fleet.cluster import Cluster
@@ -42,7 +43,11 @@ def cluster_at(
 
 @contextmanager
 def _output_aside() -> Iterator[None]:
-    """Ray prints where results belong. From Python come pages about each worker that dies."""
+    """Keep Ray's output away from the results on standard output.
+
+    What its native code prints goes to standard error. What its Python code prints, which is pages
+    about each worker that dies, is dropped.
+    """
     results = os.dup(1)
     os.dup2(2, 1)
     try:
@@ -53,13 +58,13 @@ def _output_aside() -> Iterator[None]:
         os.close(results)
 
 
-def _knock(address: str) -> None:
-    """Ray would go on trying for many minutes."""
+def _require_reachable(address: str) -> None:
+    """Try one connection first, because Ray would keep retrying for many minutes."""
     try:
         parts = urlsplit(address if address.startswith("ray://") else f"//{address}")
         if not (parts.hostname and parts.port) or parts.path:
             raise ValueError(address)
-        socket.create_connection((parts.hostname, parts.port), _KNOCK_S).close()
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_S).close()
     except ValueError:
         raise InputError(
             f"--ray is {quoted(address)}; write HOST:PORT, ray://HOST:PORT or auto"
@@ -70,8 +75,6 @@ def _knock(address: str) -> None:
 
 def _join(address: str) -> None:
     import ray
-
-    from ckprof.profiler.select.fleet.cluster import last_line
 
     joined: Future[object] = Future()
 

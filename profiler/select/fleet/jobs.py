@@ -1,15 +1,14 @@
-"""What is left to measure of a problem, by what the store holds."""
+"""Works out from the store what is left to measure of a problem."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from ckprof.profiler.io.formats.base import Request
 from ckprof.profiler.measure.finals import Entry, is_decided
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import FAILED
 from ckprof.profiler.select.candidates import Candidate, shortlist
-from ckprof.profiler.select.fleet.station import Order, Setup
+from ckprof.profiler.select.fleet.workers import Order, Setup
 from ckprof.profiler.select.selection import Selector
 from ckprof.profiler.select.store.database import Store
 from ckprof.profiler.select.store.history import History, standing_us
@@ -42,16 +41,8 @@ class Job:
     error: CkprofError | None = None
 
 
-def jobs_of(requests: Iterable[Request]) -> list[Job]:
-    jobs: dict[Problem, Job] = {}
-    for request in requests:
-        job = jobs.setdefault(request.problem, Job(request.problem, request.label))
-        job.count += request.count
-    return list(jobs.values())
-
-
 class Planner:
-    """For one kind of station. It needs neither the device nor its compiler."""
+    """Plans the orders for one kind of worker. It needs neither the device nor its compiler."""
 
     def __init__(self, setup: Setup, offer: Offer, options: Options) -> None:
         self._setup, self._device, self._offer = setup, setup.device, offer
@@ -60,7 +51,7 @@ class Planner:
         self._options = replace(options, shrink=True, resources=False, first_pass=first_pass)
 
     def candidates(self, job: Job) -> list[Candidate]:
-        """Best-looking first. With none, the job is settled: it has an error, or is finished."""
+        """The candidates, best-ranked first. If there are none, the job is finished or failed."""
         problem, device = job.problem, self._device
         instances = self._offer(problem, device.target)
         everything = replace(self._options, top=None)
@@ -76,7 +67,7 @@ class Planner:
         return [choice.candidate for choice in selector.ranked(found)[: self._options.top]]
 
     def review(self, job: Job, candidates: Sequence[Candidate], most: int | None = None) -> Order:
-        """Bring the job up to date with the store, and see what is left of the first `most`."""
+        """Update the job from the store, and order what is left of the first `most` candidates."""
         records = Store().about(job.problem, Hardware.of(self._device))
         history = History(job.problem, records, self._setup.toolchain())
         pending, passed, failures = [], [], []
@@ -86,7 +77,7 @@ class Planner:
                 passed.append((record, candidate))
             elif record and record.status in FAILED:
                 failures.append(record)
-                # A compiler may have failed for lack of memory, and compiling measures nothing.
+                # Try again, since the compiler may only have run out of memory.
                 if record.status == "compile_error" and not job.measured:
                     pending.append((place, candidate))
             elif record and record.status == "unsupported":
@@ -95,7 +86,8 @@ class Planner:
                 pending.append((place, candidate))
         passed.sort(key=lambda pair: standing_us(pair[0]))
         if passed and not (pending or history.has_search):
-            pending.append((0, passed.pop(0)[1]))  # Only a search makes a winner of it.
+            # The store names a winner only after a search, so one candidate is run again.
+            pending.append((0, passed.pop(0)[1]))
         rivals = [
             (
                 each,

@@ -1,4 +1,4 @@
-"""A station's end on a cluster's node. Ray runs it as an actor; it does not know of Ray."""
+"""The part of a worker that runs on a cluster's node, as a Ray actor. It does not import Ray."""
 
 import hashlib
 import platform
@@ -8,8 +8,8 @@ from threading import Thread
 from typing import Literal, TypeAlias
 
 from ckprof.profiler.runtime.devices.discovery import describe, gpus
-from ckprof.profiler.select.fleet.parcel import Parcel
-from ckprof.profiler.select.fleet.station import LocalStation, Setup
+from ckprof.profiler.select.fleet.payload import Payload
+from ckprof.profiler.select.fleet.workers import LocalWorker, Setup
 from ckprof.profiler.select.store.records import Record
 from ckprof.registry.core.package import PACKAGE, VERSION
 from ckprof.registry.errors import CkprofError
@@ -31,6 +31,11 @@ def fingerprint() -> dict[str, str]:
     return digests
 
 
+def last_line(error: Exception) -> str:
+    """The cause of one of Ray's errors, whose messages hold whole tracebacks."""
+    return (str(error).strip() or type(error).__name__).splitlines()[-1]
+
+
 class Node:
     def __init__(self) -> None:
         self._news: Queue[News] = Queue()
@@ -39,9 +44,10 @@ class Node:
     def greet(
         self, theirs: dict[str, str], spec: str | None, cores: int
     ) -> tuple[str, Setup | str]:
-        """The host's name, and its setup or why it cannot serve. With no `spec` it takes a GPU.
+        """Return the host's name, with its setup or the reason why it cannot serve.
 
-        Other versions call this too, so its arguments and a refusal stay built-in types.
+        With no `spec`, it takes a GPU. Other versions of ckprof call this too, so its arguments and
+        its refusals must remain built-in types.
         """
         host, ours = platform.node(), fingerprint()
         if ours["version"] != theirs["version"]:
@@ -52,16 +58,18 @@ class Node:
             device, *others = [describe(spec)] if spec else gpus()
             if others:
                 return host, "Ray does not hide its other GPUs, so workers would share one"
-            self._station = LocalStation(device, cores)
+            self._worker = LocalWorker(device, cores)
         except CkprofError as error:
             return host, str(error)
-        return host, self._station.setup
+        return host, self._worker.setup
 
-    def begin(self, order: Parcel, upcoming: Parcel | None, left_s: float) -> None:
+    def begin(self, order: Payload, upcoming: Payload | None, left_s: float) -> None:
         Thread(target=self._measure, args=(order, upcoming, left_s), daemon=True).start()
 
     def news(self) -> News:
-        """Asking says that the last news is safe, and only then does the next candidate start."""
+        """The next piece of news. Each call acknowledges the previous piece, and no candidate
+        starts before the last verdict was acknowledged.
+        """
         if self._unacknowledged:
             self._news.task_done()
         try:
@@ -70,17 +78,17 @@ class Node:
             news, self._unacknowledged = "busy", False
         return news
 
-    def _measure(self, order: Parcel, upcoming: Parcel | None, left_s: float) -> None:
+    def _measure(self, order: Payload, upcoming: Payload | None, left_s: float) -> None:
         try:
             ahead = upcoming.unpack() if upcoming else None
-            self._station.measure(order.unpack(), ahead, left_s, self._tell)
+            self._worker.measure(order.unpack(), ahead, left_s, self._report)
             self._news.put("done")
         except CkprofError as error:
             self._news.put(error)
         except Exception:
             self._news.put(CkprofError(traceback.format_exc()))
 
-    def _tell(self, news: Record | float) -> None:
+    def _report(self, news: Record | float) -> None:
         self._news.put(news)
         if isinstance(news, Record):
             self._news.join()

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from ckprof.profiler.measure.checking.checker import Checker, WrongError
-from ckprof.profiler.measure.checking.footprint import room_for_workspace
 from ckprof.profiler.measure.checking.memory import Arena, poison_of
 from ckprof.profiler.measure.checking.tolerance import rounded
+from ckprof.profiler.measure.footprint import room_for_workspace
 from ckprof.profiler.measure.worker import Worker
 from ckprof.profiler.runtime.arrays import logical_view
 from ckprof.profiler.runtime.devices.discovery import open_device

@@ -1,6 +1,6 @@
 """Who is timed again, and who is blamed when the last round fails."""
 
-from ckprof.profiler.measure.bench import Task
+from ckprof.profiler.measure.bench import Bench, Task
 from ckprof.profiler.measure.finals import Entry, Finals
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import Result, Timing
@@ -19,7 +19,7 @@ class Scripted:
         self.peer, self.races = peer, []
 
     def call(self, task, method, *arguments, deadline_s):
-        if method == "start_peer":
+        if method is Bench.start_peer:
             if isinstance(self.peer, UnsupportedError):
                 raise self.peer
             return "library"

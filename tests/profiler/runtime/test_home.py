@@ -13,8 +13,8 @@ import pytest
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.runtime.compilers.amd_clang import AmdClang
 from ckprof.profiler.runtime.compilers.cache import CacheError, build
-from ckprof.profiler.select.fleet.parcel import Parcel
-from ckprof.profiler.select.fleet.station import Order
+from ckprof.profiler.select.fleet.payload import Payload
+from ckprof.profiler.select.fleet.workers import Order
 from ckprof.profiler.select.learning.ranker import ranker_for
 from ckprof.profiler.select.store.database import Store
 from ckprof.registry.catalog.index import Index
@@ -153,13 +153,13 @@ def test_under_umask_0_nothing_is_made_writable_by_everyone(
 def test_a_fleets_headers_are_guarded_and_never_made_writable_by_everyone(home, umask):
     umask(0)
     order = Order(problem=pointwise(), label="", pending=[], rivals=[], options=Options())
-    parcel = Parcel(order, {Path("/project/mine.hpp"): b"int a;"})
-    parcel.unpack()
+    payload = Payload(order, {Path("/project/mine.hpp"): b"int a;"})
+    payload.unpack()
     [header] = home.glob("headers/*/project/mine.hpp")
     assert [path for path in home.rglob("*") if path.stat().st_mode & stat.S_IWOTH] == []
     header.parent.chmod(0o777)
     with pytest.raises(CacheError, match=f"everyone can write to {header.parent}"):
-        parcel.unpack()
+        payload.unpack()
 
 
 def test_the_bundled_compiler_keeps_no_cache_of_its_own(home, tmp_path, monkeypatch):

@@ -29,10 +29,10 @@ def test_a_fault_leaves_no_core_file():
     before = resource.getrlimit(resource.RLIMIT_CORE)
     resource.setrlimit(resource.RLIMIT_CORE, (before[1], before[1]))
     try:
-        child = Child(__name__)
+        child = Child(Service)
     finally:
         resource.setrlimit(resource.RLIMIT_CORE, before)
-    assert child.call("core_settings") == (0, "1")
+    assert child.call(Service.core_settings) == (0, "1")
     child.close()
 
 
@@ -44,18 +44,14 @@ def test_a_process_that_cannot_be_killed_is_left_behind(monkeypatch, closes_conn
     survivors = []
     monkeypatch.setattr(process, "_EXIT_S", 0.1, raising=False)
     monkeypatch.setattr(subprocess.Popen, "kill", lambda self: survivors.append(self))
-    child = Child(__name__)
-    child.call("core_settings")
+    child = Child(Service)
+    child.call(Service.core_settings)
     # A second writer keeps its standard input open, whose end would otherwise make it leave.
     with os.fdopen(os.dup(child._process.stdin.fileno()), "wb"), pytest.raises(error):
-        child.call("hang", closes_connection, deadline_s=10 if closes_connection else 0.1)
+        child.call(Service.hang, closes_connection, deadline_s=10 if closes_connection else 0.1)
 
     [survivor] = survivors
     assert not child.alive
     assert survivor.returncode is None
     survivor.send_signal(signal.SIGKILL)
     survivor.wait()
-
-
-if __name__ == "__main__":
-    process.serve(Service())

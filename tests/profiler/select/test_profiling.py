@@ -65,8 +65,8 @@ def test_a_crash_a_hang_and_a_rejected_kernel_cost_those_candidates_alone(spec, 
 
 
 def test_a_process_that_dies_is_reported_with_its_last_words():
-    with pytest.raises(ChildDiedError, match=r"exit status 1.*No module named no_such_module"):
-        Child("no_such_module").call("anything")
+    with pytest.raises(ChildDiedError, match=r"(?s)exit status 1.*named .no_such_module"):
+        Child(type("Absent", (), {"__module__": "no_such_module"})).call(str)
 
 
 def test_no_supported_instance_is_no_pass(profiler):

@@ -13,8 +13,8 @@ from ckprof.profiler.measure.worker import SetUpError
 from ckprof.profiler.runtime.compilers.cache import CacheError
 from ckprof.profiler.select.fleet.jobs import Job, Planner
 from ckprof.profiler.select.fleet.node import Node, fingerprint
-from ckprof.profiler.select.fleet.parcel import Parcel
-from ckprof.profiler.select.fleet.station import LocalFleet, LocalStation, LostError, Setup
+from ckprof.profiler.select.fleet.payload import Payload
+from ckprof.profiler.select.fleet.workers import LocalFleet, LocalWorker, LostError, Setup
 from ckprof.profiler.select.store.database import Store
 from ckprof.profiler.select.tuning import Scheduler
 from tests.profiler.cli.support import LINE
@@ -55,20 +55,20 @@ def every(batches, instances=INSTANCES):
     return [(n, each.cost) for n in batches for each in instances]
 
 
-def fail_after(station, records, error):
+def fail_after(worker, records, error):
     """It stops like a node that dies: at once, with what it has told so far."""
-    measure = station.measure
+    measure = worker.measure
 
     def failing(order, upcoming, left_s, tell):
         part = replace(order, pending=order.pending[:records], rivals=())
         measure(replace(part, options=replace(order.options, finals=False)), None, inf, tell)
         raise error
 
-    station.measure = failing
+    worker.measure = failing
 
 
 class Arriving(LocalFleet):
-    """One group of stations at each call, once `gate` allows it."""
+    """One group of workers at each call, once `gate` allows it."""
 
     def __init__(self, *groups, gate=lambda: True):
         self._groups, self._gate, self._calls = list(groups), gate, 0
@@ -81,8 +81,8 @@ class Arriving(LocalFleet):
         return bool(self._groups)
 
 
-def stations(devices):
-    return [LocalStation(device, 1) for device in devices]
+def fleet_workers(devices):
+    return [LocalWorker(device, 1) for device in devices]
 
 
 @pytest.mark.parametrize("budget_s", [inf, 1e6])
@@ -117,8 +117,8 @@ def test_each_model_of_card_has_its_own_winner(workers):
     assert [choose(instances=INSTANCES, device=each)[0] for each in (GPU, OTHER)] == [2, 3]
 
 
-def test_a_lost_station_s_results_stay_and_one_that_joins_does_the_rest(workers):
-    first, second = stations(CARDS[:2])
+def test_a_lost_worker_s_results_stay_and_one_that_joins_does_the_rest(workers):
+    first, second = fleet_workers(CARDS[:2])
     fail_after(first, 5, LostError("its node died"))
     [pool], notes = tune(Arriving([first], [second], gate=lambda: len(stored()) == 5), [2])
     assert (workers[0].trials, workers[1].trials) == (every([2])[:5], every([2])[5:])
@@ -126,8 +126,8 @@ def test_a_lost_station_s_results_stay_and_one_that_joins_does_the_rest(workers)
     assert notes == "going on without emu:0: its node died"
 
 
-def test_losing_every_station_ends_the_run_with_what_was_found(workers):
-    [only] = stations(CARDS[:1])
+def test_losing_every_worker_ends_the_run_with_what_was_found(workers):
+    [only] = fleet_workers(CARDS[:1])
     fail_after(only, 2, LostError("gone"))
     [pool], _ = tune(Arriving([only]), [2, 3])
     assert pool.is_stranded
@@ -137,17 +137,17 @@ def test_losing_every_station_ends_the_run_with_what_was_found(workers):
     ]
 
 
-def test_a_problem_that_kills_its_stations_is_given_up(workers):
-    doomed = stations([*CARDS, CARDS[0]])
-    for station in doomed:
-        fail_after(station, 0, LostError("gone"))
+def test_a_problem_that_kills_its_workers_is_given_up(workers):
+    doomed = fleet_workers([*CARDS, CARDS[0]])
+    for worker in doomed:
+        fail_after(worker, 0, LostError("gone"))
     [pool], _ = tune(Arriving(doomed), [2], INSTANCES[:3])
-    assert ("3 workers died" in str(pool.jobs[0].error), len(pool.stations)) == (True, 1)
+    assert ("3 workers died" in str(pool.jobs[0].error), len(pool.workers)) == (True, 1)
 
 
 @pytest.mark.parametrize("error", [CacheError("no room"), SetUpError("the GPU is busy")])
-def test_a_broken_station_costs_no_problem(workers, error):
-    broken, sound = stations(CARDS[:2])
+def test_a_broken_worker_costs_no_problem(workers, error):
+    broken, sound = fleet_workers(CARDS[:2])
     fail_after(broken, 0, error)
     [pool], notes = tune(Arriving([broken, sound]), [2, 3, 4])
     assert sorted(workers[1].trials) == every([2, 3, 4])
@@ -155,7 +155,7 @@ def test_a_broken_station_costs_no_problem(workers, error):
     assert notes == f"going on without emu:0: {error}"
 
 
-def test_a_problem_that_fails_everywhere_costs_no_station(workers):
+def test_a_problem_that_fails_everywhere_costs_no_worker(workers):
     def set_up(task):
         if task.problem.n == 3:
             raise SetUpError("it is too large")
@@ -168,11 +168,11 @@ def test_a_problem_that_fails_everywhere_costs_no_station(workers):
         "it is too large",
         "True",
     ]
-    assert (len(pool.stations), notes) == (3, "")
+    assert (len(pool.workers), notes) == (3, "")
 
 
 def test_a_card_with_another_compiler_is_tuned_on_its_own_without_one_here(workers, monkeypatch):
-    first, second = stations(CARDS[:2])
+    first, second = fleet_workers(CARDS[:2])
     second.setup = replace(second.setup, compiler="nvrtc 99")
     monkeypatch.delattr("ckprof.profiler.select.store.history.compiler_for")
     pools, notes = tune(Arriving([first, second]), [2], INSTANCES[:3])
@@ -180,7 +180,7 @@ def test_a_card_with_another_compiler_is_tuned_on_its_own_without_one_here(worke
     assert (len(pools), "emu:1 has another compiler" in notes) == (2, True)
 
 
-def test_a_parcel_needs_nothing_of_the_user_s_and_gives_the_same_keys(
+def test_a_payload_needs_nothing_of_the_user_s_and_gives_the_same_keys(
     workers, monkeypatch, tmp_path
 ):
     (own := tmp_path / "own" / "kernel").mkdir(parents=True)
@@ -189,15 +189,15 @@ def test_a_parcel_needs_nothing_of_the_user_s_and_gives_the_same_keys(
     monkeypatch.setattr(flawed, "HEADER", own / "outer.hpp")
     planner = Planner(Setup.of(CARDS[0]), lambda *_: INSTANCES[:3], Options(searched=True))
     candidates = planner.candidates(job := Job(pointwise(), ""))
-    station, records = LocalStation(CARDS[0], 1), []
+    worker, records = LocalWorker(CARDS[0], 1), []
     for most in (2, None):
-        sent = pickle.dumps(Parcel.of(planner.review(job, candidates, most), CARDS[0]))
+        sent = pickle.dumps(Payload.of(planner.review(job, candidates, most), CARDS[0]))
         assert b"Flawed" not in sent
         own.parent.rename(tmp_path / "away")
-        station.measure(pickle.loads(sent).unpack(), None, inf, records.append)
+        worker.measure(pickle.loads(sent).unpack(), None, inf, records.append)
         (tmp_path / "away").rename(own.parent)
         Store().add(each for each in records if not isinstance(each, float))
-    station.close()
+    worker.close()
     planner.review(job, candidates)
     assert (job.finished, job.best.time_us, len(workers[0].trials)) == (True, 10, 3)
 

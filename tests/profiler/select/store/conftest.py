@@ -20,6 +20,6 @@ def own_home(tmp_path, monkeypatch):
 @pytest.fixture
 def worker(monkeypatch):
     scripted = Scripted()
-    for module in ("profiling", "worker"):
+    for module in ("select.profiling", "measure.worker"):
         monkeypatch.setattr(f"ckprof.profiler.{module}.Worker", lambda device, **how: scripted)
     return scripted

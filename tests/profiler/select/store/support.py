@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ckprof.profiler.measure.bench import Bench
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import Timing
 from ckprof.profiler.runtime.devices.discovery import describe
@@ -27,10 +28,10 @@ class Scripted:
         self.after_trial = lambda: None
 
     def call(self, task, method, *arguments, deadline_s):
-        if method == "final":
+        if method is Bench.final:
             self.finals += 1
             return list(map(self._timing, arguments[0]))
-        if method == "trial":
+        if method is Bench.trial:
             self.trials.append((task.problem.n, _cost(arguments[0])))
             self.after_trial()
             timing = self._timing(arguments[0])

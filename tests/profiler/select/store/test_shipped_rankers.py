@@ -110,7 +110,7 @@ class Unbuilt(ThreadPoolExecutor):
         return done
 
 
-def ruled(method, problem, executables=(), deadline_s=None):
+def ruled(method, device, problem, executables, deadline_s):
     """The cost model is right, except that the first 128 threads are all that run at speed."""
     programs = (each.program for each in executables)
     return [

@@ -1,15 +1,17 @@
 """The order of a search, its budget, and going on after an interruption."""
 
 import time
+from collections import Counter
 from math import inf
 
 import pytest
 
-from ckprof.profiler.io.formats.base import Request
 from ckprof.profiler.measure.checking.checker import WrongError
 from ckprof.profiler.measure.options import Options
+from ckprof.profiler.select.fleet.jobs import Job
+from ckprof.profiler.select.fleet.workers import LocalFleet
 from ckprof.profiler.select.store.database import Store, StoreError
-from ckprof.profiler.select.tuning import Tuner, jobs_of
+from ckprof.profiler.select.tuning import Scheduler
 from tests.profiler.cli.support import EMULATOR, LINE
 from tests.profiler.measure.flawed import Flawed, pointwise
 from tests.profiler.select.store.support import GPU, choose, run
@@ -19,10 +21,10 @@ ALL = [(n, cost) for n in (2, 3) for cost in range(1, 7)]
 
 
 def tune(budget_s=inf, progress=lambda *news: None, batches=(3, 2, 2, 2), **options):
-    jobs = jobs_of(Request(pointwise(n=n), "") for n in batches)
-    Tuner(GPU, lambda _: INSTANCES, Options(searched=True, **options), budget_s).tune(
-        jobs, progress
-    )
+    jobs = [Job(pointwise(n=n), "", count) for n, count in Counter(batches).items()]
+    options = Options(searched=True, **options)
+    scheduler = Scheduler(lambda _: jobs, lambda *_: INSTANCES, options, budget_s)
+    scheduler.run(LocalFleet([GPU]), progress)
     return jobs
 
 
@@ -32,7 +34,13 @@ def clock(worker, monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: float(len(worker.trials)))
 
 
-def test_repeats_merge_and_the_heaviest_problem_and_best_estimate_go_first(worker):
+def test_repeats_of_a_problem_merge_into_one_job(cli, tmp_path):
+    (listed := tmp_path / "layers.txt").write_text(f"{LINE}\n" * 3)
+    outcome = cli(f"tune --from {listed} {EMULATOR} --top 1 --json", columns=200)
+    assert (len(outcome.records), "1 problem (3 with repeats)" in outcome.err) == (1, True)
+
+
+def test_the_heaviest_problem_and_best_estimate_go_first(worker):
     jobs = tune()
     assert worker.trials == ALL
     assert [(job.count, job.measured, job.finished, job.best.time_us) for job in jobs] == [

@@ -1,4 +1,4 @@
-"""One device at work. It measures what it is told to, and knows nothing of the store."""
+"""A fleet's workers. Each runs a profiler on one device, and knows nothing of the store."""
 
 import time
 from abc import ABC, abstractmethod
@@ -18,17 +18,20 @@ from ckprof.profiler.select.store.records import Hardware, Record
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError
 
-Tell: TypeAlias = Callable[[Record | float], None]
-"""Takes each verdict before the next candidate starts, and the share of the order that is done."""
+Reporter: TypeAlias = Callable[[Record | float], None]
+"""Takes each verdict before the next candidate starts, and the fraction of the order done."""
 
 
 class LostError(CkprofError):
-    """A station has stopped answering."""
+    """A worker has stopped answering."""
 
 
 @dataclass(frozen=True)
 class Order:
-    """Candidates of one problem to try, and those timed earlier that join their final round."""
+    """The candidates of one problem to try, and the rivals that join their final round.
+
+    A rival is a candidate that was timed earlier.
+    """
 
     problem: Problem
     label: str
@@ -39,7 +42,7 @@ class Order:
 
 @dataclass(frozen=True)
 class Setup:
-    """All that planning needs to know of a station, which may be on another machine."""
+    """All that planning needs to know of a worker, which may be on another machine."""
 
     device: DeviceInfo
     compiler: str
@@ -52,38 +55,42 @@ class Setup:
 
     @property
     def kind(self) -> tuple[str, str]:
-        """Stations of one kind can stand in for each other."""
+        """Workers of one kind are interchangeable."""
         return Hardware.of(self.device).name, self.compiler
 
     def toolchain(self) -> Toolchain:
         return Toolchain(self.compiler, self.unused_headers, self.device.target)
 
 
-class Station(ABC):
+class FleetWorker(ABC):
     name: str
     setup: Setup
 
     @abstractmethod
-    def measure(self, order: Order, upcoming: Order | None, left_s: float, tell: Tell) -> None:
+    def measure(
+        self, order: Order, upcoming: Order | None, left_s: float, report: Reporter
+    ) -> None:
         """Start no candidate after `left_s`. Spare cores compile `upcoming` meanwhile."""
 
     @abstractmethod
     def close(self) -> None:
-        """For good. A measurement that another thread is making ends at once."""
+        """End the worker permanently. A measurement that another thread is making ends at once."""
 
 
-class LocalStation(Station):
+class LocalWorker(FleetWorker):
     def __init__(self, device: DeviceInfo, cores: int) -> None:
         self.name, self.setup = device.spec, Setup.of(device)
         self._profiler = Profiler(device, cores)
 
-    def measure(self, order: Order, upcoming: Order | None, left_s: float, tell: Tell) -> None:
+    def measure(
+        self, order: Order, upcoming: Order | None, left_s: float, report: Reporter
+    ) -> None:
         def progress(stage: str, done: int, total: int) -> None:
-            tell(done / (total + 1) if stage == "candidates" else 0.99)
+            report(done / (total + 1) if stage == "candidates" else 0.99)
 
         profiler = self._profiler
         profiler.stop_at_s = time.monotonic() + left_s
-        profiler.journal.label, profiler.journal.sink = order.label, tell
+        profiler.journal.label, profiler.journal.sink = order.label, report
         for each in filter(None, (order, upcoming)):
             likely = each.pending[: 1 if each.options.first_pass else None]
             profiler.compile_candidates(each.problem, likely, each.options)
@@ -94,14 +101,14 @@ class LocalStation(Station):
 
 
 class Fleet(ABC):
-    """Where stations come from."""
+    """Where workers come from."""
 
     @abstractmethod
-    def arrivals(self) -> list[Station]:
-        """Those that have become ready since the last call. It does not wait."""
+    def arrivals(self) -> list[FleetWorker]:
+        """The workers that have become ready since the last call. It does not wait."""
 
     def may_grow(self, stranded_s: float | None) -> bool:
-        """Whether more are worth waiting for, when work has had no station for so long."""
+        """Whether to wait for more workers. `stranded_s` is how long work has had none, if so."""
         return False
 
 
@@ -110,8 +117,8 @@ class LocalFleet(Fleet):
 
     def __init__(self, devices: Sequence[DeviceInfo]) -> None:
         cores = max(usable_cores() // len(devices), 1)
-        self._new: list[Station] = [LocalStation(device, cores) for device in devices]
+        self._new: list[FleetWorker] = [LocalWorker(device, cores) for device in devices]
 
-    def arrivals(self) -> list[Station]:
+    def arrivals(self) -> list[FleetWorker]:
         new, self._new = self._new, []
         return new
