@@ -10,11 +10,11 @@ def round_up(value: int, multiple: int) -> int:
 
 
 def require_multiple(name: str, value: int, *, of: int, because: str) -> None:
-    """A rule of a model validator."""
+    """Raise the `ValueError` that a model validator reports, unless `of` divides `value`."""
     if value % of:
         raise ValueError(f"{name} is {value}, but must be a multiple of {of} ({because})")
 
 
 def halved(size: int, period: int, least: int) -> int:
-    """About half of `size`, no less than `least`, and with the same remainder."""
+    """Roughly halve `size`, but keep its remainder by `period` and stay at `least` or above."""
     return size - max(0, size - max(least, size // 2)) // period * period

@@ -12,34 +12,33 @@ from ckprof.registry.errors import InputError
 
 
 class Model(BaseModel):
-    """Immutable and hashable; unknown keys are errors."""
+    """A record that is immutable and hashable, and that rejects unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    # Outside `__dict__`, so that copies, pickles and comparisons never see what was derived.
-    __slots__ = ("_derived",)
+    # The cache lies outside `__dict__`, so that copies, pickles and comparisons never see it.
+    __slots__ = ("_cache",)
 
 
-_DERIVED = vars(Model)["_derived"]
-_known_to = _DERIVED.__get__
+_CACHE = vars(Model)["_cache"]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def cached(method: Method) -> Method:
-    """A function of a `Model` that runs once for equal arguments. Nobody may change its result.
+    """Run a function of a `Model` once for equal arguments. Callers must not change its result.
 
-    Selection asks a hundred instances about one problem, so each fact is needed many times.
+    `functools` will not do: its caches hash every field at each call, or survive `model_copy`.
     """
 
     @wraps(method)
     def recall(self: Model, *arguments: Hashable) -> Any:
         try:
-            return _known_to(self)[method, arguments]
+            return _CACHE.__get__(self)[method, arguments]
         except AttributeError:
-            _DERIVED.__set__(self, {})
+            _CACHE.__set__(self, {})
         except KeyError:
             pass
-        value = _known_to(self)[method, arguments] = method(self, *arguments)
+        value = _CACHE.__get__(self)[method, arguments] = method(self, *arguments)
         return value
 
     return cast(Method, recall)
@@ -51,18 +50,7 @@ else:
 
     def derived(method: Callable[[Any], Any]) -> property:
         """A property that is `cached`."""
-
-        def recall(self: Model) -> Any:
-            try:
-                return _known_to(self)[method]
-            except AttributeError:
-                _DERIVED.__set__(self, {})
-            except KeyError:
-                pass
-            value = _known_to(self)[method] = method(self)
-            return value
-
-        return property(recall, doc=method.__doc__)
+        return property(cached(method))
 
 
 class AddedLater:
@@ -100,7 +88,7 @@ Entry = TypeVar("Entry", bound=Named)
 
 
 def entry_named(table: Mapping[str, Entry], kind: str, name: object) -> Entry:
-    """Look a name up, or say which names exist."""
+    """Look a name up, or raise an error that lists the names that exist."""
     if isinstance(name, str) and name in table:
         return table[name]
     raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(table)}")

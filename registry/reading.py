@@ -1,4 +1,4 @@
-"""From what people write to models, with errors that say what was found and what is needed."""
+"""Reads what users write into models. Errors say what was found and what is needed."""
 
 import io
 import json
@@ -27,7 +27,7 @@ _MOST_QUOTED = 60
 # Text that is copied from a Markdown page comes with these.
 _FENCE = re.compile(r"(?m)^```\w*(?=\r?$)")
 MOST_STREAMED_MIB = 16 * 1024
-"""Of a file that is read line by line."""
+"""The limit on the size of a file that is read line by line."""
 MOST_LINE_MIB = 16
 
 
@@ -62,7 +62,7 @@ def unknown(kind: str, word: str, choices: Iterable[str]) -> str:
 def validated(
     model: type[Built], values: Mapping[str, object], label: Callable[[str], str] = str
 ) -> Built:
-    """A model from its fields, or an error that calls each field by its `label`."""
+    """Build a model from its fields. An error calls each field by its `label`."""
     try:
         return model.model_validate(dict(values), strict=True)
     except ValidationError as error:

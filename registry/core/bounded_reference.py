@@ -1,4 +1,7 @@
-"""One case of a check, for an operation whose outputs are no plain sums of products."""
+"""A reference that bounds the error of each output element, as attention needs.
+
+The error of a plain sum of products follows from its length, so most operations need none.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -9,7 +12,7 @@ from ckprof.registry.core.problem import Array
 
 
 class Answer(NamedTuple):
-    """One output. Where `allowed` is NaN, a kernel must leave the element alone."""
+    """One output of the reference. Where `allowed` is NaN, a kernel must not write."""
 
     expected: Array
     allowed: Array
@@ -29,16 +32,16 @@ def allowed_name(name: str) -> str:
 
 
 class BoundedReference(ABC):
-    """Does each step twice: by NumPy, and as a program for problems that stay on the device."""
+    """One pass of a check. Each step exists twice: in NumPy, and as a program for the device."""
 
     @property
     @abstractmethod
     def occasion(self) -> str:
-        """Words to put before a failure, such as "with sharp scores, "."""
+        """The words that open the message of a failure, such as "with sharp scores, "."""
 
     @abstractmethod
     def magnitude(self, name: str) -> float:
-        """The bound on an input's random numbers."""
+        """The largest magnitude of the random numbers in an input."""
 
     @property
     @abstractmethod
@@ -47,7 +50,7 @@ class BoundedReference(ABC):
 
     @abstractmethod
     def complete(self, drawn: Mapping[str, Array]) -> dict[str, Array]:
-        """The `completed` inputs, from random numbers for all of them."""
+        """Compute the `completed` inputs, given random numbers for every input."""
 
     @abstractmethod
     def completing_program(self) -> Program:

@@ -43,7 +43,7 @@ def _launch_us(launch: LaunchPlan | Launch, target: Target) -> float:
 
 
 def _unit_times_us(work: Work, card: Card) -> tuple[float, float, float, float]:
-    """Of the matrix unit, the other instructions, the cache and shared memory, if evenly spread."""
+    """How long the matrix unit, the ALUs, the cache and shared memory are busy on a full card."""
     unit_clocks_per_us = card.compute_units * card.clock_ghz * 1e3
     matrix_tflops = card.tflops(work.dtype) * work.matrix_efficiency if work.dtype else 1
     return (

@@ -1,4 +1,4 @@
-"""Elementwise work that is fused into a kernel's way out, declared as expressions.
+"""Elementwise work that is fused into a kernel's epilogue, declared as expressions.
 
 One expression gives the C++ type for `kernels/tile/fusion.hpp`, the NumPy reference, the peer's
 separate calls and the bounds that set the check's tolerance. In it, `sum` is the finished
@@ -98,7 +98,7 @@ class Fusion(Named):
 
     @cached_property
     def type_name(self) -> str:
-        """In C++."""
+        """The expression as a C++ type."""
 
         def call(function: str, *arguments: str) -> str:
             return f"fusion::Call<fusion::{function}, {', '.join(arguments)}>"
@@ -144,7 +144,7 @@ def fusions_with(*scalars: str) -> ByName:
 
 @dataclass(frozen=True)
 class Fused:
-    """A fusion with the values of its scalars. It may be given more than it needs."""
+    """A fusion with the values of its scalars. Values that it does not use are ignored."""
 
     fusion: Fusion = NO_FUSION
     values: Mapping[str, float] = field(default_factory=dict)
@@ -158,7 +158,7 @@ class Fused:
 
     @cached_property
     def config(self) -> Config:
-        """A kernel config's `fusion`. The scalars are passed at launch."""
+        """The `fusion` member of a kernel's config. The scalars are passed at launch."""
         scalars = enumerate(self.scalars.values())
         return {
             "Expression": Symbol(self.fusion.type_name),
@@ -167,7 +167,7 @@ class Fused:
         }
 
     def reference(self, sums: Any, tensors: Mapping[str, Any]) -> Any:
-        """In float64, by NumPy. `tensors` holds those of d0 and d1 that the expression reads."""
+        """Apply the expression in fp64 with NumPy. `tensors` holds d0 and d1, if it reads them."""
         import numpy as np
 
         def fastgelu(x: Any) -> Any:
@@ -187,7 +187,7 @@ class Fused:
         return self.fusion.fold({"sum": sums, **values}, functions)
 
     def bound(self, sum_size: float, tensor_size: float) -> Bound:
-        """Of the result, for sums and tensors up to these sizes."""
+        """Bound the result, for sums and tensors up to these magnitudes."""
         values = {name: Bound(tensor_size, 0) for name in self.fusion.tensors}
         values |= {name: Bound(abs(value), 0) for name, value in self.scalars.items()}
         return self.fusion.fold({"sum": Bound(sum_size, 1), **values}, _BOUNDS)

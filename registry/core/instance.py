@@ -11,16 +11,13 @@ from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.hardware.dtypes import ElementField
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import AddedLater, Model, cached, derived
+from ckprof.registry.reading import spelling
 
 ProblemType = TypeVar("ProblemType", bound=Problem)
 
 
 def uid_of(type_string: str) -> str:
     return hashlib.sha256(type_string.encode()).hexdigest()[:16]
-
-
-def _spelt(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 class Instance(Model, Generic[ProblemType]):
@@ -52,7 +49,7 @@ class Instance(Model, Generic[ProblemType]):
     def type_string(self) -> str:
         declared = type(self).model_fields
         words = {
-            name: _spelt(getattr(self, name))
+            name: spelling(getattr(self, name))
             for name in self.identity
             if AddedLater not in declared[name].metadata
             or getattr(self, name) != declared[name].default
@@ -117,7 +114,7 @@ class Instance(Model, Generic[ProblemType]):
             return f"is an instance of {self.op}"
         for name in self.kind:
             if (own := getattr(self, name)) != problem.value_of(name):
-                return f"is for {name}={_spelt(own)}"
+                return f"is for {name}={spelling(own)}"
         return None
 
     @cached

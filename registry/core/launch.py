@@ -56,7 +56,7 @@ class Window:
 
 @dataclass(frozen=True)
 class TensorMap:
-    """A buffer as Hopper's copy engine sees it. Axes start with the contiguous one.
+    """A buffer as Hopper's TMA addresses it. The first axis is the contiguous one.
 
     The box's first extent is one line in shared memory, which is swizzled as in a `SharedTile`.
     Nothing here is compiled in. Maps go at the top level of a config.
@@ -65,9 +65,9 @@ class TensorMap:
     buffer: Buffer
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
-    """In elements, for all axes but the first."""
+    """They count elements, and leave out the first axis."""
     box: tuple[int, ...]
-    """With a window: channels and positions."""
+    """The extents of one copy. With a window, they are its channels and its positions."""
     window: Window | None = None
 
     @property
@@ -95,19 +95,19 @@ class Work(NamedTuple):
 
     dtype: DType | None = None
     matrix_flop: float = 0
-    """Issued to the matrix unit in `dtype`, padding included."""
+    """The work that is issued to the matrix unit in `dtype`, padding included."""
     matrix_efficiency: float = 1
     """The share of the card's matrix rate that the instruction can reach."""
     instructions: float = 0
-    """Other instructions, counted per lane."""
+    """The other instructions, counted once for each lane that executes them."""
     memory_bytes: float = 0
     cache_bytes: float = 0
-    """Requested from the last-level cache, re-reads included."""
+    """The bytes requested from the last-level cache, re-reads included."""
     shared_bytes: float = 0
     registers: int = 32
-    """Expected per lane."""
+    """An estimate for one lane."""
     round_trips: float = 1
-    """Memory latencies that one block waits for in a row."""
+    """How many memory latencies one block waits for, one after the other."""
     utilisation: float = 1
     """The share of the blocks' time that holds work, where they get unequal amounts."""
 
@@ -117,7 +117,7 @@ class Launch:
     """One kernel launch on a one-dimensional grid."""
 
     header: str
-    """Relative to `kernels/`."""
+    """The path of the kernel's source, relative to `kernels/`."""
     entry: str
     """A function template of that header, called with the config struct."""
     config: Config

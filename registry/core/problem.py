@@ -53,7 +53,7 @@ class Tensor:
 
     @cached_property
     def span(self) -> int:
-        """Elements from the first to the last, gaps included."""
+        """The number of elements from the first to the last, gaps included."""
         pairs = zip(self.shape, self.strides, strict=True)
         return 1 + sum((length - 1) * stride for length, stride in pairs) if self.size else 0
 
@@ -71,9 +71,9 @@ class Tensor:
 
     @property
     def runs(self) -> list[tuple[int, int]]:
-        """Stride and length of the axes that lead to other elements, innermost first.
+        """The stride and length of each axis, innermost first, without broadcast or unit axes.
 
-        Those that continue one another count as one.
+        Axes that are contiguous with each other are merged into one.
         """
         runs: list[tuple[int, int]] = []
         for stride, length in sorted(zip(self.strides, self.shape, strict=True)):
@@ -85,12 +85,12 @@ class Tensor:
 
     @property
     def distinct(self) -> int:
-        """Elements in memory. An axis of stride 0 repeats them."""
+        """The number of different elements in memory. An axis of stride 0 adds none."""
         return prod(length for _, length in self.runs) if self.size else 0
 
     @property
     def overlaps(self) -> bool:
-        """Whether some axis steps into the range of those inside it."""
+        """Whether the stride of some axis is shorter than the range of the axes inside it."""
         reach = 1
         for stride, length in self.runs if self.size else ():
             if stride < reach:
@@ -104,7 +104,7 @@ class Tensor:
 
     @property
     def arrangement(self) -> list[tuple[int, str]]:
-        """The layout without the sizes: each axis, innermost first, and how it follows the last."""
+        """The layout without the sizes: each axis, innermost first, and how it is spaced."""
         found, reach = [], 1
         for axis in self._inside_out:
             stride = self.strides[axis]
@@ -133,7 +133,7 @@ class Sites(NamedTuple):
 
     name: str
     indices: tuple[Sequence[int], ...]
-    """Those that may be taken along each axis."""
+    """The indices that may be chosen along each axis."""
     are_read: bool = True
     """False if no output depends on them."""
 
@@ -170,9 +170,9 @@ class Problem(Model):
 
     op: ClassVar[str]
     peer_count: ClassVar[int] = 1
-    """The libraries that `--peer` times."""
+    """How many libraries `--peer` times."""
     size_fields: ClassVar[tuple[str, ...]] = ()
-    """The fields that only say how large it is."""
+    """The fields that only say how large the problem is."""
 
     dtype: ElementField
 
@@ -192,7 +192,7 @@ class Problem(Model):
 
     @derived
     def output_size(self) -> int:
-        """The elements of all outputs."""
+        """The number of elements in all outputs."""
         return sum(tensor.size for tensor in self.outputs.values())
 
     @derived
@@ -212,28 +212,28 @@ class Problem(Model):
         return self.model_validate({**dict(self), **values})
 
     def _canonicalize(self, **canonical: object) -> None:
-        """For validators: one value stands for all that mean the same, so equals are equal."""
+        """Let a validator give fields their canonical values, so that equal problems are equal."""
         vars(self).update(canonical)
 
     @property
     @abstractmethod
     def flop(self) -> int:
-        """By CK's formula, for the printed TFLOP/s."""
+        """The work by CK's formula, from which the printed TFLOP/s follow."""
 
     @property
     def bytes(self) -> int:
-        """By CK's formula, for the printed GB/s."""
+        """The traffic by CK's formula, from which the printed GB/s follow."""
         tensors = self.tensors.values()
         return sum(tensor.size * tensor.element.bytes for tensor in tensors)
 
     @property
     def needed_flop(self) -> int:
-        """Without products that no kernel has to compute. This sets the floor."""
+        """The work without products that no kernel has to compute. This sets the floor."""
         return self.flop
 
     @property
     def needed_bytes(self) -> int:
-        """Without elements that no kernel has to touch. This sets the floor."""
+        """The traffic without elements that no kernel has to touch. This sets the floor."""
         return self.bytes
 
     @property
@@ -243,41 +243,42 @@ class Problem(Model):
 
     @property
     def operand_type(self) -> DType:
-        """What the inputs are rounded to before they are multiplied."""
+        """The type that the inputs are rounded to before they are multiplied."""
         return self.dtype
 
     @property
     def allows_coarse_sums(self) -> bool:
-        """Whether its user has accepted `CoarseSums`."""
+        """Whether the user has accepted the less exact sums that `CoarseSums` describes."""
         return bool(getattr(self, "coarse_sums", False))
 
     @property
     def factor_types(self) -> tuple[DType, ...]:
-        """Those of the numbers that are multiplied to make one term of a sum."""
+        """The types of the numbers that are multiplied to make one term of a sum."""
         return self.dtype, self.dtype
 
     @derived
     def fused(self) -> Fused:
-        """What is applied to each finished sum."""
+        """The epilogue that is applied to each finished sum."""
         return Fused()
 
     def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
-        """A check's data for small inputs that need structure, such as indices, in logical shapes.
+        """Make a check's data for those inputs that need structure, such as indices.
 
-        The other inputs get random numbers. The case that is not `exact` is also the timed one.
+        The arrays have their logical shapes. The other inputs get random numbers. `exact` marks the
+        pass on small integers; the data of the other pass is also used for timing.
         """
         return self.default_inputs()
 
     def planting_sites(self) -> list[Sites]:
-        """Where Inf or NaN must make exactly the same outputs non-finite as in the reference."""
+        """Where a check may plant Inf or NaN, and expect the reference's non-finite outputs."""
         return [Sites(name, tuple(map(range, it.shape))) for name, it in self.inputs.items()]
 
     def error_bounds(self, output: str, exact: bool) -> tuple[float, float] | None:
-        """The absolute and relative error that a check allows, if not that of a sum of products."""
+        """The absolute and relative error that a check allows. None means a sum of products."""
         return None
 
     def bounded_reference(self, second: bool) -> "BoundedReference | None":
-        """For a check's first or second case, if each output element has an error of its own."""
+        """The reference for a check's first or second pass, if each element has its own bound."""
         return None
 
     @property
@@ -291,10 +292,11 @@ class Problem(Model):
 
     @abstractmethod
     def describe(self) -> str:
-        """One line for people."""
+        """Describe the problem in one line, for people."""
 
     @abstractmethod
-    def with_batch(self, batch: int) -> Self: ...
+    def with_batch(self, batch: int) -> Self:
+        """The same problem with another batch size, as `--batch` gives it."""
 
     def native(self, target: Target) -> Self:
         """The same problem with `fp8` as the flavour that `target` has, as CK reads that word."""
@@ -307,12 +309,12 @@ class Problem(Model):
         return {name: getattr(self, name) for name in self.size_fields}
 
     def resizing(self, sizes: Sizes) -> Changes:
-        """The changes that replace some of its `sizes`, and keep its layouts."""
+        """The changes of fields that give the problem these sizes and keep its layouts."""
         return sizes
 
     @property
     def traits(self) -> dict[str, Any]:
-        """Its types, layouts and options as JSON values, without its sizes.
+        """The problem's types, layouts and options as JSON values, without its sizes.
 
         A check of a binary counts for all problems with the same traits.
         """
@@ -320,20 +322,20 @@ class Problem(Model):
 
     @abstractmethod
     def cuts(self, flop: int) -> Iterator[Changes]:
-        """Ways to make it smaller that keep alignment and tails, in order of preference.
+        """Changes of fields that make the problem smaller, in order of preference.
 
-        There are none once its work is about `flop` or less.
+        They keep its alignment and tails. There are none once its work is about `flop` or less.
         """
 
     def variants(self, changes: Iterator[Changes]) -> Iterator[Self]:
-        """The result of each change, unless that is invalid or this same problem."""
+        """Apply each change to this problem, and skip results that are invalid or unchanged."""
         for change in changes:
             with suppress(ValueError):
                 if (variant := self.changed(**change)) != self:
                     yield variant
 
     def shrink(self, flop: int, keeps: Callable[[Self], bool] = lambda smaller: True) -> Self:
-        """A problem of about `flop` or less, as far as its cuts lead and `keeps` accepts them."""
+        """Apply the cuts that `keeps` accepts, until the work is about `flop` or none is left."""
         small = self
         while smaller := next(filter(keeps, small.variants(small.cuts(flop))), None):
             small = smaller
@@ -341,8 +343,8 @@ class Problem(Model):
 
     @abstractmethod
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs in 64-bit floats, by NumPy. Arrays have logical shapes and any strides."""
+        """Compute the outputs in fp64 with NumPy. Arrays have logical shapes and any strides."""
 
     @abstractmethod
     def reference_program(self) -> Program:
-        """A plain kernel for large problems. It sums in fp64, and writes its type's `sum_type`."""
+        """A naive kernel, for problems too large for NumPy. It writes outputs in `sum_type`."""

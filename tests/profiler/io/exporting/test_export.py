@@ -25,7 +25,7 @@ from ckprof.registry.home import home
 from tests.judging import small_integers
 
 HERE = Path(__file__).parent
-EXAMPLE = HERE.parents[1] / "examples" / "exported" / "main.cpp"
+EXAMPLE = HERE.parents[3] / "examples" / "exported" / "main.cpp"
 CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic")
 EMULATOR = describe("emu:gfx942")
@@ -240,7 +240,7 @@ def test_an_export_names_no_folder_of_this_machine(tmp_path, monkeypatch):
     assert export({"ragged": LINES["ragged"]}, tmp_path / "out", "--device", EMULATOR.spec) == 0
     everything = b"".join(contents(tmp_path / "out").values())
     assert b"store.sqlite" in everything
-    for private in (tmp_path, home(), HERE.parents[1], f"{gettempdir()}/ckprof-"):
+    for private in (tmp_path, home(), HERE.parents[3], f"{gettempdir()}/ckprof-"):
         assert os.fsencode(private) not in everything
 
 
