@@ -1,4 +1,4 @@
-// Test data and verdicts for tensors that are too large to bring to the host.
+// Generates test data and checks results on the device, for tensors too large to copy to the host.
 #pragma once
 
 #include "arch/arch.hpp"
@@ -17,10 +17,11 @@ DEVICE T element_at(const Global<T>& tensor, int64 offset) {
   return load_global<1>(tensor, offset, true).get(0);
 }
 
-// Only a tensor with gaps has `runs`: the stride and length of its axes, outermost first.
+// Whether `offset` lies between the elements of a strided tensor. `runs` has the stride and length
+// of each axis, outermost first. It is absent for a tensor without gaps.
 template <class Config>
 DEVICE bool is_gap(const Config& config, int64 offset) {
-  if constexpr (requires { config.runs; }) {
+  if constexpr (present<decltype(config.runs)>) {
     for (const auto& run : config.runs) {
       if (offset / run.stride >= run.length) return true;
       offset %= run.stride;
@@ -56,7 +57,7 @@ DEVICE T poison() {
   return bit_cast<T>(static_cast<BitsOf<T>>(Config::poison * 0x0101010101010101ull));
 }
 
-// SplitMix64's output at `position`. Any element can be made again without the others.
+// SplitMix64's output at `position`. Any element can be generated again without the others.
 DEVICE uint32 random_bits(uint64 seed, int64 position) {
   uint64 bits = seed + static_cast<uint64>(position) * 0x9e3779b97f4a7c15ull;
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull;
@@ -64,7 +65,8 @@ DEVICE uint32 random_bits(uint64 seed, int64 position) {
   return bits >> 32;
 }
 
-// One byte of packed numbers: 1 or 2 with a random sign for an exact pass, and otherwise any.
+// One byte of packed numbers. They are 1 or 2 with a random sign in an exact pass, and otherwise
+// random bits.
 template <class T, class Config>
 DEVICE T generated_byte(const Config& config, int64 element) {
   constexpr int bits = bits_of<T>;
@@ -77,13 +79,14 @@ DEVICE T generated_byte(const Config& config, int64 element) {
   return {static_cast<uint8>((code(first) | code(first + 1) << bits) >> element * 8 % bits)};
 }
 
-// A random sign, times 1 or 2 for an exact pass and otherwise a value of [1/16, 1), or
-// an integer up to 127.
+// An element has a random sign. Its magnitude is 1 or 2 in an exact pass. Otherwise it lies in
+// [1/16, 1), or for int8 is an integer up to 127.
 template <class Config>
 DEVICE auto generated(const Config& config, int64 element) {
   if (is_gap(config, element)) return poison<Config>();
   const uint32 bits = random_bits(config.seed, element);
-  // Integer arithmetic and exact scalings leave the compiler nothing to contract.
+  // Integer arithmetic and exact scalings leave the compiler no multiply-add to fuse, so every
+  // kernel generates the same bits.
   const int fraction = (1 << 20) + multiply_high(bits, 15 << 20);
   const float varied = is_same<typename Config::Element, int8> ? 1.0f + multiply_high(bits, 127)
                                                                : fraction * (1.0f / (1 << 24));
@@ -99,8 +102,8 @@ DEVICE auto generated(const Config& config, int64 element) {
   }
 }
 
-// A verdict stays 0 while all is well. Otherwise it is the complement of the first bad chunk's
-// number, which fits 32 bits where an element's offset may not.
+// The verdict stays 0 if every element is right. Otherwise it is the bitwise complement of the
+// number of the first chunk with a wrong element. That number fits 32 bits; an offset may not.
 template <class Config, class IsRight>
 DEVICE void judge(const Config& config, IsRight is_right) {
   uint32 verdict = 0;
@@ -160,20 +163,20 @@ DEVICE void judge_output(const Config& config) {
     } else {
       const float error = to_float(got) - expected;
       float allowed = config.absolute + config.relative * larger(expected, -expected);
-      if constexpr (requires { config.own; }) {
+      if constexpr (present<decltype(config.own)>) {
         const float own = element_at(config.own, element);
         if (own != own) return have_same_bits(got, poison<Config>());
         allowed += config.own_share * own;
       }
       const auto stored = [&](float shift) { return to_float(from_float<T>(expected + shift)); };
-      // All four are false for NaN, which is also what an infinite error leaves.
+      // All four comparisons are false for NaN. An infinite error also gives NaN here.
       return (stored(-config.drift) <= to_float(got) && to_float(got) <= stored(config.drift)) ||
              (error - allowed <= 0 && -error - allowed <= 0);
     }
   });
 }
 
-// Its time is what a launch alone costs.
+// Timing this kernel measures the cost of a launch alone.
 template <class Config>
 DEVICE void do_nothing(const Config&) {}
 

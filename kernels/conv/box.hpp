@@ -1,4 +1,5 @@
-// A box of pixels that a block keeps in shared memory, and the tensor that it is cut from.
+// A box is a rectangular block of an activation's pixels that lies in shared memory. This file has
+// its layout there, its place in the tensor, and the loader that copies it.
 #pragma once
 
 #include "conv/point.hpp"
@@ -12,9 +13,10 @@ namespace ckprof {
 template <class Config, class Shape>
 struct Box {
   using T = typename Config::Element;
+  static constexpr int bytes = Shape::images * Shape::image_bytes;
 
-  // A row is sorted by its columns' remainder modulo `column_phases`. The pixels that neighbouring
-  // cells read are then neighbours at any stride, and fall in different banks.
+  // The pixels of a row are sorted by their column's remainder modulo `column_phases`. Neighbouring
+  // cells then read neighbouring pixels at any stride, which avoids bank conflicts.
   static DEVICE int address(const Point& point, int channel = 0) {
     int x = point.x;
     if constexpr (Shape::column_phases > 1) {
@@ -25,7 +27,7 @@ struct Box {
            point.y * Shape::row_bytes + x * Shape::pixel_bytes + channel * int{sizeof(T)};
   }
 
-  // Where a point of the box that starts at `corner` lies in the tensor.
+  // The offset in the tensor of `point`, for the box whose first pixel is `corner`.
   static DEVICE PredicatedOffset<int> locate(const Point& corner, const Point& point, int channel,
                                              int images) {
     using Whole = typename Shape::Whole;
@@ -73,14 +75,14 @@ struct Box {
   }
 };
 
-// One box's part of a pipeline's loader. A vector is one access to shared memory, and a piece one
-// to the tensor. They differ where pixels of few channels are padded with zeros.
+// Loads one box for a pipeline. Shared memory is written in vectors, and the tensor is read in
+// pieces. A piece is shorter than a vector where pixels with few channels are padded with zeros.
 template <class Config, class Shape>
 class BoxLoader {
   using Layout = Box<Config, Shape>;
   using T = typename Config::Element;
   static constexpr int pieces = Shape::vector / Shape::piece;
-  // Pixels that are read 8 bytes at a time are aligned to no more.
+  // A pixel pitch may be a multiple of only 8 bytes, and a store must not be wider than that.
   static constexpr int aligned =
       smaller<int>(Shape::vector, (Shape::pixel_bytes & -Shape::pixel_bytes) / sizeof(T));
 

@@ -1,11 +1,10 @@
-// The slow path of tile/nan_repair.hpp for kernels that are compiled for one layer: single results,
-// from the definition of convolution. Padding is absent from these sums.
+// Computes single results from the definition of convolution, with the padding left out of the
+// sums. This is the slow path of tile/nan_repair.hpp for kernels that are compiled for one layer.
 //
-// The config has `definition` (registry/ops/conv/definition.py), `images`, `source_tensor` and
-// `result_tensor`. Channels count across all groups.
+// It reads the config's `definition` (see registry/ops/conv/definition.py), `images`,
+// `source_tensor` and `result_tensor`. Channel numbers count across all groups.
 #pragma once
 
-#include "conv/bundle.hpp"
 #include "conv/point.hpp"
 #include "tile/fusion.hpp"
 #include "tile/nan_repair.hpp"
@@ -26,7 +25,7 @@ class Definition {
  public:
   DEVICE explicit Definition(const Config& config) : config_(config) {}
 
-  // Forward and backward data: stores the result anew if it exists and is NaN.
+  // Forward and backward data: computes and stores the result again, if it exists and is NaN.
   DEVICE void repair(const Point& point, int channel) const {
     const PredicatedOffset<int> place = result(point, channel);
     if (!is_nan(load_float(config_.result_tensor, place.offset, place.valid))) return;
@@ -37,8 +36,8 @@ class Definition {
     store_global(config_.result_tensor, place.offset, fuse<T>(config_.fusion, sum, bias), true);
   }
 
-  // Backward weight: what `count` neighbouring pixels of dy add to the weight at `position` among
-  // those of `channel`.
+  // Backward weight: returns what `count` neighbouring pixels of dy add to one weight. `channel` is
+  // the weight's output channel, and `position` is its index within that channel's filter.
   DEVICE float gradient_of_run(Point point, int count, int channel, int position) const {
     const int source_channel = channel / Layer::k * Layer::c + divmod(position, Layer::c);
     float sum = 0;
@@ -77,7 +76,7 @@ class Definition {
     return {static_cast<int>(pixel * channels + channel), valid};
   }
 
-  // The source that `tap` links to the result at `at`.
+  // The source element that the result at `at` reads through `tap`.
   DEVICE PredicatedOffset<int> source(const Point& at, int tap, int channel) const {
     const PredicatedOffset<int> x = linked<Width>(at.x, divmod(tap, Width::filter));
     const PredicatedOffset<int> y = linked<Height>(at.y, divmod(tap, Height::filter));

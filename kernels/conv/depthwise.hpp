@@ -1,5 +1,7 @@
-// Forward and backward data for one input channel per group. There is no matrix in it, so each
-// thread takes a few groups of one patch and uses plain fp32 multiply-adds.
+// Forward convolution and backward data for one input channel per group, as a micro-kernel of
+// halo.hpp. There is no matrix product here, so each thread computes a few groups of one patch with
+// plain fp32 multiply-adds. The weights are widened to fp32 in shared memory, tap by tap. They
+// either stay there or move on to registers.
 #pragma once
 
 #include "conv/halo.hpp"
@@ -18,7 +20,7 @@ DEVICE Vector<float, count> read_floats(int address) {
 }
 
 template <class Config>
-class ScalarCore {
+class DepthwiseMicroKernel {
   using T = typename Config::Element;
   static constexpr int groups = Config::thread_channels;
   // With a channel multiplier, a group has k weights per tap, and k sources or k results.
@@ -27,6 +29,8 @@ class ScalarCore {
   static constexpr int taps = Config::row_weights;
   using Sources = Vector<float, groups * source_width>;
   using Weights = Vector<float, groups * Config::k>;
+  static_assert(Config::weights_address + taps * Config::slab_rows * sizeof(float) <=
+                Config::vote_address);
 
  public:
   static constexpr int parts = 1;
@@ -34,13 +38,13 @@ class ScalarCore {
   static constexpr int result_channels = groups * result_width;
   using Sum = Vector<float, result_channels>;
 
-  DEVICE ScalarCore(const Config& config, int slab) {
+  DEVICE DepthwiseMicroKernel(const Config& config, int slab) {
     slot_ = thread_index();
     group_ = divmod(slot_, Config::slab_groups / groups) * groups;
     if (slot_ >= Config::slots) slot_ = Config::patches;
 
     load_slab_weights(config, slab, [](int first, const auto& values) INLINE_LAMBDA {
-      UNROLL for (int i = 0; i < Config::run_vector; ++i) {
+      UNROLL for (int i = 0; i < Config::weight_load_vector; ++i) {
         int row = first + i;
         const int tap = divmod(row, taps);
         store_shared(weight_address(tap, row), widen(slice<1>(values, i)));
@@ -77,13 +81,13 @@ class ScalarCore {
 
   DEVICE Sum results(const Sum& sum, int) const { return sum; }
 
-  // No weight is a structural zero, so only one that is not finite can spoil a sum, where it meets
-  // the zeros around the sources.
+  // This kernel adds no zero weights of its own. A sum can therefore be wrong only where a weight
+  // that is not finite is multiplied by the zeros around the sources.
   template <int rows, int columns>
-  DEVICE bool doubts_sums(const Sum (&)[rows][columns]) const {
+  DEVICE bool has_suspect_sums(const Sum (&)[rows][columns]) const {
     return false;
   }
-  DEVICE bool doubts_weights() const {
+  DEVICE bool has_suspect_weights() const {
     NonFiniteDetector detector;
     if constexpr (Config::shared_weights) {
       NO_UNROLL for (int tap = slot_; tap < taps; tap += Config::slots)
@@ -109,7 +113,7 @@ class ScalarCore {
 
 template <class Config>
 DEVICE void depthwise(const Config& config) {
-  halo_block<ScalarCore<Config>>(config);
+  halo_block<DepthwiseMicroKernel<Config>>(config);
 }
 
 }  // namespace ckprof

@@ -1,5 +1,5 @@
-// Backward weight for one input channel per group, by plain fp32 multiply-adds. Each thread takes
-// a few groups of one patch.
+// Backward weight for one input channel per group, as a micro-kernel of halo_gradient.hpp. Each
+// thread computes a few groups of one patch with plain fp32 multiply-adds.
 #pragma once
 
 #include "conv/depthwise.hpp"
@@ -8,7 +8,7 @@
 namespace ckprof {
 
 template <class Config>
-class ScalarGradientCore {
+class DepthwiseGradientMicroKernel {
   using T = typename Config::Element;
   static constexpr int groups = Config::thread_channels;
   static constexpr int taps = unrolled_taps<Config>;
@@ -18,15 +18,15 @@ class ScalarGradientCore {
   using Sources = Vector<float, groups>;
   using Results = Vector<float, groups * Config::k>;
 
-  DEVICE ScalarGradientCore() {
+  DEVICE DepthwiseGradientMicroKernel() {
     slot_ = thread_index();
     group_ = divmod(slot_, Config::slab_groups / groups) * groups;
-    share_ = divmod(slot_, tap_shares<Config>);
+    filter_part_ = divmod(slot_, filter_parts<Config>);
     if (slot_ >= Config::slots) slot_ = Config::patches;
   }
 
   DEVICE int first_slot() const { return slot_; }
-  DEVICE int share() const { return share_; }
+  DEVICE int filter_part() const { return filter_part_; }
 
   template <class AddressOf>
   DEVICE Sources read_sources(AddressOf address_of) const {
@@ -48,19 +48,20 @@ class ScalarGradientCore {
   DEVICE void for_each_sum(Visit visit) const {
     UNROLL for (int i = 0; i < Results::size; ++i) {
       UNROLL for (int tap = 0; tap < taps; ++tap) {
-        visit(Link{group_ * Config::k + i, share_ * taps + tap, true}, slice<1>(sums_[tap], i));
+        visit(WeightIndex{group_ * Config::k + i, filter_part_ * taps + tap, true},
+              slice<1>(sums_[tap], i));
       }
     }
   }
 
  private:
-  int slot_, group_, share_;
+  int slot_, group_, filter_part_;
   Results sums_[taps] = {};
 };
 
 template <class Config>
 DEVICE void depthwise_gradient(const Config& config) {
-  gradient_block<ScalarGradientCore<Config>>(config);
+  gradient_block<DepthwiseGradientMicroKernel<Config>>(config);
 }
 
 }  // namespace ckprof

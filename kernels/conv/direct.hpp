@@ -1,8 +1,16 @@
-// Forward and backward data for narrow groups. A row of the matrix instruction is a patch, one cell
-// wide and several high; its columns are result channels of one bundle.
+// Forward convolution and backward data for narrow groups, as a micro-kernel of halo.hpp. Each row
+// of the matrix instruction is one patch, which is one cell wide and several cells high. Its
+// columns are result channels, and its k runs over source channels. Each tap is a separate
+// instruction.
+//
+// The instruction works on a group set: `merged_groups` neighbouring groups that are multiplied as
+// one dense convolution, with block-diagonal weights. A `folded` kernel has a single group with few
+// channels. It fills the instruction by treating neighbouring pixels as more channels.
+//
+// Each wave gathers its weights once, as operands of the instruction. It keeps them in registers,
+// or with `shared_weights` in shared memory.
 #pragma once
 
-#include "conv/direct_bundle.hpp"
 #include "conv/halo.hpp"
 #include "conv/halo_weights.hpp"
 #include "tile/fragments.hpp"
@@ -11,23 +19,31 @@
 namespace ckprof {
 
 template <class Config>
-class MatrixCore {
+class DirectMicroKernel {
   using T = typename Config::Element;
   using Layout = AtomLayout<typename Config::Atom, T>;
-  // What remains of the channels after whole instructions may suit a shallower one.
+  // The channels that remain after whole instructions may use an instruction with a smaller k.
   using TailLayout = AtomLayout<typename Config::TailAtom, T>;
-  static constexpr int whole_parts = Config::bundle_sources / Layout::depth;
-  static constexpr int tail = Config::bundle_sources % Layout::depth;
-  static constexpr int bundle_waves = ceil_div(Config::bundle_results, Config::wave_channels);
+  static constexpr int whole_parts = Config::set_sources / Layout::depth;
+  static constexpr int tail = Config::set_sources % Layout::depth;
+  static constexpr int set_waves = ceil_div(Config::set_results, Config::wave_channels);
   static constexpr int repeats = Config::wave_channels / Layout::columns;
   static constexpr int lane_channels = repeats * Layout::columns_per_lane;
   static constexpr int taps =
       Config::Depth::filter * Config::Height::filter * Config::Columns::filter;
 
+  static constexpr int tap_elements =
+      repeats * (whole_parts * Layout::Right::size + (tail ? TailLayout::Right::size : 0));
+  static constexpr int weight_bytes =
+      Config::shared_weights
+          ? Config::slab_sets * set_waves * taps * tap_elements * Target::wave_size * sizeof(T)
+          : Config::stages_weights * Config::slab_rows * Config::staged_row_bytes;
+  static_assert(Config::weights_address + weight_bytes <= Config::vote_address);
+
   template <int part>
   using PartLayout = Conditional<(part < whole_parts), Layout, TailLayout>;
 
-  // Of one tap and part.
+  // The weights of one tap, for one part of the source channels.
   template <class Part>
   struct Weights {
     typename Part::Right across[repeats];
@@ -42,16 +58,16 @@ class MatrixCore {
     typename Layout::Sums across[repeats];
   };
 
-  DEVICE MatrixCore(const Config& config, int slab) {
+  DEVICE DirectMicroKernel(const Config& config, int slab) {
     int wave = wave_index();
-    wave_channel_ = divmod(wave, bundle_waves) * Config::wave_channels;
-    bundle_ = divmod(wave, Config::slab_bundles);
+    wave_channel_ = divmod(wave, set_waves) * Config::wave_channels;
+    set_ = divmod(wave, Config::slab_sets);
     first_slot_ = wave * Layout::rows;
 
-    if constexpr (Config::passes_weights) {
+    if constexpr (Config::stages_weights) {
       load_slab_weights(config, slab, [](int row, const auto& values) INLINE_LAMBDA {
         const int position = divmod(row, Config::row_weights);
-        store_shared(passing_address(row, position), values);
+        store_shared(staged_address(row, position), values);
       });
       block_sync();
     }
@@ -67,7 +83,8 @@ class MatrixCore {
       } else {
         UNROLL for (int tap = 0; tap < taps; ++tap) {
           held(*this, tap, part) = gather(config, slab, tap, part);
-          // A weight in flight takes a whole register, so they are packed a few taps at a time.
+          // Each loaded weight takes a whole register until it is packed. So the weights are packed
+          // after every few taps.
           constexpr int batch = larger(48 / (repeats * Layout::k_per_lane), 1);
           if ((tap + 1) % batch != 0 && tap + 1 < taps) continue;
           UNROLL for (int done = tap / batch * batch; done <= tap; ++done) {
@@ -82,11 +99,11 @@ class MatrixCore {
   DEVICE int first_slot() const { return first_slot_; }
   DEVICE int reader_slot() const { return first_slot_ + reader_row<Layout>(lane_index()); }
   DEVICE int writer_slot(int i) const { return first_slot_ + Layout::sum_row(lane_index(), i); }
-  DEVICE int source_channel() const { return bundle_ * Config::bundle_sources; }
-  DEVICE int result_channel() const { return bundle_ * Config::bundle_results + lane_channel(); }
+  DEVICE int source_channel() const { return set_ * Config::set_sources; }
+  DEVICE int result_channel() const { return set_ * Config::set_results + lane_channel(); }
   DEVICE bool has_channel(int i) const {
-    return Config::bundle_results % Config::wave_channels == 0 ||
-           lane_channel() + i < Config::bundle_results;
+    return Config::set_results % Config::wave_channels == 0 ||
+           lane_channel() + i < Config::set_results;
   }
 
   template <int part>
@@ -95,7 +112,7 @@ class MatrixCore {
     constexpr int depth = part < whole_parts ? Layout::depth : tail;
     typename Part::Left fragment[1] = {};
     read_left<Part, widest<T>, true>(fragment, [&](int, int k) INLINE_LAMBDA {
-      // Past the bundle's end the weights are zero, so any of its own channels will do.
+      // Past the end of the set the weights are zero, so any channel of the set may be read.
       const int channel = depth == Part::depth || k < depth ? part * Layout::depth + k : 0;
       return address + channel * int{sizeof(T)};
     });
@@ -130,9 +147,10 @@ class MatrixCore {
     return values;
   }
 
-  // Weights are zero between merged groups, past the end of a bundle, and beside a folded window.
+  // This kernel adds zero weights between merged groups, past the end of a set, and beside a folded
+  // window. A source that is not finite would make those products NaN.
   template <int rows, int columns>
-  DEVICE bool doubts_sums(const Sum (&patch)[rows][columns]) const {
+  DEVICE bool has_suspect_sums(const Sum (&patch)[rows][columns]) const {
     NonFiniteDetector detector;
     UNROLL for (int i = 0; i < rows * columns; ++i) {
       UNROLL for (const auto& sums : patch[i / columns][i % columns].across)
@@ -140,39 +158,42 @@ class MatrixCore {
     }
     return detector.saw_non_finite();
   }
-  DEVICE bool doubts_weights() const { return false; }
+  DEVICE bool has_suspect_weights() const { return false; }
 
  private:
   DEVICE int lane_channel() const {
     return wave_channel_ + Layout::lane_group(lane_index()) * lane_channels;
   }
 
-  // The channel of a column's first repeat; those of the others follow it. Channels are dealt to
-  // columns such that all results of a lane are neighbours in memory.
+  // The result channel of `column` in the first repeat. The other repeats have the channels that
+  // follow it. Channels are assigned to columns so that all results of a lane are neighbours in
+  // memory.
   DEVICE int channel_of(int column) const {
     const int in_run = divmod(column, Layout::column_run);
     const int group = divmod(column, Layout::lane_groups);
     return wave_channel_ + group * lane_channels + (column * Layout::column_run + in_run) * repeats;
   }
 
-  static DEVICE int passing_address(int row, int position) {
-    return Config::weights_address + row * Config::passing_row_bytes + position * int{sizeof(T)};
+  static DEVICE int staged_address(int row, int position) {
+    return Config::weights_address + row * Config::staged_row_bytes + position * int{sizeof(T)};
   }
 
+  // Weights come from their staged copy in shared memory or, if that had no room, from `w`.
   template <int count>
-  DEVICE Vector<T, count> fetch(const Config& config, int slab, const Link& link) const {
-    int row = bundle_ * Config::merged_groups * Config::k + link.row;
-    if constexpr (Config::passes_weights) {
-      return link.valid ? load_shared<T, count>(passing_address(row, link.position))
-                        : Vector<T, count>{};
+  DEVICE Vector<T, count> fetch(const Config& config, int slab, const WeightIndex& weight) const {
+    int row = set_ * Config::merged_groups * Config::k + weight.row;
+    if constexpr (Config::stages_weights) {
+      return weight.valid ? load_shared<T, count>(staged_address(row, weight.position))
+                          : Vector<T, count>{};
     } else {
       row += slab * Config::slab_rows;
-      return load_global<count>(config.w, row * Config::row_weights + link.position,
-                                link.valid & (row < Config::weight_rows));
+      return load_global<count>(config.w, row * Config::row_weights + weight.position,
+                                weight.valid & (row < Config::weight_rows));
     }
   }
 
-  // Neighbours in `w` are neighbouring results in backward data, and neighbouring sources forward.
+  // Collects this lane's operands for one tap and part. Weights that are neighbours in `w` belong
+  // to neighbouring results in backward data, and to neighbouring sources in forward convolution.
   template <int part>
   DEVICE auto gather(const Config& config, int slab, int tap, Constant<part>) const {
     using Part = PartLayout<part>;
@@ -184,8 +205,9 @@ class MatrixCore {
     UNROLL for (int repeat = 0; repeat < repeats; repeat += across) {
       UNROLL for (int i = 0; i < Part::k_per_lane; i += along) {
         const int k = Part::template operand_k<Part::right_runs>(lane_index(), i);
-        const Link link = link_of<Config>(tap, part * Layout::depth + k, result + repeat);
-        const auto values = fetch<across * along>(config, slab, link);
+        const WeightIndex weight =
+            weight_between<Config>(tap, part * Layout::depth + k, result + repeat);
+        const auto values = fetch<across * along>(config, slab, weight);
         UNROLL for (int j = 0; j < across; ++j) {
           insert(weights.across[repeat + j], i, slice<along>(values, j * along));
         }
@@ -203,13 +225,11 @@ class MatrixCore {
     }
   }
 
-  // Shared weights lie as the lanes hold them, so that reading them never conflicts.
+  // Weights in shared memory are stored in the order of the lanes, which avoids bank conflicts.
   template <class Fragments, class Visit>
   DEVICE void for_each_piece(Fragments& weights, int tap, int part, Visit visit) const {
     constexpr int size = sizeof(weights.across[0]) / sizeof(T), piece = smaller(size, widest<T>);
-    constexpr int tap_elements =
-        repeats * (whole_parts * Layout::Right::size + (tail ? TailLayout::Right::size : 0));
-    const int owner = bundle_ * bundle_waves + wave_channel_ / Config::wave_channels;
+    const int owner = set_ * set_waves + wave_channel_ / Config::wave_channels;
     const int first = (owner * taps + tap) * tap_elements + part * repeats * Layout::Right::size;
     UNROLL for (int repeat = 0; repeat < repeats; ++repeat) {
       UNROLL for (int i = 0; i < size; i += piece) {
@@ -221,14 +241,14 @@ class MatrixCore {
   }
 
   static constexpr int held_taps = Config::shared_weights ? 1 : taps;
-  int wave_channel_, bundle_, first_slot_;
+  int wave_channel_, set_, first_slot_;
   Weights<Layout> weights_[held_taps][larger(whole_parts, 1)];
   Weights<TailLayout> tail_weights_[held_taps];
 };
 
 template <class Config>
 DEVICE void direct(const Config& config) {
-  halo_block<MatrixCore<Config>>(config);
+  halo_block<DirectMicroKernel<Config>>(config);
 }
 
 }  // namespace ckprof

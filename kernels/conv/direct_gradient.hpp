@@ -1,6 +1,7 @@
-// Backward weight for narrow groups. The matrix instruction's rows are channels of dy, its columns
-// channels of x, and its k runs over patches, each one cell wide and several high. Products between
-// the different groups of a bundle are computed and dropped.
+// Backward weight for narrow groups, as a micro-kernel of halo_gradient.hpp. The rows of the matrix
+// instruction are channels of dy, and its columns are channels of x. Its k runs over patches, each
+// one cell wide and several cells high. Groups are merged as in direct.hpp; the products between
+// different groups of a set are computed and then dropped.
 #pragma once
 
 #include "conv/halo_gradient.hpp"
@@ -9,7 +10,7 @@
 namespace ckprof {
 
 template <class Config>
-class MatrixGradientCore {
+class DirectGradientMicroKernel {
   using T = typename Config::Element;
   using Layout = AtomLayout<typename Config::Atom, T>;
   static constexpr int row_repeats = Config::wave_results / Layout::rows;
@@ -26,26 +27,25 @@ class MatrixGradientCore {
     typename Layout::Right across[column_repeats][1];
   };
 
-  DEVICE MatrixGradientCore() {
+  DEVICE DirectGradientMicroKernel() {
     int wave = wave_index();
     source_ =
-        divmod(wave, ceil_div(Config::bundle_sources, Config::wave_sources)) * Config::wave_sources;
+        divmod(wave, ceil_div(Config::set_sources, Config::wave_sources)) * Config::wave_sources;
     result_ =
-        divmod(wave, ceil_div(Config::bundle_results, Config::wave_results)) * Config::wave_results;
-    bundle_ = divmod(wave, Config::slab_bundles);
-    share_ = divmod(wave, tap_shares<Config>);
+        divmod(wave, ceil_div(Config::set_results, Config::wave_results)) * Config::wave_results;
+    set_ = divmod(wave, Config::slab_sets);
+    filter_part_ = divmod(wave, filter_parts<Config>);
     first_slot_ = wave * slots;
   }
 
   DEVICE int first_slot() const { return first_slot_; }
-  DEVICE int share() const { return share_; }
+  DEVICE int filter_part() const { return filter_part_; }
 
   template <class AddressOf>
   DEVICE Sources read_sources(AddressOf address_of) const {
     Sources sources{};
     read_right<Layout, widest<T>, false>(sources.across, [&](int column, int k) INLINE_LAMBDA {
-      return address_of(k) +
-             offset_of<Config::bundle_sources, Config::wave_sources>(source_ + column);
+      return address_of(k) + offset_of<Config::set_sources, Config::wave_sources>(source_ + column);
     });
     return sources;
   }
@@ -56,7 +56,7 @@ class MatrixGradientCore {
     UNROLL for (int i = 0; i < row_repeats; ++i) {
       read_left<Layout, widest<T>, false>(results.down[i], [&](int row, int k) INLINE_LAMBDA {
         const int channel = result_ + i * Layout::rows + row;
-        return address_of(k) + offset_of<Config::bundle_results, Config::wave_results>(channel);
+        return address_of(k) + offset_of<Config::set_results, Config::wave_results>(channel);
       });
       if constexpr (Config::patches % slots != 0) keep_first(results.down[i][0], patches);
     }
@@ -82,20 +82,20 @@ class MatrixGradientCore {
         const int j = c / lane_columns, own_column = c % lane_columns;
         const int source = source_ + j * Layout::columns + Layout::sum_column(lane, own_column);
         UNROLL for (int tap = 0; tap < taps; ++tap) {
-          Link link = link_of<Config>(share_ * taps + tap, source, result);
-          link.row += bundle_ * Config::bundle_results;
-          visit(link, slice<run>(sums_[tap][i][j], own_row * lane_columns + own_column));
+          WeightIndex weight = weight_between<Config>(filter_part_ * taps + tap, source, result);
+          weight.row += set_ * Config::set_results;
+          visit(weight, slice<run>(sums_[tap][i][j], own_row * lane_columns + own_column));
         }
       }
     }
   }
 
  private:
-  // Sums past the bundle's end are dropped, so any of its own channels will do there.
-  template <int bundle_channels, int wave_channels>
+  // Sums past the end of the set are dropped, so any channel of the set may be read for them.
+  template <int set_channels, int wave_channels>
   DEVICE int offset_of(int channel) const {
-    const bool exists = bundle_channels % wave_channels == 0 || channel < bundle_channels;
-    return (bundle_ * bundle_channels + (exists ? channel : 0)) * int{sizeof(T)};
+    const bool exists = set_channels % wave_channels == 0 || channel < set_channels;
+    return (set_ * set_channels + (exists ? channel : 0)) * int{sizeof(T)};
   }
 
   // Clears the elements whose k is `count` or more.
@@ -114,13 +114,13 @@ class MatrixGradientCore {
     fragment = bit_cast<typename Layout::Left>(words);
   }
 
-  int source_, result_, bundle_, share_, first_slot_;
+  int source_, result_, set_, filter_part_, first_slot_;
   typename Layout::Sums sums_[taps][row_repeats][column_repeats] = {};
 };
 
 template <class Config>
 DEVICE void direct_gradient(const Config& config) {
-  gradient_block<MatrixGradientCore<Config>>(config);
+  gradient_block<DirectGradientMicroKernel<Config>>(config);
 }
 
 }  // namespace ckprof

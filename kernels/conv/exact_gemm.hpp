@@ -1,5 +1,6 @@
-// `gemm_block` for views whose invalid places are absent terms rather than zeros. The two differ
-// only where such a place meets an infinity or a NaN; see tile/nan_repair.hpp.
+// `gemm_block` for views whose invalid elements must be left out of the sum. The main loop loads
+// them as zeros, which gives the same result unless one is multiplied by an infinity or a NaN.
+// tile/nan_repair.hpp explains how those results are repaired.
 #pragma once
 
 #include "tile/gemm_block.hpp"
@@ -15,7 +16,8 @@ DEVICE float sum_of_valid_products(const ViewA& a, int row, const ViewB& b, int 
   NO_UNROLL for (int k = 0; k < Config::block_k && !is_nan(sum); ++k) {
     const auto in_a = a.cursor(row, k);
     const auto in_b = b.cursor(column, k);
-    // In a vector register the walk spares AMD's scalar ones, which unbaked layers nearly fill.
+    // `settle` moves the iterator to a vector register. That saves AMD's scalar registers, which
+    // are nearly full when the layer's sizes are passed at launch.
     KIterator iterator = start;
     Vector<int32, 1> first_k{{iterator.k}};
     settle(first_k);

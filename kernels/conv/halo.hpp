@@ -1,12 +1,10 @@
-// The frame of the direct kernels for forward and backward data. A slab's weights stay in its
-// block, and tiles stream past them. A tile's sources are loaded once, with their halo.
+// The main loop of the direct and depthwise kernels for forward convolution and backward data;
+// halo_tiles.hpp defines the words. A block loads the weights of its slab once, and then computes
+// one tile after another. A micro-kernel (direct.hpp or depthwise.hpp) does the arithmetic.
 //
-// Besides its arithmetic (stencil.hpp), a core says which patches of a round are its own: it reads
-// for `reader_slot()`, from `source_channel()` on, and holds the results of `writer_slot(i)` for
-// each i below `writers`, `result_channels` of them from `result_channel()` on.
-//
-// Results may need repair (tile/nan_repair.hpp). A core finds that out from whichever is cheaper to
-// look at: it has `doubts_sums(sums)`, for those of one turn, and `doubts_weights()`.
+// Shared memory holds the stages of source tiles, then one tile of results if the epilogue is
+// `shuffle`, then any weights that stay there, and last the vote of tile/nan_repair.hpp. Weights on
+// their way to registers borrow the stage that is filled last.
 #pragma once
 
 #include "conv/definition.hpp"
@@ -17,7 +15,23 @@
 
 namespace ckprof {
 
-template <class Config, class Core>
+template <class Micro>
+concept IsMicroKernel =
+    requires(const Micro micro, typename Micro::Sum (&sums)[1][1], int i, Constant<0> part) {
+      // The lowest slot of this thread's wave or, if threads work alone, this thread's slot.
+      int{micro.first_slot()};
+      // The thread reads the sources of one slot, from this channel on, in `parts` parts.
+      int{micro.reader_slot() + micro.source_channel() + Micro::parts};
+      micro.accumulate(sums[0][0], micro.read(i, part), micro.weights(i, part));
+      // It holds the results of `writers` slots, each with `result_channels` from this channel on.
+      int{micro.writer_slot(i) + micro.result_channel() + Micro::writers + Micro::result_channels};
+      micro.results(sums[0][0], i);
+      bool{micro.has_channel(i)};
+      // Either tells that a result may need repair. A micro-kernel uses the cheaper one.
+      bool{micro.has_suspect_sums(sums) || micro.has_suspect_weights()};
+    };
+
+template <class Config, IsMicroKernel Micro>
 class HaloConsumer {
   using T = typename Config::Element;
   using Shape = typename Config::Result;
@@ -26,23 +40,25 @@ class HaloConsumer {
   static constexpr bool staged = is_same<typename Config::Epilogue, epilogue::shuffle>;
   static constexpr int piece = Config::result_piece;
   static constexpr int staging = Config::stages * Config::stage_bytes;
+  static_assert(staging + staged * Result::bytes <= Config::vote_address);
+  static_assert(Config::vote_address + sizeof(int32) <= Config::shared_bytes);
 
  public:
   DEVICE HaloConsumer(const Config& config, const TileIterator<Config>& iterator)
-      : config_(config), iterator_(iterator), core_(config, iterator.slab) {
+      : config_(config), iterator_(iterator), micro_(config, iterator.slab) {
     vote().clear();
     if constexpr (Config::Fusion::tensors > 0) {
-      const int first = iterator.slab * Shape::channels + core_.result_channel();
-      UNROLL for (int i = 0; i < Core::result_channels; i += piece) {
-        const bool exists = first + i < Shape::Whole::channels && core_.has_channel(i);
+      const int first = iterator.slab * Shape::channels + micro_.result_channel();
+      UNROLL for (int i = 0; i < Micro::result_channels; i += piece) {
+        const bool exists = first + i < Shape::Whole::channels && micro_.has_channel(i);
         insert(bias_.d0, i, load_global<piece>(config.bias, first + i, exists));
       }
     }
   }
 
-  // After the last tile.
+  // Every thread calls this after the last tile.
   DEVICE bool needs_repair() const {
-    vote().cast(core_.doubts_weights());
+    vote().cast(micro_.has_suspect_weights());
     return vote().has_any();
   }
 
@@ -52,7 +68,7 @@ class HaloConsumer {
   DEVICE void finish(int stage) {
     const Point corner = first_result<Config>(iterator_.next_cell());
     NO_UNROLL for (int first = 0; first < Config::patches; first += Config::slots) {
-      if (first + core_.first_slot() < Config::patches) compute_round(stage, first, corner);
+      if (first + micro_.first_slot() < Config::patches) compute_round(stage, first, corner);
     }
     if constexpr (staged) {
       block_sync();
@@ -66,17 +82,17 @@ class HaloConsumer {
  private:
   DEVICE void compute_round(int stage, int first, const Point& corner) const {
     // Slots past the last patch repeat it, and store nothing.
-    const Point cell = cell_of<Config>(smaller(first + core_.reader_slot(), Config::patches - 1));
+    const Point cell = cell_of<Config>(smaller(first + micro_.reader_slot(), Config::patches - 1));
     const int address = stage * Config::stage_bytes +
-                        Source::address(first_source<Config>(cell), core_.source_channel());
+                        Source::address(first_source<Config>(cell), micro_.source_channel());
     const auto emit = [&](const Point& within, const auto& sum) INLINE_LAMBDA {
-      UNROLL for (int writer = 0; writer < Core::writers; ++writer) {
-        const int patch = first + core_.writer_slot(writer);
+      UNROLL for (int writer = 0; writer < Micro::writers; ++writer) {
+        const int patch = first + micro_.writer_slot(writer);
         const Point point = first_result<Config>(cell_of<Config>(patch)) + within;
-        const auto values = fuse<T>(config_.fusion, core_.results(sum, writer), bias_);
+        const auto values = fuse<T>(config_.fusion, micro_.results(sum, writer), bias_);
         UNROLL for (int i = 0; i < values.size; i += piece) {
-          const int channel = core_.result_channel() + i;
-          const bool wanted = patch < Config::patches && core_.has_channel(i);
+          const int channel = micro_.result_channel() + i;
+          const bool wanted = patch < Config::patches && micro_.has_channel(i);
           if constexpr (!staged) {
             write(corner, point, channel, slice<piece>(values, i), wanted);
           } else if (wanted) {
@@ -85,11 +101,11 @@ class HaloConsumer {
         }
       }
     };
-    // The vote is cast at once. With a flag in a register, ptxas would put off the look at the
-    // sums, and keep those of all turns alive until then.
+    // The vote goes to shared memory at once. If it were kept in a register, ptxas would delay the
+    // test of the sums, and keep the sums of all turns live until then.
     const auto inspect = [&](const auto& sums)
-                             INLINE_LAMBDA { vote().cast(core_.doubts_sums(sums)); };
-    apply_stencil<Config>(core_, address, emit, inspect);
+                             INLINE_LAMBDA { vote().cast(micro_.has_suspect_sums(sums)); };
+    apply_stencil<Config>(micro_, address, emit, inspect);
   }
 
   static DEVICE Vote vote() { return {Config::vote_address}; }
@@ -104,8 +120,8 @@ class HaloConsumer {
 
   const Config& config_;
   TileIterator<Config> iterator_;
-  const Core core_;
-  Addends<T, Core::result_channels> bias_{};
+  const Micro micro_;
+  Addends<T, Micro::result_channels> bias_{};
 };
 
 template <class Config>
@@ -124,12 +140,12 @@ DEVICE void repair_tiles(const Config& config) {
   }
 }
 
-template <class Core, class Config>
+template <IsMicroKernel Micro, class Config>
 DEVICE void halo_block(const Config& config) {
   const auto iterator = TileIterator<Config>::first();
   HaloLoader<Config, false> loader{config, iterator};
   Pipeline<Config, decltype(loader)> pipeline(loader, iterator.remaining(config.tiles));
-  HaloConsumer<Config, Core> consumer(config, iterator);
+  HaloConsumer<Config, Micro> consumer(config, iterator);
   pipeline.run(consumer);
   if (consumer.needs_repair()) repair_tiles(config);
 }

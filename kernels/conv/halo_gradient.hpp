@@ -1,60 +1,71 @@
-// The frame of the direct kernels for backward weight. Tiles of x (the sources, with their halo)
-// and of dy (the results) stream past a slab's dw, which stays in registers for the block's whole
-// life. Each block then writes one fp32 copy of that slab for `sum_slices`.
+// The main loop of the direct and depthwise kernels for backward weight; halo_tiles.hpp defines the
+// words. A block keeps its slab of dw in registers while it goes through tiles of x (the sources)
+// and dy (the results). At the end it writes one fp32 copy of that slab, and a second launch adds
+// the copies. A micro-kernel (direct_gradient.hpp or depthwise_gradient.hpp) does the arithmetic.
 //
-// A core works for `slots` patches of a round from `first_slot()` on, and holds the sums of one
-// `share()` of the taps: a plane of the filter, or one row of it. `read_sources` and `read_results`
-// take a function that gives the address for each of those patches.
+// Shared memory holds the stages of the pipeline. After the last tile it holds `copies` copies of
+// the slab instead, in which the block adds up the sums of its threads.
 //
-// Cells past the end of dy, and slots past the last patch, hold zeros that meet real values of x.
-// A copy may therefore need repair; see tile/nan_repair.hpp.
+// Cells past the end of dy, and slots past the last patch, hold zeros that are multiplied by real
+// values of x. A copy may therefore need the repair of tile/nan_repair.hpp.
 #pragma once
 
 #include "conv/definition.hpp"
-#include "conv/direct_bundle.hpp"
 #include "conv/halo_tiles.hpp"
+#include "conv/halo_weights.hpp"
 #include "tile/epilogue.hpp"
 
 namespace ckprof {
 
+// Threads divide the filter among themselves. A part is one plane of it, or one row of a plane.
 template <class Config>
-inline constexpr int row_shares = Config::Height::filter / Config::Rows::filter;
+inline constexpr int row_parts = Config::Height::filter / Config::Rows::filter;
 template <class Config>
-inline constexpr int tap_shares = Config::Depth::filter * row_shares<Config>;
+inline constexpr int filter_parts = Config::Depth::filter * row_parts<Config>;
 
 template <class Config>
 DEVICE int offset_in_copies(int slice, int row, int position) {
   return (slice * Config::weight_rows + row) * Config::row_weights + position;
 }
 
-template <class Config, class Core>
+template <class Micro>
+concept IsGradientMicroKernel = requires(Micro micro, int i, int (&address_of)(int slot)) {
+  // The thread works on `slots` slots from the first on, and on one part of the filter.
+  int{micro.first_slot() + Micro::slots + micro.filter_part()};
+  // `address_of` gives the address in shared memory for each of those slots.
+  micro.accumulate(i, micro.read_results(address_of, i), micro.read_sources(address_of));
+};
+
+template <class Config, IsGradientMicroKernel Micro>
 class GradientConsumer {
   using Source = Box<Config, typename Config::Source>;
   using Result = Box<Config, typename Config::Result>;
   static constexpr int slab_rows = Config::slab_rows;
   static constexpr int copy_bytes = slab_rows * Config::copy_row_bytes;
+  static_assert(Config::copies * copy_bytes <= Config::shared_bytes);
 
  public:
   DEVICE void publish() {}
   DEVICE void start(int) {}
 
   DEVICE void finish(int stage) {
-    NO_UNROLL for (int first = core_.first_slot(); first < Config::patches;
+    NO_UNROLL for (int first = micro_.first_slot(); first < Config::patches;
                    first += Config::slots) {
       compute_round(stage * Config::stage_bytes, first);
     }
   }
 
-  // Cores that worked on different patches add up in shared memory, `copies` at a time and in a
-  // fixed order. Returns whether this thread stored a sum that is not finite.
+  // Threads that worked on different slots hold partial sums of the same weights. They add them in
+  // shared memory, `copies` at a time and in a fixed order. Returns whether this thread stored a
+  // sum that is not finite.
   DEVICE bool store(const Config& config, int slab, int slice) const {
-    constexpr int teams = Config::slots / Core::slots;
-    int round = core_.first_slot() / Core::slots;
-    const bool has_sums = round < teams;
+    constexpr int partials = Config::slots / Micro::slots;
+    int round = micro_.first_slot() / Micro::slots;
+    const bool has_sums = round < partials;
     const int copy = divmod(round, Config::copies);
     block_sync();
     if (has_sums && round == 0) store_to_shared<false>(copy);
-    NO_UNROLL for (int turn = 1; turn < ceil_div(teams, Config::copies); ++turn) {
+    NO_UNROLL for (int turn = 1; turn < ceil_div(partials, Config::copies); ++turn) {
       block_sync();
       if (has_sums && round == turn) store_to_shared<true>(copy);
     }
@@ -79,16 +90,16 @@ class GradientConsumer {
  private:
   DEVICE void compute_round(int address, int first) {
     constexpr int columns = Config::Columns::patch;
-    // Slots past the last patch repeat it, and the core drops their results.
+    // Slots past the last patch repeat it, and the micro-kernel sets their results to zero.
     const auto cell = [&](int slot) INLINE_LAMBDA {
       return cell_of<Config>(smaller(first + slot, Config::patches - 1));
     };
-    int tap_z = core_.share();
-    const int tap_y = divmod(tap_z, row_shares<Config>);
+    int tap_z = micro_.filter_part();
+    const int tap_y = divmod(tap_z, row_parts<Config>);
     const Point shift{0, linked_source<typename Config::Depth>(0, tap_z).offset,
                       linked_source<typename Config::Height>(0, tap_y).offset, 0};
     // A row of results is read for the first row of sources that needs it.
-    typename Core::Results results[Config::Rows::patch][columns];
+    typename Micro::Results results[Config::Rows::patch][columns];
     const auto read_results = [&](int y, int tap) INLINE_LAMBDA {
       if (tap > 0) return;
       UNROLL for (int x = 0; x < columns; ++x) {
@@ -96,7 +107,7 @@ class GradientConsumer {
         const auto address_of = [&](int slot) INLINE_LAMBDA {
           return address + Result::address(cell(slot)) + offset;
         };
-        results[y][x] = core_.read_results(address_of, Config::patches - first);
+        results[y][x] = micro_.read_results(address_of, Config::patches - first);
       }
     };
     for_each_product<Config, 0>(
@@ -104,12 +115,12 @@ class GradientConsumer {
           for_each_link<typename Config::Rows, decltype(row)::value, 0>(read_results);
         },
         [&](int offset) INLINE_LAMBDA {
-          return core_.read_sources([&](int slot) INLINE_LAMBDA {
+          return micro_.read_sources([&](int slot) INLINE_LAMBDA {
             return address + Source::address(first_source<Config>(cell(slot)) + shift) + offset;
           });
         },
         [&](int y, int x, int tap, const auto& sources)
-            INLINE_LAMBDA { core_.accumulate(tap, results[y][x], sources); });
+            INLINE_LAMBDA { micro_.accumulate(tap, results[y][x], sources); });
   }
 
   static DEVICE int address_of(int copy, int row, int position) {
@@ -124,18 +135,18 @@ class GradientConsumer {
 
   template <bool adds>
   DEVICE void store_to_shared(int copy) const {
-    core_.for_each_sum([&](const Link& link, auto sums) INLINE_LAMBDA {
-      if (!link.valid) return;
-      const int address = address_of(copy, link.row, link.position);
+    micro_.for_each_sum([&](const WeightIndex& weight, auto sums) INLINE_LAMBDA {
+      if (!weight.valid) return;
+      const int address = address_of(copy, weight.row, weight.position);
       if constexpr (adds) add(sums, address);
       store_shared(address, sums);
     });
   }
 
-  Core core_;
+  Micro micro_;
 };
 
-// What the block's tiles add to one weight, by the definition.
+// Returns what the block's tiles add to one weight, computed from the definition.
 template <class Config>
 DEVICE float gradient_of_tiles(const Config& config, int row, int position) {
   using Shape = typename Config::Result;
@@ -167,12 +178,12 @@ DEVICE void repair_copy(const Config& config, int slab, int slice) {
   });
 }
 
-template <class Core, class Config>
+template <IsGradientMicroKernel Micro, class Config>
 DEVICE void gradient_block(const Config& config) {
   const auto iterator = TileIterator<Config>::first();
   HaloLoader<Config, true> loader{config, iterator};
   Pipeline<Config, decltype(loader)> pipeline(loader, iterator.remaining(config.tiles));
-  GradientConsumer<Config, Core> consumer;
+  GradientConsumer<Config, Micro> consumer;
   pipeline.run(consumer);
   const bool needs_repair = consumer.store(config, iterator.slab, iterator.tile);
   if (in_any_thread(needs_repair)) repair_copy(config, iterator.slab, iterator.tile);

@@ -1,12 +1,24 @@
-// The tiles of the direct kernels. A block owns a slab of channels and streams tiles of cells. A
-// cell is the step of the convolution: `source_step` sources and `result_step` results per axis.
+// How the direct and depthwise kernels cut a layer into tiles, and load them. A tile is loaded
+// once, together with its halo: the border of extra pixels that the filter reaches. Every tap then
+// reads shared memory at a constant offset. These words are used in all of those kernels:
+//
+//   source  The activation that is read with a halo. It is dy in backward data, and otherwise x.
+//   result  The other activation: y, dx, or in backward weight dy.
+//   cell    One output position, which is a pixel of y or dy. With a stride, several pixels of x
+//           or dx belong to it: a cell has `source_step` sources and `result_step` results per
+//           axis.
+//   patch   A small rectangle of cells that is computed in registers, by fully unrolled code.
+//   tile    The cells that a block loads and computes in one step of its pipeline.
+//   slab    The range of channels that one block owns. It always consists of whole groups.
+//   slot    A block computes `slots` patches at the same time, and needs one or more such rounds
+//           for a tile. A slot is a patch's number within its round.
 #pragma once
 
 #include "conv/box.hpp"
 
 namespace ckprof {
 
-// The first cell of a tile's patch.
+// The first cell of a patch, counted from the corner of its tile.
 template <class Config>
 DEVICE Point cell_of(int patch) {
   using Height = typename Config::Height;
@@ -29,8 +41,8 @@ DEVICE Point first_result(const Point& cell) {
           cell.x * Config::Width::result_step};
 }
 
-// The tiles of one block: every `step`-th, so that neighbours are worked on at the same time and
-// find each other's halo in the cache.
+// A block takes every `step`-th tile of its slab. Neighbouring tiles are therefore loaded at the
+// same time, and find each other's halo in the cache.
 template <class Config>
 struct TileIterator {
   int slab, tile, step;
@@ -53,10 +65,15 @@ struct TileIterator {
   }
 };
 
-// A stage holds a tile's sources with their halo and, for a weight gradient, then its results.
+// A stage of the pipeline holds a tile's sources with their halo. In backward weight, the tile's
+// results follow them.
 template <class Config, bool with_results>
 struct HaloLoader {
   static constexpr int copies = 0;
+  static_assert(Box<Config, typename Config::Source>::bytes <= Config::source_bytes);
+  static_assert(Config::source_bytes + with_results * Box<Config, typename Config::Result>::bytes <=
+                Config::stage_bytes);
+  static_assert(Config::stages * Config::stage_bytes <= Config::shared_bytes);
 
   const Config& config;
   TileIterator<Config> iterator;

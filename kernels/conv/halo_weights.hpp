@@ -1,15 +1,51 @@
-// A slab's weights are one run of `w`. A thread's own lie scattered over it, so the block loads the
-// run with wide accesses, and threads then pick from shared memory.
+// How the direct and depthwise kernels find and load their weights.
 #pragma once
 
-#include "tile/vector.hpp"
+#include "conv/stencil.hpp"
 
 namespace ckprof {
 
-// Calls visit(index, values) for this thread's share of the run. Rows past the last are zeros.
+// `row` is a weight's output channel. `position` is its index within that channel's filter, which
+// counts the taps and the input channels.
+struct WeightIndex {
+  int row, position;
+  bool valid;
+};
+
+// The weight that connects a source channel and a result channel of one group set; direct.hpp
+// explains group sets and folding. Its row counts from the first row of the set.
+template <class Config>
+DEVICE WeightIndex weight_between(int tap, int source, int result) {
+  using Source = typename Config::Source;
+  using Result = typename Config::Result;
+  bool valid = (source < Config::set_sources) & (result < Config::set_results);
+  int group = 0, source_channel, result_channel;
+  if constexpr (Config::folded) {
+    source_channel = divmod(source, Source::channels);
+    result_channel = divmod(result, Result::channels);
+    const int column = divmod(tap, Config::Columns::filter);
+    const auto tap_x = linking_tap<typename Config::Width>(column + source, result);
+    tap = tap * Config::Width::filter + tap_x.offset;
+    valid &= tap_x.valid & (source_channel < Source::group_channels);
+  } else {
+    source_channel = divmod(source, Source::group_channels);
+    result_channel = divmod(result, Result::group_channels);
+    group = source;
+    valid &= source == result;
+  }
+  const int k = Config::transposed ? source_channel : result_channel;
+  const int c = Config::transposed ? result_channel : source_channel;
+  return {group * Config::k + k, tap * Config::c + c, valid};
+}
+
+// A slab's weights are contiguous in `w`, but those that one thread needs are scattered. So the
+// block loads them all with wide accesses, and each thread then picks its own from shared memory.
+// This calls visit(index, values) for the vectors that this thread loads. Rows past the end of `w`
+// are zeros.
 template <class Config, class Visit>
 DEVICE void load_slab_weights(const Config& config, int slab, Visit visit) {
-  constexpr int vector = Config::run_vector, count = Config::slab_rows * Config::row_weights;
+  constexpr int vector = Config::weight_load_vector,
+                count = Config::slab_rows * Config::row_weights;
   constexpr int step = Config::threads * vector, passes = ceil_div(count, step);
   constexpr int in_flight = ceil_div(passes, ceil_div(passes, 18));
   const int end = smaller(count, Config::weight_rows * Config::row_weights - slab * count);

@@ -1,9 +1,10 @@
-// x as the matrix that forward multiplies by the weights, and backward weight by dy. A row is the
-// window of one output. Its columns run over the taps and, within each, over a bundle's channels,
-// with no padding between taps: a 7x7 stem of 3 channels has 147 columns.
+// The im2col matrix of x. Forward convolution multiplies it by the weights, and backward weight by
+// dy. A row is the window of one output position. The columns run over the taps and, within each
+// tap, over the channels of a group set. There is no padding between taps, so a 7x7 filter on 3
+// channels has 147 columns.
 #pragma once
 
-#include "conv/bundle.hpp"
+#include "conv/merged_groups.hpp"
 
 namespace ckprof {
 
@@ -12,42 +13,41 @@ struct Im2col {
   using Offset = typename Config::Offset;
 
   const Config& config;
-  Bundle bundle;
+  GroupSet set;
 
-  // An element is the sum of its row's and its column's share. A view keeps the one that stays
-  // fixed in its cursor.
-  struct Share {
+  // An element's offset and coordinates are the sum of a term for its row and a term for its
+  // column. A view computes the term that stays fixed only once, and keeps it in its cursor.
+  struct Term {
     Offset offset;
     int z, y, x;
     bool valid;
   };
 
-  DEVICE Share row(Offset output) const {
-    const Offset corner = bundle.first_group * config.c.value;
+  DEVICE Term row(Offset output) const {
+    const Offset corner = set.first_group * config.c.value;
     if constexpr (Config::pointwise) {
       return {corner + smaller<Offset>(output, config.rows - 1) * channels(), 0, 0, 0, true};
     } else {
-      const auto cell = cell_of(config, output);
-      const int z = cell.z * config.depth.stride - config.depth.left_pad;
-      const int y = cell.y * config.height.stride - config.height.left_pad;
-      const int x = cell.x * config.width.stride - config.width.left_pad;
-      return {corner + pixel(cell.image, z, y, x), z, y, x, true};
+      const auto position = position_of(config, output);
+      const int z = position.z * config.depth.stride - config.depth.left_pad;
+      const int y = position.y * config.height.stride - config.height.left_pad;
+      const int x = position.x * config.width.stride - config.width.left_pad;
+      return {corner + pixel(position.image, z, y, x), z, y, x, true};
     }
   }
 
-  // Of column `first + ahead`, where the caller knows that both belong to one tap. Columns past the
-  // end wrap around.
-  DEVICE Share column(int first, int ahead = 0) const {
+  // The term of column `first + ahead`. The caller must know that this column belongs to the same
+  // tap as `first`. Columns past the end wrap around.
+  DEVICE Term column(int first, int ahead = 0) const {
     const int channel = (Config::pointwise ? first : divmod(first, config.tap_columns)) + ahead;
     const int x = divmod(first, config.width.taps) * config.width.dilation;
     const int y = divmod(first, config.height.taps) * config.height.dilation;
     const int z = divmod(first, config.depth.taps) * config.depth.dilation;
     const bool whole = Config::merged_groups == 1 || config.groups % Config::merged_groups == 0;
-    return {pixel(0, z, y, x) + channel, z, y, x,
-            whole || channel < bundle.groups * config.c.value};
+    return {pixel(0, z, y, x) + channel, z, y, x, whole || channel < set.groups * config.c.value};
   }
 
-  DEVICE PredicatedOffset<Offset> at(const Share& row, const Share& column, bool valid) const {
+  DEVICE PredicatedOffset<Offset> at(const Term& row, const Term& column, bool valid) const {
     return {row.offset + column.offset,
             static_cast<bool>(valid & column.valid & exists(config.depth, row.z + column.z) &
                               exists(config.height, row.y + column.y) &
@@ -68,7 +68,7 @@ struct Im2col {
   }
 };
 
-// Leads views along a reduction that is one flat index.
+// The K iterator of a reduction that is one flat index.
 template <int block_k, class Index>
 struct FlatKIterator {
   Index k, end;

@@ -1,5 +1,5 @@
-// Backward weight as one GEMM per bundle of groups: the transpose of dy, times im2col. A row is a
-// channel of dy, a column is one of im2col, and k runs over the output positions of all images.
+// Backward weight as one GEMM for each group set. M runs over the channels of dy, N over the
+// columns of the im2col matrix, and K over the output positions of all images.
 #pragma once
 
 #include "conv/im2col.hpp"
@@ -8,6 +8,7 @@
 
 namespace ckprof {
 
+// A is the transpose of dy.
 template <class Config>
 struct ChannelView {
   using Offset = typename Config::Offset;
@@ -31,6 +32,7 @@ struct ChannelView {
   }
 };
 
+// B is the im2col matrix of x.
 template <class Config>
 struct TapView {
   using Offset = typename Config::Offset;
@@ -41,14 +43,14 @@ struct TapView {
   int first_column;
 
   struct Cursor {
-    typename Im2col<Config>::Share column;
+    typename Im2col<Config>::Term column;
     int k;
   };
 
   DEVICE Cursor cursor(int column, int k) const {
-    auto share = matrix.column(first_column + column);
-    share.valid &= first_column + column < matrix.config.im2col_columns;
-    return {share, k};
+    auto term = matrix.column(first_column + column);
+    term.valid &= first_column + column < matrix.config.im2col_columns;
+    return {term, k};
   }
 
   template <class KIterator>
@@ -57,11 +59,11 @@ struct TapView {
   }
 };
 
-// Keeps the products of a group's dy with its own x, so merged groups never mix.
+// Stores only the products of a group's dy with the same group's x, so merged groups never mix.
 template <class Config>
 struct DiagonalStore {
   const Config& config;
-  Bundle bundle;
+  GroupSet set;
   int64 copy;
   int first_row, first_column;
 
@@ -69,7 +71,7 @@ struct DiagonalStore {
   DEVICE void operator()(int row, int column, const Values& values) const {
     row += first_row;
     column += first_column;
-    bool valid = row < bundle.groups * config.k.value && column < config.im2col_columns;
+    bool valid = row < set.groups * config.k.value && column < config.im2col_columns;
     if constexpr (Config::merged_groups > 1) {
       int group = row, tap = column;
       divmod(group, config.k);
@@ -77,7 +79,7 @@ struct DiagonalStore {
       valid &= inside(channel, config.c.value);
       column = tap * config.c.value + channel;
     }
-    const int64 filter = bundle.first_group * config.k.value + row;
+    const int64 filter = set.first_group * config.k.value + row;
     store_global(config.dw, copy + filter * config.filter_size + column, values, valid);
   }
 };
@@ -87,21 +89,21 @@ DEVICE void implicit_gemm_bwd_weight(const Config& config) {
   using Offset = typename Config::Offset;
   constexpr int block_k = Config::block_k;
 
-  // Slices come last, so blocks that read the same pixels run at the same time.
+  // The split-K slice varies slowest, so blocks that read the same pixels run at the same time.
   int slice = block_index();
   const int first_column = divmod(slice, config.column_tiles) * Config::BTile::extent;
   const int first_row = divmod(slice, config.row_tiles) * Config::ATile::extent;
-  const Bundle bundle = take_bundle(slice, config);
+  const GroupSet set = decode_group_set(slice, config);
 
   const StepRange steps = slice_of(config.steps, slice, config.slices);
   const FlatKIterator<block_k, Offset> iterator{Offset{steps.first} * block_k, config.rows, false};
-  const ChannelView<Config> gradient{config.dy, bundle.first_group * config.k.value + first_row,
+  const ChannelView<Config> gradient{config.dy, set.first_group * config.k.value + first_row,
                                      config.groups * config.k.value,
-                                     bundle.groups * config.k.value - first_row};
-  const TapView<Config> taps{config.x, {config, bundle}, first_column};
+                                     set.groups * config.k.value - first_row};
+  const TapView<Config> taps{config.x, {config, set}, first_column};
   const int64 copy = int64{slice} * (config.groups * config.k.value) * config.filter_size;
   gemm_block<Config>(gradient, taps, iterator, steps.count,
-                     DiagonalStore<Config>{config, bundle, copy, first_row, first_column});
+                     DiagonalStore<Config>{config, set, copy, first_row, first_column});
 }
 
 }  // namespace ckprof

@@ -1,5 +1,5 @@
-// Forward as one GEMM per bundle of groups. A row is an output position, a column is a channel of
-// y, and k runs over the columns of im2col.
+// Forward convolution as one GEMM for each group set. M runs over the output positions of all
+// images, N over the channels of y, and K over the columns of the im2col matrix.
 #pragma once
 
 #include "conv/exact_gemm.hpp"
@@ -10,6 +10,7 @@
 
 namespace ckprof {
 
+// A is the im2col matrix of x.
 template <class Config>
 struct WindowView {
   using Offset = typename Config::Offset;
@@ -20,7 +21,7 @@ struct WindowView {
   Offset first_row;
 
   struct Cursor {
-    typename Im2col<Config>::Share row;
+    typename Im2col<Config>::Term row;
     int k;
   };
 
@@ -28,14 +29,14 @@ struct WindowView {
 
   template <class KIterator>
   DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
-    // Where no step spans two taps, all lanes share the work of finding the tap.
+    // Where no step spans two taps, all lanes term the work of finding the tap.
     const auto column = Config::steps_fit_taps ? matrix.column(iterator.k, cursor.k)
                                                : matrix.column(iterator.k + cursor.k);
     return matrix.at(cursor.row, column, iterator.holds(cursor.k));
   }
 };
 
-// The weights of a bundle, with zeros between the channels of different groups.
+// B is the weights of the group set, with zeros between the channels of different groups.
 template <class Config>
 struct FilterView {
   using Offset = typename Config::Offset;
@@ -43,19 +44,19 @@ struct FilterView {
 
   const Global<typename Config::Element>& tensor;
   const Config& config;
-  Bundle bundle;
+  GroupSet set;
   int first_column;
 
   struct Cursor {
     Offset offset;
     int k;
-    int first_channel;  // Of its group, within the bundle.
+    int first_channel;  // The first input channel of this column's group, within the set.
   };
 
   // Columns past the end repeat the last one. Their results are never stored.
   DEVICE Cursor cursor(int column, int k) const {
-    int group = smaller(first_column + column, bundle.groups * config.k.value - 1);
-    const Offset filter = bundle.first_group * config.k.value + group;
+    int group = smaller(first_column + column, set.groups * config.k.value - 1);
+    const Offset filter = set.first_group * config.k.value + group;
     divmod(group, config.k);
     return {filter * config.filter_size, k, group * config.c.value};
   }
@@ -78,10 +79,10 @@ DEVICE void implicit_gemm_fwd(const Config& config) {
   using Offset = typename Config::Offset;
   constexpr int block_k = Config::block_k;
 
-  // Rows come last, so blocks that read the same pixels of x run at the same time.
+  // The row tile varies slowest, so blocks that read the same pixels of x run at the same time.
   int rest = block_index();
   const int first_column = divmod(rest, config.column_tiles) * Config::BTile::extent;
-  const Bundle bundle = take_bundle(rest, config);
+  const GroupSet set = decode_group_set(rest, config);
   const int slice = divmod(rest, config.slices);
   const Offset first_row = Offset{rest} * Config::ATile::extent;
 
@@ -89,12 +90,12 @@ DEVICE void implicit_gemm_fwd(const Config& config) {
       slice_of(ceil_div(config.im2col_columns, block_k), slice, config.slices.value);
   const FlatKIterator<block_k, int> iterator{steps.first * block_k, config.im2col_columns,
                                              Config::steps_fit_taps};
-  const WindowView<Config> windows{config.x, {config, bundle}, first_row};
-  const FilterView<Config> filters{config.w, config, bundle, first_column};
+  const WindowView<Config> windows{config.x, {config, set}, first_row};
+  const FilterView<Config> filters{config.w, config, set, first_column};
 
   const Offset rows = config.rows - first_row, stride = config.groups * config.k.value;
-  const Offset channel = bundle.first_group * config.k.value + first_column;
-  const int columns = bundle.groups * config.k.value - first_column;
+  const Offset channel = set.first_group * config.k.value + first_column;
+  const int columns = set.groups * config.k.value - first_column;
   const MatrixView<typename Config::CTile::Element, Offset> output{
       config.y, slice * Offset{config.slice_size} + first_row * stride + channel, stride, rows,
       columns};

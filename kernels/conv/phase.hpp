@@ -1,6 +1,7 @@
-// Stride phases. The elements of dx with one remainder modulo the stride form a phase; the
-// quotient is their cell. A phase receives a fixed subset of the taps, each from the dy element at
-// a fixed distance from the cell, so it is one GEMM. A phase without taps is all zeros.
+// The stride phases of backward data. Along each axis, write a coordinate of dx as `position *
+// stride + remainder`. The pixels with equal remainders form a stride phase. They all receive the
+// same subset of the taps, and each tap reads dy at a fixed distance from `position`. A phase is
+// therefore one GEMM. A phase that receives no tap is all zeros.
 #pragma once
 
 #include "tile/index.hpp"
@@ -11,11 +12,12 @@ struct AxisPhase {
   int remainder;
   int first_tap;
   int taps;
-  int first_distance;  // Later taps read `output_step` further back each.
+  int first_distance;  // For the first tap. Each later tap reads `output_step` further back.
 };
 
+// Divides this axis's remainder out of `rest`, and finds the taps that the phase receives.
 template <class Axis>
-DEVICE AxisPhase take_phase(int& rest, const Axis& axis) {
+DEVICE AxisPhase decode_phase(int& rest, const Axis& axis) {
   const int remainder = divmod(rest, axis.phases);
   for (int tap = 0; tap < smaller<int>(axis.filter, axis.tap_step); ++tap) {
     const int shift = remainder + axis.left_pad - tap * axis.dilation;
@@ -30,7 +32,7 @@ struct Phase {
   AxisPhase z, y, x;
 };
 
-// Leads the views through a phase's reduction: all channels of one tap, then the next tap.
+// The K iterator of one phase. It visits all channels of one tap, and then the next tap.
 template <int block_k>
 struct TapIterator {
   const Phase& phase;

@@ -1,4 +1,4 @@
-// A pixel of an activation.
+// The coordinates of a pixel of an activation.
 #pragma once
 
 #include "arch/arch.hpp"
@@ -12,5 +12,10 @@ struct Point {
     return {image + other.image, z + other.z, y + other.y, x + other.x};
   }
 };
+
+template <class Offset>
+DEVICE Offset flatten(Offset image, int z, int depth, int y, int height, int x, int width) {
+  return ((image * depth + z) * height + y) * width + x;
+}
 
 }  // namespace ckprof

@@ -1,5 +1,5 @@
-// Convolution straight from its definition, to judge the tuned kernels on large problems. It uses
-// nothing of the tile library, so that it cannot share their faults.
+// Convolution computed directly from its definition, to check the tuned kernels on large problems.
+// It uses nothing from the tile library, so it cannot share their faults.
 #pragma once
 
 #include "arch/arch.hpp"
@@ -85,8 +85,8 @@ DEVICE int output_reading(const Axis& axis, int position, int tap) {
   return scaled / axis.stride < axis.output ? scaled / axis.stride : -1;
 }
 
-// The sum of term(pixel, tap) over the taps for which `link` finds `at` a pixel. Both are given at
-// channel 0 of the same group.
+// Sums term(pixel, tap) over the taps through which `link` connects `at` to a pixel. Both indices
+// point at channel 0 of the group of `at`.
 template <class Config, class Link, class Term>
 DEVICE double sum_over_taps(const Config& config, const Index& at, Link link, Term term) {
   double sum = 0;
@@ -124,7 +124,7 @@ DEVICE void reference_forward(const Config& config) {
     });
     const double bias =
         config.bias.data.size ? read(config.bias, at.group * config.k + at.channel) : 0;
-    // In this order of arguments a NaN passes through both.
+    // With the arguments in this order, a NaN passes through both comparisons.
     write(config.y, at, smaller<double>(config.ceiling, larger<double>(sum + bias, config.floor)));
   });
 }
@@ -148,15 +148,16 @@ DEVICE void reference_backward_data(const Config& config) {
   });
 }
 
-// One weight's sum over one chunk of dy's pixels, kept as a high and a low float.
+// Each thread sums one weight over one chunk of dy's pixels. It stores the fp64 sum as two floats,
+// a high part and a low part.
 template <class Config>
 DEVICE void reference_weight_chunks(const Config& config) {
   using namespace plain;
   const int64 weights = config.w.data.size;
   const int64 length = ceil_div<int64>(config.pixels, config.chunks);
-  for_each_sum<Config>(weights * config.chunks, [&](int64 job) {
-    const Index tap = weight_of(config, job % weights);
-    int64 pixel = job / weights * length;
+  for_each_sum<Config>(weights * config.chunks, [&](int64 task) {
+    const Index tap = weight_of(config, task % weights);
+    int64 pixel = task / weights * length;
     const int64 end = smaller(pixel + length, config.pixels);
     double sum = 0;
     while (pixel < end) {
@@ -179,7 +180,7 @@ DEVICE void reference_weight_chunks(const Config& config) {
       }
     }
     const float high = sum, low = sum - high;
-    store_global(config.partials, 2 * job, Vector<float, 2>{{high, low}}, true);
+    store_global(config.partials, 2 * task, Vector<float, 2>{{high, low}}, true);
   });
 }
 

@@ -1,9 +1,10 @@
-// The products of one patch of cells, fully unrolled. Each source element under the patch is read
-// from shared memory once, and meets every tap that links it to a result inside the patch.
+// The fully unrolled products of one patch; halo_tiles.hpp defines the words. Each source element
+// under the patch is read from shared memory once, and is used for every result that needs it.
 //
-// Along an axis, with all three counted from the start of the patch, the link is
-//   result * source_step == source * result_step + tap * tap_step + shift.
-// That describes every direction; see `Sweep` in registry/ops/conv/halo/stencil.py.
+// Along one axis, a tap links a source to a result if
+//   result * source_step == source * result_step + tap * tap_step + shift,
+// where source and result count from the start of the patch. This one equation describes every
+// direction of convolution; see `StencilAxis` in registry/ops/conv/halo/stencil.py.
 #pragma once
 
 #include "conv/box.hpp"
@@ -11,11 +12,12 @@
 
 namespace ckprof {
 
-// The results of a patch take `Axis::turns` turns, so that fewer sums are alive at once.
+// A patch is computed in `Axis::turns` turns, so that fewer accumulators are live at once. Turn t
+// computes the results whose index has the remainder t.
 template <class Axis>
 inline constexpr int turn_results = Axis::patch * Axis::result_step / Axis::turns;
 
-// Which of the results of `turn` is linked to `source` by `tap`, or -1.
+// Returns the result that `tap` links to `source`, as an index among those of `turn`, or -1.
 template <class Axis>
 DEVICE constexpr int linked_result(int source, int tap, int turn) {
   const int scaled = source * Axis::result_step + tap * Axis::tap_step + Axis::shift;
@@ -38,7 +40,7 @@ DEVICE constexpr PredicatedOffset<int> linking_tap(int source, int result) {
   return {tap, scaled % Axis::tap_step == 0 && tap >= 0 && tap < Axis::filter};
 }
 
-// The taps that link one source are evenly spaced.
+// The taps that weight one source are evenly spaced.
 struct TapRange {
   int first = 0, step = 1, count = 0;
 };
@@ -55,8 +57,8 @@ DEVICE constexpr TapRange linked_taps(int source, int turn) {
   return taps;
 }
 
-// Calls visit(result, tap) for the links of one source. Choosing them before anything is unrolled
-// keeps compilers quick.
+// Calls visit(result, tap) for each result that needs `source`. The taps are chosen before the loop
+// is unrolled, which keeps compile times short.
 template <class Axis, int source, int turn, class Visit>
 DEVICE void for_each_link(Visit visit) {
   constexpr TapRange taps = linked_taps<Axis>(source, turn);
@@ -66,7 +68,8 @@ DEVICE void for_each_link(Visit visit) {
   }
 }
 
-// A patch that covers its whole axis knows where the padding is, and leaves it out.
+// Whether any result of `turn` needs `source`. A patch that covers its whole axis knows at compile
+// time which sources are padding, and skips them.
 template <class Axis>
 DEVICE constexpr bool is_read(int source, int turn) {
   if (source < Axis::first_inside || source >= Axis::end_inside) return false;
@@ -77,14 +80,15 @@ DEVICE constexpr bool is_read(int source, int turn) {
   return read;
 }
 
-// The taps of `for_each_product`. `Rows` and `Columns` are the height and the width, less what a
-// kernel handles by itself: filter rows in a loop or on other threads, and folded pixels.
+// The number of taps that `for_each_product` unrolls. `Rows` and `Columns` are the unrolled parts
+// of the filter's height and width. They leave out filter rows that a loop or other threads handle,
+// and columns that are folded into the channels.
 template <class Config>
 inline constexpr int unrolled_taps = Config::Rows::filter * Config::Columns::filter;
 
-// Calls visit(y, x, tap, value) within one plane, where `value` is read(offset in bytes). It goes
-// through the sources by row or, if `Config::by_column`, by column, and announces each such line
-// with begin(line).
+// Calls visit(y, x, tap, value) for each product within one plane of the filter, where `value` is
+// what read(offset in bytes) returned. The sources are visited row by row, or column by column if
+// `Config::by_column`. Each such line starts with a call of begin(line).
 template <class Config, int turn, class Begin, class Read, class Visit>
 DEVICE void for_each_product(Begin begin, Read read, Visit visit) {
   using Rows = typename Config::Rows;
@@ -113,24 +117,24 @@ DEVICE void for_each_product(Begin begin, Read read, Visit visit) {
           });
         }
       }
-      // Left alone, clang reads the whole patch first, and spills it.
+      // Without this barrier, clang reads the whole patch first and spills it.
       schedule_barrier();
     }
   });
 }
 
-// A core does the arithmetic: it splits the reduction over channels into `parts`, and offers
-// `read(address, part)`, `weights(tap, part)` and `accumulate(sum, value, weights)`.
-template <class Config, int turn, class Core, class Sums>
-DEVICE void scatter(const Core& core, Sums& sums, int address, int first_tap) {
+// Adds the products of the unrolled taps to `sums`. `Micro` is a micro-kernel; see halo.hpp.
+template <class Config, int turn, class Micro, class Sums>
+DEVICE void accumulate_plane(const Micro& micro, Sums& sums, int address, int first_tap) {
   using Columns = typename Config::Columns;
-  for_each_constant<Core::parts>([&](auto part) INLINE_LAMBDA {
-    // By column, weights are read for the first column that needs them and dropped after the last.
-    decltype(core.weights(0, part)) weights[unrolled_taps<Config>];
+  for_each_constant<Micro::parts>([&](auto part) INLINE_LAMBDA {
+    // When going by column, a weight is read for the first column that needs it, and is dead after
+    // the last one.
+    decltype(micro.weights(0, part)) weights[unrolled_taps<Config>];
     const auto read_weights = [&](int x, int tap_x) INLINE_LAMBDA {
       if (x >= Columns::result_step) return;
       UNROLL for (int tap = tap_x; tap < unrolled_taps<Config>; tap += Columns::filter) {
-        weights[tap] = core.weights(first_tap + tap, part);
+        weights[tap] = micro.weights(first_tap + tap, part);
       }
     };
     for_each_product<Config, turn>(
@@ -138,21 +142,21 @@ DEVICE void scatter(const Core& core, Sums& sums, int address, int first_tap) {
           if constexpr (Config::by_column)
             for_each_link<Columns, decltype(line)::value, 0>(read_weights);
         },
-        [&](int offset) INLINE_LAMBDA { return core.read(address + offset, part); },
+        [&](int offset) INLINE_LAMBDA { return micro.read(address + offset, part); },
         [&](int y, int x, int tap, const auto& value) INLINE_LAMBDA {
           if constexpr (Config::by_column) {
-            core.accumulate(sums[y][x], value, weights[tap]);
+            micro.accumulate(sums[y][x], value, weights[tap]);
           } else {
-            core.accumulate(sums[y][x], value, core.weights(first_tap + tap, part));
+            micro.accumulate(sums[y][x], value, micro.weights(first_tap + tap, part));
           }
         });
   });
 }
 
-// Calls emit(point, sum) for each result of the patch whose sources start at `address`. After those
-// of each turn, it calls inspect(sums) with them all.
-template <class Config, class Core, class Emit, class Inspect>
-DEVICE void apply_stencil(const Core& core, int address, Emit emit, Inspect inspect) {
+// Calls emit(point, sum) for each result of the patch whose sources start at `address`. At the end
+// of each turn, it calls inspect(sums) with all sums of that turn.
+template <class Config, class Micro, class Emit, class Inspect>
+DEVICE void apply_stencil(const Micro& micro, int address, Emit emit, Inspect inspect) {
   using Depth = typename Config::Depth;
   using Height = typename Config::Height;
   using Source = typename Config::Source;
@@ -162,7 +166,7 @@ DEVICE void apply_stencil(const Core& core, int address, Emit emit, Inspect insp
   for_each_constant<Depth::turns * Height::turns>([&](auto turn) INLINE_LAMBDA {
     constexpr int turn_z = decltype(turn)::value / Height::turns;
     constexpr int turn_y = decltype(turn)::value % Height::turns;
-    typename Core::Sum sums[rows][columns] = {};
+    typename Micro::Sum sums[rows][columns] = {};
     UNROLL for (int tap_z = 0; tap_z < Depth::filter; ++tap_z) {
       const auto z = linked_source<Depth>(turn_z, tap_z);
       if (!z.valid) continue;
@@ -170,13 +174,13 @@ DEVICE void apply_stencil(const Core& core, int address, Emit emit, Inspect insp
       const int first_tap = tap_z * Height::filter * Config::Columns::filter;
       if constexpr (Config::Rows::filter == Height::filter &&
                     Config::Rows::turns == Height::turns) {
-        scatter<Config, turn_y>(core, sums, plane, first_tap);
+        accumulate_plane<Config, turn_y>(micro, sums, plane, first_tap);
       } else {
         NO_UNROLL for (int tap_y = 0; tap_y < Height::filter; ++tap_y) {
           const auto y = linked_source<Height>(turn_y, tap_y);
           if (!y.valid) continue;
-          scatter<Config, 0>(core, sums, plane + y.offset * Source::row_bytes,
-                             first_tap + tap_y * Config::Columns::filter);
+          accumulate_plane<Config, 0>(micro, sums, plane + y.offset * Source::row_bytes,
+                                      first_tap + tap_y * Config::Columns::filter);
         }
       }
     }

@@ -1,9 +1,11 @@
-// Forward convolution and backward data on the Hopper schedule. Both sum taps of one activation,
-// the source, into another, the result; forward is the case of one phase whose taps read ahead.
+// Forward convolution and backward data on the Hopper main loop. Both compute one activation, the
+// result, from another, the source. Backward data has a GEMM for each stride phase
+// (conv/phase.hpp). Forward convolution is treated as a single phase whose taps read ahead instead
+// of back.
 //
-// Without a halo, every tap loads its own rows. With one, the rows are those of the padded image,
-// so that a tap is a constant shift along them: one long run is loaded for all taps of a plane, and
-// the rows that belong to the padding are computed and dropped.
+// Without a halo, every tap loads its own tile of A. With a halo, the rows of M run over the padded
+// image, so that a tap is a constant shift along them. One longer tile of A then serves all taps of
+// a filter plane. The rows that belong to the padding are computed and dropped.
 #pragma once
 
 #include "conv/definition.hpp"
@@ -21,8 +23,8 @@ class ConvDataWorkTile {
   using Width = typename Config::Width;
   static constexpr bool has_halo = Config::halo_lines > 0;
   static constexpr int chunks = ceil_div(Config::source_channels, Config::block_k);
-  // Zeros that the definition does not have: the weights for a neighbouring group's channels, and
-  // in backward data what a tap finds past an end of dy.
+  // Whether the kernel multiplies by zeros that the definition does not have. These are the weights
+  // for a neighbouring group's channels and, in backward data, the pixels past an edge of dy.
   static constexpr bool has_absent_terms =
       (Config::groups > 1 && chunks * Config::step_k > Config::source_channels) ||
       Config::reads_past_dy;
@@ -37,12 +39,13 @@ class ConvDataWorkTile {
 
   DEVICE ConvDataWorkTile(const Config& config, int index, int row_rank, int column_rank)
       : config_(config) {
-    // Phases differ in length. Turning their order with each round gives every block its share.
+    // Some phases have more taps than others. Their order rotates with each round of work tiles, so
+    // that every block gets long and short ones.
     int phase = divmod(index, Config::phases);
     phase += index * Config::phases / (block_count() / Ring<Config>::cluster_blocks);
-    x_ = take_phase(phase, config.width);
-    y_ = take_phase(phase, config.height);
-    z_ = take_phase(phase, config.depth);
+    x_ = decode_phase(phase, config.width);
+    y_ = decode_phase(phase, config.height);
+    z_ = decode_phase(phase, config.depth);
     first_column_ = (divmod(index, Config::column_tiles) * Config::cluster_n + column_rank) *
                     Config::BTile::extent;
     group_ = divmod(index, Config::groups);
@@ -66,7 +69,7 @@ class ConvDataWorkTile {
 
   template <class Box>
   DEVICE void load_a(const Box& box, int row, int) const {
-    load_windows(config_, box, WindowPosition::of_row<Config>(first_row_ + row),
+    load_windows(config_, box, position_of_row<Config>(first_row_ + row),
                  group_ * Config::source_channels + first_channel(), distance<Depth>(z_, tap_z_),
                  has_halo ? 0 : down(), has_halo ? 0 : right());
   }
@@ -118,14 +121,14 @@ class ConvDataWorkTile {
 
  private:
   DEVICE Point result_of(int row) const {
-    const auto cell = WindowPosition::of_row<Config>(first_row_ + row);
-    return {cell.image, cell.z * Depth::stride + z_.remainder,
-            cell.y * Height::stride + y_.remainder, cell.x * Width::stride + x_.remainder};
+    const auto position = position_of_row<Config>(first_row_ + row);
+    return {position.image, position.z * Depth::stride + z_.remainder,
+            position.y * Height::stride + y_.remainder, position.x * Width::stride + x_.remainder};
   }
 
-  // Of this step, within the group. Where a group starts in the middle of a 32-byte sector, its
-  // chunks start with that sector, which the engine loads much faster. The weights for a
-  // neighbour's channels, at either end, lie outside their map and load as zeros.
+  // The first source channel of this step, within the group. If a group starts in the middle of a
+  // 32-byte sector, loading starts at that sector's beginning, which TMA does much faster. The
+  // weights for a neighbouring group's channels lie outside the tensor map, and load as zeros.
   DEVICE int first_channel() const {
     constexpr uint32 sector = 32 / sizeof(T);
     return chunk_ * Config::block_k - group_ * Config::source_channels % sector;
@@ -136,7 +139,7 @@ class ConvDataWorkTile {
     return phase.first_tap + index * Axis::tap_step;
   }
 
-  // From the window's corner to what the phase's index-th tap reads.
+  // The distance from the window's corner to the pixel that the phase's `index`-th tap reads.
   template <class Axis>
   static DEVICE int distance(const AxisPhase& phase, int index) {
     return phase.first_distance - index * Axis::output_step - Axis::lower;

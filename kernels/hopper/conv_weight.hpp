@@ -1,5 +1,5 @@
-// Backward weight on the Hopper schedule. Rows are a group's channels of dy, columns are its taps
-// and channels of x, and the reduction runs over the positions of dy.
+// Backward weight on the Hopper main loop. M runs over a group's channels of dy, N over the taps
+// and the group's channels of x, and K over the output positions of all images.
 #pragma once
 
 #include "hopper/window.hpp"
@@ -21,7 +21,7 @@ class ConvWeightWorkTile : public WorkTileWithoutHalo {
     prefetch_tensor_map(config.source);
   }
 
-  // Slices come last, so blocks that read the same positions run at the same time.
+  // The split-K slice varies slowest, so blocks that read the same pixels run at the same time.
   DEVICE ConvWeightWorkTile(const Config& config, int index, int row_rank, int column_rank)
       : config_(config) {
     first_column_ = (divmod(index, Config::column_tiles) * Config::cluster_n + column_rank) *
@@ -42,8 +42,8 @@ class ConvWeightWorkTile : public WorkTileWithoutHalo {
     box.tile(config_.gradient, first_row_ + row, position_ + k, group_);
   }
 
-  // A tap's channels are padded to whole panels. What the padding, or a tap past the last, picks up
-  // goes to results that are never stored.
+  // Each tap's channels are padded to whole TMA boxes. The padding, and taps past the last one,
+  // load values that reach only results that are never stored.
   template <class Box>
   DEVICE void load_b(const Box& box, int column, int k) const {
     int tap = first_column_ + column;
@@ -51,8 +51,7 @@ class ConvWeightWorkTile : public WorkTileWithoutHalo {
     const int right = divmod(tap, Width::filter) * Width::dilation;
     const int down = divmod(tap, Height::filter) * Height::dilation;
     const int back = divmod(tap, Depth::filter) * Depth::dilation;
-    load_windows(config_, box, WindowPosition::of_row<Config>(position_ + k), channel, back, down,
-                 right);
+    load_windows(config_, box, position_of_row<Config>(position_ + k), channel, back, down, right);
   }
 
   DEVICE void store(int address, int row, int column) const {

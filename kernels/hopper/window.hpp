@@ -1,28 +1,25 @@
-// A convolution's source tensor as the rows of a matrix, by the copy engine's im2col mode.
+// Loads a convolution's source tensor as the rows of a matrix, with TMA's im2col mode.
 #pragma once
 
+#include "conv/point.hpp"
 #include "hopper/schedule.hpp"
 
 namespace ckprof {
 
 // Rows run over `extent` positions per axis, and then over the images.
-struct WindowPosition {
-  int image, z, y, x;
+template <class Config>
+DEVICE Point position_of_row(int row) {
+  const int x = divmod(row, Config::Width::extent);
+  const int y = divmod(row, Config::Height::extent);
+  const int z = divmod(row, Config::Depth::extent);
+  return {row, z, y, x};
+}
 
-  template <class Config>
-  static DEVICE WindowPosition of_row(int row) {
-    const int x = divmod(row, Config::Width::extent);
-    const int y = divmod(row, Config::Height::extent);
-    const int z = divmod(row, Config::Depth::extent);
-    return {row, z, y, x};
-  }
-};
-
-// The rows from `first` on, each read at a distance of (back, down, right) from its window's
-// corner.
+// Loads the rows from `first` on. Each is the pixel at a distance of (back, down, right) from the
+// corner of its window.
 template <class Config, class Box>
-DEVICE void load_windows(const Config& config, const Box& box, const WindowPosition& first,
-                         int channel, int back, int down, int right) {
+DEVICE void load_windows(const Config& config, const Box& box, const Point& first, int channel,
+                         int back, int down, int right) {
   const auto corner = [](const auto& axis, int position)
                           INLINE_LAMBDA { return axis.lower + position * axis.step; };
   const int y = corner(config.height, first.y), x = corner(config.width, first.x);

@@ -1,10 +1,17 @@
-// What a thread keeps while it reads a window. `of` makes it from one tap, and `merge` takes in
-// another. If `in_order`, that other's taps all come later in the window.
+// A reducer holds the partial result of a pooling window, for one vector of channels.
 #pragma once
 
 #include "tile/vector.hpp"
 
 namespace ckprof {
+
+template <class Reducer>
+concept IsWindowReducer =
+    requires(Reducer reducer, Vector<float, Reducer::size> tap, int64 offset) {
+      // `of` makes a reducer from one tap. `merge<true>` promises that the other's taps all come
+      // later.
+      reducer.template merge<true>(Reducer::of(tap, offset));
+    };
 
 template <class Config>
 struct Maximum {
@@ -33,12 +40,12 @@ template <class Config>
 struct IndexedMaximum {
   static constexpr int size = Config::vector;
   Maximum<Config> best;
-  Vector<int32, size> places;  // Of the first channel in the winning pixels.
+  Vector<int32, size> offsets;  // For each winning pixel, the offset of the vector's first channel.
 
   template <class Tap>
   static DEVICE IndexedMaximum of(const Tap& tap, int64 offset) {
     IndexedMaximum first{Maximum<Config>::of(tap, offset)};
-    UNROLL for (int32& place : first.places.words) place = offset;
+    UNROLL for (int32& each : first.offsets.words) each = offset;
     return first;
   }
 
@@ -46,10 +53,10 @@ struct IndexedMaximum {
   DEVICE void merge(const IndexedMaximum& other) {
     UNROLL for (int i = 0; i < size; ++i) {
       const float own = best.values.get(i), theirs = other.best.values.get(i);
-      const bool is_earlier = !in_order && other.places.get(i) < places.get(i);
+      const bool is_earlier = !in_order && other.offsets.get(i) < offsets.get(i);
       const bool replaces = is_earlier ? !beats(own, theirs) : beats(theirs, own);
       best.values.set(i, replaces ? theirs : own);
-      places.set(i, replaces ? other.places.get(i) : places.get(i));
+      offsets.set(i, replaces ? other.offsets.get(i) : offsets.get(i));
     }
   }
 
@@ -59,7 +66,7 @@ struct IndexedMaximum {
     constexpr int run = smaller(size, widest<int32>);
     UNROLL for (int first = 0; first < size; first += run) {
       Vector<int32, run> indices;
-      UNROLL for (int i = 0; i < run; ++i) indices.set(i, places.get(first + i) + first + i);
+      UNROLL for (int i = 0; i < run; ++i) indices.set(i, offsets.get(first + i) + first + i);
       store_global(config.indices, offset + first, indices, valid);
     }
   }

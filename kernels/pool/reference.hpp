@@ -1,4 +1,4 @@
-// Pooling in fp64, with a thread for each element, to judge the tuned kernel on large problems.
+// Pooling in fp64, with a thread for each element, to check the tuned kernel on large problems.
 #pragma once
 
 #include "arch/arch.hpp"
@@ -40,7 +40,7 @@ DEVICE void reference_window(const Config& config, int64 element) {
   using Result = typename decltype(config.y)::Element;
   if constexpr (!Config::is_max) result /= count;
   store_global(config.y, element, Vector<Result, 1>{{static_cast<Result>(result)}}, true);
-  if constexpr (requires { config.indices; }) {
+  if constexpr (present<decltype(config.indices)>) {
     store_global(config.indices, element, Vector<int32, 1>{{static_cast<int32>(winner)}}, true);
   }
 }

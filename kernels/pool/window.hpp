@@ -1,4 +1,4 @@
-// Where the taps of one pooling window lie. Every window has at least one in the image.
+// Finds the taps of one pooling window in x. Every window has at least one tap inside the image.
 #pragma once
 
 #include "tile/index.hpp"
@@ -23,7 +23,7 @@ struct WindowAxis {
   DEVICE int position(int tap) const { return start + tap * axis.dilation.value; }
   DEVICE bool holds(int tap) const { return inside(position(tap), axis.input); }
 
-  // That of the nearest tap in the image.
+  // The position of the nearest tap that lies inside the image.
   DEVICE int clamped_position(int tap) const {
     if constexpr (Axis::may_leave_image) {
       tap = smaller(larger(tap, first_from(0)), first_from(axis.input) - 1);
@@ -44,13 +44,14 @@ struct Window {
   using Offset = typename Config::Offset;
 
   const Config& config;
-  Offset corner;  // Of this thread's channels in the image's first pixel.
+  Offset corner;  // The offset of this thread's channels in the image's first pixel.
   WindowAxis<typename Config::Depth> depth;
   WindowAxis<typename Config::Height> height;
   WindowAxis<typename Config::Width> width;
 
-  // Taps count along the width first. One in the padding or past the last is invalid or, if
-  // `clamped`, repeats the nearest real one, which changes no maximum and no first place of it.
+  // Taps are numbered along the width first. A tap in the padding or past the last one is invalid.
+  // If `clamped`, it repeats the nearest real tap instead, which changes neither a maximum nor the
+  // index of its first occurrence.
   template <bool clamped>
   DEVICE PredicatedOffset<Offset> tap(int index) const {
     int z = smaller(index, config.taps - 1);

@@ -208,17 +208,14 @@ def _unchanged_launch(tensor: Tensor) -> Launch:
 
 
 def _output_launch(tensor: Tensor, tolerance: Tolerance, has_own_bounds: bool) -> Launch:
-    own: Config = {
-        "own": Buffer("own", FP32, tensor.span),
-        "own_share": Runtime(tolerance.own, "float"),
-    }
     config: Config = {
         "expected": Buffer("expected", tensor.element.sum_type, tensor.span),
         "absolute": Runtime(tolerance.absolute, "float"),
         "relative": Runtime(tolerance.relative, "float"),
         "drift": Runtime(tolerance.drift, "float"),
         "any_non_finite": Runtime(int(tolerance.any_non_finite)),
-        **(own if has_own_bounds else {}),
+        "own": Buffer("own", FP32, tensor.span) if has_own_bounds else None,
+        "own_share": Runtime(tolerance.own, "float") if has_own_bounds else None,
     }
     return _launch("judge_output", tensor, config)
 
@@ -231,7 +228,7 @@ def _launch(entry: str, tensor: Tensor, more: Config) -> Launch:
     config: Config = {
         "Element": tensor.element,
         "poison": poison_of(tensor.element),
-        **({"runs": runs} if tensor.distinct < tensor.span else {}),
+        "runs": runs if tensor.distinct < tensor.span else None,
         "chunk": _CHUNK,
         "tensor": Buffer("tensor", tensor.element, tensor.span),
         "verdict": Buffer("verdict", FP32, 1),

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
 
-PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
-"""A problem's fields, in the order of `Axis`."""
+AXIS_NAMES = ("depth", "height", "width")
+_PER_AXIS = ("filter", "input", "strides", "dilations", "left_pads", "right_pads")
+"""The fields of a problem that have one value for each axis, in the order of `Axis`."""
 
 
 def with_usual_axes(given: Any) -> Any:
-    """A problem's fields, with the strides, dilations and pads that were left out."""
+    """Adds the default strides, dilations and pads to the given fields of a problem."""
     if not isinstance(given, dict) or not isinstance(given.get("input"), tuple | list):
         return given
     ones, zeros = (1,) * len(given["input"]), (0,) * len(given["input"])
@@ -30,15 +31,26 @@ def describe_axes(fields: Mapping[str, Any], output: tuple[int, ...]) -> str:
     )
 
 
-AXIS_NAMES = ("depth", "height", "width")
+def axes_of(fields: Mapping[str, Any]) -> tuple["Axis", ...]:
+    """Raises `ValueError` if the fields of a problem disagree on the number of axes."""
+    ndim = len(fields["input"])
+    for name in _PER_AXIS:
+        if (count := len(fields[name])) != ndim:
+            raise ValueError(f"{name} has {count} values, but input has {ndim}")
+    return tuple(map(Axis, *(fields[name] for name in _PER_AXIS)))
+
+
+def as_volume(axes: tuple["Axis", ...]) -> tuple["Axis", ...]:
+    """Kernels see every problem with depth, height and width. Missing axes have one position."""
+    return (Axis(1, 1, 1, 1, 0, 0),) * (3 - len(axes)) + axes
 
 
 class Axis(NamedTuple):
     """Output o and tap f read input `o * stride + f * dilation - left_pad`.
 
-    Backward data groups the inputs into phases by their remainder modulo the stride. Input
-    `cell * stride + phase` then receives a fixed subset of the taps, from outputs at fixed
-    distances from `cell`.
+    Backward data groups the inputs into stride phases by their remainder modulo the stride. The
+    quotient is called the cell. Input `cell * stride + phase` receives a fixed subset of the taps,
+    from outputs at fixed distances from `cell`.
     """
 
     filter: int
@@ -49,7 +61,7 @@ class Axis(NamedTuple):
     right_pad: int
 
     def check(self, letter: str, longest: int) -> None:
-        """A rule of a model validator."""
+        """Raise `ValueError` if the filter does not fit, or if the padded input is too long."""
         if self.window > self.padded:
             raise ValueError(
                 f"filter spans {self.window} along {letter} with its dilation, "
@@ -80,7 +92,7 @@ class Axis(NamedTuple):
 
     @property
     def cells(self) -> int:
-        """Inputs in the longest phase."""
+        """The number of inputs in the longest stride phase."""
         return ceil_div(self.input, self.stride)
 
     @property
@@ -90,7 +102,7 @@ class Axis(NamedTuple):
 
     @property
     def output_step(self) -> int:
-        """The distance between the outputs that those two taps read."""
+        """The distance between the outputs that two neighbouring taps of one phase read."""
         return self.dilation // gcd(self.stride, self.dilation)
 
     @property
@@ -104,7 +116,7 @@ class Axis(NamedTuple):
 
     @property
     def halo(self) -> int:
-        """How much further than that the last output is."""
+        """How far the last output that a cell reads lies beyond the nearest one."""
         return ceil_div(self.left_pad, self.stride) - self.nearest
 
     def outputs_inside(self, tap: int) -> range:
@@ -115,12 +127,12 @@ class Axis(NamedTuple):
 
     @property
     def products(self) -> int:
-        """Pairs of output and tap that touch the input."""
+        """The number of pairs of output and tap that read the input rather than the padding."""
         return sum(len(self.outputs_inside(tap)) for tap in range(self.filter))
 
     @property
     def used_inputs(self) -> int:
-        """Inputs that some window touches."""
+        """The number of inputs that some window reads."""
         count = 0
         # Taps with one remainder modulo the stride read overlapping runs of one phase's cells.
         for first_tap in range(min(self.filter, self.tap_step)):
@@ -134,7 +146,7 @@ class Axis(NamedTuple):
 
     @property
     def used_outputs(self) -> int:
-        """Outputs whose window touches the input."""
+        """The number of outputs whose window reaches the input."""
         count = covered = 0
         for tap in reversed(range(self.filter)):
             if inside := self.outputs_inside(tap):

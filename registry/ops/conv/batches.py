@@ -1,4 +1,4 @@
-"""Running a batch in parts, where the whole of it is beyond 32-bit offsets."""
+"""Splits a batch into parts when the whole of it is too large for 32-bit offsets."""
 
 from collections.abc import Mapping
 from math import prod
@@ -19,10 +19,11 @@ _ACTIVATIONS = ("x", "dx", "y", "dy")
 def batch_parts(
     problem: ConvProblem, wide: bool = False, workspace_bytes_per_element: int = 0, /
 ) -> list[tuple[int, dict[str, Buffer]]]:
-    """Runs of images of about equal length, each with its part of the tensors, by their names.
+    """Parts of about equal size, each as its number of images and its buffers by name.
 
-    Every part has the whole of w or dw. `workspace_bytes_per_element` is for kernels that address
-    wider copies of an output activation. A `wide` kernel takes an image of any size.
+    Every part has the whole of w or dw. `workspace_bytes_per_element` is for kernels that also
+    address split-K copies of the output. A `wide` kernel has 64-bit offsets, so it takes an image
+    of any size.
     """
     tensors = problem.tensors
     image = {name: tensors[name].size // problem.n for name in _ACTIVATIONS if name in tensors}

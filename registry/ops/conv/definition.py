@@ -1,4 +1,4 @@
-"""A layer as `kernels/conv/definition.hpp` sees it, when it computes a NaN result again."""
+"""The config of `kernels/conv/definition.hpp`, which computes a NaN result again."""
 
 from ckprof.registry.core.launch import Config
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
@@ -6,7 +6,7 @@ from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, ConvProblem
 
 
 def definition_config(problem: ConvProblem) -> Config:
-    """The sources are x and the results y or dy, except in backward data, which is transposed."""
+    """The source is x and the result is y or dy. In backward data they are dy and dx."""
     transposed = isinstance(problem, ConvBwdDataProblem)
 
     def axis_config(axis: Axis) -> Config:

@@ -1,4 +1,4 @@
-"""Patch embeddings, whose windows tile the image, as convolutions with wider channels."""
+"""Rewrites a patch embedding, whose windows do not overlap, to have more channels in a pixel."""
 
 from typing import TypeVar
 
@@ -10,9 +10,9 @@ Conv = TypeVar("Conv", bound=ConvProblem)
 
 
 def with_joined_pixels(problem: Conv) -> Conv:
-    """An equal NHWGC problem on the same memory, in which each row of a window is one pixel.
+    """An equivalent NHWGC problem on the same memory, in which each row of a window is one pixel.
 
-    Only a problem whose own pixels are too odd for wide accesses is changed.
+    A problem is changed only if its own pixels are no multiple of the widest access.
     """
     if problem.g > 1 or problem.c * problem.dtype.bytes % WIDEST_ACCESS_BYTES == 0:
         return problem

@@ -1,7 +1,8 @@
-"""Where Inf or NaN has the same effect whether padding counts as zeros or as absent.
+"""Where the checker may plant Inf or NaN in the inputs of a convolution.
 
-The two differ where such a value would be multiplied by the padding. That can happen to any weight,
-and in a weight gradient to a pixel of dy whose window reaches into the padding.
+A kernel may multiply the padding as zeros, or leave it out. The two differ where Inf or NaN would
+be multiplied by the padding, so those places are avoided. They are all weights and, in backward
+weight, the pixels of dy whose window reaches into the padding.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from ckprof.registry.ops.conv.problem import ConvProblem
 
 _EDGE = 8
-"""Pixels that no window reads are looked for this far from each end of an axis."""
+"""The search for pixels that no window reads goes this far from each end of an axis."""
 
 
 def sites_of(problem: "ConvProblem") -> list[Sites]:

@@ -1,4 +1,7 @@
-"""Grouped convolution problems. Every direction is described by its forward geometry."""
+"""Grouped convolution problems. Every direction is described by its forward geometry.
+
+The references are imported only when they are used, because NumPy is slow to import.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -12,7 +15,9 @@ from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, Problem, Sites, Tensor
 from ckprof.registry.hardware.dtypes import FP32, DType, ElementField
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.ops.conv.axis import PER_AXIS, Axis, describe_axes, with_usual_axes
+from ckprof.registry.ops.conv.axis import Axis, as_volume, axes_of, describe_axes, with_usual_axes
+from ckprof.registry.ops.conv.planting import sites_of
+from ckprof.registry.ops.conv.shrink import cuts
 
 MAX_EXTENT = 2**30
 MAX_FILTER = 2**16
@@ -37,8 +42,8 @@ Layout = Literal["NHWGC", "GNHWC", "NGCHW", "NGCHW/GKYXC", "GNCHW"]
 LayoutField = Annotated[
     Layout,
     Field(
-        description="Memory order of the activations. The weights have their channels last "
-        "(GKYXC) or first (GKCYX) as those do, unless their order follows a slash."
+        description="Memory order of the activations. Like those, the weights have channels "
+        "last (GKYXC) or first (GKCYX), unless another order is given after a slash."
     ),
 ]
 Size = Annotated[int, Field(ge=1, le=MAX_EXTENT)]
@@ -56,7 +61,7 @@ class ConvProblem(Problem):
     """Spatial values are in the order D, H, W, with one to three axes."""
 
     dtypes: ClassVar[tuple[str, ...]] = ("fp16", "bf16", "fp32", "tf32")
-    """Those for which the operation is defined."""
+    """The element types for which the operation is defined."""
     size_fields = ("n", "g", "k", "c", "input")
 
     dtype: ElementField
@@ -83,17 +88,11 @@ class ConvProblem(Problem):
     def _geometry_is_possible(self) -> Self:
         if self.dtype.name not in self.dtypes:
             raise ValueError(f"dtype is {self.dtype}; {self.op} takes {', '.join(self.dtypes)}")
-        for name in PER_AXIS:
-            if (count := len(getattr(self, name))) != self.ndim:
-                raise ValueError(f"{name} has {count} values, but input has {self.ndim}")
         for letter, axis in zip("DHW"[-self.ndim :], self.axes, strict=True):
             axis.check(letter, MAX_EXTENT)
         if self.g * max(self.k, self.c) > MAX_EXTENT:
             raise ValueError(f"g times k, and g times c, may be at most {MAX_EXTENT}")
-        if max(self.x.size, self.w.size, self.y.size) > MAX_ELEMENTS:
-            raise ValueError(
-                f"a tensor may hold at most 2^{MAX_ELEMENTS.bit_length() - 1} elements"
-            )
+        check_sizes(self.x, self.w, self.y)
         return self
 
     @property
@@ -102,12 +101,11 @@ class ConvProblem(Problem):
 
     @derived
     def axes(self) -> tuple[Axis, ...]:
-        return tuple(map(Axis, *(getattr(self, name) for name in PER_AXIS)))
+        return axes_of(dict(self))
 
     @derived
     def volume(self) -> tuple[Axis, ...]:
-        """Depth, height and width, as kernels see every problem."""
-        return (Axis(1, 1, 1, 1, 0, 0),) * (3 - self.ndim) + self.axes
+        return as_volume(self.axes)
 
     @derived
     def output(self) -> tuple[int, ...]:
@@ -154,23 +152,19 @@ class ConvProblem(Problem):
         return super().traits | {"has_groups": self.g > 1}
 
     def cuts(self, flop: int) -> Iterator[Changes]:
-        from ckprof.registry.ops.conv.shrink import cuts
-
         return cuts(self, flop)
 
     def planting_sites(self) -> list[Sites]:
-        from ckprof.registry.ops.conv.planting import sites_of
-
         return sites_of(self)
 
     @derived
     def phases(self) -> int:
-        """The stride phases of x."""
+        """The number of stride phases of x; see `Axis`."""
         return prod(axis.phases for axis in self.axes)
 
     @derived
     def phase_cells(self) -> int:
-        """The positions of one image in the longest of them."""
+        """The positions of one image in the longest stride phase."""
         return prod(axis.cells for axis in self.axes)
 
     @property
@@ -314,6 +308,11 @@ class ConvBwdWeightProblem(ConvProblem):
         from ckprof.registry.ops.conv.reference import backward_weight_program
 
         return backward_weight_program(self)
+
+
+def check_sizes(*tensors: Tensor) -> None:
+    if max(tensor.size for tensor in tensors) > MAX_ELEMENTS:
+        raise ValueError(f"a tensor may hold at most 2^{MAX_ELEMENTS.bit_length() - 1} elements")
 
 
 def _packed(shape: tuple[int, ...], order: str, element: DType) -> Tensor:

@@ -1,4 +1,4 @@
-"""References for convolution. They share no index arithmetic with the kernels that they judge."""
+"""References for convolution. They share no index arithmetic with the kernels that they check."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -11,6 +11,7 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array, Tensor
 from ckprof.registry.hardware.dtypes import FP32
+from ckprof.registry.ops.conv.axis import AXIS_NAMES
 
 if TYPE_CHECKING:
     from ckprof.registry.ops.conv.problem import ConvProblem
@@ -19,7 +20,6 @@ _THREADS = 256
 _MOST_BLOCKS = 2**16
 _BUSY_THREADS = 2**20
 _MOST_CHUNKS = 2**12
-_AXES = ("depth", "height", "width")
 _Index: TypeAlias = tuple[Any, ...]
 
 
@@ -48,7 +48,7 @@ def backward_weight(problem: "ConvProblem", x: Array, dy: Array) -> Array:
 
 
 def _links(problem: "ConvProblem") -> Iterator[tuple[_Index, _Index, _Index]]:
-    """Each tap, with the inputs and outputs that it joins outside the padding."""
+    """The index of each tap, and of the inputs and outputs that it links outside the padding."""
     every = (slice(None), slice(None))
     for taps in product(*map(range, problem.filter)):
         inputs, outputs = [], []
@@ -114,7 +114,7 @@ def _config(problem: "ConvProblem", **names: str) -> Config:
     def described(name: str, tensor: Tensor) -> Config:
         element = problem.dtype.sum_type if name in problem.outputs else tensor.element
         strides = (*tensor.strides[:3], *[0] * (3 - problem.ndim), *tensor.strides[3:])
-        pairs = zip(("group", "outer", "channel", *_AXES), strides, strict=True)
+        pairs = zip(("group", "outer", "channel", *AXIS_NAMES), strides, strict=True)
         return {
             "data": Buffer(name, element, tensor.span),
             **{axis: Runtime(stride, "int64") for axis, stride in pairs},
@@ -127,7 +127,7 @@ def _config(problem: "ConvProblem", **names: str) -> Config:
         "c": Runtime(problem.c),
         **{
             name: {key: Runtime(getattr(axis, key)) for key in (*axis._fields, "output")}
-            for name, axis in zip(_AXES, problem.volume, strict=True)
+            for name, axis in zip(AXIS_NAMES, problem.volume, strict=True)
         },
     }
 

@@ -1,4 +1,4 @@
-"""Small stand-ins for large convolutions, on which kernels are checked."""
+"""Shrinks a large convolution to a small one, on which the emulator can check a kernel."""
 
 from collections.abc import Iterator
 from math import prod
@@ -10,7 +10,8 @@ from ckprof.registry.core.problem import Changes
 if TYPE_CHECKING:
     from ckprof.registry.ops.conv.problem import ConvProblem
 
-# Vector widths and merged groups divide this many channels, so the remainder decides support.
+# Every vector width and every count of merged groups divides its period. So a size that keeps its
+# remainder is supported by the same instances.
 _CHANNEL_PERIOD = 64
 _GROUP_PERIOD = 16
 _FEWEST_CELLS = 5
@@ -21,8 +22,8 @@ _PADDED_CHANNELS = 16
 def cuts(problem: "ConvProblem", flop: int) -> Iterator[Changes]:
     """Cut batch, image, groups and wide channel counts, in that order, until the work is small.
 
-    Filter, strides, dilations and pads stay. So does each size's remainder modulo the stride or
-    the alignment, which keeps holes, tails and legal vector widths as they are.
+    Filter, strides, dilations and pads stay. So does each size's remainder modulo the stride or the
+    alignment, which preserves the unread pixels, the partial tiles and the legal vector widths.
     """
     if _emulated_flop(problem) > flop:
         yield from _cuts(problem)
@@ -31,10 +32,8 @@ def cuts(problem: "ConvProblem", flop: int) -> Iterator[Changes]:
 def _emulated_flop(problem: "ConvProblem") -> int:
     channels = max(problem.k, _PADDED_CHANNELS) * max(problem.c, _PADDED_CHANNELS)
     products = max(prod(problem.output) * prod(problem.filter), prod(problem.input))
-    bundles = ceil_div(
-        problem.g * min(max(problem.k, problem.c), _PADDED_CHANNELS), _PADDED_CHANNELS
-    )
-    return 2 * problem.n * bundles * channels * products
+    sets = ceil_div(problem.g * min(max(problem.k, problem.c), _PADDED_CHANNELS), _PADDED_CHANNELS)
+    return 2 * problem.n * sets * channels * products
 
 
 def _cuts(problem: "ConvProblem") -> Iterator[Changes]:

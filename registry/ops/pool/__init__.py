@@ -1,4 +1,4 @@
-"""Pooling. ckProfiler's two operations are one here."""
+"""Pooling. One operation covers ckProfiler's max_pool2d_fwd and pool3d_fwd."""
 
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.hardware.dtypes import FP16

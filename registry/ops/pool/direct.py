@@ -11,20 +11,19 @@ from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol, Work
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import KIB, MAX_THREADS, Target
-from ckprof.registry.ops.conv.axis import Axis
+from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis, as_volume
 from ckprof.registry.ops.pool.problem import PoolProblem, PoolTypeField
 from ckprof.registry.parts.divisor import divisor, number
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, Width
 
-_UNIT_AXIS = Axis(1, 1, 1, 1, 0, 0)
 _SECTOR_BYTES = 32
 
 
 class DirectPool(Instance[PoolProblem]):
-    """Each thread reduces the windows of a few neighbouring channels, straight from the cache.
+    """Each thread reduces the windows of a few neighbouring channels, read from global memory.
 
-    The reduction and its options are the problem's, and are compiled in. In NCHW, every channel
-    counts as an image of its own.
+    The problem's reduction and its options are compiled in. In NCHW, every channel counts as an
+    image of its own.
     """
 
     op = PoolProblem.op
@@ -34,7 +33,7 @@ class DirectPool(Instance[PoolProblem]):
     dtype: PoolTypeField
     threads: int = Field(ge=32, le=MAX_THREADS, description="Threads in a block.")
     vector: Width = Field(description="Channels that one thread loads and stores at once.")
-    rows: int = Field(default=1, ge=1, le=64, description="Rows of y that one thread goes down.")
+    rows: int = Field(default=1, ge=1, le=64, description="Rows of y that one thread computes.")
     slices: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] = Field(
         default=1, description="Threads that share a window, for large ones with few outputs."
     )
@@ -96,16 +95,18 @@ class DirectPool(Instance[PoolProblem]):
             self.offset_bits == 64 or reach_bytes < 2**31 - MAX_THREADS, "needs 64-bit offsets"
         )
 
-        _, height, _ = _volume(problem)
+        _, height, _ = as_volume(problem.axes)
         strips = ceil_div(height.output, self.rows)
         tasks = problem.y.size // height.output * strips // self.vector
         blocks = ceil_div(tasks * self.slices, self.threads)
         own_taps = ceil_div(problem.taps, self.slices)
-        rounds = ceil_div(own_taps, self._most_together)
-        together = ceil_div(own_taps, rounds) if self.is_baked else self._most_together
-        windows = _Windows(self, problem, together, strips, tasks)
+        rounds = ceil_div(own_taps, self._most_loads_in_flight)
+        loads_in_flight = (
+            ceil_div(own_taps, rounds) if self.is_baked else self._most_loads_in_flight
+        )
+        windows = _Windows(self, problem, loads_in_flight, strips, tasks)
         shape = blocks, self.threads, self._shared_bytes(problem.return_index)
-        work = self._work(problem, height, blocks, rounds, together)
+        work = self._work(problem, height, blocks, rounds, loads_in_flight)
         launch = LaunchPlan("pool/direct.hpp", "pool_direct", (windows,), *shape, work=work)
         return ProgramPlan((launch,))
 
@@ -114,21 +115,23 @@ class DirectPool(Instance[PoolProblem]):
         return self.bakes == "filter"
 
     @property
-    def _most_together(self) -> int:
-        """Loads that a thread has in flight. Converting 8-bit floats takes many registers."""
+    def _most_loads_in_flight(self) -> int:
+        """8-bit floats get fewer, because converting them takes many registers."""
         if self.dtype.bits == 8 and not self.dtype.is_integer:
             return min(ceil_div(16, self.vector), 4)
         return 9 if self.is_baked else 4
 
     def _work(
-        self, problem: PoolProblem, height: Axis, blocks: int, rounds: int, together: int
+        self, problem: PoolProblem, height: Axis, blocks: int, rounds: int, loads_in_flight: int
     ) -> Work:
         rows, threads = min(self.rows, height.output), blocks * self.threads
         per_element = (5 if problem.return_index else 2) + 4 * (self.dtype.bits == 8)
         is_unrolled = self.is_baked and rounds == self.slices == 1
         per_tap = self.vector * per_element + (4 if is_unrolled else 16 if self.is_baked else 40)
-        per_window = rounds * together * per_tap + 40 + 6 * self.vector * self.slices.bit_length()
-        # Rows that two threads' windows share are read twice, and planes as often as they are used.
+        per_window = (
+            rounds * loads_in_flight * per_tap + 40 + 6 * self.vector * self.slices.bit_length()
+        )
+        # A row is read once by each strip that needs it, and a plane once by each window.
         read_rows = min(rows * height.filter, (rows - 1) * height.stride + height.window)
         planes = prod(axis.products / axis.used_inputs for axis in problem.axes[:-2])
         rereads = planes * max(read_rows * height.output / rows / height.used_inputs, 1)
@@ -139,24 +142,19 @@ class DirectPool(Instance[PoolProblem]):
             * (1.5 if self.offset_bits == 64 else 1),
             memory_bytes=problem.needed_bytes,
             cache_bytes=problem.needed_bytes * rereads * max(_SECTOR_BYTES / run_bytes, 1),
-            registers=24 + together * ceil_div(self.vector * self.dtype.bytes, 4),
+            registers=24 + loads_in_flight * ceil_div(self.vector * self.dtype.bytes, 4),
             round_trips=rows * rounds + self.slices.bit_length() / 8,
         )
-
-
-def _volume(problem: PoolProblem) -> tuple[Axis, ...]:
-    return (_UNIT_AXIS,) * (3 - problem.ndim) + problem.axes
 
 
 class _Windows(NamedTuple):
     instance: DirectPool
     problem: PoolProblem
-    together: int
-    """The loads that a thread has in flight."""
+    loads_in_flight: int
     strips: int
-    """The runs of rows that the height of y is cut into."""
+    """The height of y is cut into this many strips of `rows` rows."""
     tasks: int
-    """Each is one vector of channels down one strip."""
+    """A task is one vector of channels in one strip."""
 
     def config(self) -> Config:
         instance, problem = self.instance, self.problem
@@ -167,13 +165,13 @@ class _Windows(NamedTuple):
             "Offset": Symbol(f"int{instance.offset_bits}"),
             **{name: getattr(instance, name) for name in ("vector", "rows", "slices")},
             **{name: getattr(problem, name) for name in options},
-            "together": self.together,
+            "loads_in_flight": self.loads_in_flight,
             **{name: Buffer(name, it.element, it.size) for name, it in problem.tensors.items()},
-            **{name: self._axis(i) for i, name in enumerate(("depth", "height", "width"))},
+            **{name: self._axis(i) for i, name in enumerate(AXIS_NAMES)},
             "taps": number(problem.taps, baked=instance.is_baked),
             "vectors": divisor(channels // instance.vector, baked=False),
-            "bands": divisor(self.strips, baked=False),
-            "jobs": self._offset(self.tasks),
+            "strips": divisor(self.strips, baked=False),
+            "tasks": self._offset(self.tasks),
             "x_image": self._offset(channels * prod(problem.input)),
             "y_image": self._offset(channels * prod(problem.output)),
         }
@@ -183,7 +181,7 @@ class _Windows(NamedTuple):
 
     def _axis(self, index: int) -> Config:
         problem, baked = self.problem, self.instance.is_baked
-        axis, *inner = _volume(problem)[index:]
+        axis, *inner = as_volume(problem.axes)[index:]
         channels, right_pad = problem.x.strides[-1], (0, 0, *problem.right_pads)[index - 3]
         return {
             "filter": divisor(axis.filter, baked=baked),

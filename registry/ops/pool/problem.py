@@ -1,4 +1,7 @@
-"""Pooling: the maximum or the average of each window, channel by channel."""
+"""Pooling: the maximum or the average of each window, channel by channel.
+
+The references are imported only when they are used, because NumPy is slow to import.
+"""
 
 from collections.abc import Iterator, Mapping
 from math import prod
@@ -11,18 +14,18 @@ from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, Problem, Sites, Tensor, packed_strides
 from ckprof.registry.hardware.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT8, INT32, DType
 from ckprof.registry.model import ByName, derived
-from ckprof.registry.ops.conv.axis import PER_AXIS, Axis, describe_axes, with_usual_axes
-from ckprof.registry.ops.conv.problem import MAX_ELEMENTS, MAX_EXTENT, Count, FilterSize, Size
+from ckprof.registry.ops.conv.axis import Axis, axes_of, describe_axes, with_usual_axes
+from ckprof.registry.ops.conv.problem import MAX_EXTENT, Count, FilterSize, Size, check_sizes
 
 POOL_TYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, INT8, FP8, FP8_FNUZ)}
 PoolTypeField = Annotated[
     DType, ByName(POOL_TYPES, "data type"), Field(description="Element type of x and y.")
 ]
 MAX_TAPS = 2**24
-"""So that a window's int8 values sum without overflow."""
+"""This limit lets the int8 values of a window be summed without overflow."""
 _SPELLINGS = {"avg": "average", "NDHWC": "NHWC", "NCDHW": "NCHW"}
 _Respelt = BeforeValidator(lambda word: _SPELLINGS.get(str(word), word))
-# Rounding errors of either sign cancel, so that an fp32 mean is this close at any length.
+# Rounding errors of both signs cancel, so an fp32 mean is this accurate for any window size.
 _MEAN_ERROR = 2.0**-20
 # On the emulator, a tap costs about as much as this many of a matrix instruction's operations.
 _EMULATED_TAP_FLOP = 32
@@ -76,9 +79,6 @@ class PoolProblem(Problem):
 
     @model_validator(mode="after")
     def _geometry_is_possible(self) -> Self:
-        for name in PER_AXIS:
-            if (count := len(getattr(self, name))) != self.ndim:
-                raise ValueError(f"{name} has {count} values, but input has {self.ndim}")
         if self.taps > MAX_TAPS:
             raise ValueError(f"filter may have at most 2^{MAX_TAPS.bit_length() - 1} positions")
         for letter, axis in zip("DHW"[-self.ndim :], self.axes, strict=True):
@@ -87,10 +87,7 @@ class PoolProblem(Problem):
                 raise ValueError(
                     f"with these pads and dilations, a window holds only padding along {letter}"
                 )
-        if max(self.x.size, self.y.size) > MAX_ELEMENTS:
-            raise ValueError(
-                f"a tensor may hold at most 2^{MAX_ELEMENTS.bit_length() - 1} elements"
-            )
+        check_sizes(self.x, self.y)
         return self
 
     @model_validator(mode="after")
@@ -122,7 +119,7 @@ class PoolProblem(Problem):
     @derived
     def axes(self) -> tuple[Axis, ...]:
         """In ceil mode, the trailing pad is as long as the last window needs."""
-        axes = tuple(map(Axis, *(getattr(self, name) for name in PER_AXIS)))
+        axes = axes_of(dict(self))
         return tuple(map(_with_partial_window, axes)) if self.ceil_mode else axes
 
     @derived
@@ -173,7 +170,7 @@ class PoolProblem(Problem):
         return self.taps
 
     def planting_sites(self) -> list[Sites]:
-        """A maximum is no sum, so it has nothing to multiply by zero."""
+        """Planted values find products with zeros, and a maximum has no products."""
         return [] if self.is_max else super().planting_sites()
 
     def error_bounds(self, output: str, exact: bool) -> tuple[float, float]:
@@ -201,7 +198,7 @@ class PoolProblem(Problem):
         return self.changed(n=batch)
 
     def cuts(self, flop: int) -> Iterator[Changes]:
-        """Cut batch, image and channels. Windows, pads, leftover rows and alignment stay."""
+        """Cut batch, image and channels, but keep the window, the pads and all remainders."""
         if _EMULATED_TAP_FLOP * max(self.flop, self.x.size) <= flop:
             return
         if self.n > 2:

@@ -1,6 +1,7 @@
-"""References for pooling. They share no index arithmetic with the kernel that they judge."""
+"""References for pooling. They share no index arithmetic with the kernel that they check."""
 
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,15 +9,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array
-from ckprof.registry.ops.pool.problem import PoolProblem
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.pool.problem import PoolProblem
 
 _THREADS = 256
 _MOST_BLOCKS = 2**16
 
 
-def reference(problem: PoolProblem, x: Array) -> dict[str, Array]:
+def reference(problem: "PoolProblem", x: Array) -> dict[str, Array]:
     def windows(image: Array, pad: float, beyond: float) -> Array:
-        """With the taps along a last axis. `beyond` is for what ceil mode adds to the pads."""
+        """All windows, with their taps as the last axis. `beyond` fills what ceil mode adds."""
         pads = zip(problem.left_pads, problem.right_pads, strict=True)
         image = np.pad(image, [(0, 0), (0, 0), *pads], constant_values=pad)
         added = [(0, axis.padded - n) for axis, n in zip(axes, image.shape[2:], strict=True)]
@@ -46,7 +49,7 @@ def reference(problem: PoolProblem, x: Array) -> dict[str, Array]:
     return {"y": y, "indices": np.where(wins, offsets, np.inf).min(-1)}
 
 
-def reference_program(problem: PoolProblem) -> Program:
+def reference_program(problem: "PoolProblem") -> Program:
     if not problem.y.size:
         return Program(())
     axes = [
@@ -67,6 +70,7 @@ def reference_program(problem: PoolProblem) -> Program:
     ]
     config: Config = {
         "x": Buffer("x", problem.dtype, problem.x.size),
+        **({} if problem.return_index else {"indices": None}),
         **{
             name: Buffer(name, tensor.element.sum_type, tensor.size)
             for name, tensor in problem.outputs.items()

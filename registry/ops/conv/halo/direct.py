@@ -1,226 +1,205 @@
-"""The direct family of forward and backward data, for narrow groups and for stems."""
+"""The direct kernels of forward convolution and backward data, for narrow groups and stems."""
 
+from dataclasses import dataclass
 from math import prod
-from typing import Literal, Self
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
-from ckprof.registry.core.instance import Instance
-from ckprof.registry.core.launch import Work
-from ckprof.registry.core.planning import ProgramPlan, members
+from ckprof.registry.core.launch import Config, Work
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import ATOMS, Atom, AtomField
+from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.instructions import (
-    matrix_efficiency,
-)
-from ckprof.registry.mainloops.pipeline import (
-    BlocksPerUnitField,
-    EpilogueField,
-    Pipeline,
-    PipelineField,
-    StagesField,
-)
-from ckprof.registry.model import cached, derived
+from ckprof.registry.mainloops.instructions import matrix_efficiency, require_atom
+from ckprof.registry.model import derived
 from ckprof.registry.ops.conv.halo.direct_mma import (
     DirectMma,
     FoldedField,
+    GroupSet,
     StripField,
     pixel_read_bytes,
 )
-from ckprof.registry.ops.conv.halo.layer import (
-    Core,
-    Layer,
-)
-from ckprof.registry.ops.conv.halo.loop import (
+from ckprof.registry.ops.conv.halo.instance import (
     HALO_IDENTITY,
-    HaloLoop,
-    SlabChannelsField,
-    TileCellsField,
-    WavesField,
-    halo_layer,
+    HaloInstance,
 )
+from ckprof.registry.ops.conv.halo.layer import Layer, Partition
 from ckprof.registry.ops.conv.halo.tiling import spread_pixels
-from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,
     ConvFwdProblem,
-    ConvProblem,
-    LayoutField,
 )
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 
 _MOST_UNROLLED_PRODUCTS = 2000
-# Up to this many sums a lane, the phases down the image share their reads instead of taking turns.
+# If a lane has at most this many sums, it computes all vertical stride phases in one turn.
 _FEW_SUMS = 64
-# With the direct epilogue, compiled kernels take about this many more registers for each store of a
-# further stride phase, and for each tap beyond 3x3.
+# With the direct epilogue, a compiled kernel needs about this many more registers for each row of a
+# further stride phase, and for each tap beyond the ninth.
 _CROWDING_REGISTERS = 4
 
-
-class _Direct(Instance[ConvProblem]):
-    """Forward and backward data are one kernel, which reads the weights either way round."""
-
-    kernel = "direct"
-    identity = (
-        "dtype", "layout", *HALO_IDENTITY, "atom", "strip", "folded", "wave_channels", "weights",
-    )  # fmt: skip
-    kind = ("dtype", "layout")
-
-    layout: LayoutField = "NHWGC"
-    pipeline: PipelineField
-    stages: StagesField
-    epilogue: EpilogueField = "shuffle"
-    blocks_per_unit: BlocksPerUnitField = 1
-    waves: WavesField
-    slab_channels: SlabChannelsField
-    tile_cells: TileCellsField
-    atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
-    strip: StripField
-    folded: FoldedField = False
-    wave_channels: int = Field(
+_IDENTITY = (
+    "dtype",
+    "layout",
+    *HALO_IDENTITY,
+    "atom",
+    "strip",
+    "folded",
+    "wave_channels",
+    "weights",
+)
+WaveChannelsField = Annotated[
+    int,
+    Field(
         ge=4, le=128, description="Result channels that one wave computes and holds the weights of."
-    )
-    weights: Literal["registers", "shared"] = Field(
-        default="registers",
-        description="Where the weights stay. Shared memory holds more, but each strip reads them.",
-    )
+    ),
+]
+WeightsField = Annotated[
+    Literal["registers", "shared"],
+    Field(
+        description="Where the weights stay. Shared memory holds more, but each patch reads them."
+    ),
+]
 
-    @derived
-    def main_loop(self) -> HaloLoop:
-        pipeline = Pipeline(self.pipeline, self.stages, self.epilogue, self.blocks_per_unit)
-        return HaloLoop(pipeline, self.waves, self.slab_channels, self.tile_cells)
 
-    @derived
-    def _mma(self) -> DirectMma:
-        return DirectMma(self.main_loop, self.atom, self.strip, self.folded)
+@dataclass(frozen=True)
+class _Direct:
+    """The micro-kernel of `kernels/conv/direct.hpp`."""
 
-    @model_validator(mode="after")
-    def _instruction_suits(self) -> Self:
-        self._mma.validate(self.dtype)
-        columns = self.atom.tile[1]
-        require_multiple("wave_channels", self.wave_channels, of=columns, because=str(self.atom))
-        return self
+    mma: DirectMma
+    wave_channels: int
+    shared_weights: bool
 
+    @property
     def summary(self) -> str:
-        shape = f"{self.wave_channels}/{self.slab_channels}ch {self.strip}/{self.tile_cells}"
-        notes = " sw" * (self.weights == "shared") + " fold" * self.folded
-        return f"direct {shape} {self.main_loop.pipeline.summary}{notes}"
+        return self.mma.summary(self.wave_channels, " sw" * self.shared_weights)
+
+    def validate(self) -> None:
+        self.mma.validate()
+        atom = self.mma.atom
+        require_multiple("wave_channels", self.wave_channels, of=atom.tile[1], because=str(atom))
 
     def require_target(self, target: Target) -> None:
-        self._mma.require_target(target)
+        require_atom(self.mma.atom, target)
 
-    def _plan(self, problem: ConvProblem, target: Target, split_k: int) -> ProgramPlan:
-        def plan(native: ConvProblem) -> ProgramPlan:
-            core = self._core(halo_layer(native, split_k), target)
-            return self.main_loop.plan_activation(self.kernel, core, target)
-
-        return plan_in_nhwgc(problem, plan, joins_pixels=False)
-
-    def _core(self, layer: Layer, target: Target) -> Core:
-        self._mma.require_channels(layer)
-        problem, atom, size = layer.problem, self.atom, self.dtype.bytes
-        folds_results = self.folded and layer.transposed
-        refuse_unless(not folds_results or self.epilogue == "shuffle", "folding dx needs shuffle")
-        bundle = self._mma.merge(layer, self.wave_channels, layer.sources)
-        bundle_waves = ceil_div(bundle.results, self.wave_channels)
-        bundles = self._mma.sets_per_slab(bundle, bundle_waves)
-        channel_waves = bundles * bundle_waves
+    def partition(self, layer: Layer, target: Target) -> Partition:
+        loop, atom, problem = self.mma.loop, self.mma.atom, layer.problem
+        size, is_direct = loop.element.bytes, loop.pipeline.epilogue == "direct"
+        merged = self.mma.merge(layer, self.wave_channels, layer.sources)
+        folds_results = self.mma.folded and layer.transposed
+        refuse_unless(not (folds_results and is_direct), "folding dx needs shuffle")
+        set_waves = ceil_div(merged.results, self.wave_channels)
+        sets = self.mma.sets_per_slab(merged, set_waves)
+        channel_waves = sets * set_waves
 
         depth, height, _ = layer.axes
-        patch, (rows, columns) = self._mma.patch(layer), atom.tile
-        whole, rest = divmod(bundle.sources, atom.k)
-        tail = self._tail_atom(rest, target)
+        patch, (rows, columns) = self.mma.patch(layer), atom.tile
+        whole, rest = divmod(merged.sources, atom.k)
+        tail = _tail_atom(atom, loop.element, rest, target)
         reduced = whole * atom.k + (tail.k if rest else 0)
-        taps = depth.filter * height.filter * bundle.columns.filter
+        taps = depth.filter * height.filter * merged.columns.filter
         repeats = self.wave_channels // columns
         refuse_unless(
             taps * ceil_div(reduced, atom.k) * repeats * patch.height <= _MOST_UNROLLED_PRODUCTS,
             "too many products to unroll",
         )
 
-        # These count the elements of one wave.
+        # These numbers count the elements of one wave.
         weights = taps * reduced * self.wave_channels
-        sums = patch.height * bundle.columns.result_step * rows * self.wave_channels
-        shared = self.weights == "shared"
+        sums = patch.height * merged.columns.result_step * rows * self.wave_channels
+        shared = self.shared_weights
         together = shared and sums * height.result_step <= _FEW_SUMS * atom.wave_size
         turns = 1 if together else height.result_step
         sums *= height.result_step // turns
         held = (
-            height.filter * bundle.columns.result_step * atom.k * self.wave_channels
+            height.filter * merged.columns.result_step * atom.k * self.wave_channels
             if shared
             else weights
         )
         operands = (held + 3 * rows * atom.k) * size * atom.a_repeat // 4
 
-        reads = depth.filter * height.reads(patch.height, turns) * bundle.columns.reads(1) * reduced
-        lane_channels = repeats * atom.c_per_lane
-        whole_results = bundle.results if folds_results else problem.g * layer.results
-        neighbours = widest_vector(
-            self.dtype, problem.c, repeats if layer.transposed else problem.c
-        )
-        groups = bundles * bundle.merged_groups
+        reads = depth.filter * height.reads(patch.height, turns) * merged.columns.reads(1) * reduced
+        groups = sets * merged.merged_groups
         row_bytes = spread_pixels(layer.row_weights * size, WIDEST_ACCESS_BYTES)
         products = height.products(patch.height) * weights // height.filter
         phases = prod(axis.result_step for axis in layer.axes)
-        further_taps = max(height.filter * bundle.columns.filter - 9, 0)
-        crowding = ((phases - 1) * patch.height + further_taps) * (self.epilogue == "direct")
-        own = members(
-            Atom=atom,
-            TailAtom=tail,
-            wave_channels=self.wave_channels,
-            shared_weights=shared,
-            by_column=shared,
-            weight_vector=neighbours,
-            run_vector=widest_vector(self.dtype, layer.row_weights),
-            passing_row_bytes=row_bytes,
-            result_piece=widest_vector(self.dtype, lane_channels, bundle.results, whole_results),
-        )
-        return Core(
-            layer=bundle.layer,
-            parts=(bundle.in_slab(bundles), own),
+        further_taps = max(height.filter * merged.columns.filter - 9, 0)
+        crowding = ((phases - 1) * patch.height + further_taps) * is_direct
+        return Partition(
+            layer=merged.layer,
+            parts=(merged, _Members(self, merged, sets, tail, row_bytes)),
             groups=groups,
             patch=patch,
             rows=height,
-            columns=bundle.columns,
+            columns=merged.columns,
             row_turns=turns,
-            slots=self.waves // channel_waves * rows,
+            slots=loop.waves // channel_waves * rows,
             slot_granule=rows,
             granule_threads=channel_waves * atom.wave_size,
-            source=bundle.source_pixels(
-                bundles, pixel_read_bytes(atom if whole else tail, self.dtype, target)
+            source=merged.source_pixels(
+                sets, pixel_read_bytes(atom if whole else tail, loop.element, target)
             ),
-            result=bundle.result_pixels(bundles, self.wave_channels * size),
+            result=merged.result_pixels(sets, self.wave_channels * size),
             registers=(operands + sums) // atom.wave_size + _CROWDING_REGISTERS * crowding,
             patch_work=Work(
-                dtype=self.dtype,
+                dtype=loop.element,
                 matrix_flop=2 * products * channel_waves,
                 matrix_efficiency=matrix_efficiency(atom, target),
                 instructions=2 * phases * patch.height * groups * layer.results,
                 shared_bytes=(reads + shared * weights / rows) * channel_waves * size,
             ),
-            kept_bytes=shared * weights * channel_waves * size * atom.a_repeat,
-            passing_bytes=0 if shared else groups * problem.k * row_bytes,
+            resident_weight_bytes=shared * weights * channel_waves * size * atom.a_repeat,
+            staged_weight_bytes=0 if shared else groups * problem.k * row_bytes,
             can_gather=not shared,
         )
 
-    @cached
-    def _tail_atom(self, remainder: int, target: Target) -> Atom:
-        """The shallowest instruction with the same result layout that covers `remainder`."""
-        kin = (ATOMS[name] for name in target.atoms)
-        suitable = (
-            atom
-            for atom in kin
-            if atom.tile == self.atom.tile
-            and atom.group_waves == 1
-            and self.dtype in atom.dtypes
-            and atom.k >= remainder
-        )
-        return min(suitable, key=lambda atom: atom.k)
+
+def _tail_atom(atom: Atom, dtype: DType, remainder: int, target: Target) -> Atom:
+    """The instruction with the smallest k that covers `remainder`, and has the tile of `atom`."""
+    suitable = (
+        other
+        for other in (ATOMS[name] for name in target.atoms)
+        if other.tile == atom.tile
+        and other.group_waves == 1
+        and dtype in other.dtypes
+        and other.k >= remainder
+    )
+    return min(suitable, key=lambda other: other.k)
 
 
-class DirectBwdData(_Direct):
+class _Members(NamedTuple):
+    micro: _Direct
+    merged: GroupSet
+    slab_sets: int
+    tail_atom: Atom
+    staged_row_bytes: int
+
+    def config(self) -> Config:
+        micro, merged, layer = self.micro, self.merged, self.merged.layer
+        atom, problem, dtype = micro.mma.atom, layer.problem, layer.problem.dtype
+        repeats = micro.wave_channels // atom.tile[1]
+        folds_results = micro.mma.folded and layer.transposed
+        all_results = merged.results if folds_results else problem.g * layer.results
+        neighbours = repeats if layer.transposed else problem.c
+        return {
+            "Atom": atom,
+            "TailAtom": self.tail_atom,
+            "slab_sets": self.slab_sets,
+            "wave_channels": micro.wave_channels,
+            "shared_weights": micro.shared_weights,
+            "by_column": micro.shared_weights,
+            "weight_vector": widest_vector(dtype, problem.c, neighbours),
+            "weight_load_vector": widest_vector(dtype, layer.row_weights),
+            "staged_row_bytes": self.staged_row_bytes,
+            "result_piece": widest_vector(
+                dtype, repeats * atom.c_per_lane, merged.results, all_results
+            ),
+        }
+
+
+class DirectBwdData(HaloInstance):
     """Backward data for narrow groups, compiled for one layer.
 
     A tile of dy is loaded once with its halo, each tap is a constant offset into it, and the
@@ -228,9 +207,22 @@ class DirectBwdData(_Direct):
     """
 
     op = ConvBwdDataProblem.op
+    kernel = "direct"
+    identity = _IDENTITY
+
+    atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
+    strip: StripField
+    folded: FoldedField = False
+    wave_channels: WaveChannelsField
+    weights: WeightsField = "registers"
+
+    @derived
+    def micro_kernel(self) -> _Direct:
+        mma = DirectMma(self.main_loop, self.atom, self.strip, self.folded)
+        return _Direct(mma, self.wave_channels, self.weights == "shared")
 
 
-class DirectFwd(_Direct):
+class DirectFwd(HaloInstance):
     """Forward convolution for narrow groups, compiled for one layer.
 
     A tile of x is loaded once with its halo, each tap is a constant offset into it, and the
@@ -238,3 +230,16 @@ class DirectFwd(_Direct):
     """
 
     op = ConvFwdProblem.op
+    kernel = "direct"
+    identity = _IDENTITY
+
+    atom: AtomField = Field(description="Matrix instruction; fixes wave size and lane layout.")
+    strip: StripField
+    folded: FoldedField = False
+    wave_channels: WaveChannelsField
+    weights: WeightsField = "registers"
+
+    @derived
+    def micro_kernel(self) -> _Direct:
+        mma = DirectMma(self.main_loop, self.atom, self.strip, self.folded)
+        return _Direct(mma, self.wave_channels, self.weights == "shared")

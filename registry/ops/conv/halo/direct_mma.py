@@ -7,23 +7,15 @@ from typing import Annotated
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.core.planning import Members, members
+from ckprof.registry.core.launch import Config
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.instructions import (
-    require_atom,
-    validate_atom_type,
-)
-from ckprof.registry.ops.conv.halo.layer import (
-    Layer,
-)
-from ckprof.registry.ops.conv.halo.loop import (
-    HaloLoop,
-    even_share,
-)
-from ckprof.registry.ops.conv.halo.stencil import Sweep
+from ckprof.registry.mainloops.instructions import validate_atom_type
+from ckprof.registry.ops.conv.halo.layer import Layer
+from ckprof.registry.ops.conv.halo.loop import HaloLoop
+from ckprof.registry.ops.conv.halo.stencil import StencilAxis
 from ckprof.registry.ops.conv.halo.tiling import Extents, Pixels, spread_pixels
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
@@ -31,7 +23,10 @@ _MOST_FOLDED_CHANNELS = 8
 _TOO_WIDE = "a group is wider than its block"
 
 StripField = Annotated[
-    int, Field(ge=1, le=16, description="The most cells above each other that share their reads.")
+    int,
+    Field(
+        ge=1, le=16, description="The greatest height of a patch, whose cells share their reads."
+    ),
 ]
 FoldedField = Annotated[
     bool,
@@ -43,29 +38,29 @@ FoldedField = Annotated[
 
 
 @dataclass(frozen=True)
-class Bundle:
-    """The channels that the matrix instruction takes for one dense convolution."""
+class GroupSet:
+    """Merged groups, or folded pixels, that the matrix instruction takes as one wide group."""
 
     layer: Layer
     merged_groups: int
     sources: int
+    """The source channels of the whole set."""
     results: int
-    columns: Sweep
+    columns: StencilAxis
     """The taps along the width that are not folded into the channels."""
     folded: Pixels | None = None
     """The pixels of x or dx, if neighbours are folded."""
 
-    def in_slab(self, count: int) -> Members:
-        return members(
-            folded=self.folded is not None,
-            merged_groups=self.merged_groups,
-            bundle_sources=self.sources,
-            bundle_results=self.results,
-            slab_bundles=count,
-        )
+    def config(self) -> Config:
+        return {
+            "folded": self.folded is not None,
+            "merged_groups": self.merged_groups,
+            "set_sources": self.sources,
+            "set_results": self.results,
+        }
 
     def source_pixels(self, count: int, read_bytes: int) -> Pixels:
-        """For a slab of `count` bundles, of which one cycle of the banks reads so much a pixel."""
+        """For a slab of `count` sets. One cycle of the banks reads `read_bytes` of each pixel."""
         if self.folded and not self.layer.transposed:
             return self.folded
         pitch = spread_pixels(count * self.sources * self.layer.problem.dtype.bytes, read_bytes)
@@ -82,24 +77,24 @@ class Bundle:
 
 @dataclass(frozen=True)
 class DirectMma:
-    """How a direct kernel feeds the matrix unit from the tiles of its main loop."""
+    """What the direct micro-kernels of all directions share."""
 
     loop: HaloLoop
     atom: Atom
     strip: int
     folded: bool
 
-    def validate(self, dtype: DType) -> None:
-        self.loop.pipeline.validate()
-        validate_atom_type(self.atom, dtype)
+    def validate(self) -> None:
+        validate_atom_type(self.atom, self.loop.element)
         if self.atom.group_waves > 1 or not self.atom.uses_matrix_unit:
             raise ValueError(f"{self.atom} cannot take both operands from registers")
 
-    def require_target(self, target: Target) -> None:
-        require_atom(self.atom, target)
-        self.loop.require_target(target)
+    def summary(self, wave_channels: object, notes: str = "") -> str:
+        loop = self.loop
+        shape = f"{wave_channels}/{loop.slab_channels}ch {self.strip}/{loop.tile_cells}"
+        return f"direct {shape} {loop.pipeline.summary}{notes}" + " fold" * self.folded
 
-    def require_channels(self, layer: Layer) -> None:
+    def _require_channels(self, layer: Layer) -> None:
         if self.folded:
             problem = layer.problem
             row = WIDEST_ACCESS_BYTES // problem.dtype.bytes
@@ -113,10 +108,12 @@ class DirectMma:
         height = layer.axes[1]
         return Extents(1, 1, height.even_patch(ceil_div(self.strip, height.source_step)), 1)
 
-    def merge(self, layer: Layer, wave_results: int, *read_widths: int) -> Bundle:
-        """Merge as few groups as make `read_widths` whole 16-byte rows, and then fill a wave if
-        whole groups can.
+    def merge(self, layer: Layer, wave_results: int, *read_widths: int) -> GroupSet:
+        """Merge the fewest groups that make each of `read_widths` a multiple of 16 bytes.
+
+        Merge more if whole groups then fill the `wave_results` channels of a wave.
         """
+        self._require_channels(layer)
         problem = layer.problem
         row = WIDEST_ACCESS_BYTES // problem.dtype.bytes
         if self.folded:
@@ -124,25 +121,29 @@ class DirectMma:
         aligned = row // gcd(row, *read_widths)
         wave, rest = divmod(wave_results, aligned * layer.results)
         merged = aligned * (1 if rest else min(wave, ceil_div(problem.g, aligned)))
-        return Bundle(layer, merged, merged * layer.sources, merged * layer.results, layer.axes[2])
+        return GroupSet(
+            layer, merged, merged * layer.sources, merged * layer.results, layer.axes[2]
+        )
 
-    def sets_per_slab(self, bundle: Bundle, bundle_waves: int) -> int:
-        most = min(self.loop.waves // bundle_waves, self.loop.slab_channels // bundle.results)
+    def sets_per_slab(self, merged: GroupSet, set_waves: int) -> int:
+        most = min(self.loop.waves // set_waves, self.loop.slab_channels // merged.results)
         refuse_unless(most > 0, _TOO_WIDE)
-        return even_share(ceil_div(bundle.layer.problem.g, bundle.merged_groups), most)
+        # Keep the number of slabs, and make them as even as possible.
+        sets = ceil_div(merged.layer.problem.g, merged.merged_groups)
+        return ceil_div(sets, ceil_div(sets, most))
 
 
-def _fold_results(layer: Layer) -> Bundle:
-    """Pixels of dx lie without gaps, so a cell's stride phases are one run of channels."""
+def _fold_results(layer: Layer) -> GroupSet:
+    """The pixels of dx are not padded, so the stride phases of a cell form one run of channels."""
     width = layer.axes[2]
     pitch = layer.results * layer.problem.dtype.bytes
     pixels = Pixels(layer.results, pitch, gcd(pitch * width.result_step, WIDEST_ACCESS_BYTES))
     results = width.result_step * layer.results
-    return Bundle(layer, 1, layer.sources, results, Sweep.plain(width.span(1)), pixels)
+    return GroupSet(layer, 1, layer.sources, results, StencilAxis.plain(width.span(1)), pixels)
 
 
-def _fold_sources(layer: Layer, row: int) -> Bundle:
-    """Pixels of x are padded with zeros until every window starts on a 16-byte row."""
+def _fold_sources(layer: Layer, row: int) -> GroupSet:
+    """The pixels of x are padded with zeros until every window starts at a multiple of 16 bytes."""
     *outer, width = layer.axes
     least = max(layer.sources, row // gcd(row, width.source_step))
     channels = 1 << (least - 1).bit_length()
@@ -150,13 +151,13 @@ def _fold_sources(layer: Layer, row: int) -> Bundle:
     widened = width._replace(halo=sources // channels - width.source_step)
     pixels = Pixels(channels, channels * layer.problem.dtype.bytes)
     layer = replace(layer, axes=(*outer, widened))
-    return Bundle(layer, 1, sources, layer.results, Sweep.plain(1), pixels)
+    return GroupSet(layer, 1, sources, layer.results, StencilAxis.plain(1), pixels)
 
 
 def pixel_read_bytes(atom: Atom, dtype: DType, target: Target) -> int:
-    """What one cycle of the banks takes from each pixel for an operand of `atom`."""
+    """The bytes that one cycle of the banks reads from each pixel, for an operand of `atom`."""
     if atom.lanes == "quads":
         return WIDEST_ACCESS_BYTES
     lane_bytes = min(atom.k_per_lane * dtype.bytes, WIDEST_ACCESS_BYTES)
-    # With 64 banks a cycle serves lanes from a run of 32, so two of them read each of 16 pixels.
+    # With 64 banks, one cycle serves 32 lanes, so two lanes read each of the 16 pixels.
     return lane_bytes * (2 if target.shared_banks == 64 and atom.n == 16 else 1)

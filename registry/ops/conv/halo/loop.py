@@ -1,44 +1,28 @@
-"""The main loop of the direct and depthwise kernels, `kernels/conv/halo_tiles.hpp`.
-
-A block owns a slab of channels, and streams tiles of the image with their halo. The kernel is
-compiled for one layer. Its `Core` says how its arithmetic is laid over that layer.
-"""
+"""The main loop of the direct and depthwise kernels; see `kernels/conv/halo.hpp`."""
 
 from dataclasses import dataclass
 from itertools import starmap
 from math import prod
-from typing import Annotated, Literal, NamedTuple
-
-from pydantic import Field
+from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.core.launch import Buffer, Config, Runtime, Work
-from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan, members
+from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan
 from ckprof.registry.errors import UnsupportedError, refuse_unless
+from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.pipeline import (
-    PIPELINE_IDENTITY,
-    Pipeline,
-)
-from ckprof.registry.model import cached
+from ckprof.registry.mainloops.pipeline import Pipeline
 from ckprof.registry.ops.conv.batches import batch_parts, bytes_of
 from ckprof.registry.ops.conv.halo.layer import (
     Box,
-    Core,
     Layer,
+    Partition,
     boxes_of,
     layer_config,
-    layer_of,
     work_of,
 )
-from ckprof.registry.ops.conv.halo.tiling import Demands, Tiling, best_tiling
-from ckprof.registry.ops.conv.problem import (
-    ConvProblem,
-)
+from ckprof.registry.ops.conv.halo.tiling import Requirements, Tiling, best_tiling
 
-# Phases, taps and the halo are unrolled; these keep the code, and the compiler's time, small.
-_MOST_PHASES = 16
-_MOST_HALO = 32
 _ADDRESS_REGISTERS = 28
 _MOST_REGISTERS = 256
 # Forward and backward data end their shared memory with the vote of `tile/nan_repair.hpp`.
@@ -46,30 +30,12 @@ _VOTE_BYTES = 16
 # The cost model counts this many waves of each SIMD as waiting.
 _STALLED_WAVES = 0.2
 
-HALO_IDENTITY = (*PIPELINE_IDENTITY, "waves", "slab_channels", "tile_cells")
-WavesField = Annotated[int, Field(ge=1, le=16, description="The most waves in a block.")]
-SlabChannelsField = Annotated[
-    int,
-    Field(
-        ge=8, le=1024, description="The most channels in a block: of dx backward, else of y or dy."
-    ),
-]
-TileCellsField = Annotated[
-    int,
-    Field(
-        ge=1,
-        le=4096,
-        description="The most cells in a tile. A cell is one position of y or dy. Where x is "
-        "read, this is divided by the stride down the image, as is the patch.",
-    ),
-]
 
-
-class Stream(NamedTuple):
-    """The launch for one part of the batch, as far as all directions agree on it."""
+class HaloLaunch(NamedTuple):
+    """The launch for one part of the batch, without the members that depend on the direction."""
 
     pipeline: Pipeline
-    core: Core
+    partition: Partition
     tiling: Tiling
     boxes: tuple[Box, Box]
     tensors: dict[str, Buffer]
@@ -83,23 +49,47 @@ class Stream(NamedTuple):
     def config(self) -> Config:
         return {
             **self.pipeline.config(),
-            **layer_config(self.core, self.tiling, self.boxes),
+            **layer_config(self.partition, self.tiling, self.boxes),
             "slabs": self.slabs,
             "images": Runtime(self.images),
             "tiles": Runtime(self.tiles),
         }
 
-    def launch(self, entry: str, tensors: Part, shared_bytes: int) -> LaunchPlan:
+    def plan(self, entry: str, own: Part, shared_bytes: int) -> LaunchPlan:
         blocks, per_unit = self.slabs * self.blocks_per_slab, self.pipeline.blocks_per_unit
         shape = blocks, self.threads, shared_bytes, per_unit
-        return LaunchPlan(f"conv/{entry}.hpp", entry, (self, tensors), *shape, self.work)
+        return LaunchPlan(f"conv/{entry}.hpp", entry, (self, own), *shape, self.work)
+
+
+class _Activation(NamedTuple):
+    """The members of the config that only forward convolution and backward data have."""
+
+    layer: Layer
+    tensors: dict[str, Buffer]
+    weights_address: int
+    vote_address: int
+    stages_weights: bool
+
+    def config(self) -> Config:
+        source, result = ("dy", "dx") if self.layer.transposed else ("x", "y")
+        return {
+            "w": self.tensors["w"],
+            "bias": self.tensors.get("bias"),
+            "fusion": self.layer.problem.fused.config,
+            "weights_address": self.weights_address,
+            "vote_address": self.vote_address,
+            "stages_weights": self.stages_weights,
+            "source_tensor": self.tensors[source],
+            "result_tensor": self.tensors[result],
+        }
 
 
 @dataclass(frozen=True)
 class HaloLoop:
-    """The bounds within which a block's slab and tiles are fitted to a layer."""
+    """The limits within which a block's slab and tiles are fitted to a layer."""
 
     pipeline: Pipeline
+    element: DType
     waves: int
     slab_channels: int
     tile_cells: int
@@ -117,40 +107,31 @@ class HaloLoop:
         """The bytes of shared memory that are left for tiles and weights."""
         return (self.shared_budget(target) // _VOTE_BYTES - 1) * _VOTE_BYTES
 
-    def plan_activation(self, entry: str, core: Core, target: Target) -> ProgramPlan:
+    def plan_activation(self, entry: str, partition: Partition, target: Target) -> ProgramPlan:
         """Plan forward convolution or backward data."""
-        problem, shuffles = core.layer.problem, self.pipeline.epilogue == "shuffle"
-        tiling = self.tiling(core, target, "staged" if shuffles else "stored")
-        # Passing weights borrow the stage that is filled last.
+        shuffles = self.pipeline.epilogue == "shuffle"
+        tiling = self.tiling(partition, target, "staged" if shuffles else "stored")
+        # Weights on their way to registers borrow the stage that is filled last.
         address = (
             tiling.shared_bytes
-            if core.kept_bytes
+            if partition.resident_weight_bytes
             else (self.pipeline.stages - 1) * tiling.stage_bytes
         )
-        end = address + core.kept_bytes + core.passing_bytes
+        end = address + partition.resident_weight_bytes + partition.staged_weight_bytes
         fits = end <= self._shared_room(target)
-        refuse_unless(fits or core.can_gather, "the weights do not fit in shared memory")
+        refuse_unless(fits or partition.can_gather, "the weights do not fit in shared memory")
         vote_address = round_up(max(tiling.shared_bytes, end if fits else 0), _VOTE_BYTES)
-        shared_bytes = vote_address + _VOTE_BYTES
-        source, result = ("dy", "dx") if core.layer.transposed else ("x", "y")
-
-        def launch(stream: Stream) -> LaunchPlan:
-            tensors = stream.tensors
-            own = members(
-                **{name: tensors[name] for name in ("w", "bias") if name in tensors},
-                fusion=problem.fused.config,
-                weights_address=address,
-                vote_address=vote_address,
-                passes_weights=fits and core.passing_bytes > 0,
-                source_tensor=tensors[source],
-                result_tensor=tensors[result],
+        stages_weights = fits and partition.staged_weight_bytes > 0
+        plans = []
+        for launch in self.launches(partition, tiling, target):
+            own = _Activation(
+                partition.layer, launch.tensors, address, vote_address, stages_weights
             )
-            return stream.launch(entry, own, shared_bytes)
-
-        return ProgramPlan(tuple(map(launch, self.streams(core, tiling, target))))
+            plans.append(launch.plan(entry, own, vote_address + _VOTE_BYTES))
+        return ProgramPlan(tuple(plans))
 
     def spare_registers(self, target: Target, threads: int) -> int:
-        """For a core, and for the tiles that wait in registers."""
+        """The registers that remain for the micro-kernel and for a prefetched tile."""
         budget = target.register_budget(threads, self.pipeline.blocks_per_unit)
         return min(budget, _MOST_REGISTERS) - _ADDRESS_REGISTERS
 
@@ -159,23 +140,23 @@ class HaloLoop:
         refuse_unless(registers <= spare, "weights and sums do not fit in registers")
 
     def tiling(
-        self, core: Core, target: Target, results: Literal["stored", "staged", "loaded"]
+        self, partition: Partition, target: Target, results: Literal["stored", "staged", "loaded"]
     ) -> Tiling:
-        # No tile has fewer threads, so this spares the search for one.
-        self._require_registers(core.registers, target, core.granule_threads)
+        # No tile has fewer threads than this, so a refusal here saves the search for a tile.
+        self._require_registers(partition.registers, target, partition.granule_threads)
         tiling = best_tiling(
-            Demands(
-                axes=core.layer.axes,
-                patch=core.patch,
-                slots=core.slots,
-                slot_granule=core.slot_granule,
-                most_cells=self.tile_cells // core.layer.axes[1].source_step,
-                source=core.source,
-                result=core.result,
+            Requirements(
+                axes=partition.layer.axes,
+                patch=partition.patch,
+                slots=partition.slots,
+                slot_granule=partition.slot_granule,
+                most_cells=self.tile_cells // partition.layer.axes[1].source_step,
+                source=partition.source,
+                result=partition.result,
                 results=results,
-                rows_side_by_side=core.rows_side_by_side,
+                rows_side_by_side=partition.rows_side_by_side,
                 stages=self.pipeline.stages,
-                shared_bytes=self._shared_room(target) - core.kept_bytes,
+                shared_bytes=self._shared_room(target) - partition.resident_weight_bytes,
                 bank_row_bytes=4 * target.shared_banks,
             )
         )
@@ -183,54 +164,35 @@ class HaloLoop:
             raise UnsupportedError("no tile with its halo fits in shared memory")
         return tiling
 
-    def streams(self, core: Core, tiling: Tiling, target: Target) -> list[Stream]:
-        problem = core.layer.problem
-        lanes = tiling.slots // core.slot_granule * core.granule_threads
+    def launches(self, partition: Partition, tiling: Tiling, target: Target) -> list[HaloLaunch]:
+        problem = partition.layer.problem
+        lanes = tiling.slots // partition.slot_granule * partition.granule_threads
         threads = round_up(lanes, target.wave_size)
-        boxes = boxes_of(core, tiling)
-        loaded = boxes[: 1 + (tiling.demands.results == "loaded")]
+        boxes = boxes_of(partition, tiling)
+        loaded = boxes[: 1 + (tiling.needs.results == "loaded")]
         for box in loaded:
             self.pipeline.require_copy_width(target, box.piece * problem.dtype.bytes)
-        registers = core.registers
+        registers = partition.registers
         if not self.pipeline.is_async:
             registers += sum(box.held_registers(threads) for box in loaded)
         self._require_registers(registers, target, threads)
 
-        slabs = ceil_div(problem.g, core.groups)
+        slabs = ceil_div(problem.g, partition.groups)
         simd_waves = threads * self.pipeline.blocks_per_unit / target.wave_size / target.simds
         # With few waves, a SIMD has nothing to issue while they wait.
         busy = simd_waves / (simd_waves + _STALLED_WAVES)
         resident = target.card.compute_units * self.pipeline.blocks_per_unit
 
-        def stream(images: int, tensors: dict[str, Buffer]) -> Stream:
+        def launch(images: int, tensors: dict[str, Buffer]) -> HaloLaunch:
             tiles = ceil_div(images, tiling.tile.images) * prod(tiling.counts)
             blocks = min(tiles, max(resident // slabs, 1))
-            work = work_of(core, tiling, boxes, tiles * slabs)._replace(
+            work = work_of(partition, tiling, boxes, tiles * slabs)._replace(
                 memory_bytes=bytes_of(tensors),
                 registers=registers + _ADDRESS_REGISTERS,
                 round_trips=2 + ceil_div(tiles, blocks) / max(self.pipeline.stages - 1, 1),
                 utilisation=tiles / round_up(tiles, blocks) * busy,
             )
             counts = images, tiles, slabs, blocks, threads
-            return Stream(self.pipeline, core, tiling, boxes, tensors, *counts, work)
+            return HaloLaunch(self.pipeline, partition, tiling, boxes, tensors, *counts, work)
 
-        return list(starmap(stream, batch_parts(problem)))
-
-
-def halo_layer(problem: ConvProblem, split_k: int) -> Layer:
-    """The layer, if a kernel that unrolls its taps and stride phases can take it."""
-    refuse_unless(split_k == 1, "the direct kernels do not split K")
-    return _unrollable_layer(problem)
-
-
-@cached
-def _unrollable_layer(problem: ConvProblem) -> Layer:
-    layer = layer_of(problem)
-    refuse_unless(prod(problem.strides) <= _MOST_PHASES, "too many stride phases to unroll")
-    refuse_unless(max(axis.halo for axis in layer.axes) <= _MOST_HALO, "the halo is too wide")
-    return layer
-
-
-def even_share(count: int, most: int) -> int:
-    """The smallest share that needs no more parts than shares of `most` do."""
-    return ceil_div(count, ceil_div(count, most))
+        return list(starmap(launch, batch_parts(problem)))

@@ -1,4 +1,4 @@
-"""One axis of a convolution as the direct kernels see it, whatever the direction."""
+"""One axis of a convolution, described in the same way for every direction."""
 
 from functools import lru_cache
 from typing import NamedTuple, Self
@@ -9,12 +9,12 @@ from ckprof.registry.ops.conv.axis import Axis
 from ckprof.registry.ops.conv.problem import MAX_EXTENT
 
 
-class Sweep(NamedTuple):
-    """Sources are read with a halo; results are written or, for a weight gradient, read too.
+class StencilAxis(NamedTuple):
+    """Which sources each result reads, along one axis.
 
-    A cell has `source_step` sources and `result_step` results. With results counted from a cell's
-    first, and sources from `origin` past its first, a tap links the two where
-    `result * source_step == source * result_step + tap * tap_step + shift`.
+    A cell has `source_step` sources and `result_step` results. Count results from the cell's first
+    result, and sources from `origin` past its first source. A tap then links the two if `result *
+    source_step == source * result_step + tap * tap_step + shift`.
     """
 
     filter: int
@@ -26,7 +26,8 @@ class Sweep(NamedTuple):
     shift: int = 0
     origin: int = 0
     halo: int = 0
-    """Sources beyond the cells' own. Negative where a stride skips some."""
+    """The sources that a run of cells reads beyond its own. It is negative if a stride skips some.
+    """
 
     @classmethod
     def forward(cls, axis: Axis) -> Self:
@@ -57,8 +58,10 @@ class Sweep(NamedTuple):
 
     @classmethod
     def plain(cls, taps: int, source_step: int = 1) -> Self:
-        """Neighbouring taps and one result per cell: what is left to unroll of a folded width, or
-        of a height whose taps a kernel takes one by one. It has no known ends.
+        """An endless axis with neighbouring taps and one result for each cell.
+
+        This is what remains to unroll of a folded width, or of a height whose taps are taken one at
+        a time.
         """
         return cls(taps, MAX_EXTENT, MAX_EXTENT, source_step, halo=taps - source_step)
 
@@ -67,7 +70,7 @@ class Sweep(NamedTuple):
         return ceil_div(self.results, self.result_step)
 
     def span(self, cells: int) -> int:
-        """The sources under so many cells."""
+        """How many sources lie under this many cells."""
         return cells * self.source_step + self.halo
 
     def even_patch(self, most: int) -> int:
@@ -81,14 +84,14 @@ class Sweep(NamedTuple):
         return range(max(-self.origin, 0), min(self.sources - self.origin, self.span(patch)))
 
     def reads(self, patch: int, turns: int = 1) -> int:
-        """The sources that a patch reads, if its results take so many turns."""
+        """How many reads a patch needs if its results are computed in this many turns."""
         return _reads(self, patch, turns)
 
     def products(self, patch: int) -> int:
         return len(_links(self, patch))
 
     def config(self, patch: int, turns: int = 1) -> Config:
-        """An axis of `kernels/conv/stencil.hpp`."""
+        """The members that `kernels/conv/stencil.hpp` reads of an axis."""
         names = ("filter", "source_step", "result_step", "tap_step", "shift", "origin")
         inside = self.inside(patch)
         return {
@@ -101,7 +104,7 @@ class Sweep(NamedTuple):
         }
 
 
-# Many instances ask these of one layer, and selection waits for them all.
+# A selection asks these same questions for many instances.
 @lru_cache(maxsize=1024)
 def _even_patch(cells: int, halo: int, most: int) -> int:
     def cost(length: int) -> float:
@@ -111,24 +114,19 @@ def _even_patch(cells: int, halo: int, most: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _reads(sweep: Sweep, patch: int, turns: int) -> int:
-    return len({(source, result % turns) for source, result in _links(sweep, patch)})
+def _reads(stencil: StencilAxis, patch: int, turns: int) -> int:
+    return len({(source, result % turns) for source, result in _links(stencil, patch)})
 
 
 @lru_cache(maxsize=1024)
-def _links(sweep: Sweep, patch: int) -> tuple[tuple[int, int], ...]:
-    """The pairs of source and result within a patch."""
-    inside = sweep.inside(patch)
-    candidates = (
-        (
-            *divmod(
-                result * sweep.source_step - tap * sweep.tap_step - sweep.shift, sweep.result_step
-            ),
-            result,
-        )
-        for result in range(patch * sweep.result_step)
-        for tap in range(sweep.filter)
-    )
-    return tuple(
-        (source, result) for source, rest, result in candidates if not rest and source in inside
-    )
+def _links(stencil: StencilAxis, patch: int) -> list[tuple[int, int]]:
+    """The source and the result of each product within a patch."""
+    inside = stencil.inside(patch)
+    links = []
+    for result in range(patch * stencil.result_step):
+        for tap in range(stencil.filter):
+            scaled = result * stencil.source_step - tap * stencil.tap_step - stencil.shift
+            source, rest = divmod(scaled, stencil.result_step)
+            if not rest and source in inside:
+                links.append((source, result))
+    return links

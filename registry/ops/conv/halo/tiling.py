@@ -9,11 +9,11 @@ from operator import floordiv, itemgetter, mul
 from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.ops.conv.halo.stencil import Sweep
+from ckprof.registry.ops.conv.halo.stencil import StencilAxis
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 _BANK_ROW_BYTES = 128
-# Costs in units of one cell's arithmetic, per channel.
+# The unit of these costs is the arithmetic of one cell.
 _LOADED_PIXEL_COST = 0.5
 _TILE_COST = 24
 
@@ -35,7 +35,7 @@ class Pitches(NamedTuple):
 
 
 class Pixels(NamedTuple):
-    """How a core wants the pixels of a box to lie in shared memory."""
+    """How the pixels of a box lie in shared memory."""
 
     channels: int
     pitch_bytes: int
@@ -43,21 +43,21 @@ class Pixels(NamedTuple):
     column_phases: int = 1
 
 
-class Demands(NamedTuple):
+class Requirements(NamedTuple):
     """What a kernel asks of its tiles."""
 
-    axes: tuple[Sweep, ...]
+    axes: tuple[StencilAxis, ...]
     patch: Extents
-    """Cells that one slot computes at a time."""
+    """The cells of one patch."""
     slots: int
     """The most patches that a block works on at once."""
     slot_granule: int
-    """Slots that cost the same however few of them have work."""
+    """Slots are used in multiples of this, such as the rows of a matrix instruction."""
     most_cells: int
     source: Pixels
     result: Pixels
     results: Literal["stored", "staged", "loaded"]
-    """Results go straight out, pass through one buffer, or come in with the sources."""
+    """Results are stored directly, staged in one buffer, or loaded with the sources (as dy is)."""
     rows_side_by_side: bool
     """Whether neighbouring threads read neighbouring rows, rather than neighbouring patches."""
     stages: int
@@ -66,32 +66,32 @@ class Demands(NamedTuple):
 
 
 class Tiling:
-    """One choice of tile, in cells."""
+    """A tile, whose extents count cells, and the layout of its boxes in shared memory."""
 
-    def __init__(self, demands: Demands, tile: Extents) -> None:
-        self.demands, self.tile = demands, tile
-        axes, results = demands.axes, demands.results
+    def __init__(self, needs: Requirements, tile: Extents) -> None:
+        self.needs, self.tile = needs, tile
+        axes, results = needs.axes, needs.results
         extents = list(zip(axes, tile[1:], strict=True))
         self.counts = tuple(ceil_div(axis.cells, extent) for axis, extent in extents)
-        """Tiles along depth, height and width."""
-        self.patch_grid = Extents(*map(floordiv, tile, demands.patch))
+        """The number of tiles along depth, height and width."""
+        self.patch_grid = Extents(*map(floordiv, tile, needs.patch))
         self.patches = prod(self.patch_grid)
-        _, self.slots = _rounds_and_slots(self.patches, demands.slots, demands.slot_granule)
+        _, self.slots = _rounds_and_slots(self.patches, needs.slots, needs.slot_granule)
 
         self.source = Extents(tile.images, *[axis.span(extent) for axis, extent in extents])
         steps = [axis.source_step for axis in axes]
-        side_by_side = demands.rows_side_by_side
-        self.source_pitches = self._pitches(self.source, demands.source, steps, side_by_side)
+        side_by_side = needs.rows_side_by_side
+        self.source_pitches = self._pitches(self.source, needs.source, steps, side_by_side)
         steps = [axis.result_step for axis in axes]
         self.result = Extents(tile.images, *map(mul, tile[1:], steps))
         self.result_pitches = self._pitches(
-            self.result, demands.result, steps, rows_side_by_side=False
+            self.result, needs.result, steps, rows_side_by_side=False
         )
 
         self.source_bytes = self._bytes(self.source_pitches)
         result_bytes = self._bytes(self.result_pitches)
         self.stage_bytes = self.source_bytes + result_bytes * (results == "loaded")
-        self.shared_bytes = demands.stages * self.stage_bytes + result_bytes * (results == "staged")
+        self.shared_bytes = needs.stages * self.stage_bytes + result_bytes * (results == "staged")
 
     def _bytes(self, pitches: Pitches) -> int:
         return round_up(pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
@@ -99,14 +99,16 @@ class Tiling:
     def _pitches(
         self, box: Extents, pixels: Pixels, steps: list[int], rows_side_by_side: bool
     ) -> Pitches:
-        """Pad rows, planes and images so that consecutive patches advance through the banks evenly,
-        also where they wrap from the end of one to the start of the next.
+        """Pad rows, planes and images to avoid bank conflicts.
+
+        Consecutive patches should advance evenly through the banks, also where they wrap from the
+        end of one row, plane or image to the start of the next.
         """
-        patch, grid = self.demands.patch, self.patch_grid
-        bank_row, granule = self.demands.bank_row_bytes, pixels.row_alignment_bytes
+        patch, grid = self.needs.patch, self.patch_grid
+        bank_row, granule = self.needs.bank_row_bytes, pixels.row_alignment_bytes
 
         def continuing(least: int, step: int, advance: int, count: int) -> int:
-            """The smallest pitch of which `step` land in the bank of `advance`, if any does."""
+            """The smallest pitch for which `step` pitches end in the same bank as `advance`."""
             first = round_up(least, granule)
             for pitch in range(first, first + bank_row, granule) if count > 1 else ():
                 if (pitch * step - advance) % bank_row == 0:
@@ -138,31 +140,31 @@ def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
 
 
 @lru_cache(maxsize=4096)
-def best_tiling(demands: Demands) -> Tiling | None:
+def best_tiling(needs: Requirements) -> Tiling | None:
     """The cheapest tile that fits, if any does."""
     tiles = _cheapest_first(
-        demands.axes, demands.patch, demands.slots, demands.slot_granule, demands.most_cells
+        needs.axes, needs.patch, needs.slots, needs.slot_granule, needs.most_cells
     )
-    # Most tiles that do not fit are found out without padding them.
-    per_source = demands.stages * demands.source.pitch_bytes
-    copies = {"stored": 0, "staged": 1, "loaded": demands.stages}[demands.results]
-    per_cell = copies * demands.result.pitch_bytes * prod(axis.result_step for axis in demands.axes)
+    # Most tiles that are too large can be ruled out without computing their padding.
+    per_source = needs.stages * needs.source.pitch_bytes
+    copies = {"stored": 0, "staged": 1, "loaded": needs.stages}[needs.results]
+    per_cell = copies * needs.result.pitch_bytes * prod(axis.result_step for axis in needs.axes)
     tilings = (
-        Tiling(demands, Extents(*tile))
+        Tiling(needs, Extents(*tile))
         for _, tile, sources, cells in tiles
-        if sources * per_source + cells * per_cell <= demands.shared_bytes
+        if sources * per_source + cells * per_cell <= needs.shared_bytes
     )
-    return next((t for t in tilings if t.shared_bytes <= demands.shared_bytes), None)
+    return next((t for t in tilings if t.shared_bytes <= needs.shared_bytes), None)
 
 
 @lru_cache(maxsize=1024)
 def _cheapest_first(
-    axes: tuple[Sweep, ...], patch: Extents, slots: int, granule: int, most_cells: int
+    axes: tuple[StencilAxis, ...], patch: Extents, slots: int, granule: int, most_cells: int
 ) -> list[tuple[float, tuple[int, ...], int, int]]:
-    """Each tile's cost per image, extents, sources and cells. Selection waits for this."""
+    """Every possible tile, as its cost per image, its extents, its sources and its cells."""
     patch_cells = prod(patch)
     most = max(most_cells, patch_cells)
-    # Each shape has its extents, and the cells, sources and count of its tiles.
+    # A shape has the tile's extents, its cells, its sources, and the number of tiles in an image.
     shapes: list[tuple[tuple[int, ...], int, int, int]] = [((), 1, 1, 1)]
     for axis, length in zip(axes, patch[1:], strict=True):
         options = _even_extents(axis, length, min(most, round_up(axis.cells, length)))
@@ -174,7 +176,7 @@ def _cheapest_first(
         ]
     costs = []
     for extents, cells, sources, tiles in shapes:
-        # A tile that spans several images holds them whole.
+        # A tile can hold several images only if it holds each of them whole.
         for images in range(1, min(most // cells, 16) + 1) if tiles == 1 else (1,):
             rounds, used = _rounds_and_slots(images * cells // patch_cells, slots, granule)
             # A block with fewer slots than it may have leaves part of the unit idle.
@@ -193,8 +195,8 @@ def _rounds_and_slots(patches: int, most_slots: int, granule: int) -> tuple[int,
 
 
 @lru_cache(maxsize=1024)
-def _even_extents(axis: Sweep, patch: int, most: int) -> list[tuple[int, int, int]]:
-    """Extent, span and count of tiles in whole patches, no longer than their count needs."""
+def _even_extents(axis: StencilAxis, patch: int, most: int) -> list[tuple[int, int, int]]:
+    """The extent, span and count of each tile that is the shortest for its count of tiles."""
     cells, patches = axis.cells, ceil_div(axis.cells, patch)
     counts = {ceil_div(patches, length) for length in range(1, most // patch + 1)}
     extents = sorted({ceil_div(patches, count) * patch for count in counts})

@@ -1,4 +1,4 @@
-"""Forward convolution and backward data on the Hopper schedule."""
+"""Forward convolution and backward data on the Hopper main loop."""
 
 from functools import partial
 from itertools import starmap
@@ -33,8 +33,8 @@ _IDENTITY = ("dtype", "layout", *HOPPER_IDENTITY, "halo")
 HaloField = Annotated[
     bool,
     Field(
-        description="Load a run of the padded image once for all taps, rather than once per tap. "
-        "It saves traffic, which bounds narrow tiles, and wastes the rows of the padding."
+        description="Load a tile of the padded image once for all taps, rather than once per tap. "
+        "This saves the traffic that limits narrow tiles, but also computes the rows of padding."
     ),
 ]
 
@@ -97,13 +97,13 @@ class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
 
 
 class _BatchPart(NamedTuple):
-    """A part of the batch, as far as all tiles agree on it."""
+    """What is known about one part of the batch before a tile size is chosen."""
 
     images: int
     rows: int
     phases: int
     channels: tuple[int, int]
-    """Of one group, in the source and in the result."""
+    """The channels of one group, in the source and in the result."""
     windows: tuple[WindowAxis, ...]
     halo_lines: int
     source: Mapped
@@ -111,7 +111,7 @@ class _BatchPart(NamedTuple):
     bias: Buffer | None
     result: Buffer
     matrix: Mapped | None
-    """The result, if tiles of sums are plain boxes of it."""
+    """The result as a tensor map, if it is a plain matrix that TMA can store."""
 
 
 def _require_target(loop: HopperLoop, halo: bool, target: Target) -> None:
@@ -163,7 +163,7 @@ class _Views(NamedTuple):
         return {
             "source": part.source.boxed((a_length, a_lines + part.halo_lines)),
             "weights": part.weights.boxed(loop.b_box),
-            **({"result": loop.store_map(matrix)} if matrix else {}),
+            "result": loop.store_map(matrix) if matrix else None,
             "source_tensor": part.source.buffer,
             "w": part.weights.buffer,
             "result_tensor": part.result,
@@ -171,7 +171,7 @@ class _Views(NamedTuple):
             "reads_past_dy": not (forward or all(it.is_pointwise for it in problem.axes)),
             "images": Runtime(part.images),
             "volumetric": problem.ndim == 3,
-            **({"bias": part.bias} if part.bias else {}),
+            "bias": part.bias,
             "fusion": problem.fused.config,
             "groups": problem.g,
             "source_channels": part.channels[0],
@@ -218,7 +218,11 @@ def _parts(problem: ConvProblem, halo: bool) -> list[_BatchPart]:
 
 
 def _taps(axis: Axis, forward: bool) -> Config:
-    """For `take_phase`. Forward is its mirror image at stride 1; the window strides."""
+    """The members that `decode_phase` reads of an axis.
+
+    Forward convolution is described as backward data with stride 1 and mirrored taps. TMA's window
+    applies the real stride.
+    """
     if forward:
         mirrored = {"dilation": -axis.dilation, "output_step": -axis.dilation}
         taps = {"stride": 1, "tap_step": 1, "left_pad": -axis.left_pad, **mirrored}

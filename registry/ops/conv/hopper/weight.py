@@ -1,4 +1,4 @@
-"""Backward weight on the Hopper schedule."""
+"""Backward weight on the Hopper main loop."""
 
 from functools import partial
 from math import prod
@@ -24,10 +24,7 @@ from ckprof.registry.ops.conv.copies import (
     sum_copies,
 )
 from ckprof.registry.ops.conv.hopper.window import WindowAxis, mapped_windows, require_channel_rows
-from ckprof.registry.ops.conv.problem import (
-    ConvBwdWeightProblem,
-    LayoutField,
-)
+from ckprof.registry.ops.conv.problem import ConvBwdWeightProblem, LayoutField
 
 
 class HopperBwdWeight(HopperInstance[ConvBwdWeightProblem]):
@@ -132,7 +129,7 @@ def _dw_tiles(loop: HopperLoop, problem: ConvBwdWeightProblem) -> tuple[int, int
 
 @cached
 def _operands(problem: ConvBwdWeightProblem) -> list[tuple[Mapped, Mapped]]:
-    """dy and x, for each part of the batch."""
+    """The tensor maps of dy and x, for each part of the batch."""
     g, k = problem.g, problem.k
     windows = tuple(map(WindowAxis.forward, problem.volume[-max(problem.ndim, 2) :]))
     return [
@@ -145,7 +142,7 @@ def _operands(problem: ConvBwdWeightProblem) -> list[tuple[Mapped, Mapped]]:
 
 
 def _result(problem: ConvBwdWeightProblem, slices: int, first_copy: int | None) -> Mapped:
-    """A copy of dw for each slice, or dw itself."""
+    """The tensor map of one copy of dw for each slice or, without `first_copy`, of dw itself."""
     g, k, c, taps, dw = problem.g, problem.k, problem.c, prod(problem.filter), problem.w
     buffer = dw.buffer("dw") if first_copy is None else copies_of_dw(problem, slices, first_copy)
     axes = [(c, 1), (k, taps * c), (taps, c), (g, k * taps * c), (slices, dw.size)]

@@ -22,7 +22,7 @@ def require_channel_rows(problem: ConvProblem) -> None:
 
 
 class WindowAxis(NamedTuple):
-    """Windows start at `lower` and then every `step`; taps read up to `reach` beyond a start."""
+    """`extent` windows start at `lower`, `step` apart. Taps read up to `reach` past a start."""
 
     source: int
     lower: int
@@ -39,10 +39,10 @@ class WindowAxis(NamedTuple):
         return cls(axis.output, axis.nearest, 1, axis.cells, axis.halo)
 
     def with_halo(self) -> "WindowAxis":
-        """Long enough that a tap is a shift along the flattened rows.
+        """The same axis with enough windows that a tap is a constant shift along the rows of M.
 
-        A tap may run over a row's end into the next row, if it finds padding both there and where
-        it should have read. One strip of padding then serves two rows.
+        A tap may run over the end of an image row into the next, if it finds padding both there and
+        where it should have read. One strip of padding then serves two image rows.
         """
         sharing = max(self.extent, self.source - self.lower, self.extent + self.lower + self.reach)
         return self._replace(extent=min(sharing, self.extent + self.reach))
@@ -58,7 +58,7 @@ class WindowAxis(NamedTuple):
 
 def mapped_windows(buffer: Buffer, channels: int, axes: tuple[WindowAxis, ...]) -> Mapped:
     """`axes` are depth, height and width, or the last two; `channels` are those of all groups."""
-    # The engine has 16 bits for the corner's offsets along all axes, and 16 for a tap's.
+    # All axes share 16 bits for the offsets of TMA's corner, and 16 bits for those of a tap.
     limit = 2 ** (16 // len(axes))
     refuse_unless(
         all(

@@ -1,4 +1,4 @@
-"""The implicit-GEMM family of backward data."""
+"""The implicit GEMM of backward data."""
 
 from functools import partial
 from math import prod
@@ -10,10 +10,7 @@ from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
-from ckprof.registry.mainloops.pipelined_fields import (
-    PipelinedInstance,
-    pipelined_loop,
-)
+from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance, pipelined_loop
 from ckprof.registry.model import derived
 from ckprof.registry.ops.conv.axis import Axis
 from ckprof.registry.ops.conv.implicit_gemm.gemm import (
@@ -24,10 +21,7 @@ from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     PointwiseField,
 )
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
-from ckprof.registry.ops.conv.problem import (
-    ConvBwdDataProblem,
-    LayoutField,
-)
+from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, LayoutField
 from ckprof.registry.parts.divisor import divisor, number
 
 
@@ -60,9 +54,8 @@ class ImplicitGemm(PipelinedInstance[ConvBwdDataProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvBwdDataProblem, target: Target) -> tuple[int, ...]:
-        row_tiles = ceil_div(problem.n * problem.phase_cells, self.block.m) * problem.phases
-        column_tiles = ceil_div(self.merged_groups * problem.c, self.block.n)
-        tiles = row_tiles * column_tiles * self._gemm.group_sets(problem)
+        rows = problem.n * problem.phase_cells
+        tiles = self._gemm.activation_tiles(problem, rows, problem.c) * problem.phases
         depth = prod(problem.filter) * self.merged_groups * problem.k // problem.phases
         return self.main_loop.split_choices(tiles, depth, target)
 
@@ -70,19 +63,18 @@ class ImplicitGemm(PipelinedInstance[ConvBwdDataProblem]):
         return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))
 
     def _plan_nhwgc(self, target: Target, split_k: int, problem: ConvBwdDataProblem) -> ProgramPlan:
-        gemm, (m, n, k) = self._gemm, self.block
+        gemm, (_, n, k), phases = self._gemm, self.block, problem.phases
         gemm.require_geometry(problem, problem.c, n)
         gemm.require_activation_vectors(problem, k=self.a_vector, c=self.c_vector)
         refuse_unless(problem.c % self.b_vector == 0, "C is not a multiple of the vector width")
-        column_tiles, phases = ceil_div(self.merged_groups * problem.c, n), problem.phases
         steps = prod(problem.filter) * ceil_div(self.merged_groups * problem.k, k)
         refuse_unless(steps <= MAX_BLOCKS, "the reduction has more than 2^31 steps")
 
         def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
             rows = images * problem.phase_cells
-            blocks = ceil_div(rows, m) * column_tiles * gemm.group_sets(problem) * phases * split_k
+            blocks = gemm.activation_tiles(problem, rows, problem.c) * phases * split_k
             work = gemm.work(target, blocks, steps / phases / split_k, tensors)
-            views = (_Views(gemm, problem, tensors, rows, column_tiles, split_k),)
+            views = (_Views(gemm, problem, tensors, rows, split_k),)
             header, output = "conv/implicit_gemm.hpp", tensors["dx"].dtype
             return self.main_loop.launch(header, self.kernel, views, blocks, work, output=output)
 
@@ -94,14 +86,13 @@ class _Views(NamedTuple):
     problem: ConvBwdDataProblem
     tensors: dict[str, Buffer]
     rows: int
-    column_tiles: int
     slices: int
 
     def config(self) -> Config:
         gemm, problem = self.gemm, self.problem
         return {
             **self.tensors,
-            **gemm.groups_config(problem, self.rows, self.column_tiles),
+            **gemm.groups_config(problem, self.rows, gemm.column_tiles(problem.c)),
             **gemm.slice_config(self.tensors["dx"], self.slices),
             "k": number(problem.k, baked=gemm.bakes_layer),
             **{name: self._axis_config(axis) for name, axis in gemm.axes(problem).items()},
@@ -115,6 +106,6 @@ class _Views(NamedTuple):
             "pointwise": geometry and axis.is_pointwise,
             "input": number(axis.input, baked=layer),
             "output": number(axis.output, baked=layer),
-            "cells": divisor(axis.cells, baked=layer),
+            "positions": divisor(axis.cells, baked=layer),
             "phases": divisor(axis.phases, baked=layer or (geometry and axis.stride == 1)),
         }

@@ -1,4 +1,4 @@
-"""The implicit-GEMM family of backward weight."""
+"""The implicit GEMM of backward weight."""
 
 from functools import partial
 from math import prod
@@ -10,10 +10,7 @@ from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
-from ckprof.registry.mainloops.pipelined_fields import (
-    PipelinedInstance,
-    pipelined_loop,
-)
+from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance, pipelined_loop
 from ckprof.registry.model import derived
 from ckprof.registry.ops.conv.batches import batch_parts
 from ckprof.registry.ops.conv.copies import (
@@ -30,10 +27,7 @@ from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     MergedGroupsField,
     PointwiseField,
 )
-from ckprof.registry.ops.conv.problem import (
-    ConvBwdWeightProblem,
-    LayoutField,
-)
+from ckprof.registry.ops.conv.problem import ConvBwdWeightProblem, LayoutField
 from ckprof.registry.parts.divisor import divisor
 from ckprof.registry.parts.split_k import split_choices
 
@@ -44,7 +38,7 @@ _GATHER_COST = 1.6
 
 
 class ImplicitGemmBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
-    """Backward weight as one GEMM per bundle of groups.
+    """Backward weight as one GEMM for each set of merged groups.
 
     M runs over the channels of dy, N over the taps and the channels of x as one index, and K over
     the output positions. A is dy, and B is x, gathered on the fly. With split-K each slice writes
@@ -74,7 +68,7 @@ class ImplicitGemmBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
-        """A small dw has few tiles, so even the usual choice is split until it fills the card."""
+        """A small dw has few tiles, so the default choice is the split that fills the card."""
         loop = self.main_loop
         tiles = prod(self._tile_counts(problem)) * self._gemm.group_sets(problem)
         resident = target.resident_blocks(loop.threads, loop.shared_bytes, loop.registers(target))

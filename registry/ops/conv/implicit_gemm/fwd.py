@@ -1,4 +1,4 @@
-"""The implicit-GEMM family of forward convolution."""
+"""The implicit GEMM of forward convolution."""
 
 from functools import partial
 from math import prod
@@ -10,10 +10,7 @@ from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
-from ckprof.registry.mainloops.pipelined_fields import (
-    PipelinedInstance,
-    pipelined_loop,
-)
+from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance, pipelined_loop
 from ckprof.registry.model import derived
 from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     IMPLICIT_GEMM_IDENTITY,
@@ -23,14 +20,11 @@ from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     PointwiseField,
 )
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
-from ckprof.registry.ops.conv.problem import (
-    ConvFwdProblem,
-    LayoutField,
-)
+from ckprof.registry.ops.conv.problem import ConvFwdProblem, LayoutField
 
 
 class ImplicitGemmFwd(PipelinedInstance[ConvFwdProblem]):
-    """Forward convolution as one GEMM per bundle of groups.
+    """Forward convolution as one GEMM for each set of merged groups.
 
     M runs over the output positions, N over the channels of y, and K over the taps and the channels
     of x as one index. A is x, gathered on the fly, and B is the weights.
@@ -58,30 +52,27 @@ class ImplicitGemmFwd(PipelinedInstance[ConvFwdProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvFwdProblem, target: Target) -> tuple[int, ...]:
-        row_tiles = ceil_div(problem.n * prod(problem.output), self.block.m)
-        column_tiles = ceil_div(self.merged_groups * problem.k, self.block.n)
-        tiles = row_tiles * column_tiles * self._gemm.group_sets(problem)
+        tiles = self._gemm.activation_tiles(problem, problem.n * prod(problem.output), problem.k)
         return self.main_loop.split_choices(tiles, self._gemm.im2col_columns(problem), target)
 
     def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
         return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))
 
     def _plan_nhwgc(self, target: Target, split_k: int, problem: ConvFwdProblem) -> ProgramPlan:
-        gemm, (m, n, k) = self._gemm, self.block
+        gemm, (_, n, k) = self._gemm, self.block
         gemm.require_geometry(problem, problem.k, n)
         gemm.require_activation_vectors(problem, k=self.c_vector, c=self.a_vector)
         gemm.require_im2col(problem, self.b_vector)
         refuse_unless(split_k == 1 or not problem.fused, "a fused epilogue needs the whole sum")
-        column_tiles = ceil_div(self.merged_groups * problem.k, n)
         steps = ceil_div(gemm.im2col_columns(problem), k)
 
         def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
             rows = images * prod(problem.output)
-            blocks = ceil_div(rows, m) * column_tiles * gemm.group_sets(problem) * split_k
+            blocks = gemm.activation_tiles(problem, rows, problem.k) * split_k
             return self.main_loop.launch(
                 "conv/implicit_gemm_fwd.hpp",
                 "implicit_gemm_fwd",
-                (_Views(gemm, problem, tensors, rows, column_tiles, split_k),),
+                (_Views(gemm, problem, tensors, rows, split_k),),
                 blocks,
                 gemm.work(target, blocks, steps / split_k, tensors),
                 output=tensors["y"].dtype,
@@ -96,7 +87,6 @@ class _Views(NamedTuple):
     problem: ConvFwdProblem
     tensors: dict[str, Buffer]
     rows: int
-    column_tiles: int
     slices: int
 
     def config(self) -> Config:
@@ -105,7 +95,7 @@ class _Views(NamedTuple):
         return {
             "bias": Buffer("w", problem.dtype, 0),
             **self.tensors,
-            **gemm.groups_config(problem, self.rows, self.column_tiles),
+            **gemm.groups_config(problem, self.rows, gemm.column_tiles(problem.k)),
             **gemm.slice_config(self.tensors["y"], self.slices),
             **gemm.im2col_config(problem),
             "steps_fit_taps": gemm.bakes_layer and tap_columns % gemm.loop.block.k == 0,

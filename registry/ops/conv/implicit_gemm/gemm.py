@@ -13,18 +13,12 @@ from ckprof.registry.core.planning import LaunchPlan, ProgramPlan, members
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.pipeline import (
-    PIPELINE_IDENTITY,
-)
+from ckprof.registry.mainloops.pipeline import PIPELINE_IDENTITY
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
-from ckprof.registry.mainloops.pipelined_fields import (
-    TILE_IDENTITY,
-)
+from ckprof.registry.mainloops.pipelined_fields import TILE_IDENTITY
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts, bytes_of
-from ckprof.registry.ops.conv.problem import (
-    ConvProblem,
-)
+from ckprof.registry.ops.conv.problem import ConvProblem
 from ckprof.registry.parts.divisor import divisor, number
 from ckprof.registry.parts.workspace import Workspace
 
@@ -78,7 +72,7 @@ class ConvGemm:
         return " ".join((name, str(loop.block), loop.pipeline.summary, *words))
 
     def require_geometry(self, problem: ConvProblem, tile_channels: int, tile: int) -> None:
-        """`tile_channels` per group lie along a side of the tile that is `tile` long."""
+        """Each group has `tile_channels` along the side of the tile whose length is `tile`."""
         refuse_unless(
             not self.pointwise or all(axis.is_pointwise for axis in problem.axes),
             "needs a 1x1 filter, stride 1 and no pads",
@@ -90,7 +84,7 @@ class ConvGemm:
         )
 
     def require_activation_vectors(self, problem: ConvProblem, *, k: int, c: int) -> None:
-        """Activations are contiguous over the merged groups, and the weights only over one."""
+        """In an activation, a vector may span the channels of several merged groups."""
         for name, channels, vector in (("K", problem.k, k), ("C", problem.c, c)):
             refuse_unless(
                 self.merged_groups * channels % vector == 0 and problem.g * channels % vector == 0,
@@ -98,11 +92,19 @@ class ConvGemm:
             )
 
     def require_im2col(self, problem: ConvProblem, vector: int) -> None:
-        """Along im2col's columns a filter is contiguous, unless other groups lie between taps."""
+        """A vector of weights may span several taps, unless merged groups lie between them."""
         taps = prod(problem.filter) if self.merged_groups == 1 else 1
         refuse_unless(taps * problem.c % vector == 0, "C is not a multiple of the vector width")
         columns = self.im2col_columns(problem)
         refuse_unless(columns <= _MOST_COLUMNS, "one filter has 2^31 weights or more")
+
+    def activation_tiles(self, problem: ConvProblem, rows: int, channels: int) -> int:
+        """The output tiles of all group sets, if each group has `channels` columns."""
+        row_tiles = ceil_div(rows, self.loop.block.m)
+        return row_tiles * self.column_tiles(channels) * self.group_sets(problem)
+
+    def column_tiles(self, channels: int) -> int:
+        return ceil_div(self.merged_groups * channels, self.loop.block.n)
 
     def plan_activation(
         self,
@@ -169,7 +171,7 @@ class ConvGemm:
             "rows": self._as_offset(rows),
             "groups": number(problem.g, baked=layer),
             "c": divisor(problem.c, baked=layer),
-            "bundles": divisor(self.group_sets(problem), baked=layer),
+            "group_sets": divisor(self.group_sets(problem), baked=layer),
             "column_tiles": divisor(column_tiles, baked=layer),
         }
 
@@ -180,7 +182,7 @@ class ConvGemm:
         }
 
     def axes(self, problem: ConvProblem) -> dict[str, Axis]:
-        """A single tap has no dilation, so one binary serves them all."""
+        """A 1x1 filter ignores its dilation, so one binary serves every dilation."""
         axes = (axis._replace(dilation=1) if self.pointwise else axis for axis in problem.volume)
         return dict(zip(AXIS_NAMES, axes, strict=True))
 
@@ -188,7 +190,7 @@ class ConvGemm:
         return prod(problem.filter) * self.merged_groups * problem.c
 
     def im2col_config(self, problem: ConvProblem) -> Config:
-        """For `kernels/conv/im2col.hpp`."""
+        """The members that `kernels/conv/im2col.hpp` reads."""
         layer, columns = self.bakes_layer, self.im2col_columns(problem)
         return {
             "k": divisor(problem.k, baked=layer),
@@ -207,7 +209,7 @@ class ConvGemm:
             "left_pad": number(axis.left_pad, baked=geometry),
             "unpadded": geometry and axis.padded == axis.input,
             "input": number(axis.input, baked=layer),
-            "cells": divisor(axis.output, baked=layer),
+            "positions": divisor(axis.output, baked=layer),
         }
 
     def work(

@@ -9,7 +9,7 @@ from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.registry.hardware.targets import TARGETS
 from ckprof.registry.ops.conv import batches
 from ckprof.registry.ops.conv.axis import Axis
-from ckprof.registry.ops.conv.halo.stencil import Sweep
+from ckprof.registry.ops.conv.halo.stencil import StencilAxis
 from ckprof.registry.ops.conv.patches import with_joined_pixels
 from tests.judging import assert_exact, sample, small_integers
 from tests.registry.ops.conv.support import (
@@ -122,12 +122,12 @@ def test_windows_that_do_not_tile_keep_their_pixels(axis):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_both_sweeps_count_the_products_of_the_definition(seed):
+def test_both_directions_count_the_products_of_the_definition(seed):
     rng = random.Random(seed)
     size, stride, dilation = rng.randint(1, 7), rng.randint(1, 4), rng.randint(1, 3)
     extent = ((size - 1) * dilation + rng.randint(1, 9)) * stride
     axis = Axis(size, extent, stride, dilation, rng.randint(0, 9), rng.randint(0, 9))
     pairs = [(output, tap) for output in range(axis.output) for tap in range(size)]
     expected = sum(0 <= o * stride + tap * dilation - axis.left_pad < extent for o, tap in pairs)
-    for sweep in (Sweep.forward(axis), Sweep.backward(axis)):
-        assert sweep.products(sweep.cells) == expected
+    for stencil in (StencilAxis.forward(axis), StencilAxis.backward(axis)):
+        assert stencil.products(stencil.cells) == expected
