@@ -8,7 +8,6 @@ the CPU run on the emulator.
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -23,12 +22,12 @@ __all__ = ["attention", "capture", "convolution", "matmul", "swap"]
 
 def capture(
     model: torch.nn.Module,
-    inputs: Any,
+    inputs: object,
     path: str | PathLike[str] | None = None,
     *,
     force: bool = False,
 ) -> str:
-    """The model's problems as a text that `--from` and `parse` read, also written to `path`.
+    """Return the model's problems as a workload for `--from` or `parse`, and write it to `path`.
 
     `inputs` is one argument, a tuple of them, or a dict of named ones. The model runs once and is
     left as it was. In training mode, the gradients that it needs are problems too.
@@ -36,17 +35,17 @@ def capture(
     Without `force`, an existing file is replaced only if `capture` wrote it, nobody has edited it
     since, and the model has problems.
     """
-    seen = tracing.trace(model, inputs)
-    text = workload_file.marked(tracing.workload_of(seen))
+    calls = tracing.trace(model, inputs)
+    text = workload_file.marked(tracing.workload_of(calls))
     if path is not None:
-        has_problems = any(call.steps for call in seen)
+        has_problems = any(call.steps for call in calls)
         workload_file.write(Path(path), text, has_problems=has_problems, force=force)
     return text
 
 
 def swap(
     model: torch.nn.Module,
-    inputs: Any,
+    inputs: object,
     *,
     layers: Iterable[str] | None = None,
     top: int = 4,
@@ -102,6 +101,5 @@ def attention(
     check: bool = True,
 ) -> torch.Tensor:
     """As `scaled_dot_product_attention` on [b, h, s, d]. Key and value may have fewer heads."""
-    return Attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale).run(
-        check=check
-    )
+    call = Attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
+    return call.run(check=check)

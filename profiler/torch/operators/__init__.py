@@ -1,1 +1,1 @@
-"""What stands behind `ckprof.torch`. Importing any of its modules imports PyTorch."""
+"""The implementation of `ckprof.torch`. Importing any of these modules imports PyTorch."""

@@ -1,21 +1,23 @@
 """Attention. Its backward pass reads the forward's log-sum-exp, so the two are served together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import inf
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
 from ckprof.profiler.torch.operators.kernels import Binding, run
-from ckprof.profiler.torch.operators.looks import (
-    Look,
-    Tensor,
+from ckprof.profiler.torch.operators.metadata import TensorMeta
+from ckprof.profiler.torch.operators.registration import Served, Step, define
+from ckprof.profiler.torch.operators.settings import (
     autocast,
     autocast_type,
     needs_gradient,
 )
-from ckprof.profiler.torch.operators.operators import Served, Step, define
+from ckprof.registry.core.problem import Tensor as ProblemTensor
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.ops.fmha.fields import MAX_HEAD
 from ckprof.registry.ops.fmha.problem import BackwardAttention, ForwardAttention
@@ -24,21 +26,23 @@ from ckprof.registry.reading import validated
 _OPTIONS = "Tensor? bias, bool causal, float? scale"
 
 
-def _layout(q: Look) -> str:
-    """Projections give each position's heads together, and the next one wants them so again."""
+def _layout(q: TensorMeta) -> str:
+    """A projection's output is bshd. O gets Q's layout, which is what the next projection needs."""
     return "bshd" if q.strides[1] < q.strides[2] else "bhsd"
 
 
-def _like(q: Look, shape: Sequence[int]) -> Look:
+def _like(q: TensorMeta, shape: Sequence[int]) -> TensorMeta:
     return q.packed(shape, ["bhsd".index(axis) for axis in _layout(q)])
 
 
-def _outputs(q: Look, v: Look, with_lse: bool) -> dict[str, Look]:
+def _outputs(q: TensorMeta, v: TensorMeta, with_lse: bool) -> dict[str, TensorMeta]:
     lse = q.packed(q.shape[:3] if with_lse else (0,))._replace(dtype=torch.float32)
     return {"o": _like(q, (*q.shape[:3], v.shape[3])), "lse": lse}
 
 
-def _fields(given: Sequence[Look], has_bias: bool, causal: bool, scale: float | None) -> Any:
+def _fields(
+    given: Sequence[TensorMeta], has_bias: bool, causal: bool, scale: float | None
+) -> dict[str, object]:
     q, k, v = given[:3]
     refuse_unless(scale is None or scale > 0, "scale is not positive")
     fields = dict(zip(("b", "h", "s", "d"), q.shape, strict=True))
@@ -58,26 +62,28 @@ def _fields(given: Sequence[Look], has_bias: bool, causal: bool, scale: float | 
     }
 
 
-def _binding(problem: ForwardAttention | BackwardAttention, q: Look) -> Binding:
-    def looks(tensors: dict[str, Any]) -> dict[str, Look]:
+def _binding(problem: ForwardAttention | BackwardAttention, q: TensorMeta) -> Binding:
+    def metas(tensors: Mapping[str, ProblemTensor]) -> dict[str, TensorMeta]:
         return {
-            name: Look(it.shape, it.strides, getattr(torch, it.element.numpy_name), q.device)
+            name: TensorMeta(it.shape, it.strides, getattr(torch, it.element.numpy_name), q.device)
             for name, it in tensors.items()
         }
 
-    return Binding(problem, looks(problem.inputs), looks(problem.outputs))
+    return Binding(problem, metas(problem.inputs), metas(problem.outputs))
 
 
-def _bind(given: Sequence[Look], causal: bool, scale: float | None, with_lse: bool) -> Binding:
-    """q, k and v, and perhaps a bias."""
+def _bind(
+    given: Sequence[TensorMeta], causal: bool, scale: float | None, with_lse: bool
+) -> Binding:
+    """`given` describes q, k, v and an optional bias."""
     fields = _fields(given, len(given) == 4, causal, scale) | {"lse": with_lse}
     return _binding(validated(ForwardAttention, fields), given[0])
 
 
 def _bind_backward(
-    given: Sequence[Look], causal: bool, scale: float | None, dbias: bool
+    given: Sequence[TensorMeta], causal: bool, scale: float | None, dbias: bool
 ) -> Binding:
-    """q, k, v, o, lse and do, and perhaps a bias."""
+    """`given` describes q, k, v, o, lse, do and an optional bias."""
     fields = _fields(given, len(given) == 7, causal, scale)
     fields |= {"dbias": dbias, "deterministic": torch.are_deterministic_algorithms_enabled()}
     return _binding(validated(BackwardAttention, fields), given[0])
@@ -87,34 +93,38 @@ def _present(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tensors[:-1] if tensors[-1] is None else tensors
 
 
-def _forward(*arguments: Any) -> tuple[Tensor, Tensor]:
-    o, *lse = run(_bind, _present(*arguments[:4]), *arguments[4:-1], check=arguments[-1])
+def _forward(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: object) -> object:
+    o, *lse = run(_bind, _present(q, k, v, bias), *options[:-1], check=bool(options[-1]))
     return o, lse[0] if lse else o.new_empty(0, dtype=torch.float32)
 
 
-def _gradients(*arguments: Any) -> list[Tensor]:
-    return run(_bind_backward, _present(*arguments[:7]), *arguments[7:-1], check=arguments[-1])
+def _gradients(*arguments: object) -> list[Tensor]:
+    return run(
+        _bind_backward, _present(*arguments[:7]), *arguments[7:-1], check=bool(arguments[-1])
+    )
 
 
-def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    *_, with_lse, _ = rest
-    return tuple(look.empty() for look in _outputs(Look.of(q), Look.of(v), with_lse).values())
+def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: object) -> tuple[Tensor, ...]:
+    with_lse = bool(rest[-2])
+    return tuple(
+        meta.empty() for meta in _outputs(TensorMeta.of(q), TensorMeta.of(v), with_lse).values()
+    )
 
 
 def _fake_gradients(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
     bias, *_, dbias, _ = rest[3:]
-    found = [_like(Look.of(q), each.shape).empty() for each in (q, k, v)]
+    found = [_like(TensorMeta.of(q), each.shape).empty() for each in (q, k, v)]
     return [*found, bias.new_empty(*q.shape[:3], k.shape[2])] if dbias else found
 
 
-def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Sequence[Tensor]) -> None:
     q, k, v, bias, *ctx.options, _, ctx.check = inputs
     ctx.save_for_backward(q, k, v, *output, bias)
     ctx.mark_non_differentiable(output[1])
     ctx.set_materialize_grads(False)
 
 
-def _backward(ctx: Any, do: Tensor, _: Tensor) -> Sequence[Tensor]:
+def _backward(ctx: FunctionCtx, do: Tensor, _: Tensor) -> Sequence[Tensor]:
     if do is None:
         return [None] * 8
     *saved, bias = ctx.saved_tensors
@@ -151,7 +161,10 @@ def _require_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
 
 
 def _bias_of(mask: Tensor, q: Tensor, k: Tensor) -> Tensor:
-    """A matrix for all, for each head, or for each head of each sequence. It is never rounded."""
+    """Turn a mask into a bias for all heads, for each head, or for each sequence and head.
+
+    A floating-point mask is never rounded.
+    """
     if mask.dtype == torch.bool:
         mask = q.new_zeros(mask.shape).masked_fill(~mask, -inf)
     elif mask.dtype != q.dtype:
@@ -169,7 +182,7 @@ def _attend(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    mask: Tensor = None,
+    mask: Tensor | None = None,
 ) -> Tensor:
     bias = None if mask is None else _bias_of(mask, q, k)
     return _ATTENTION(q, k, v, bias, causal, scale, trains, check)[0]
@@ -182,9 +195,9 @@ def _theirs(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    mask: Tensor = None,
+    mask: Tensor | None = None,
 ) -> Tensor:
-    """Under autocast PyTorch rounds the mask, which a race must count and must not forbid."""
+    """Round the mask as PyTorch does under autocast, so that a race includes that time."""
     if is_autocast and mask is not None and mask.is_floating_point():
         mask = mask.to(q.dtype)
     return torch.nn.functional.scaled_dot_product_attention(
@@ -202,7 +215,7 @@ class Attention:
         query: Tensor,
         key: Tensor,
         value: Tensor,
-        attn_mask: Tensor = None,
+        attn_mask: Tensor | None = None,
         dropout_p: float = 0.0,
         is_causal: bool = False,
         scale: float | None = None,
@@ -212,8 +225,8 @@ class Attention:
         refuse_unless(not dropout_p, "the operator has no dropout")
         tensors = query, key, value
         refuse_unless(all(it.dim() == 4 for it in tensors), "the tensors are not [b, h, s, d]")
-        is_whole = query.shape[0] == key.shape[0] and key.shape[:2] == value.shape[:2]
-        refuse_unless(is_whole, "the tensors are broadcast against each other")
+        batches_match = query.shape[0] == key.shape[0] and key.shape[:2] == value.shape[:2]
+        refuse_unless(batches_match, "the tensors are broadcast against each other")
         refuse_unless(
             max(query.shape[3], value.shape[3]) <= MAX_HEAD, f"a head is larger than {MAX_HEAD}"
         )
@@ -229,25 +242,34 @@ class Attention:
     def steps(self) -> list[Step]:
         q, k, _, mask = self._tensors
         given = _present(*self._tensors)
-        looks = [*map(Look.of, given[:3]), *(Look.of(_bias_of(it, q, k)) for it in given[3:])]
+        metas = [
+            *map(TensorMeta.of, given[:3]),
+            *(TensorMeta.of(_bias_of(it, q, k)) for it in given[3:]),
+        ]
         options, trains = (self._causal, self._scale), self._trains
-        problems = [_bind(looks, *options, trains).problem]
+        problems = [_bind(metas, *options, trains).problem]
         if trains:
-            o, lse = _outputs(looks[0], looks[2], True).values()
+            o, lse = _outputs(metas[0], metas[2], True).values()
             dbias = mask is not None and needs_gradient(mask)
-            saved = [*looks[:3], o, lse, o, *looks[3:]]
+            saved = [*metas[:3], o, lse, o, *metas[3:]]
             problems.append(_bind_backward(saved, *options, dbias).problem)
         theirs = partial(_theirs, *options, autocast_type(q) is not None)
-        learning = [trains and each.requires_grad for each in given]
+        requires_grad = [trains and each.requires_grad for each in given]
         ours = partial(_attend, *options, trains, True)
-        ways = [partial(_with_gradients, way, learning) for way in (ours, theirs)]
-        operands = tuple(map(Look.of, given))
-        return [Step(self.directions[trains], tuple(problems), operands, *ways)]
+        functions = [
+            partial(_with_gradients, function, requires_grad) for function in (ours, theirs)
+        ]
+        operands = tuple(map(TensorMeta.of, given))
+        return [Step(self.directions[trains], tuple(problems), operands, *functions)]
 
 
-def _with_gradients(attend: Any, learning: Sequence[bool], *tensors: Tensor) -> object:
-    """The output stands in for its own gradient, since it lies as that usually does."""
-    leaves = [each.detach().requires_grad_(it) for each, it in zip(tensors, learning, strict=True)]
+def _with_gradients(
+    attend: Callable[..., Tensor], requires_grad: Sequence[bool], *tensors: Tensor
+) -> object:
+    """Run forward and backward. The output serves as its own gradient, whose layout is the same."""
+    leaves = [
+        each.detach().requires_grad_(it) for each, it in zip(tensors, requires_grad, strict=True)
+    ]
     with torch.enable_grad():
         o = attend(*leaves)
     wanted = [each for each in leaves if each.requires_grad]

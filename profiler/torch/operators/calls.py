@@ -1,17 +1,19 @@
-"""Which of PyTorch's functions we can serve, and how their calls are caught inside a model."""
+"""The PyTorch functions that we can serve, and the modes that intercept them inside a model."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from types import FunctionType
-from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from ckprof.profiler.torch.operators.attention import Attention
 from ckprof.profiler.torch.operators.convolution import Convolution, transposed_convolution
-from ckprof.profiler.torch.operators.looks import Tensor, autocast_type
+from ckprof.profiler.torch.operators.internals import without_override
 from ckprof.profiler.torch.operators.matmul import Matmul, addmm, linear, mm
-from ckprof.profiler.torch.operators.operators import Call, Served, is_transformed
+from ckprof.profiler.torch.operators.registration import Call, Served, is_transformed
+from ckprof.profiler.torch.operators.settings import (
+    autocast_type,
+)
 
 _OWNERS = (torch, torch.Tensor)
 CALLS: dict[object, Callable[..., Call]] = {
@@ -25,36 +27,36 @@ CALLS: dict[object, Callable[..., Call]] = {
     functional.scaled_dot_product_attention: Attention,
 }
 UNSERVED = {torch.einsum, torch.tensordot, torch.baddbmm, torch.Tensor.baddbmm, torch.bilinear}
-"""Products that stay PyTorch's. They are named in reports, so that no time is lost from sight."""
+"""Products that are always left to PyTorch. Reports name them, so that users see what remains."""
+_MULTI_HEAD_ATTENTION = without_override(functional.multi_head_attention_forward)
+
+Function = Callable[..., object]
+Args = Sequence[object]
+Kwargs = Mapping[str, object]
 
 
-def _opened(function: Any) -> Callable[..., Any]:
-    """A function that would offer itself to a mode as one call, made to show its parts instead."""
-    names = {**function.__globals__, "has_torch_function": lambda tensors: False}
-    return FunctionType(function.__code__, names, function.__name__, function.__defaults__)
-
-
-_MULTI_HEAD_ATTENTION = _opened(functional.multi_head_attention_forward)
-
-
-def signature_of(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable:
-    """Calls with one signature lead to the same problems."""
+def signature_of(function: Function, args: Args, kwargs: Kwargs) -> Hashable:
+    """A hashable key for a call. Calls with equal keys lead to the same problems."""
     parts: list[Hashable] = [CALLS[function].__name__, torch.is_grad_enabled(), *kwargs]
     for value in (*args, *kwargs.values()):
         if isinstance(value, torch.Tensor):
-            look = tuple(value.shape), value.stride(), value.dtype, value.device
-            parts.append((*look, value.requires_grad, autocast_type(value)))
+            meta = tuple(value.shape), value.stride(), value.dtype, value.device
+            parts.append((*meta, value.requires_grad, autocast_type(value)))
         else:
             parts.append(tuple(value) if isinstance(value, list) else value)
     return tuple(parts)
 
 
-class Catching(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """While it is entered, `caught` is given the calls of the functions above."""
+class InterceptingMode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """While this mode is active, calls of the functions above go to `intercept`."""
 
     def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+        self,
+        function: Function,
+        types: Sequence[type],
+        args: Args = (),
+        kwargs: Kwargs | None = None,
+    ) -> object:
         kwargs = kwargs or {}
         if function is functional.multi_head_attention_forward:
             with self:
@@ -63,21 +65,21 @@ class Catching(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             function = torch.unflatten  # Inside a mode, `torch.compile` cannot trace the method.
         # Subclasses, such as sharded or quantised tensors, have their own meaning of a call.
         if (function in CALLS or function in UNSERVED) and all(it is torch.Tensor for it in types):
-            return self.caught(function, args, kwargs)
+            return self.intercept(function, args, kwargs)
         return function(*args, **kwargs)
 
-    def caught(self, function: Any, args: Any, kwargs: Any) -> Tensor:
+    def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> Tensor:
         raise NotImplementedError
 
 
-class Routing(Catching):
-    """Serves the calls that it has a route for. The others go to PyTorch as they came."""
+class RoutingMode(InterceptingMode):
+    """Runs our operator for each call that has a route, and passes the others on unchanged."""
 
     def __init__(self, routes: Mapping[Hashable, Served]) -> None:
         super().__init__()
         self.routes = routes
 
-    def caught(self, function: Any, args: Any, kwargs: Any) -> Tensor:
+    def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> Tensor:
         if function in CALLS:
             served = self.routes.get(signature_of(function, args, kwargs))
             if served is not None and not is_transformed((*args, *kwargs.values())):
@@ -86,7 +88,7 @@ class Routing(Catching):
 
 
 def routed(
-    routes: Mapping[Hashable, Served], forward: Callable[..., Any], /, *args: Any, **kwargs: Any
-) -> Any:
-    with Routing(routes):
+    routes: Mapping[Hashable, Served], forward: Function, /, *args: object, **kwargs: object
+) -> object:
+    with RoutingMode(routes):
         return forward(*args, **kwargs)

@@ -3,19 +3,20 @@
 import operator
 from collections.abc import Sequence, Sized
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
 from ckprof.profiler.torch.operators.kernels import Binding, run
-from ckprof.profiler.torch.operators.looks import (
-    Look,
-    Tensor,
+from ckprof.profiler.torch.operators.metadata import TensorMeta
+from ckprof.profiler.torch.operators.registration import Served, Step, define
+from ckprof.profiler.torch.operators.settings import (
     autocast,
     convolution_settings,
     needs_gradient,
 )
-from ckprof.profiler.torch.operators.operators import Served, Step, define
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.ops.conv.problem import (
@@ -45,19 +46,22 @@ class Geometry(NamedTuple):
     output_padding: Sequence[int]
     groups: int
 
+    @classmethod
+    def of(cls, fields: Sequence[Any]) -> Self:
+        """Convert the dispatcher's lists to tuples, so that the result is hashable."""
+        stride, padding, dilation, transposed, extra, groups = fields
+        return cls(tuple(stride), tuple(padding), tuple(dilation), transposed, tuple(extra), groups)
 
-def _frozen(values: Sequence[Any]) -> tuple[Any, ...]:
-    stride, padding, dilation, transposed, output_padding, groups = values
-    return tuple(stride), tuple(padding), tuple(dilation), transposed, tuple(output_padding), groups
 
-
-def _is_channels_last(x: Look, w: Look) -> bool:
-    """PyTorch's rule: either tensor can ask for it, except in one dimension."""
+def _is_channels_last(x: TensorMeta, w: TensorMeta) -> bool:
+    """As in PyTorch, the result is channels last if either tensor is, except in one dimension."""
     return len(x.shape) > 3 and any(0 < it.strides[1] < it.strides[2] for it in (x, w))
 
 
-def _results(x: Look, w: Look, geometry: Geometry) -> tuple[Look, Look, Look]:
-    """By direction: the output, and the gradients, which lie as the kernels need x and w."""
+def _results(
+    x: TensorMeta, w: TensorMeta, geometry: Geometry
+) -> tuple[TensorMeta, TensorMeta, TensorMeta]:
+    """Describe y, dx and dw. The gradients have the layouts in which the kernels need x and w."""
     stride, padding, dilation, transposed, output_padding, groups = geometry
     extents = []
     for axis, size in enumerate(x.shape[2:]):
@@ -72,9 +76,9 @@ def _results(x: Look, w: Look, geometry: Geometry) -> tuple[Look, Look, Look]:
     return x.packed(y_shape, order), x.packed(x.shape, order), x.packed(w.shape, order)
 
 
-def _bind(given: Sequence[Look], direction: int, values: Sequence[Any], **more: str) -> Binding:
-    """`given` starts with x and w. `more` has fields of the problem, and replaces the usual."""
-    (x, w, *_), geometry = given, Geometry(*values)
+def _bind(given: Sequence[TensorMeta], direction: int, geometry: Geometry, **more: str) -> Binding:
+    """`given` starts with x and w. `more` adds or overrides fields of the problem."""
+    x, w, *_ = given
     groups, transposed = geometry.groups, geometry.transposed
     if groups < 1 or w.shape[0] % groups:
         raise InputError(f"groups is {groups}, but must divide the weight's {w.shape[0]} filters")
@@ -83,7 +87,7 @@ def _bind(given: Sequence[Look], direction: int, values: Sequence[Any], **more: 
     if x.shape[1] != (channels := w.shape[0] if transposed else w.shape[1] * groups):
         raise InputError(f"the input has {x.shape[1]} channels, but the weight needs {channels}")
     y, dx, dw = _results(x, w, geometry)
-    # A transposed convolution is the data gradient of the one that leads from its output back.
+    # A transposed convolution is the data gradient of a convolution from its output to its input.
     source, target = (y, dx) if transposed else (dx, y)
     kind = _KINDS[DATA - direction if transposed and direction != WEIGHT else direction]
     fields = {
@@ -103,77 +107,79 @@ def _bind(given: Sequence[Look], direction: int, values: Sequence[Any], **more: 
     refuse_unless(problem.output == target.shape[2:], "output_padding is not under the stride")
     named = {name.removeprefix("d"): name for name in (*problem.inputs, *problem.outputs)}
     roles = {"y" if transposed else "x": dx, "w": dw, "x" if transposed else "y": y}
-    inputs = {named[role]: look for role, look in roles.items() if named[role] in problem.inputs}
+    inputs = {named[role]: meta for role, meta in roles.items() if named[role] in problem.inputs}
     [output] = problem.outputs
     return Binding(problem, inputs, {output: (y, dx, dw)[direction]})
 
 
-def _bind_with_bias(given: Sequence[Look], values: Sequence[Any]) -> Binding:
-    """x, w and the bias of a convolution that is not transposed."""
-    problem, inputs, outputs = _bind(given, FORWARD, values, fusion="bias")
+def _bind_with_bias(given: Sequence[TensorMeta], geometry: Geometry) -> Binding:
+    """`given` describes x, w and the bias of a convolution that is not transposed."""
+    problem, inputs, outputs = _bind(given, FORWARD, geometry, fusion="bias")
     bias = given[0].packed(given[1].shape[:1])
     return Binding(problem, inputs | {"bias": bias}, outputs)
 
 
-def _bind_widened(given: Sequence[Look], values: Sequence[Any]) -> Binding:
-    """16-bit x and w that were widened to fp32. tf32 holds all their bits, and is faster."""
-    return _bind(given, FORWARD, values, dtype="tf32" if given[0].is_on_nvidia else "fp32")
+def _bind_widened(given: Sequence[TensorMeta], geometry: Geometry) -> Binding:
+    """Bind 16-bit x and w that were widened to fp32. tf32 holds all their bits, and is faster."""
+    return _bind(given, FORWARD, geometry, dtype="tf32" if given[0].is_on_nvidia else "fp32")
 
 
-def _widened(x: Look, w: Look, values: Sequence[Any]) -> list[Look]:
-    """fp32 copies of x and w, which lie as the kernels need them."""
-    return [it._replace(dtype=torch.float32) for it in _results(x, w, Geometry(*values))[1:]]
+def _widened(x: TensorMeta, w: TensorMeta, geometry: Geometry) -> list[TensorMeta]:
+    """Describe fp32 copies of x and w in the layouts that the kernels need."""
+    return [it._replace(dtype=torch.float32) for it in _results(x, w, geometry)[1:]]
 
 
-def _forward_problem(given: Sequence[Look], values: Sequence[Any]) -> Problem:
-    """The one that `_forward` runs for x, w and perhaps a bias."""
+def _forward_problem(given: Sequence[TensorMeta], geometry: Geometry) -> Problem:
+    """The problem that `_forward` runs for x, w and an optional bias."""
     x, w, *bias = given
-    if bias and not Geometry(*values).transposed:
-        return _bind_with_bias(given, values).problem
+    if bias and not geometry.transposed:
+        return _bind_with_bias(given, geometry).problem
     if bias and x.dtype != torch.float32:
-        return _bind_widened(_widened(x, w, values), values).problem
-    return _bind(given, FORWARD, values).problem
+        return _bind_widened(_widened(x, w, geometry), geometry).problem
+    return _bind(given, FORWARD, geometry).problem
 
 
 def _bind_gradient(
-    given: Sequence[Look], direction: int, other: tuple[Any, ...], values: Sequence[Any]
+    given: Sequence[TensorMeta],
+    direction: int,
+    other: tuple[tuple[int, ...], ...],
+    geometry: Geometry,
 ) -> Binding:
     """`other` is the shape and strides of the tensor whose gradient is asked for."""
     known = given[0]
     unread = known._replace(shape=tuple(other[0]), strides=other[1])
-    return _bind((unread, known) if direction == DATA else (known, unread), direction, values)
+    return _bind((unread, known) if direction == DATA else (known, unread), direction, geometry)
 
 
-def _conformed(result: Tensor, wanted: Look) -> Tensor:
-    """PyTorch's back ends differ in the layout that they give, and the fake tensor names one."""
-    return result if Look.of(result).lies_as(wanted) else wanted.copy_of(result)
+def _in_layout(result: Tensor, wanted: TensorMeta) -> Tensor:
+    """PyTorch's back ends give different layouts, but the result must match the fake tensor."""
+    return result if TensorMeta.of(result).has_layout_of(wanted) else wanted.copy_of(result)
 
 
-def _forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-    *geometry, served, check = rest
+def _forward(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
+    geometry, (served, check) = Geometry.of(rest[:-2]), rest[-2:]
     if not served[FORWARD]:
-        wanted = _results(Look.of(x), Look.of(w), Geometry(*geometry))[FORWARD]
-        return _conformed(torch.convolution(x, w, bias, *geometry), wanted)
-    values = _frozen(geometry)
+        wanted = _results(TensorMeta.of(x), TensorMeta.of(w), geometry)[FORWARD]
+        return _in_layout(torch.convolution(x, w, bias, *geometry), wanted)
     if bias is None:
-        return run(_bind, (x, w), FORWARD, values, check=check)[0]
-    if not Geometry(*values).transposed:
-        return run(_bind_with_bias, (x, w, bias), values, check=check)[0]
-    return _transposed_with_bias(x, w, bias, values, check)
+        return run(_bind, (x, w), FORWARD, geometry, check=check)[0]
+    if not geometry.transposed:
+        return run(_bind_with_bias, (x, w, bias), geometry, check=check)[0]
+    return _transposed_with_bias(x, w, bias, geometry, check)
 
 
 def _transposed_with_bias(
-    x: Tensor, w: Tensor, bias: Tensor, values: Sequence[Any], check: bool
+    x: Tensor, w: Tensor, bias: Tensor, geometry: Geometry, check: bool
 ) -> Tensor:
-    """Backward data has no epilogue for a bias. So its sums stay in fp32 until that is added."""
+    """Backward data has no epilogue for a bias, so its sums stay in fp32 until that is added."""
     if x.dtype == torch.float32:
-        [sums] = run(_bind, (x, w), FORWARD, values, check=check)
+        [sums] = run(_bind, (x, w), FORWARD, geometry, check=check)
         y = sums
     else:
-        looks = Look.of(x), Look.of(w)
-        wide_x, wide_w = _widened(*looks, values)
-        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), values, check=check)
-        y = _results(*looks, Geometry(*values))[FORWARD].empty()
+        metas = TensorMeta.of(x), TensorMeta.of(w)
+        wide_x, wide_w = _widened(*metas, geometry)
+        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), geometry, check=check)
+        y = _results(*metas, geometry)[FORWARD].empty()
     return torch.add(sums, bias.view(-1, *[1] * (y.dim() - 2)), out=y)
 
 
@@ -181,31 +187,33 @@ def _gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
     *geometry, direction, check = rest
     known, other = (w, x) if direction == DATA else (x, w)
     unread = other.shape, other.stride()
-    return run(_bind_gradient, (known, dy), direction, unread, _frozen(geometry), check=check)[0]
+    return run(_bind_gradient, (known, dy), direction, unread, Geometry.of(geometry), check=check)[
+        0
+    ]
 
 
-def _fake_forward(x: Tensor, w: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-    return _results(Look.of(x), Look.of(w), Geometry(*rest[:-2]))[FORWARD].empty()
+def _fake_forward(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
+    return _results(TensorMeta.of(x), TensorMeta.of(w), Geometry(*rest[:-2]))[FORWARD].empty()
 
 
 def _fake_gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
     *geometry, direction, _ = rest
-    return _results(Look.of(x), Look.of(w), Geometry(*geometry))[direction].empty()
+    return _results(TensorMeta.of(x), TensorMeta.of(w), Geometry(*geometry))[direction].empty()
 
 
-def _save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Tensor) -> None:
     x, w, _, *ctx.geometry, ctx.served, ctx.check = inputs
     ctx.save_for_backward(x, w)
 
 
 def _their_gradients(
-    x: Tensor, w: Tensor, dy: Tensor, geometry: Sequence[Any], wanted: Sequence[bool]
+    x: Tensor, w: Tensor, dy: Tensor, geometry: Sequence[object], wanted: Sequence[bool]
 ) -> Sequence[Tensor]:
     found = torch.ops.aten.convolution_backward.default(dy, x, w, None, *geometry, [*wanted, False])
     return [each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=False)]
 
 
-def _backward(ctx: Any, dy: Tensor) -> Sequence[Tensor]:
+def _backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
     (x, w), needed = ctx.saved_tensors, ctx.needs_input_grad
     theirs = [needed[index] and not ctx.served[index + 1] for index in range(2)]
     found = list(_their_gradients(x, w, dy, ctx.geometry, theirs)) if any(theirs) else [None] * 2
@@ -241,19 +249,19 @@ def _per_axis(name: str, given: PerAxis, axes: int) -> tuple[int, ...]:
 
 def _require_alike(x: Tensor, **others: Tensor) -> None:
     """Widening would otherwise accept a mix of types, which PyTorch refuses."""
-    x_look = Look.of(x)
-    x_look.type_name()
+    x_meta = TensorMeta.of(x)
+    x_meta.type_name()
     for name, each in others.items():
         if each is not None:
-            Look.of(each).require(name, x_look._replace(shape=tuple(each.shape)))
+            TensorMeta.of(each).require(name, x_meta._replace(shape=tuple(each.shape)))
 
 
-def _under_the_stride(
+def _reduce_output_padding(
     x: Tensor, output_padding: Sequence[int], stride: Sequence[int], dilation: Sequence[int]
 ) -> tuple[Tensor, tuple[int, ...]]:
-    """The same transposed convolution, with an `output_padding` that is less than the stride.
+    """Rewrite a transposed convolution so that `output_padding` is less than the stride.
 
-    With dilation it may be more. Each whole stride of it is then one more zero at the end of x.
+    With dilation it may be larger. Each whole stride of it becomes one more zero at the end of x.
     """
     if min(stride) < 1:
         raise InputError(f"stride is {stride}, but must be 1 or more")
@@ -279,7 +287,7 @@ class Convolution:
         self,
         input: Tensor,
         weight: Tensor,
-        bias: Tensor = None,
+        bias: Tensor | None = None,
         stride: PerAxis = 1,
         padding: PerAxis | str = 0,
         dilation: PerAxis = 1,
@@ -306,8 +314,8 @@ class Convolution:
         x, self._w, self._bias = autocast(input if self._has_batch else input[None], weight, bias)
         _require_alike(x, weight=self._w, bias=self._bias)
         extra = _per_axis("output_padding", 0 if output_padding is None else output_padding, axes)
-        self._x, extra = _under_the_stride(x, extra, stride, dilation)
-        self._geometry = (
+        self._x, extra = _reduce_output_padding(x, extra, stride, dilation)
+        self._geometry = Geometry(
             stride,
             _per_axis("padding", padding, axes),
             dilation,
@@ -321,20 +329,20 @@ class Convolution:
         return y if self._has_batch else y[0]
 
     def steps(self) -> list[Step]:
-        """Their operands are x and w, and then forward any bias, or else the output's gradient."""
-        looks, geometry = (Look.of(self._x), Look.of(self._w)), self._geometry
-        problems = [_bind(looks, direction, geometry).problem for direction in (DATA, WEIGHT)]
-        with_bias = looks if self._bias is None else (*looks, Look.of(self._bias))
+        """The operands are x, w and the optional bias forward, and x, w and dy backward."""
+        metas, geometry = (TensorMeta.of(self._x), TensorMeta.of(self._w)), self._geometry
+        problems = [_bind(metas, direction, geometry).problem for direction in (DATA, WEIGHT)]
+        with_bias = metas if self._bias is None else (*metas, TensorMeta.of(self._bias))
         problems.insert(FORWARD, _forward_problem(with_bias, geometry))
-        with_dy = (*looks, _results(*looks, Geometry(*geometry))[FORWARD])
+        with_dy = (*metas, _results(*metas, geometry)[FORWARD])
         operands = with_bias, with_dy, with_dy
 
-        def ours(direction: int, x: Tensor, w: Tensor, last: Tensor = None) -> object:
+        def ours(direction: int, x: Tensor, w: Tensor, last: Tensor | None = None) -> object:
             if direction == FORWARD:
                 return _forward(x, w, last, *geometry, (True,), True)
             return _gradient(x, w, last, *geometry, direction, True)
 
-        def theirs(direction: int, x: Tensor, w: Tensor, last: Tensor = None) -> object:
+        def theirs(direction: int, x: Tensor, w: Tensor, last: Tensor | None = None) -> object:
             if direction == FORWARD:
                 return torch.convolution(x, w, last, *geometry)
             return _their_gradients(x, w, last, geometry, (direction == DATA, direction == WEIGHT))
@@ -350,7 +358,7 @@ class Convolution:
 def transposed_convolution(
     input: Tensor,
     weight: Tensor,
-    bias: Tensor = None,
+    bias: Tensor | None = None,
     stride: PerAxis = 1,
     padding: PerAxis = 0,
     output_padding: PerAxis = 0,

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ckprof.profiler.runtime.arrays import ALIGNMENT, logical_view
 from ckprof.profiler.runtime.devices.base import DeviceInfo
@@ -16,27 +17,35 @@ from ckprof.profiler.select.plan import Plan
 from ckprof.profiler.select.plan_cache import MOST_PLANS
 from ckprof.profiler.select.proposals import Limits
 from ckprof.profiler.select.selection import Choice, Selector, device_named
-from ckprof.profiler.torch.operators.looks import Look, Tensor, kernel_settings
+from ckprof.profiler.torch.operators.internals import current_stream
+from ckprof.profiler.torch.operators.metadata import TensorMeta
+from ckprof.profiler.torch.operators.settings import (
+    kernel_settings,
+)
 from ckprof.registry.catalog import catalog
 from ckprof.registry.core.launch import WORKSPACE
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import refuse_unless
 
+_MetaFields = tuple[tuple[int, ...], tuple[int, ...], torch.dtype, torch.device]
+
 
 class Binding(NamedTuple):
-    """A problem, and how its tensors lie in PyTorch's terms. Inputs are in the call's order."""
+    """A problem and the metadata that its tensors must have. Inputs are in the call's order."""
 
     problem: Problem
-    inputs: dict[str, Look]
-    outputs: dict[str, Look]
+    inputs: dict[str, TensorMeta]
+    outputs: dict[str, TensorMeta]
 
 
-def device_of(place: torch.device) -> DeviceInfo:
+def device_of(torch_device: torch.device) -> DeviceInfo:
     """Tensors on the CPU go to the emulator."""
-    refuse_unless(place.type in ("cpu", "cuda"), f"ckprof has no back end for {place.type}")
-    if place.type == "cpu":
+    refuse_unless(
+        torch_device.type in ("cpu", "cuda"), f"ckprof has no back end for {torch_device.type}"
+    )
+    if torch_device.type == "cpu":
         return device_named("emu")
-    return device_named(f"{'hip' if torch.version.hip else 'cuda'}:{place.index}")
+    return device_named(f"{'hip' if torch.version.hip else 'cuda'}:{torch_device.index}")
 
 
 def selector_for(problem: Problem, device: DeviceInfo) -> Selector:
@@ -46,7 +55,7 @@ def selector_for(problem: Problem, device: DeviceInfo) -> Selector:
 
 
 def choice_for(problem: Problem, device: DeviceInfo, check: bool) -> Choice:
-    """As `select` makes it. A plan would hold a workspace that PyTorch's allocator cannot see."""
+    """Choose as `select` does. A plan is avoided, as it would bypass PyTorch's allocator."""
     selector = selector_for(problem, device)
     [choice], _ = selector.choose(check=check)
     for warning in selector.warnings:
@@ -55,28 +64,30 @@ def choice_for(problem: Problem, device: DeviceInfo, check: bool) -> Choice:
 
 
 def _is_readable(tensor: Tensor) -> bool:
-    """Whether its values lie in aligned memory. PyTorch may only note that a tensor is negated,
-    or that it is all zeros, and the second kind has no memory at all.
+    """Whether a kernel can read the tensor's values from aligned memory.
+
+    PyTorch may mark a tensor as negated without changing its memory, or as all zeros without giving
+    it any.
     """
     address = tensor.data_ptr()
     return bool(address) and not address % ALIGNMENT and not tensor.is_neg()
 
 
 class Kernel:
-    """All the work that does not depend on addresses, done once for tensors of given looks."""
+    """A kernel that is selected and loaded once, for all tensors with the given metadata."""
 
-    def __init__(self, binding: Binding, given: list[Look], check: bool) -> None:
+    def __init__(self, binding: Binding, given: list[TensorMeta], check: bool) -> None:
         pairs = list(zip(binding.inputs.items(), given, strict=True))
-        for (name, wanted), look in pairs:
-            look.require(name, wanted)
-        self._inputs = [(wanted, look.lies_as(wanted)) for (_, wanted), look in pairs]
+        for (name, wanted), meta in pairs:
+            meta.require(name, wanted)
+        self._inputs = [(wanted, meta.has_layout_of(wanted)) for (_, wanted), meta in pairs]
         self._outputs = list(binding.outputs.values())
         self._names = [*binding.inputs, *binding.outputs]
-        self._problem, self._place = binding.problem, given[0].device
+        self._problem, self._torch_device = binding.problem, given[0].device
         self._run: Callable[[Mapping[str, Tensor]], None] = lambda tensors: None
         if self._problem.is_empty:
             return
-        device = device_of(self._place)
+        device = device_of(self._torch_device)
         best = choice_for(self._problem, device, check).candidate
         if device.emulated:
             self._plan = Plan(self._problem, best.instance, device, best.split_k)
@@ -92,21 +103,22 @@ class Kernel:
             each if fits and _is_readable(each) else wanted.copy_of(each)
             for each, (wanted, fits) in zip(tensors, self._inputs, strict=True)
         ]
-        outputs = [look.empty() for look in self._outputs]
+        outputs = [meta.empty() for meta in self._outputs]
         self._run(dict(zip(self._names, inputs + outputs, strict=True)))
         return outputs
 
     def _launch(self, tensors: Mapping[str, Tensor]) -> None:
         addresses = {name: each.data_ptr() for name, each in tensors.items()}
         if self._workspace_bytes:
-            # The allocator gives it out again only to work that comes later on this stream.
-            workspace = torch.empty(self._workspace_bytes, dtype=torch.uint8, device=self._place)
+            # After it is freed, the allocator reuses it only for later work on this stream.
+            workspace = torch.empty(
+                self._workspace_bytes, dtype=torch.uint8, device=self._torch_device
+            )
             addresses[WORKSPACE] = workspace.data_ptr()
-        # The public way to the stream builds an object, which costs as much as the launch.
-        self._loaded.enqueue(addresses, torch._C._cuda_getCurrentRawStream(self._place.index))
+        self._loaded.enqueue(addresses, current_stream(self._torch_device))
 
     def _emulate(self, tensors: Mapping[str, Tensor]) -> None:
-        """Reads memory by the problem's strides, as a GPU would, and not by the tensors' own."""
+        """Read memory by the problem's strides, as a GPU would, instead of the tensors' own."""
         arrays: dict[str, Any] = {}
         for name, tensor in self._problem.tensors.items():
             flat = tensors[name].detach().as_strided((tensor.span,), (1,))
@@ -118,20 +130,20 @@ class Kernel:
 def run(
     bind: Callable[..., Binding], tensors: tuple[Tensor, ...], *options: object, check: bool
 ) -> list[Tensor]:
-    """The outputs of `bind(looks, *options)`, which is asked only about what it has not seen."""
-    looks = tuple([(each.shape, each.stride(), each.dtype, each.device) for each in tensors])
-    return _kernel(bind, looks, options, kernel_settings(looks[0][2]), check)(*tensors)
+    """Run the problem that `bind(metadata, *options)` gives. Its kernel is cached."""
+    metas = tuple([(each.shape, each.stride(), each.dtype, each.device) for each in tensors])
+    return _kernel(bind, metas, options, kernel_settings(metas[0][2]), check)(*tensors)
 
 
 @lru_cache(maxsize=MOST_PLANS)
 def _kernel(
     bind: Callable[..., Binding],
-    looks: Any,
+    metas: tuple[_MetaFields, ...],
     options: tuple[object, ...],
     settings: object,
     check: bool,
 ) -> Kernel:
-    given = [Look(tuple(shape), *rest) for shape, *rest in looks]
+    given = [TensorMeta(tuple(shape), *rest) for shape, *rest in metas]
     return Kernel(bind(given, *options), given, check)
 
 

@@ -3,29 +3,36 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
-from typing import Any
 
 import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
 
 from ckprof.profiler.torch.operators.kernels import Binding, run
-from ckprof.profiler.torch.operators.looks import Look, Tensor, autocast, needs_gradient
-from ckprof.profiler.torch.operators.operators import Served, Step, define
+from ckprof.profiler.torch.operators.metadata import TensorMeta
+from ckprof.profiler.torch.operators.registration import Served, Step, define
+from ckprof.profiler.torch.operators.settings import (
+    autocast,
+    needs_gradient,
+)
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.reading import validated
 
 
-def _product_look(a: Look, b: Look) -> Look:
+def _product_meta(a: TensorMeta, b: TensorMeta) -> TensorMeta:
     return a.packed((*a.shape[:-1], b.shape[-1]))
 
 
-def _is_by_columns(shape: Sequence[int], strides: Sequence[int]) -> bool:
+def _is_column_major(shape: Sequence[int], strides: Sequence[int]) -> bool:
     return strides[-2] == 1 and (strides[-1] != 1 or shape[-1] == 1 < shape[-2])
 
 
-def _bind(given: Sequence[Look]) -> Binding:
-    """Two matrices or two batches of them, and perhaps a bias. An operand that no problem
-    describes is copied: one whose rows and columns both have gaps, or overlap.
+def _bind(given: Sequence[TensorMeta]) -> Binding:
+    """`given` describes two matrices or two batches of them, and an optional bias.
+
+    An operand is copied if no GEMM problem can describe it, which is when it overlaps itself or is
+    contiguous along neither its rows nor its columns.
     """
     a, b, *bias = given
     if not 2 <= len(a.shape) == len(b.shape) <= 3:
@@ -36,18 +43,18 @@ def _bind(given: Sequence[Look]) -> Binding:
     fields["dtype"] = a.type_name(torch.backends.cuda.matmul)
     if bias:
         fields |= {"fusion": "add", "stride_d0": 0, "batch_stride_d0": (0,) * len(batch)}
-    a_turned, b_turned = (_is_by_columns(it.shape, it.strides) for it in (a, b))
-    fields["layout"] = f"{'km' if a_turned else 'mk'}_{'nk' if b_turned else 'kn'}"
+    a_transposed, b_transposed = (_is_column_major(it.shape, it.strides) for it in (a, b))
+    fields["layout"] = f"{'km' if a_transposed else 'mk'}_{'nk' if b_transposed else 'kn'}"
     problem = validated(GemmProblem, fields)
-    for name, look, turned in (("a", a, a_turned), ("b", b, b_turned)):
-        lines = -1 if turned else -2
+    for name, meta, transposed in (("a", a, a_transposed), ("b", b, b_transposed)):
+        lines = -1 if transposed else -2
         strides = {
-            f"stride_{name}": look.strides[lines] if look.shape[lines] > 1 else PACKED,
-            f"batch_stride_{name}": look.strides[:1] if prod(batch) > 1 else (),
+            f"stride_{name}": meta.strides[lines] if meta.shape[lines] > 1 else PACKED,
+            f"batch_stride_{name}": meta.strides[:1] if prod(batch) > 1 else (),
         }
         with suppress(InputError):
             found = validated(GemmProblem, fields | strides)
-            if look.lies_as(look._replace(strides=found.matrix(name).strides)):
+            if meta.has_layout_of(meta._replace(strides=found.matrix(name).strides)):
                 problem, fields = found, fields | strides
     inputs = {
         name: a._replace(shape=tensor.shape, strides=tensor.strides)
@@ -55,10 +62,10 @@ def _bind(given: Sequence[Look]) -> Binding:
     }
     if bias:
         inputs["d0"] = a.packed((n,))
-    return Binding(problem, inputs, {"c": _product_look(a, b)})
+    return Binding(problem, inputs, {"c": _product_meta(a, b)})
 
 
-def _theirs(a: Tensor, b: Tensor, bias: Tensor = None) -> Tensor:
+def _theirs(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is None:
         return torch.mm(a, b) if a.dim() == 2 else torch.bmm(a, b)
     return torch.addmm(bias, a, b) if a.dim() == 2 else torch.baddbmm(bias, a, b)
@@ -68,41 +75,42 @@ def _ours(*tensors: Tensor, check: bool = True) -> Tensor:
     return run(_bind, tensors, check=check)[0]
 
 
-def _forward(a: Tensor, b: Tensor, bias: Tensor, served: Served, check: bool) -> Tensor:
+def _forward(a: Tensor, b: Tensor, bias: Tensor | None, served: Served, check: bool) -> Tensor:
     tensors = (a, b) if bias is None else (a, b, bias)
     return _ours(*tensors, check=check) if served[0] else _theirs(*tensors)
 
 
-def _fake(a: Tensor, b: Tensor, bias: Tensor, served: Served, check: bool) -> Tensor:
-    return _product_look(Look.of(a), Look.of(b)).empty()
+def _fake(a: Tensor, b: Tensor, bias: Tensor | None, served: Served, check: bool) -> Tensor:
+    return _product_meta(TensorMeta.of(a), TensorMeta.of(b)).empty()
 
 
-def _save(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Tensor) -> None:
     a, b, _, ctx.served, ctx.check = inputs
     ctx.save_for_backward(a, b)
 
 
 def _factors(a: Tensor, b: Tensor, dc: Tensor, index: int) -> tuple[Tensor, Tensor, bool]:
-    """Those of a's or b's gradient, and whether they give its transpose. So it lies as its
-    tensor does, and a weight's gradient needs no copy.
+    """Return the factors of a's or b's gradient, and whether their product is its transpose.
+
+    The gradient then has the layout of its tensor, so a weight's gradient needs no copy.
     """
     left, right, like = (a.mT, dc, b) if index else (dc, b.mT, a)
-    if _is_by_columns(like.shape, like.stride()):
+    if _is_column_major(like.shape, like.stride()):
         return right.mT, left.mT, True
     return left, right, False
 
 
-def _backward(ctx: Any, dc: Tensor) -> Sequence[Tensor]:
+def _backward(ctx: FunctionCtx, dc: Tensor) -> Sequence[Tensor]:
     (a, b), found = ctx.saved_tensors, [None, None]
     for index in range(2):
         if ctx.needs_input_grad[index]:
-            left, right, turned = _factors(a, b, dc, index)
+            left, right, transposed = _factors(a, b, dc, index)
             if ctx.served[index + 1]:
                 served = [True, all(ctx.served), all(ctx.served)]
                 result = _MATMUL(left, right, None, served, ctx.check)
             else:
                 result = _theirs(left, right)
-            found[index] = result.mT if turned else result
+            found[index] = result.mT if transposed else result
     return *found, dc.flatten(0, -2).sum(0) if ctx.needs_input_grad[2] else None, None, None
 
 
@@ -127,7 +135,7 @@ class Matmul:
 
     directions: tuple[str, ...] = ("forward", "backward data", "backward weight")
 
-    def __init__(self, input: Tensor, other: Tensor, bias: Tensor = None) -> None:
+    def __init__(self, input: Tensor, other: Tensor, bias: Tensor | None = None) -> None:
         a, b, self._bias = autocast(input, other, bias)
         if not _can_multiply(a.shape, b.shape):
             raise InputError(f"cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}")
@@ -152,18 +160,18 @@ class Matmul:
     def steps(self) -> list[Step]:
         a, b = self._a, self._b
         operands = {0: (a, b) if self._bias is None else (a, b, self._bias)}
-        dc = _product_look(Look.of(a), Look.of(b)).empty()
+        dc = _product_meta(TensorMeta.of(a), TensorMeta.of(b)).empty()
         for index, each in enumerate((a, b)):
             if needs_gradient(each):
                 operands[index + 1] = _factors(a, b, dc, index)[:2]
-        looks = {index: tuple(map(Look.of, tensors)) for index, tensors in operands.items()}
+        metas = {index: tuple(map(TensorMeta.of, tensors)) for index, tensors in operands.items()}
         return [
             Step(self.directions[index], (_bind(each).problem,), each, _ours, _theirs)
-            for index, each in looks.items()
+            for index, each in metas.items()
         ]
 
 
-def linear(input: Tensor, weight: Tensor, bias: Tensor = None) -> Matmul:
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Matmul:
     return Matmul(input, weight.t(), bias)
 
 

@@ -1,16 +1,17 @@
-"""Our operator beside PyTorch's own, timed by the profiler's method in the caller's process.
+"""Times our operator against PyTorch's, by the profiler's method, in the caller's process.
 
-There PyTorch has the caller's settings, and both sides meet the layer's real strides, so any copy
-that either needs is counted.
+In that process PyTorch has the caller's settings. Both sides get the layer's real strides, so the
+time includes any copy that either needs.
 """
 
 import json
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from ckprof.profiler.measure.results import Timing
 from ckprof.profiler.measure.timing import BRIEF, Timer, sets_needed
@@ -19,8 +20,10 @@ from ckprof.profiler.runtime.devices.discovery import open_device
 from ckprof.profiler.select.selection import Choice
 from ckprof.profiler.select.store.races import Races
 from ckprof.profiler.select.store.records import Hardware, fields_of
-from ckprof.profiler.torch.operators.looks import Tensor, kernel_settings
-from ckprof.profiler.torch.operators.operators import Step
+from ckprof.profiler.torch.operators.registration import Step
+from ckprof.profiler.torch.operators.settings import (
+    kernel_settings,
+)
 from ckprof.registry.core.cost import floor_us
 
 
@@ -30,16 +33,16 @@ class Race(NamedTuple):
 
 
 def race_of(step: Step, choices: Sequence[Choice], device: DeviceInfo) -> Race:
-    """From the store, if it was run before on the same terms."""
-    terms, races = _terms(step, choices, device), Races()
-    if not (timings := races.timings(terms)):
+    """Time a step both ways, unless the store has a result for the same conditions."""
+    key, races = _key_of(step, choices, device), Races()
+    if not (timings := races.timings(key)):
         timings = _measured(step, device)
-        races.add_timings(terms, timings)
+        races.add_timings(key, timings)
     return Race(*timings)
 
 
-def _terms(step: Step, choices: Sequence[Choice], device: DeviceInfo) -> str:
-    """A choice's stored time stands for its binary: a changed kernel is timed again."""
+def _key_of(step: Step, choices: Sequence[Choice], device: DeviceInfo) -> str:
+    """The conditions of a race. A choice's stored time stands in for its binary."""
     cudnn, cuda = torch.backends.cudnn, torch.backends.cuda
     return json.dumps(
         [
@@ -47,7 +50,7 @@ def _terms(step: Step, choices: Sequence[Choice], device: DeviceInfo) -> str:
             step.direction,
             [(problem.op, fields_of(problem)) for problem in step.problems],
             [(*choice.key, choice.time_us) for choice in choices],
-            [look[:3] for look in step.operands],
+            [meta[:3] for meta in step.operands],
             [torch.__version__, cudnn.version(), *kernel_settings(step.operands[0].dtype)],
             [cudnn.enabled, cudnn.benchmark, cudnn.benchmark_limit, cudnn.deterministic],
             [cuda.flash_sdp_enabled(), cuda.cudnn_sdp_enabled(), cuda.mem_efficient_sdp_enabled()],
@@ -57,21 +60,24 @@ def _terms(step: Step, choices: Sequence[Choice], device: DeviceInfo) -> str:
 
 
 def _measured(step: Step, device: DeviceInfo) -> list[Timing]:
-    gpu, place = open_device(device), step.operands[0].device
+    gpu, torch_device = open_device(device), step.operands[0].device
     assert isinstance(gpu, Gpu)
     set_bytes = sum(problem.bytes for problem in step.problems)
     cache_bytes = device.target.card.cache_bytes
     count = sets_needed(set_bytes, cache_bytes)
     least_us = sum(floor_us(problem, device.target) for problem in step.problems)
-    torch.cuda.synchronize(place)
-    stream, generator = torch.cuda.Stream(place), torch.Generator(place).manual_seed(0)
+    torch.cuda.synchronize(torch_device)
+    stream, generator = (
+        torch.cuda.Stream(torch_device),
+        torch.Generator(torch_device).manual_seed(0),
+    )
     with torch.cuda.stream(stream), torch.no_grad(), torch.autocast("cuda", enabled=False):
-        sets = [[look.random(generator) for look in step.operands] for _ in range(count)]
+        sets = [[meta.random(generator) for meta in step.operands] for _ in range(count)]
         timer = Timer(gpu, stream.cuda_stream, count, count * set_bytes > cache_bytes, least_us)
         contenders = []
-        for way in (step.ours, step.theirs):
-            way(*sets[0])  # Compiles, or searches, which a capture does not allow.
-            contenders.append(timer.enter(partial(_captured, way, sets), BRIEF))
+        for function in (step.ours, step.theirs):
+            function(*sets[0])  # Compiles, or searches, which a capture does not allow.
+            contenders.append(timer.enter(partial(_captured, function, sets), BRIEF))
         outcomes = timer.race(contenders, BRIEF)
     del contenders, sets
     torch.cuda.empty_cache()  # Each graph had a pool of its own.
@@ -84,14 +90,15 @@ def _measured(step: Step, device: DeviceInfo) -> list[Timing]:
 
 
 def _captured(
-    way: Callable[..., object], sets: Sequence[Sequence[Tensor]], indices: Sequence[int]
-) -> Any:
-    # Holding the latest outputs makes them rotate as the inputs do.
+    function: Callable[..., object], sets: Sequence[Sequence[Tensor]], indices: Sequence[int]
+) -> Callable[[], None]:
+    # Keeping the latest outputs alive makes their buffers rotate as the inputs' buffers do.
     held: deque[object] = deque(maxlen=len(sets))
     graph = torch.cuda.CUDAGraph()
     graph.capture_begin(capture_error_mode="relaxed")
     try:
-        held.extend(way(*sets[index]) for index in indices)
+        held.extend(function(*sets[index]) for index in indices)
     finally:
         graph.capture_end()
-    return graph.replay
+    replay: Callable[[], None] = graph.replay
+    return replay

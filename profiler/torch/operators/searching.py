@@ -22,14 +22,14 @@ def _keep(record: Record) -> None:
 
 
 def search(device: DeviceInfo, labels: Mapping[Problem, str], top: int) -> dict[Problem, str]:
-    """Check and time the `top` best-looking candidates. It returns why any problem has no pass."""
+    """Check and time each problem's `top` candidates. Return a reason wherever none passes."""
     due: dict[Problem, list[Candidate]] = {}
     reasons: dict[Problem, str] = {}
     with Profiler(device) as profiler:
         profiler.journal.sink = _keep
         for problem in labels:
             try:
-                # Nothing is served from here, and `measure` checks each candidate.
+                # No check is needed here, because `measure` checks each candidate.
                 [first], others = selector_for(problem, device).choose(check=False)
             except CkprofError as error:
                 reasons[problem] = str(error)

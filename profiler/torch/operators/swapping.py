@@ -6,7 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any, Self
+from typing import Self
+
+from torch.nn import Module
 
 from ckprof.profiler.measure.timing import is_tie
 from ckprof.profiler.runtime.devices.base import DeviceInfo
@@ -14,23 +16,23 @@ from ckprof.profiler.select.selection import device_named
 from ckprof.profiler.select.store.database import StoreError
 from ckprof.profiler.torch.operators.calls import routed
 from ckprof.profiler.torch.operators.kernels import choice_for, device_of, forget_kernels
-from ckprof.profiler.torch.operators.operators import Served, Step
 from ckprof.profiler.torch.operators.racing import race_of
+from ckprof.profiler.torch.operators.registration import Served, Step
 from ckprof.profiler.torch.operators.searching import search
-from ckprof.profiler.torch.operators.tracing import Seen, trace
+from ckprof.profiler.torch.operators.tracing import TracedCall, trace
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, InputError, UnsupportedError, refuse_unless
 
 
 @dataclass(frozen=True)
 class Decision:
-    """What became of one direction of one call."""
+    """Whether one direction of one call was swapped."""
 
     layer: str = ""
     direction: str = ""
     swapped: bool = False
     reason: str | None = None
-    """Why not."""
+    """Why it was not swapped."""
     uids: tuple[str, ...] = ()
     time_us: float | None = None
     torch_us: float | None = None
@@ -40,7 +42,7 @@ class Swap:
     """What `swap` did. As a context manager, it is undone at the end."""
 
     def __init__(
-        self, decisions: list[Decision], routes: dict[Any, dict[Hashable, Served]]
+        self, decisions: list[Decision], routes: dict[Module, dict[Hashable, Served]]
     ) -> None:
         self.decisions = decisions
         self._earlier = [(module, vars(module).get("forward")) for module in routes]
@@ -75,11 +77,7 @@ class Swap:
 
 
 def swap(
-    model: Any,
-    inputs: Any,
-    layers: Iterable[str] | None,
-    top: int,
-    min_gain_us: float | None,
+    model: Module, inputs: object, layers: Iterable[str] | None, top: int, min_gain_us: float | None
 ) -> Swap:
     if not isinstance(top, int) or top < 0:
         raise InputError(f"top must be 0 or more; found {top!r}")
@@ -88,13 +86,13 @@ def swap(
     for name, module in getattr(model, "named_modules", list)():
         if getattr(module.forward, "func", None) is routed:
             raise InputError(f"{name or 'the model'} is swapped already; undo that first")
-    seen = _chosen(trace(model, inputs), layers)
-    failures = _search(seen, top, min_gain_us) if top else {}
+    calls = _chosen(trace(model, inputs), layers)
+    failures = _search(calls, top, min_gain_us) if top else {}
     forget_kernels()
     verdicts: dict[Hashable, Decision] = {}
     decisions: list[Decision] = []
-    routes: dict[Any, dict[Hashable, Served]] = defaultdict(dict)
-    for call in seen:
+    routes: dict[Module, dict[Hashable, Served]] = defaultdict(dict)
+    for call in calls:
         if call.reason:
             decisions.append(Decision(call.layer, reason=call.reason))
         won = set()
@@ -109,14 +107,14 @@ def swap(
     return Swap(decisions, routes)
 
 
-def _chosen(seen: list[Seen], layers: Iterable[str] | None) -> list[Seen]:
+def _chosen(calls: list[TracedCall], layers: Iterable[str] | None) -> list[TracedCall]:
     if layers is None:
-        return seen
+        return calls
     patterns = [layers] if isinstance(layers, str) else list(layers)
     for pattern in patterns:
-        if not any(fnmatchcase(call.layer, pattern) for call in seen):
+        if not any(fnmatchcase(call.layer, pattern) for call in calls):
             raise InputError(f"no layer named {pattern!r} convolves, multiplies or attends")
-    return [call for call in seen if any(fnmatchcase(call.layer, it) for it in patterns)]
+    return [call for call in calls if any(fnmatchcase(call.layer, it) for it in patterns)]
 
 
 def _device_for(step: Step, min_gain_us: float | None) -> DeviceInfo:
@@ -126,10 +124,10 @@ def _device_for(step: Step, min_gain_us: float | None) -> DeviceInfo:
     return device
 
 
-def _search(seen: Sequence[Seen], top: int, min_gain_us: float | None) -> dict[Problem, str]:
+def _search(calls: Sequence[TracedCall], top: int, min_gain_us: float | None) -> dict[Problem, str]:
     labels: dict[str, dict[Problem, str]] = defaultdict(dict)
-    for layer, step in [(call.layer, step) for call in seen for step in call.steps]:
-        with suppress(UnsupportedError):  # The decision meets it again.
+    for layer, step in [(call.layer, step) for call in calls for step in call.steps]:
+        with suppress(UnsupportedError):  # `_decide` reports it later.
             for problem in step.problems:
                 labels[_device_for(step, min_gain_us).spec].setdefault(problem, layer)
     found = (search(device_named(spec), each, top) for spec, each in labels.items())

@@ -1,4 +1,4 @@
-"""Runs a model once, and notes the convolutions, products and attention that it asks for."""
+"""Runs a model once, and records its convolutions, matrix products and attention calls."""
 
 import logging
 from collections import Counter, defaultdict
@@ -6,26 +6,33 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from inspect import signature
-from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import Module
 
 from ckprof.profiler.io.formats.base import Request
 from ckprof.profiler.io.formats.workloads import workload_text
-from ckprof.profiler.torch.operators.calls import CALLS, Catching, signature_of
-from ckprof.profiler.torch.operators.looks import Tensor
-from ckprof.profiler.torch.operators.operators import Step
+from ckprof.profiler.torch.operators.calls import (
+    CALLS,
+    Args,
+    Function,
+    InterceptingMode,
+    Kwargs,
+    signature_of,
+)
+from ckprof.profiler.torch.operators.registration import Step
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless
 from ckprof.registry.reading import counted
 
 
 @dataclass(frozen=True)
-class Seen:
-    """One call, made by the innermost module that was running."""
+class TracedCall:
+    """One call. It belongs to the innermost module that was running."""
 
     layer: str
-    module: Any
+    module: Module
     signature: Hashable = None
     directions: Sequence[str] = ()
     steps: Sequence[Step] = ()
@@ -33,13 +40,13 @@ class Seen:
     """Why it has no steps."""
 
 
-class _Recording(Catching):
+class _RecordingMode(InterceptingMode):
     def __init__(self) -> None:
         super().__init__()
-        self.running: list[tuple[str, Any]] = []
-        self.seen: list[Seen] = []
+        self.running: list[tuple[str, Module]] = []
+        self.calls: list[TracedCall] = []
 
-    def caught(self, function: Any, args: Any, kwargs: Any) -> Tensor:
+    def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> Tensor:
         result = function(*args, **kwargs)  # PyTorch is the judge of what is a valid call.
         layer, module = self.running[-1]
         try:
@@ -48,13 +55,13 @@ class _Recording(Catching):
             refuse_unless(_are_plain((*args, *kwargs.values())), "a tensor is sparse or nested")
             call = CALLS[function](*args, **kwargs)
             key = signature_of(function, args, kwargs)
-            self.seen.append(Seen(layer, module, key, call.directions, call.steps()))
+            self.calls.append(TracedCall(layer, module, key, call.directions, call.steps()))
         except (InputError, UnsupportedError) as error:
-            self.seen.append(Seen(layer, module, reason=f"{function.__name__}: {error}"))
+            self.calls.append(TracedCall(layer, module, reason=f"{function.__name__}: {error}"))
         return result
 
 
-def _takes(make: Any, args: Any, kwargs: Any) -> bool:
+def _takes(make: Function, args: Args, kwargs: Kwargs) -> bool:
     try:
         signature(make).bind(*args, **kwargs)
     except TypeError:
@@ -62,14 +69,14 @@ def _takes(make: Any, args: Any, kwargs: Any) -> bool:
     return True
 
 
-def _are_plain(values: Sequence[Any]) -> bool:
+def _are_plain(values: Args) -> bool:
     tensors = (each for each in values if isinstance(each, torch.Tensor))
     return all(each.layout == torch.strided and not each.is_nested for each in tensors)
 
 
-def trace(model: Any, inputs: Any) -> list[Seen]:
+def trace(model: Module, inputs: object) -> list[TracedCall]:
     """The model's buffers and the random state stay as they were. No backward pass is run."""
-    if not isinstance(model, torch.nn.Module):
+    if not isinstance(model, Module):
         raise InputError(f"expected a torch.nn.Module, found {type(model).__name__}")
     if isinstance(model, torch.jit.ScriptModule):
         raise InputError("a TorchScript module hides its calls; give the module it was made from")
@@ -77,13 +84,13 @@ def trace(model: Any, inputs: Any) -> list[Seen]:
         args, kwargs = (), dict(inputs)
     else:
         args, kwargs = inputs if isinstance(inputs, tuple) else (inputs,), {}
-    recording = _Recording()
+    recording = _RecordingMode()
     with ExitStack() as cleanup:
         for name, module in model.named_modules():
-            _follow(name or type(model).__name__, module, recording.running, cleanup)
+            _track_module(name or type(model).__name__, module, recording.running, cleanup)
         given = (*model.parameters(), *model.buffers(), *args, *kwargs.values())
-        places = {each.device for each in given if isinstance(each, torch.Tensor)}
-        cleanup.enter_context(torch.random.fork_rng([it for it in places if it.type == "cuda"]))
+        devices = {each.device for each in given if isinstance(each, torch.Tensor)}
+        cleanup.enter_context(torch.random.fork_rng([it for it in devices if it.type == "cuda"]))
         cleanup.enter_context(torch.set_grad_enabled(model.training and torch.is_grad_enabled()))
         # Nothing is kept for a backward pass, so this needs only the memory of inference.
         cleanup.enter_context(torch.autograd.graph.saved_tensors_hooks(_dropped, _dropped))
@@ -91,14 +98,16 @@ def trace(model: Any, inputs: Any) -> list[Seen]:
         buffers = {name: buffer.clone() for name, buffer in model.named_buffers()}
         with recording:
             torch.func.functional_call(model, buffers, args, kwargs)
-    return recording.seen
+    return recording.calls
 
 
 def _dropped(saved: object) -> None:
     return None
 
 
-def _follow(name: str, module: Any, running: list[tuple[str, Any]], cleanup: ExitStack) -> None:
+def _track_module(
+    name: str, module: Module, running: list[tuple[str, Module]], cleanup: ExitStack
+) -> None:
     def leave(*_: object) -> None:
         running.pop()
 
@@ -109,10 +118,10 @@ def _follow(name: str, module: Any, running: list[tuple[str, Any]], cleanup: Exi
     cleanup.enter_context(module.register_forward_hook(leave, always_call=True))
 
 
-def workload_of(seen: Sequence[Seen]) -> str:
+def workload_of(calls: Sequence[TracedCall]) -> str:
     """An entry for each distinct problem, under the name of the first layer that has it."""
     layers: dict[Problem, Counter[str]] = defaultdict(Counter)
-    for call in seen:
+    for call in calls:
         for problem in (problem for step in call.steps for problem in step.problems):
             layers[problem][call.layer] += 1
     requests = [
@@ -120,7 +129,7 @@ def workload_of(seen: Sequence[Seen]) -> str:
         for problem, names in layers.items()
     ]
     skipped: dict[str, Counter[str]] = defaultdict(Counter)
-    for call in seen:
+    for call in calls:
         if call.reason:
             skipped[call.reason][call.layer] += 1
     notes = [

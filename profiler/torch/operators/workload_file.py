@@ -1,4 +1,4 @@
-"""The file that `capture` writes. Its first line lets a later capture know it again."""
+"""The file that `capture` writes. A later capture recognises it by its first line."""
 
 from functools import partial
 from hashlib import sha256
@@ -11,7 +11,7 @@ _WORDS = "# Written by ckprof.torch.capture, with the digest"
 
 
 def marked(workload: str) -> str:
-    """The mark holds a digest of the rest, so that it no longer fits once the file is edited."""
+    """Prepend a line with the workload's digest, which no longer matches after an edit."""
     return _mark(workload.encode()) + workload if workload else ""
 
 
@@ -20,7 +20,7 @@ def write(path: Path, text: str, *, has_problems: bool, force: bool) -> None:
 
 
 def _refuse_loss(has_problems: bool, path: Path) -> None:
-    """It raises the error itself, because that of `Output` names a command's option."""
+    """Raise the error here, because the message of `Output` would name a command-line option."""
     with path.open("rb") as file:
         first_line = file.readline(len(_mark(b"")))
         if not first_line.startswith(_WORDS.encode()):

@@ -9,7 +9,7 @@ from tests.profiler.torch.support import assert_agrees, randoms, torch, unchecke
 
 import ckprof.torch  # isort: skip
 from ckprof.profiler.torch.operators import convolution
-from ckprof.profiler.torch.operators.looks import Look
+from ckprof.profiler.torch.operators.metadata import TensorMeta
 
 F = torch.nn.functional
 FP16, BF16, FP32 = torch.float16, torch.bfloat16, torch.float32
@@ -149,9 +149,9 @@ def test_a_forward_mode_derivative_is_refused_and_not_zero():
 
 def test_without_cudnn_a_convolution_follows_the_tf32_setting_of_products(monkeypatch):
     """By default PyTorch lets cuDNN multiply fp32 as tf32, but not cuBLAS."""
-    look = Look((8, 8, 1), (8, 1, 1), FP32, torch.device("cuda", 0))
-    geometry = (1,), (0,), (1,), False, (0,), 1
+    meta = TensorMeta((8, 8, 1), (8, 1, 1), FP32, torch.device("cuda", 0))
+    geometry = convolution.Geometry((1,), (0,), (1,), False, (0,), 1)
     monkeypatch.setattr(torch.version, "hip", None)
     for enabled, expected in ((True, "tf32"), (False, "fp32")):
         monkeypatch.setattr(torch.backends.cudnn, "enabled", enabled)
-        assert convolution._forward_problem([look, look], geometry).dtype.name == expected
+        assert convolution._forward_problem([meta, meta], geometry).dtype.name == expected

@@ -1,12 +1,15 @@
-"""What convolution, matmul and attention share: their registration, and how a swap sees them."""
+"""Registers an operator with PyTorch, and describes its calls to `capture` and `swap`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
+from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
+from torch.autograd.function import FunctionCtx
 
-from ckprof.profiler.torch.operators.looks import Look, Tensor
+from ckprof.profiler.torch.operators.internals import in_dispatch_mode, in_func_transform
+from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 
@@ -18,42 +21,42 @@ _PLAIN = {torch.Tensor, torch.nn.Parameter, type(None)}
 
 
 class Step(NamedTuple):
-    """The part of a call that is swapped, or left, as one."""
+    """A part of a call that is swapped or left to PyTorch as a whole, such as one gradient."""
 
     direction: str
     problems: tuple[Problem, ...]
-    operands: tuple[Look, ...]
+    operands: tuple[TensorMeta, ...]
     ours: Callable[..., object]
     theirs: Callable[..., object]
-    """PyTorch's own way. Both take tensors of the operands' looks."""
+    """PyTorch's implementation. Both functions take tensors that `operands` describes."""
 
 
 class Call(Protocol):
-    """Made from the arguments of a PyTorch function. It raises `UnsupportedError` if it must."""
+    """One call of a PyTorch function. Its constructor may raise `UnsupportedError`."""
 
     directions: tuple[str, ...]
 
     def steps(self) -> list[Step]:
-        """Those that this call leads to, given what needs gradients."""
+        """The forward step, and those of the gradients that are needed."""
 
     def run(self, served: Served) -> Tensor: ...
 
 
-def _no_second_derivative(context: Any, *gradients: Tensor) -> None:
+def _no_second_derivative(ctx: FunctionCtx, *gradients: Tensor) -> None:
     raise UnsupportedError("ckprof's convolution and attention have no second derivative")
 
 
 def define(
     schema: str,
-    compute: Callable[..., Any],
-    fake: Callable[..., Any],
+    compute: Callable[..., object],
+    fake: Callable[..., object],
     backward: Callable[..., Sequence[Tensor] | None] = _no_second_derivative,
     save: Callable[..., None] | None = None,
 ) -> Callable[..., Any]:
-    """Registers an operator in `torch.ops.ckprof`, and returns what calls it. Tensors come first.
+    """Register an operator in `torch.ops.ckprof`, and return a function that calls it.
 
-    The dispatcher's way to an operator in Python and back takes longer than most kernels run. So
-    calls that nothing traces or intercepts go straight to the same functions.
+    The schema must list its tensors first. A round trip through the dispatcher to an operator in
+    Python takes longer than most kernels run, so calls that nothing traces or intercepts bypass it.
     """
     name = _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag])
     _LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
@@ -62,7 +65,7 @@ def define(
     torch.library.register_autograd(operator, backward, setup_context=save, lib=_LIBRARY)
     tensor_count = schema.partition("->")[0].count("Tensor")
 
-    def forward(ctx: Any, *arguments: Any) -> Any:
+    def forward(ctx: FunctionCtx, *arguments: object) -> object:
         output = compute(*arguments)
         if save:
             save(ctx, arguments, output)
@@ -71,35 +74,35 @@ def define(
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function: Any = type(f"ckprof_{name}", (torch.autograd.Function,), methods)
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: object) -> object:
         if torch.compiler.is_compiling():
             return operator(*arguments)
-        # PyTorch would take the derivative of an operator without a formula for zero.
+        # Without a forward-mode formula, PyTorch would silently use a derivative of zero.
         tensors = arguments[:tensor_count]
         refuse_unless(not _have_tangents(tensors), "ckprof.torch has no forward-mode derivatives")
-        if _is_watched(tensors):
+        if _is_intercepted(tensors):
             return operator(*arguments)
         return function.apply(*arguments) if torch.is_grad_enabled() else compute(*arguments)
 
     return call
 
 
-def is_transformed(arguments: Sequence[Any]) -> bool:
+def is_transformed(arguments: Sequence[object]) -> bool:
     """Whether a call is made under `torch.func` or forward-mode differentiation."""
     if torch.compiler.is_compiling():
         return False
-    return bool(torch._C._are_functorch_transforms_active()) or _have_tangents(arguments)
+    return in_func_transform() or _have_tangents(arguments)
 
 
-def _have_tangents(arguments: Sequence[Any]) -> bool:
+def _have_tangents(arguments: Sequence[object]) -> bool:
     tensors = (each for each in arguments if isinstance(each, torch.Tensor))
     return any(unpack_dual(each).tangent is not None for each in tensors)
 
 
-def _is_watched(tensors: Sequence[Tensor]) -> bool:
+def _is_intercepted(tensors: Sequence[Tensor]) -> bool:
     return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
+        in_dispatch_mode()
+        or in_func_transform()
+        or torch.jit.is_tracing()
         or not _PLAIN.issuperset(map(type, tensors))
     )

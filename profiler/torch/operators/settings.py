@@ -1,0 +1,49 @@
+"""PyTorch's global settings that affect a call: determinism, tf32, autocast and autograd."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+_CAST_TYPES = {torch.float16, torch.bfloat16, torch.float32}
+
+
+class PrecisionSettings(Protocol):
+    """A part of `torch.backends`, such as `cuda.matmul` or `cudnn.conv`."""
+
+    fp32_precision: str
+
+
+def kernel_settings(dtype: torch.dtype) -> tuple[object, ...]:
+    """The settings that change which of our kernels serves a call."""
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    if dtype != torch.float32:
+        return (deterministic,)
+    matmul = torch.backends.cuda.matmul
+    return deterministic, convolution_settings().fp32_precision, matmul.fp32_precision
+
+
+def convolution_settings() -> PrecisionSettings:
+    """Without cuDNN, PyTorch convolves by matrix products, and so follows their settings."""
+    cudnn = torch.backends.cudnn
+    settings: PrecisionSettings = cudnn.conv if cudnn.enabled else torch.backends.cuda.matmul
+    return settings
+
+
+def autocast_type(tensor: Tensor) -> torch.dtype | None:
+    kind = "cuda" if tensor.is_cuda else "cpu"
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+
+
+def autocast(*tensors: Tensor) -> list[Tensor]:
+    """Cast the tensors as autocast would for PyTorch's operator. All but the first may be None."""
+    if (dtype := autocast_type(tensors[0])) is None:
+        return list(tensors)
+    return [
+        each.to(dtype) if each is not None and each.dtype in _CAST_TYPES else each
+        for each in tensors
+    ]
+
+
+def needs_gradient(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
