@@ -1,4 +1,4 @@
-"""Users' own kernels: the Python modules that define their models, and the models by name.
+"""Loads the Python modules that define users' own kernels, and keeps their models by name.
 
 A module is run only when the user names its file, or has installed a package with an entry point
 for it. No family, log or store can name one.
@@ -27,7 +27,7 @@ _models: defaultdict[str, dict[str, type[Instance[Any]]]] = defaultdict(dict)
 
 
 def models_of(op: str) -> dict[str, type[Instance[Any]]]:
-    """An operation's instance models by kernel, with the users' that are loaded so far."""
+    """Return an operation's instance models by kernel name, with users' models loaded so far."""
     operation = operation_named(op)
     return {model.kernel: model for model in operation.kernels} | _models[operation.name]
 

@@ -5,7 +5,7 @@ import re
 from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -13,16 +13,26 @@ from ckprof.registry.catalog.extensions import register
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.launch import Launch, Program, Work
 from ckprof.registry.core.planning import ProgramPlan
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.hardware.dtypes import AnyTypeField
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.reading import quoted
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
 
-class Kernel(Instance[Any]):
-    """Set `op` and `kernel`, declare pydantic fields, and write `launches`.
+    # The default lets a kernel subclass plain `Kernel`. Python 3.11's own TypeVar takes none.
+    ProblemType = TypeVar("ProblemType", bound=Problem, default=Any)
+else:
+    from ckprof.registry.core.instance import ProblemType
 
-    Defining the class registers it. The fields are the identity of its instances.
+
+class Kernel(Instance[ProblemType]):
+    """Subclass this with your operation's problem class, as in `class Mine(Kernel[GemmProblem])`.
+
+    Set `op` and `kernel`, declare pydantic fields, and write `launches`. Defining the class
+    registers it. Its fields make up the type string and the UID of each instance.
     """
 
     dtype: AnyTypeField = Field(description="Element type of the problem.")
@@ -35,29 +45,29 @@ class Kernel(Instance[Any]):
             register(cls)
 
     @abstractmethod
-    def launches(self, problem: Any, target: Target, split_k: int) -> Program:
-        """What solves `problem`. Refuse what it cannot do through `refuse_unless`.
+    def launches(self, problem: ProblemType, target: Target, split_k: int) -> Program:
+        """Return the launches that solve `problem`, or refuse it by calling `refuse_unless`.
 
-        Headers are relative to the file that defines the class.
+        The path of a header is relative to the file that defines the class.
         """
 
     def require_target(self, target: Target) -> None:
-        """Refuse a target on which no problem could run. By default every one will do."""
+        """Refuse a target on which no problem could run. By default, no target is refused."""
 
-    def split_choices(self, problem: Any, target: Target) -> tuple[int, ...]:
-        """The values of split-K that it takes, all of which a sweep tries."""
+    def split_choices(self, problem: ProblemType, target: Target) -> tuple[int, ...]:
+        """Return the values of split-K that the kernel takes. A sweep tries all of them."""
         return (1,)
 
     def summary(self) -> str:
-        """A few words for a narrow column."""
+        """Return a few words that describe the instance in a narrow column."""
         words = (f"{name}={value}" for name, value in self.fields.items() if name != "dtype")
         return " ".join((self.kernel, *words))
 
-    def _plan(self, problem: Any, target: Target, split_k: int) -> ProgramPlan:
+    def _plan(self, problem: ProblemType, target: Target, split_k: int) -> ProgramPlan:
         splits = self.split_choices(problem, target)
         refuse_unless(split_k in splits, f"takes a split-K of {', '.join(map(str, splits))}")
         program = self.launches(problem, target, split_k)
-        # Without an estimate of its own, an unmeasured kernel must not look like the best one.
+        # A launch that gives no `work` gets a pessimistic one, so that it does not rank first.
         naive = Work(
             instructions=2 * problem.flop,
             memory_bytes=problem.bytes,

@@ -1,4 +1,4 @@
-"""From a type string back to its instance."""
+"""Parses a type string back into its instance."""
 
 import re
 from typing import Any
@@ -19,7 +19,7 @@ def instance_model(op: str, kernel: str) -> type[Instance[Any]]:
 
 
 def parse_type_string(text: str) -> Instance[Any]:
-    """Any valid instance, declared or not. Spaces and the order of fields do not matter."""
+    """The instance need not be declared. Spaces and the order of the fields do not matter."""
     match = _FORM.fullmatch("".join(text.split()))
     if not match:
         raise InputError(f"{quoted(text)} is not of the form OP.KERNEL<field=value,...>")

@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from ckprof import extend
+from ckprof.registry.catalog.operations import operations
+
 ROOT = Path(__file__).parents[4]
 EXAMPLE = ROOT / "examples" / "own_kernel"
 PROBLEM = ("gemm", "--m", "3", "--n", "21", "--k", "520")
@@ -71,6 +74,21 @@ def test_an_entry_point_and_a_file_give_the_same_kernel(folder):
     installed = python("-c", SCRIPT, path=str(folder.parent))
     named = python("-c", SCRIPT, CKPROF_INSTANCES=str(EXAMPLE / "few_rows" / "model.py"))
     assert installed.stdout == named.stdout != "", installed.stderr + named.stderr
+
+
+def test_a_kernel_that_subclasses_plain_kernel_is_the_same_kernel(folder):
+    command = ("compile", *PROBLEM, *ONLY, "--arch", "gfx942", "--json")
+    typed = ckprof(folder, *command)
+    edit(folder / "model.py", "Kernel[GemmProblem]", "Kernel")
+    assert ckprof(folder, *command).stdout == typed.stdout
+    assert '"status": "ok"' in typed.stdout
+
+
+def test_the_exported_problems_are_those_of_the_operations():
+    exported = {getattr(extend, name) for name in extend.__all__} - {extend.Problem}
+    problems = {it for it in exported if isinstance(it, type) and issubclass(it, extend.Problem)}
+    assert extend.GemmProblem in problems
+    assert problems <= {operation.problem for operation in operations()}
 
 
 def test_a_folder_alone_runs_no_code(folder):
