@@ -10,7 +10,7 @@ from ckprof.profiler.cli.status import guarded
 from ckprof.registry.core.package import VERSION
 from ckprof.registry.errors import InputError
 
-# Each command's module defines a function `<command>_command`, and may define its `EPILOG`.
+# Each command's module defines a function `<command>_command`.
 _MODULES = {
     "run": "run",
     "list": "instances",
@@ -28,7 +28,7 @@ _MODULES = {
     "devices": "devices",
     "selftest": "selftest",
 }
-# These hand the words that they do not know, negative numbers among them, to a reader of problems.
+# These commands read every word that is not one of their options as part of a problem.
 _TAKE_PROBLEMS = ("run", "tune", "select", "export", "compile")
 
 
@@ -57,15 +57,18 @@ def _ckprof(
         print(context.get_help())
 
 
-def _app(first_word: str) -> typer.Typer:
+def _app(arguments: Sequence[str]) -> typer.Typer:
     """Only the command that is asked for is imported, which keeps the light ones quick."""
+    first_word, epilog = arguments[0] if arguments else "", None
+    if first_word in _TAKE_PROBLEMS and "--help" in arguments:
+        epilog = importlib.import_module(f"{__package__}.help").problem_help(first_word, arguments)
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(invoke_without_command=True)(_ckprof)
     for name in [first_word] if first_word in _MODULES else _MODULES:
         module = importlib.import_module(f"{__package__}.{_MODULES[name]}")
         app.command(
             name,
-            epilog=getattr(module, "EPILOG", None),
+            epilog=epilog,
             context_settings={"ignore_unknown_options": name in _TAKE_PROBLEMS},
         )(getattr(module, f"{name}_command"))
     return app
@@ -76,7 +79,7 @@ def invoke(arguments: Sequence[str]) -> int:
 
     def dispatch() -> int:
         # Typer's own main turns a closed pipe into status 1, which here means a wrong kernel.
-        command = typer.main.get_command(_app(arguments[0] if arguments else ""))
+        command = typer.main.get_command(_app(arguments))
         try:
             with command.make_context("ckprof", list(arguments)) as context:
                 return int(command.invoke(context) or 0)

@@ -19,7 +19,6 @@ from ckprof.profiler.cli.options import (
 from ckprof.profiler.cli.problems import (
     Words,
     on_target,
-    problem_help,
     refuse_misspelt,
     requests_of,
 )
@@ -39,7 +38,6 @@ from ckprof.registry.errors import CompileError, InputError, UnsupportedError
 from ckprof.registry.hardware.targets import TARGETS, Target, target_named
 from ckprof.registry.reading import counted
 
-EPILOG = problem_help()
 _SUFFIXES = {"amd": (".s", ".hsaco"), "nvidia": (".ptx", ".cubin")}
 # The source, the assembly and the code object all hold the kernel's symbol.
 _GENERATED = unless_it_matches(

@@ -16,7 +16,7 @@ from ckprof.profiler.cli.options import (
     choose_device,
     load_catalog,
 )
-from ckprof.profiler.cli.problems import Words, problem_help, read_requests, refuse_misspelt
+from ckprof.profiler.cli.problems import Words, read_requests, refuse_misspelt
 from ckprof.profiler.cli.status import Exit, worst
 from ckprof.profiler.io.exporting.folder import Export
 from ckprof.profiler.io.reports.selection import selection_record
@@ -30,8 +30,6 @@ from ckprof.profiler.io.reports.tables import (
 )
 from ckprof.profiler.io.reports.terminal import note, say
 from ckprof.registry.reading import counted
-
-EPILOG = problem_help()
 
 
 def export_command(

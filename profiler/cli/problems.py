@@ -1,20 +1,19 @@
 """The words of a command line that describe a problem."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import PurePath
-from textwrap import indent
 from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
+from ckprof.profiler.cli.help import forms_of
 from ckprof.profiler.cli.options import blaming
 from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.io.formats.arguments import operation_called, operation_names, read_arguments
 from ckprof.profiler.io.formats.base import Request
-from ckprof.profiler.io.formats.commands import commands
 from ckprof.profiler.io.formats.flags import HELP
 from ckprof.profiler.io.formats.lists import read_command, read_source
 from ckprof.profiler.io.formats.named import option_of
@@ -63,7 +62,8 @@ def requests_of(words: Sequence[str]) -> list[Request]:
         found = f"expected an operation before {words[0]}" if words else "name an operation"
         raise InputError(f"{found}: {names}")
     if HELP in words:
-        print("\n\n".join(_forms(operation_of(PurePath(words[0]).stem))))
+        operation_of(name := PurePath(words[0]).stem)
+        print("\n\n".join(forms_of(name)))
         raise typer.Exit
     listing = read_command(words)
     if listing is None:
@@ -120,22 +120,3 @@ def rebatched(problem: Problem, batch: int) -> Problem:
         return problem.with_batch(batch)
     except ValidationError as error:
         raise InputError(f"--batch {batch}: {explained(error, type(problem))}") from None
-
-
-def problem_help() -> str:
-    """How each operation's problems are written. The mark keeps Typer from reflowing them."""
-    return "\n\n".join(f"\b\n{part}" for each in operations() for part in _forms(each))
-
-
-def _forms(operation: Operation) -> Iterator[str]:
-    yield (
-        f"{' or '.join((operation.name, *operation.aliases))}\n"
-        f"With no problem: {operation.example_name}."
-    )
-    if command := commands().get(operation.name):
-        yield f"{command.title}:\n{indent(command.usage, '  ')}"
-    options = (
-        f"  {option_of(name):18}{field.description}"
-        for name, field in operation.problem.model_fields.items()
-    )
-    yield "\n".join(["Named options (3x3, 3,3 or 3 3; one value serves every axis):", *options])

@@ -21,7 +21,6 @@ from ckprof.profiler.cli.options import (
 )
 from ckprof.profiler.cli.problems import (
     Words,
-    problem_help,
     read_requests,
     refuse_misspelt,
 )
@@ -41,7 +40,6 @@ from ckprof.registry.catalog import Catalog
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import CkprofError, InputError
 
-EPILOG = problem_help()
 Format: TypeAlias = Literal["table", "ck", "csv", "json"]
 
 

@@ -15,13 +15,11 @@ from ckprof.profiler.cli.options import (
     choose_device,
     load_catalog,
 )
-from ckprof.profiler.cli.problems import Words, problem_help, read_requests, refuse_misspelt
+from ckprof.profiler.cli.problems import Words, read_requests, refuse_misspelt
 from ckprof.profiler.cli.status import Exit, worst
 from ckprof.profiler.io.reports.selection import Explanation, print_choice, selection_record
 from ckprof.profiler.io.reports.terminal import print_json
 from ckprof.profiler.select.store.instances import with_stored
-
-EPILOG = problem_help()
 
 
 def select_command(
