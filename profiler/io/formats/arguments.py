@@ -60,7 +60,10 @@ def read_arguments(name: str, words: Sequence[str]) -> Request:
     if command := commands().get(name):
         words = command.as_options(words)
     if not words or words[0].startswith("--"):
-        return read_named(operation, name, words, command.renamed if command else {})
+        request = read_named(operation, name, words, command.renamed if command else {})
+        if command:
+            command.check_problem(request.problem)
+        return request
     if not command:
         raise InputError(f"{name} takes named options only, found {quoted(words[0])}")
     option = next((word for word in words if word.startswith("--")), None)

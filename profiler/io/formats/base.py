@@ -59,6 +59,8 @@ class Command:
     """Rewrites a shorthand as named options, and leaves other words as they are."""
     read_op: Callable[[Sequence[str]], str | None] = lambda words: None
     """From the same few arguments as `read_type`, if they lead to another operation."""
+    check_problem: Callable[[Problem], None] = lambda problem: None
+    """Refuses a problem, given by named options or as a row, that contradicts the name."""
     has_options: bool = False
     """Whether options of its own may follow its positional arguments."""
     title: str = "ckProfiler's arguments"

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 
 from ckprof.profiler.io.formats.arguments import operation_called
 from ckprof.profiler.io.formats.base import Request, integer, split_k_of
+from ckprof.profiler.io.formats.commands import commands
 from ckprof.profiler.io.formats.named import problem_of
 from ckprof.registry.catalog.operations import operations
 from ckprof.registry.core.operation import Operation
@@ -53,6 +54,8 @@ def request_of(row: Mapping[str, str], op: str | None) -> Request:
     defaults = {} if "dtype" in row else {"dtype": operation.example.dtype}
     values = {**defaults, **operation.presets.get(command, {})}
     problem = problem_of(operation, values, cells, lambda name: headings.get(name, name))
+    if command in commands():
+        commands()[command].check_problem(problem)
     split_k = split_k_of("split_k", _whole(row.get("split_k") or "sweep").lower())
     return Request(problem, command, split_k, label=label_of(row), count=count_of(row))
 

@@ -16,6 +16,7 @@ from ckprof.profiler.io.formats.ckprofiler import (
 )
 from ckprof.profiler.io.formats.named import option_of, options_in
 from ckprof.profiler.measure.results import Report
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
 from ckprof.registry.ops.pool.problem import PoolProblem
 from ckprof.registry.reading import validated
@@ -90,17 +91,14 @@ class _Pooling:
         """Without sizes, `pool3d_fwd` needs another example than the operation's own."""
         named = {word.partition("=")[0] for word in words}
         is_positional = bool(words) and not words[0].startswith("--")
-        if not is_positional and "reduce_op" not in self._positionals:
-            self._require_maximum(words)
         if len(self.axes) < 3 or is_positional or named & _VOLUME_SIZES.keys():
             return words
         usual = {**_VOLUME_SIZES, "--strides": "2"}
         return [*(f"{key}={value}" for key, value in usual.items() if key not in named), *words]
 
-    def _require_maximum(self, words: Sequence[str]) -> None:
-        given = options_in(words, [*PoolProblem.model_fields, "split_k"])
-        if " ".join(given.get("reduce_op", ())).strip().lower() == "average":
-            raise InputError(f"{self.name} takes maxima; for --reduce-op average, use pool_fwd")
+    def check_problem(self, problem: Problem) -> None:
+        if "reduce_op" not in self._positionals and problem.value_of("reduce_op") == "average":
+            raise InputError(f"{self.name} takes maxima; for an average, use pool_fwd")
 
 
 def _write(report: Report, uids: Sequence[str]) -> Iterator[str]:
@@ -127,7 +125,16 @@ _USAGE = "\n".join(f"{form.name} {form.usage}" for form in _FORMS)
 COMMANDS = (
     Command(PoolProblem.op, _USAGE, _name_the_form, _name_the_form, _write, has_options=True),
     *(
-        Command(it.name, it.usage, it.read, it.read_type, _write, it.as_options, has_options=True)
+        Command(
+            it.name,
+            it.usage,
+            it.read,
+            it.read_type,
+            _write,
+            it.as_options,
+            check_problem=it.check_problem,
+            has_options=True,
+        )
         for it in _FORMS
     ),
 )

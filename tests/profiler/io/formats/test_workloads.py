@@ -99,3 +99,18 @@ def test_the_examples():
     page = (root / "docs" / "workloads.md").read_text()
     blocks = [page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("text", "csv", "yaml")]
     assert [len(ckprof.parse(block)) for block in blocks] == [3, 2, 5]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "op,reduce_op,n,c,input,filter\nOP,average,1,8,8x8,2\n",
+        "- {op: OP, reduce_op: Average, n: 1, c: 8, input: 8x8, filter: 2}",
+    ],
+)
+def test_a_row_cannot_average_under_the_name_of_max_pooling(text):
+    listing = read_list(text.replace("OP", "max_pool2d_fwd"), "rows")
+    assert not listing.requests
+    assert ["max_pool2d_fwd takes maxima" in fault for fault in listing.faults] == [True]
+    [request] = read_list(text.replace("OP", "pool_fwd"), "rows").requests
+    assert request.problem.reduce_op == "average"
