@@ -1,4 +1,4 @@
-"""The records of the store, or of its export, as outcomes."""
+"""Turns the records of the store, or of its export, into outcomes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,9 +16,12 @@ from ckprof.registry.errors import InputError
 
 
 def exported_outcomes(records: Iterable[Record]) -> list[Outcome]:
-    """An export may be of another version's kernels, so each candidate's latest record stands."""
+    """Each candidate's latest record stands, since an export may be of another version's kernels.
+
+    As in the store, the order of the records says which is the latest. Clocks can be wrong.
+    """
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in sorted(records, key=lambda record: record.recorded_us):
+    for record in records:
         key = problem_key(record.op, record.problem), record.environment.hardware.name
         groups[key].append(record)
     current = map(without_superseded, groups.values())
@@ -26,7 +29,7 @@ def exported_outcomes(records: Iterable[Record]) -> list[Outcome]:
 
 
 def stored_outcomes(store: Store) -> tuple[list[Outcome], int]:
-    """What holds for today's kernels, and how many results no longer do."""
+    """Return the outcomes that hold for today's kernels, and the number of stale results."""
     outcomes, stale = [], 0
     for device, _, key in store.contents():
         records = store.under(key, device)

@@ -14,17 +14,17 @@ from ckprof.profiler.select.store.records import Record
 def without_superseded(records: Sequence[Record]) -> list[Record]:
     """The records are of one problem on one device, oldest first."""
     keys = {(_candidate(each), str(each.checked_problem)): each.compile_key for each in records}
-    # For each kernel, the time of the last result that is known to come before a change.
-    before_change_us: dict[str, int] = defaultdict(int)
-    ends_us = {record.run: record.recorded_us for record in records}
+    # For each kernel, the position of the last result that is known to come before a change.
+    before_change: dict[str, int] = defaultdict(lambda: -1)
+    run_ends = {record.run: position for position, record in enumerate(records)}
     for record in records:
         is_superseded = keys[_candidate(record), str(record.checked_problem)] != record.compile_key
         if is_superseded and record.run != records[-1].run:
-            before_change_us[_kernel(record)] = ends_us[record.run]
+            before_change[_kernel(record)] = run_ends[record.run]
     current = {
         _candidate(each)
-        for each in records
-        if each.recorded_us > before_change_us[_kernel(each)] or each.run == records[-1].run
+        for position, each in enumerate(records)
+        if position > before_change[_kernel(each)] or each.run == records[-1].run
     }
     return [record for record in records if _candidate(record) in current]
 

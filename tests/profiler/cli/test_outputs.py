@@ -153,13 +153,16 @@ def test_only_folders_are_taken_out_of_a_message(message, shared, monkeypatch):
     assert without_folders(message) == (shared or message)
 
 
-def test_compare_does_not_rank_an_exports_results_from_before_a_change(cli, worker, tmp_path):
+@pytest.mark.parametrize("clock_us", [10**9, -(10**9)], ids=["right clock", "slow clock"])
+def test_compare_does_not_rank_an_exports_results_from_before_a_change(
+    cli, worker, tmp_path, clock_us
+):
     """The kernel became five times slower, and only one of its instances was tried again."""
     run()
     before, after = tmp_path / "before.jsonl", tmp_path / "after.jsonl"
     assert cli("store export", before).status == 0
     first = next(record for record in stored() if record.uid == INSTANCES[0].uid)
-    later = {"run": "later", "recorded_us": first.recorded_us + 10**9, "compile_key": "changed"}
+    later = {"run": "later", "recorded_us": first.recorded_us + clock_us, "compile_key": "changed"}
     Store().add([first.model_copy(update={**later, "time_us": 150.0})])
     assert cli("store export", after).status == 0
     [change] = cli("compare --json", before, after).records
