@@ -10,8 +10,9 @@ from ckprof.profiler.cli.status import Exit, reported
 from ckprof.profiler.io.reports.progress import progress
 from ckprof.profiler.io.reports.terminal import error, gist, note
 from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.select.choices import Choice
 from ckprof.profiler.select.proposals import Limits
-from ckprof.profiler.select.selection import Choice, Selector, algorithm_named
+from ckprof.profiler.select.selection import Selector, algorithm_named
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, InputError

@@ -1,8 +1,6 @@
 """Refuses arrays that share memory where a kernel would write one and use the other."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,67 +14,66 @@ from ckprof.registry.hardware.dtypes import INT8
 
 # The inputs of which an epilogue reads one element for each that it writes. A contraction has `d`.
 _ADDENDS = (*TENSOR_NAMES, "d")
-# Whether two strided arrays share an element is a hard question in general.
+# Deciding whether two strided arrays share an element can take very long, so NumPy's search is cut.
 _MOST_WORK = 10**5
+_MOST_REMEMBERED = 256
 
 
 class Aliasing:
-    """For the device arrays of one plan. Views that interleave in one buffer are fine."""
+    """Checks the device arrays of one plan. Views that interleave in one buffer are allowed."""
 
     def __init__(self, problem: Problem, program: Program) -> None:
         workspace = Tensor.packed((program.workspace_bytes,), INT8)
-        tensors = {**problem.tensors, WORKSPACE: workspace}
-        rules = _Rules(tensors, {*problem.outputs, WORKSPACE}, program)
-        # Callers come back with the same buffers.
-        self._require = lru_cache(maxsize=256)(rules.require_apart)
+        self._tensors = {**problem.tensors, WORKSPACE: workspace}
+        self._written = {*problem.outputs, WORKSPACE}
+        self._has_user_kernel = any(Path(each.header).is_absolute() for each in program.launches)
+        self._accepted: set[tuple[tuple[str, int], ...]] = set()
+        """The sets of addresses that have passed. Callers usually pass the same buffers again."""
 
-    def require_apart(self, addresses: Mapping[str, int]) -> None:
-        self._require(tuple(addresses.items()))
-
-
-@dataclass(frozen=True)
-class _Rules:
-    tensors: Mapping[str, Tensor]
-    written: set[str]
-    program: Program
-
-    def require_apart(self, addresses: tuple[tuple[str, int], ...]) -> None:
-        starts = dict(addresses)
+    def require_apart(self, starts: Mapping[str, int]) -> None:
+        if (key := tuple(starts.items())) in self._accepted:
+            return
         for pair in self._neighbours(starts):
-            output, other = sorted(pair, key=lambda name: name not in self.written)
-            if output not in self.written:
+            output, other = sorted(pair, key=lambda name: name not in self._written)
+            if output not in self._written:
                 continue
             if starts[output] == starts[other] and self._may_replace(output, other):
                 continue
-            if _share_memory(*(_placed(self.tensors[name], starts[name]) for name in pair)):
+            if _share_memory(*(_placed(self._tensors[name], starts[name]) for name in pair)):
                 raise _overlap(output, other)
+        if len(self._accepted) >= _MOST_REMEMBERED:
+            self._accepted.clear()
+        self._accepted.add(key)
 
     def _neighbours(self, starts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
-        """The pairs whose ranges of addresses meet."""
+        """The pairs of tensors whose address ranges overlap."""
         open_ranges: list[tuple[int, str]] = []
         for name in sorted(starts, key=starts.__getitem__):
-            if size_bytes := self.tensors[name].span_bytes:
+            if size_bytes := self._tensors[name].span_bytes:
                 open_ranges = [(end, other) for end, other in open_ranges if end > starts[name]]
                 yield from ((other, name) for _, other in open_ranges)
                 open_ranges.append((starts[name] + size_bytes, name))
 
     def _may_replace(self, output: str, addend: str) -> bool:
-        """C may be the very array that D is, as in BLAS.
+        """Whether the output may be the same array as an addend, as C may be D in BLAS.
 
         ckprof's own kernels keep partial sums in the workspace, and write each element once, after
-        they have read its addends. Nothing says that a user's kernel does so.
+        they have read its addends. A user's kernel might not do so.
         """
         (kind, _, group), (_, _, output_group) = addend.partition("["), output.partition("[")
         return (
             kind in _ADDENDS
             and group == output_group
-            and self.tensors[output] == self.tensors[addend]
-            and not any(Path(launch.header).is_absolute() for launch in self.program.launches)
+            and self._tensors[output] == self._tensors[addend]
+            and not self._has_user_kernel
         )
 
 
 def require_distinct(outputs: Mapping[str, Array]) -> None:
-    """For NumPy outputs. They are copied out after the launches, so they may overlap inputs."""
+    """Refuse NumPy outputs that overlap themselves or each other.
+
+    They may overlap inputs, because they are copied out only after the launches.
+    """
     seen: dict[str, Array] = {}
     for name, array in outputs.items():
         in_bytes = Tensor((*array.shape, array.itemsize), (*map(abs, array.strides), 1), INT8)

@@ -1,12 +1,10 @@
-"""Tensors as NumPy holds them, and as other libraries lend them through DLPack."""
+"""Tensors as NumPy holds them, and as other libraries share them through DLPack."""
 
 import ctypes
-import struct
 import sys
 from collections.abc import Hashable
-from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +25,7 @@ def logical_view(flat: Array, tensor: Tensor) -> Array:
 
 
 def same_layout(tensor: Tensor, strides: tuple[int, ...]) -> bool:
-    """The stride of an axis of length 1 means nothing, and libraries fill it in as they like."""
+    """Whether the strides are the tensor's. Libraries give axes of length 1 arbitrary strides."""
     triples = zip(tensor.shape, tensor.strides, strides, strict=True)
     return not tensor.size or all(length == 1 or ours == theirs for length, ours, theirs in triples)
 
@@ -47,39 +45,42 @@ class _DLTensor(ctypes.Structure):
     )
 
 
-_HEAD = struct.Struct("P8si4sPPQ")
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
-@dataclass(frozen=True)
-class DeviceArray:
-    """Another library's array. The capsule keeps its memory alive and frees nothing of ours."""
+class DeviceArray(NamedTuple):
+    """Another library's array, as its DLPack capsule describes it."""
 
     address: int
+    capsule: object
+    """Keeps the array's memory alive."""
+    device: tuple[int, int]
+    type_code: int
+    bits: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    dtype_name: str
-    nbytes: int
-    capsule: object
+
+    @property
+    def dtype_name(self) -> str:
+        if self.type_code in _FP8_NAMES:
+            return f"float8_{_FP8_NAMES[self.type_code]}"
+        return f"{_TYPE_NAMES.get(self.type_code, 'unknown')}{self.bits}"
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.bits // 8
 
 
-def borrow(array: Any, stream: int) -> DeviceArray:
-    """Describe a DLPack array, whose library orders its pending work before `stream`."""
+def from_dlpack(array: Any, stream: int) -> DeviceArray:
+    """Export an array without copying it. Its library makes `stream` wait for its pending work."""
     capsule = array.__dlpack__(stream=stream or None)
     found = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
     shape = tuple(found.shape[: found.ndim])
-    return DeviceArray(
-        address=(found.data or 0) + found.byte_offset,
-        shape=shape,
-        strides=tuple(found.strides[: found.ndim]) if found.strides else packed_strides(shape),
-        dtype_name=f"float8_{_FP8_NAMES[found.code]}"
-        if found.code in _FP8_NAMES
-        else f"{_TYPE_NAMES.get(found.code, 'unknown')}{found.bits}",
-        nbytes=prod(shape) * found.bits // 8,
-        capsule=capsule,
-    )
+    strides = tuple(found.strides[: found.ndim]) if found.strides else packed_strides(shape)
+    address, device = (found.data or 0) + found.byte_offset, (found.device_type, found.device_id)
+    return DeviceArray(address, capsule, device, found.code, found.bits, shape, strides)
 
 
 def pending_operation(array: Any) -> str | None:
@@ -89,11 +90,11 @@ def pending_operation(array: Any) -> str | None:
     return None
 
 
-def glance(array: Any, stream: int) -> tuple[Hashable, int, object]:
-    """All that `borrow` reads but the address, in a form that only compares; the address; and what
-    keeps the memory alive.
+def signature_of(array: Any, stream: int) -> tuple[Hashable, int, object]:
+    """Returns a hashable key (device, dtype, shape, strides), the data pointer and the owner.
 
-    PyTorch's DLPack export is written in Python, and is needed only to order two streams.
+    A PyTorch tensor whose current stream is `stream` is read directly. Its DLPack export is slow,
+    and is needed only to make one stream wait for another.
     """
     pending = pending_operation(array)
     if (torch := sys.modules.get("torch")) and type(array) is torch.Tensor and array.is_cuda:
@@ -102,9 +103,5 @@ def glance(array: Any, stream: int) -> tuple[Hashable, int, object]:
         if current_stream and current_stream(place) == stream:
             flags = array.requires_grad, pending
             return (place, array.dtype, array.shape, array.stride(), flags), array.data_ptr(), array
-    capsule = array.__dlpack__(stream=stream or None)
-    head = ctypes.string_at(_capsule_pointer(capsule, b"dltensor"), _HEAD.size)
-    data, place, ndim, dtype, shape, strides, offset = _HEAD.unpack(head)
-    shape = ctypes.string_at(shape, 8 * ndim)
-    strides = strides and ctypes.string_at(strides, 8 * ndim)
-    return (place, dtype, shape, strides, pending), data + offset, capsule
+    address, capsule, *metadata = from_dlpack(array, stream)
+    return (*metadata, pending), address, capsule

@@ -1,4 +1,4 @@
-"""A program with its binaries, and the same loaded on a device."""
+"""A compiled program, before and after it is loaded on a device."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from ckprof.registry.core.launch import Program
 
 @dataclass(frozen=True)
 class Executable:
-    """Plain data, so it can be sent to a worker. There is one binary for each launch."""
+    """A program with one binary for each launch. It is plain data, so a worker can receive it."""
 
     program: Program
     binaries: tuple[Binary, ...]
@@ -25,14 +25,15 @@ class Executable:
 
 
 class Loaded:
-    """Once it exists, enqueueing neither loads nor allocates, so it is safe in a graph capture."""
+    """An executable on a device. `enqueue` neither loads nor allocates, so it can be captured."""
 
     def __init__(self, device: Device, executable: Executable) -> None:
         self._device = device
         self._launches = executable.program.launches
         self._functions = list(map(device.load, executable.binaries, self._launches))
         packers = [packer_of(launch, device.encode_map) for launch in self._launches]
-        # Packing takes longer than launching, and callers come back with the same buffers.
+        # Packing the arguments takes longer than launching, and callers usually reuse their
+        # buffers.
         self._arguments = lru_cache(maxsize=256)(
             lambda addresses: [pack(dict(addresses)) for pack in packers]
         )

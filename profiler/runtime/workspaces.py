@@ -1,4 +1,4 @@
-"""The workspace of a call whose caller gives none."""
+"""Provides the workspace when the caller of a plan gives none."""
 
 import threading
 import weakref
@@ -23,9 +23,10 @@ class _Block(NamedTuple):
 
 
 class Workspaces:
-    """Calls on one stream run one after another, so all plans of a device share a block for it.
+    """One block of memory for each stream, shared by all plans of a device.
 
-    Cached plans therefore hold no memory of their own. The blocks go with the last plan.
+    That is safe because calls on one stream run one after another. Cached plans therefore hold no
+    memory of their own. The blocks are freed when the last plan is gone.
     """
 
     def __init__(self, device: Device) -> None:
@@ -65,9 +66,9 @@ def workspaces_of(device: Device) -> Workspaces:
 def enqueue_in_graph(
     gpu: Gpu, loaded: Loaded, addresses: Mapping[str, int], size_bytes: int, stream: int
 ) -> None:
-    """The graph that `stream` is capturing allocates and frees the workspace itself.
+    """Enqueue during a capture, so that the graph allocates and frees its own workspace.
 
-    It shares that memory with no other graph or call, and depends on no plan for it.
+    The graph shares that memory with no other graph or call, and stays valid without the plan.
     """
     address = gpu.allocate_in_order(size_bytes, stream)
     try:

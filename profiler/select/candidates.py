@@ -34,14 +34,18 @@ class Candidate:
         plan = instance.plan(problem, target, split_k)
         return cls(instance, split_k, plan, estimate_us(plan, target))
 
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.instance.uid, self.split_k
+
     @cached_property
     def program(self) -> Program:
-        """Only a candidate that is compiled needs its configs."""
+        """The launches with their configs, which only a candidate that is compiled needs."""
         return self.plan.emit()
 
     @property
     def result(self) -> Result:
-        """What is known before it runs."""
+        """Its result before it has run."""
         return Result(
             self.instance,
             self.split_k,
@@ -59,7 +63,7 @@ def shortlist(
     candidates: list[Candidate] = []
     left_out: list[Result] = []
     typed = [each for each in instances if (each.op, each.dtype) == (problem.op, problem.dtype)]
-    # Those for other layouts are worth a word only if there are no others.
+    # Instances for other layouts are reported as unsupported only if there are no others.
     for instance in [each for each in typed if each.is_of_kind(problem)] or typed:
         asked = options.split_k
         splits = instance.split_choices(problem, target) if asked == "sweep" else (asked,)
@@ -96,14 +100,14 @@ def sweep(
 
 
 def promising(splits: Sequence[Candidate]) -> list[Candidate]:
-    """One instance at its usual split-K, and at those that can help by their estimates."""
+    """Of one instance's candidates, keep its usual split-K and those whose estimates are better."""
     usual, *others = splits
     bound_us = min(usual.estimate_us, _SPLIT_MARGIN * min(each.estimate_us for each in splits))
     return [usual, *(each for each in others if each.estimate_us < bound_us)]
 
 
 def by_estimate(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda each: (each.estimate_us, each.instance.uid, each.split_k))
+    return sorted(candidates, key=lambda each: (each.estimate_us, each.key))
 
 
 def _pruned(candidate: Candidate, reason: str) -> Result:

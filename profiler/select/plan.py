@@ -14,16 +14,17 @@ from ckprof.profiler.runtime.arrays import (
     DLPACK_KINDS,
     HOST,
     DeviceArray,
-    borrow,
-    glance,
+    from_dlpack,
     logical_view,
     pending_operation,
     same_layout,
+    signature_of,
 )
 from ckprof.profiler.runtime.devices.base import DeviceInfo, Gpu
 from ckprof.profiler.runtime.devices.discovery import compiler_for, open_device
 from ckprof.profiler.runtime.executable import Executable, Loaded
 from ckprof.profiler.runtime.workspaces import enqueue_in_graph, free_all, workspaces_of
+from ckprof.profiler.select.choices import Source
 from ckprof.profiler.select.store.database import StoreError
 from ckprof.profiler.select.store.history import History
 from ckprof.profiler.select.store.verdicts import Verdicts
@@ -48,7 +49,7 @@ class Plan:
         split_k: int = 1,
         *,
         checked: bool = False,
-        source: str | None = None,
+        source: Source | None = None,
     ) -> None:
         try:
             program = instance.program(problem, device_info.target, split_k)
@@ -66,8 +67,8 @@ class Plan:
         self._executable = Executable.build(compiler_for(device_info), program)
         self._loaded = Loaded(self._device, self._executable)
         self._accepted: set[Hashable] = set()
-        """The looks of the device arrays that have passed `_accept`, with their names."""
-        self._lenders: set[type] = set()
+        """The names and signatures of the device arrays that have passed `_accept`."""
+        self._array_types: set[type] = set()
         self._lock = threading.Lock()
         self._aliasing = Aliasing(problem, program)
         self._workspaces = workspaces_of(self._device)
@@ -128,8 +129,8 @@ class Plan:
             )
         if not (on_host or isinstance(scratch, np.ndarray)):
             for name, value in _with_workspace(tensors, workspace).items():
-                self._accepted.add((name, glance(value, stream)[0]))
-                self._lenders.add(type(value))
+                self._accepted.add((name, signature_of(value, stream)[0]))
+                self._array_types.add(type(value))
         with self._lock, ExitStack() as cleanup:
             for name, array in on_host.items():
                 addresses[name] = self._device.allocate(self._tensors[name].span_bytes)
@@ -146,33 +147,33 @@ class Plan:
         )
 
     def _enqueue_familiar(self, tensors: dict[str, Any], workspace: Any, stream: int) -> bool:
-        """The quick way, for device arrays that look like some that were accepted before."""
+        """Enqueue without validating, if arrays with the same signatures were accepted before."""
         if not tensors.keys() >= self._required:
             return False
-        addresses, loans = {}, []
+        addresses, owners = {}, []
         for name, value in _with_workspace(tensors, workspace).items():
-            if type(value) not in self._lenders:
+            if type(value) not in self._array_types:
                 return False
             try:
-                look, addresses[name], loan = glance(value, stream)
-            except Exception:  # The slow way meets it again, and says what is wrong.
+                signature, addresses[name], owner = signature_of(value, stream)
+            except Exception:  # The full validation meets the same error, and explains it.
                 return False
-            if (name, look) not in self._accepted or addresses[name] % ALIGNMENT:
+            if (name, signature) not in self._accepted or addresses[name] % ALIGNMENT:
                 return False
-            loans.append(loan)
+            owners.append(owner)
         self._aliasing.require_apart(addresses)
         with self._lock:
             self._enqueue(addresses, stream)
         return True
 
     def _enqueue(self, given: Mapping[str, int], stream: int) -> None:
-        """Supplies the workspace and the default inputs, unless they are given."""
+        """Enqueue the launches, adding the workspace and any default inputs that are not given."""
         addresses = {WORKSPACE: 0, **self._defaults, **given}
         size_bytes = 0 if WORKSPACE in given else self.workspace_bytes
         uses_defaults = not given.keys() >= self._defaults.keys()
         gpu = self._capturing_gpu(stream) if size_bytes or uses_defaults else None
         if gpu and uses_defaults:
-            # Nothing says when the graph is destroyed, so these small tables stay for good.
+            # We cannot know when the graph is destroyed, so these small inputs are never freed.
             self._free_defaults.detach()
         if not size_bytes:
             self._loaded.enqueue(addresses, stream)
@@ -203,8 +204,8 @@ class Plan:
             named |= {member_name(name, index): item for index, item in enumerate(value)}
         return named
 
-    def _accept(self, given: Mapping[str, Any], stream: int) -> dict[str, Any]:
-        """Every tensor as a NumPy array or a `DeviceArray`, with new arrays for absent outputs."""
+    def _accept(self, given: Mapping[str, Any], stream: int) -> "dict[str, Array | DeviceArray]":
+        """Validate the caller's tensors, and make NumPy arrays for the outputs that are absent."""
         if unknown := sorted(given.keys() - self._tensors.keys()):
             raise InputError(
                 f"unknown tensor {unknown[0]!r}; the plan reads {', '.join(self._inputs)} "
@@ -246,7 +247,7 @@ class Plan:
         if place[0] != HOST and (place[0], str(place[1])) != (DLPACK_KINDS.get(kind), index):
             raise InputError(f"{name} is on another device than the plan's {self.device.spec}")
         try:
-            array = np.from_dlpack(value) if place[0] == HOST else borrow(value, stream)
+            array = np.from_dlpack(value) if place[0] == HOST else from_dlpack(value, stream)
         except (BufferError, RuntimeError) as error:
             raise InputError(f"{name} cannot be shared through DLPack: {error}") from error
         if isinstance(array, DeviceArray) and array.address % ALIGNMENT:

@@ -25,8 +25,10 @@ _lock = threading.Lock()
 
 
 def cached_plan(question: Hashable, make: Callable[[], Plan]) -> Plan:
-    """A plan stands until this process stores new results for its problem or sees its instance
-    fail, or until it is long unused.
+    """The cached answer to `question`, or else the plan from `make`.
+
+    A plan is dropped when this process stores new results for its problem or sees its instance
+    fail. The least recently used plan is dropped when the cache is full.
     """
     key = question, os.environ.get("CKPROF_HOME"), os.environ.get(VARIABLE)
     with _lock:

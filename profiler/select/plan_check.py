@@ -3,27 +3,109 @@
 import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 
 from ckprof.profiler.measure.worker import SetUpError, Worker, kept_worker
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.select.candidates import Candidate
+from ckprof.profiler.select.choices import Account, Choice
+from ckprof.profiler.select.measuring import measuring
 from ckprof.profiler.select.profiling import Profiler
 from ckprof.profiler.select.stand_ins import CHECK_ONLY, StandIns
-from ckprof.profiler.select.store.records import Record, fields_of
+from ckprof.profiler.select.store.records import Record, fields_of, problem_from
+from ckprof.profiler.select.store.verdicts import Verdicts
 from ckprof.registry.core.problem import Problem
-from ckprof.registry.errors import InputError, OutOfMemoryError
+from ckprof.registry.errors import CompileError, InputError, OutOfMemoryError
 
 
 class TooLargeError(OutOfMemoryError):
-    """No problem that the device has room for runs this candidate's binaries. Another's may."""
+    """Every problem that runs this candidate's binaries is too large for the device."""
 
 
-def run_check(problem: Problem, candidate: Candidate, device: DeviceInfo) -> Record:
-    """The verdict on the candidate's binaries, as a record of `problem`.
+@dataclass
+class PlanCheck:
+    """Decides whether a choice may be used. See `Selector` for `named`, `shrink` and `stream`."""
 
-    A worker process runs them, so that a crash or a hang costs the caller nothing. That process
-    needs a GPU context, which is larger than the check itself. If the card has no room for it, or
-    admits only one process, the check runs in the caller's context, as the plan would.
+    problem: Problem
+    device: DeviceInfo
+    verdicts: Verdicts
+    account: Account
+    named: bool
+    shrink: bool
+    stream: int
+
+    def has_passed(self, choice: Choice) -> bool:
+        """Whether its binaries are known to have passed a check. This runs nothing."""
+        with suppress(CompileError):  # Without a compiler there are no binaries.
+            verdict = None if choice.checked else self._verdict(choice.candidate)
+            return verdict.status == "ok" if verdict else choice.checked
+        return False
+
+    def checked(self, choice: Choice) -> Choice | None:
+        """The choice, or None if its binaries fail. They are run only if no verdict is known."""
+        problem, candidate = self.problem, choice.candidate
+        verdict = self._verdict(candidate)
+        if not (self._is_final(verdict) or choice.checked or problem.is_empty):
+            problem, candidate = self._affordable(candidate)
+            with measuring(self.problem, self.device, self.stream):
+                # Another thread may have checked them in the meantime.
+                if not self._is_final(verdict := self._verdict(candidate)):
+                    passed = self._passes(problem, candidate)
+                    return replace(choice, checked=problem is self.problem) if passed else None
+        # A pass that this selection has just seen overrides every failure but a wrong answer.
+        if not verdict or verdict.status == "ok" or (choice.checked and verdict.status != "wrong"):
+            return replace(choice, checked=problem is self.problem)
+        reason = f"in an earlier run: {verdict.reason}"
+        self.account.rule_out(candidate, verdict.status, reason)
+        self.account.notes.append(f"{verdict.uid} is passed over, since it failed {reason}")
+        return None
+
+    def _affordable(self, candidate: Candidate) -> tuple[Problem, Candidate]:
+        """What to check. With `shrink`, the emulator may check another build of the same source."""
+        if self.shrink and self.device.emulated:
+            stand_ins = StandIns(self.problem, candidate, self.device)
+            if small := stand_ins.for_source_only():
+                self.account.notes.append(
+                    f"{candidate.instance.uid} compiles in sizes that are too large for the "
+                    f"emulator, so only its source was checked: {small.describe()}"
+                )
+                return small, stand_ins.candidate_for(small)
+        return self.problem, candidate
+
+    def _binary_keys(self, candidate: Candidate) -> list[str]:
+        return self.verdicts.toolchain.binary_keys(candidate.program)
+
+    def _verdict(self, candidate: Candidate) -> Record | None:
+        return self.verdicts.of(candidate.instance, candidate.split_k, self._binary_keys(candidate))
+
+    def _is_final(self, verdict: Record | None) -> bool:
+        """A named instance gets another try after a failure that the machine may have caused."""
+        return verdict is not None and (verdict.status in ("ok", "wrong") or not self.named)
+
+    def _passes(self, problem: Problem, candidate: Candidate) -> bool:
+        account, uid = self.account, candidate.instance.uid
+        try:
+            verdict = _run_check(problem, candidate, self.device)
+        except TooLargeError as error:
+            account.rule_out(candidate, "unsupported", str(error))
+            account.warnings.append(f"{uid} {error}")
+            return False
+        self.verdicts.add(verdict, self._binary_keys(candidate))
+        if verdict.status != "ok":
+            checked = problem_from(verdict.op, verdict.checked_problem or verdict.problem)
+            account.failures.append(account.rule_out(candidate, verdict.status, verdict.reason))
+            account.warnings.append(
+                f"{uid} failed its check on {checked.describe()}: {verdict.reason}"
+            )
+        return verdict.status == "ok"
+
+
+def _run_check(problem: Problem, candidate: Candidate, device: DeviceInfo) -> Record:
+    """Check the candidate's binaries on small problems, and return a record about `problem`.
+
+    A worker process runs them, so that a crash or a hang does not harm the caller. That process
+    needs a GPU context, which takes more memory than the check itself. If the card has no room for
+    it, or admits only one process, the check runs in the caller's context, as the plan would.
     """
     stand_ins = StandIns(problem, candidate, device)
 

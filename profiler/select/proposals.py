@@ -34,7 +34,7 @@ class Limits:
 
 
 class Proposer:
-    """Plans the candidates of one problem, and remembers why any is out."""
+    """Plans the candidates of one problem, and keeps the reason for each that it rules out."""
 
     def __init__(self, problem: Problem, target: Target, limits: Limits) -> None:
         self.problem, self.target, self._limits = problem, target, limits

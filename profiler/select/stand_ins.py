@@ -27,9 +27,9 @@ _ALIGNED_STEP = 64
 
 
 class StandIns:
-    """Each has the problem's types, layouts and options, and runs the candidate's own binaries.
+    """Finds small problems that have the same types, layouts, options and binaries as the real one.
 
-    A size that a kernel compiles in therefore stays as it is, however large the problem remains.
+    A size that a kernel compiles in therefore stays as it is, even if the problem remains large.
     """
 
     def __init__(self, problem: Problem, candidate: Candidate, device: DeviceInfo) -> None:
@@ -37,7 +37,8 @@ class StandIns:
         self._traits, self._sources = problem.traits, self._sources_of(candidate.program)
 
     def problems(self, *, frugal: bool = False) -> list[Problem]:
-        """One with the problem's own tails, and usually a second with other tails.
+        """The problems to check. The first has the real problem's tails, and a second usually has
+        other tails.
 
         With `frugal`, the first is as small as on the emulator.
         """
@@ -52,8 +53,9 @@ class StandIns:
         return [small] if uneven in (least, small) else [small, uneven]
 
     def for_source_only(self) -> Problem | None:
-        """Where the emulator would need minutes for the binaries themselves, a small problem that
-        the instance supports. It runs the same source with other sizes compiled in.
+        """A small problem that runs the same source with other sizes compiled in.
+
+        Returns None unless the emulator would need minutes to check the binaries themselves.
         """
         if self._problem.shrink(_MOST_EMULATED_FLOP, self._is_alike).flop <= _MOST_EMULATED_FLOP:
             return None
@@ -74,10 +76,10 @@ class StandIns:
         return self._device.emulated or taken_bytes <= MOST_BYTES
 
     def _uneven(self, problem: Problem) -> Problem:
-        """A neighbour whose sizes are odd, above 1 and unlike each other, where the binaries allow.
+        """A similar problem whose sizes are odd, above 1 and all different, if the binaries allow.
 
         The verdict will count for every size. But a size of 1 hides a wrong stride, equal sizes
-        hide swapped axes, and round ones hide a missing tail.
+        hide swapped axes, and round sizes hide a missing tail.
         """
         flop = _MOST_UNEVEN_FLOP["emulator" if self._device.emulated else "gpu"]
         for name in problem.sizes:
@@ -99,7 +101,7 @@ class StandIns:
         return self._sources_of(self.candidate_for(other).program) == self._sources
 
     def _sources_of(self, program: Program) -> set[str]:
-        """A huge batch may take several launches of a binary where a small one takes one."""
+        """This is a set, because a huge batch may launch a binary several times."""
         return {source_of(launch, self._device.target) for launch in program.launches}
 
 

@@ -18,7 +18,8 @@ from ckprof.profiler.io.reports.tables import (
 )
 from ckprof.profiler.io.reports.terminal import gist, say, say_reasons
 from ckprof.profiler.runtime.devices.base import DeviceInfo
-from ckprof.profiler.select.selection import Choice, Selector
+from ckprof.profiler.select.choices import Choice
+from ckprof.profiler.select.selection import Selector
 from ckprof.registry.catalog.type_strings import parse_type_string
 from ckprof.registry.core.cost import floor_us
 from ckprof.registry.core.instance import Instance

@@ -9,7 +9,7 @@ from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import FAILED
 from ckprof.profiler.select.candidates import Candidate, shortlist
 from ckprof.profiler.select.fleet.workers import Order, Setup
-from ckprof.profiler.select.selection import Selector
+from ckprof.profiler.select.prediction import Predictor
 from ckprof.profiler.select.store.database import Store
 from ckprof.profiler.select.store.history import History, standing_us
 from ckprof.profiler.select.store.records import Hardware, Record
@@ -63,8 +63,9 @@ class Planner:
         if problem.is_empty:
             job.finished = True
             return []
-        selector = Selector(problem, instances, device, history=History.empty(problem, device))
-        return [choice.candidate for choice in selector.ranked(found)[: self._options.top]]
+        of_kind = [each for each in instances if each.is_of_kind(problem)]
+        ranking = Predictor(problem, of_kind, device).ranked(found)
+        return [choice.candidate for choice in ranking[: self._options.top]]
 
     def review(self, job: Job, candidates: Sequence[Candidate], most: int | None = None) -> Order:
         """Update the job from the store, and order what is left of the first `most` candidates."""

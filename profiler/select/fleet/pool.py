@@ -171,7 +171,7 @@ class Pool:
             self.worked += step.has_run
             self.skipped += not step.has_run
             return
-        step.untried = {(each.instance.uid, each.split_k) for each in order.pending}
+        step.untried = {each.key for each in order.pending}
         ways = min(len(self.workers) // (len(self._due) + 1), len(order.pending) // _LEAST_SHARD)
         step.is_due_again = ways > 1 and not (order.options.first_pass or step.has_run)
         orders = [order]

@@ -1,6 +1,6 @@
-"""A candidate as named numbers. They come from what every operation provides, so none is named.
+"""Describes a candidate as named numbers, using only what every operation provides.
 
-Trees only compare, so nothing is scaled. A feature that a candidate lacks counts as 0.
+Trees only compare values, so nothing is scaled. A feature that a candidate lacks counts as 0.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,24 +20,17 @@ from ckprof.registry.model import Model, Named, cached
 
 Features: TypeAlias = dict[str, float]
 
-_WORK = [
-    (name, f"work.{name}") for name, kind in Work.__annotations__.items() if kind in (int, float)
-]
-_AMOUNTS = [
-    (name, [f"{name}_per_{unit}" for unit in ("time", "floor", "thread")])
-    for name, default in Work._field_defaults.items()
-    if default == 0
-]
+_WORK = [name for name, kind in Work.__annotations__.items() if kind in (int, float)]
+_AMOUNTS = [name for name, default in Work._field_defaults.items() if default == 0]
 _MOST_AXES = 3
 _MOST_FACTORS = 6
 _MOST_ALIGNMENT = 128
 
 
-@cached
 def problem_features(problem: Problem, target: Target) -> Features:
     return {
         **dict(_numbers("problem", problem)),
-        # Lines that do not start on a cache line or a vector cost more, which estimates miss.
+        # Rows that do not start on a cache line or a vector cost more, which estimates miss.
         **{
             f"problem.{name}.alignment": min(size & -size, _MOST_ALIGNMENT)
             for name, size in problem
@@ -55,7 +48,7 @@ def problem_features(problem: Problem, target: Target) -> Features:
 def features_of(
     shared: Features, candidates: Sequence[Candidate], target: Target
 ) -> list[Features]:
-    """`shared` are those of their problem."""
+    """The features of each candidate. `shared` holds those of their problem."""
     least_us = min(candidate.estimate_us for candidate in candidates)
     return [
         {
@@ -103,14 +96,12 @@ def _of_plan(candidate: Candidate, problem: Features, target: Target) -> Feature
         "balance": balance,
         "last_round": rounds % 1,
     }
-    for name, key in _WORK:
-        features[key] = getattr(work, name)
+    features |= {f"work.{name}": getattr(work, name) for name in _WORK}
     busy_us, threads = main_us * balance * work.utilisation, main.blocks * main.threads
-    for name, (per_time, per_floor, per_thread) in _AMOUNTS:
-        amount = getattr(work, name)
-        features[per_time] = amount / (busy_us or 1)
-        features[per_floor] = amount / (problem["floor_us"] or 1)
-        features[per_thread] = amount / (threads or 1)
+    for unit, divisor in {"time": busy_us, "floor": problem["floor_us"], "thread": threads}.items():
+        features |= {
+            f"{name}_per_{unit}": getattr(work, name) / (divisor or 1) for name in _AMOUNTS
+        }
     return features
 
 
@@ -120,7 +111,8 @@ def _numbers(prefix: str, model: Model) -> Iterator[tuple[str, float]]:
         if isinstance(value, int | float):
             yield name, value
         elif isinstance(value, DType):
-            # By name, fp16 and bf16 would only tell apart the networks that were measured in them.
+            # Only the width counts. By its name, a tree would learn which networks were measured in
+            # fp16 and which in bf16.
             yield f"{name}.bits", value.bits
         elif isinstance(value, str | Named):
             yield f"{name}={value}", 1

@@ -41,7 +41,7 @@ class Forest(Model):
 
     @classmethod
     def of_lightgbm(cls, dump: dict[str, Any], names: Sequence[str]) -> Self:
-        """It keeps only the names that the trees use."""
+        """Convert LightGBM's dump, keeping only the feature names that the trees use."""
         roots = [tree["tree_structure"] for tree in dump["tree_info"]]
         nodes, depths = zip(*(pair for root in roots for pair in _nodes(root, 0)), strict=True)
         place = {id(node): index for index, node in enumerate(nodes)}
@@ -58,18 +58,16 @@ class Forest(Model):
 
     @derived
     def _arrays(self) -> list[Array]:
-        """With every node twice, so that a step is `children[node + above]`."""
-        roots, children = 2 * np.array(self.roots), 2 * np.array(self.children)
-        return [roots, np.repeat(self.features, 2), np.repeat(self.numbers, 2), children]
+        return [np.array(it) for it in (self.roots, self.features, self.numbers, self.children)]
 
     def predict(self, values: Array) -> Array:
-        """For each row of a `matrix` over its names."""
+        """One prediction for each row of `matrix(rows, self.names)`."""
         roots, features, numbers, children = self._arrays
         starts = np.arange(len(values))[:, None] * len(self.names)
         nodes = roots[None]
         for _ in range(self.depth):
             above = values.take(starts + features.take(nodes)) > numbers.take(nodes)
-            nodes = children.take(nodes + above)
+            nodes = children.take(2 * nodes + above)
         return np.broadcast_to(numbers.take(nodes).sum(axis=1), len(values))
 
 

@@ -1,4 +1,4 @@
-"""How much of the best measured speed a way of choosing reaches."""
+"""Judges a way of choosing by its share: the speed of its choice over the best measured speed."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from ckprof.profiler.select.proposals import Limits, Proposer
 
 
 class Shares(NamedTuple):
-    """Of the best measured candidate's speed, over problems."""
+    """Statistics of the shares of many problems."""
 
     mean: float
     tenth_percentile: float
@@ -25,7 +25,7 @@ class Shares(NamedTuple):
 
 
 class Case:
-    """A sample with its measured candidates built."""
+    """A sample whose measured candidates have been planned."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
@@ -38,12 +38,12 @@ class Case:
         self.shares = min(self.times_us, default=0) / self.times_us
         self.instances = {each.instance.uid: each.instance for each in self.candidates}
         self.instance_shares: dict[str, float] = {}
-        """Each instance's at its best split-K."""
+        """The share of each instance at its best split-K."""
         for index in self.shares.argsort():
             self.instance_shares[self.candidates[index].instance.uid] = self.shares[index]
 
     def share(self, ranker: Ranker | None) -> float:
-        """That of selection's choice. A pruned search may lack it; then of the next one."""
+        """The share of selection's choice. If that was not measured, the next choice counts."""
         problem, target = self.proposer.problem, self.proposer.target
         instances = list(self.instances.values())
         if ranker and ranker.knows(instances):
@@ -51,23 +51,19 @@ class Case:
             ranking = [each for each, _ in ranker.ranked(problem, proposed, target)]
         else:
             ranking = self.proposer.propose(instances)
-        shares = dict(zip(map(_key, self.candidates), self.shares.tolist(), strict=True))
-        return next((shares[key] for key in map(_key, ranking) if key in shares), 0.0)
-
-
-def _key(candidate: Candidate) -> tuple[str, int]:
-    return candidate.instance.uid, candidate.split_k
+        shares = {each.key: float(self.shares[at]) for at, each in enumerate(self.candidates)}
+        return next((shares[each.key] for each in ranking if each.key in shares), 0.0)
 
 
 def cases_of(samples: Sequence[Sample]) -> list[Case]:
-    """Those in which there is a choice."""
+    """The cases that have more than one candidate."""
     return [case for case in map(Case, samples) if len(case.candidates) > 1]
 
 
 def single_instance_shares(unseen: Sequence[Case], seen: Sequence[Case]) -> list[float]:
-    """Of the instance that did best in training on the same types and layout, at its best split-K.
+    """The shares of always taking one instance: the best in training for those types and layout.
 
-    It scores 0 on a problem that it does not support.
+    It runs at its best split-K, and scores 0 on a problem that it does not support.
     """
     totals: Counter[str] = Counter()
     for case in seen:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -23,7 +23,7 @@ from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.home import home
-from ckprof.registry.model import Model, derived
+from ckprof.registry.model import Model
 from ckprof.registry.reading import explained, read_file
 
 SHIPPED_MODELS = Path(__file__).parent / "models"
@@ -36,8 +36,8 @@ class NewerModelError(InputError):
 
 
 class Ranker(Model):
-    """Two forests. Building a candidate's program is what takes the time, so the scout, which
-    needs none, says which instances are worth it. The critic then scores those.
+    """Two forests. Planning every instance is slow, so the scout first picks a shortlist from the
+    instances' fields alone. The critic then scores the planned candidates of that shortlist.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -46,43 +46,36 @@ class Ranker(Model):
     device: str
     op: str
     problems: int
-    """How many it was fitted to."""
+    """How many problems it was trained on."""
     scout: Forest
-    """Predicts an instance's standing from its fields and the problem's."""
+    """Predicts how good an instance is from its fields and those of the problem."""
     known: tuple[str, ...]
-    """The UIDs that the scout has seen. All others are always built."""
+    """The UIDs that the scout has seen. All others are always planned."""
     width: int = Field(ge=1)
-    """How many of the scout's favourites are built."""
+    """How many of the scout's favourites are planned."""
     critic: Forest
     """Predicts the logarithm of time over estimate."""
 
-    @derived
-    def _scout_rows(self) -> dict[str, Any]:
-        """By UID, filled in as instances are met."""
-        return dict.fromkeys(self.known)
-
     def knows(self, instances: Sequence[Instance[Any]]) -> bool:
-        """Whether it has seen any. If not, nothing says that it would beat the cost model."""
-        return any(each.uid in self._scout_rows for each in instances)
+        """Whether it was trained on any of these. If not, the cost model is the safer choice."""
+        return not {each.uid for each in instances}.isdisjoint(self.known)
 
     def propose(self, proposer: Proposer, instances: Sequence[Instance[Any]]) -> list[Candidate]:
-        rows, names = self._scout_rows, self.scout.names
-        known = [each for each in instances if each.uid in rows]
+        """The candidates of the scout's favourites, and of every instance that it has not seen."""
+        seen, names = set(self.known), self.scout.names
+        known = [each for each in instances if each.uid in seen]
         if len(known) <= self.width:
             return proposer.propose(instances)
-        for instance in known:
-            if rows[instance.uid] is None:
-                [rows[instance.uid]] = matrix([instance_features(instance)], names)
         shared = matrix([problem_features(proposer.problem, proposer.target)], names)
-        standing = self.scout.predict(shared + np.array([rows[each.uid] for each in known]))
+        standing = self.scout.predict(shared + matrix(list(map(instance_features, known)), names))
         favourites = (known[index] for index in np.argsort(-standing, kind="stable"))
         supported = islice(filter(proposer.supports, favourites), self.width)
-        return proposer.propose([*supported, *(each for each in instances if each.uid not in rows)])
+        return proposer.propose([*supported, *(each for each in instances if each.uid not in seen)])
 
     def ranked(
         self, problem: Problem, candidates: Sequence[Candidate], target: Target
     ) -> list[tuple[Candidate, float]]:
-        """Best first, each with its predicted speed as a share of the first one's."""
+        """The candidates, best first, each with its predicted speed as a share of the best."""
         if not candidates:
             return []
         rows = features_of(problem_features(problem, target), candidates, target)
@@ -108,13 +101,8 @@ def own_models() -> Path:
 
 
 def ranker_for(device: str, op: str) -> Ranker | None:
-    """The one that `ckprof train` fitted, or else the shipped one. May raise `InputError`."""
-    return ranker_in(own_models(), device, op) or _shipped(device, op)
-
-
-@cache
-def _shipped(device: str, op: str) -> Ranker | None:
-    return ranker_in(SHIPPED_MODELS, device, op)
+    """The ranker from `ckprof train`, or else the shipped one. May raise `InputError`."""
+    return ranker_in(own_models(), device, op) or ranker_in(SHIPPED_MODELS, device, op)
 
 
 def ranker_in(folder: Path, device: str, op: str) -> Ranker | None:
@@ -125,7 +113,6 @@ def ranker_in(folder: Path, device: str, op: str) -> Ranker | None:
     return _load(path, (state.st_ino, state.st_mtime_ns, state.st_size))
 
 
-@cache
 def _file_name(device: str, op: str) -> str:
     return "-".join(re.findall(r"\w+", f"{device} {op}".lower())) + ".json"
 
@@ -143,4 +130,6 @@ def _load(path: Path, version: object) -> Ranker:
             ) from None
         unread = not error.errors()[0]["loc"]
         cause = "it is damaged" if unread else explained(error, Ranker)
-        raise InputError(f"cannot use the model {path}: {cause}; run `ckprof train`") from None
+        raise InputError(
+            f"cannot use the model {path}: {cause}; run `ckprof train --force`"
+        ) from None

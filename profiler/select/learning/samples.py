@@ -26,7 +26,7 @@ class Sample:
     hardware: Hardware
     problem: Problem
     network: str
-    """Problems of one network are never split between training and testing. It may be empty."""
+    """The network's name, if known. Its problems are never split between training and testing."""
     times_us: dict[tuple[Instance[Any], int], float]
 
 
@@ -38,7 +38,7 @@ def network_of(label: str) -> str:
 def stored_samples(
     store: Store, device: str, keys: Sequence[str], left_out: Counter[str]
 ) -> Iterator[Sample]:
-    """Each problem's times that still hold, by the compiler that measured it last."""
+    """A sample of each problem, with its valid times from the compiler that measured it last."""
     toolchains: dict[object, Toolchain] = {}
     for key in keys:
         records = store.under(key, device)

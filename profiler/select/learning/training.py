@@ -25,7 +25,8 @@ from ckprof.registry.hardware.dtypes import BF16, FP16
 LEAST_PROBLEMS = 10
 _FOLDS = 5
 _SHORTLIST = 6
-# A refusal costs selection a little time, where a good instance left out costs speed for good.
+# Shortlisting an instance that refuses costs only a little time, but leaving out a good one costs
+# speed on every call.
 _REFUSAL_WEIGHT = 0.1
 # What was measured in one of these types holds for the other.
 _ALIKE = {FP16: BF16, BF16: FP16}
@@ -48,7 +49,7 @@ _CRITIC = {"num_iterations": 200, "learning_rate": 0.08, "num_leaves": 16, "max_
 
 @dataclass(frozen=True)
 class Outcome:
-    """A ranker that was fitted to all problems, and how its like did on those held out."""
+    """A ranker that was fitted to all problems, and its cross-validated scores."""
 
     ranker: Ranker
     networks: int
@@ -57,7 +58,7 @@ class Outcome:
 
     @property
     def rival(self) -> str | None:
-        """The chooser that it does not beat, and that selection is therefore better left with."""
+        """The way of choosing that this ranker does not beat, and that selection should keep."""
         other = "shipped" if "shipped" in self.shares else "cost_model"
         return None if self.shares["actor_critic"].mean > self.shares[other].mean else other
 
@@ -96,7 +97,7 @@ def train(samples: Sequence[Sample], shipped: Ranker | None = None) -> Outcome:
 
 
 def _networks(cases: Sequence[Case]) -> list[list[Case]]:
-    """A layer stays with its first network, whatever its batch."""
+    """Group the cases by network. A layer stays with its first network, whatever its batch."""
     owners: dict[Problem, object] = {}
     groups = defaultdict(list)
     for case in cases:
@@ -120,7 +121,7 @@ def fit(cases: Sequence[Case]) -> Ranker:
         for uid, instance in known.items():
             if instance.is_of_kind(problem):
                 scouted.append({**shared, **instance_features(instance)})
-                # One that a search left out did not look worth it.
+                # An instance that the search left out counts as bad.
                 standings.append(case.instance_shares.get(uid, 0) ** 2)
                 stakes.append(1 if case.proposer.supports(instance) else _REFUSAL_WEIGHT)
         built += features_of(shared, case.candidates, target)

@@ -1,10 +1,10 @@
 """The SQLite file. Records are only ever added, and each addition is one transaction.
 
-It keeps SQLite's rollback journal: the write-ahead log does not work on network file systems,
-where the homes of clusters lie, nor in a folder that is read-only.
+It uses SQLite's rollback journal. The write-ahead log works neither in a read-only folder nor on
+network file systems, where clusters keep their home folders.
 
-Clocks can be wrong, so they order nothing. Records count in the order of their arrival, and those
-that were merged count as older than any that this machine made.
+Clocks can be wrong, so timestamps are never used for ordering. Records count in the order of their
+arrival, and merged records count as older than any that this machine made.
 """
 
 import hashlib
@@ -40,8 +40,8 @@ _INSERT = "INSERT OR IGNORE INTO records (id, op, problem, device, record) VALUE
 _HOST = re.compile(r'"host":"(?:[^"\\]|\\.)*"')
 
 ADDITIONS: Counter[str] = Counter()
-"""This process's results by problem key, and its failures by UID. What was derived from the store
-is old once they change.
+"""Counts the results that this process has added by problem key, and its failures by UID. A cache
+of anything derived from the store is out of date when its count changes.
 """
 
 
@@ -56,7 +56,7 @@ class Store:
         self.path = path or home() / "store.sqlite"
 
     def add(self, records: Iterable[Record], *, merged: bool = False) -> int:
-        """How many of them were new. `merged` ones come from another store."""
+        """Add the records, and return how many were new. `merged` ones come from another store."""
         rows, new = [(record, _row(record)) for record in records], 0
         with self._transaction() as database:
             for record, row in rows:
@@ -82,7 +82,7 @@ class Store:
         return self._records("id IN (SELECT id FROM checks WHERE key=?)", key)
 
     def type_strings(self, uid_prefix: str) -> set[str]:
-        """Those of the recorded instances whose UID starts with these digits."""
+        """The type strings of the recorded instances whose UID starts with these digits."""
         records = self._records("instr(record, ?)", f'"uid":"{uid_prefix}')
         return {each.type_string for each in records if each.uid.startswith(uid_prefix)}
 
@@ -122,7 +122,7 @@ class Store:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        """All writing goes through here, so none touches a store of a newer format."""
+        """All writing goes through here, so a store of a newer format is never changed."""
         with self._connection("write") as database:
             database.execute("BEGIN IMMEDIATE")
             for statement in (() if self._has_tables(database) else _SCHEMA) + _LATER_TABLES:

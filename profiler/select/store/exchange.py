@@ -28,7 +28,7 @@ class Merged:
 
 
 def merge(store: Store, lines: Iterable[str], name: str) -> Merged:
-    """Add every sound line. Merging a record again changes nothing, so a merge can be repeated."""
+    """Add every valid line. Merging a record again changes nothing, so a merge can be repeated."""
     merged = Merged()
     records = _records(lines, name, merged.faults)
     while batch := list(islice(records, _BATCH)):
@@ -73,7 +73,7 @@ def record_in(line: str) -> Record:
 
 
 def _is_foreign(record: Record) -> bool:
-    """Whether a problem that cannot be read here may be sound to the release that wrote it."""
+    """Whether a problem that cannot be read here may be valid in the release that wrote it."""
     try:
         known = operation_named(record.op).problem.model_fields
     except InputError:
@@ -83,5 +83,5 @@ def _is_foreign(record: Record) -> bool:
 
 @lru_cache(maxsize=256)
 def _spelt_out(op: str, problem: str) -> dict[str, Any]:
-    """As this version writes it, so that selection finds it."""
+    """The problem's fields as this version writes them, so that selection finds the record."""
     return fields_of(problem_from(op, json.loads(problem)))

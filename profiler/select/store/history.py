@@ -1,4 +1,4 @@
-"""What the store says about one problem on one model of device, and how much of it still holds."""
+"""The stored records of one problem on one model of device, and which of them are still valid."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,9 @@ from ckprof.registry.errors import InputError, UnsupportedError
 
 
 class History:
-    """`records` are oldest first. `instances` are those that a type string might not describe."""
+    """`records` are oldest first. `instances` are used in place of parsing their type strings,
+    which fails for a kernel that is not registered.
+    """
 
     def __init__(
         self,
@@ -32,14 +34,14 @@ class History:
         self._problem, self.toolchain, self._instances = problem, toolchain, instances
         ours = [each for each in records if each.environment.compiler == toolchain.identity]
         self.other_compilers = len(records) - len(ours)
-        """How many records are stale for that reason alone."""
+        """How many records are stale because another compiler made them."""
         self._records: dict[tuple[str, int], list[Record]] = defaultdict(list)
         for record in ours:
             self._records[record.uid, record.split_k].append(record)
         self._holding: dict[object, bool] = {}
         self._least_us = floor_us(problem, toolchain.target) / 2 if ours else 0
         self.has_search = any(each.searched for each in ours)
-        """Whether some run set out to choose among all instances."""
+        """Whether some run chose among all instances, and not only among named ones."""
 
     @classmethod
     def read(
@@ -55,7 +57,7 @@ class History:
         return cls(problem, (), Toolchain("", (), device.target))
 
     def verdict(self, instance: Instance[Any], split_k: int) -> Record | None:
-        """The record that stands for a candidate, if any still holds."""
+        """The record that decides about a candidate, among those that are still valid."""
         records = self._records.get((instance.uid, split_k), ())
         return self._standing([each for each in records if self._holds(each, instance)])
 
@@ -67,7 +69,7 @@ class History:
         return found if found and found.status != "ok" else None
 
     def pass_of(self, instance: Instance[Any], split_k: int, compile_key: str) -> Record | None:
-        """A pass of these very binaries, on this problem or on a smaller one with its traits."""
+        """A pass of exactly these binaries, on this problem or on a smaller one with its traits."""
         for record in self._records.get((instance.uid, split_k), ()):
             is_pass = (record.status, record.compile_key) == ("ok", compile_key)
             if is_pass and self._holds(record, instance):
@@ -77,7 +79,7 @@ class History:
         return None
 
     def contenders(self) -> list[Record]:
-        """The passes that rank, best first, before asking whether they still hold.
+        """The comparable passes, best first. The caller must still ask whether each is valid.
 
         A candidate has one for each version of its kernel that was run.
         """
@@ -89,7 +91,7 @@ class History:
         return sorted(filter(self.ranks, found), key=standing_us)
 
     def latest(self) -> list[Record]:
-        """For each candidate, the record that stands for its latest keys."""
+        """For each candidate, the deciding record of the kernel version that was run last."""
         found = (
             self._standing([each for each in records if _keys(each) == _keys(records[-1])])
             for records in self._records.values()
@@ -97,7 +99,10 @@ class History:
         return list(filter(None, found))
 
     def ranks(self, record: Record) -> bool:
-        """Whether it is a pass that can be compared with the others. Hot times yield to cold."""
+        """Whether it is a pass that can be compared with the others.
+
+        A time with a hot cache does not count if there are times with a cold cache.
+        """
         if record.status != "ok" or record.check_key:
             return False
         if record.environment.hardware.emulated:
@@ -125,7 +130,7 @@ class History:
         return any(record.cold and not is_stale(record) for record in records)
 
     def _standing(self, records: Sequence[Record]) -> Record | None:
-        """Of several passes the best measured one stands, and of equals the latest."""
+        """The deciding record. Of several passes, that is the best measured and then the latest."""
         found = standing(records)
         if not found or found.status != "ok":
             return found
@@ -142,7 +147,7 @@ class History:
 def holds(
     record: Record, instance: Instance[Any], toolchain: Toolchain, problem: Problem | None = None
 ) -> bool:
-    """Whether today's checker would judge the same code, launched in the same way.
+    """Whether the record is still valid: the checker, the code and the launches are unchanged.
 
     `problem` is the record's own, if the caller has it already.
     """
@@ -159,8 +164,10 @@ def holds(
 
 
 def standing(records: Sequence[Record]) -> Record | None:
-    """A wrong answer stands for good, since a race may pass the next time. Other failures may be
-    the machine's, so a later pass lifts them.
+    """The record that decides, of some about one candidate that are given oldest first.
+
+    A wrong answer decides permanently, since a data race may pass the next time. The machine may
+    have caused any other failure, so a later pass overrides it.
     """
     judged = [record for record in records if record.status != "unchecked"]
     wrong = [record for record in judged if record.status == "wrong"]
@@ -168,7 +175,7 @@ def standing(records: Sequence[Record]) -> Record | None:
 
 
 def standing_us(record: Record) -> float:
-    """Records of one device are all timed or all emulated, so times never meet estimates."""
+    """The sort key. A device's records are all timed or all emulated, so these are comparable."""
     return record.figure_us or inf
 
 

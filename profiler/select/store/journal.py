@@ -22,16 +22,16 @@ _UNTIMED = dict.fromkeys(("time_us", "spread", "samples", "cold"))
 
 
 class Journal:
-    """A store that cannot be written costs one warning."""
+    """If the store cannot be written, it warns once and stops recording."""
 
     def __init__(self, device: DeviceInfo, compiler: Compiler) -> None:
         self._device, self._compiler = device, compiler
         self._store: Store | None = Store()
         self._run = uuid.uuid4().hex
         self.sink: Callable[[Record], None] | None = None
-        """Takes the records in place of the store."""
+        """If this is set, it receives the records instead of the store."""
         self.label = ""
-        """The name of the problem at hand."""
+        """The user's name for the current problem."""
 
     @cached_property
     def _environment(self) -> Environment:
@@ -40,7 +40,7 @@ class Journal:
     def add(
         self, problem: Problem, checked: Problem, program: Program, entry: Entry, *, searched: bool
     ) -> None:
-        """`program` is the one that ran, on `checked`."""
+        """Record one verdict about `problem`. `program` is what ran, on the problem `checked`."""
         if not (store := self._store):
             return
         compiler, result, resources = self._compiler, entry.result, entry.result.resources

@@ -17,7 +17,7 @@ from ckprof.registry.hardware.targets import Target
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Gives compile keys without the compiler. It reads each header once, so it is short-lived."""
+    """Computes compile keys without the compiler. It caches the headers, so do not keep it long."""
 
     identity: str
     unused_headers: tuple[str, ...]
@@ -47,7 +47,7 @@ def launch_key(program: Program) -> str:
 def check_key(
     problem: Problem, device: DeviceInfo, uid: str, split_k: int, binary_keys: Sequence[str]
 ) -> str:
-    """A hash of what a check vouches for. Of sizes, it holds only those that are compiled in.
+    """A hash of all that a check's verdict applies to. It covers only the compiled-in sizes.
 
     One binary may accept several layouts or epilogues and be right for only some, so the compile
     key is not enough.
@@ -59,8 +59,6 @@ def check_key(
 
 def _arguments(config: Config) -> Iterator[object]:
     for value in config.values():
-        if isinstance(value, int):  # Most are, and the test for a `Mapping` is slow.
-            continue
         if isinstance(value, Runtime):
             yield value.value
         elif isinstance(value, Buffer):

@@ -1,5 +1,7 @@
-"""The times of our kernels beside a framework's own. They hold only for one installation and its
-settings, so they lie in a table of their own, which `store export` leaves out.
+"""The times of our kernels beside those of a framework's own kernels.
+
+They are valid only for one installation and its settings, so they have a table of their own, which
+`store export` leaves out.
 """
 
 from collections.abc import Sequence
@@ -14,7 +16,7 @@ _TIMINGS = TypeAdapter(list[Timing])
 
 
 class Races(Store):
-    """`terms` is a text that names all on which the times depend."""
+    """`terms` is a text that describes everything on which the times depend."""
 
     def timings(self, terms: str) -> list[Timing]:
         if not self._rows("SELECT 1 FROM sqlite_master WHERE name='races'"):

@@ -4,7 +4,6 @@ import hashlib
 import json
 import platform
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -21,7 +20,7 @@ from ckprof.registry.model import AddedLater, Model, derived
 from ckprof.registry.reading import validated
 
 FORMAT = 1
-"""Of the database and of its exports."""
+"""The format version of the database and of its exports."""
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -55,11 +54,10 @@ class Hardware(_Stored):
                 raise ValueError(f"card.{name} is {rate}")
         return self
 
-    @staticmethod
-    @lru_cache(maxsize=16)
-    def of(device: DeviceInfo) -> "Hardware":
+    @classmethod
+    def of(cls, device: DeviceInfo) -> Self:
         target = device.target
-        return Hardware(
+        return cls(
             arch=target.name,
             emulated=device.emulated,
             card=_Card(**dict(target.card)),
@@ -88,11 +86,11 @@ class Environment(_Stored):
     hardware: Hardware
     spec: str
     host: str
-    """Empty. The first release wrote the machine's name, and needs the key."""
+    """Always empty now. The first release wrote the machine's name here, and requires the key."""
     system: str
     ckprof: str
     compiler: str
-    """Its version, flags and target."""
+    """The compiler's version, flags and target."""
     unused_headers: tuple[str, ...]
 
     @classmethod
@@ -114,11 +112,11 @@ class Record(_Stored):
     format: Literal[1]
     run: str
     recorded_us: Count
-    """Since 1970, in UTC."""
+    """Microseconds since 1970, in UTC."""
     op: str
     problem: dict[str, Any]
     checked_problem: dict[str, Any] | None
-    """The smaller problem that was run instead. The verdict and the keys are its own."""
+    """The smaller problem that was run instead, if any. The verdict and the keys belong to it."""
     label: str
     uid: str
     type_string: str
@@ -157,7 +155,7 @@ class Record(_Stored):
 
     @property
     def figure_us(self) -> float | None:
-        """What ranks it: the time, or on the emulator the estimate."""
+        """The number that ranks it: the time, or on the emulator the estimate."""
         return self.estimate_us if self.environment.hardware.emulated else self.time_us
 
     @property
@@ -168,7 +166,9 @@ class Record(_Stored):
 
 
 def fields_of(problem: Problem) -> dict[str, Any]:
-    """As stored. One that is `AddedLater` is left out at its default, so older records match."""
+    """The fields as they are stored. An `AddedLater` field is left out while it has its default, so
+    that older records still match.
+    """
     unwritten = {
         name
         for name, field in type(problem).model_fields.items()

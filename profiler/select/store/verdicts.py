@@ -17,11 +17,11 @@ from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.problem import Problem
 
 _unstored: defaultdict[tuple[Path, str], list[Record]] = defaultdict(list)
-"""What a store could not take is remembered for the life of the process."""
+"""The verdicts that are not in the store. They are kept for the life of the process."""
 
 
 class Verdicts:
-    """For one problem on one model of device."""
+    """Reads and adds the verdicts that apply to one problem on one model of device."""
 
     def __init__(self, problem: Problem, device: DeviceInfo, history: History) -> None:
         self._problem, self._device, self._history = problem, device, history
@@ -33,10 +33,10 @@ class Verdicts:
         return known if known.identity else toolchain_of(self._device)
 
     def of(self, instance: Instance[Any], split_k: int, keys: Sequence[str]) -> Record | None:
-        """The pass or the failure that stands, or None if the binaries have yet to be checked.
+        """The deciding pass or failure, or None if the binaries have not been checked yet.
 
-        `keys` are the binaries' compile keys. A wrong answer at any size counts most. Then comes
-        what is known of this very problem.
+        `keys` are the binaries' compile keys. A wrong answer at any size comes first, then a
+        verdict on this problem itself, and then any other verdict at another size.
         """
         key = check_key(self._problem, self._device, instance.uid, split_k, keys)
         records = list(_unstored.get((self._store.path, key), ()))
@@ -50,9 +50,10 @@ class Verdicts:
         return own or shared
 
     def add(self, record: Record, keys: Sequence[str]) -> None:
-        """Keep the outcome of a check for every size.
+        """Keep the outcome of a check, so that it counts for every size.
 
-        A compiler may fail for lack of memory, and trying again is cheap, so the next process does.
+        A compile error is not stored. The compiler may only have run out of memory, and it is cheap
+        for the next process to try again.
         """
         key = check_key(self._problem, self._device, record.uid, record.split_k, keys)
         record = record.model_copy(update={"check_key": key})

@@ -13,10 +13,11 @@ from ckprof.profiler.runtime.arrays import ALIGNMENT, logical_view
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for, open_device
 from ckprof.profiler.runtime.executable import Executable, Loaded
+from ckprof.profiler.select.choices import Choice
 from ckprof.profiler.select.plan import Plan
 from ckprof.profiler.select.plan_cache import MOST_PLANS
 from ckprof.profiler.select.proposals import Limits
-from ckprof.profiler.select.selection import Choice, Selector, device_named
+from ckprof.profiler.select.selection import Selector, device_named
 from ckprof.profiler.torch.operators.internals import current_stream
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.settings import (

@@ -17,7 +17,7 @@ from ckprof.profiler.measure.results import Timing
 from ckprof.profiler.measure.timing import BRIEF, Timer, sets_needed
 from ckprof.profiler.runtime.devices.base import DeviceInfo, Gpu
 from ckprof.profiler.runtime.devices.discovery import open_device
-from ckprof.profiler.select.selection import Choice
+from ckprof.profiler.select.choices import Choice
 from ckprof.profiler.select.store.races import Races
 from ckprof.profiler.select.store.records import Hardware, fields_of
 from ckprof.profiler.torch.operators.registration import Step

@@ -18,8 +18,8 @@ from ckprof.profiler.torch.operators import kernels
 EXAMPLE = Path(__file__).parents[3] / "examples" / "own_kernel" / "few_rows"
 SCRIPT = """
 import sys, torch, ckprof.torch
-from ckprof.profiler.select import selection
-selection.ranker_for = lambda *_: None  # A card's trained ranker would not believe the cost.
+from ckprof.profiler.select import prediction
+prediction.ranker_for = lambda *_: None  # A trained ranker would not believe the cost.
 torch.manual_seed(0)
 a, b = (torch.randn(shape).to(sys.argv[1], torch.float16) for shape in ((3, 512), (512, 64)))
 expected = a.double() @ b.double()
