@@ -76,7 +76,7 @@ def plan(problem: Problem, device: DeviceInfo, within: float) -> list[Planned]:
 
 
 class Gathering:
-    """Compiling is what takes the time, so whichever layer is ready has the card meanwhile."""
+    """Compiling takes most of the time, so the card times whichever layer is compiled first."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._started, self._arguments = time.monotonic(), arguments

@@ -17,7 +17,7 @@ import torch
 _LOSS_SCALE = 1024
 _MOST_STEP_RATIO = 2
 _FEW_ELEMENTS = 4096
-"""The error of fewer is too much a matter of chance, so such parameters are judged as one."""
+"""The error of fewer elements is mostly chance, so smaller parameters are judged together."""
 _ROUNDING, _SUBNORMAL_ROUNDING = 2**-11, 2**-25
 _DIRECTIONS = ("forward", "backward data", "backward weight")
 
@@ -110,5 +110,5 @@ def _layer_errors(
 
 
 def _lose_a_column(images: int, gradients: Any, incoming: Any) -> None:
-    """As a kernel would that mishandles the edge of its last tile."""
+    """Break a result in the way that a kernel would if it mishandled the edge of its last tile."""
     gradients[0][:images, ..., -1] = 0

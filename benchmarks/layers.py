@@ -75,7 +75,7 @@ def chosen_layers(arguments: argparse.Namespace) -> list[Layer]:
 
 
 def _split_of(workload: str, request: Request) -> SplitK:
-    """A table can fix a row's split-K. That of a ckProfiler line is only a required argument."""
+    """A table can fix a row's split-K. A ckProfiler line must give one, so its value is ignored."""
     return request.split_k if WORKLOADS[workload].suffix == ".csv" else "sweep"
 
 

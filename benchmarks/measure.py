@@ -47,7 +47,7 @@ def main() -> int:
     with Profiler(device) as profiler:
         for job in jobs.values():
             profiler.compile_ahead(*job)
-        # The vendor's library tunes itself on the host's clock too, and must find it quiet.
+        # The vendor's library also uses the host's clock to tune itself, so the host must be idle.
         profiler.wait_for_compiles()
         for layer, job in jobs.items():
             report = profiler.profile(*job)

@@ -23,7 +23,7 @@ class Measurement:
     peer_us: float | None
     floor_us: float
     set_aside: str | None
-    """What the layer is called if means leave it out, because it says little about the rest."""
+    """The kind of untypical layer that this is, if the means leave it out."""
     second_peer: str | None = None
     second_peer_us: float | None = None
 

@@ -1,7 +1,7 @@
 """The problems behind the shipped rankers: layers of well-known networks.
 
-Those of a network with a star are never learnt from, and judge the rankers. A layer comes at
-several batch sizes, which share their binaries, so only the first costs any compiling.
+A network that is marked with a star is held out of training, and is used to judge the rankers. A
+layer comes at several batch sizes, which share their binaries, so only the first is compiled.
 """
 
 import re
@@ -241,8 +241,9 @@ class Entry:
 
 
 def entries() -> list[Entry]:
-    """In an order of which any start is varied: networks take turns, and every layer comes in
-    one direction before any comes in a second.
+    """All entries, ordered so that a run that is cut short still has a varied sample.
+
+    Networks take turns, and every layer comes in one direction before any comes in a second.
     """
     places = []
     for table, spell in (

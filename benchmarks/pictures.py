@@ -32,7 +32,7 @@ from ckprof.registry.hardware.targets import Target, target_named
 
 _COLUMNS = 80
 _WINDOW = {"width": 1280, "height": 920}
-# Rich's own loads a font from the web.
+# Rich's own template loads a font from the web.
 _SVG = """\
 <svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="700" role="img">
 <style>

@@ -54,13 +54,13 @@ def main() -> int:
 
 
 def ranks(values: ArrayLike) -> list[float]:
-    """As Spearman's coefficient needs them: equal values share the mean of their places."""
+    """The ranks for Spearman's coefficient, in which equal values share their mean rank."""
     ordered = np.sort(values)
     return list((ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2)
 
 
 def split(rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
-    """Those to learn from, and those to judge by."""
+    """The rows for training, and the held-out rows."""
     held_out = {entry.network for entry in entries() if entry.held_out}
     return (
         [row for row in rows if row.network not in held_out],

@@ -40,7 +40,7 @@ def main() -> int:
 
 
 def training_log(batches: int) -> Iterator[str]:
-    """Steps without end. Every line has a time of its own, so no two are equal."""
+    """An endless log of training steps. Each line has its own timestamp, so no two are equal."""
     paths = (path for name, path in WORKLOADS.items() if name.startswith("conv"))
     lines = [line for path in paths for line in path.read_text().splitlines()]
     layers = [line for line in lines if line.startswith("MIOpenDriver")]

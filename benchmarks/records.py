@@ -40,7 +40,7 @@ class Records(Generic[Record]):
         return {record.layer: record for record in records}
 
     def add(self, record: Record) -> None:
-        """Shards on one machine may share the file, and a kill never leaves half of one."""
+        """Several processes may share the file, and killing one never leaves it half written."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(home() / f"{self._plural}.lock"):
             records = {**self.read(), record.layer: record}

@@ -14,7 +14,7 @@ from ckprof.registry.hardware.targets import target_named
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, PLOT = "results.md", "floor.svg"
-# Its rows rule kernels out on purpose, to set them against each other, so a mean says nothing.
+# Its rows restrict the kernels on purpose, to compare them, so a mean would say nothing.
 _COMPARISONS = "gemm_variants/"
 
 

@@ -60,7 +60,7 @@ class Choice(NamedTuple):
 
     @property
     def traits(self) -> set[object]:
-        """What makes it run other code than its siblings do."""
+        """The traits that make an instance run other code than the rest of its family."""
         fields = self.instance.fields
         kernels = {(it.header, it.entry, it.cluster_blocks > 1) for it in self.program.launches}
         return {self.problem, *kernels, *((name, fields.get(name)) for name in _TRAITS)}
@@ -103,7 +103,7 @@ def _planted(tool: str) -> Program:
 
 
 def _built(compiler: Compiler, programs: dict[str, Program]) -> dict[str, Executable]:
-    """A tool's report names the kernel and no more, so each symbol gets its program's tag."""
+    """A tool's report names only the kernel, so each symbol gets its program's tag."""
 
     def submit(launch: Launch, tag: str) -> tuple[Launch, Any]:
         tagged = replace(launch, entry=f"{launch.entry}_{tag}")
@@ -125,7 +125,7 @@ def _built(compiler: Compiler, programs: dict[str, Program]) -> dict[str, Execut
 def _logs(
     program: str, device: str, trials: dict[str, list[Trial]], folder: Path, deadline_s: float
 ) -> dict[str, str]:
-    """Run the tools side by side. Each log holds the tool's words and those of its subject."""
+    """Run the tools side by side. Each log holds the output of the tool and of the program."""
     processes = []
     for tool, flags in TOOLS.items():
         (folder / f"{tool}.pickle").write_bytes(pickle.dumps(trials[tool]))
@@ -150,7 +150,7 @@ def _logs(
 
 
 def verdict(log: str, tags: Sequence[str]) -> str:
-    """What a tool's log says of some trials. Silence counts only if the tool has proved itself."""
+    """A tool's verdict on some trials. They pass only if the tool found the planted fault."""
     if any(re.search(rf"ckprof_\w+_{tag}\b", log) for tag in tags):
         return "REPORTED"
     outcomes = dict(re.findall(r"trial (\w+): (\w+)", log))

@@ -27,7 +27,7 @@ from ckprof.registry.hardware.dtypes import DType
 
 _ROUGH_US = 50
 _LONG_US = 500
-"""A sample this long is hardly changed by being a graph's first."""
+"""A sample this long is hardly slower for being the first replay of its graph."""
 _HOPELESS, _CLOSE = 2, 1.3
 _ALIGNMENT = 512
 _LEAST_POOL_BYTES = 2**30
@@ -82,7 +82,7 @@ class Stopwatch:
         turns, calls = cycle(sets), ceil(QUICK.sample_us / best_us)
         with ExitStack() as cleanup:
             graphs = [self._graph(each, islice(turns, calls), cleanup) for each in loaded]
-            # A round ends on the last set, or the next one would find its first in the cache.
+            # A round must end on the last set, or the next round would find its data in the cache.
             if rest := -len(loaded) * calls % len(sets):
                 graphs.append(self._graph(loaded[0], islice(turns, rest), cleanup))
             samples_us = self._intervals_us(graphs, graphs * QUICK.batch)
@@ -117,7 +117,7 @@ class Stopwatch:
         ]
 
     def _pool(self, dtype: DType | None, size_bytes: int) -> int:
-        """Random numbers of the type, since a card that multiplies zeros runs a faster clock."""
+        """A pool of random numbers. A card that multiplies zeros would run at a higher clock."""
         gpu, (address, held_bytes) = self._gpu, self._pools.get(dtype, (0, -1))
         if held_bytes < size_bytes:
             if address:

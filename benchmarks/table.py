@@ -30,7 +30,7 @@ class Row(Model):
 
 
 def append(table: Path, item: Hardware | Row) -> None:
-    """A line that a kill cut is closed first."""
+    """If a killed process left half a line, that line is ended first."""
     with table.open("ab+", buffering=0) as file:
         file.seek(max(file.tell() - 1, 0))
         opening = b"" if file.read(1) in (b"", b"\n") else b"\n"

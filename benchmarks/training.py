@@ -30,7 +30,8 @@ SCOPES: dict[str, Callable[[Any], bool]] = {
     "all": lambda layer: True,
 }
 # With the usual scale of 1, a fresh network amplifies rounding until fp16's gradients have little
-# to do with fp32's, and no comparison could fail. A scale of 0 would leave the branches none.
+# to do with fp32's, and no comparison could fail. With a scale of 0, the branches would get no
+# gradients.
 _BRANCH_ENDS, _BRANCH_SCALE = (".bn3", ".f.c.1"), 0.1
 _MARK_KERNEL = "spin_kernel"
 _ROUNDS = 3
@@ -151,7 +152,7 @@ def times_ms(model: Any, step: Step) -> dict[str, float]:
 
 
 def _between_marks_ms(profile: Any) -> list[float]:
-    """How long the card was busy from each opening mark to its closing one, for whomever.
+    """How long any kernel was running between each opening mark and its closing mark.
 
     cuDNN runs wide groups side by side on several streams, so a sum would count time twice.
     """

@@ -1,6 +1,7 @@
 """A declarative GPU kernel registry and profiler.
 
-Each function imports what it needs when it is called, so importing ckprof costs nothing.
+Each function imports what it needs when it is called. That puts off NumPy and pydantic, so
+importing ckprof is quick.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ __all__ = [
 
 
 def parse(text: str) -> list[Problem]:
-    """The problems of any text that `ckprof run --from` reads, line by line, with repeats.
+    """Parse any text that `ckprof run --from` reads. Problems come in order, with their repeats.
 
     Problems that ckprof cannot express yet are left out, with a warning on the `ckprof` logger.
     Raises `InputError` for a bad line or an empty text, and `UnsupportedError` if none is left.
@@ -81,8 +82,9 @@ def instances(
 
 
 def lookup(uid_or_type_string: str) -> Instance[Any]:
-    """The instance with a UID or a unique prefix of one, declared or stored, or that of any
-    valid type string.
+    """Find an instance by its UID, a unique prefix of a UID, or any valid type string.
+
+    A UID may be that of a declared instance or of one that only the store knows.
     """
     from ckprof.profiler.select.store.instances import with_stored
     from ckprof.registry.catalog import catalog

@@ -102,7 +102,7 @@ class Bench:
     def final(
         self, executables: Sequence[Executable], peers: Sequence[int]
     ) -> list[Timing | InvalidTimeError]:
-        """Time the finalists thoroughly and in turn. The times of these peers come last."""
+        """Time the finalists and the peers thoroughly, taking turns. The peers' times come last."""
         assert self._timer
         with ExitStack() as cleanup:
             workspaces = [self._workspace(executable, cleanup) for executable in executables]
@@ -113,7 +113,8 @@ class Bench:
             captures += [self._peers[number].capture for number in peers]
             contenders = [self._timer.enter(capture, THOROUGH) for capture in captures]
             timings = self._timer.race(contenders, THOROUGH)
-            # They share the outputs, so each writes them once more, with its well-used workspace.
+            # The finalists share their outputs. So each runs once more and is checked, with the
+            # workspace that all its timed runs have used.
             for capture, workspace in zip(captures, workspaces, strict=False):
                 self._checker.poison_outputs()
                 capture([0])()
@@ -131,7 +132,7 @@ class Bench:
         return None
 
     def start_peer(self, number: int) -> str:
-        """Let the vendor's library tune itself, check its answer, and return its name."""
+        """Open a peer, let it tune itself, check its answer, and return its name."""
         assert self._open_peer
         self._checker.poison_outputs()
         try:
@@ -154,7 +155,7 @@ class Bench:
         return peer.name
 
     def _rotate(self, gpu: Gpu) -> Timer:
-        """Add copies of the checked buffers until they cannot stay in the cache."""
+        """Add copies of the checked buffers until they do not all fit in the cache."""
         [first] = self._sets
         set_bytes = sum(region.size_bytes for region in first.values())
         cache_bytes = gpu.info.target.card.cache_bytes
@@ -171,7 +172,7 @@ class Bench:
         return Timer(gpu, self._stream, count, cold, floor, self._restore)
 
     def _restore(self) -> None:
-        """What is changed in place would otherwise drift away from the checked data."""
+        """Reset the tensors that are updated in place, which would drift from the checked data."""
         for regions in self._sets:
             for name in self._in_place:
                 self._arena.copy(regions[name], self._checker.real.inputs[name])

@@ -14,7 +14,7 @@ from ckprof.registry.hardware.targets import MIB
 
 MOST_EMULATORS = 4
 _MOST_EMULATED_FLOP = 10**12
-# NumPy draws, solves and compares in float64, and holds a few arrays of each at once.
+# These are per element. NumPy works in float64, and holds several arrays at once.
 _NUMPY_INPUT_BYTES, _NUMPY_OUTPUT_BYTES = 32, 96
 
 

@@ -24,7 +24,7 @@ class Options:
     finals: bool = True
     """Hold the final round. Without it the candidates keep their brief times."""
     searched: bool = False
-    """The instances are all that are on offer, so the best may be stored as the winner."""
+    """Whether every available instance takes part, so that the best may be stored as the winner."""
     peer: PeerFactory | None = None
     """Opens the vendor's library, if that is to be timed too."""
     shrink: bool = False
@@ -32,7 +32,7 @@ class Options:
     resources: bool = True
     """On the emulator, also compile for the real target, to report registers and spills."""
     deadline_s: float | None = None
-    """For one candidate's check and timing. By default it follows from the size of the problem."""
+    """The time limit for one candidate's check and timing. The default depends on the size."""
     seed: int = 0
 
     def __post_init__(self) -> None:

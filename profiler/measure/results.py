@@ -37,7 +37,7 @@ class Result:
     status: Status
     reason: str | None = None
     estimate_us: float | None = None
-    """By the cost model, for the full problem."""
+    """The cost model's estimate for the full problem."""
     timing: Timing | None = None
     tied: bool = False
     """Whether noise leaves it indistinguishable from the best."""
@@ -79,7 +79,7 @@ class Report:
     empty_launch_us: float | None = None
     peer: PeerResult | None = None
     second_peer: PeerResult | None = None
-    """Attention has two: cuDNN, and then FlashAttention-2."""
+    """Only attention has a second peer. The first is cuDNN, and the second FlashAttention-2."""
 
     @property
     def peers(self) -> list[PeerResult]:

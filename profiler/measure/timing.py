@@ -1,4 +1,4 @@
-"""Times by graph replay. Nothing here reads the host's clock to make a measurement."""
+"""Times kernels by replaying graphs between device events. The host's clock measures nothing."""
 
 import statistics
 import time
@@ -33,13 +33,13 @@ class Effort:
     """How hard to measure."""
 
     sample_us: float
-    """The least length of one sample, against which the gap between two graphs is small."""
+    """The least length of one sample, so that the gap between two graphs is negligible."""
     batch: int
-    """Samples that are queued at once."""
+    """How many samples are queued at once."""
     precision: float
-    """The uncertainty of the median, as a share of it, at which the noise has settled."""
+    """Sampling stops when the median's relative uncertainty is below this."""
     budget_us: float
-    """For each contender, if the noise never settles."""
+    """Sampling also stops when a contender has run for this long."""
 
 
 QUICK = Effort(sample_us=200, batch=3, precision=0.02, budget_us=2_000)
@@ -48,7 +48,7 @@ THOROUGH = Effort(sample_us=1500, batch=10, precision=0.002, budget_us=60_000)
 
 
 def sets_needed(set_bytes: int, cache_bytes: int) -> int:
-    """Copies of a problem's tensors, so that each has left the cache when its turn comes again."""
+    """How many copies of the tensors are needed for each to leave the cache before it is reused."""
     return min(ceil(_CACHE_MULTIPLE * cache_bytes / set_bytes), _MOST_SETS) or 1
 
 
@@ -64,7 +64,7 @@ def is_tie(first: Timing, second: Timing) -> bool:
 
 
 class Contender:
-    """Graphs that go round the buffer sets. One replay is one sample."""
+    """The graphs of one call, which cycle through the buffer sets. One replay is one sample."""
 
     def __init__(self, capture: Capture, sets: int, rough_us: float, effort: Effort) -> None:
         if rough_us >= effort.sample_us:
@@ -81,7 +81,7 @@ class Contender:
 
 
 class Timer:
-    """Times calls on `sets` sets of buffers. No call can beat half of `floor_us`.
+    """Times calls on `sets` sets of buffers. A time under half of `floor_us` is invalid.
 
     `restore` runs before each batch of samples, and is not timed.
     """
@@ -129,7 +129,7 @@ class Timer:
         return [self._verdict(samples_us) for samples_us in samples.values()]
 
     def _lead_in(self, contender: Contender) -> list[Callable[[], None]]:
-        """Untimed work: the host queues the samples behind it, and an idle clock speeds up."""
+        """Untimed work, during which the host queues the samples and the GPU raises its clock."""
         cool = time.monotonic() - self._last_busy_s > _COOLS_AFTER_S
         return [contender.replay] * (ceil(_WARM_UP_US / contender.sample_us) if cool else 1)
 

@@ -27,7 +27,7 @@ from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import USABLE, PeerResult, Report, Result, Status, Timing
 from ckprof.profiler.measure.worker import SetUpError, Worker
 from ckprof.profiler.runtime.compilers.base import Compiler, Resources
-from ckprof.profiler.runtime.compilers.cache import Builder, CacheError, usable_cores
+from ckprof.profiler.runtime.compilers.cache import Builder, usable_cores
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.base import Counts, DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for, cross_compiler
@@ -41,6 +41,7 @@ from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.launch import Launch, Program
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, CompileError, UnsupportedError
+from ckprof.registry.home import CacheError
 
 Progress: TypeAlias = Callable[[Literal["candidates", "finalists"], int, int], None]
 """Takes the stage, the steps done and the steps in all. It is called in the caller's thread."""

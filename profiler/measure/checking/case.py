@@ -29,12 +29,12 @@ def addresses_of(regions: Mapping[str, Region]) -> dict[str, int]:
 
 
 class Case(ABC):
-    """An exact case holds the integers 1 and 2 with either sign; the other, real values.
+    """One set of inputs, and the outputs that are expected of it.
 
-    For an integer or packed type, the other holds values of its whole range. E8M0 keeps only the
-    exponent. `input_scale` applies to both cases.
-    If the problem has bounded references, both cases are theirs and hold real values.
-    A case with `plants` holds those in place of a few of its numbers.
+    An exact case holds the integers 1 and 2 with either sign. Any other case holds real values, or
+    for an integer or packed type, values of its whole range. E8M0 keeps only the exponent.
+    `input_scale` applies to all cases. If the problem has bounded references, those define both
+    cases, and both hold real values. `plants` replace a few of the numbers with Inf or NaN.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class Case(ABC):
         self.arena.write(self.inputs[name], flat)
 
     def _plant(self) -> None:
-        """The last step of making the inputs."""
+        """Write the planted values. This is the last step of making the inputs."""
         tensors = self.problem.inputs
         for name, offset, value in self.plants:
             number = np.array([value]).astype(tensors[name].parts.dtype)
@@ -107,7 +107,7 @@ class Case(ABC):
 
 
 class HostCase(Case):
-    """Made and judged by NumPy."""
+    """A case whose data, reference and comparison are all computed by NumPy."""
 
     def __init__(
         self, arena: Arena, problem: Problem, seed: int, exact: bool, plants: Sequence[Plant] = ()

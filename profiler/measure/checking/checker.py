@@ -17,11 +17,11 @@ class WrongError(CkprofError):
 
 
 class OutOfBoundsWriteError(WrongError):
-    """It wrote where it must not, so none of the checker's data can be trusted any more."""
+    """A candidate wrote outside its outputs, so the checker's data cannot be trusted any more."""
 
 
 class Checker:
-    """The cases of one problem, on the device if there is a `kit`, and outputs that they share."""
+    """The cases of one problem, and the outputs that they share. With a `kit` they use kernels."""
 
     def __init__(
         self, arena: Arena, problem: Problem, seed: int, kit: Kit | None, verify: bool = True
@@ -44,7 +44,7 @@ class Checker:
         arena.device.synchronize(arena.stream)
 
     def poison_outputs(self, case: Case | None = None) -> None:
-        """An output that is also an input starts as a copy, so the case keeps its data."""
+        """Poison the outputs. One that is also an input starts as a copy of the case's data."""
         inputs = (case or self.real).inputs
         for name, tensor in self._problem.outputs.items():
             if name in inputs:

@@ -37,7 +37,7 @@ EMPTY_LAUNCH = Launch(_HEADER, "do_nothing", {}, blocks=1, threads=64)
 
 @dataclass(frozen=True)
 class Kit:
-    """The binaries of `kit_launches` by their source. The parent compiles them for its workers."""
+    """The check's own kernels, by their source. The parent compiles them for its workers."""
 
     binaries: Mapping[str, Binary]
 
@@ -48,7 +48,10 @@ class Kit:
 
 
 def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
-    """Whether kernels should check it. They go by offset, so overlapping axes rule them out."""
+    """Whether the problem is large enough to be checked by kernels, and suits them.
+
+    Those kernels address elements by offset, so they cannot handle overlapping axes.
+    """
     tensors = problem.tensors.values()
     large = sum(tensor.span for tensor in tensors) > _HOST_ELEMENTS or problem.flop > _HOST_FLOP
     return large and not device.emulated and not any(tensor.overlaps for tensor in tensors)
@@ -94,7 +97,7 @@ class DeviceCase(Case):
         self._generated = {name: it for name, it in self.inputs.items() if name not in self._data}
         completed = self.bounded_reference.completed if self.bounded_reference else ()
         self._originals = {name: arena.allocate(self.inputs[name].size_bytes) for name in completed}
-        """First the random numbers that an input is completed from, and then a copy of it."""
+        """For each completed input: at first its random numbers, and later a copy of its values."""
         self._planted = {name: self._offsets_of_plants(name) for name in self._generated}
         for name, region in (self._generated | self._originals).items():
             regions = {"tensor": region, "verdict": self._verdict, "planted": self._planted[name]}
@@ -172,7 +175,9 @@ class DeviceCase(Case):
         return _input_launch(entry, tensor, self._seeds[name], self.exact, scale, plants)
 
     def _first_bad(self, launch: Launch, **regions: Region) -> int | None:
-        """The offset of the first chunk that the launch objects to."""
+        """Run a comparing kernel, and return the offset of the first chunk in which it finds an
+        error.
+        """
         self.arena.fill(self._verdict, 0)
         self._kit.run(self.arena, launch, {**regions, "verdict": self._verdict})
         [verdict] = self.arena.read(self._verdict, np.uint32)

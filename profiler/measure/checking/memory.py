@@ -17,8 +17,8 @@ _GUARD_BYTES = 16384
 def poison_of(dtype: DType) -> int:
     """The byte for a tensor's gaps and unwritten elements.
 
-    Integers have no NaN. Theirs is far from the usual sums, and odd, so that reading it changes
-    even a sum that wraps around.
+    Integers have no NaN. Their poison is far from the usual sums, and it is odd, so that reading it
+    changes even a sum that wraps around.
     """
     return 0x81 if dtype.is_integer else 0x80 if dtype in FNUZ.values() else POISON
 

@@ -10,7 +10,7 @@ from ckprof.registry.core.problem import Problem, Sites, Tensor
 from ckprof.registry.hardware.dtypes import DType
 
 _MOST_PLANTS = 16
-"""For each of a problem's `Sites`."""
+"""The limit for each of a problem's `Sites`."""
 _VALUES = (inf, nan, -inf)
 
 
@@ -19,7 +19,7 @@ class Plant(NamedTuple):
 
     name: str
     offset: int
-    """In real numbers, of which a complex element has two."""
+    """It is counted in real numbers, of which a complex element has two."""
     value: float
 
 
@@ -54,10 +54,13 @@ def _has_nan(dtype: DType) -> bool:
 
 
 def _count(problem: Problem, sites: Sites, tensors: dict[str, Tensor]) -> int:
-    """As many as spoil about a quarter of the outputs, or else one if that spoils half at most."""
+    """How many values to plant: enough to spoil about a quarter of the outputs.
+
+    That is at least one, unless one would spoil more than half of them.
+    """
     if not sites.are_read:
         return _MOST_PLANTS
-    # An operand is so many lines of the reduction, and a plant spoils what one of them gives.
+    # An operand consists of lines along the reduction, and a plant spoils the outputs of one line.
     lines = tensors[sites.name].distinct // max(problem.reduction_length, 1)
     return min(max(lines // 4, 1), _MOST_PLANTS) if lines > 1 else 0
 
@@ -81,7 +84,7 @@ def _plants(
             choices = indices[::-1] if kind else indices
             if position < run_axes:
                 choices = choices[:1]
-            elif position == run_axes and run_axes:  # So that the run has a neighbour on that side.
+            elif position == run_axes and run_axes:  # Leave the run a neighbour on that side.
                 choices = choices[1:] or choices
             offset += stride * choices[int(random.integers(len(choices)))]
         if tensor.element.is_complex:

@@ -60,7 +60,7 @@ def input_scale(problem: Problem) -> float:
 
 
 def is_scalable(dtype: DType) -> bool:
-    """The other types hold values of their whole range, unless the case is exact."""
+    """Integer and packed types are not scaled. They hold values of their whole range."""
     return not (dtype.is_integer or dtype.stored.holds)
 
 
@@ -76,7 +76,7 @@ def _unscaled_output(problem: Problem, exact: bool) -> float:
 
 
 def _mean_square(dtype: DType) -> float:
-    if dtype == E8M0:  # It keeps the exponents of the usual magnitudes.
+    if dtype == E8M0:  # E8M0 keeps only the exponents of the usual magnitudes.
         return sum(8.0**-exponent for exponent in range(1, 5)) / (1 - SMALLEST_MAGNITUDE)
     if is_scalable(dtype) or dtype.bits > 8:
         return _MEAN_SQUARE
@@ -108,7 +108,7 @@ def drift_on(target: Target, problem: Problem) -> float:
 def tolerance_for(
     problem: Problem, output: DType, exact: bool = False, drift: float = 0
 ) -> Tolerance:
-    """What summing, a fused epilogue and rounding once can explain, and no more.
+    """The error that summing, a fused epilogue and one rounding can explain, and no more.
 
     `drift` is what the target's arithmetic adds to an exact case.
     """
@@ -141,13 +141,13 @@ def tolerance_for(
 
 
 def bounded_tolerance(output: DType, slack: float = 1) -> Tolerance:
-    """What a bounded reference allows, and rounding once."""
+    """The error that a bounded reference allows, plus one rounding."""
     smallest = float(_limits(output.numpy).smallest_subnormal)
     return Tolerance(smallest / 2, output.unit_roundoff, slack * (1 + output.unit_roundoff))
 
 
 def rounded(values: Array, dtype: "np.dtype[Any]") -> Array:
-    """As a kernel stores them: integers wrap around, and 8-bit floats saturate."""
+    """Round values as a kernel stores them: integers wrap around, and 8-bit floats saturate."""
     if dtype.kind == "i":
         return values.astype(np.int64).astype(dtype)
     if dtype.itemsize == 1:

@@ -1,1 +1,1 @@
-"""From a launch to a cached binary."""
+"""Turns a launch into source, compiles it, and caches the binary."""

@@ -22,10 +22,11 @@ def amd_flags(target: Target, target_id: str) -> tuple[str, ...]:
         "-O3",
         "-std=c++20",
         _CODE_OBJECT_VERSION,
-        # Or a float atomic add is a compare-and-swap loop. It is unsafe only on fine-grained
-        # memory, which hipMalloc does not return.
+        # Without this, a float atomic add is a compare-and-swap loop. It is unsafe only on
+        # fine-grained memory, which hipMalloc does not return.
         "-munsafe-fp-atomics",
-        # Pairing fp32 sums by itself, clang moves all arithmetic below all reads, and spills those.
+        # When clang pairs fp32 sums into vectors, it moves all the arithmetic below all the loads,
+        # and then spills the loaded values.
         "-fno-slp-vectorize",
         # LLVM may sink a WMMA into the branch that stores its results, although the lanes that
         # skip the branch hold operands of those that take it.
@@ -46,7 +47,7 @@ class AmdClang(Compiler):
         return " ".join(("zig", zig_version(), "clang", *self._flags))
 
     def compile(self, source: str) -> Compiled:
-        # Three steps, because this clang cannot start its own linker.
+        # This takes three steps, because this clang cannot start its own linker.
         with TemporaryDirectory(prefix="ckprof-") as folder:
             text, assembly, relocatable, linked = (
                 Path(folder, f"kernel.{suffix}") for suffix in ("hip", "s", "o", "hsaco")

@@ -12,7 +12,7 @@ KERNELS = PACKAGE / "kernels"
 
 @dataclass(frozen=True)
 class Resources:
-    """What the compiler gave one kernel. Register counts are per lane."""
+    """The resources that one kernel uses. Register counts are per lane."""
 
     registers: int
     """All vector registers, accumulators included."""

@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import asdict, replace
 from functools import lru_cache
@@ -23,8 +23,7 @@ from ckprof.profiler.runtime.compilers.base import KERNELS, Binary, Compiled, Co
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.registry.core.launch import Launch
 from ckprof.registry.errors import CompileError
-from ckprof.registry.home import FILE_MODE, in_home, location, make_folder, write_file
-from ckprof.registry.home import CacheError as CacheError
+from ckprof.registry.home import FILE_MODE, CacheError, in_home, location, make_folder, write_file
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _FOLDER_OF_INCLUDE = re.compile(rb'(?<=#include ")/[^"]*/')
@@ -34,7 +33,7 @@ HeaderDigests: TypeAlias = dict[tuple[bytes, ...], bytes]
 
 
 class Identified(Protocol):
-    """What a compile key takes from a `Compiler`."""
+    """The parts of a `Compiler` that a compile key depends on."""
 
     @property
     def identity(self) -> str: ...
@@ -71,7 +70,7 @@ def compile_key(compiler: Identified, source: str, headers: HeaderDigests | None
 
 
 def own_headers(header: str) -> list[Path]:
-    """A launch's header and all that it reaches, but for ckprof's."""
+    """A user's header and all that it includes, without ckprof's own headers."""
     reached: set[str] = set()
     if Path(header).is_absolute():
         list(_reached([os.fsencode(header)], str(KERNELS), reached))
@@ -87,26 +86,8 @@ def build(compiler: Compiler, launch: Launch) -> Binary:
     return _build(compiler, source_of(launch, compiler.target))
 
 
-def build_all(
-    compiler: Compiler,
-    launches: Sequence[Launch],
-    progress: Callable[[int, int], None] | None = None,
-) -> list[Binary | CompileError]:
-    """Each launch's binary or failure, in order. `progress` gets the counts done and in all."""
-    built: list[Binary | CompileError] = []
-    with Builder() as builder:
-        for future in [builder.submit(compiler, launch) for launch in launches]:
-            try:
-                built.append(future.result())
-            except CompileError as error:
-                built.append(error)
-            if progress:
-                progress(len(built), len(launches))
-    return built
-
-
 class Builder:
-    """Builds in the background on every usable core, in the order asked, each source once."""
+    """Compiles in the background on every usable core, in order, and each source only once."""
 
     def __init__(self, cores: int | None = None) -> None:
         self._pool = ThreadPoolExecutor(cores or usable_cores())
@@ -134,10 +115,10 @@ class Builder:
 
 
 def _reached(includes: Sequence[bytes], folder: str, seen: set[str]) -> Iterator[bytes]:
-    """The digest of each header that these lead to, found as the compilers find them.
+    """The digest of each header that these includes reach, found as the compilers find them.
 
-    Every file is read, since an edit can keep its size and date. Selection waits for this, and
-    strings are quicker than `Path`.
+    Every file is read, since an edit can keep its size and date. This runs for every kernel of a
+    search, even a cached one, so it uses strings, which are much quicker than `Path`.
     """
     for name in includes:
         places = _places(name, folder, KERNELS)
@@ -169,7 +150,9 @@ def _build(compiler: Compiler, source: str) -> Binary:
 
 
 def _fill(entry: Binary, compiler: Compiler, source: str) -> Binary | None:
-    """Compile into the entry. None if a header changed meanwhile, which makes the key a lie."""
+    """Compile into the entry. Returns None if a header changed meanwhile, since the key is then
+    wrong.
+    """
     from filelock import FileLock
 
     try:
@@ -188,7 +171,7 @@ def _fill(entry: Binary, compiler: Compiler, source: str) -> Binary | None:
 
 
 def _compiled(compiler: Compiler, source: str) -> Compiled:
-    """A disk that is full must not be held against the kernel."""
+    """Compile, but report a full disk as a `CacheError`, so that the kernel is not blamed."""
     try:
         return compiler.compile(source)
     except CompileError as error:

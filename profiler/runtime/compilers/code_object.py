@@ -20,7 +20,7 @@ class CodeObject:
     """Offset and size in bytes of each argument, without the hidden ones that HIP fills in."""
     resources: Resources
     toolchain: str
-    """The compiler and linker that made it, in their own words."""
+    """The version strings of the compiler and the linker that made it."""
 
     @classmethod
     def read(cls, code: bytes) -> Self:

@@ -32,7 +32,7 @@ _SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]{1,9})?) *(?:([KMGT])iB|B?)", re.IGNO
 _SLACK = 0.1
 _DAY_S = 24 * 60 * 60
 _LEDGER = Path(KERNEL_FOLDER, ".ledger")
-# Those of other versions of ckprof count too, which is how an older format's room is reclaimed.
+# The folders of other versions of ckprof count too, so that their space is reclaimed.
 _FOLDERS = ("kernels-[0-9]*", "index-[0-9]*", "headers")
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32}(\.sqlite)?")
 
@@ -55,7 +55,7 @@ def use(entry: Path) -> Path:
 
     Call this before reading or creating the entry, whose path it returns.
     """
-    # A cache that cannot be written still serves, and filling it reports the error.
+    # A read-only cache is still usable. Only adding to it reports an error.
     with suppress(OSError):
         make_folder(entry.parent)
         leases.take(entry)
@@ -70,7 +70,10 @@ def added(path: Path) -> None:
 
 
 def trim_if_due(added_bytes: int = 0) -> None:
-    """The ledger has no lock. If two writers race, the next pass makes up for the lost count."""
+    """Subtract new bytes from the ledger, and make a pass if its room is used up.
+
+    The ledger has no lock. If two writers race, the next pass makes up for the lost count.
+    """
     home, limit = location(), _limit()
     ledger = _read_ledger(home, limit)
     if ledger and added_bytes <= ledger.room:
@@ -138,14 +141,14 @@ def _entries(home: Path) -> Iterator[_Entry]:
         is_leased = leases.are_kept_in(folder)
         for path in folder.glob("*"):
             if _ENTRY_NAME.fullmatch(path.name) and (statuses := list(_statuses(path))):
-                # Where nobody calls `use`, the time at which a file was last read stands in.
+                # Folders without leases are not marked by `use`, so the last read counts there.
                 files = statuses[1:] or statuses
                 read_s = 0 if is_leased else max(status.st_atime for status in files)
                 yield _Entry(max(statuses[0].st_mtime, read_s), sum(map(_size, statuses)), path)
 
 
 def _statuses(path: Path) -> Iterator[os.stat_result]:
-    """Of a path and of everything below it. Another process may be deleting them."""
+    """The status of a path and of everything below it. Another process may be deleting them."""
     with suppress(OSError):
         yield path.lstat()
         if not path.is_symlink():
@@ -161,7 +164,7 @@ def _delete(entry: _Entry, *, is_exiting: bool) -> bool:
     path = entry.path
     try:
         if path.is_file():
-            path.unlink()  # Those who have an index open can go on reading it.
+            path.unlink()  # A process that has an index open can go on reading it.
         elif leases.are_kept_in(path.parent):
             with leases.excluding_users(path, except_this_process=is_exiting):
                 shutil.rmtree(path)

@@ -23,7 +23,7 @@ _FROM_OUTSIDE = (signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
 class RejectedError(CompileError):
-    """hiprtc itself gave up on a source, and would do so again."""
+    """hiprtc rejected the source, and would do so again. It was not killed from outside."""
 
 
 class Hiprtc(Compiler):
@@ -103,7 +103,7 @@ class HiprtcOrClang(Compiler):
 
 @cache
 def best_amd_compiler(target: Target, target_id: str) -> Compiler:
-    """The bundled clang alone, if hiprtc cannot build even an empty kernel for the target."""
+    """hiprtc with the bundled clang, or only clang if hiprtc cannot build an empty kernel."""
     clang = AmdClang(target, target_id)
     try:
         return HiprtcOrClang(Hiprtc(target, target_id), clang)

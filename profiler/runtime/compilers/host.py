@@ -16,7 +16,8 @@ _MACHINES = ("x86_64", "aarch64")
 _OWN_FOLDER = re.compile(r'(?<=#include ")/[^"]*(?=/)')
 
 _FLAGS = (
-    # The baseline instruction set and no fused products: a cache suits any machine of its kind.
+    # With the baseline instruction set and no fused multiply-adds, a cached binary gives the same
+    # results on every machine of its architecture.
     f"--target={platform.machine()}-linux-gnu", "-ffp-contract=off",
     "-std=c++20", "-nostdinc", "-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing", "-fwrapv",
     "-fPIC", "-fno-plt", "-fvisibility=hidden", "-fno-asynchronous-unwind-tables",
@@ -26,7 +27,7 @@ _FLAGS = (
 )  # fmt: skip
 
 _KERNEL_FLAGS = (
-    # Measured: -O0 halves the compile but doubles each run; -Og and -Os gain nothing.
+    # -O0 halves the compile time but doubles the run time. -Og and -Os gain nothing.
     "-O1", "-fno-finite-loops",
     # As on a GPU, one call in the source must not become two that different lanes reach.
     "-fconvergent-functions",
@@ -58,7 +59,7 @@ class HostCompiler(Compiler):
                 f"the emulator needs Linux on {' or '.join(_MACHINES)}, "
                 f"but this is {platform.system()} on {platform.machine()}"
             )
-        # Compiling and linking apart spares zig from building a C library of its own first.
+        # With separate compile and link steps, zig does not build a C library of its own first.
         with TemporaryDirectory(prefix="ckprof-") as folder:
             text, unit, library = (
                 Path(folder, name) for name in (UNIT_NAME, "kernel.o", "kernel.so")

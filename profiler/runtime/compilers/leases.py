@@ -46,7 +46,7 @@ def are_kept_in(folder: Path) -> bool:
 
 @contextmanager
 def excluding_users(entry: Path, *, except_this_process: bool) -> Iterator[None]:
-    """Nobody can take the entry meanwhile. Raises `OSError` if somebody already has."""
+    """Keep other processes from taking the entry. Raises `OSError` if one already has."""
     with _THREAD_LOCK:
         file = _lock_file(entry.parent)
         if entry.name in file.taken and not except_this_process:
@@ -63,7 +63,7 @@ def _byte_of(entry: Path) -> int:
 
 
 def _lock_file(folder: Path) -> _LockFile:
-    """Files are known by their inodes, since links may lead to one folder by several paths."""
+    """Lock files are identified by inode, since links may give one folder several paths."""
     path = folder / _LOCK_FILE
     with suppress(FileNotFoundError, KeyError):
         return _OPENED[_inode(path.stat())]

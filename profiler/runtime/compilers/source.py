@@ -1,7 +1,7 @@
 """The C++ text of a launch, and the bytes of its one argument.
 
-Both come from the same walk over the config, so they cannot disagree. Only numbers and the names
-of ckprof's own tables reach the text.
+Both are derived from the same config, so they cannot disagree. Only numbers and the names in
+ckprof's own tables reach the text.
 """
 
 import ctypes
@@ -82,7 +82,7 @@ def argument_of(
 def packer_of(
     launch: Launch, encode: MapEncoder | None = None
 ) -> Callable[[Mapping[str, int]], bytes]:
-    """`argument_of` for one set of buffers after another. Only the addresses are filled in anew."""
+    """A reusable `argument_of`, which fills in only the addresses at each call."""
     blank, places = blank_argument(launch)
 
     def pack(addresses: Mapping[str, int]) -> bytes:
@@ -107,7 +107,7 @@ def blank_argument(launch: Launch) -> tuple[bytes, list[tuple[int, Buffer | Tens
 
 
 def _maps_first(config: Config) -> Config:
-    """There they are aligned without padding, which ctypes could not express."""
+    """Put the tensor maps first, where they are aligned without padding between members."""
     return {**{k: v for k, v in config.items() if isinstance(v, TensorMap)}, **config}
 
 
@@ -150,8 +150,6 @@ def _member(key: str, value: Value) -> list[str]:
 def _structure(config: Config) -> Any:
     fields: list[tuple[str, Any]] = []
     for key, value in config.items():
-        if isinstance(value, int):  # Most are, and the test for a `Mapping` is slow.
-            continue
         if isinstance(value, Buffer):
             fields.append((key, _Global))
         elif isinstance(value, Runtime):

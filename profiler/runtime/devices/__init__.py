@@ -1,1 +1,1 @@
-"""Where binaries run."""
+"""The back ends on which binaries run: CUDA, HIP and the emulator."""

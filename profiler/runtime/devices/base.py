@@ -25,13 +25,13 @@ class DeviceInfo:
     """What `--device` takes: `cuda:0`, `hip:1`, `emu:gfx942`."""
     name: str
     target: Target
-    """With the device's own card, where it is a real one."""
+    """For a real GPU, its `card` holds the figures of that GPU."""
     memory_bytes: int
     emulated: bool = False
     target_id: str = ""
-    """The compiler's name for it where that says more, as in `gfx942:sramecc+:xnack-`."""
+    """The compiler's name for the chip, if that is more exact, as in `gfx942:sramecc+:xnack-`."""
     sanitized: bool = False
-    """Every access is watched, so tensors get allocations of their exact sizes."""
+    """Whether every access is checked. Tensors then get allocations of their exact sizes."""
     fallback_reason: str = field(default="", compare=False)
     """Why the machine's GPU cannot be used, if this emulator was taken in its place."""
 
@@ -78,7 +78,7 @@ class Device(ABC):
 
     @abstractmethod
     def load(self, binary: Binary, launch: Launch) -> Any:
-        """A handle for `launch`. Loading the same binary again costs nothing."""
+        """Load a kernel, and return a handle for `launch`. A binary is loaded only once."""
 
     @abstractmethod
     def launch(self, function: Any, launch: Launch, argument: bytes, stream: int = 0) -> None: ...
@@ -92,8 +92,8 @@ class Device(ABC):
         return None
 
     def encode_map(self, tensor_map: TensorMap, address: int) -> bytes:
-        """The map as a kernel argument, where the target `has_tensor_copy`."""
-        raise DeviceError(f"{self.info.spec} has no tensor copy engine")
+        """The bytes of a TMA descriptor. Only targets with `has_tensor_copy` support this."""
+        raise DeviceError(f"{self.info.spec} has no TMA")
 
 
 class Gpu(Device):
@@ -111,7 +111,7 @@ class Gpu(Device):
 
     @abstractmethod
     def allocate_in_order(self, size_bytes: int, stream: int) -> int:
-        """Memory for what follows on the stream. During a capture, the graph owns it."""
+        """Allocate in stream order. During a capture, the graph owns the memory."""
 
     @abstractmethod
     def free_in_order(self, address: int, stream: int) -> None: ...

@@ -22,7 +22,8 @@ _CAPABILITIES = {
     for name, target in TARGETS.items()
     if target.vendor == "nvidia"
 }
-# What a large copy reaches: measured on these cards, and as a share of the pins' rate on others.
+# The bandwidth of a large copy. It was measured on these cards. On others it is taken as a share of
+# the peak rate of the memory's pins.
 _MEASURED_GBPS = {
     "NVIDIA H100 80GB HBM3": TARGETS["sm_90a"].card.bandwidth_gbps,
     "NVIDIA H200": 4300,
@@ -59,7 +60,7 @@ def _require_driver_for_nvrtc() -> None:
     except CompileError as error:
         raise DeviceError(str(error).removesuffix(".")) from error
     major, minor = divmod(version.value // 10, 100)
-    if 0 < major < needed:  # The toolkit's stub of a driver gives no version.
+    if 0 < major < needed:  # The toolkit's stub library reports version 0.
         raise DeviceError(
             f"the NVIDIA driver supports CUDA {major}.{minor}, but ckprof compiles with CUDA "
             f"{needed}; update the driver"
@@ -209,7 +210,7 @@ class CudaDevice(Gpu):
             [driver.cuuint64_t(extent) for extent in tensor_map.sizes],
             [driver.cuuint64_t(stride) for stride in tensor_map.stride_bytes],
         )
-        manner = (
+        options = (
             [driver.cuuint32_t(step) for step in tensor_map.steps],
             driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{box[0] * size}B"),
@@ -218,10 +219,10 @@ class CudaDevice(Gpu):
         )
         if window:
             corners = list(window.lower), list(window.upper)
-            encoded = self._call("cuTensorMapEncodeIm2col", *tensor, *corners, *box, *manner)
+            encoded = self._call("cuTensorMapEncodeIm2col", *tensor, *corners, *box, *options)
         else:
             extents = [driver.cuuint32_t(extent) for extent in box]
-            encoded = self._call("cuTensorMapEncodeTiled", *tensor, extents, *manner)
+            encoded = self._call("cuTensorMapEncodeTiled", *tensor, extents, *options)
         return ctypes.string_at(encoded.getPtr(), 128)
 
     def create_stream(self) -> int:

@@ -1,4 +1,4 @@
-"""`emu:ARCH`: a target's kernels, run and watched on the host. Every call completes at once."""
+"""`emu:ARCH` runs a target's kernels on the host and checks their accesses. It is synchronous."""
 
 import ctypes
 import mmap
@@ -24,7 +24,7 @@ _GAP_BYTES = 64 * KIB
 
 
 class Emulator(Device):
-    """Device addresses are host addresses. A fault is raised by `launch`, and spoils nothing."""
+    """Device addresses are host addresses. `launch` raises a fault, and the device stays usable."""
 
     def __init__(self, info: DeviceInfo, seed: int = 0) -> None:
         self.info = info

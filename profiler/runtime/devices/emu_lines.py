@@ -1,4 +1,4 @@
-"""From return addresses in a sanitized kernel to the lines of its source."""
+"""Translates the return addresses in a sanitized kernel to the lines of its source."""
 
 import linecache
 from collections.abc import Iterator, Sequence
@@ -49,7 +49,7 @@ def _rows(dwarf: Any) -> Iterator[tuple[range, str, int]]:
 
 
 def _places(rows: Sequence[tuple[range, str, int]], offsets: list[int]) -> list[tuple[str, int]]:
-    """Without the runtime's frames, which no row holds, and the generated entry's."""
+    """The file and line of each frame, except those of the runtime and the generated entry."""
     return [
         (name, number)
         for offset in offsets

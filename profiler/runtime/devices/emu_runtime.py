@@ -15,7 +15,7 @@ from ckprof.registry.errors import DeviceError, OutOfMemoryError
 from ckprof.registry.hardware.targets import MAX_THREADS, TARGETS, Target
 
 ANYWHERE = (range(2**64 - 1),)
-"""In place of a list of allocations, for memory that is managed elsewhere."""
+"""Allows every address, for memory that the emulator did not allocate."""
 
 _MOST_CALLS = 48
 _RUNTIME = Launch("arch/emulator/runtime.hpp", "emulate", {}, blocks=1, threads=1)
@@ -25,7 +25,7 @@ _running = threading.Lock()
 
 
 class KernelError(DeviceError):
-    """With the return addresses of the faulting thread, and of the one that it clashed with."""
+    """A fault, with the call stack of the faulting thread and of any that it raced with."""
 
     calls: tuple[int, ...] = ()
     other_calls: tuple[int, ...] = ()

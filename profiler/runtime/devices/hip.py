@@ -124,7 +124,7 @@ def _describe(index: int, properties: Any) -> DeviceInfo:
 
 
 def _with_own_card(target: Target, name: str, properties: Any) -> Target:
-    """The typical card's rates, scaled to this one. On RDNA both count work-group processors."""
+    """Scale the typical card's rates to this card. On RDNA, units are work-group processors."""
     card = target.card
     units, clock_ghz = properties.multiProcessorCount, properties.clockRate / 1e6 or card.clock_ghz
     scale = units * clock_ghz / (card.compute_units * card.clock_ghz)
@@ -285,7 +285,7 @@ class HipDevice(Gpu):
 
 
 def _argument_bytes(code: bytes, launch: Launch) -> int:
-    """The size of the kernel's one argument, once its metadata is seen to match the launch."""
+    """The size of the kernel's one argument. Raises if the metadata does not match the launch."""
     kernel = CodeObject.read(code)
     offsets = [offset for offset, _ in kernel.arguments]
     if (kernel.symbol, kernel.threads, offsets) != (symbol_of(launch), launch.threads, [0]):

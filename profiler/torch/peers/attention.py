@@ -53,7 +53,7 @@ def by_cudnn(problem: Attention, tensors: Mapping[str, Any]) -> Call:
 
 
 def by_flash(problem: Attention, tensors: Mapping[str, Any]) -> Call:
-    """It takes its tensors as [b, s, h, d], and counts masks from the bottom right."""
+    """FlashAttention takes its tensors as [b, s, h, d], and aligns masks at the bottom right."""
     given, mask = _batched(problem, tensors), problem.mask
     refuse_unless(problem.bias == "none", "PyTorch gives FlashAttention no bias")
     refuse_unless(problem.d == problem.d_v, "FlashAttention has one head size")
@@ -90,7 +90,7 @@ def by_flash(problem: Attention, tensors: Mapping[str, Any]) -> Call:
 
 
 def _batched(problem: Attention, tensors: Mapping[str, Any]) -> dict[str, Any]:
-    """Groups of equal length are a batch with other strides."""
+    """The tensors in batch mode. Groups of equal length are a batch with other strides."""
     refuse_unless(problem.dtype in (FP16, BF16), "PyTorch's fused attention takes fp16 and bf16")
     refuse_unless(not problem.p_drop, "PyTorch drops other scores, so it cannot be checked")
     refuse_unless(not problem.fp32_bias, "PyTorch's fused attention takes a bias of q's type")
@@ -126,7 +126,7 @@ def _batched(problem: Attention, tensors: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _outputs(problem: Attention, **results: Any) -> dict[str, Any]:
-    """Groups are joined again, and only by a view: a copy would count against the peer."""
+    """Join the groups again. This uses only views, because a copy would count against the peer."""
     return {
         name: results[name].transpose(0, 1).view(problem.outputs[name].shape)
         if problem.mode == "group"

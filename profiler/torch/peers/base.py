@@ -1,4 +1,4 @@
-"""A library call on the same buffers, stream and rotation as the candidates."""
+"""Calls a library on the same stream and the same rotating buffers as the candidates."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,7 @@ class Call(NamedTuple):
     run: Callable[[], dict[str, Any]]
     """Returns the outputs by name, with the problem's shapes."""
     same_answer: bool = True
-    """False for the nearest thing that the library has, which `library` then names."""
+    """False if the library only has something similar, which `library` then names."""
 
 
 class Library(NamedTuple):

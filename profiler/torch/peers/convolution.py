@@ -32,7 +32,8 @@ class Convolution:
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.benchmark_limit = 0
         torch.backends.cudnn.allow_tf32 = problem.dtype == TF32
-        os.environ["PYTORCH_MIOPEN_SUGGEST_NHWC"] = "1"  # Or PyTorch transposes for MIOpen.
+        # Without this, PyTorch transposes the tensors for MIOpen.
+        os.environ["PYTORCH_MIOPEN_SUGGEST_NHWC"] = "1"
 
         # PyTorch has no channels-last layout in 1D, so that becomes 2D with one row.
         axes = problem.volume[-max(problem.ndim, 2) :]
@@ -79,7 +80,7 @@ class Convolution:
 
 
 def _library(backend: str) -> str:
-    """PyTorch keeps some layers for its own kernels, which must not pass for the vendor's."""
+    """Name the library. PyTorch runs some layers with its own kernels, and not the vendor's."""
     if backend.startswith("Cudnn"):
         version = torch.backends.cudnn.version()
         return f"cuDNN {version // 10000}.{version % 10000 // 100}"

@@ -13,10 +13,11 @@ import pytest
 
 from ckprof.profiler.runtime.compilers import cache
 from ckprof.profiler.runtime.compilers.base import Compiled, Compiler, Resources
-from ckprof.profiler.runtime.compilers.cache import CacheError, build, build_all
+from ckprof.profiler.runtime.compilers.cache import Builder, build
 from ckprof.registry.core.launch import Launch, Runtime
 from ckprof.registry.errors import CompileError
 from ckprof.registry.hardware.targets import TARGETS
+from ckprof.registry.home import CacheError
 
 ROOT = Path(__file__).parents[3]
 
@@ -157,15 +158,19 @@ def test_a_home_that_is_a_file_gives_a_message(launch, home):
         build(Counting(), launch)
 
 
-def test_build_all_keeps_order_and_failures_and_compiles_equal_launches_once(launch):
-    compiler, seen = Counting(), []
-    launches = [launch, replace(launch, entry="broken"), launch]
-    first, failure, third = build_all(compiler, launches, lambda *counts: seen.append(counts))
+def build_all(compiler, launches):
+    with Builder() as builder:
+        futures = [builder.submit(compiler, launch) for launch in launches]
+        return [future.exception() or future.result() for future in futures]
+
+
+def test_a_builder_keeps_failures_apart_and_compiles_equal_launches_once(launch):
+    compiler = Counting()
+    first, failure, third = build_all(compiler, [launch, replace(launch, entry="broken"), launch])
     assert (first, str(failure), compiler.compiles) == (third, "it is broken", 2)
-    assert seen == [(1, 3), (2, 3), (3, 3)]
 
 
-def test_build_all_compiles_on_every_core_at_once(launch, monkeypatch):
+def test_a_builder_compiles_on_every_core_at_once(launch, monkeypatch):
     monkeypatch.setattr(cache, "usable_cores", lambda: 3)
     together = threading.Barrier(3, timeout=30)
 

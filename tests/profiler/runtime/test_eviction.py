@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from ckprof.profiler.runtime.compilers.base import Compiled
-from ckprof.profiler.runtime.compilers.cache import CacheError, build
+from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.registry.core.launch import Launch
+from ckprof.registry.home import CacheError
 from tests.profiler.runtime.test_cache import ROOT, Counting, home  # noqa: F401
 
 MIB = 2**20

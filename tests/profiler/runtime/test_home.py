@@ -12,7 +12,7 @@ import pytest
 
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.runtime.compilers.amd_clang import AmdClang
-from ckprof.profiler.runtime.compilers.cache import CacheError, build
+from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.select.fleet.payload import Payload
 from ckprof.profiler.select.fleet.workers import Order
 from ckprof.profiler.select.learning.ranker import ranker_for
@@ -20,6 +20,7 @@ from ckprof.profiler.select.store.database import Store
 from ckprof.registry.catalog.index import Index
 from ckprof.registry.core.launch import Launch
 from ckprof.registry.hardware.targets import TARGETS
+from ckprof.registry.home import CacheError
 from tests.profiler.measure.flawed import pointwise
 from tests.profiler.runtime.test_cache import Counting, home, launch  # noqa: F401
 

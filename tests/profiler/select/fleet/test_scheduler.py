@@ -10,13 +10,13 @@ import pytest
 
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.worker import SetUpError
-from ckprof.profiler.runtime.compilers.cache import CacheError
 from ckprof.profiler.select.fleet.jobs import Job, Planner
 from ckprof.profiler.select.fleet.node import Node, fingerprint
 from ckprof.profiler.select.fleet.payload import Payload
 from ckprof.profiler.select.fleet.workers import LocalFleet, LocalWorker, LostError, Setup
 from ckprof.profiler.select.store.database import Store
 from ckprof.profiler.select.tuning import Scheduler
+from ckprof.registry.home import CacheError
 from tests.profiler.cli.support import LINE
 from tests.profiler.measure import flawed
 from tests.profiler.measure.flawed import Flawed, pointwise
