@@ -103,7 +103,7 @@ class ConvProblem(Problem):
     def axes(self) -> tuple[Axis, ...]:
         return axes_of(dict(self))
 
-    @derived
+    @property
     def volume(self) -> tuple[Axis, ...]:
         return as_volume(self.axes)
 
@@ -157,12 +157,12 @@ class ConvProblem(Problem):
     def planting_sites(self) -> list[Sites]:
         return sites_of(self)
 
-    @derived
+    @property
     def phases(self) -> int:
         """The number of stride phases of x; see `Axis`."""
         return prod(axis.phases for axis in self.axes)
 
-    @derived
+    @property
     def phase_cells(self) -> int:
         """The positions of one image in the longest stride phase."""
         return prod(axis.cells for axis in self.axes)
@@ -292,7 +292,7 @@ class ConvBwdWeightProblem(ConvProblem):
     def needed_bytes(self) -> int:
         return (self._used_x + self._used_y) * self.dtype.bytes + self.w.span_bytes
 
-    @derived
+    @property
     def reduction_length(self) -> int:
         return self.n * prod(self.output)
 

@@ -12,7 +12,7 @@ from ckprof.registry.core.planning import members
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import FP32, TF32
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.model import Grid, GridField, derived
+from ckprof.registry.model import Grid, GridField
 from ckprof.registry.ops.conv.copies import WEIGHT_KIND, Fp32WeightsField
 from ckprof.registry.ops.conv.halo.gradient import unrolled_rows
 from ckprof.registry.ops.conv.halo.instance import (
@@ -226,7 +226,7 @@ class DepthwiseBwdData(HaloInstance):
     patch: PatchField
     weights: WeightsField = "registers"
 
-    @derived
+    @property
     def micro_kernel(self) -> _Depthwise:
         return _Depthwise(
             self.main_loop, self.thread_channels, self.patch, self.weights == "shared"
@@ -248,7 +248,7 @@ class DepthwiseFwd(HaloInstance):
     patch: PatchField
     weights: WeightsField = "registers"
 
-    @derived
+    @property
     def micro_kernel(self) -> _Depthwise:
         return _Depthwise(
             self.main_loop, self.thread_channels, self.patch, self.weights == "shared"
@@ -273,6 +273,6 @@ class DepthwiseBwdWeight(HaloInstance):
     thread_channels: ThreadChannelsField
     patch: PatchField
 
-    @derived
+    @property
     def micro_kernel(self) -> _Depthwise:
         return _Depthwise(self.main_loop, self.thread_channels, self.patch)

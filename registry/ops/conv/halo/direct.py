@@ -13,7 +13,6 @@ from ckprof.registry.hardware.atoms import ATOMS, Atom, AtomField
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.instructions import matrix_efficiency, require_atom
-from ckprof.registry.model import derived
 from ckprof.registry.ops.conv.halo.direct_mma import (
     DirectMma,
     FoldedField,
@@ -21,16 +20,10 @@ from ckprof.registry.ops.conv.halo.direct_mma import (
     StripField,
     pixel_read_bytes,
 )
-from ckprof.registry.ops.conv.halo.instance import (
-    HALO_IDENTITY,
-    HaloInstance,
-)
+from ckprof.registry.ops.conv.halo.instance import HALO_IDENTITY, HaloInstance
 from ckprof.registry.ops.conv.halo.layer import Layer, Partition
 from ckprof.registry.ops.conv.halo.tiling import spread_pixels
-from ckprof.registry.ops.conv.problem import (
-    ConvBwdDataProblem,
-    ConvFwdProblem,
-)
+from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, ConvFwdProblem
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 
 _MOST_UNROLLED_PRODUCTS = 2000
@@ -216,7 +209,7 @@ class DirectBwdData(HaloInstance):
     wave_channels: WaveChannelsField
     weights: WeightsField = "registers"
 
-    @derived
+    @property
     def micro_kernel(self) -> _Direct:
         mma = DirectMma(self.main_loop, self.atom, self.strip, self.folded)
         return _Direct(mma, self.wave_channels, self.weights == "shared")
@@ -239,7 +232,7 @@ class DirectFwd(HaloInstance):
     wave_channels: WaveChannelsField
     weights: WeightsField = "registers"
 
-    @derived
+    @property
     def micro_kernel(self) -> _Direct:
         mma = DirectMma(self.main_loop, self.atom, self.strip, self.folded)
         return _Direct(mma, self.wave_channels, self.weights == "shared")

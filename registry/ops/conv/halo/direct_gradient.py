@@ -11,7 +11,7 @@ from ckprof.registry.hardware.atoms import AtomField
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.instructions import matrix_efficiency, require_atom
-from ckprof.registry.model import Grid, GridField, derived
+from ckprof.registry.model import Grid, GridField
 from ckprof.registry.ops.conv.copies import WEIGHT_KIND, Fp32WeightsField
 from ckprof.registry.ops.conv.halo.direct_mma import DirectMma, FoldedField, StripField
 from ckprof.registry.ops.conv.halo.gradient import unrolled_rows
@@ -132,7 +132,7 @@ class DirectBwdWeight(HaloInstance):
         description="Channels of dy and of x that one wave multiplies."
     )
 
-    @derived
+    @property
     def micro_kernel(self) -> _DirectGradient:
         mma = DirectMma(self.main_loop, self.atom, self.strip, self.folded)
         return _DirectGradient(mma, self.wave_channels)

@@ -75,7 +75,9 @@ class StencilAxis(NamedTuple):
 
     def even_patch(self, most: int) -> int:
         """The patch length up to `most` that covers the axis with the least work and reading."""
-        return _even_patch(self.cells, self.halo, most)
+        cells, overhead = self.cells, 0.25 * max(self.halo, 0)
+        lengths = range(1, min(max(most, 1), cells) + 1)
+        return min(lengths, key=lambda length: ceil_div(cells, length) * (length + overhead + 0.1))
 
     def inside(self, patch: int) -> range:
         """The sources under a patch that are not known to be padding."""
@@ -85,7 +87,7 @@ class StencilAxis(NamedTuple):
 
     def reads(self, patch: int, turns: int = 1) -> int:
         """How many reads a patch needs if its results are computed in this many turns."""
-        return _reads(self, patch, turns)
+        return len({(source, result % turns) for source, result in _links(self, patch)})
 
     def products(self, patch: int) -> int:
         return len(_links(self, patch))
@@ -104,20 +106,7 @@ class StencilAxis(NamedTuple):
         }
 
 
-# A selection asks these same questions for many instances.
-@lru_cache(maxsize=1024)
-def _even_patch(cells: int, halo: int, most: int) -> int:
-    def cost(length: int) -> float:
-        return ceil_div(cells, length) * (length + 0.25 * max(halo, 0) + 0.1)
-
-    return min(range(1, min(max(most, 1), cells) + 1), key=cost)
-
-
-@lru_cache(maxsize=1024)
-def _reads(stencil: StencilAxis, patch: int, turns: int) -> int:
-    return len({(source, result % turns) for source, result in _links(stencil, patch)})
-
-
+# A selection needs the same links for many instances.
 @lru_cache(maxsize=1024)
 def _links(stencil: StencilAxis, patch: int) -> list[tuple[int, int]]:
     """The source and the result of each product within a patch."""

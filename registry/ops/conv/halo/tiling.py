@@ -128,7 +128,6 @@ class Tiling:
         return Pitches(image, plane, row, pitch)
 
 
-@lru_cache(maxsize=1024)
 def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
     """A pixel pitch at which accesses to every `step`-th pixel fall in different banks."""
     first = round_up(least_bytes, WIDEST_ACCESS_BYTES)
@@ -139,7 +138,6 @@ def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
     )
 
 
-@lru_cache(maxsize=4096)
 def best_tiling(needs: Requirements) -> Tiling | None:
     """The cheapest tile that fits, if any does."""
     tiles = _cheapest_first(
@@ -187,14 +185,12 @@ def _cheapest_first(
     return sorted(costs, key=itemgetter(0))
 
 
-@lru_cache(maxsize=16384)
 def _rounds_and_slots(patches: int, most_slots: int, granule: int) -> tuple[int, int]:
     """The fewest rounds that finish a tile, and as few slots as do it in that many."""
     rounds = ceil_div(patches, most_slots)
     return rounds, round_up(ceil_div(patches, rounds), granule)
 
 
-@lru_cache(maxsize=1024)
 def _even_extents(axis: StencilAxis, patch: int, most: int) -> list[tuple[int, int, int]]:
     """The extent, span and count of each tile that is the shortest for its count of tiles."""
     cells, patches = axis.cells, ceil_div(axis.cells, patch)

@@ -5,8 +5,8 @@ from math import prod
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import MAX_BLOCKS, Buffer, Config
-from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.core.launch import MAX_BLOCKS, Config
+from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
@@ -18,7 +18,9 @@ from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     BakeField,
     ConvGemm,
     MergedGroupsField,
+    Operands,
     PointwiseField,
+    Shape,
 )
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, LayoutField
@@ -54,8 +56,7 @@ class ImplicitGemm(PipelinedInstance[ConvBwdDataProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvBwdDataProblem, target: Target) -> tuple[int, ...]:
-        rows = problem.n * problem.phase_cells
-        tiles = self._gemm.activation_tiles(problem, rows, problem.c) * problem.phases
+        tiles = self._gemm.tiles(problem, _shape(problem), problem.n)
         depth = prod(problem.filter) * self.merged_groups * problem.k // problem.phases
         return self.main_loop.split_choices(tiles, depth, target)
 
@@ -63,43 +64,35 @@ class ImplicitGemm(PipelinedInstance[ConvBwdDataProblem]):
         return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))
 
     def _plan_nhwgc(self, target: Target, split_k: int, problem: ConvBwdDataProblem) -> ProgramPlan:
-        gemm, (_, n, k), phases = self._gemm, self.block, problem.phases
+        gemm, (_, n, k), shape = self._gemm, self.block, _shape(problem)
         gemm.require_geometry(problem, problem.c, n)
         gemm.require_activation_vectors(problem, k=self.a_vector, c=self.c_vector)
         refuse_unless(problem.c % self.b_vector == 0, "C is not a multiple of the vector width")
         steps = prod(problem.filter) * ceil_div(self.merged_groups * problem.k, k)
         refuse_unless(steps <= MAX_BLOCKS, "the reduction has more than 2^31 steps")
+        mean_steps = steps / shape.phases
+        return gemm.plan_activation(
+            self.kernel, _Views, problem, shape, mean_steps, target, split_k
+        )
 
-        def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
-            rows = images * problem.phase_cells
-            blocks = gemm.activation_tiles(problem, rows, problem.c) * phases * split_k
-            work = gemm.work(target, blocks, steps / phases / split_k, tensors)
-            views = (_Views(gemm, problem, tensors, rows, split_k),)
-            header, output = "conv/implicit_gemm.hpp", tensors["dx"].dtype
-            return self.main_loop.launch(header, self.kernel, views, blocks, work, output=output)
 
-        return gemm.plan_activation(problem, split_k, launch)
+def _shape(problem: ConvBwdDataProblem) -> Shape:
+    return Shape(problem.phase_cells, problem.c, problem.phases)
 
 
 class _Views(NamedTuple):
-    gemm: ConvGemm
-    problem: ConvBwdDataProblem
-    tensors: dict[str, Buffer]
-    rows: int
-    slices: int
+    operands: Operands
 
     def config(self) -> Config:
-        gemm, problem = self.gemm, self.problem
+        gemm, problem = self.operands.gemm, self.operands.problem
         return {
-            **self.tensors,
-            **gemm.groups_config(problem, self.rows, gemm.column_tiles(problem.c)),
-            **gemm.slice_config(self.tensors["dx"], self.slices),
+            **self.operands.config(),
             "k": number(problem.k, baked=gemm.bakes_layer),
             **{name: self._axis_config(axis) for name, axis in gemm.axes(problem).items()},
         }
 
     def _axis_config(self, axis: Axis) -> Config:
-        layer, geometry = self.gemm.bakes_layer, self.gemm.bakes_filter
+        layer, geometry = self.operands.gemm.bakes_layer, self.operands.gemm.bakes_filter
         of_filter = ("filter", "stride", "dilation", "left_pad", "tap_step", "output_step")
         return {
             **{name: number(getattr(axis, name), baked=geometry) for name in of_filter},

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config
-from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
@@ -17,7 +17,9 @@ from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     BakeField,
     ConvGemm,
     MergedGroupsField,
+    Operands,
     PointwiseField,
+    Shape,
 )
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import ConvFwdProblem, LayoutField
@@ -52,7 +54,7 @@ class ImplicitGemmFwd(PipelinedInstance[ConvFwdProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvFwdProblem, target: Target) -> tuple[int, ...]:
-        tiles = self._gemm.activation_tiles(problem, problem.n * prod(problem.output), problem.k)
+        tiles = self._gemm.tiles(problem, _shape(problem), problem.n)
         return self.main_loop.split_choices(tiles, self._gemm.im2col_columns(problem), target)
 
     def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
@@ -65,38 +67,25 @@ class ImplicitGemmFwd(PipelinedInstance[ConvFwdProblem]):
         gemm.require_im2col(problem, self.b_vector)
         refuse_unless(split_k == 1 or not problem.fused, "a fused epilogue needs the whole sum")
         steps = ceil_div(gemm.im2col_columns(problem), k)
+        shape = _shape(problem)
+        return gemm.plan_activation(
+            "implicit_gemm_fwd", _Views, problem, shape, steps, target, split_k
+        )
 
-        def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
-            rows = images * prod(problem.output)
-            blocks = gemm.activation_tiles(problem, rows, problem.k) * split_k
-            return self.main_loop.launch(
-                "conv/implicit_gemm_fwd.hpp",
-                "implicit_gemm_fwd",
-                (_Views(gemm, problem, tensors, rows, split_k),),
-                blocks,
-                gemm.work(target, blocks, steps / split_k, tensors),
-                output=tensors["y"].dtype,
-                fused=bool(problem.fused),
-            )
 
-        return gemm.plan_activation(problem, split_k, launch)
+def _shape(problem: ConvFwdProblem) -> Shape:
+    return Shape(prod(problem.output), problem.k)
 
 
 class _Views(NamedTuple):
-    gemm: ConvGemm
-    problem: ConvFwdProblem
-    tensors: dict[str, Buffer]
-    rows: int
-    slices: int
+    operands: Operands
 
     def config(self) -> Config:
-        gemm, problem = self.gemm, self.problem
+        gemm, problem = self.operands.gemm, self.operands.problem
         tap_columns = gemm.merged_groups * problem.c
         return {
             "bias": Buffer("w", problem.dtype, 0),
-            **self.tensors,
-            **gemm.groups_config(problem, self.rows, gemm.column_tiles(problem.k)),
-            **gemm.slice_config(self.tensors["y"], self.slices),
+            **self.operands.config(),
             **gemm.im2col_config(problem),
             "steps_fit_taps": gemm.bakes_layer and tap_columns % gemm.loop.block.k == 0,
             "fusion": problem.fused.config,

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol, Work
-from ckprof.registry.core.planning import LaunchPlan, ProgramPlan, members
+from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan, members
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
@@ -43,6 +43,15 @@ BakeField = Annotated[
     Literal["nothing", "filter", "layer"],
     Field(description="What is compiled in: nothing, the filter's geometry, or all but the batch."),
 ]
+
+
+class Shape(NamedTuple):
+    """The GEMMs of one group, in forward convolution or backward data."""
+
+    image_rows: int
+    """The rows of M in one image."""
+    columns: int
+    phases: int = 1
 
 
 @dataclass(frozen=True)
@@ -98,21 +107,34 @@ class ConvGemm:
         columns = self.im2col_columns(problem)
         refuse_unless(columns <= _MOST_COLUMNS, "one filter has 2^31 weights or more")
 
-    def activation_tiles(self, problem: ConvProblem, rows: int, channels: int) -> int:
-        """The output tiles of all group sets, if each group has `channels` columns."""
-        row_tiles = ceil_div(rows, self.loop.block.m)
-        return row_tiles * self.column_tiles(channels) * self.group_sets(problem)
+    def tiles(self, problem: ConvProblem, shape: Shape, images: int) -> int:
+        row_tiles = ceil_div(images * shape.image_rows, self.loop.block.m)
+        return row_tiles * self.column_tiles(shape) * self.group_sets(problem) * shape.phases
 
-    def column_tiles(self, channels: int) -> int:
-        return ceil_div(self.merged_groups * channels, self.loop.block.n)
+    def column_tiles(self, shape: Shape) -> int:
+        return ceil_div(self.merged_groups * shape.columns, self.loop.block.n)
 
     def plan_activation(
         self,
+        entry: str,
+        views: Callable[["Operands"], Part],
         problem: ConvProblem,
+        shape: Shape,
+        steps: float,
+        target: Target,
         split_k: int,
-        launch: Callable[[int, dict[str, Buffer]], LaunchPlan],
     ) -> ProgramPlan:
-        """Plan an output that is an activation. `launch` plans one part of the batch."""
+        """Plan forward convolution or backward data. A tile takes `steps` steps on average."""
+
+        def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
+            blocks = self.tiles(problem, shape, images) * split_k
+            work = self.work(target, blocks, steps / split_k, tensors)
+            parts = (views(Operands(self, problem, shape, tensors, images, split_k)),)
+            output, fused = tensors[name].dtype, bool(problem.fused)
+            return self.loop.launch(
+                f"conv/{entry}.hpp", entry, parts, blocks, work, output=output, fused=fused
+            )
+
         [name], sum_type = problem.outputs, self.loop.element.sum_type
         partial_bytes = split_k * sum_type.bytes if split_k > 1 else 0
         plans = []
@@ -147,7 +169,7 @@ class ConvGemm:
     def _offset(self) -> Symbol:
         return Symbol(f"int{self.loop.offset_bits}")
 
-    def _as_offset(self, value: int) -> Runtime:
+    def as_offset(self, value: int) -> Runtime:
         return Runtime(value, "int32" if self.loop.offset_bits == 32 else "int64")
 
     @property
@@ -168,17 +190,11 @@ class ConvGemm:
             "Offset": self._offset,
             "merged_groups": self.merged_groups,
             "pointwise": self.pointwise,
-            "rows": self._as_offset(rows),
+            "rows": self.as_offset(rows),
             "groups": number(problem.g, baked=layer),
             "c": divisor(problem.c, baked=layer),
             "group_sets": divisor(self.group_sets(problem), baked=layer),
             "column_tiles": divisor(column_tiles, baked=layer),
-        }
-
-    def slice_config(self, output: Buffer, slices: int) -> Config:
-        return {
-            "slice_size": self._as_offset(output.size // slices) if slices > 1 else 0,
-            "slices": divisor(slices, baked=slices == 1),
         }
 
     def axes(self, problem: ConvProblem) -> dict[str, Axis]:
@@ -217,3 +233,24 @@ class ConvGemm:
     ) -> Work:
         work = self.loop.work(target, blocks, steps, bytes_of(tensors))
         return work if self.bakes_layer else work._replace(instructions=1.5 * work.instructions)
+
+
+class Operands(NamedTuple):
+    """The members of the config that forward convolution and backward data share."""
+
+    gemm: ConvGemm
+    problem: ConvProblem
+    shape: Shape
+    tensors: dict[str, Buffer]
+    images: int
+    slices: int
+
+    def config(self) -> Config:
+        gemm, problem, shape, tensors, images, slices = self
+        [name] = problem.outputs
+        return {
+            **tensors,
+            **gemm.groups_config(problem, images * shape.image_rows, gemm.column_tiles(shape)),
+            "slice_size": gemm.as_offset(tensors[name].size // slices) if slices > 1 else 0,
+            "slices": divisor(slices, baked=slices == 1),
+        }
