@@ -29,7 +29,7 @@ struct WindowView {
 
   template <class KIterator>
   DEVICE PredicatedOffset<Offset> at(const Cursor& cursor, const KIterator& iterator) const {
-    // Where no step spans two taps, all lanes term the work of finding the tap.
+    // Where no step spans two taps, all lanes share the work of finding the tap.
     const auto column = Config::steps_fit_taps ? matrix.column(iterator.k, cursor.k)
                                                : matrix.column(iterator.k + cursor.k);
     return matrix.at(cursor.row, column, iterator.holds(cursor.k));

@@ -40,7 +40,7 @@ DEVICE constexpr PredicatedOffset<int> linking_tap(int source, int result) {
   return {tap, scaled % Axis::tap_step == 0 && tap >= 0 && tap < Axis::filter};
 }
 
-// The taps that weight one source are evenly spaced.
+// The taps that link one source to results are evenly spaced.
 struct TapRange {
   int first = 0, step = 1, count = 0;
 };

@@ -14,16 +14,16 @@ from ckprof.registry.hardware.dtypes import FP32, TF32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import Grid, GridField
 from ckprof.registry.ops.conv.copies import WEIGHT_KIND, Fp32WeightsField
+from ckprof.registry.ops.conv.halo.box import SECTOR_BYTES, Extents, Pixels
 from ckprof.registry.ops.conv.halo.gradient import unrolled_rows
 from ckprof.registry.ops.conv.halo.instance import (
     HALO_IDENTITY,
     GradientEpilogueField,
     HaloInstance,
 )
-from ckprof.registry.ops.conv.halo.layer import SECTOR_BYTES, Layer, Partition
+from ckprof.registry.ops.conv.halo.layer import Layer, Partition
 from ckprof.registry.ops.conv.halo.loop import HaloLoop
 from ckprof.registry.ops.conv.halo.stencil import StencilAxis
-from ckprof.registry.ops.conv.halo.tiling import Extents, Pixels
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,
     ConvBwdWeightProblem,

@@ -13,6 +13,7 @@ from ckprof.registry.hardware.atoms import ATOMS, Atom, AtomField
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.instructions import matrix_efficiency, require_atom
+from ckprof.registry.ops.conv.halo.box import spread_pixels
 from ckprof.registry.ops.conv.halo.direct_mma import (
     DirectMma,
     FoldedField,
@@ -22,7 +23,6 @@ from ckprof.registry.ops.conv.halo.direct_mma import (
 )
 from ckprof.registry.ops.conv.halo.instance import HALO_IDENTITY, HaloInstance
 from ckprof.registry.ops.conv.halo.layer import Layer, Partition
-from ckprof.registry.ops.conv.halo.tiling import spread_pixels
 from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, ConvFwdProblem
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 

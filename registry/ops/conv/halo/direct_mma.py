@@ -13,10 +13,10 @@ from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.instructions import validate_atom_type
+from ckprof.registry.ops.conv.halo.box import Extents, Pixels, spread_pixels
 from ckprof.registry.ops.conv.halo.layer import Layer
 from ckprof.registry.ops.conv.halo.loop import HaloLoop
 from ckprof.registry.ops.conv.halo.stencil import StencilAxis
-from ckprof.registry.ops.conv.halo.tiling import Extents, Pixels, spread_pixels
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 _MOST_FOLDED_CHANNELS = 8

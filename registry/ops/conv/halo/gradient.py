@@ -45,7 +45,7 @@ def plan_gradient(entry: str, loop: HaloLoop, partition: Partition, target: Targ
         work = launch.work._replace(memory_bytes=launch.work.memory_bytes + partial_bytes)
         return launch._replace(work=work).plan(entry, own, shared_bytes)
 
-    launches = loop.launches(partition, tiling, target)
+    launches = loop.launches(tiling, target)
     *starts, end = accumulate([launch.blocks_per_slab for launch in launches], initial=0)
     return sum_copies(map(plan, launches, starts), problem, end)
 

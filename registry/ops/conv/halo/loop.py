@@ -8,20 +8,13 @@ from typing import Literal, NamedTuple
 from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.core.launch import Buffer, Config, Runtime, Work
 from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan
-from ckprof.registry.errors import UnsupportedError, refuse_unless
+from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipeline import Pipeline
 from ckprof.registry.ops.conv.batches import batch_parts, bytes_of
-from ckprof.registry.ops.conv.halo.layer import (
-    Box,
-    Layer,
-    Partition,
-    boxes_of,
-    layer_config,
-    work_of,
-)
-from ckprof.registry.ops.conv.halo.tiling import Requirements, Tiling, best_tiling
+from ckprof.registry.ops.conv.halo.layer import Layer, Partition
+from ckprof.registry.ops.conv.halo.tiling import Buffering, Tiling, best_tiling
 
 _ADDRESS_REGISTERS = 28
 _MOST_REGISTERS = 256
@@ -35,9 +28,7 @@ class HaloLaunch(NamedTuple):
     """The launch for one part of the batch, without the members that depend on the direction."""
 
     pipeline: Pipeline
-    partition: Partition
     tiling: Tiling
-    boxes: tuple[Box, Box]
     tensors: dict[str, Buffer]
     images: int
     tiles: int
@@ -47,18 +38,13 @@ class HaloLaunch(NamedTuple):
     work: Work
 
     def config(self) -> Config:
-        return {
-            **self.pipeline.config(),
-            **layer_config(self.partition, self.tiling, self.boxes),
-            "slabs": self.slabs,
-            "images": Runtime(self.images),
-            "tiles": Runtime(self.tiles),
-        }
+        return {"slabs": self.slabs, "images": Runtime(self.images), "tiles": Runtime(self.tiles)}
 
     def plan(self, entry: str, own: Part, shared_bytes: int) -> LaunchPlan:
         blocks, per_unit = self.slabs * self.blocks_per_slab, self.pipeline.blocks_per_unit
         shape = blocks, self.threads, shared_bytes, per_unit
-        return LaunchPlan(f"conv/{entry}.hpp", entry, (self, own), *shape, self.work)
+        parts = self.pipeline, self.tiling, self, own
+        return LaunchPlan(f"conv/{entry}.hpp", entry, parts, *shape, self.work)
 
 
 class _Activation(NamedTuple):
@@ -112,18 +98,15 @@ class HaloLoop:
         shuffles = self.pipeline.epilogue == "shuffle"
         tiling = self.tiling(partition, target, "staged" if shuffles else "stored")
         # Weights on their way to registers borrow the stage that is filled last.
-        address = (
-            tiling.shared_bytes
-            if partition.resident_weight_bytes
-            else (self.pipeline.stages - 1) * tiling.stage_bytes
-        )
+        last_stage = (self.pipeline.stages - 1) * tiling.stage_bytes
+        address = tiling.shared_bytes if partition.resident_weight_bytes else last_stage
         end = address + partition.resident_weight_bytes + partition.staged_weight_bytes
         fits = end <= self._shared_room(target)
         refuse_unless(fits or partition.can_gather, "the weights do not fit in shared memory")
         vote_address = round_up(max(tiling.shared_bytes, end if fits else 0), _VOTE_BYTES)
         stages_weights = fits and partition.staged_weight_bytes > 0
         plans = []
-        for launch in self.launches(partition, tiling, target):
+        for launch in self.launches(tiling, target):
             own = _Activation(
                 partition.layer, launch.tensors, address, vote_address, stages_weights
             )
@@ -144,32 +127,16 @@ class HaloLoop:
     ) -> Tiling:
         # No tile has fewer threads than this, so a refusal here saves the search for a tile.
         self._require_registers(partition.registers, target, partition.granule_threads)
-        tiling = best_tiling(
-            Requirements(
-                axes=partition.layer.axes,
-                patch=partition.patch,
-                slots=partition.slots,
-                slot_granule=partition.slot_granule,
-                most_cells=self.tile_cells // partition.layer.axes[1].source_step,
-                source=partition.source,
-                result=partition.result,
-                results=results,
-                rows_side_by_side=partition.rows_side_by_side,
-                stages=self.pipeline.stages,
-                shared_bytes=self._shared_room(target) - partition.resident_weight_bytes,
-                bank_row_bytes=4 * target.shared_banks,
-            )
-        )
-        if tiling is None:
-            raise UnsupportedError("no tile with its halo fits in shared memory")
-        return tiling
+        room_bytes = self._shared_room(target) - partition.resident_weight_bytes
+        buffering = Buffering(results, self.pipeline.stages, room_bytes, 4 * target.shared_banks)
+        most_cells = self.tile_cells // partition.layer.axes[1].source_step
+        return best_tiling(partition, buffering, most_cells)
 
-    def launches(self, partition: Partition, tiling: Tiling, target: Target) -> list[HaloLaunch]:
-        problem = partition.layer.problem
+    def launches(self, tiling: Tiling, target: Target) -> list[HaloLaunch]:
+        partition, problem = tiling.partition, tiling.partition.layer.problem
         lanes = tiling.slots // partition.slot_granule * partition.granule_threads
         threads = round_up(lanes, target.wave_size)
-        boxes = boxes_of(partition, tiling)
-        loaded = boxes[: 1 + (tiling.needs.results == "loaded")]
+        loaded = [tiling.source] + [tiling.result] * (tiling.buffering.results == "loaded")
         for box in loaded:
             self.pipeline.require_copy_width(target, box.piece * problem.dtype.bytes)
         registers = partition.registers
@@ -186,13 +153,13 @@ class HaloLoop:
         def launch(images: int, tensors: dict[str, Buffer]) -> HaloLaunch:
             tiles = ceil_div(images, tiling.tile.images) * prod(tiling.counts)
             blocks = min(tiles, max(resident // slabs, 1))
-            work = work_of(partition, tiling, boxes, tiles * slabs)._replace(
+            work = tiling.work(tiles * slabs)._replace(
                 memory_bytes=bytes_of(tensors),
                 registers=registers + _ADDRESS_REGISTERS,
                 round_trips=2 + ceil_div(tiles, blocks) / max(self.pipeline.stages - 1, 1),
                 utilisation=tiles / round_up(tiles, blocks) * busy,
             )
             counts = images, tiles, slabs, blocks, threads
-            return HaloLaunch(self.pipeline, partition, tiling, boxes, tensors, *counts, work)
+            return HaloLaunch(self.pipeline, tiling, tensors, *counts, work)
 
         return list(starmap(launch, batch_parts(problem)))

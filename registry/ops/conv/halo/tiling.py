@@ -9,103 +9,130 @@ from operator import floordiv, itemgetter, mul
 from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
+from ckprof.registry.core.launch import Config, Work
+from ckprof.registry.core.planning import config_of
+from ckprof.registry.errors import UnsupportedError
+from ckprof.registry.ops.conv.axis import AXIS_NAMES
+from ckprof.registry.ops.conv.definition import definition_config
+from ckprof.registry.ops.conv.halo.box import SECTOR_BYTES, Box, Extents, Pitches, Pixels
+from ckprof.registry.ops.conv.halo.layer import Partition
 from ckprof.registry.ops.conv.halo.stencil import StencilAxis
-from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
+from ckprof.registry.parts.vectors import widest_vector
 
-_BANK_ROW_BYTES = 128
 # The unit of these costs is the arithmetic of one cell.
 _LOADED_PIXEL_COST = 0.5
 _TILE_COST = 24
+# With the direct epilogue, a sector may be written in several parts, and each costs a whole one.
+_SPLIT_SECTOR_COST = 3
 
 
-class Extents(NamedTuple):
-    images: int
-    depth: int
-    height: int
-    width: int
+class Buffering(NamedTuple):
+    """What passes through shared memory, and the room for it."""
 
-
-class Pitches(NamedTuple):
-    """Distances in shared memory; `kernels/conv/box.hpp` knows them by these names."""
-
-    image_bytes: int
-    plane_bytes: int
-    row_bytes: int
-    pixel_bytes: int
-
-
-class Pixels(NamedTuple):
-    """How the pixels of a box lie in shared memory."""
-
-    channels: int
-    pitch_bytes: int
-    row_alignment_bytes: int = WIDEST_ACCESS_BYTES
-    column_phases: int = 1
-
-
-class Requirements(NamedTuple):
-    """What a kernel asks of its tiles."""
-
-    axes: tuple[StencilAxis, ...]
-    patch: Extents
-    """The cells of one patch."""
-    slots: int
-    """The most patches that a block works on at once."""
-    slot_granule: int
-    """Slots are used in multiples of this, such as the rows of a matrix instruction."""
-    most_cells: int
-    source: Pixels
-    result: Pixels
     results: Literal["stored", "staged", "loaded"]
     """Results are stored directly, staged in one buffer, or loaded with the sources (as dy is)."""
-    rows_side_by_side: bool
-    """Whether neighbouring threads read neighbouring rows, rather than neighbouring patches."""
     stages: int
-    shared_bytes: int
+    room_bytes: int
     bank_row_bytes: int
 
 
 class Tiling:
     """A tile, whose extents count cells, and the layout of its boxes in shared memory."""
 
-    def __init__(self, needs: Requirements, tile: Extents) -> None:
-        self.needs, self.tile = needs, tile
-        axes, results = needs.axes, needs.results
-        extents = list(zip(axes, tile[1:], strict=True))
+    def __init__(self, partition: Partition, buffering: Buffering, tile: Extents) -> None:
+        self.partition, self.buffering, self.tile = partition, buffering, tile
+        layer, results = partition.layer, buffering.results
+        extents = list(zip(layer.axes, tile[1:], strict=True))
         self.counts = tuple(ceil_div(axis.cells, extent) for axis, extent in extents)
         """The number of tiles along depth, height and width."""
-        self.patch_grid = Extents(*map(floordiv, tile, needs.patch))
+        self.patch_grid = Extents(*map(floordiv, tile, partition.patch))
         self.patches = prod(self.patch_grid)
-        _, self.slots = _rounds_and_slots(self.patches, needs.slots, needs.slot_granule)
+        _, self.slots = _rounds_and_slots(self.patches, partition.slots, partition.slot_granule)
 
-        self.source = Extents(tile.images, *[axis.span(extent) for axis, extent in extents])
-        steps = [axis.source_step for axis in axes]
-        side_by_side = needs.rows_side_by_side
-        self.source_pitches = self._pitches(self.source, needs.source, steps, side_by_side)
-        steps = [axis.result_step for axis in axes]
-        self.result = Extents(tile.images, *map(mul, tile[1:], steps))
-        self.result_pitches = self._pitches(
-            self.result, needs.result, steps, rows_side_by_side=False
+        def box(
+            extents: Extents, pixels: Pixels, channels: int, steps: list[int], by_rows: bool
+        ) -> Box:
+            problem, groups = layer.problem, partition.groups
+            pitches = self._pitches(extents, pixels, steps, by_rows)
+            piece = widest_vector(problem.dtype, groups * channels, problem.g * channels)
+            return Box(problem, extents, pitches, pixels, groups, channels, piece)
+
+        spans = Extents(tile.images, *[axis.span(extent) for axis, extent in extents])
+        steps = [axis.source_step for axis in layer.axes]
+        self.source = box(
+            spans, partition.source, layer.sources, steps, partition.rows_side_by_side
+        )
+        steps = [axis.result_step for axis in layer.axes]
+        spans = Extents(tile.images, *map(mul, tile[1:], steps))
+        self.result = box(spans, partition.result, layer.results, steps, by_rows=False)
+
+        result_bytes = self.result.size_bytes
+        self.stage_bytes = self.source.size_bytes + result_bytes * (results == "loaded")
+        self.shared_bytes = buffering.stages * self.stage_bytes + result_bytes * (
+            results == "staged"
         )
 
-        self.source_bytes = self._bytes(self.source_pitches)
-        result_bytes = self._bytes(self.result_pitches)
-        self.stage_bytes = self.source_bytes + result_bytes * (results == "loaded")
-        self.shared_bytes = needs.stages * self.stage_bytes + result_bytes * (results == "staged")
+    def config(self) -> Config:
+        partition, layer, problem = self.partition, self.partition.layer, self.source.problem
+        patch, rows, tile = partition.patch, partition.rows, self.tile[1:]
+        turns = (layer.axes[0].result_step, partition.row_turns, 1)
+        per_axis = zip(AXIS_NAMES, layer.axes, patch[1:], turns, tile, self.counts, strict=True)
+        covered = list(zip(layer.axes, map(mul, tile, self.counts), strict=True))
+        return {
+            "Element": problem.dtype,
+            **config_of(partition.parts),
+            **{
+                name: {**axis.config(length, turns), "tile": extent, "tiles": count}
+                for name, axis, length, turns, extent, count in per_axis
+            },
+            "rows": rows.config(patch.height, min(partition.row_turns, rows.result_step)),
+            "columns": partition.columns.config(patch.width),
+            "definition": definition_config(problem),
+            "transposed": layer.transposed,
+            "k": problem.k,
+            "c": problem.c,
+            "slab_rows": partition.groups * problem.k,
+            "weight_rows": problem.g * problem.k,
+            "row_weights": layer.row_weights,
+            "patches": self.patches,
+            "slots": self.slots,
+            "source_bytes": self.source.size_bytes,
+            "stage_bytes": self.stage_bytes,
+            "source": self.source.config(
+                [axis.sources for axis in layer.axes],
+                [range(axis.origin, axis.origin + axis.span(cells)) for axis, cells in covered],
+            ),
+            "result": self.result.config(
+                [axis.results for axis in layer.axes],
+                [range(cells * axis.result_step) for axis, cells in covered],
+            ),
+        }
 
-    def _bytes(self, pitches: Pitches) -> int:
-        return round_up(pitches.image_bytes * self.tile.images, WIDEST_ACCESS_BYTES)
+    def work(self, tiles: int) -> Work:
+        source, result, results = self.source, self.result, self.buffering.results
+        patches = tiles * round_up(self.patches, self.partition.slot_granule)
+        size, each = source.problem.dtype.bytes, self.partition.patch_work
+        # How often a box's elements are written to or read from shared memory on their way.
+        trips = ((source, 1), (result, {"stored": 0, "loaded": 1, "staged": 2}[results]))
+        copies = sum(box.elements / box.piece for box, count in trips if count)
+        splits = results == "stored" and result.groups * result.group_channels * size % SECTOR_BYTES
+        result_bytes = result.cache_bytes * (_SPLIT_SECTOR_COST if splits else 1)
+        return each._replace(
+            matrix_flop=patches * each.matrix_flop,
+            instructions=patches * each.instructions + 8 * tiles * copies,
+            cache_bytes=tiles * (source.cache_bytes + result_bytes),
+            shared_bytes=patches * each.shared_bytes
+            + tiles * size * sum(box.elements * count for box, count in trips),
+        )
 
-    def _pitches(
-        self, box: Extents, pixels: Pixels, steps: list[int], rows_side_by_side: bool
-    ) -> Pitches:
+    def _pitches(self, box: Extents, pixels: Pixels, steps: list[int], by_rows: bool) -> Pitches:
         """Pad rows, planes and images to avoid bank conflicts.
 
         Consecutive patches should advance evenly through the banks, also where they wrap from the
         end of one row, plane or image to the start of the next.
         """
-        patch, grid = self.needs.patch, self.patch_grid
-        bank_row, granule = self.needs.bank_row_bytes, pixels.row_alignment_bytes
+        patch, grid = self.partition.patch, self.patch_grid
+        bank_row, granule = self.buffering.bank_row_bytes, pixels.row_alignment_bytes
 
         def continuing(least: int, step: int, advance: int, count: int) -> int:
             """The smallest pitch for which `step` pitches end in the same bank as `advance`."""
@@ -118,7 +145,7 @@ class Tiling:
         pitch = pixels.pitch_bytes
         least_row = round_up(box.width, pixels.column_phases) * pitch
         advance = grid.width * patch.width * steps[2] // pixels.column_phases * pitch
-        if rows_side_by_side:
+        if by_rows:
             row = continuing(least_row, 1, pitch, box.height)
         else:
             row = continuing(least_row, patch.height * steps[1], advance, grid.height)
@@ -128,31 +155,20 @@ class Tiling:
         return Pitches(image, plane, row, pitch)
 
 
-def spread_pixels(least_bytes: int, access_bytes: int, step: int = 1) -> int:
-    """A pixel pitch at which accesses to every `step`-th pixel fall in different banks."""
-    first = round_up(least_bytes, WIDEST_ACCESS_BYTES)
-    pitches = range(first, first + _BANK_ROW_BYTES, min(access_bytes, WIDEST_ACCESS_BYTES))
-    return next(
-        (p for p in pitches if p * step % (2 * access_bytes) == access_bytes),
-        first | WIDEST_ACCESS_BYTES,
-    )
-
-
-def best_tiling(needs: Requirements) -> Tiling | None:
-    """The cheapest tile that fits, if any does."""
-    tiles = _cheapest_first(
-        needs.axes, needs.patch, needs.slots, needs.slot_granule, needs.most_cells
-    )
-    # Most tiles that are too large can be ruled out without computing their padding.
-    per_source = needs.stages * needs.source.pitch_bytes
-    copies = {"stored": 0, "staged": 1, "loaded": needs.stages}[needs.results]
-    per_cell = copies * needs.result.pitch_bytes * prod(axis.result_step for axis in needs.axes)
-    tilings = (
-        Tiling(needs, Extents(*tile))
-        for _, tile, sources, cells in tiles
-        if sources * per_source + cells * per_cell <= needs.shared_bytes
-    )
-    return next((t for t in tilings if t.shared_bytes <= needs.shared_bytes), None)
+def best_tiling(partition: Partition, buffering: Buffering, most_cells: int) -> Tiling:
+    """The cheapest tile that fits."""
+    axes, (results, stages, room_bytes, _) = partition.layer.axes, buffering
+    per_source = stages * partition.source.pitch_bytes
+    copies = {"stored": 0, "staged": 1, "loaded": stages}[results]
+    per_cell = copies * partition.result.pitch_bytes * prod(axis.result_step for axis in axes)
+    slots = partition.slots, partition.slot_granule
+    for _, tile, sources, cells in _cheapest_first(axes, partition.patch, *slots, most_cells):
+        # Most tiles that are too large can be ruled out without computing their padding.
+        if sources * per_source + cells * per_cell <= room_bytes:
+            tiling = Tiling(partition, buffering, Extents(*tile))
+            if tiling.shared_bytes <= room_bytes:
+                return tiling
+    raise UnsupportedError("no tile with its halo fits in shared memory")
 
 
 @lru_cache(maxsize=1024)

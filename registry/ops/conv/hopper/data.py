@@ -9,13 +9,13 @@ from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Runtime
-from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.core.planning import LaunchPlan, ProgramPlan, members
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
 from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
-from ckprof.registry.model import cached, derived
+from ckprof.registry.model import derived
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts
 from ckprof.registry.ops.conv.definition import definition_config
@@ -96,24 +96,6 @@ class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
         return plan_in_nhwgc(problem, partial(_plan, self.main_loop, self.halo, target, split_k))
 
 
-class _BatchPart(NamedTuple):
-    """What is known about one part of the batch before a tile size is chosen."""
-
-    images: int
-    rows: int
-    phases: int
-    channels: tuple[int, int]
-    """The channels of one group, in the source and in the result."""
-    windows: tuple[WindowAxis, ...]
-    halo_lines: int
-    source: Mapped
-    weights: Mapped
-    bias: Buffer | None
-    result: Buffer
-    matrix: Mapped | None
-    """The result as a tensor map, if it is a plain matrix that TMA can store."""
-
-
 def _require_target(loop: HopperLoop, halo: bool, target: Target) -> None:
     refuse_unless(not halo or loop.cluster.n == 1, "blocks cannot share a halo")
     loop.require_target(target, a_slots=2 if halo else None)
@@ -125,96 +107,82 @@ def _plan(
     require_channel_rows(problem)
     refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
 
-    def launch(part: _BatchPart) -> LaunchPlan:
-        source_channels, result_channels = part.channels
-        row_tiles, column_tiles = loop.cluster_tiles(part.rows, result_channels)
-        refuse_unless(
-            loop.a_box[1] + part.halo_lines <= _MOST_POSITIONS,
-            "a tile with its halo is too long for TMA",
-        )
-        matrix = part.matrix if loop.c_vector == 8 else None
-        tiles = WorkTiles(
-            total=part.phases * column_tiles * problem.g * row_tiles,
-            steps=prod(problem.filter) * ceil_div(source_channels, loop.block.k) / part.phases,
-            staged_type=problem.dtype.sum_type if problem.fused else problem.dtype,
-            tma_store=matrix is not None,
-            memory_bytes=problem.needed_bytes * part.images / problem.n,
-            depth=source_channels,
-            halo_lines=part.halo_lines,
-            steps_per_a=max(prod(problem.filter[-2:]) / part.phases, 1) if halo else 1,
-        )
-        views = (_Views(loop, problem, part, matrix, column_tiles),)
-        return loop.launch("hopper/conv_data.hpp", "hopper_conv_data", views, tiles, target)
-
-    return ProgramPlan(tuple(map(launch, _parts(problem, halo))))
-
-
-class _Views(NamedTuple):
-    loop: HopperLoop
-    problem: ConvProblem
-    part: _BatchPart
-    matrix: Mapped | None
-    column_tiles: int
-
-    def config(self) -> Config:
-        loop, problem, part, matrix, column_tiles = self
-        (a_length, a_lines), forward = loop.a_box, isinstance(problem, ConvFwdProblem)
-        axes = zip(AXIS_NAMES, problem.volume, part.windows, strict=True)
-        return {
-            "source": part.source.boxed((a_length, a_lines + part.halo_lines)),
-            "weights": part.weights.boxed(loop.b_box),
-            "result": loop.store_map(matrix) if matrix else None,
-            "source_tensor": part.source.buffer,
-            "w": part.weights.buffer,
-            "result_tensor": part.result,
-            "definition": definition_config(problem),
-            "reads_past_dy": not (forward or all(it.is_pointwise for it in problem.axes)),
-            "images": Runtime(part.images),
-            "volumetric": problem.ndim == 3,
-            "bias": part.bias,
-            "fusion": problem.fused.config,
-            "groups": problem.g,
-            "source_channels": part.channels[0],
-            "result_channels": part.channels[1],
-            "phases": part.phases,
-            "column_tiles": column_tiles,
-            **{name: {**window.config, **_taps(axis, forward)} for name, axis, window in axes},
-        }
-
-
-@cached
-def _parts(problem: ConvProblem, halo: bool) -> list[_BatchPart]:
     forward = isinstance(problem, ConvFwdProblem)
-    make = WindowAxis.forward if forward else WindowAxis.backward
-    depth, height, width = map(make, problem.volume)
+    depth, height, width = map(
+        WindowAxis.forward if forward else WindowAxis.backward, problem.volume
+    )
     if halo:
         refuse_unless(height.step == width.step == 1, "a halo needs stride 1")
         refuse_unless(height.reach + width.reach > 0, "the filter has no halo")
         height, width = height.with_halo(), width.with_halo()
     windows = depth, height, width
+    halo_lines = height.reach * width.extent + width.reach if halo else 0
     g, k, c, taps = problem.g, problem.k, problem.c, prod(problem.filter)
-    source, result = ("x", "y") if forward else ("dy", "dx")
-    sources, results = (c, k) if forward else (k, c)
+    source_name, result_name = ("x", "y") if forward else ("dy", "dx")
+    sources, results, phases = (c, k, 1) if forward else (k, c, problem.phases)
+    # TMA can store the result only if the rows of M are exactly its pixels.
     is_matrix = not (halo or problem.fused) and (forward or prod(problem.strides) == 1)
 
-    def part(images: int, tensors: dict[str, Buffer]) -> _BatchPart:
-        rows = images * depth.extent * height.extent * width.extent
-        matrix = [(results, 1), (rows, g * results), (g, results)]
-        return _BatchPart(
-            images=images,
-            rows=rows,
-            phases=1 if forward else problem.phases,
-            channels=(sources, results),
-            windows=windows,
-            halo_lines=height.reach * width.extent + width.reach if halo else 0,
-            source=mapped_windows(tensors[source], g * sources, windows[-max(problem.ndim, 2) :]),
-            weights=mapped(tensors["w"], [(c, 1), (k, taps * c), (taps, c), (g, k * taps * c)]),
-            bias=tensors.get("bias"),
-            result=tensors[result],
-            matrix=mapped_results(tensors[result], matrix) if is_matrix else None,
+    def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
+        rows, result = images * depth.extent * height.extent * width.extent, tensors[result_name]
+        source = mapped_windows(tensors[source_name], g * sources, windows[-max(problem.ndim, 2) :])
+        weights = mapped(tensors["w"], [(c, 1), (k, taps * c), (taps, c), (g, k * taps * c)])
+        matrix_axes = [(results, 1), (rows, g * results), (g, results)]
+        matrix = mapped_results(result, matrix_axes) if is_matrix and loop.c_vector == 8 else None
+        row_tiles, column_tiles = loop.cluster_tiles(rows, results)
+        lines = loop.a_box[1] + halo_lines
+        refuse_unless(lines <= _MOST_POSITIONS, "a tile with its halo is too long for TMA")
+        tiles = WorkTiles(
+            total=phases * column_tiles * g * row_tiles,
+            steps=taps * ceil_div(sources, loop.block.k) / phases,
+            staged_type=problem.dtype.sum_type if problem.fused else problem.dtype,
+            tma_store=matrix is not None,
+            memory_bytes=problem.needed_bytes * images / problem.n,
+            depth=sources,
+            halo_lines=halo_lines,
+            steps_per_a=max(prod(problem.filter[-2:]) / phases, 1) if halo else 1,
         )
+        operands = source, weights, matrix, result, tensors.get("bias")
+        parts = (
+            _Views(loop, problem, windows, lines, *operands, images),
+            members(groups=g, source_channels=sources, result_channels=results),
+            members(phases=phases, column_tiles=column_tiles),
+        )
+        return loop.launch("hopper/conv_data.hpp", "hopper_conv_data", parts, tiles, target)
 
-    return list(starmap(part, batch_parts(problem)))
+    return ProgramPlan(tuple(starmap(launch, batch_parts(problem))))
+
+
+class _Views(NamedTuple):
+    loop: HopperLoop
+    problem: ConvProblem
+    windows: tuple[WindowAxis, ...]
+    a_lines: int
+    source: Mapped
+    weights: Mapped
+    matrix: Mapped | None
+    result: Buffer
+    bias: Buffer | None
+    images: int
+
+    def config(self) -> Config:
+        loop, problem, forward = self.loop, self.problem, isinstance(self.problem, ConvFwdProblem)
+        axes = zip(AXIS_NAMES, problem.volume, self.windows, strict=True)
+        return {
+            "source": self.source.boxed((loop.a_box[0], self.a_lines)),
+            "weights": self.weights.boxed(loop.b_box),
+            "result": loop.store_map(self.matrix) if self.matrix else None,
+            "source_tensor": self.source.buffer,
+            "w": self.weights.buffer,
+            "result_tensor": self.result,
+            "definition": definition_config(problem),
+            "reads_past_dy": not (forward or all(it.is_pointwise for it in problem.axes)),
+            "images": Runtime(self.images),
+            "volumetric": problem.ndim == 3,
+            "bias": self.bias,
+            "fusion": problem.fused.config,
+            **{name: {**window.config, **_taps(axis, forward)} for name, axis, window in axes},
+        }
 
 
 def _taps(axis: Axis, forward: bool) -> Config:
