@@ -220,6 +220,8 @@ DEVICE void attend_backward(const Config& config) {
           stage_address, [&](int down, int r, int i, float remainder) INLINE_LAMBDA {
             p.at(down, r, i) = power_of_two(p.at(down, r, i) * log2_e - remainder);
           });
+      // Otherwise AMD's compiler loads all three statistics of every column at once, and spills.
+      schedule_barrier();
     }
     // Dropout marks a dropped element of P by negating it.
     if constexpr (drops) {
