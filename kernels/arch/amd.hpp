@@ -53,8 +53,11 @@ DEVICE uint32 from_lane(uint32 word, int lane) {
   return __builtin_amdgcn_ds_bpermute(4 * lane, word);
 }
 
+// Only gfx90a votes, and its waves have 64 lanes.
 #if defined(__gfx90a__)
 DEVICE bool in_any_lane(bool holds) { return __builtin_amdgcn_ballot_w64(holds) != 0; }
+#else
+DEVICE bool in_any_lane(bool holds);
 #endif
 
 // RDNA trades between the halves of a wave without going through LDS.

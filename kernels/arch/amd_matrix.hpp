@@ -51,14 +51,12 @@ CKPROF_MFMA(flushing_mfma_32x32x8, fp16, Halves<4>, 16, mfma_f32_32x32x8f16)
 
 DEVICE void multiply_add(instruction::mfma_16x16x16, const Vector<fp16, 4>& a,
                          const Vector<fp16, 4>& b, Vector<float, 4>& c) {
-  using namespace instruction;
-  multiply_add_with_subnormals<flushing_mfma_16x16x16, mfma_16x16x4>(a, b, c);
+  multiply_add_fp16(a, b, c);
 }
 
 DEVICE void multiply_add(instruction::mfma_32x32x8, const Vector<fp16, 4>& a,
                          const Vector<fp16, 4>& b, Vector<float, 16>& c) {
-  using namespace instruction;
-  multiply_add_with_subnormals<flushing_mfma_32x32x8, mfma_32x32x2>(a, b, c);
+  multiply_add_fp16(a, b, c);
 }
 #else
 CKPROF_MFMA(mfma_16x16x16, fp16, Halves<4>, 4, mfma_f32_16x16x16f16)

@@ -228,20 +228,18 @@ CKPROF_INSTRUCTION(mfma_16x16x4_f64, 8, 1, 1, 4)
 
 #undef CKPROF_INSTRUCTION
 
-// gfx90a takes the same way round its flushing here as in amd_matrix.hpp.
-#define CKPROF_FP16_MFMA(name, wide, c_length)                                                    \
+// These avoid gfx90a's flushing with the same code as amd_matrix.hpp.
+#define CKPROF_FP16_MFMA(name, c_length)                                                          \
   DEVICE void multiply_add(instruction::flushing_##name, const Vector<fp16, 4>& a,                \
                            const Vector<fp16, 4>& b, Vector<float, c_length>& c, CKPROF_CALLER) { \
     multiply_add<fp16>(instruction::name{}, a, b, c, site);                                       \
   }                                                                                               \
   DEVICE void multiply_add(instruction::name, const Vector<fp16, 4>& a, const Vector<fp16, 4>& b, \
                            Vector<float, c_length>& c, CKPROF_CALLER) {                           \
-    using Flushing = instruction::flushing_##name;                                                \
-    if (!emulator::flushes_subnormals) return multiply_add(Flushing{}, a, b, c, site);            \
-    multiply_add_with_subnormals<Flushing, instruction::wide>(a, b, c, site);                     \
+    multiply_add_fp16(a, b, c, site);                                                             \
   }
-CKPROF_FP16_MFMA(mfma_16x16x16, mfma_16x16x4, 4)
-CKPROF_FP16_MFMA(mfma_32x32x8, mfma_32x32x2, 16)
+CKPROF_FP16_MFMA(mfma_16x16x16, 4)
+CKPROF_FP16_MFMA(mfma_32x32x8, 16)
 #undef CKPROF_FP16_MFMA
 
 #define CKPROF_SCALED_INSTRUCTION(name, size)                                                 \

@@ -52,10 +52,17 @@ struct WaveMultiplier {
       if (!interwave && first_k > start) interleave<slice_products, slice_reads, 0>();
       schedule_barrier();
       prioritise<1>();
-      UNROLL for (int step = 0; step < steps; ++step) {
-        UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
-          UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
-            Layout::multiply(accumulator.sums[down][across], left[down][step], right[across][step]);
+      if constexpr (Target::guards_subnormals && is_same<typename Layout::Element, fp16>) {
+        // One vote covers all of these fragments, where `Layout::multiply` would take one each.
+        static_assert(Layout::swapped);
+        multiply_add_guarded(right, left, accumulator.sums);
+      } else {
+        UNROLL for (int step = 0; step < steps; ++step) {
+          UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {
+            UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
+              Layout::multiply(accumulator.sums[down][across], left[down][step],
+                               right[across][step]);
+            }
           }
         }
       }

@@ -32,6 +32,8 @@ class Instance(Model, Generic[ProblemType]):
     """Every field, in the order of the type string. Released UIDs depend on this order."""
     kind: ClassVar[tuple[str, ...]] = ("dtype",)
     """The fields in which an instance must equal a problem."""
+    keeps_subnormals: ClassVar[bool] = True
+    """Gradients need subnormal fp16 operands, which cost gfx90a time. Forward passes do not."""
 
     dtype: ElementField
 
@@ -95,6 +97,9 @@ class Instance(Model, Generic[ProblemType]):
             # HIP counts a grid in threads, in 32 bits.
             limit = MAX_BLOCKS if target.vendor == "nvidia" else (2**32 - 1) // launch.threads
             refuse_unless(launch.blocks <= limit, "needs more blocks than one grid holds")
+        if target.flushes_subnormals and not self.keeps_subnormals:
+            launches = tuple(it._replace(keeps_subnormals=False) for it in plan.launches)
+            return plan._replace(launches=launches)
         return plan
 
     def program(self, problem: ProblemType, target: Target, split_k: int = 1) -> Program:

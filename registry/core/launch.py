@@ -130,6 +130,8 @@ class Launch:
     cluster_blocks: int = 1
     deterministic: bool = True
     """False if blocks add floats to one place with atomics, so that the last bits vary."""
+    keeps_subnormals: bool = True
+    """False lets gfx90a's matrix instructions read subnormal fp16 operands as zero."""
 
 
 @dataclass(frozen=True)

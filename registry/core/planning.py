@@ -48,6 +48,7 @@ class LaunchPlan(NamedTuple):
     work: Work = Work()
     cluster_blocks: int = 1
     deterministic: bool = True
+    keeps_subnormals: bool = True
 
     @classmethod
     def of(cls, launch: Launch) -> Self:

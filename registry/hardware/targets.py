@@ -68,6 +68,9 @@ class Target(Named):
     )
     has_matrix_load: bool = Field(default=False, description="Has ldmatrix.")
     has_tensor_copy: bool = Field(default=False, description="Has TMA and clusters.")
+    flushes_subnormals: bool = Field(
+        default=False, description="Its 16-bit matrix instructions read subnormal numbers as zero."
+    )
     fp8: DTypeField = Field(default=FP8, description="The flavour that its instructions read.")
     card: Card
 
@@ -198,7 +201,8 @@ TARGETS = {
             _card("RTX 5090", 170, 2.41, 1792, 96, 210, 105, 105, 105, byte=4, fp64=64),
         ),
         _cdna(
-            "gfx90a", _SHORT_INT8, 64, _card("MI210", 104, 1.7, 1638, 8, 181, 45, 45, 22.6, byte=1)
+            "gfx90a", _SHORT_INT8, 64, _card("MI210", 104, 1.7, 1638, 8, 181, 45, 45, 22.6, byte=1),
+            flushes_subnormals=True,
         ),
         _cdna(
             "gfx942", _XF32 + _BYTES, 64, _card("MI300X", 304, 2.1, 5300, 256, 1307, 654, 163, 82),

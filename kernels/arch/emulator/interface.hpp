@@ -59,7 +59,6 @@ struct GroupProduct {
 };
 
 extern ThreadPosition place;
-extern bool flushes_subnormals;  // Whether the 16-bit matrix instructions of this target do.
 extern float fp16_values[1 << 16];
 
 uint16 round_to_fp16(float value);
@@ -71,7 +70,7 @@ int trace_calls();
 int uniform(int value, Site site);
 void block_sync(Site site);
 uint32 from_lane(uint32 word, int lane, Site site);
-bool in_any_lane(bool holds, Site site);
+bool in_any_lane(bool holds, Site site = {__builtin_FILE(), __builtin_LINE()});
 
 // `tensor` points to a Global of any element type.
 void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site);
@@ -99,5 +98,9 @@ void wait_group_products(int pending, Site site);
 
 }  // namespace ckprof::emulator
 #pragma GCC visibility pop
+
+namespace ckprof {
+using emulator::in_any_lane;
+}
 
 #include "arch/amd_arithmetic.hpp"

@@ -45,8 +45,6 @@ inline void require_offered(const char* name, Site site) {
   fault("unsupported instruction", site, "%s has no %s", request.target, name);
 }
 
-bool flushes_subnormals;
-
 class MatrixUnit {
  public:
   void reset() {
@@ -189,6 +187,7 @@ class MatrixUnit {
     }
   }
 
+  bool flushes_subnormals;
   const Opcode* opcode;
   const Instruction* instruction;
   Layout a_layout, b_layout, c_layout;

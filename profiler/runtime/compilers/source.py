@@ -45,6 +45,7 @@ def source_of(launch: Launch, target: Target) -> str:
         "shared_banks": target.shared_banks,
         "simds": target.simds,
         "has_matrix_load": target.has_matrix_load,
+        "guards_subnormals": target.flushes_subnormals and launch.keeps_subnormals,
         "counts_copies": target.vendor == "amd",
         "coalesces_neighbours_only": target.vendor == "amd",
     }

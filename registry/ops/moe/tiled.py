@@ -35,6 +35,7 @@ class TiledMoe(PipelinedInstance[MoeProblem]):
     """
 
     op = MoeProblem.op
+    keeps_subnormals = False
     kernel = "tiled"
     identity = (*PIPELINE_IDENTITY, "dtype", *TILE_IDENTITY, "layout", "offset_bits")
     kind = ("dtype", "layout")

@@ -24,6 +24,7 @@ class General(Instance[ScaledGemmProblem]):
     """
 
     op = ScaledGemmProblem.op
+    keeps_subnormals = False
     kernel = "general"
     identity = ("dtype", "atom", "block", "waves")
 

@@ -43,6 +43,7 @@ class Preshuffled(PipelinedInstance[ScaledGemmProblem]):
     """
 
     op = ScaledGemmProblem.op
+    keeps_subnormals = False
     kernel = "preshuffled"
     identity = SCALED_IDENTITY
     kind = SCALED_KIND

@@ -51,6 +51,7 @@ class Skinny(Instance[ScaledGemmProblem]):
     """
 
     op = ScaledGemmProblem.op
+    keeps_subnormals = False
     kernel = "skinny"
     identity = ("layout", "dtype", "b_dtype", "atom", "block", "waves", "blocks_per_unit")
     kind = SCALED_KIND

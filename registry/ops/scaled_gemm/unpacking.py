@@ -38,6 +38,7 @@ class Unpacking(PipelinedInstance[ScaledGemmProblem]):
     """
 
     op = ScaledGemmProblem.op
+    keeps_subnormals = False
     kernel = "unpacking"
     identity = SCALED_IDENTITY
     kind = SCALED_KIND

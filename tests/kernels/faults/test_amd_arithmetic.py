@@ -13,6 +13,7 @@ from ckprof.profiler.measure.checking.tolerance import (
     tolerance_for,
     worst_element,
 )
+from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.discovery import compiler_for, describe, open_device
 from ckprof.profiler.runtime.executable import Executable
 from ckprof.profiler.select.plan import Plan
@@ -126,6 +127,22 @@ def test_small_fp16_gradients_survive_on_gfx90a(line, gradient):
     for instance in instances:
         got = Plan(problem, instance, GFX90A)(**inputs)[name]
         np.testing.assert_array_equal(got, expected.astype(np.float16), instance.type_string)
+
+
+@pytest.mark.parametrize(
+    ("op", "guards"),
+    [
+        *((op, False) for op in ("grouped_conv_fwd", "moe_gemm", "scaled_gemm")),
+        *((op, True) for op in ("grouped_conv_bwd_data", "gemm", "grouped_gemm", "fmha_fwd")),
+    ],
+)
+def test_only_some_operations_pay_for_subnormals_on_gfx90a(op, guards):
+    problem = operation_named(op).example.changed(dtype="fp16")
+    instances = one_per_family(problem, GFX90A.target).values()
+    on_mfma = [it for it in instances if "mfma" in it.type_string]
+    launches = [it.program(problem, GFX90A.target).launches[0] for it in on_mfma]
+    sources = [source_of(launch, GFX90A.target) for launch in launches]
+    assert {"guards_subnormals = true" in source for source in sources} == {guards}
 
 
 def test_a_tf32_gemm_on_gfx950_gives_inf_for_an_infinite_operand():

@@ -223,6 +223,7 @@ class DirectFwd(HaloInstance):
     """
 
     op = ConvFwdProblem.op
+    keeps_subnormals = False
     kernel = "direct"
     identity = _IDENTITY
 

@@ -33,6 +33,7 @@ class ImplicitGemmFwd(PipelinedInstance[ConvFwdProblem]):
     """
 
     op = ConvFwdProblem.op
+    keeps_subnormals = False
     kernel = "implicit_gemm"
     identity = ("dtype", "layout", *IMPLICIT_GEMM_IDENTITY)
     kind = ("dtype", "layout")
