@@ -1,4 +1,4 @@
-"""Draw the README's pictures of the run table and of the report. It needs no GPU."""
+"""Draw the manual's pictures of the run table and of the report. It needs no GPU."""
 
 import argparse
 import io
@@ -60,7 +60,7 @@ def main() -> int:
     )
     parser.add_argument("--title", default="Convolutions of well-known models")
     parser.add_argument("--arch", default="sm_90a", help="whose committed measurements")
-    parser.add_argument("--out", type=Path, default=DOCS, metavar="DIR")
+    parser.add_argument("--out", type=Path, default=DOCS.parent / "images", metavar="DIR")
     arguments = parser.parse_args()
     if arguments.table:
         record = json.loads(arguments.table.read_text().splitlines()[-1])

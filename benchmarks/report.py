@@ -12,7 +12,7 @@ from benchmarks.plot import floor_plot
 from benchmarks.records import Records
 from ckprof.registry.hardware.targets import target_named
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "reference"
 PAGE, PLOT = "results.md", "floor.svg"
 # Its rows restrict the kernels on purpose, to compare them, so a mean would say nothing.
 _COMPARISONS = "gemm_variants/"
@@ -35,8 +35,9 @@ def write_report(measurements: Sequence[Measurement], folder: Path) -> None:
     lines = [
         "# Results",
         "",
-        f"Measured on {cards}, and written by `python -m benchmarks.measure`.",
-        "A speed-up is the peer's time over ours. [Performance](performance.md) has the method.",
+        f"Measured on {cards}. `python -m benchmarks.measure` writes this page.",
+        "A speed-up is the peer's time divided by ours. [Performance](performance.md) explains how",
+        "to read these tables.",
         "",
         *summary(measurements),
     ]

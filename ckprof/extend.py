@@ -1,4 +1,4 @@
-"""The stable public API for writing a kernel of your own; see docs/extending.md."""
+"""The stable public API for writing a kernel of your own; see docs/guide/extending.md."""
 
 from ckprof.registry.catalog.own_kernel import Kernel
 from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Work

@@ -25,7 +25,7 @@ def generated():
         for name, schema in schemas().items()
     }
     pins = sorted(f"{found.uid} {found.instance.type_string}\n" for found in shipped())
-    return {**files, ROOT / "docs" / "support.md": _support(), PINS: "".join(pins)}
+    return {**files, ROOT / "docs" / "reference" / "support.md": _support(), PINS: "".join(pins)}
 
 
 def pinned():
@@ -42,10 +42,10 @@ def _support():
     offered = {name: known.instances(arch=name) for name in TARGETS}
     parts = [
         "# What is supported",
-        "Generated from the registry by `python -m tests.regenerate`. It says what is declared, "
-        "not what\nhas run on hardware: the [README](../README.md) says that.",
+        "`python -m tests.regenerate` writes this page from the registry. It lists what is "
+        "declared.\nThe [README](../../README.md#limits) says what has run on hardware.",
         "## Targets",
-        "Each has an emulator, `emu:ARCH`, whose estimates are for the card named here.",
+        "Each target has an emulator, `emu:ARCH`, whose estimates are for the card named here.",
         _table(
             ["Target", "Card", "Wave", "Shared memory", "Instructions that its instances use"],
             [

@@ -239,5 +239,5 @@ def test_bad_options_are_named(options, message):
 
 def test_the_manuals_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(example("pytorch.md", "python"), {})
+    exec(example("guide/pytorch.md", "python"), {})
     assert len(read_source("model.yaml").requests) == 2

@@ -96,7 +96,7 @@ def test_the_examples():
     root = Path(__file__).parents[4]
     listing = read_source(str(root / "examples" / "resnext50.yaml"))
     assert sum(it.count for it in listing.requests if it.problem.op == "grouped_conv_fwd") == 53
-    page = (root / "docs" / "workloads.md").read_text()
+    page = (root / "docs" / "guide" / "workloads.md").read_text()
     blocks = [page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("text", "csv", "yaml")]
     assert [len(ckprof.parse(block)) for block in blocks] == [3, 2, 5]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import pictures, reading
 from tests.profiler.cli.support import EMULATOR, LINE
 
-PAGE = Path(__file__).parents[4] / "docs" / "compare.md"
+PAGE = Path(__file__).parents[4] / "docs" / "guide" / "profiling.md"
 
 
 def test_the_commands_run_on_a_small_workload(cli, uid, tmp_path, monkeypatch):

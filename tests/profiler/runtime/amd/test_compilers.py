@@ -99,7 +99,7 @@ def test_errors_are_reported():
 def hiprtc():
     probe = "from rocm.bindings import hiprtc; assert hiprtc.has_symbol('hiprtcCreateProgram')"
     if run_python(["-c", probe]).returncode:
-        pytest.skip("needs hiprtc; docs/amd.md says how to install it from conda-forge")
+        pytest.skip("needs hiprtc; docs/developer/emulator.md says how to install it")
 
 
 @pytest.mark.parametrize("arch", ["gfx90a", "gfx942", "gfx1100", "gfx1201"])

@@ -192,7 +192,8 @@ def test_what_hiptensors_yaml_asks_for_is_never_dropped_silently():
 
 
 def test_the_manuals_examples(cli):
-    text = re.search(r"(?s)```sh\n(.*?)```", (ROOT / "docs" / "contraction.md").read_text())[1]
+    page = (ROOT / "docs" / "reference" / "contraction.md").read_text()
+    text = re.search(r"(?s)```sh\n(.*?)```", page)[1]
     for line in text.splitlines():
         [record] = cli("", *shlex.split(line)[1:], "--dry-run", "--json").records
         assert record["op"] == "contraction"

@@ -242,5 +242,5 @@ def test_on_the_command_line_h_counts_heads_and_a_question_mark_asks_for_help(ca
 
 def test_the_manuals_commands(monkeypatch):
     monkeypatch.chdir(WORKLOADS["fmha"].parents[2])
-    for line in example("attention.md", "sh").splitlines():
+    for line in example("reference/attention.md", "sh").splitlines():
         assert app.invoke([*line.split()[1:], "--dry-run"]) == 0

@@ -142,7 +142,7 @@ def test_an_operation_that_we_lack_is_named_with_the_nearest(capsys):
 
 
 def test_the_manuals_examples_have_instances():
-    page = (Path(__file__).parents[4] / "docs" / "gemm.md").read_text()
+    page = (Path(__file__).parents[4] / "docs" / "reference" / "gemm.md").read_text()
     commands, table = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("sh", "csv"))
     problems = ckprof.parse(commands.replace(" --peer", "")) + ckprof.parse(table)
     assert len(problems) == 6

@@ -108,7 +108,7 @@ def test_a_classic_string(imported, saved):
     assert (instance.threads, instance.vector, instance.rows) == (256, 4, 2)
 
 
-@pytest.mark.parametrize("page", ["pooling.md", "moe.md"])
+@pytest.mark.parametrize("page", ["reference/pooling.md", "reference/gemm.md#mixture-of-experts"])
 def test_the_manuals_commands(cli, page):
     for line in example(page, "sh").splitlines():
         assert cli(line.removeprefix("ckprof"), "--dry-run", "--json").records

@@ -164,10 +164,10 @@ def test_ckprofilers_listing_of_a_mixed_type(capsys):
 
 
 def test_the_manuals_examples():
-    commands = example("low_precision.md", "sh").splitlines()
+    commands = example("reference/gemm.md#low-precision", "sh").splitlines()
     assert [app.invoke([*line.split()[1:], "--dry-run"]) for line in commands] == [0] * 5
     names = {}
-    exec(example("low_precision.md", "python"), names)
+    exec(example("reference/gemm.md#low-precision", "python"), names)
     assert names["c"].any()
 
 
