@@ -1,29 +1,29 @@
 // A contraction as a batch of matrix products whose rows, columns and reduction are lists of modes.
 #pragma once
 
-#include "contraction/modes.hpp"
 #include "contraction/scaling.hpp"
 #include "tile/gemm_block.hpp"
+#include "tile/modes.hpp"
+#include "tile/raster.hpp"
+#include "tile/reduce.hpp"
 #include "tile/split_k.hpp"
 #include "tile/strided_view.hpp"
 
 namespace ckprof {
 
-// Tiles are numbered down bands, so that those that run together share both operands in the cache.
+// Where a tile starts: its first row and column, and its matrix in the batch.
 template <class Config>
 struct TileCorner {
   static constexpr int rows = Config::ATile::extent, columns = Config::BTile::extent;
-  static constexpr int band_tiles = larger(1024 / rows, 1);
 
   int row, column, batch;
 
-  DEVICE TileCorner(const Config& config, int tile) : batch(tile) {
-    const int down = ceil_div(config.m, rows), across = ceil_div(config.n, columns);
-    int band = divmod(batch, down * across);
-    column = divmod(band, smaller(band_tiles, down) * across);
-    row =
-        (band * band_tiles + divmod(column, smaller(band_tiles, down - band * band_tiles))) * rows;
-    column *= columns;
+  DEVICE TileCorner(const Config& config, int tile) {
+    const TilePosition position =
+        rasterise<rows, 1024>(tile, ceil_div(config.m, rows), ceil_div(config.n, columns));
+    row = position.row * rows;
+    column = position.column * columns;
+    batch = position.matrix;
   }
 
   template <class Matrix>
@@ -111,13 +111,6 @@ struct ModeWriter {
   }
 };
 
-// The slices of split-K each fill one slot of the workspace with a whole tile of unrounded sums.
-template <class Config>
-DEVICE auto slot_of(const Config& config, int tile, int slice) {
-  constexpr int size = Config::ATile::extent * Config::BTile::extent;
-  return rest_of(config.partials, (int64{tile} * config.slices + slice) * size);
-}
-
 template <class Config>
 DEVICE void contract(const Config& argument) {
   const Config& config = in_place(argument);
@@ -135,27 +128,27 @@ DEVICE void contract(const Config& argument) {
   if constexpr (Config::whole) {
     store_tile(sums, ModeWriter<Config>{config, corner});
   } else {
-    const auto slot = slot_of(config, tile, slice);
+    // Each slice of split-K leaves a whole tile of unrounded sums in the workspace.
+    const int64 index = int64{tile} * config.slices + slice;
+    const auto slot = rest_of(config.partials, index * corner.rows * corner.columns);
     store_direct(sums, [&](int row, int column, const auto& values) INLINE_LAMBDA {
       store_global(slot, row * corner.columns + column, values, true);
     });
   }
 }
 
-// Adds the slices in order. A thread has one element.
+// Adds the slices of each tile, and applies alpha and beta.
 template <class Config>
-DEVICE void contract_finish(const Config& config) {
-  using Corner = TileCorner<Config>;
-  int tile = block_index();
-  const int chunk = divmod(tile, ceil_div(Corner::rows * Corner::columns, Config::threads));
-  const int index = chunk * Config::threads + thread_index();
-  if (index >= Corner::rows * Corner::columns) return;
-  auto total = load_global<1>(slot_of(config, tile, 0), index, true);
-  _Pragma("unroll 4") for (int slice = 1; slice < config.slices; ++slice) {
-    total.set(0, total.get(0) + load_global<1>(slot_of(config, tile, slice), index, true).get(0));
-  }
-  const ModeWriter<Config> write{config, Corner(config, tile)};
-  write(index / Corner::columns, index % Corner::columns, total);
+DEVICE void contract_finish(const Config& argument) {
+  const Config& config = in_place(argument);
+  const SliceReducer<Config> reducer(config);
+  const int tile = reducer.segment;
+  reducer.reduce(int64{tile} * config.slices, config.slices, reducer.position < Config::length,
+                 [&](const auto& total) INLINE_LAMBDA {
+                   int row = reducer.position;
+                   const int column = divmod(row, Config::BTile::extent);
+                   ModeWriter<Config>{config, {config, tile}}(row, column, total);
+                 });
 }
 
 }  // namespace ckprof

@@ -4,6 +4,7 @@
 
 #include "gemm/product.hpp"
 #include "tile/gemm_block.hpp"
+#include "tile/reduce.hpp"
 
 namespace ckprof {
 
@@ -48,27 +49,18 @@ DEVICE void store_partial(const ProductTile<Config>& tile, const Accumulator<Con
   }
 }
 
-// In a finishing launch, `Config::chunks` neighbouring blocks work on one tile.
+// Adds the slots of the reducer's tile, and applies the epilogue.
 template <class Config>
-DEVICE int tile_to_finish() {
-  return static_cast<uint32>(block_index()) / Config::chunks;
-}
-
-template <class Config>
-DEVICE void finish_tile(const Config& config, int first_slot, int slots) {
-  constexpr int vector = Config::vector;
-  const ProductTile<Config> tile(config, tile_to_finish<Config>());
-  int row = static_cast<uint32>(block_index()) % Config::chunks * Config::threads + thread_index();
-  const int column = divmod(row, tile.columns / vector) * vector;
-  if (row >= smaller(int{tile.rows}, tile.rows_left()) || column >= tile.columns_left()) return;
-
-  Vector<SumOf<typename Config::Element>, vector> total{};
-  _Pragma("unroll 8") for (int slot = first_slot; slot < first_slot + slots; ++slot) {
-    const auto view = slot_view(tile, slot);
-    const auto part = load_global<vector>(view.tensor, view.row(row).offset + column, true);
-    UNROLL for (int i = 0; i < vector; ++i) total.words[i] += part.words[i];
-  }
-  tile.with_writer([&](const auto& write) INLINE_LAMBDA { write(row, column, total); });
+DEVICE void finish_tile(const Config& config, const SliceReducer<Config>& reducer, int first_slot,
+                        int slots) {
+  const ProductTile<Config> tile(config, reducer.segment);
+  int row = reducer.position;
+  const int column = divmod(row, tile.columns);
+  const bool exists =
+      row < smaller(int{tile.rows}, tile.rows_left()) && column < tile.columns_left();
+  reducer.reduce(first_slot, slots, exists, [&](const auto& total) INLINE_LAMBDA {
+    tile.with_writer([&](const auto& write) INLINE_LAMBDA { write(row, column, total); });
+  });
 }
 
 template <class Config>

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "tile/fusion.hpp"
+#include "tile/raster.hpp"
 #include "tile/split_k.hpp"
 #include "tile/strided_view.hpp"
 
@@ -14,25 +15,20 @@ template <class Config>
 struct ProductTile {
   using Offset = typename Config::Offset;
   static constexpr int rows = Config::ATile::extent, columns = Config::BTile::extent;
-  // Tiles are numbered down bands of about 2048 rows, so that those that run at the same time share
-  // both their rows of A and their columns of B in the cache. `Config::stacked` consecutive ones
-  // always lie above each other, if need be past the last row.
-  static constexpr int band_tiles = larger(1024 / rows, 1) * 2;
 
   const Config& config;
   const typename Config::Products& product;
   int first_row, first_column, batch;
 
+  // Each `Config::stacked` consecutive tiles lie above each other, if need be past the last row.
   DEVICE ProductTile(const Config& config, int tile)
       : config(config), product(owner(config, tile)) {
     const int down = ceil_div(product.m, rows * Config::stacked) * Config::stacked;
     const int across = ceil_div(product.n, columns);
-    batch = tile - product.first_tile;
-    int band = divmod(batch, down * across);
-    int column = divmod(band, smaller(band_tiles, down) * across);
-    const int row = divmod(column, smaller(band_tiles, down - band * band_tiles));
-    first_row = (band * band_tiles + row) * rows;
-    first_column = column * columns;
+    const TilePosition position = rasterise<rows>(tile - product.first_tile, down, across);
+    batch = position.matrix;
+    first_row = position.row * rows;
+    first_column = position.column * columns;
   }
 
   // Of the only product, for a kernel that finds its tile in a quicker way.

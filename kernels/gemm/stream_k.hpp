@@ -46,10 +46,11 @@ DEVICE void stream_k(const Config& config) {
 
 template <class Config>
 DEVICE void stream_k_finish(const Config& config) {
-  const int index = tile_to_finish<Config>();
+  const SliceReducer<Config> reducer(config);
+  const int index = reducer.segment;
   const int first = block_with(config, index * config.steps);
   const int last = block_with(config, (index + 1) * config.steps - 1);
-  if (first < last) finish_tile(config, first + index, last - first + 1);
+  if (first < last) finish_tile(config, reducer, first + index, last - first + 1);
 }
 
 }  // namespace ckprof

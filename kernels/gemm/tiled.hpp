@@ -35,7 +35,8 @@ DEVICE void tiled(const Config& config) {
 template <class Config>
 DEVICE void tiled_finish(const Config& config) {
   const int slots = Config::atomic ? 1 : config.slices;
-  finish_tile(config, tile_to_finish<Config>() * slots, slots);
+  const SliceReducer<Config> reducer(config);
+  finish_tile(config, reducer, reducer.segment * slots, slots);
 }
 
 }  // namespace ckprof

@@ -22,20 +22,18 @@ class MoeWorkTile : public WorkTileWithoutHalo {
     return start_of(config, config.experts + 1).tile * config.column_tiles * config.slices;
   }
 
-  // Jobs go expert by expert, and there down bands of row tiles. Blocks that run at the same time
-  // then share their rows and their weights in the cache, and both leave memory once.
+  // Work tiles go expert by expert, and within an expert in raster order. Blocks that run at the
+  // same time then share their rows and their weights in the cache, so both are read only once.
   DEVICE MoeWorkTile(const Config& config, int index, int, int column_rank) : config_(config) {
     const int per_row_tile = config.column_tiles * config.slices;
     const int bucket = load_record<RowTile>(config.row_tiles, index / per_row_tile).bucket;
     const Start start = start_of(config, bucket), end = start_of(config, bucket + 1);
-    const int down = end.tile - start.tile;
-    slice_ = index - start.tile * per_row_tile;
-    int band = divmod(slice_, down * config.column_tiles);
-    int column = divmod(band, smaller(band_tiles, down) * config.column_tiles);
-    const int row = divmod(column, smaller(band_tiles, down - band * band_tiles));
-    const int first_row = start.row + (band * band_tiles + row) * Config::ATile::extent;
+    const TilePosition position = rasterise<Config::ATile::extent>(
+        index - start.tile * per_row_tile, end.tile - start.tile, config.column_tiles);
+    slice_ = position.matrix;
+    const int first_row = start.row + position.row * Config::ATile::extent;
     tile_ = {bucket, first_row, smaller(end.row - first_row, int{Config::ATile::extent})};
-    first_column_ = (column * Config::cluster_n + column_rank) * Config::BTile::extent;
+    first_column_ = (position.column * Config::cluster_n + column_rank) * Config::BTile::extent;
     // Routes without an expert take no step, and so give zeros.
     const int all = tile_.bucket < config.experts ? ceil_div(config.k, Config::block_k) : 0;
     const StepRange range = slice_of(all, slice_, config.slices);
@@ -72,8 +70,6 @@ class MoeWorkTile : public WorkTileWithoutHalo {
   }
 
  private:
-  static constexpr int band_tiles = 2048 / Config::ATile::extent;
-
   static DEVICE Start start_of(const Config& config, int bucket) {
     return load_record<Start>(config.starts, bucket);
   }

@@ -4,6 +4,7 @@
 
 #include "moe/routes.hpp"
 #include "tile/gemm_block.hpp"
+#include "tile/raster.hpp"
 #include "tile/split_k.hpp"
 #include "tile/strided_view.hpp"
 
@@ -78,13 +79,11 @@ template <class Config>
 DEVICE void moe_tiled(const Config& config) {
   using Element = typename Config::Element;
   using Offset = typename Config::Offset;
-  // Blocks go down bands of row tiles, so that those of one expert read its columns together.
-  int slice = block_index();
-  const int in_band = divmod(slice, config.band_tiles);
-  const int first_column = divmod(slice, config.column_tiles) * Config::BTile::extent;
-  const int index = divmod(slice, config.bands) * config.band_tiles.value + in_band;
-  if (index >= config.most_tiles) return;
-  RowTile tile = load_record<RowTile>(config.row_tiles, index);
+  // An expert's row tiles are neighbours, so in raster order they read its weights together.
+  const TilePosition position =
+      rasterise<Config::ATile::extent>(block_index(), config.most_tiles, config.column_tiles);
+  const int slice = position.matrix, first_column = position.column * Config::BTile::extent;
+  RowTile tile = load_record<RowTile>(config.row_tiles, position.row);
   tile = {uniform(tile.bucket), uniform(tile.first_row), uniform(tile.rows)};
   if (!tile.rows) return;
 

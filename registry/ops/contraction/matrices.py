@@ -3,70 +3,27 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from math import inf, prod
-from typing import NamedTuple, Self
+from math import inf
+from typing import Self
 
 from ckprof.registry.arithmetic import round_up
-from ckprof.registry.core.launch import Buffer, Config, Runtime
+from ckprof.registry.core.launch import Buffer, Config
 from ckprof.registry.model import cached
-from ckprof.registry.ops.contraction.problem import MOST_MODES, ContractionProblem, Groups, Mode
-from ckprof.registry.parts.divisor import divisor
+from ckprof.registry.ops.contraction.problem import ContractionProblem, Groups
+from ckprof.registry.parts.modes import Mode, Run, axis_config, by_stride, runs_of, widest_along
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 from ckprof.registry.parts.workspace import Workspace
 
 OPERANDS = ("left", "right")
 _AXES = {"left": "mk", "right": "nk", "d": "mn", "e": "mn"}
 _RUN_BYTES = 64
-_MOST_BAKED_MODES = 3
 # Instances that differ only in their tiles ask the same of the same matrices.
 _recent = lru_cache(maxsize=128)
-
-
-class Run(NamedTuple):
-    """Modes that continue one another in a tensor."""
-
-    extent: int
-    stride: int
-
-
-def runs_of(modes: Iterable[Mode], name: str) -> list[Run]:
-    runs: list[Run] = []
-    for extent, strides in modes:
-        if runs and strides[name] == prod(runs[-1]):
-            runs[-1] = Run(runs[-1].extent * extent, runs[-1].stride)
-        else:
-            runs.append(Run(extent, strides[name]))
-    return runs or [Run(1, 1)]
-
-
-def axis_config(runs: Sequence[Run], *, any_rank: bool = False) -> Config:
-    """For `offset_along`. With `any_rank`, one binary serves every expression."""
-    baked = len(runs) <= _MOST_BAKED_MODES and not any_rank
-    # One mode may have been split in two.
-    capacity = len(runs) if baked else max(len(runs), MOST_MODES + 1)
-    modes = tuple(map(_mode_config, (*runs, *[Run(1, 0)] * (capacity - len(runs)))))
-    return {"baked": baked, "count": capacity if baked else Runtime(len(runs)), "modes": modes}
-
-
-def _mode_config(run: Run) -> Config:
-    extent = divisor(run.extent or 1, baked=False)
-    return {"extent": extent, "stride": Runtime(run.stride, "int64")}
-
-
-def widest_along(along: Sequence[Run], others: Iterable[Run], most: int) -> int:
-    """The most neighbours that one aligned access can take."""
-    first, *rest = along
-    sizes = [first.extent, *(run.stride for run in (*rest, *others) if run.extent > 1), most]
-    return min(size & -size for size in sizes if size) if first.stride == 1 else 1
 
 
 def nearness(modes: Iterable[Mode], name: str) -> float:
     """The shortest step that these modes take in a tensor."""
     return min((mode.strides[name] for mode in modes if mode.strides[name]), default=inf)
-
-
-def by_stride(modes: Iterable[Mode], name: str) -> tuple[Mode, ...]:
-    return tuple(sorted(modes, key=lambda mode: mode.strides[name] or inf))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from ckprof.registry.ops.contraction.notation import (
     expression_of,
     extents_of,
 )
+from ckprof.registry.parts.modes import MOST_MODES, Mode, size_of
 
-MOST_MODES = 6
 MAX_EXTENT = 2**30
 MAX_SPAN = 2**48
 TYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, FP64, CFP32, CFP64)}
@@ -29,13 +29,6 @@ ComputeType = Literal["native", "fp16", "bf16", "fp32"]
 NARROWER: dict[str, tuple[ComputeType, ...]] = {"fp32": ("fp16", "bf16"), "fp64": ("fp32",)}
 """The types other than its own in which one can be computed."""
 Strides = tuple[Annotated[int, Field(ge=0, le=MAX_SPAN)], ...]
-
-
-class Mode(NamedTuple):
-    """One index of the expression. A tensor that lacks it has the stride 0."""
-
-    extent: int
-    strides: Mapping[str, int]
 
 
 class Groups(NamedTuple):
@@ -48,7 +41,7 @@ class Groups(NamedTuple):
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return tuple([prod([mode.extent for mode in group]) for group in self])
+        return tuple(map(size_of, self))
 
 
 def operand_type(dtype: DType, compute_type: str) -> DType:

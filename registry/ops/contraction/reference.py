@@ -8,7 +8,8 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array
 from ckprof.registry.hardware.dtypes import CFP64, FP64, DType
-from ckprof.registry.ops.contraction.problem import MOST_MODES, ContractionProblem, Groups, Mode
+from ckprof.registry.ops.contraction.problem import ContractionProblem, Groups
+from ckprof.registry.parts.modes import MOST_MODES, Mode
 
 _SIDE, _TILE = 16, 64
 _MOST_BLOCKS = 2**16

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Config, Runtime, Symbol, Work
-from ckprof.registry.core.planning import LaunchPlan, ProgramPlan, members
+from ckprof.registry.core.planning import ProgramPlan, members
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import DType
@@ -34,11 +34,11 @@ from ckprof.registry.ops.contraction.problem import (
     TypeField,
     operand_type,
 )
+from ckprof.registry.parts.reduce import finish_tiles
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 from ckprof.registry.parts.workspace import Workspace
 
 _HEADER = "contraction/tiled.hpp"
-_FINISH_THREADS = 128
 _SECTOR_BYTES = 32
 
 Lines = tuple[tuple[str, str], ...]
@@ -152,13 +152,16 @@ class TiledContraction(PipelinedInstance[ContractionProblem]):
         partials = workspace.take(sums, blocks * m * n)
         sliced = views, members(partials=partials)
         main = loop.launch(_HEADER, "contract", sliced, blocks, work, output=sums, fused=True)
-        finish = LaunchPlan(
+        finish = finish_tiles(
             _HEADER,
             "contract_finish",
-            (members(a_tile={"extent": m}, b_tile={"extent": n}), *sliced),
-            tiles * ceil_div(m * n, _FINISH_THREADS),
-            _FINISH_THREADS,
-            work=Work(memory_bytes=partials.size * sums.bytes, round_trips=1 + split_k / 8),
+            (views,),
+            partials,
+            block=self.block,
+            tiles=tiles,
+            vector=loop.output_vector(self._staged_type(problem)),
+            tile_elements=m * n,
+            output_bytes=self.dtype.bytes,
         )
         return ProgramPlan((*before, main, finish), workspace.size_bytes)
 

@@ -6,9 +6,9 @@ from ckprof.registry.core.planning import LaunchPlan, Part, members
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.model import Tile
 from ckprof.registry.ops.gemm.table import ProductTable
+from ckprof.registry.parts.reduce import finish_tiles
 from ckprof.registry.parts.workspace import Workspace
 
-_FINISH_THREADS = 128
 _CLEAR_THREADS, _CLEAR_VECTOR = 256, 4
 
 
@@ -30,24 +30,14 @@ def finish_launch(
     kernel: str, table: ProductTable, split: Part, partials: Buffer, tiles: int, vector: int
 ) -> LaunchPlan:
     """The launch that adds the partial sums of the first `tiles`, and applies the epilogue."""
-    (m, n, k), vector, sum_type = table.block, min(vector, 4), partials.dtype
-    slots, chunks = partials.size // (m * n), ceil_div(m * n, vector * _FINISH_THREADS)
-    shape = members(
-        Element=sum_type,
-        a_tile={"extent": m},
-        b_tile={"extent": n},
-        block_k=k,
+    return finish_tiles(
+        f"gemm/{kernel}.hpp",
+        f"{kernel}_finish",
+        (table, split),
+        partials,
+        block=table.block,
+        tiles=tiles,
         vector=vector,
-        chunks=chunks,
+        tile_elements=table.elements / table.tiles,
+        output_bytes=table.problem.output_type.bytes,
     )
-    per_tile = table.elements / table.tiles
-    # The partial sums went out to the cache once, and come back now.
-    traffic = 2 * slots * per_tile * sum_type.bytes
-    work = Work(
-        instructions=tiles * m * n / vector * 150,
-        memory_bytes=traffic / 2 + tiles * per_tile * table.problem.output_type.bytes,
-        cache_bytes=traffic,
-        round_trips=1 + slots / tiles / 8,
-    )
-    header, entry, parts = f"gemm/{kernel}.hpp", f"{kernel}_finish", (shape, table, split)
-    return LaunchPlan(header, entry, parts, tiles * chunks, _FINISH_THREADS, work=work)

@@ -24,8 +24,6 @@ from ckprof.registry.ops.moe.sorting import most_tiles, plan_sorting, usual_tile
 from ckprof.registry.parts.divisor import divisor
 from ckprof.registry.parts.workspace import Workspace
 
-_RASTER_ROWS = 2048
-
 
 class TiledMoe(PipelinedInstance[MoeProblem]):
     """A launch sorts the routes; then each block multiplies a tile of one expert's rows.
@@ -74,20 +72,13 @@ class TiledMoe(PipelinedInstance[MoeProblem]):
         sort, routes = plan_sorting(problem, target, workspace, m, gathers=False)
         results, combine = plan_results(problem, workspace, split_k)
         # The grid has room for the worst routing. Blocks without rows end at once.
-        row_tiles, column_tiles = most_tiles(problem, m), ceil_div(problem.n, n)
-        groups = ceil_div(row_tiles * m, max(_RASTER_ROWS, m))
-        counts = {
-            "band_tiles": ceil_div(row_tiles, groups),
-            "column_tiles": column_tiles,
-            "bands": groups,
-            "routes_per_row": 1 if problem.combine else problem.top_k,
-        }
-        blocks = counts["band_tiles"] * groups * column_tiles * split_k
+        column_tiles = ceil_div(problem.n, n)
+        blocks = most_tiles(problem, m) * column_tiles * split_k
         busy = usual_tiles(problem, m) * column_tiles * split_k
         steps = ceil_div(problem.k, k) / split_k
         work = self.main_loop.work(target, busy, steps, problem.needed_bytes)
         work = work._replace(round_trips=(work.round_trips + 2) * min(busy / blocks, 1))
-        views = (_Views(self, problem, routes, results, counts, split_k),)
+        views = (_Views(self, problem, routes, results, split_k),)
         multiply = self.main_loop.launch(
             "moe/tiled.hpp", "moe_tiled", views, blocks, work, output=results.dtype
         )
@@ -99,7 +90,6 @@ class _Views(NamedTuple):
     problem: MoeProblem
     routes: dict[str, Buffer]
     results: Buffer
-    counts: dict[str, int]
     slices: int
 
     def config(self) -> Config:
@@ -110,7 +100,8 @@ class _Views(NamedTuple):
             "b": problem.buffers["b"],
             "results": self.results,
             **self.routes,
-            **{name: divisor(count, baked=False) for name, count in self.counts.items()},
+            "routes_per_row": divisor(1 if problem.combine else problem.top_k, baked=False),
+            "column_tiles": Runtime(ceil_div(problem.n, self.instance.block.n)),
             **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
             "most_tiles": Runtime(most_tiles(problem, self.instance.block.m)),
             "slices": Runtime(self.slices) if self.results.dtype == FP32 else 1,

@@ -9,9 +9,8 @@ from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol, Work
-from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan, members
+from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipeline import PIPELINE_IDENTITY
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
@@ -20,10 +19,10 @@ from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts, bytes_of
 from ckprof.registry.ops.conv.problem import ConvProblem
 from ckprof.registry.parts.divisor import divisor, number
+from ckprof.registry.parts.reduce import FEW_SLICES, sum_slices
 from ckprof.registry.parts.workspace import Workspace
 
 _MOST_COLUMNS = 2**31 - 2**16
-_SUM_THREADS = 256
 
 IMPLICIT_GEMM_IDENTITY = (
     *PIPELINE_IDENTITY, *TILE_IDENTITY, "merged_groups", "pointwise", "bake", "offset_bits",
@@ -145,25 +144,10 @@ class ConvGemm:
             else:
                 partials = workspace.take(sum_type, split_k * tensors[name].size)
                 multiply = launch(images, {**tensors, name: partials})
-                launches = [multiply, self._sum_slices(partials, tensors[name], split_k)]
+                vector = self.loop.output_vector(sum_type)
+                launches = [multiply, sum_slices(partials, tensors[name], vector, FEW_SLICES)]
             plans.append(ProgramPlan(tuple(launches), workspace.size_bytes))
         return ProgramPlan.in_turn(plans)
-
-    def _sum_slices(self, partials: Buffer, output: Buffer, slices: int) -> LaunchPlan:
-        vector, element = self.loop.output_vector(FP32), self.loop.element
-        sums = members(
-            Element=element,
-            Offset=self._offset,
-            vector=vector,
-            partials=partials,
-            output=output,
-            slices=Runtime(slices),
-        )
-        work = Work(memory_bytes=partials.size * FP32.bytes + output.size * element.bytes)
-        blocks = ceil_div(output.size, vector * _SUM_THREADS)
-        return LaunchPlan(
-            "tile/split_k.hpp", "sum_slices", (sums,), blocks, _SUM_THREADS, work=work
-        )
 
     @property
     def _offset(self) -> Symbol:

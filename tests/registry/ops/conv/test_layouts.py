@@ -26,7 +26,7 @@ def general(problem, target):
 
 def transpositions(problem):
     launches = general(problem, TARGETS["gfx942"]).program(problem, TARGETS["gfx942"]).launches
-    return sum(launch.entry.startswith("transpose") for launch in launches)
+    return sum(launch.entry.startswith("permute") for launch in launches)
 
 
 @pytest.mark.parametrize("seed", sample(range(8), 1))
