@@ -1,4 +1,4 @@
-"""What the commands that choose instances share."""
+"""The options and the code that `select` and `export` share."""
 
 import re
 from collections.abc import Iterator
@@ -45,12 +45,12 @@ Check = Annotated[
 class Chosen(NamedTuple):
     selector: Selector
     places: list[Choice]
-    """The last is the answer."""
+    """The ranking down to the rank that was asked for. Its last entry is the answer."""
     rest: Iterator[Choice]
 
 
 class Chooser:
-    """Chooses for one problem after another, and says each note and each failure once."""
+    """Chooses for one problem after another. A note that repeats is printed only once."""
 
     def __init__(self, algo: str | None, workspace_limit: str | None, deterministic: bool) -> None:
         self._algo = algorithm_named(algo)

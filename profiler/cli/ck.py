@@ -1,6 +1,6 @@
 """`ckprof-ck`, which stands in for ckProfiler in existing scripts.
 
-It keeps CK's output and its two exit statuses, except that it never exits 0 when nothing ran.
+It prints CK's output and uses CK's two exit statuses, but it never exits 0 when nothing ran.
 """
 
 import sys
@@ -9,7 +9,7 @@ from typing import Any
 
 from ckprof.profiler.cli.options import choose_device, load_catalog
 from ckprof.profiler.cli.problems import on_target
-from ckprof.profiler.cli.run import Output, profile_all
+from ckprof.profiler.cli.run import ResultPrinter, profile_all
 from ckprof.profiler.cli.status import Exit, guarded
 from ckprof.profiler.io.formats.base import Command, NotBuiltError, integer
 from ckprof.profiler.io.formats.commands import commands
@@ -84,7 +84,7 @@ def _run(command: Command, words: list[str]) -> Exit:
             if not instance.refusal(problem, device.target, split_k)
         }
         return _list(valid, "valid instances")
-    output = Output("ck", device, known, [request])
+    output = ResultPrinter("ck", device, known, [request])
     options = Options(resources=False, searched=chosen in (None, "-1"))
     return profile_all([(request, list(numbered.values()))], options, output)
 

@@ -129,7 +129,7 @@ def _request(words: Sequence[str]) -> Request:
 
 
 def _problems(instance: Instance[Any], request: Request | None, may_sample: bool) -> list[Problem]:
-    """Those to try, in order. Each stands for its shape in the instance's types and layout."""
+    """Return the problems to try, in order. Samples take the instance's types and layout."""
     operation = operation_named(instance.op)
     given = request.problem if request else operation.example
     if not may_sample:
@@ -168,7 +168,7 @@ def _build(planned: Sequence[Compilation]) -> list[Compilation]:
 
 
 def _outputs(compilation: Compilation, number: int, out: Path, *, force: bool) -> list[Output]:
-    """The source, the assembly and the code object of one launch."""
+    """Return the output files of one launch: its source, assembly and code object."""
     target = compilation.target
     stem = compilation.instance.uid + f"-{number}" * (number > 0)
     suffixes = (".cpp", *_SUFFIXES[target.vendor])

@@ -91,11 +91,11 @@ def import_command(
         )
     else:
         note(f"nothing is written; --out FAMILY.yaml saves the {instances}")
-    return _blame(found) or (Exit.FINE if table else Exit.UNSUPPORTED)
+    return _report_invalid(found) or (Exit.FINE if table else Exit.UNSUPPORTED)
 
 
 def _write(out: Path, text: str, sources: Sequence[Path], *, force: bool) -> None:
-    """Families are meant to be edited, so only one with the same text is replaced unasked."""
+    """Users edit families, so without `--force` a file is replaced only by the same text."""
 
     def loss(path: Path) -> str | None:
         is_same = path.stat().st_size == len(text.encode()) and path.read_bytes() == text.encode()
@@ -107,7 +107,7 @@ def _write(out: Path, text: str, sources: Sequence[Path], *, force: bool) -> Non
         Output(out, loss, force).write(text.encode())
 
 
-def _blame(found: Sequence[Outcome]) -> Exit:
+def _report_invalid(found: Sequence[Outcome]) -> Exit:
     """Report the entries that are bad input."""
     places: dict[tuple[Path | None, str | None], list[Entry]] = {}
     for outcome in found:
@@ -124,7 +124,7 @@ def _blame(found: Sequence[Outcome]) -> Exit:
 
 
 def show_string(text: str, known: Catalog, *, as_json: bool) -> bool:
-    """False if `text` holds none of CK's strings."""
+    """Show the instances that one of CK's strings may mean. Return False if `text` has none."""
     if not (entry := find_string(text)):
         return False
     found = matches(entry, known)
@@ -147,7 +147,7 @@ def check_list(path: Path) -> Exit:
     except CkprofError as failure:
         return reported(failure)
     found = list(outcomes(entries, CDNA))
-    # A sweep is meant to cross values that make no difference to some of its points.
+    # In a sweep, many points differ only in values that have no effect, which is no fault.
     groups = [] if entries[0].swept else list(collisions(found))
     for members, cause, is_in_name in groups:
         places = ", ".join(entry.place for entry in members)
@@ -162,4 +162,4 @@ def check_list(path: Path) -> Exit:
         + f", {foreign} without a counterpart" * bool(foreign)
         + "."
     )
-    return _blame(found) or (Exit.BAD_INPUT if clashes else Exit.FINE)
+    return _report_invalid(found) or (Exit.BAD_INPUT if clashes else Exit.FINE)

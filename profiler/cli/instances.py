@@ -15,6 +15,7 @@ from ckprof.profiler.io.reports.instances import (
     print_instances,
 )
 from ckprof.profiler.io.reports.terminal import print_json, say
+from ckprof.profiler.select.store.instances import with_stored
 from ckprof.registry.catalog.declarations import Declaration, distinct
 from ckprof.registry.catalog.families import FamilyReader
 from ckprof.registry.catalog.files import (
@@ -71,8 +72,6 @@ def show_command(
     A type string needs quotes in a shell, and need not be declared. One of CK's instance strings
     finds every instance that it may mean.
     """
-    from ckprof.profiler.select.store.instances import with_stored
-
     known, text = load_catalog(families), " ".join(name)
     if not _OWN_NAME.match(text):
         from ckprof.profiler.cli.importing import show_string

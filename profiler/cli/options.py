@@ -1,4 +1,4 @@
-"""Options that several commands share, and what they lead to."""
+"""The options that several commands share, and the functions that interpret them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,7 @@ import typer
 
 from ckprof.profiler.io.reports.terminal import note
 from ckprof.profiler.runtime.compilers import eviction
+from ckprof.profiler.select.store.instances import with_stored
 from ckprof.registry.catalog import Catalog, catalog
 from ckprof.registry.catalog.files import VARIABLE
 from ckprof.registry.core.instance import Instance
@@ -64,7 +65,7 @@ DeviceSpec = Annotated[
 
 @contextmanager
 def blaming(argument: str) -> Iterator[None]:
-    """Whatever goes wrong inside is this argument's fault."""
+    """Report any error in the block as bad input, and name `argument` as its cause."""
     try:
         yield
     except CkprofError as error:
@@ -97,8 +98,6 @@ def choose_instances(
     patterns: Sequence[str] | None,
     dtype: str | None = None,
 ) -> list[Instance[Any]]:
-    from ckprof.profiler.select.store.instances import with_stored
-
     with blaming("--instance"):
         names = [with_stored(pattern, known) for pattern in patterns or ()]
         return known.candidates(op, target, names, dtype)

@@ -1,4 +1,4 @@
-"""The words of a command line that describe a problem."""
+"""Reads the part of a command line that describes a problem."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,7 +34,7 @@ Words = Annotated[
 
 
 def operation_of(name: str) -> Operation:
-    """On the command line, an operation that ckprof lacks is bad input like any other."""
+    """On the command line, an operation that ckprof lacks counts as bad input."""
     with blaming("OP"):
         return operation_called(name)
 
@@ -56,7 +56,7 @@ def refuse_misspelt(words: Sequence[str], context: typer.Context) -> None:
 
 
 def requests_of(words: Sequence[str]) -> list[Request]:
-    """The problems of one command line, which may be a pasted one of CK's or MIOpen's."""
+    """Read the problems of a command line, which may be pasted from CK or MIOpen."""
     if not words or words[0].startswith("-"):
         names = ", ".join(operation.name for operation in operations())
         found = f"expected an operation before {words[0]}" if words else "name an operation"
@@ -81,7 +81,7 @@ def requests_of(words: Sequence[str]) -> list[Request]:
 def read_requests(
     words: Sequence[str], sources: Sequence[str], batch: int | None, target: Target | None
 ) -> tuple[list[Request], Exit]:
-    """The problems of the words or the files, and the status that reading them has earned."""
+    """Read the problems of the words or the files. The status says whether a line was bad."""
     requests, status = read_files(words, sources) if sources else (requests_of(words), Exit.FINE)
     if batch is not None:
         requests = [replace(each, problem=rebatched(each.problem, batch)) for each in requests]

@@ -81,7 +81,7 @@ def report_command(
 
 
 def _of_workload(outcomes: Sequence[Outcome], requests: Sequence[Request]) -> list[Outcome]:
-    """On each device that has any of them. Those that it lacks are listed with no result."""
+    """Select a workload's outcomes on each device that has any. A missing one has no rows."""
     calls: dict[Problem, Request] = {}
     for request in requests:
         first = calls.setdefault(request.problem, replace(request, count=0))

@@ -104,7 +104,7 @@ def run_command(
     }
     if not requests:
         return status
-    output = Output(form, device, known, requests)
+    output = ResultPrinter(form, device, known, requests)
     if dry_run:
         for request in requests:
             output.decoded(request)
@@ -124,7 +124,7 @@ def _sanitized(device: DeviceInfo) -> DeviceInfo:
     return replace(device, sanitized=True)
 
 
-class Output:
+class ResultPrinter:
     """Prints each problem's results as soon as they exist."""
 
     def __init__(
@@ -179,9 +179,9 @@ class Output:
 def profile_all(
     jobs: Sequence[tuple[Request, list[Instance[Any]]]],
     options: Options,
-    output: Output,
+    output: ResultPrinter,
 ) -> Exit:
-    """One problem's trouble does not stop the next. A repeated problem is profiled once."""
+    """An error in one problem does not stop the next. A repeated problem is profiled once."""
     from ckprof.profiler.select.profiling import Profiler
 
     statuses, runs = [], []
@@ -219,7 +219,7 @@ def profile_all(
 
 
 def _note_caveats(report: Report) -> None:
-    """What the table would have said, and other formats have no line for."""
+    """Print the caveats that the table includes and the other formats have no place for."""
     if report.best and report.checked_problem != report.problem:
         note(f"the emulator ran a smaller problem: {report.checked_problem.describe()}")
     for peer in report.peers:

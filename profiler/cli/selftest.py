@@ -125,7 +125,7 @@ def selftest_command(
 def _trials(
     instances: Sequence[Instance[Any]], target: Target
 ) -> Iterator[tuple[Problem, int, Instance[Any]]]:
-    """Each sample with an instance that has had the fewest turns, and one sample with split-K."""
+    """Pair each sample with the least-used instance that supports it. One also uses split-K."""
     turns = dict.fromkeys(instances, 0)
     for split_k in _SPLITS:
         for problem in operation_named(instances[0].op).samples:

@@ -32,7 +32,7 @@ def reported(error: CkprofError) -> Exit:
 
 
 def guarded(command: Callable[[], int]) -> int:
-    """The command's status. Only a bug in ckprof itself ends in a traceback."""
+    """Run a command and return its status. Only a bug in ckprof ends in a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

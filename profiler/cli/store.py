@@ -46,7 +46,7 @@ def _export(store: Store, path: Path, *, force: bool) -> int:
 
 
 def _records_lost(store: Store, path: Path) -> str | None:
-    """An earlier export may be replaced if the store still has every one of its records."""
+    """Say what replacing a file would lose. An export may go if the store has all its records."""
     try:
         lost = {_identity(line) for line in file_lines(str(path.absolute())) if line.strip()}
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -64,7 +64,7 @@ def _identity(line: str) -> Hashable:
 
 
 def _shareable(line: str) -> str:
-    """A compiler's log names the user's folders."""
+    """Remove the user's folders, which a compiler's log names, from a record."""
     if "/" not in line:
         return line
     record = json.loads(line)

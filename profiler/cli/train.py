@@ -77,7 +77,7 @@ def train_command(
 
 
 def _loss(device: str, op: str, problems: int) -> str | None:
-    """A ranker that knows more than the store, such as a colleague's, cannot be fitted again."""
+    """Say what replacing a ranker would lose. One fitted to more data cannot be refitted."""
     try:
         earlier = ranker_in(own_models(), device, op)
     except NewerModelError:

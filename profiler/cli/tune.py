@@ -120,7 +120,7 @@ def tune_command(
 
 
 def _choose_devices(one: str | None, many: str | None, on_ray: bool) -> list[DeviceInfo]:
-    """For a cluster, these are the emulated devices that each node runs in place of its GPUs."""
+    """For a cluster, the result is the emulated devices that each node runs instead of GPUs."""
     if one is not None and many is not None:
         raise InputError("give --device or --devices, not both")
     text = one if many is None else many

@@ -22,11 +22,11 @@ from ckprof.registry.hardware.targets import MIB
 STANDARD_OUTPUT = Path("-")
 
 Loss: TypeAlias = Callable[[Path], str | None]
-"""Says what replacing an existing file would lose, in words that follow its name, or gives None."""
+"""Says what replacing a file would lose, as words that follow its name, or returns None."""
 
 
 def unless_it_matches(pattern: bytes, kind: str) -> Loss:
-    """For output that can always be made again, and that is known by a mark near its start."""
+    """Allow replacing a file that has `pattern` near its start. Such output can be made again."""
 
     def loss(path: Path) -> str | None:
         with path.open("rb") as file:

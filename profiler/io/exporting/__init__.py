@@ -1,1 +1,1 @@
-"""Chosen kernels as files that a C or C++ program runs without Python."""
+"""Exports chosen kernels as files that a C or C++ program runs without Python."""

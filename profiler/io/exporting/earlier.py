@@ -19,7 +19,7 @@ _MOST_MIB = 1024
 def earlier_plans(
     manifest: Path, device: DeviceInfo, named: Sequence[tuple[str, Problem]]
 ) -> list[Record]:
-    """The manifest's plans. Raises `InputError` unless they can stand beside the named problems."""
+    """Return the manifest's plans. Raise `InputError` if one conflicts with the new ones."""
     problems = {(name, problem.op): problem for name, problem in named}
     text = read_file(manifest, _MOST_MIB)
     try:
@@ -40,7 +40,7 @@ def earlier_plans(
 
 
 def _conflict(plan: Record, device: DeviceInfo, namesake: Problem | None) -> str | None:
-    """A folder is for one model of GPU. Plans from the emulator suit any of its architecture."""
+    """A folder serves one model of GPU. The emulator's plans suit any of its architecture."""
     theirs = plan["device"]
     is_same_model = theirs["emulated"] or theirs["name"] == device.name
     if theirs["arch"] != device.target.name or not is_same_model:

@@ -1,4 +1,4 @@
-"""The folder of an export."""
+"""Writes the folder of an export."""
 
 import fcntl
 import json
@@ -36,7 +36,7 @@ _LOSSES: dict[str, Loss] = {
 
 
 class Export:
-    """Collects plans, and then writes them all. An emulated device's code is for the real one.
+    """Collects plans, and then writes them all. An emulated device gets the real GPU's code.
 
     The plans that the folder already has are kept, unless `force` is set.
     """
@@ -71,14 +71,14 @@ class Export:
         self._named.append((name, problem))
 
     def write(self) -> int:
-        """Returns the number of earlier plans that were kept.
+        """Write the folder, and return the number of earlier plans that were kept.
 
         No file is deleted, and code objects are named by their content, so programs that were built
         with an older export still run.
         """
         with writing_to(self._folder):
             (self._folder / "kernels").mkdir(parents=True, exist_ok=True)
-        with _alone_in(self._folder):
+        with _locked(self._folder):
             # A new plan takes the place of an earlier one for the same name and problem.
             every = (*self._earlier_plans(self._named), *self.plans)
             plans = list({(plan["name"], plan["op"]): _shareable(plan) for plan in every}.values())
@@ -111,13 +111,13 @@ class Export:
 
 
 def _shareable(plan: Record) -> Record:
-    """The selector's notes may name the store or a ranker by its path."""
+    """Remove the folders from the selector's notes, which may name the store or a ranker."""
     return {**plan, "notes": [without_folders(str(text)) for text in plan.get("notes") or ()]}
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """Exports that a parallel build starts into one folder take turns, so each keeps the others."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Lock the folder, so that exports of a parallel build keep each other's plans."""
     with ExitStack() as stack:
         with suppress(OSError):  # Some network file systems cannot lock a folder.
             descriptor = os.open(folder, os.O_RDONLY)

@@ -1,4 +1,4 @@
-"""A chosen kernel as plain data: all that a program needs to launch it."""
+"""Describes a chosen kernel as plain data, with all that a program needs to launch it."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias

@@ -1,4 +1,4 @@
-"""The manifest once more, as the tables of `ckprof_plans.h`.
+"""Writes the plans of the manifest as the C tables of `ckprof_plans.h`.
 
 Plans may come from an earlier manifest, so `index` makes sure that each number is an integer.
 """
@@ -84,7 +84,7 @@ class _Tables:
         return _braces(*numbers, self._array("ckprof_map", maps))
 
     def _array(self, element: str, items: Iterable[object]) -> str:
-        """C has no empty arrays. Equal ones are defined once."""
+        """Return the name of an array, defined once. C has no empty arrays, so those are NULL."""
         if not (body := ", ".join(map(str, items))):
             return "NULL"
         if (element, body) not in self._names:
@@ -108,7 +108,7 @@ def _braces(*members: object) -> str:
 
 
 def _literal(text: str) -> str:
-    """Whatever C could take for more than text is written in octal, trigraphs included."""
+    """Write a C string. Quotes, backslashes, trigraphs and non-ASCII bytes become octal."""
     letters = (
         chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
         for byte in text.encode(errors="replace")

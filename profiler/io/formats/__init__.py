@@ -1,1 +1,1 @@
-"""The ways in which people write problems down."""
+"""Readers of problems: command lines, logs, tables and workloads."""

@@ -1,4 +1,4 @@
-"""The words that follow an operation's name, in whichever form they take."""
+"""Reads the words that follow an operation's name, as CK's arguments or named options."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -12,7 +12,7 @@ from ckprof.registry.core.operation import Operation
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted, unknown
 
-# Where the names do not show it.
+# The nearest operation, for those of CK's whose names do not reveal it.
 _NEAREST = {
     "gemm_universal_batched": "batched_gemm",
     "gemm_universal_reduce": "gemm_splitk",
@@ -31,7 +31,7 @@ def operation_names() -> dict[str, Operation]:
 
 
 def operation_called(name: str) -> Operation:
-    """Unlike the registry, this knows which names are ckProfiler's."""
+    """Find an operation. A name that only ckProfiler has gets an error that says so."""
     known = operation_names()
     if name in known:
         return known[name]
@@ -41,7 +41,7 @@ def operation_called(name: str) -> Operation:
 
 
 def _nearest(name: str, known: Mapping[str, Operation]) -> str:
-    """The operation that shares the most words of its name, and adds the fewest."""
+    """Suggest the operation whose name shares the most words with `name`, and adds the fewest."""
 
     def closeness(other: str) -> tuple[int, int]:
         words = set(other.split("_"))
@@ -55,7 +55,7 @@ def _nearest(name: str, known: Mapping[str, Operation]) -> str:
 
 
 def read_arguments(name: str, words: Sequence[str]) -> Request:
-    """CK's arguments, named options, or nothing, which stands for the operation's example."""
+    """Read CK's arguments or named options. No words at all mean the operation's example."""
     operation = operation_called(name)
     if command := commands().get(name):
         words = command.as_options(words)

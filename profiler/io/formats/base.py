@@ -1,4 +1,4 @@
-"""What every reader of problems produces."""
+"""The types that all readers of problems share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ class Request:
     write: Writer | None = None
     """Replaces the command's own form of CK's output."""
     notes: tuple[str, ...] = ()
-    """What was asked for, and will not be done as it was."""
+    """Notes on what the command asked for that ckprof will do differently."""
 
 
 class NotBuiltError(UnsupportedError):
@@ -52,20 +52,20 @@ class Command:
     usage: str
     read: Callable[[Sequence[str]], Request]
     read_type: Callable[[Sequence[str]], str]
-    """The data type, from the few arguments that ckProfiler's `--instances` takes."""
+    """Reads the data type from the few arguments that ckProfiler's `--instances` takes."""
     write: Writer
-    """CK's lines for a report, given the UIDs in the order in which `--instance` counts them."""
+    """Formats a report as CK would. The UIDs are in the order in which `--instance` counts."""
     as_options: Callable[[Sequence[str]], Sequence[str]] = list
     """Rewrites a shorthand as named options, and leaves other words as they are."""
     read_op: Callable[[Sequence[str]], str | None] = lambda words: None
-    """From the same few arguments as `read_type`, if they lead to another operation."""
+    """Reads the operation from the same arguments, if their types imply another one."""
     check_problem: Callable[[Problem], None] = lambda problem: None
     """Refuses a problem, given by named options or as a row, that contradicts the name."""
     has_options: bool = False
     """Whether options of its own may follow its positional arguments."""
     title: str = "ckProfiler's arguments"
     renamed: Mapping[str, str] = field(default_factory=dict)
-    """Its own names for fields, for messages."""
+    """The command's own names for the problem's fields. Error messages use them."""
 
 
 def integer(name: str, word: str) -> int:

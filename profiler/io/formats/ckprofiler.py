@@ -14,7 +14,7 @@ init      any number; the check always uses varied, seeded data
 print     1 prints the tensors
 time      0 off, any other number on"""
 
-# These tell an operation that ckprof lacks from a typing mistake.
+# With these names, an operation that ckprof lacks can be told from a typing mistake.
 CK_OPERATIONS = frozenset(
     """
     avg_pool2d_bwd avg_pool3d_bwd batched_gemm batched_gemm_add_relu_gemm_add batched_gemm_b_scale
@@ -34,6 +34,11 @@ CK_OPERATIONS = frozenset(
     softmax transpose gemm_blockscale_wp gemm_multi_abd gemm_multiply_multiply_wp gemm_quantization
     """.split()  # noqa: SIM905
 )
+
+
+def numbered(meanings: Mapping[int, str]) -> str:
+    """List the values of an argument for its usage text, as in `0 fp32, 1 fp16`."""
+    return ", ".join(f"{number} {meaning}" for number, meaning in meanings.items())
 
 
 class Positionals:
@@ -71,18 +76,18 @@ class Positionals:
         return meanings[number]
 
     def controls(self) -> dict[str, Any]:
-        """The four switches that follow type and layout, as fields of a `Request`."""
+        """Read the four switches that follow type and layout, as fields of a `Request`."""
         verify, _, show, time = map(self.number, CONTROLS)
         return {"verify": verify != 0, "print_tensors": show != 0, "time": time != 0}
 
 
 def name_of(result: Result, report: Report) -> str:
-    """An instance's name in a line that holds a time."""
+    """Name an instance in a line that holds a time, and mark the time if it is an estimate."""
     return result.instance.type_string + " (estimated)" * report.device.emulated
 
 
 def figures_of(result: Result, report: Report) -> tuple[float, float, float]:
-    """Milliseconds, TFlops and GB/s. As in CK, the time of an untimed run is 0."""
+    """Return milliseconds, TFlops and GB/s. As in CK, an untimed run gives zeros."""
     time_us = result.estimate_us if report.device.emulated else result.time_us
     if not time_us:
         return 0, 0, 0
@@ -92,7 +97,7 @@ def figures_of(result: Result, report: Report) -> tuple[float, float, float]:
 def result_lines(
     report: Report, suffix: Callable[[Result], str], *, with_tflops: bool = True
 ) -> Iterator[str]:
-    """ckProfiler's line for each instance. `suffix` gives the words for its split-K."""
+    """Yield ckProfiler's line for each instance. `suffix` gives the words for its split-K."""
     for result in report.results:
         if result.status in USABLE:
             time_ms, tflops, gbps = figures_of(result, report)
@@ -106,7 +111,7 @@ def result_lines(
 
 
 def usual_lines(report: Report, uids: Sequence[str]) -> Iterator[str]:
-    """The most common form of ckProfiler's output, which also serves operations that it lacks."""
+    """Yield ckProfiler's most common form of output. Operations that CK lacks use it too."""
     yield f"found {len(uids)} instances"
     yield from result_lines(report, lambda _: "")
     if best := report.best:

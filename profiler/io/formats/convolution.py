@@ -12,7 +12,7 @@ G N K C   groups, batch, and output and input channels per group"""
 
 
 def read_geometry(arguments: Positionals, *, optional: str | None) -> dict[str, object]:
-    """The fields of a convolution problem. One more argument, named `optional`, may follow."""
+    """Read a convolution's sizes. One more argument, named `optional`, may follow them."""
     ndim = arguments.number("ndim")
     if not 1 <= ndim <= 3:
         raise InputError(f"{arguments.label('ndim')} is {ndim}, but must be 1, 2 or 3")

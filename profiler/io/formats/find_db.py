@@ -25,7 +25,7 @@ def is_find_db(line: str) -> bool:
 
 
 def read_find_db(line: str) -> Request:
-    """The solvers and their times, which follow the key, are another machine's."""
+    """Read the key only. The solvers and times that follow it come from another machine."""
     text = line.partition("=")[0].strip()
     if not (key := _KEY.fullmatch(text)):
         raise InputError(f"{quoted(text)} is not a whole find-db key")

@@ -24,7 +24,7 @@ def usage_of(known: Mapping[str, Flag]) -> str:
 
 
 class Flags:
-    """As in CK, the last of a repeated flag counts, and a trailing comma does not."""
+    """As in CK, the last value of a repeated flag counts, and a trailing comma is ignored."""
 
     def __init__(self, words: Sequence[str], known: Mapping[str, Flag]) -> None:
         self._known = known
@@ -48,7 +48,7 @@ class Flags:
         return integer(f"-{key}", self[key])
 
     def numbers(self, key: str) -> tuple[int, ...]:
-        """Empty for -1, which stands for the default."""
+        """Read a list of integers. The value -1 stands for the default, and gives an empty list."""
         words = self[key].split(",") if self[key] != "-1" else ()
         return tuple(integer(f"-{key}", word) for word in words)
 

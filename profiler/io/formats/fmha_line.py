@@ -16,7 +16,7 @@ BIASES = {
     for name in names
     for rank, meaning in zip(("", ":0", ":1", ":2"), (meanings[0], *meanings), strict=False)
 }
-"""CK's words for `bias` and `bias_per`. The first of each meaning is the one that is printed."""
+"""CK's words for `bias` and `bias_per`. Where several mean the same, the first is printed."""
 
 
 def _header(problem: Attention, split_k: int) -> Iterator[str]:

@@ -19,7 +19,7 @@ from ckprof.registry.reading import quoted, unknown, validated
 MOST_COMBINATIONS = 100_000
 
 _LISTS = ("Tensor Data Types", "Operators", "Alphas", "Betas", "Lengths", "Strides", "Modes")
-# These steer hipTensor, and leave the problems as they are.
+# These keys configure hipTensor, and do not change the problems.
 _SETTINGS = ("Log Level", "Algorithm Types", "Worksize Prefs", "Memory Layouts")
 _OTHER_TESTS = {"Permuted Dims": "permutation", "Output Dims": "reduction"}
 _TYPE = re.compile(r"HIP(?:TENSOR)?_(?:([RC])_|COMPUTE_(?:DESC_)?(C?))(16F|16BF|32F|64F)")
@@ -27,7 +27,7 @@ _PRECISIONS = {"16F": "fp16", "16BF": "bf16", "32F": "fp32", "64F": "fp64"}
 
 
 def read_hiptensor(text: str, source: str) -> Iterator[Entry]:
-    """For each document, the line of its types and what reads its problems."""
+    """Yield one entry for each document, at the line of its data types."""
     for document in documents_in(text, Path(source)):
         line = document.lines.get(_LISTS[0], document.line)
         yield Entry(line, partial(_requests, document))
@@ -47,8 +47,8 @@ def _requests(document: Block) -> list[Request]:
     types, lengths, modes = (_rows(document, key) for key in (_LISTS[0], "Lengths", "Modes"))
     alphas, betas = _rows(document, "Alphas", [[1]]), _rows(document, "Betas", [[0]])
     strides = _rows(document, "Strides", [[]])
-    # A list with one entry for each of the Lengths goes with them in order.
-    paired = [_beside(rows, len(lengths)) for rows in (modes, strides)]
+    # A list that is as long as Lengths is paired with it. Any other is crossed with it.
+    paired = [_choices_per_entry(rows, len(lengths)) for rows in (modes, strides)]
     counts = (len(types), len(alphas), len(betas), len(lengths), *(len(it[0]) for it in paired))
     if prod(counts) > MOST_COMBINATIONS:
         raise InputError(f"its lists make more than {MOST_COMBINATIONS} combinations")
@@ -71,7 +71,7 @@ def _rows(document: Block, key: str, default: list[Any] | None = None) -> list[l
     return rows
 
 
-def _beside(rows: list[list[Any]], count: int) -> list[list[list[Any]]]:
+def _choices_per_entry(rows: list[list[Any]], count: int) -> list[list[list[Any]]]:
     return [[row] for row in rows] if len(rows) == count else [rows] * count
 
 

@@ -1,4 +1,4 @@
-"""Command lines and find-db keys, one to a line, as lists, scripts and logs hold them."""
+"""Reads command lines and find-db keys from lists, scripts and logs, one to a line."""
 
 import re
 import shlex
@@ -17,8 +17,8 @@ from ckprof.registry.reading import quoted, unknown
 
 MOST_COMMAND_LENGTH = 20_000
 MOST_PREAMBLE_LINES = 100_000
-"""Of a program's own output, before the first line that shows a text to be MIOpen's log."""
-_REMEMBERED_COMMANDS = 2**16
+"""The most lines of other output that may come before the first line of a MIOpen log."""
+_CACHED_COMMANDS = 2**16
 
 _PROGRAM = re.compile(
     r"(MIOpenDriver|ckProfiler|ckprof-ck|ckprof\s+run|tile_example_\w+)(?:\.exe)?[\"']?(?:\s|$)"
@@ -38,7 +38,7 @@ _LOGGED_DIRECTION = re.compile(r" (?:-F|--forw) [0-9]")
 
 
 def command_in(text: str) -> str:
-    """From the name of one of CK's or MIOpen's programs on. Empty if it names none."""
+    """Return the text from the name of a CK or MIOpen program on, or "" if it has none."""
     return text[program.start() :] if (program := _PROGRAM.search(text)) else ""
 
 
@@ -53,11 +53,11 @@ def is_log_line(line: str) -> bool:
 
 def line_entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
     """A line that holds no command is a fault, unless the text turns out to be a log."""
-    read = lru_cache(_REMEMBERED_COMMANDS)(lambda command: tuple(read_line(command, op)))
+    read = lru_cache(_CACHED_COMMANDS)(lambda command: tuple(read_line(command, op)))
     strays: list[tuple[int, str]] = []
     others = 0
     for number, line, label, repeats in _commands(lines, listing):
-        # Without its prefix, which may hold a time, a repeated line is read only once.
+        # A log's prefix may hold a time. Without it, repeated commands hit the cache of `read`.
         command = command_in(line)
         if not listing.is_log and _HOUSEKEEPING.fullmatch(line):
             listing.ignored["shell command"] += 1
@@ -84,7 +84,7 @@ def line_entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iter
 
 
 def _commands(lines: Iterable[str], listing: Listing) -> Iterator[tuple[int, str, str, int]]:
-    """Each command's first line number, its text with continued lines joined, label and repeats."""
+    """Yield each command's first line number, text, label and count. Continued lines join."""
     command, label, first = "", "", 0
     for number, whole in enumerate(chain(lines, [""]), start=1):
         line = without_colours(whole)
@@ -149,7 +149,7 @@ def read_line(line: str, op: str | None = None) -> Iterable[Request | NotBuiltEr
 
 
 def _words(arguments: str) -> list[str]:
-    """Without the redirections and pipes that may follow them."""
+    """Split arguments as a shell would, and drop the redirections and pipes that follow."""
     words, rest = arguments.split(), []
     if _SHELL_SYNTAX.search(arguments):
         lexer = shlex.shlex(" ".join(words), posix=True, punctuation_chars="|&;")

@@ -12,7 +12,7 @@ from ckprof.registry.errors import CkprofError, InputError, UnsupportedError
 from ckprof.registry.reading import counted
 
 MOST_PROBLEMS = 200_000
-"""Different ones. Repeats cost no memory."""
+"""The limit on different problems. Repeats take no memory, and so do not count."""
 MOST_FAULTS = 20
 _MOST_NAMED = 12
 
@@ -24,25 +24,25 @@ class Entry(NamedTuple):
     read: Callable[[], Iterable[Request | NotBuiltError]]
     label: str = ""
     spelling: str = ""
-    """Lines of a list that are spelt differently are not repeats, so each gets its own answer."""
+    """The line as written. Lines that are spelt differently are not merged as repeats."""
     repeats: int = 1
 
 
 @dataclass
 class Listing:
-    """A bad line does not keep the others from being read."""
+    """The problems and faults of one source. A bad line does not stop the reading."""
 
     source: str
     requests: list[Request] = field(default_factory=list)
-    """In the order of their first lines, with repeats counted."""
+    """The requests in the order of their first lines. Repeats add to a request's count."""
     faults: list[str] = field(default_factory=list)
     lacking: Counter[str] = field(default_factory=Counter)
-    """Problems by what ckprof would need for them."""
+    """The number of skipped problems for each feature that ckprof lacks."""
     ignored: Counter[str] = field(default_factory=Counter)
-    """Lines that ask for no work, by their kind."""
+    """The number of ignored lines of each kind."""
     remarks: list[str] = field(default_factory=list)
     is_log: bool = False
-    """Processes that share a log garble some lines, so no number of bad ones condemns it."""
+    """Processes that share a log garble some lines, so a log may have any number of bad ones."""
     _fault_lines: list[int] = field(default_factory=list)
 
     @property
@@ -72,7 +72,7 @@ class Listing:
             raise InputError("\n".join([*self.faults[:3], message]))
 
     def each(self, entries: Iterable[Entry], op: str | None) -> Iterator[tuple[Entry, Request]]:
-        """Every request, or only those of `op`. What else the entries hold is recorded."""
+        """Yield every request, or only those of `op`. Record faults and whatever is skipped."""
         wanted = None if op is None else operation_called(op).name
         for entry in entries:
             try:

@@ -1,4 +1,4 @@
-"""Lists of problems in any form. The first lines tell which it is, and the rest is streamed."""
+"""Reads lists of problems. The first lines decide the format, and the rest is streamed."""
 
 import re
 import shlex
@@ -26,23 +26,23 @@ _YAML_LIST = re.compile(r"\s*(?:- +[^\s\d-]|-\s*\n|\[\s*[{\"])")
 
 
 def read_source(path: str, op: str | None = None) -> Listing:
-    """A file, or standard input for `-`."""
+    """Read a file, or standard input for `-`."""
     return _gathered(file_lines(path), name_of_file(path), op)
 
 
 def read_list(text: str, source: str, op: str | None = None) -> Listing:
-    """With `op`, only that operation's problems, whose lines may leave its name out."""
+    """With `op`, read only that operation's problems. Their lines may leave its name out."""
     return _gathered(text_lines(text), source, op)
 
 
 def problems_in(text: str, listing: Listing) -> list[Problem]:
-    """Those of each line or row in turn, repeats included. `listing` gets what was skipped."""
+    """Return every problem in order, repeats included. `listing` records what was skipped."""
     entries = _entries(text_lines(text), None, listing)
     return [request.problem for _, request in listing.each(entries, None)]
 
 
 def read_command(words: Sequence[str]) -> Listing | None:
-    """Words that start with the name of one of CK's or MIOpen's programs; otherwise None."""
+    """Read words that start with a CK or MIOpen program's name. Return None for others."""
     if not command_in(words[0]):
         return None
     listing = Listing("the command line")

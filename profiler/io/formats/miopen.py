@@ -1,7 +1,6 @@
 """MIOpenDriver's convolution commands."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 from ckprof.profiler.io.formats.base import NotBuiltError, Request, integer
 from ckprof.profiler.io.formats.convolution import require_type
@@ -33,7 +32,7 @@ _FLAGS = {
     "mode": ("m", "conv"), "pad_mode": ("z", "default"), "pad_val": ("r", "0"),
     "tensor_vect": ("Z", "0"), "vector_length": ("L", "1"),
     "in_cast_type": ("U", "-1"), "out_cast_type": ("T", "-1"), "wei_cast_type": ("R", "-1"),
-    # The rest steer the driver and leave the convolution as it is.
+    # The other flags configure the driver, and do not change the convolution.
     "bias": ("b", ""), "verify": ("V", ""), "time": ("t", ""), "iter": ("i", ""),
     "search": ("s", ""), "solution": ("S", ""), "wall": ("w", ""), "printconv": ("P", ""),
     "verification_cache": ("C", ""), "dump_output": ("o", ""), "in_data": ("d", ""),
@@ -62,7 +61,7 @@ class _Flags:
             self.values[_NAMES[flag]] = value[0]
 
     def number(self, name: str, least: int = 1, most: int | None = None) -> int:
-        value = _number(name, self.values[name])
+        value = integer(_label(name), self.values[name])
         if value < least or (most is not None and value > most):
             limits = f"at least {least}" if most is None else f"from {least} to {most}"
             raise InputError(f"{_label(name)} is {value}, but must be {limits}")
@@ -89,17 +88,12 @@ class _Flags:
         return channels // groups
 
 
-@lru_cache(maxsize=4096)
-def _number(name: str, word: str) -> int:
-    return integer(_label(name), word)
-
-
 def _label(name: str) -> str:
     return f"-{_FLAGS[name][0]} (--{name})"
 
 
 def read_miopen(words: Sequence[str]) -> Iterator[Request | NotBuiltError]:
-    """One item for each direction that the command asks for. `words` start with the driver."""
+    """Yield an item for each direction that the command asks for. `words[0]` is the driver."""
     if not words:
         raise InputError(f"MIOpenDriver needs a driver: {', '.join(DRIVERS)}")
     if words[0] not in DRIVERS:
@@ -138,7 +132,7 @@ def _layout(flags: _Flags) -> str:
 
 
 def layout_of(*words: str) -> str:
-    """Ours, from MIOpen's for the input, the output and the weights."""
+    """Translate MIOpen's layouts of the input, the output and the weights into ckprof's."""
     x, y, w = (LAYOUTS[word] for word in words)
     if (x, y, w) == ("NGCHW", "NGCHW", "NHWGC"):
         return "NGCHW/GKYXC"
@@ -148,7 +142,7 @@ def layout_of(*words: str) -> str:
 
 
 def _geometry(flags: _Flags, transposed: bool) -> dict[str, object]:
-    """The plain convolution, with channels counted per group."""
+    """Return the sizes of the equivalent plain convolution, with channels counted per group."""
     k, c = flags.per_group("out_channels"), flags.per_group("in_channels")
     sizes, filters = flags.per_axis("in"), flags.per_axis("fil")
     strides, dilations = flags.per_axis("conv_stride"), flags.per_axis("dilation")

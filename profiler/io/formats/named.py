@@ -1,4 +1,4 @@
-"""Named options, which are the fields of any operation's problem model."""
+"""Reads named options. They are the fields of an operation's problem model."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ def option_of(field: str) -> str:
 def read_named(
     operation: Operation, command: str, words: Sequence[str], renamed: Mapping[str, str]
 ) -> Request:
-    """Options that give no size change the operation's example. The type defaults to its type."""
+    """If no size is given, the options modify the example. Its type is always the default."""
     fields = operation.problem.model_fields
     try:
         given = options_in(words, [*fields, "split_k"])
@@ -58,7 +58,7 @@ def problem_of(
     given: Mapping[str, Sequence[str]],
     label: Callable[[str], str],
 ) -> Problem:
-    """From the words that were given for each field. One value serves every axis or group."""
+    """Build a problem from each field's words. One value serves every axis or group."""
     fields, values = operation.problem.model_fields, dict(defaults)
     for name, parts in given.items():
         if get_origin(fields[name].annotation) is tuple:
@@ -80,7 +80,7 @@ def problem_of(
 
 
 def options_in(words: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:
-    """The words that follow each option."""
+    """Return the words that follow each option."""
     given: dict[str, list[str]] = {}
     values: list[str] = []
     for word in words:

@@ -1,4 +1,4 @@
-"""A row of a table or an item of a workload, whose keys are the named options of an operation."""
+"""Reads a row of a table or an item of a workload. Its keys are named options."""
 
 import re
 import unicodedata
@@ -62,7 +62,7 @@ def request_of(row: Mapping[str, str], op: str | None) -> Request:
 
 @lru_cache(maxsize=64)
 def _operation_with(columns: frozenset[str]) -> Operation:
-    """The one that needs the most of these columns. A variant of it must know more of the rest."""
+    """Infer the operation that requires the most of these columns, then knows the most."""
 
     def fit(operation: Operation) -> tuple[int, int]:
         fields = operation.problem.model_fields
@@ -83,7 +83,7 @@ def _operation_with(columns: frozenset[str]) -> Operation:
 
 
 def _whole(cell: str) -> str:
-    """A cell that should hold one integer, without a spreadsheet's formatting."""
+    """Remove a spreadsheet's formatting from a cell that should hold one integer."""
     cell = unicodedata.normalize("NFKC", cell)
     if match := _THOUSANDS.fullmatch(cell):
         return cell.replace(match[1], "")
@@ -91,7 +91,7 @@ def _whole(cell: str) -> str:
 
 
 def _spelt(operation: Operation, column: str, cell: str) -> str:
-    """Spreadsheets change the case of words. Only convolutions' layouts are in capitals."""
+    """Undo a spreadsheet's changes to a cell. Only convolutions' layouts are in capitals."""
     if column not in operation.problem.model_fields:
         raise InputError(f"{operation.name} has no {column}")
     if Verbatim in operation.problem.model_fields[column].metadata:

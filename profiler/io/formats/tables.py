@@ -26,7 +26,7 @@ _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
 
 @dataclass(frozen=True)
 class Table:
-    """A header row. Lines above that are a title, and `#` starts a comment line."""
+    """The header of a table. Lines above it are a title, and `#` starts a comment line."""
 
     delimiter: str
     header_line: int
@@ -34,7 +34,7 @@ class Table:
 
     @classmethod
     def found_in(cls, lines: Iterable[str]) -> Self | None:
-        """None unless one of these lines names columns."""
+        """Find the first line that names columns, or return None."""
         known = set(known_columns())
         for number, line in enumerate(lines, start=1):
             for delimiter in () if _is_comment(line) else _DELIMITERS:
@@ -44,7 +44,7 @@ class Table:
         return None
 
     def entries(self, lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
-        """`lines` start with the title."""
+        """`lines` are the whole file, including the title and the header."""
         try:
             unused = self._unused_columns()
         except InputError as error:
@@ -69,14 +69,14 @@ class Table:
             listing.fault(number, error)
 
     def _holds_problem(self, cells: Sequence[str]) -> bool:
-        """Files that were joined repeat their header. `#1` is a name, and no comment."""
+        """Concatenated files repeat their header. A cell such as `#1` is a name, not a comment."""
         if not any(cells) or tuple(map(heading, cells)) == self.columns:
             return False
         is_name = self.columns[0] == "name" and bool(re.match("#[0-9]", cells[0]))
         return is_name or not _is_comment(cells[0])
 
     def _unused_columns(self) -> list[str]:
-        """Those that no operation has. One that looks like a misspelling is an error."""
+        """Return the columns that no operation has. One that looks misspelt is an error."""
         known = known_columns()
         for column in filter(None, self.columns):
             if column in known and self.columns.count(column) > 1:

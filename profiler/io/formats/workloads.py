@@ -21,13 +21,13 @@ _COMMAND = "command"
 
 
 def workload_entries(text: str, source: str, op: str | None) -> Iterator[Entry]:
-    """Keys beside `problems` hold for every item that does not give them itself."""
+    """Keys beside `problems` are defaults for every item that does not give them itself."""
     for line, document in values_in(text, Path(source), read_word=str):
         shared = _keyed(document) if isinstance(document, Block) else {_LIST: document}
         items = shared.pop(_LIST, None)
         if not isinstance(items, Items):
             raise InputError(f"{source}, line {line}: expected a list, or one under `{_LIST}:`")
-        # At the top, a name is the workload's own.
+        # A name at the top level names the workload, and not its problems.
         shared.pop("name", None)
         for number, item in zip(items.lines, items, strict=True):
             yield Entry(number, partial(_requests, item, shared, op))
@@ -61,7 +61,7 @@ def _keyed(block: Block) -> dict[str, Any]:
 
 
 def _cell(key: str, value: object) -> str:
-    """A value as a table would hold it."""
+    """Write a YAML value as the text of a table's cell."""
     parts = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
     if not isinstance(parts, list):
         return "" if value in ("null", "~") else str(value)
@@ -71,7 +71,7 @@ def _cell(key: str, value: object) -> str:
 
 
 def workload_text(requests: Iterable[Request]) -> str:
-    """A workload that reads back as these problems, labels and counts."""
+    """Write a YAML workload that reads back as these problems, labels and counts."""
     lines = [f"{_LIST}:\n"]
     for request in requests:
         problem = request.problem

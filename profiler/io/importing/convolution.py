@@ -47,7 +47,7 @@ def conv_dialect(
 
 
 def _layout_named(word: str) -> str | None:
-    """From `ndhwgc`, or from all tensors' `NHWGC/GKYXC/NHWGK`. The number of axes is no matter."""
+    """Translate `ndhwgc`, or all tensors' `NHWGC/GKYXC/NHWGK`, for any number of axes."""
     names = [re.sub("Z?Y?X", "YX", re.sub("D?H?W", "HW", each)) for each in word.upper().split("/")]
     activations = {name.replace("K", "C") for name in names if "YX" not in name}
     if len(activations) != 1:
@@ -59,7 +59,7 @@ def _layout_named(word: str) -> str | None:
 
 
 def conv_fields(ck: Parameters, channel_side: str) -> dict[str, Scalar]:
-    """The fields of all implicit GEMMs. Merged groups lie along the tile's `channel_side`."""
+    """Return the fields that implicit GEMMs share. Merged groups lie along `channel_side`."""
     layout = ck.take("layout")
     refuse_unless(layout in get_args(Layout), f"there is no layout {quoted(layout)}")
     ck.need("elementwise", "PassThrough")

@@ -20,14 +20,14 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Entry:
-    """One of CK's kernels. It has either a dialect and values, or the reason why not."""
+    """One of CK's kernels. It has a dialect and values, or else a `refusal`."""
 
     text: str
     dialect: Dialect | None = None
     values: Mapping[str, Scalar] = field(default_factory=dict)
     refusal: tuple[Status, str] | None = None
     short_text: str | None = None
-    """What CK's `GetTypeString()` prints for it, where that says less than `text`."""
+    """What CK's `GetTypeString()` prints for the kernel, if that is shorter than `text`."""
     path: Path | None = None
     line: int | None = None
     id: int | None = None
@@ -36,7 +36,7 @@ class Entry:
     excluded: Mapping[str, str] = field(default_factory=dict)
     """Targets for which CK does not build it, and why."""
     count: int = 1
-    """A sweep's points that fail for one reason share an entry."""
+    """The number of points of a sweep that it stands for. Those that fail alike share one."""
 
     @property
     def place(self) -> str:

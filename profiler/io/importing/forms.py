@@ -14,7 +14,7 @@ _SEQUENCE = r"\w*\([\w,]*\)"
 
 
 def tight(text: str) -> str:
-    """Without the spaces around punctuation, which differ among CK's printers."""
+    """Remove the spaces around punctuation, since CK's printers differ in them."""
     return re.sub(r" ?([<>,:()]) ?", r"\1", " ".join(text.split()))
 
 
@@ -22,14 +22,14 @@ def tight(text: str) -> str:
 class Form:
     """One of CK's strings, with `{name}` where a parameter stands.
 
-    A name may stand in several places. Where their values differ, it gets all of them: `a/b`.
+    A name may stand in several places. If their values differ, they are joined, as in `a/b`.
     """
 
     template: str
     implied: Mapping[str, Scalar] = field(default_factory=dict)
-    """Parameters that the kernel's name stands for."""
+    """The parameters that are not in the string, because the kernel's name implies them."""
     short: "Form | None" = None
-    """The string with fewer parameters under which CK also knows such a kernel."""
+    """The shorter string that CK also prints for such a kernel."""
 
     @cached_property
     def head(self) -> str:
@@ -60,25 +60,25 @@ class Form:
 
 
 def listed(kernel: str, names: str, after: str = "") -> str:
-    """The template `kernel<a, b>after` for the names `a b`. `Label:a` is a labelled parameter."""
+    """Build the template `kernel<a, b>after` from the names `a b`. `Label:a` adds a label."""
     slots = (re.sub(r"\w+$", r"{\g<0>}", name).replace(":", ": ") for name in names.split())
     return f"{kernel}<{', '.join(slots)}>{after}"
 
 
 @dataclass(frozen=True, eq=False)
 class Dialect:
-    """All that CK writes about the kernels of one operation."""
+    """The strings and files in which CK describes one operation's kernels."""
 
     op: str
     translate: Callable[[Parameters, Target], Counterpart]
     """Raises `UnsupportedError` if there is no counterpart, and `InputError` on a bad value."""
     forms: Sequence[Form]
     layout_named: Callable[[str], str | None]
-    """The layout that a word of an option, a file's name or a string stands for, if any."""
+    """Returns the layout that a word in an option, a file name or a string means, if any."""
     usual_layout: str
     variants: Mapping[str, Mapping[str, Scalar]]
-    """Its names in `--op`, a JSON file's `variant` or that file's path, and what each implies."""
+    """Its names in `--op`, a JSON file's `variant` or a path, with the values that each implies."""
     sweep_tiles: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """The tiles for a sweep that has no `tile_config`."""
     tile_keys: Sequence[str] = ()
-    """Those of its `tile_config`, if not a GEMM's. The first tells its files from all others."""
+    """The keys of its `tile_config`, if they differ from GEMM's. The first identifies its files."""

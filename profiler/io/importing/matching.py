@@ -1,4 +1,4 @@
-"""CK's strings as names: the instances that one may mean, and the strings that collide."""
+"""Finds the instances that one of CK's strings may mean, and the strings that collide."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -21,20 +21,20 @@ from ckprof.registry.reading import Scalar, read_file
 _MAIN_DTYPES = ("fp16", "bf16", "fp32")
 
 
-def _signed(entry: Entry, dialect: Dialect, dtype: str, layout: str) -> dict[str, Scalar]:
-    """The string's values, with a type and a layout where it has none."""
+def _with_signature(entry: Entry, dialect: Dialect, dtype: str, layout: str) -> dict[str, Scalar]:
+    """Return the string's values, with this type and layout if it names none."""
     return Signature(Path()).applied({"dtype": dtype, "layout": layout, **entry.values}, dialect)
 
 
 def matches(entry: Entry, known: Catalog) -> list[Instance[Any]]:
-    """The declared instances that agree with all that the string says."""
+    """Return the declared instances that agree with everything that the string says."""
     if not (dialect := entry.dialect):
         return []
 
     @cache
     def readings(dtype: str, layout: str) -> list[Counterpart]:
-        """On every target, since an imported instance may serve more than it was made for."""
-        values, found = _signed(entry, dialect, dtype, layout), []
+        """Translate for every target. An imported instance may fit more than it was made for."""
+        values, found = _with_signature(entry, dialect, dtype, layout), []
         for target in TARGETS.values():
             with suppress(UnsupportedError):
                 found.append(dialect.translate(Parameters(values), target))
@@ -52,10 +52,10 @@ def matches(entry: Entry, known: Catalog) -> list[Instance[Any]]:
 
 
 def would_become(entry: Entry) -> list[Outcome]:
-    """What `ckprof import` makes of the string, in each main type unless it names one."""
+    """Import the string as `ckprof import` would, in each main type unless it names one."""
     if dialect := entry.dialect:
         dtypes = _MAIN_DTYPES[:1] if "dtype" in entry.values else _MAIN_DTYPES
-        signed = (_signed(entry, dialect, dtype, dialect.usual_layout) for dtype in dtypes)
+        signed = (_with_signature(entry, dialect, dtype, dialect.usual_layout) for dtype in dtypes)
         found = [translated(Entry(entry.text, dialect, values), CDNA) for values in signed]
     else:
         found = [translated(entry, CDNA)]
@@ -67,7 +67,7 @@ def would_become(entry: Entry) -> list[Outcome]:
 
 
 def is_ck_list(path: Path) -> bool:
-    """As opposed to a family, which `ckprof check` also takes under any name."""
+    """Tell a list of CK's from a family. `ckprof check` takes both, under any file name."""
     if (suffix := path.suffix.lower()) in (".yaml", ".yml", ".conf"):
         return suffix == ".conf"
     try:
@@ -81,12 +81,12 @@ def is_ck_list(path: Path) -> bool:
 
 
 class Collision(NamedTuple):
-    """Entries of one list that something cannot tell apart."""
+    """Entries of one list that CK or `ckprof import` cannot tell apart."""
 
     entries: Sequence[Entry]
     cause: str
     is_in_name: bool = True
-    """If not, CK tells them apart and only `ckprof import` does not."""
+    """True if CK gives them one name. False if only `ckprof import` merges them."""
 
 
 def collisions(found: Sequence[Outcome]) -> Iterator[Collision]:

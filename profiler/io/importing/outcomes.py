@@ -1,4 +1,4 @@
-"""From files to what becomes of each entry."""
+"""Reads a file's entries, and translates each into instances for the targets."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,7 @@ class Outcome:
     status: Status
     reason: str | None = None
     instances: dict[Instance[Any], list[Target]] = field(default_factory=dict)
-    """Usually one for all targets."""
+    """Each instance with its targets. Usually one instance serves them all."""
     lost: list[str] = field(default_factory=list)
     first: Entry | None = None
     """If it is merged, the earlier entry with the same instances."""
@@ -53,7 +53,7 @@ def read_entries(signature: Signature, targets: Sequence[Target]) -> list[Entry]
         entries = read_json(path, text, signature, targets)
     else:
         strings = islice(read_strings(path, text, signature.notes), MOST_POINTS + 1)
-        entries = [_signed(entry, signature) for entry in strings]
+        entries = [_with_signature(entry, signature) for entry in strings]
         if len(entries) > MOST_POINTS:
             raise InputError(f"{path} has more than the limit of {MOST_POINTS} strings; split it")
     if not entries:
@@ -61,7 +61,7 @@ def read_entries(signature: Signature, targets: Sequence[Target]) -> list[Entry]
     return entries
 
 
-def _signed(entry: Entry, signature: Signature) -> Entry:
+def _with_signature(entry: Entry, signature: Signature) -> Entry:
     if not (dialect := entry.dialect):
         return entry
     if signature.op and dialect_for(signature.op) is not dialect:
@@ -72,7 +72,7 @@ def _signed(entry: Entry, signature: Signature) -> Entry:
 
 
 def outcomes(entries: Iterable[Entry], targets: Sequence[Target]) -> Iterator[Outcome]:
-    """In order. An entry that adds no instance to those before it is merged."""
+    """Translate entries in order. One that gives the same instances as an earlier is merged."""
     firsts: dict[frozenset[Instance[Any]], Entry] = {}
     for entry in entries:
         outcome = translated(entry, targets)
@@ -84,7 +84,7 @@ def outcomes(entries: Iterable[Entry], targets: Sequence[Target]) -> Iterator[Ou
 
 
 def translated(entry: Entry, targets: Sequence[Target]) -> Outcome:
-    """One instance for as many targets as it suits, unless another target has a closer one."""
+    """Reuse one instance on every target that it fits, unless a target has a closer match."""
     if entry.refusal:
         return Outcome(entry, *entry.refusal)
     assert entry.dialect
@@ -98,9 +98,8 @@ def translated(entry: Entry, targets: Sequence[Target]) -> Outcome:
             found = next((each for each in exact if not misfit(each.instance, target)), None)
             found = found or entry.dialect.translate(Parameters(entry.values), target)
         except UnsupportedError as error:
-            refused.setdefault(str(error).replace(target.name, "the target"), []).append(
-                target.name
-            )
+            why = str(error).replace(target.name, "the target")
+            refused.setdefault(why, []).append(target.name)
         except InputError as error:
             return Outcome(entry, Status.INVALID, str(error))
         else:
@@ -114,7 +113,7 @@ def translated(entry: Entry, targets: Sequence[Target]) -> Outcome:
 
 
 def declared(found: Iterable[Outcome]) -> dict[Instance[Any], tuple[list[Target], list[Entry]]]:
-    """Each instance once, with all its targets and the entries that it stands for."""
+    """Return each instance once, with all its targets and the entries that it stands for."""
     table: dict[Instance[Any], tuple[list[Target], list[Entry]]] = {}
     for outcome in found:
         for instance, suited in outcome.instances.items():

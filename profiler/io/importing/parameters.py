@@ -22,18 +22,18 @@ class Counterpart:
     stated: frozenset[str]
     """The fields that CK's text decides. Any instance that agrees in these matches the text."""
     adapted: bool = False
-    """The target forced a change, so another target may have a closer one."""
+    """True if the target forced a change, in which case another target may match better."""
 
 
 class Parameters:
-    """Named values, as one translation reads them.
+    """CK's parameters of one kernel, which a translation reads by name.
 
-    Whatever it has not read by the end counts as lost, so no parameter can vanish unmentioned.
+    A parameter that is never read is reported as lost, so none can vanish silently.
     """
 
     def __init__(self, values: Mapping[str, Scalar]) -> None:
         self.types: Mapping[str, DType] = DTYPES
-        """Those that the operation has."""
+        """The data types that the operation has."""
         self._values = values
         self._unread = dict(values)
         self._lost: list[str] = []
@@ -77,17 +77,17 @@ class Parameters:
         return self.types[name]
 
     def need(self, name: str, value: Scalar) -> None:
-        """With any other value, the kernel computes something else."""
+        """Refuse any other value, since the kernel would then compute something else."""
         found = self.take(name, value)
         refuse_unless(found == value, f"{name} is {quoted(found)}; only {value} can be imported")
 
     def ignore(self, *names: str) -> None:
-        """For those that make no difference here."""
+        """Mark parameters as read that make no difference to ckprof's kernel."""
         for name in names:
             self._unread.pop(name, None)
 
     def lose(self, what: str, *names: str) -> None:
-        """Note a loss; with `names`, only if CK gives one of them."""
+        """Record a loss. With `names`, record it only if CK gives one of those parameters."""
         if not names or any(name in self for name in names):
             self._lost.append(what)
         self.ignore(*names)

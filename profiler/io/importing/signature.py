@@ -36,9 +36,9 @@ def dialect_for(op: str) -> Dialect:
 
 @dataclass
 class Signature:
-    """For one file. An option outranks the file's name, and, as in CK, the name its lines.
+    """The type and layout of one file's kernels, which CK calls their signature.
 
-    Keys of a JSON file outrank its name.
+    An option overrides the file's name. As in CK, the name overrides a list's lines, but not JSON.
     """
 
     path: Path
@@ -51,7 +51,7 @@ class Signature:
     def applied(
         self, values: Mapping[str, Scalar], dialect: Dialect, *, name_wins: bool = False
     ) -> dict[str, Scalar]:
-        """`values` with the `dtype` and `layout` to import them under."""
+        """Return `values` with the `dtype` and `layout` under which they are imported."""
         settled = dict(values)
         for key in _NOUNS:
             own = self._meaning(key, str(values[key]), dialect) if key in values else None

@@ -15,7 +15,7 @@ _ANY_KERNEL = re.compile(r"\b[A-Z]\w*<(?:.*>(?:,?\w+:\w+)*)?")
 
 
 def find_string(line: str) -> Entry | None:
-    """The first of CK's strings in a line, whether or not its form is known."""
+    """Find the first of CK's strings in a line, whether or not its form is known."""
     text = tight(line[:MOST_LINE_LENGTH])
     found = []
     for dialect in dialects():
@@ -60,7 +60,7 @@ def _parameters_in(text: str) -> int:
 
 
 def read_strings(path: Path, text: str, notes: list[str]) -> Iterator[Entry]:
-    """Every line that holds a string. In a `.conf` file, CK's rules for comments apply."""
+    """Yield each line that holds a string. In a `.conf` file, CK's rules for comments apply."""
     is_conf, ignored = path.suffix.lower() == ".conf", 0
     for index, line in enumerate(re.split(r"\r\n|\r|\n", text)):
         entry = find_string(line)

@@ -1,4 +1,4 @@
-"""The points of a sweep that tile_engine builds. Each function gives its objection, or None."""
+"""Decides which points of a sweep tile_engine builds. Each rule returns a reason or None."""
 
 from collections.abc import Mapping
 
@@ -16,12 +16,12 @@ _INTRAWAVE_ONLY = ("compv3", "compv4", "compv5", "compv6", "comp_async")
 Shape = Mapping[str, int]
 
 
-def judge_for(target: Target) -> Target:
-    """tile_engine knows only AMD's targets. Others take what it builds for gfx942."""
+def rules_target(target: Target) -> Target:
+    """tile_engine knows only AMD's targets, so the others follow its rules for gfx942."""
     return target if target.vendor == "amd" else TARGETS["gfx942"]
 
 
-def shape_objection(shape: Shape, dtype: DType, target: Target) -> str | None:
+def shape_refusal(shape: Shape, dtype: DType, target: Target) -> str | None:
     for axis in "mnk":
         if shape[f"tile_{axis}"] % (shape[f"warp_{axis}"] * shape[f"warp_tile_{axis}"]):
             return "the tile is not a multiple of waves times wave tile"
@@ -31,16 +31,13 @@ def shape_objection(shape: Shape, dtype: DType, target: Target) -> str | None:
     for atom in instructions(target, dtype):
         steps, rest = divmod(shape["warp_tile_k"], atom.k)
         is_one_read = steps == 1 or steps * atom.k_per_lane * dtype.bytes <= WIDEST_ACCESS_BYTES
-        if (atom.m, atom.n, rest) == (
-            shape["warp_tile_m"],
-            shape["warp_tile_n"],
-            0,
-        ) and is_one_read:
+        is_same_shape = (atom.m, atom.n) == (shape["warp_tile_m"], shape["warp_tile_n"])
+        if is_same_shape and is_one_read and not rest:
             return None
     return f"no {dtype} instruction that ckprof uses makes the wave tile"
 
 
-def trait_objection(ck: Parameters, shape: Shape, dtype: DType, target: Target) -> str | None:
+def trait_refusal(ck: Parameters, shape: Shape, dtype: DType, target: Target) -> str | None:
     pipeline = ck.word("pipeline", PIPELINES, "compv1")
     if ck.word("scheduler", SCHEDULERS, "default") == "interwave" and pipeline in _INTRAWAVE_ONLY:
         return f"{pipeline} has no interwave scheduler"

@@ -15,9 +15,9 @@ from ckprof.profiler.io.importing.parameters import Parameters
 from ckprof.profiler.io.importing.signature import Signature, dialect_for
 from ckprof.profiler.io.importing.sweep_rules import (
     SHAPE_KEYS,
-    judge_for,
-    shape_objection,
-    trait_objection,
+    rules_target,
+    shape_refusal,
+    trait_refusal,
 )
 from ckprof.registry.errors import InputError, UnsupportedError
 from ckprof.registry.hardware.dtypes import DTYPES
@@ -25,11 +25,11 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.reading import Scalar, quoted, scalar, spelling, unknown
 
 MOST_SHAPES = 200_000
-"""Combinations of types and `tile_config`, before any rule applies."""
+"""The limit on combinations of types and `tile_config`, before any rule is applied."""
 MOST_POINTS = 20_000
-"""Valid shapes, crossed with everything else."""
+"""The limit on valid shapes, crossed with all other values."""
 MOST_KEYS = 200
-"""In one object. Each is copied into every point, so without a limit the work has no bound."""
+"""The limit for one object. Each key is copied into every point, so this bounds the work."""
 _SECTIONS = ("problem", "tile_config", "trait_config")
 _RANGE = ("min", "max", "step", "exclude")
 _RENAMED = {"data_type": "dtype", "datatype": "dtype", "datatype_a": "dtype"}
@@ -155,7 +155,7 @@ def _axes(document: Mapping[str, Any], dialect: Dialect, signature: Signature) -
 
 
 def _joined(axes: Axes) -> Axes:
-    """Older files give a type and a layout for each tensor, to be read side by side."""
+    """Older files give each tensor its own type and layout. Combine them into today's keys."""
     sides = [axes.pop(name) for side in "abc" if (name := f"layout_{side}") in axes]
     if sides:
         if prod(map(len, sides)) > MOST_POINTS:
@@ -168,7 +168,7 @@ def _joined(axes: Axes) -> Axes:
 
 
 def _axis(name: str, axis: object) -> Sequence[Scalar]:
-    """`{"values": [...]}` or `{"min", "max", "step", "exclude"}`; or a plain list or value."""
+    """Read `{"values": [...]}`, `{"min", "max", "step", "exclude"}`, a list or one value."""
     if not isinstance(axis, dict):
         axis = {"values": axis if isinstance(axis, list) else [axis]}
     keys = ("values", "exclude") if "values" in axis else _RANGE
@@ -194,13 +194,13 @@ def _axis(name: str, axis: object) -> Sequence[Scalar]:
 def _swept(
     path: Path, axes: Axes, dialect: Dialect, targets: Sequence[Target], has_tiles: bool
 ) -> Iterator[Entry]:
-    """Shapes are judged before they are crossed with the rest, since most of them fail."""
+    """Shapes are checked before they are crossed with the other values, as most of them fail."""
     sizes = [[Parameters({key: each}).size(key) for each in axes[key]] for key in SHAPE_KEYS]
     traits = {name: each for name, each in axes.items() if name not in (*SHAPE_KEYS, "dtype")}
     variations = prod(map(len, traits.values()))
     if (count := len(axes["dtype"]) * prod(map(len, sizes))) > MOST_SHAPES:
         raise InputError(f"it has {count} tile shapes, and the limit is {MOST_SHAPES}; sweep fewer")
-    judges = {target.name: judge_for(target) for target in targets}
+    rule_targets = {target.name: rules_target(target) for target in targets}
     failed: Counter[tuple[Status, str]] = Counter()
     shapes = []
     for name, *numbers in product(axes["dtype"], *sizes):
@@ -209,8 +209,8 @@ def _swept(
             continue
         shape = dict(zip(SHAPE_KEYS, map(int, numbers), strict=True))
         verdicts = {
-            arch: shape_objection(shape, dtype, judge) if has_tiles else None
-            for arch, judge in judges.items()
+            arch: shape_refusal(shape, dtype, rule_target) if has_tiles else None
+            for arch, rule_target in rule_targets.items()
         }
         if all(verdicts.values()):
             failed[Status.SKIPPED, str(verdicts[targets[-1].name])] += variations
@@ -223,13 +223,13 @@ def _swept(
             values = {"dtype": dtype.name, **shape, **dict(zip(traits, choice, strict=True))}
             excluded = {
                 arch: reason
-                for arch, judge in judges.items()
+                for arch, rule_target in rule_targets.items()
                 if (
                     reason := verdicts[arch]
-                    or trait_objection(Parameters(values), shape, dtype, judge)
+                    or trait_refusal(Parameters(values), shape, dtype, rule_target)
                 )
             }
-            if len(excluded) == len(judges):
+            if len(excluded) == len(rule_targets):
                 failed[Status.SKIPPED, excluded[targets[-1].name]] += 1
             else:
                 yield Entry(
@@ -240,7 +240,7 @@ def _swept(
 
 
 def _crossed(path: Path, axes: Axes, dialect: Dialect) -> Iterator[Entry]:
-    """For a dialect that judges each point itself."""
+    """Cross all values unchecked. The dialect checks each point when it translates it."""
     _require_few(prod(map(len, axes.values())))
     for choice in product(*axes.values()):
         values = dict(zip(axes, choice, strict=True))

@@ -1,4 +1,4 @@
-"""From CK's description of a GEMM block, classic or CK Tile, to the fields of `GemmBlock`.
+"""Translates a GEMM block of classic CK or CK Tile into the fields of a pipelined instance.
 
 Parameters have tile_engine's names. Those of classic CK alone are `block_size`, `repeat_m` and
 `repeat_n` (instructions per wave), `k0`, `k1`, `a_k1`, `b_k1`, and the `lds_` and `shuffle_` ones.
@@ -36,7 +36,7 @@ _EXACT_PIPELINES = ("compv1", "compv4", "comp_async", "basic_async_v1")
 
 
 def instructions(target: Target, dtype: DType) -> list[Atom]:
-    """Those that one wave issues, the largest first."""
+    """Return the matrix instructions that a single wave issues, the largest first."""
     atoms = (ATOMS[name] for name in target.atoms)
     usable = (atom for atom in atoms if dtype.real in atom.dtypes and atom.group_waves == 1)
     return sorted(usable, key=lambda atom: (-atom.m * atom.n, -atom.k))
@@ -45,7 +45,7 @@ def instructions(target: Target, dtype: DType) -> list[Atom]:
 def block_counterpart(
     model: type[Instance[Any]], own: Mapping[str, Scalar], ck: Parameters, target: Target
 ) -> Counterpart:
-    """The nearest instance that fits `target`. `own` has the fields that the operation decides."""
+    """Find the nearest instance that fits `target`. The operation decides the fields in `own`."""
     dtype, tiling = ck.dtype(), tiling_of(ck)
     dtype = target.flavour_of(dtype)  # CK's fp8 is whichever the target has.
     scheduler = ck.word("scheduler", SCHEDULERS, "default")
@@ -62,14 +62,14 @@ def block_counterpart(
     padded = [f"{side}_pad" for side in "ab" if ck.flag(f"lds_pad_{side}")]
     _lose_the_rest(ck)
     reason = ""
-    # The last two give way first, in case the block needs more LDS here than it does in CK.
+    # The epilogue and the padding change first, as the block may need more LDS than it does in CK.
     for pipeline, atom, epilogue, pads in product(
         pipelines,
         _atoms(ck, tiling, dtype, target),
         dict.fromkeys((fields["epilogue"], "direct")),
         [padded, []] if padded else [[]],
     ):
-        wished = {**fields, **pipeline, **_packs(ck, atom, dtype), **_spread(tiling, atom)}
+        wished = {**fields, **pipeline, **_packs(ck, atom, dtype), **_atom_and_waves(tiling, atom)}
         try:
             instance = nearest(model, {**wished, "epilogue": epilogue}, pads, dtype)
             instance.require_target(target)
@@ -95,7 +95,7 @@ def block_counterpart(
             "the interwave scheduler is for AMD targets only": scheduler != wished["scheduler"],
         }
         forced = tuple(what for what, happened in changes.items() if happened)
-        # Where it is far from CK's kernel, only this very instance answers to CK's string.
+        # If it differs much from CK's kernel, only this exact instance matches the string.
         is_far = forced or ck.size("vector_size_a", 1) > int(fields["a_vector"])
         stated = instance.fields if is_far else (*_stated(ck), *own)
         return Counterpart(instance, ck.lost + forced, frozenset(stated), adapted=bool(forced))
@@ -107,7 +107,7 @@ def _k1(ck: Parameters, side: str) -> int | None:
 
 
 def _atoms(ck: Parameters, tiling: Tiling, dtype: DType, target: Target) -> list[Atom]:
-    """Of CK's shape if the target has any, and first the deepest that CK's K packs feed."""
+    """Prefer instructions of CK's shape, and among them the deepest that CK's K packs can feed."""
     k1 = max(_k1(ck, "a") or 0, _k1(ck, "b") or 0) or tiling.block.k
     depth = ck.size("warp_tile_k", tiling.block.k)
     atoms = instructions(target, dtype)
@@ -116,8 +116,8 @@ def _atoms(ck: Parameters, tiling: Tiling, dtype: DType, target: Target) -> list
     return fed + [atom for atom in reversed(alike) if atom not in fed] or atoms
 
 
-def _spread(tiling: Tiling, atom: Atom) -> dict[str, Scalar]:
-    """Narrower waves come in twice the number, so that a lane holds no more results than in CK."""
+def _atom_and_waves(tiling: Tiling, atom: Atom) -> dict[str, Scalar]:
+    """Double the number of narrower waves, so that a lane holds no more results than in CK."""
     block, (m, n) = tiling.block, tiling.waves
     if atom.wave_size < (tiling.wave_size or 0):
         rows, columns = atom.tile
@@ -142,7 +142,7 @@ def _vectors(ck: Parameters, dtype: DType) -> dict[str, Scalar]:
 
 
 def _packs(ck: Parameters, atom: Atom, dtype: DType) -> dict[str, Scalar]:
-    """Classic CK's K1, or else a lane's share of the wave tile's K."""
+    """A K pack is classic CK's K1, or else one lane's share of the wave tile's K."""
     share = WIDEST_ACCESS_BYTES
     if "warp_tile_k" in ck:
         share = max(ck.size("warp_tile_k") // atom.k, 1) * atom.k_per_lane
@@ -150,7 +150,7 @@ def _packs(ck: Parameters, atom: Atom, dtype: DType) -> dict[str, Scalar]:
 
 
 def _pipelines(ck: Parameters) -> list[dict[str, Scalar]]:
-    """The one that CK asks for, then the one to fall back on."""
+    """Return the pipeline that CK asks for, and then any fallback."""
     name = ck.word("pipeline", PIPELINES, "compv1")
     refuse_unless(name != "preshufflev2", "no kernel reads a preshuffled B")
     double = ck.flag("double_smem_buffer") or name in ("compv4", "comp_async")

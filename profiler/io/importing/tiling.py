@@ -17,7 +17,7 @@ class Tiling(NamedTuple):
     waves: Grid
     instruction: Grid
     wave_size: int | None = None
-    """What the wave grid was made for, if CK says so."""
+    """The wave size that the wave grid was made for, if CK's string implies one."""
 
 
 def tiling_of(ck: Parameters) -> Tiling:
@@ -40,7 +40,7 @@ def _grid(ck: Parameters, name: str) -> Grid:
 
 def _from_repeats(ck: Parameters, block: Tile) -> Tiling:
     threads, repeats = ck.size("block_size"), _grid(ck, "repeat")
-    # Where a string leaves the instruction out, the smallest that the threads suffice for is it.
+    # If a string omits the instruction, it is the smallest for which there are enough threads.
     shapes = [_grid(ck, "warp_tile")] if "warp_tile_m" in ck else _INSTRUCTIONS
     for shape in shapes:
         waves_m, rest_m = divmod(block.m, shape.m * repeats.m)

@@ -17,7 +17,7 @@ _WIDTHS = ("a_vector", "b_vector", "a_pack", "b_pack")
 def nearest(
     model: type[Instance[Any]], wished: Mapping[str, Scalar], pads: Sequence[str], dtype: DType
 ) -> Instance[Any]:
-    """The model knows which vectors and packs go together, so it is asked."""
+    """Try widths until the model accepts them, since only it knows which go together."""
     errors = []
     for widths in _widths(*(int(wished[name]) for name in _WIDTHS), dtype):
         fields = {**wished, **dict(zip(_WIDTHS, widths, strict=True))}
@@ -31,7 +31,7 @@ def nearest(
 
 @cache
 def _widths(a: int, b: int, a_pack: int, b_pack: int, dtype: DType) -> list[tuple[int, ...]]:
-    """Vectors and packs, nearest first. Packs give way before vectors, which decide the speed."""
+    """List vectors and packs, nearest first. Packs change before vectors, which decide speed."""
 
     def choices(vector: int, wished: int) -> Iterator[tuple[int, int, int]]:
         for shift in range((WIDEST_ACCESS_BYTES // dtype.bytes).bit_length()):

@@ -1,4 +1,4 @@
-"""Imported instances as the YAML that a person would have written."""
+"""Writes imported instances as families, laid out as a person would write them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ Row = dict[str, Scalar]
 
 
 def family_text(found: Sequence[Outcome]) -> str:
-    """One family for each kernel and set of targets."""
+    """Write one family for each kernel and set of targets."""
     families: dict[tuple[Any, ...], dict[Instance[Any], list[Entry]]] = {}
     table = declared(found)
     for instance, (targets, entries) in table.items():
@@ -79,7 +79,7 @@ def _places(entries: Sequence[Entry], several_files: bool) -> str:
 
 
 def _factor(rows: list[Row]) -> dict[str, list[Scalar]]:
-    """Take out of `rows` each field whose values all go with every row."""
+    """Move a field from `rows` into the sweep if each of its values occurs with every row."""
     sweep = {}
     for name in list(rows[0]):
         values = list(dict.fromkeys(row[name] for row in rows))

@@ -1,1 +1,1 @@
-"""Results as people and programs read them."""
+"""Prints results as tables for people, and as JSON and CSV for programs."""

@@ -91,10 +91,9 @@ def print_changes(changes: Sequence[Change]) -> None:
 
 
 def _print_totals(judged: Sequence[Change]) -> None:
-    """Times of different devices add up to nothing."""
-    for device, estimated in dict.fromkeys(
-        (it.subject.device, it.subject.estimated) for it in judged
-    ):
+    """Print one total for each device, since a sum over devices would mean nothing."""
+    subjects = (change.subject for change in judged)
+    for device, estimated in dict.fromkeys((it.device, it.estimated) for it in subjects):
         own = [change for change in judged if change.subject.device == device]
         old_ms, new_ms = (
             sum(it.subject.count * (getattr(it, side).time_us or 0) for it in own) / 1e3
@@ -128,6 +127,5 @@ def _winner(change: Change) -> str:
         return ""
     if old and (old.identity, old.split_k) == (new.identity, new.split_k):
         return "unchanged"
-    return f"{(new.uid or '')[:8]} {new.summary}".strip() + f" split-K {new.split_k}" * (
-        new.split_k > 1
-    )
+    split = f" split-K {new.split_k}" * (new.split_k > 1)
+    return f"{(new.uid or '')[:8]} {new.summary}".strip() + split

@@ -59,15 +59,13 @@ def print_outcomes(found: Sequence[Outcome]) -> None:
 
 
 def _print_list(found: Sequence[Outcome]) -> None:
-    """A row for each entry. Most losses recur, so they are numbered and listed once."""
+    """Print a row for each entry. Most losses recur, so they are numbered and listed once."""
     losses = list(dict.fromkeys(what for outcome in found for what in outcome.lost))
     numbers = {what: str(number) for number, what in enumerate(losses, start=1)}
     rows = []
     for outcome in found:
-        entry, lost = (
-            outcome.entry,
-            ",".join(sorted(map(numbers.__getitem__, outcome.lost), key=int)),
-        )
+        entry = outcome.entry
+        lost = ",".join(sorted(map(numbers.__getitem__, outcome.lost), key=int))
         number = str(entry.line or entry.id)
         for instance, targets in outcome.instances.items():
             became = _merged(outcome) if outcome.first else f"{instance.dtype} {instance.summary()}"

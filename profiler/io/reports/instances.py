@@ -33,7 +33,7 @@ def declaration_record(instance: Instance[Any], known: Catalog) -> dict[str, Any
 
 
 def print_instances(instances: Sequence[Instance[Any]], known: Catalog) -> None:
-    """One table for each kernel, type and set of targets."""
+    """Print one table for each kernel, type and set of targets."""
     keyed = [
         ((each.op, each.kernel, known.archs(each), each.dtype.name), each) for each in instances
     ]

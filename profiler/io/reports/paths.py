@@ -10,7 +10,7 @@ _FOLDERS = re.compile(
 
 
 def without_folders(message: str | None) -> str | None:
-    """A compiler's log or an error message, with each absolute path cut down to its last name."""
+    """Cut each absolute path in a compiler's log or an error down to its last name."""
     if not message or "/" not in message:
         return message
     # The last name of the user's own folder is the user's name.

@@ -17,7 +17,7 @@ _QUIET_S = 5
 
 @contextmanager
 def progress() -> Iterator[Update]:
-    """A bar that vanishes on a terminal; in a log, a line every few seconds."""
+    """On a terminal, show a bar that vanishes at the end. Otherwise log a line now and then."""
     screen = console(stderr=True)
     if not screen.is_interactive:
         last_line = time.monotonic()

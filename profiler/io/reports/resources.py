@@ -23,7 +23,7 @@ from ckprof.registry.hardware.targets import Target
 
 @dataclass(frozen=True)
 class Compilation:
-    """One instance, compiled for one problem and target. Figures are its worst launch's."""
+    """One instance, compiled for one problem and target. Each figure is its worst launch's."""
 
     instance: Instance[Any]
     target: Target
@@ -46,7 +46,7 @@ class Compilation:
 
     @property
     def occupancy(self) -> float | None:
-        """Waves that can be resident on one SIMD."""
+        """The number of waves that can be resident on one SIMD."""
         target = self.target
         waves = (
             target.resident_blocks(launch.threads, launch.shared_bytes, binary.resources.registers)
@@ -74,7 +74,7 @@ class Compilation:
 
 
 def print_compilations(compilations: Sequence[Compilation]) -> None:
-    """One table for each target."""
+    """Print one table for each target."""
     for target, group in groupby(compilations, key=lambda each: each.target):
         tried = list(group)
         built = [each for each in tried if each.status == "ok"]

@@ -28,7 +28,7 @@ _MOST_ROWS = 15
 
 
 def print_problem(request: Request) -> None:
-    """The decoded problem, so that a slip in a row of numbers shows before any work is done."""
+    """Print the decoded problem first, so that a mistyped number shows before any work."""
     problem = request.problem
     origin = [f"line {request.line}"] * bool(request.line) + [request.label] * bool(request.label)
     calls = f", called {request.count} times" * (request.count > 1)
@@ -141,7 +141,7 @@ def _modelled(report: Report, results: Sequence[Result]) -> list[Column]:
 
 
 def _method(report: Report, usable: Sequence[Result]) -> str:
-    """What the figures above are, and what they are not."""
+    """Explain how the table's figures were obtained, and what its marks mean."""
     sentences = []
     timing = usable[0].timing
     if timing:
@@ -167,11 +167,9 @@ def _method(report: Report, usable: Sequence[Result]) -> str:
 
 def _peer_ratio(report: Report, peer: PeerResult | None) -> float | None:
     best = report.best
-    return (
-        peer.timing.time_us / best.time_us
-        if best and best.time_us and peer and peer.timing
-        else None
-    )
+    if not (best and best.time_us and peer and peer.timing):
+        return None
+    return peer.timing.time_us / best.time_us
 
 
 def _conclusion(report: Report, best: Result) -> str:
@@ -186,7 +184,7 @@ def _conclusion(report: Report, best: Result) -> str:
 
 
 def print_summary(runs: Sequence[tuple[Request, Report]]) -> None:
-    """The winner of each of several problems, first those that take most of the total time."""
+    """Print each problem's winner, starting with the problems that take the most time."""
     measured = any(report.best and report.best.timing for _, report in runs)
 
     def time_us(report: Report) -> float | None:

@@ -33,7 +33,7 @@ _MOST_PLACES = 10
 
 
 class Explanation:
-    """The whole ranking, what is out of it, and a word on each instance that was asked about."""
+    """The whole ranking, the rejected candidates, and the answer to each `--why-not`."""
 
     def __init__(
         self, selector: Selector, places: list[Choice], rank: int, asked: Sequence[Instance[Any]]
@@ -41,7 +41,7 @@ class Explanation:
         self._selector, self.places, self.rank = selector, places, rank
         placed = {choice.key for choice in places}
         supported = {uid for uid, _ in placed}
-        # An instance that has a place is not out just because it does not split K.
+        # A ranked instance is not listed as rejected just because it refuses some split-K.
         self.rejected = [
             each
             for each in selector.rejected
@@ -54,14 +54,14 @@ class Explanation:
         for place, choice in enumerate(self.places, start=1):
             if choice.candidate.instance == instance:
                 fate = "is the choice" if place == self.rank else f"has rank {place}"
-                return f"{fate}: {_grounds(choice)}"
+                return f"{fate}: {_evidence(choice)}"
         device = self._selector.device
         reasons = (gist(each.reason) for each in self.rejected if each.uid == instance.uid)
         refusal = next(reasons, None) or instance.refusal(self._selector.problem, device.target)
         return f"is out: {refusal or f'it is not on offer for {device.target}'}"
 
 
-def _grounds(choice: Choice) -> str:
+def _evidence(choice: Choice) -> str:
     estimate = f"estimated at {figure(choice.candidate.estimate_us)} us"
     if choice.time_us:
         return f"measured at {figure(choice.time_us)} us" + ", stored" * (choice.source == "store")
@@ -113,7 +113,7 @@ def print_choice(selector: Selector, choice: Choice, why: Explanation | None) ->
     say(f"{problem.op} on {selector.device.spec}: {problem.describe()}", "dim")
     split = f", split-K {candidate.split_k}" * (candidate.split_k > 1)
     say(f"{candidate.instance.uid}  {candidate.instance.summary()}{split}", "bold")
-    say(f"From {choice.source}: {_grounds(choice)}.")
+    say(f"From {choice.source}: {_evidence(choice)}.")
     if not why:
         return
     shown = [
@@ -142,12 +142,12 @@ def print_choice(selector: Selector, choice: Choice, why: Explanation | None) ->
         say(f"{uid} {answer}.")
 
 
-def _standing_us(job: "Job") -> float | None:
+def _best_us(job: "Job") -> float | None:
     return job.best.figure_us if job.best else None
 
 
 def job_records(jobs: Sequence["Job"], device: DeviceInfo) -> list[Record]:
-    shares = shares_of([job.count for job in jobs], list(map(_standing_us, jobs)))
+    shares = shares_of([job.count for job in jobs], list(map(_best_us, jobs)))
     return [_job_record(job, part, device) for job, part in zip(jobs, shares, strict=True)]
 
 
@@ -170,9 +170,9 @@ def _job_record(job: "Job", part: float | None, device: DeviceInfo) -> Record:
 
 
 def print_jobs(jobs: Sequence["Job"], device: DeviceInfo) -> None:
-    """First the problems that take most of the total time."""
-    jobs = sorted(jobs, key=lambda job: -job.count * (_standing_us(job) or 0))
-    counts, standing_us = [job.count for job in jobs], list(map(_standing_us, jobs))
+    """Print each problem's winner, starting with the problems that take the most time."""
+    jobs = sorted(jobs, key=lambda job: -job.count * (_best_us(job) or 0))
+    counts, best_us = [job.count for job in jobs], list(map(_best_us, jobs))
     bests = [job.best for job in jobs]
     times = [best.time_us if best else None for best in bests]
     floors = [floor_us(job.problem, device.target) for job in jobs]
@@ -187,7 +187,7 @@ def print_jobs(jobs: Sequence["Job"], device: DeviceInfo) -> None:
     estimates = [best.estimate_us if best and device.emulated else None for best in bests]
     print_table(
         [
-            *share_columns(counts, standing_us),
+            *share_columns(counts, best_us),
             Column("Best", names, numeric=False),
             Column("Time\nus", list(map(figure, times))),
             Column("Of\nfloor", list(map(share, floors, times))),
@@ -196,7 +196,7 @@ def print_jobs(jobs: Sequence["Job"], device: DeviceInfo) -> None:
             Column("Problem", problems, numeric=False, wraps=True),
         ]
     )
-    say(total_line(counts, standing_us, not device.emulated))
+    say(total_line(counts, best_us, not device.emulated))
     measured, known = sum(job.measured for job in jobs), sum(job.known for job in jobs)
     say(f"Tried {counted(measured, 'candidate')}; the store had {known} already.")
     if device.emulated:

@@ -17,7 +17,7 @@ from ckprof.registry.hardware.targets import KIB
 from ckprof.registry.reading import counted, spelling
 
 WIDE = 120
-"""From this many columns on, tables show whole UIDs and more about each instance."""
+"""On terminals at least this wide, tables show whole UIDs and more about each instance."""
 _UID_PREFIX = 8
 _LEAST_FLEXIBLE = 12
 _RULED = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
@@ -31,9 +31,9 @@ class Column:
     cells: Sequence[str]
     numeric: bool = True
     wraps: bool = False
-    """Takes further lines where room is short."""
+    """Whether its cells wrap onto further lines when the terminal is narrow."""
     optional: bool = False
-    """Gets only the room that the others leave."""
+    """Whether it gets only the room that the other columns leave."""
 
     @property
     def width(self) -> int:
@@ -45,7 +45,7 @@ def is_wide() -> bool:
 
 
 def print_table(columns: Sequence[Column], styles: Sequence[str] = ()) -> None:
-    """Numbers are never cut: text gives way, and in the end the line is longer than the screen."""
+    """Numbers are never cut. Text columns shrink first, and then lines exceed the screen."""
     screen = console()
     gap = 2 if is_wide() else 1
     columns = [column for column in columns if any(column.cells)]
@@ -86,7 +86,7 @@ def short_uid(uid: str) -> str:
 
 
 def plain_names(labelled: Sequence[tuple[str, Problem]]) -> list[str]:
-    """The label, with the description where it does not tell one operation's problems apart."""
+    """Name each problem by its label, and add its description if the label is not unique."""
     namesakes = Counter((label, problem.op) for label, problem in set(labelled))
     return [
         label
@@ -106,7 +106,7 @@ def problem_names(labelled: Sequence[tuple[str, Problem]]) -> list[str]:
 
 
 def shares_of(counts: Sequence[int], times_us: Sequence[float | None]) -> list[float | None]:
-    """Each problem's part of the time of all calls."""
+    """Return each problem's fraction of the time of all calls."""
     totals = [count * time if time else None for count, time in zip(counts, times_us, strict=True)]
     whole = sum(filter(None, totals))
     return [total and total / whole for total in totals]
@@ -133,7 +133,6 @@ def total_line(counts: Sequence[int], times_us: Sequence[float | None], measured
 
 
 def instance_columns(instances: Sequence[Instance[Any]], marks: Sequence[str] = ()) -> list[Column]:
-    """The UID and the summary."""
     names = [instance.summary() for instance in instances]
     if marks:
         names = [f"{name} {mark}".strip() for name, mark in zip(names, marks, strict=True)]
@@ -144,7 +143,7 @@ def instance_columns(instances: Sequence[Instance[Any]], marks: Sequence[str] = 
 
 
 def differences(instances: Sequence[Instance[Any]]) -> Column:
-    """The fields that vary among instances of one kernel, first those that a summary hides."""
+    """List the fields that vary within a kernel, starting with those that the summary omits."""
     seen: dict[tuple[str, str], set[object]] = defaultdict(set)
     for instance in instances:
         for name, value in instance:
@@ -164,7 +163,7 @@ def differences(instances: Sequence[Instance[Any]]) -> Column:
 
 
 def figure(value: float | None) -> str:
-    """Three significant digits, or all that stand before the point."""
+    """Format with three significant digits, but keep every digit before the decimal point."""
     if value is None:
         return ""
     return f"{value:.{max(0, 2 - floor(log10(value)))}f}" if value >= 1 else f"{value:.3g}"

@@ -11,7 +11,7 @@ _MOST_ELEMENTS = 2**20
 
 
 def print_tensors(report: Report, stream: TextIO) -> None:
-    """The best instance's outputs for seeded small integers, beside the reference's."""
+    """Run the best instance on seeded small integers. Print its outputs and the reference's."""
     problem, best = report.checked_problem, report.best
     if best is None:
         return

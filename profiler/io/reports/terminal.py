@@ -1,4 +1,4 @@
-"""The two streams. Results go to standard output; progress, notes and errors to standard error."""
+"""Results go to standard output. Progress, notes and errors go to standard error."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-"""With those that break a line or turn the rest of it round."""
+"""Control characters, including Unicode's line separators and changes of text direction."""
 _MOST_REASONS = 6
 
 
@@ -26,12 +26,12 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def plain(text: object) -> str:
-    """Text that cannot steer a terminal."""
+    """Escape control characters, so that a user's text cannot send commands to the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
 
 
 def say(text: object = "", style: str = "") -> None:
-    """One line of the results. The terminal wraps it, so it can be copied and searched whole."""
+    """Print one line of results. It is not wrapped here, so it can be copied whole."""
     console().print(Text(plain(text), style), soft_wrap=True)
 
 
@@ -59,7 +59,7 @@ def _aside(prefix: str, style: str, text: object) -> None:
 
 
 def gist(reason: str | None) -> str:
-    """One line of a reason. Of a compiler's log, which opens with includes, the first error."""
+    """Shorten a reason to one line. For a compiler's log, that is its first error."""
     lines = (reason or "").splitlines() or [""]
     return next((line for line in lines if "error" in line), lines[0])
 
@@ -69,7 +69,7 @@ def print_json(record: Mapping[str, Any]) -> None:
 
 
 def say_reasons(heading: str, reasons: Iterable[str | None]) -> None:
-    """Sum up equal reasons, the commonest first."""
+    """Print each reason with its count, starting with the commonest."""
     counts = Counter(reason or "no reason given" for reason in reasons)
     if not counts:
         return

@@ -1,1 +1,1 @@
-"""Finished runs, read back from files or the store, and how two of them differ."""
+"""Reads finished runs back from files or the store, and compares them."""

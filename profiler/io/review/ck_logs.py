@@ -1,7 +1,7 @@
-"""The output of ckProfiler and of CK's attention examples, with whatever else a log holds.
+"""Reads the output of ckProfiler and CK's attention examples from a log.
 
-Most of it does not name its problem. An echoed command line does; otherwise the lines that describe
-tensors have to serve, and the order in the log. A time or a rank may stand before any line.
+That output rarely names its problem, but an echoed command line does. Without one, a problem is
+known by its tensors' descriptions and its position. Any line may start with a time or a rank.
 """
 
 import re
@@ -55,11 +55,11 @@ _UNNAMED = "an instance that the log does not name"
 
 @dataclass
 class _Call:
-    """One start of the program."""
+    """The output of one invocation of CK's program."""
 
     problem: Problem | None = None
     command: str = ""
-    """It names a problem that ckprof cannot express."""
+    """The command line. It identifies the problem even if ckprof cannot express that."""
     about: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     winner: Row | None = None
@@ -69,11 +69,11 @@ class _Call:
 
 
 class Log:
-    """Takes the lines one by one. Those that it does not know are some other program's."""
+    """Parses a log line by line. Lines that it does not recognise are ignored."""
 
     def __init__(self) -> None:
         self.size = 0
-        """The lines that it keeps."""
+        """The number of lines that it has kept."""
         self._calls = [_Call()]
         self._block: dict[str, str] | None = None
 
@@ -138,7 +138,7 @@ class Log:
                 about, name = about[: split.start()], f"{name}, KBatch {split[1]}"
             call.about = [" ".join(about.split())]
         winner, call.has_ended = _timed(call, ms, tflops, name), True
-        # With no instance that applies, CK still prints a summary, of no name and no time.
+        # If no instance applies, CK still prints a summary, which has no name and no time.
         if winner.name != _UNNAMED and (winner.time_us or call.rows):
             call.winner = winner
         elif not call.rows:
@@ -158,9 +158,8 @@ class Log:
         if "valid:n" in rest or not rates:
             call.rows.append(Row("attention", "wrong" if "valid:n" in rest else "unsupported"))
             return
-        name = (rest[: rates.start()].strip(", ") or "attention") + _ESTIMATED * (
-            _ESTIMATED in rest
-        )
+        name = rest[: rates.start()].strip(", ") or "attention"
+        name += _ESTIMATED * (_ESTIMATED in rest)
         row = _timed(call, rates["ms"], rates["tflops"], name)
         # The line has three decimals, so a difference of one step may be rounding alone.
         step = 1.5e3 * _ATTENTION_STEP_MS / row.time_us if row.time_us else 0
@@ -205,7 +204,7 @@ def _named(text: str | None, status: Status) -> Row:
 
 
 def _rows(call: _Call) -> list[Row]:
-    """The summary's time is the winner's: `gemm` times it again, and at greater length."""
+    """The winner gets the summary's time, because `gemm` times it again for longer."""
     if (winner := call.winner) is None:
         return call.rows
     key = winner.name, winner.split_k, winner.status

@@ -25,11 +25,11 @@ class Change:
     verdict: Verdict
     reason: str | None = None
     gain: float | None = None
-    """The old time over the new one."""
+    """The old time divided by the new one."""
     noise: float | None = None
-    """The share by which they may differ by chance."""
+    """The fraction by which the two times may differ by chance."""
     lost: Sequence[tuple[Row, str]] = ()
-    """Instances, and what became of each."""
+    """The instances that were lost, each with its new status."""
 
     @property
     def subject(self) -> Outcome:
@@ -41,7 +41,7 @@ class Change:
         return self.verdict in ("faster", "slower", "same") and self.gain is not None
 
     def is_slower_by(self, limit: float) -> bool:
-        """Whether or not noise explains it."""
+        """Return whether the slowdown exceeds `limit`, even if it is within the noise."""
         return self.is_judged and round(1 / (self.gain or 1) - 1, 9) > limit
 
     def fails(self, limit: float) -> bool:
@@ -50,7 +50,7 @@ class Change:
 
 
 def paired(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[list[Pair], bool]:
-    """The pairs, and whether only their order in the files made them."""
+    """Pair the problems of two runs. The flag is true if they were paired by order alone."""
     by_device = any(len({each.device for each in side}) > 1 for side in (old, new))
 
     def keyed(side: Sequence[Outcome]) -> dict[Hashable, Outcome]:
@@ -81,7 +81,7 @@ def _unpairable(old: Sequence[Outcome], new: Sequence[Outcome]) -> InputError:
 
 
 def change_of(pair: Pair, least_noise: float) -> Change:
-    """`least_noise` is for what one run cannot see: the drift between runs."""
+    """`least_noise` allows for drift between runs, which the samples of one run do not show."""
     old, new = pair
     if old is None or new is None or not (old.best and new.best):
         if old and old.best:
@@ -109,7 +109,7 @@ def change_of(pair: Pair, least_noise: float) -> Change:
 
 
 def _is_same_work(old: Outcome, new: Outcome) -> bool:
-    """Attention's FLOPs depend on CK's version, but its line names the problem."""
+    """Named problems are compared by name, since attention's FLOPs vary with CK's version."""
     is_named = old.key == new.key and not (isinstance(old.key, tuple) and not old.key[0])
     return is_named or isclose(old.flop or 0, new.flop or 0, rel_tol=_SAME_WORK)
 
@@ -134,7 +134,7 @@ def _why_lost(new: Outcome | None) -> str:
 
 
 def _lost_instances(old: Outcome, new: Outcome) -> Iterator[tuple[Row, str]]:
-    """Those that fail now and did not before, and those that passed and are refused or gone."""
+    """Yield the instances that newly fail, and those that passed but are refused or gone."""
     if old.device and new.device and old.device != new.device:
         return
     failed_before = {row.identity for row in old.rows if row.status in FAILED}

@@ -1,4 +1,4 @@
-"""Files of results: `run --json`, `store export` and CK's logs, in any mix."""
+"""Reads files of results: `run --json`, `store export` and CK's logs, in any mix."""
 
 import json
 import re
@@ -15,12 +15,12 @@ from ckprof.registry.errors import InputError
 from ckprof.registry.reading import file_lines, name_of_file
 
 MOST_RESULTS = 1_000_000
-# A line that has lost its start, or has other text before it, is still known by a key.
+# The keys identify a JSON line even if its start is missing, or other text comes before it.
 _JSON = re.compile(r'^\s*(?:\[\s*)?\{\s*(?:"|$)|(?:split_k|unused_headers)":')
 
 
 def read_outcomes(paths: Sequence[str]) -> list[Outcome]:
-    """One bad line refuses its file: a result that went missing would change the verdict."""
+    """One bad line makes its file an error, since a missing result could change the verdict."""
     return merged(outcome for path in paths for outcome in _read(path))
 
 

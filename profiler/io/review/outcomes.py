@@ -25,9 +25,9 @@ class Row:
     split_k: int = 1
     reason: str | None = None
     time_us: float | None = None
-    """An estimate, if the outcome says so."""
+    """This is an estimate if `Outcome.estimated` is true."""
     spread: float = 0
-    """As a share of the time. 0 where it is not known."""
+    """The spread as a fraction of the time, or 0 if it is not known."""
     cold: bool | None = None
     registers: int | None = None
     spills: int | None = None
@@ -44,7 +44,7 @@ class Row:
 
 @lru_cache(maxsize=2**14)
 def _summary(name: str) -> str:
-    """CK's names, and those of kernels that this version lacks, stay whole."""
+    """CK's names, and the names of kernels that this version lacks, are not shortened."""
     with suppress(InputError):
         return parse_type_string(name).summary()
     return name
@@ -53,7 +53,7 @@ def _summary(name: str) -> str:
 @dataclass(frozen=True)
 class Outcome:
     key: Hashable
-    """The problem. Where a log does not give it, what the log says instead, and which of those."""
+    """The problem. If a log does not name it, the log's description and an occurrence number."""
     title: str
     rows: Sequence[Row]
     estimated: bool
@@ -61,15 +61,15 @@ class Outcome:
     label: str = ""
     count: int = 1
     line: int | None = None
-    """Of the workload that was run."""
+    """The problem's line in the workload that was run."""
     flop: float | None = None
     peers: Sequence[Row] = ()
     peaks: tuple[float, float] | None = None
     """The card's TFLOP/s for this problem's type, and its GB/s."""
     winner: Row | None = None
-    """The one that a log's summary names, whatever the times above it."""
+    """The winner that a log's summary names. It stands even if another row was faster."""
     is_exhaustive: bool = True
-    """Whether `rows` names even the instances that were not tried, which the store does not."""
+    """Whether `rows` includes the instances that were not tried. The store omits them."""
 
     @property
     def problem(self) -> Problem | None:
@@ -91,7 +91,7 @@ class Outcome:
 
 
 def merged(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    """One for each problem and device. Joined runs add samples, and further lines add calls."""
+    """Merge by problem and device. Repeated runs add samples, and repeated lines add calls."""
     groups: dict[Hashable, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         groups[outcome.key, outcome.device, outcome.estimated].append(outcome)
@@ -99,7 +99,7 @@ def merged(outcomes: Iterable[Outcome]) -> list[Outcome]:
 
 
 def _joined(group: Sequence[Outcome]) -> Outcome:
-    # A store has no lines, and counts no calls.
+    # The store's outcomes have no line numbers, and must not add to the count of calls.
     listed = [each for each in group if each.line] or group[:1]
     return replace(
         listed[0],
@@ -112,17 +112,17 @@ def _joined(group: Sequence[Outcome]) -> Outcome:
 
 
 def _pooled(rows: Sequence[Row]) -> list[Row]:
-    """Hot times yield to cold ones."""
+    """Merge each instance's rows. If any time is for a cold cache, the hot ones are dropped."""
     is_cold = any(row.cold for row in rows)
     groups: dict[tuple[str, int], list[Row]] = defaultdict(list)
     for row in rows:
         if not (is_cold and row.cold is False):
             groups[row.identity, row.split_k].append(row)
-    return list(map(_typical, groups.values()))
+    return list(map(_median_row, groups.values()))
 
 
-def _typical(rows: Sequence[Row]) -> Row:
-    """The median, with the range between runs as its spread. One wrong answer outweighs all."""
+def _median_row(rows: Sequence[Row]) -> Row:
+    """Take the median, with the runs' range as its spread. One wrong run makes the row wrong."""
     if wrong := [row for row in rows if row.status == "wrong"]:
         return wrong[0]
     if not (times := [row.time_us for row in rows if row.time_us and row.status in USABLE]):

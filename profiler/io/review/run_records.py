@@ -1,4 +1,4 @@
-"""The lines of `ckprof run --json`. Only the keys that its first release had are required."""
+"""Reads the lines of `ckprof run --json`. Only the first release's keys are required."""
 
 from typing import Annotated, Any
 
@@ -98,7 +98,7 @@ def run_outcome(record: dict[str, Any]) -> Outcome:
 
 
 def device_name(card: str, arch: str, emulated: bool) -> str:
-    """The same from a run and from the store."""
+    """Name a device, in the same way for a run and for the store."""
     return f"emulated {arch}" if emulated else card
 
 

@@ -11,6 +11,7 @@ from ckprof.profiler.io.formats.ckprofiler import (
     CONTROLS,
     CONTROLS_USAGE,
     Positionals,
+    numbered,
     usual_lines,
 )
 from ckprof.profiler.io.formats.named import options_in
@@ -21,7 +22,7 @@ from ckprof.registry.ops.contraction.problem import ContractionProblem
 from ckprof.registry.ops.gemm.problem import LAYOUT_LETTERS
 from ckprof.registry.reading import unknown, validated
 
-# Not the numbering of CK's GEMMs.
+# CK numbers the types of contractions differently from those of GEMMs.
 _TYPES = {0: "fp32", 1: "fp64", 2: "fp16", 3: "bf16"}
 _LAYOUTS = dict(enumerate(GEMM_LAYOUTS))
 _RANKS = {2: 2, 6: 6}
@@ -31,7 +32,7 @@ _CGEMM_SIZES = {"m": "3840", "n": "4096", "k": "4096"}
 
 
 def _expression_options(words: Sequence[str]) -> Sequence[str]:
-    """`mk,kn->mn m=2 n=3 k=4`, with extents before or after other options."""
+    """Rewrite `mk,kn->mn m=2 n=3 k=4` as options. Extents may also follow other options."""
     if not words or not re.match(r"(?!--)[^0-9]*,", words[0]):
         return words
     expression = list(takewhile(lambda word: not word.startswith("--") and "=" not in word, words))
@@ -50,7 +51,7 @@ def _expression_options(words: Sequence[str]) -> Sequence[str]:
 
 
 def _cgemm_options(words: Sequence[str]) -> Sequence[str]:
-    """GEMM's sizes and layouts. Its fp32 and fp64 name the type of each part."""
+    """Rewrite a complex GEMM as a contraction. Here fp32 and fp64 name the type of each part."""
     if words and not words[0].startswith("--"):
         return words
     names = [*_CGEMM_SIZES, "dtype", "layout", "alpha", "beta", "split_k"]
@@ -87,7 +88,7 @@ def _read_type(words: Sequence[str]) -> str:
 
 
 def _operand_strides(outer: Sequence[int], k: Sequence[int], along_k: bool) -> tuple[int, ...]:
-    """Packed, for an operand that lists its M or N modes first."""
+    """Return packed strides for an operand that lists its M or N modes first."""
     if along_k:
         return packed_strides((*outer, *k))
     strides = packed_strides((*k, *outer))
@@ -106,10 +107,10 @@ class _Positional:
         lines = (
             f"dtype compute ndim layout {' '.join(CONTROLS)}",
             f"  {' '.join(self.scalars)} M[ndim] N[ndim] K[ndim] [strides]",
-            "dtype     " + ", ".join(f"{number} {name}" for number, name in _TYPES.items()),
+            f"dtype     {numbered(_TYPES)}",
             "compute   the same numbers",
             "ndim      2 or 6",
-            "layout    " + ", ".join(f"{number} {name}" for number, name in _LAYOUTS.items()),
+            f"layout    {numbered(_LAYOUTS)}",
             CONTROLS_USAGE,
             f"strides   2 * ndim for each of {', '.join(self.strided.upper())}",
         )

@@ -1,6 +1,6 @@
 """ckProfiler's grouped convolutions, and their `_tile` twins."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from ckprof.profiler.io.formats.ckprofiler import (
     Positionals,
     figures_of,
     name_of,
+    numbered,
     result_lines,
 )
 from ckprof.profiler.io.formats.convolution import (
@@ -37,7 +38,7 @@ _INDEX_TYPES = {0: "32-bit", 1: "64-bit"}
 
 @dataclass(frozen=True)
 class _Direction:
-    """The same number means another type or layout in each direction."""
+    """One direction of convolution. Each numbers its types and layouts differently."""
 
     model: type[ConvProblem]
     dtypes: Sequence[str]
@@ -45,7 +46,7 @@ class _Direction:
 
     @property
     def is_forward(self) -> bool:
-        """Forward takes an index type, and no split-K."""
+        """Only the forward command takes an index type, and only it takes no split-K."""
         return issubclass(self.model, ConvFwdProblem)
 
     @property
@@ -64,8 +65,8 @@ class _Direction:
             (
                 f"dtype layout {'index ' * self.is_forward}{' '.join(CONTROLS)} ndim G N K C",
                 f"  {per_axis}{' [split_k]' * (not self.is_forward)}",
-                f"dtype     {_numbered(built)}",
-                f"layout    {_numbered(dict(enumerate(self.layouts)))}",
+                f"dtype     {numbered(built)}",
+                f"layout    {numbered(dict(enumerate(self.layouts)))}",
                 *index,
                 CONTROLS_USAGE,
                 GEOMETRY_USAGE,
@@ -141,10 +142,6 @@ class _Direction:
         for name in (self.model.op, *operation_named(self.model.op).aliases):
             write = self.write_tile if name.endswith("_tile") else self.write
             yield Command(name, self.usage, partial(self.read, name), self.read_type, write)
-
-
-def _numbered(meanings: Mapping[int, str]) -> str:
-    return ", ".join(f"{number} {meaning}" for number, meaning in meanings.items())
 
 
 _FORWARD_TYPES = ("fp32", "fp16", "bf16", "int8", "fp8", "bf8", "fp8 by bf8", "bf8 by fp8", "tf32")

@@ -160,7 +160,7 @@ def _lengths(flags: Flags, fields: dict[str, Any], notes: list[str]) -> None:
                 raise InputError(f"-{key} is a list, which needs -mode=1; or use -{unpadded}")
             fields |= {longest: given[0], f"{side}_lengths": flags.numbers(unpadded)}
             continue
-        # Where queries and keys share their lengths, these must suit both.
+        # If queries and keys have the same lengths, those must fit the padding of both.
         pads = ("s_qpad", "s_kpad") if keys == "s" else (pad,)
         most = min((span for it in pads for span in flags.numbers(it)), default=None)
         least = max(fields.get("s_knew", 0), 1) if key == keys else 1
@@ -174,7 +174,7 @@ def _lengths(flags: Flags, fields: dict[str, Any], notes: list[str]) -> None:
 
 
 def _around(average: int, count: int, least: int, most: int | None, seed: int) -> list[int]:
-    """Seeded lengths with exactly this average, each within half of it."""
+    """Draw seeded lengths with exactly this average. None is off it by more than half."""
     reach = max(min(average // 2, average - least, average if most is None else most - average), 0)
     rng, count = random.Random(seed), min(count, MAX_LISTED + 1)
     steps = [round(rng.random() * reach) for _ in range(count // 2)]

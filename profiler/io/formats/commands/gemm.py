@@ -11,6 +11,7 @@ from ckprof.profiler.io.formats.ckprofiler import (
     Positionals,
     figures_of,
     name_of,
+    numbered,
     result_lines,
 )
 from ckprof.profiler.measure.results import Report
@@ -39,7 +40,7 @@ _FUSED_TYPES = ("fp32", "fp16", "bf16")
 _TYPE_WORDS = {"fp32": "f32", "tf32": "f32", "fp16": "f16", "fp8_fnuz": "fp8"}
 _PARTITIONS = {0: "data_parallel", 1: "one_tile", 2: "two_tile"}
 
-# The problem's field for each of CK's arguments. Those that are not here only steer its timer.
+# The problem's field for each of CK's arguments. The other arguments only configure CK's timer.
 _FIELDS = {
     **{f"{size}{plural}": size.lower() for size in "MNK" for plural in ("", "s")},
     **{f"Stride{it}{plural}": f"stride_{it.lower()}" for it in "ABC" for plural in ("", "s")},
@@ -66,7 +67,7 @@ class _Form:
 
     required: str
     optional: tuple[str, ...] = ()
-    """Groups that are given whole or not at all, each only after the one before."""
+    """Groups of optional arguments. Each is given whole, and only after the one before it."""
     dtypes: Mapping[int, str] = field(default_factory=lambda: _PLAIN)
     long_summary: bool = False
 
@@ -96,7 +97,7 @@ _FORMS = {
 
 @dataclass(frozen=True)
 class _Gemm:
-    """One of CK's names. One without a form takes named options only."""
+    """One of CK's GEMM commands. If it is not in `_FORMS`, it takes named options only."""
 
     name: str
     operation: Operation
@@ -113,9 +114,8 @@ class _Gemm:
         optional = "".join(f" [{group}" for group in form.optional) + "]" * len(form.optional)
         lines = (
             f"dtype layout {' '.join(CONTROLS)}\n  {form.required}{optional}",
-            "dtype     "
-            + ", ".join(f"{n} {it}" for n, it in form.dtypes.items() if it in self._kinds),
-            "layout    " + ", ".join(f"{n} {it}" for n, it in _LAYOUTS.items()),
+            "dtype     " + numbered({n: it for n, it in form.dtypes.items() if it in self._kinds}),
+            f"layout    {numbered(_LAYOUTS)}",
             CONTROLS_USAGE,
             *(note for name, note in _NOTES.items() if name in form.names),
         )
@@ -130,7 +130,7 @@ class _Gemm:
 
     @property
     def _kinds(self) -> dict[str, dict[str, str]]:
-        """The fields for each of CK's types that this name can have. Two make a scaled_gemm."""
+        """The fields for each type that this command takes. Mixed types make a scaled_gemm."""
         preset = self.operation.presets.get(self.name, {})
         if "fusion" in preset:
             return {kind: _TYPES[kind] for kind in _FUSED_TYPES}
@@ -163,7 +163,7 @@ class _Gemm:
         return Request(problem, self.name, split_k, **controls)
 
     def _count(self, given: int) -> int:
-        """How many of the form's arguments there are."""
+        """Return how many of the form's arguments were given, or refuse that number."""
         leading = 2 + len(CONTROLS)
         counts = [leading + len(self.form.required.split())]
         for group in self.form.optional:
@@ -207,7 +207,7 @@ class _Gemm:
 
 
 def _described(problem: GemmProblem) -> str:
-    """Scripts count these words, and the doubled spaces are CK's."""
+    """Scripts count the words of this text, so it matches CK's, doubled spaces included."""
     output = problem.output_type.name
     orders = (
         f"{name.upper()}Layout =  {'Row' if problem.is_row_major(name) else 'Column'}Major"

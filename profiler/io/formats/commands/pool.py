@@ -12,6 +12,7 @@ from ckprof.profiler.io.formats.ckprofiler import (
     Positionals,
     figures_of,
     name_of,
+    numbered,
     result_lines,
 )
 from ckprof.profiler.io.formats.named import option_of, options_in
@@ -39,7 +40,7 @@ class _Pooling:
     name: str
     axes: str
     dtypes: Mapping[int, str]
-    """The same number means another type in each."""
+    """The type for each of CK's numbers. The two commands number them differently."""
 
     @property
     def _positionals(self) -> tuple[str, ...]:
@@ -51,7 +52,7 @@ class _Pooling:
         lines = (
             f"{' '.join(self._positionals)} --length N C {axes}",
             f"  --wsize {axes} --wstride ... --wdilation ... --pad1 ... --pad2 ...",
-            "dtype     " + ", ".join(f"{number} {name}" for number, name in self.dtypes.items()),
+            f"dtype     {numbered(self.dtypes)}",
             CONTROLS_USAGE,
             *["reduce_op 0 max, 1 average"] * ("reduce_op" in self._positionals),
             "--pad1 leads and --pad2 trails. In memory, the channels come last.",

@@ -1,4 +1,4 @@
-"""CK's contraction kernel, in the three lengths that its string has had."""
+"""CK's contraction kernel. Its string has had three different lengths."""
 
 from collections.abc import Iterator
 

@@ -25,7 +25,7 @@ _REDUCTIONS = {"max": True, "avg": True, "average": True, "min": False, "add": F
 
 
 def _classic_tile(ck: Parameters) -> tuple[int, int, int, int]:
-    """Threads, those that share a window, the vector width, and a block's outputs."""
+    """Return the threads, the threads per window, the vector width and the outputs per block."""
     ck.ignore("thread_k")
     outputs = ck.size("threads_m") * ck.size("thread_m")
     return ck.size("threads"), ck.size("threads_k"), ck.size("vector"), outputs

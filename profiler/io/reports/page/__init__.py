@@ -26,7 +26,7 @@ _SCRIPTS = ("elements.js", "table.js", "charts.js", "columns.js", "page.js")
 
 
 def page_of(outcomes: Sequence[Outcome], title: str, notes: Sequence[str] = ()) -> str:
-    """Users' text reaches the page as JSON, and the scripts only ever make text nodes of it."""
+    """Users' text reaches the page as JSON, and the scripts put it only into text nodes."""
     style = _text("page.css")
     script = '"use strict";\n' + "\n".join(map(_text, _SCRIPTS))
     data = json.dumps(_data(outcomes, notes), separators=(",", ":"))
