@@ -5,9 +5,14 @@ import random
 
 import numpy as np
 
-from ckprof.profiler.measure.checking.tolerance import rounded
+from ckprof.profiler.measure.checking.device_case import DeviceCase
+from ckprof.profiler.measure.checking.memory import Arena
+from ckprof.profiler.measure.checking.tolerance import rounded, tolerance_for
+from ckprof.profiler.runtime.arrays import logical_view
+from ckprof.profiler.runtime.devices.discovery import describe, open_device
 from ckprof.profiler.select.plan import Plan
 from ckprof.profiler.select.profiling import Options, Profiler
+from tests.profiler.measure.flawed import kit_for
 
 
 def sample(items, count):
@@ -80,3 +85,21 @@ def assert_all_pass(device, jobs, top=None):
                 if result.status != "ok"
             ]
     assert not failures, "\n".join(failures)
+
+
+def assert_references_agree(problem):
+    """Run the reference for GPUs on the emulator, and judge NumPy's outputs by it."""
+    device = open_device(describe("emu:gfx942"))
+    with Arena(device, 0) as arena:
+        case = DeviceCase(arena, problem, 0, False, kit_for(device, problem))
+        case.solve()
+        inputs = {
+            name: logical_view(arena.read(case.inputs[name], tensor.dtype), tensor)
+            for name, tensor in problem.inputs.items()
+        }
+        for name, values in problem.reference(inputs).items():
+            tensor = problem.outputs[name]
+            stored = np.empty(tensor.span, tensor.dtype)
+            logical_view(stored, tensor)[...] = values
+            arena.write(output := arena.allocate(tensor.span_bytes), stored)
+            assert case.mismatch(name, output, tolerance_for(problem, tensor.element)) is None

@@ -43,6 +43,11 @@ def test_the_family(cli, tmp_path):
     assert cli("check", tmp_path) == (0, "8 instances in 1 file: all valid.\n", "")
 
 
+def test_the_shared_rows(cli, tmp_path):
+    (tmp_path / "mine.yaml").write_text(example("guide/extending.md#sharing-rows", "yaml"))
+    assert cli("check", tmp_path) == (0, "3 instances in 1 file: all valid.\n", "")
+
+
 def test_the_python_example():
     names = {}
     exec(example("reference/python.md", "python"), names)

@@ -116,5 +116,5 @@ def test_the_developer_guides_operation_needs_only_its_four_files(tmp_path, monk
         with (tmp_path / name).open("x") as file:
             file.write(text)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert "3 passed" in run_console_blocks(page, tmp_path)
+    assert "4 passed" in run_console_blocks(page, tmp_path)
     assert (tmp_path / "schemas" / "row_dot.problem.schema.json").exists()
