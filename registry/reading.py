@@ -14,7 +14,6 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ckprof.registry.errors import InputError
-from ckprof.registry.hardware.targets import MIB
 from ckprof.registry.model import Model
 
 Scalar: TypeAlias = str | int | bool
@@ -26,6 +25,7 @@ _TRUTHS = {"true": True, "false": False}
 _MOST_QUOTED = 60
 # Text that is copied from a Markdown page comes with these.
 _FENCE = re.compile(r"(?m)^```\w*(?=\r?$)")
+_MIB = 2**20
 MOST_STREAMED_MIB = 16 * 1024
 """The limit on the size of a file that is read line by line."""
 MOST_LINE_MIB = 16
@@ -103,7 +103,7 @@ def _explain(fault: ErrorDetails, model: type[Model], label: Callable[[str], str
 def read_file(path: Path, most_mib: int) -> str:
     try:
         with path.open("rb") as stream:
-            data = stream.read(most_mib * MIB + 1)
+            data = stream.read(most_mib * _MIB + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     _require_size(path, len(data), most_mib)
@@ -134,7 +134,7 @@ def text_lines(text: str) -> Iterator[str]:
 
 
 def _lines(text: IO[str], name: str) -> Iterator[str]:
-    most, size = MOST_LINE_MIB * MIB, 0
+    most, size = MOST_LINE_MIB * _MIB, 0
     for number, line in enumerate(iter(lambda: text.readline(most), ""), start=1):
         if len(line) == most:
             raise InputError(f"{name}, line {number}: longer than the limit of {MOST_LINE_MIB} MiB")
@@ -146,5 +146,5 @@ def _lines(text: IO[str], name: str) -> Iterator[str]:
 
 
 def _require_size(name: object, size: int, most_mib: int) -> None:
-    if size > most_mib * MIB:
+    if size > most_mib * _MIB:
         raise InputError(f"{name} is larger than the limit of {most_mib} MiB; split it")

@@ -146,7 +146,7 @@ class Plan:
             {name: tensors.get(name, arrays[name]) for name in self._outputs}
         )
 
-    def _enqueue_familiar(self, tensors: dict[str, Any], workspace: Any, stream: int) -> bool:
+    def _enqueue_familiar(self, tensors: dict[str, object], workspace: object, stream: int) -> bool:
         """Enqueue without validating, if arrays with the same signatures were accepted before."""
         if not tensors.keys() >= self._required:
             return False
@@ -204,7 +204,7 @@ class Plan:
             named |= {member_name(name, index): item for index, item in enumerate(value)}
         return named
 
-    def _accept(self, given: Mapping[str, Any], stream: int) -> "dict[str, Array | DeviceArray]":
+    def _accept(self, given: Mapping[str, object], stream: int) -> "dict[str, Array | DeviceArray]":
         """Validate the caller's tensors, and make NumPy arrays for the outputs that are absent."""
         if unknown := sorted(given.keys() - self._tensors.keys()):
             raise InputError(
@@ -254,7 +254,7 @@ class Plan:
             raise InputError(f"{name} must start on a multiple of {ALIGNMENT} bytes")
         return array
 
-    def _accept_workspace(self, value: Any, stream: int) -> "Array | DeviceArray":
+    def _accept_workspace(self, value: object, stream: int) -> "Array | DeviceArray":
         array = self._as_array(WORKSPACE, value, stream)
         if array.nbytes < self.workspace_bytes:
             raise InputError(
@@ -279,7 +279,7 @@ class Plan:
             array[...] = logical_view(flat, tensor)
 
 
-def _with_workspace(tensors: dict[str, Any], workspace: Any) -> dict[str, Any]:
+def _with_workspace(tensors: dict[str, object], workspace: object) -> dict[str, object]:
     return tensors if workspace is None else {**tensors, WORKSPACE: workspace}
 
 

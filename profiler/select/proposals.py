@@ -38,7 +38,7 @@ class Proposer:
 
     def __init__(self, problem: Problem, target: Target, limits: Limits) -> None:
         self.problem, self.target, self._limits = problem, target, limits
-        self._proposed: dict[str, list[Candidate]] = {}
+        self._planned: dict[str, list[Candidate]] = {}
         self.rejected: list[Result] = []
 
     def candidate(self, instance: Instance[Any], split_k: int) -> Candidate | Result:
@@ -47,17 +47,24 @@ class Proposer:
         return allowed[0] if allowed else self.rejected[-1]
 
     def supports(self, instance: Instance[Any]) -> bool:
-        return bool(self._promising(instance))
+        return bool(self._swept(instance))
 
     def propose(self, instances: Iterable[Instance[Any]]) -> list[Candidate]:
         """Each instance at the values of split-K that a search would run, best estimate first."""
         return by_estimate(each for instance in instances for each in self._promising(instance))
 
+    def everything(self, instances: Iterable[Instance[Any]]) -> list[Candidate]:
+        """Each instance at all of its values of split-K, best estimate first."""
+        return by_estimate(each for instance in instances for each in self._swept(instance))
+
     def _promising(self, instance: Instance[Any]) -> list[Candidate]:
-        if instance.uid not in self._proposed:
-            allowed = self._allowed(instance, instance.split_choices(self.problem, self.target))
-            self._proposed[instance.uid] = promising(allowed) if allowed else []
-        return self._proposed[instance.uid]
+        return promising(swept) if (swept := self._swept(instance)) else []
+
+    def _swept(self, instance: Instance[Any]) -> list[Candidate]:
+        if instance.uid not in self._planned:
+            splits = instance.split_choices(self.problem, self.target)
+            self._planned[instance.uid] = self._allowed(instance, splits)
+        return self._planned[instance.uid]
 
     def _allowed(self, instance: Instance[Any], splits: Iterable[int]) -> list[Candidate]:
         if isinstance(supported := sweep(self.problem, instance, self.target, splits), Result):

@@ -12,7 +12,6 @@ from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import FAILED, Result
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import describe_or_warn
-from ckprof.profiler.select.candidates import Candidate, shortlist
 from ckprof.profiler.select.choices import Account, Choice
 from ckprof.profiler.select.measuring import measuring
 from ckprof.profiler.select.plan import Plan
@@ -132,20 +131,10 @@ class Selector:
                 self.warnings.append(f"{failure.uid} failed {reason}")
             yield choice
 
-    def _all_candidates(self) -> list[Candidate]:
-        options = Options(prune=False)
-        found, left_out = shortlist(self.problem, self._instances, self.device.target, options)
-        for result in left_out:
-            self._account.reject(result)
-        for candidate in found:
-            if reason := self._limits.objection(candidate):
-                self._account.rule_out(candidate, "pruned", reason)
-        return [each for each in found if each.key not in self._account.rejected]
-
     def _measured(self, *, first_pass: bool) -> Iterator[Choice]:
         """Run every candidate. The emulator cannot time, so it ranks its passes by estimate."""
         problem, device = self.problem, self.device
-        candidates = {each.key: each for each in self._all_candidates()}
+        candidates = {each.key: each for each in self._proposer.everything(self._instances)}
         searched = self._limits == Limits() and not self._named
         options = Options(
             resources=False, first_pass=first_pass, searched=searched, shrink=self._shrink

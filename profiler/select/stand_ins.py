@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
 
 from ckprof.profiler.measure.footprint import room_for_workspace
 from ckprof.profiler.measure.options import Options
@@ -105,7 +104,7 @@ class StandIns:
         return {source_of(launch, self._device.target) for launch in program.launches}
 
 
-def _other_sizes(problem: Problem, name: str) -> Iterator[Any]:
+def _other_sizes(problem: Problem, name: str) -> Iterator[int | tuple[int, ...]]:
     size = problem.sizes[name]
     others = {it for other, it in problem.sizes.items() if other != name and isinstance(it, int)}
     taken = set(others)

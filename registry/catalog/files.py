@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-import ckprof
 from ckprof.registry.catalog import extensions
 from ckprof.registry.catalog.families import FamilyReader
+from ckprof.registry.core.package import PACKAGE
 from ckprof.registry.errors import InputError
 
-SHIPPED = (Path(ckprof.__file__).parent / "instances").resolve()
+SHIPPED = (PACKAGE / "instances").resolve()
 """It has one folder for each operation, under that operation's name, and the folder `row_lists`."""
 VARIABLE = "CKPROF_INSTANCES"
 

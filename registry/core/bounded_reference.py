@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ckprof.registry.core.launch import Program
-from ckprof.registry.core.problem import Array
+from ckprof.registry.hardware.dtypes import Array
 
 
 class Answer(NamedTuple):

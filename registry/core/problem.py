@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, Ty
 
 from pydantic import Field, model_validator
 
+from ckprof.registry.core.bounded_reference import BoundedReference
 from ckprof.registry.core.fusion import Fused
 from ckprof.registry.core.launch import Buffer, Program
+from ckprof.registry.hardware.dtypes import Array as Array
 from ckprof.registry.hardware.dtypes import DType, ElementField
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import AddedLater, Model, derived
@@ -19,9 +21,6 @@ from ckprof.registry.model import AddedLater, Model, derived
 if TYPE_CHECKING:
     import numpy as np
 
-    from ckprof.registry.core.bounded_reference import BoundedReference
-
-Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Changes: TypeAlias = Mapping[str, Any]
 """New values for some fields of a problem."""
 Sizes: TypeAlias = Mapping[str, Any]
@@ -277,7 +276,7 @@ class Problem(Model):
         """The absolute and relative error that a check allows. None means a sum of products."""
         return None
 
-    def bounded_reference(self, second: bool) -> "BoundedReference | None":
+    def bounded_reference(self, second: bool) -> BoundedReference | None:
         """The reference for a check's first or second pass, if each element has its own bound."""
         return None
 

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from math import lcm
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from pydantic import Field
 
@@ -10,6 +10,8 @@ from ckprof.registry.model import ByName, Named
 
 if TYPE_CHECKING:
     import numpy as np
+
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
 
 class DType(Named):

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ckprof.registry.core.problem import Array
-from ckprof.registry.hardware.dtypes import DType
+from ckprof.registry.hardware.dtypes import Array, DType
 
 
 def pack(codes: Array, dtype: DType) -> Array:

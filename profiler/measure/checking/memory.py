@@ -1,9 +1,10 @@
 """Device memory with guard bands."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ckprof.profiler.runtime.devices.base import Device
 from ckprof.registry.core.problem import Array
@@ -72,7 +73,9 @@ class Arena:
         if source.size:
             self.device.upload(region.address, source)
 
-    def read(self, region: Region, dtype: Any, first: int = 0, count: int | None = None) -> Array:
+    def read(
+        self, region: Region, dtype: DTypeLike, first: int = 0, count: int | None = None
+    ) -> Array:
         """`count` elements from `first` on, or all."""
         width = np.dtype(dtype).itemsize
         array = np.empty(region.size_bytes // width if count is None else count, dtype)

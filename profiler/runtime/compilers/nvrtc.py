@@ -99,7 +99,7 @@ def _call(function: str, *arguments: object) -> list[Any]:
     return list(results)
 
 
-def _fetch(program: Any, part: str) -> bytes:
+def _fetch(program: object, part: str) -> bytes:
     [size] = _call(f"nvrtcGet{part}Size", program)
     content = bytearray(size)
     if size:

@@ -117,25 +117,25 @@ class Gpu(Device):
     def free_in_order(self, address: int, stream: int) -> None: ...
 
     @abstractmethod
-    def capture(self, stream: int, enqueue: Callable[[], None]) -> Any:
+    def capture(self, stream: int, enqueue: Callable[[], None]) -> object:
         """A graph of what `enqueue` puts on the stream."""
 
     @abstractmethod
-    def replay(self, graph: Any, stream: int) -> None: ...
+    def replay(self, graph: object, stream: int) -> None: ...
 
     @abstractmethod
-    def destroy_graph(self, graph: Any) -> None: ...
+    def destroy_graph(self, graph: object) -> None: ...
 
     @abstractmethod
-    def record(self, stream: int) -> Any:
+    def record(self, stream: int) -> object:
         """A new event, recorded on the stream."""
 
     @abstractmethod
-    def elapsed_us(self, start: Any, end: Any) -> float:
+    def elapsed_us(self, start: object, end: object) -> float:
         """The time between two events, after waiting for the second."""
 
     @abstractmethod
-    def destroy_event(self, event: Any) -> None: ...
+    def destroy_event(self, event: object) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,7 @@ class CudaDevice(Gpu):
         self.info = info
         device = _call("cuDeviceGet", int(info.spec.partition(":")[2]))
         self._context = _call("cuDevicePrimaryCtxRetain", device)
-        self._functions: dict[str, Any] = {}
+        self._functions: dict[str, object] = {}
 
     def _call(self, function: str, *arguments: object) -> Any:
         _call("cuCtxPushCurrent", self._context)
@@ -181,7 +181,7 @@ class CudaDevice(Gpu):
         self._call("cuMemsetD8Async", address, byte, size_bytes, stream)
 
     @_relaxed()
-    def load(self, binary: Binary, launch: Launch) -> Any:
+    def load(self, binary: Binary, launch: Launch) -> object:
         if binary.key not in self._functions:
             module = self._call("cuModuleLoadData", binary.path.read_bytes())
             function = self._call("cuModuleGetFunction", module, symbol_of(launch).encode())
@@ -191,7 +191,7 @@ class CudaDevice(Gpu):
             self._functions[binary.key] = function
         return self._functions[binary.key]
 
-    def launch(self, function: Any, launch: Launch, argument: bytes, stream: int = 0) -> None:
+    def launch(self, function: object, launch: Launch, argument: bytes, stream: int = 0) -> None:
         # The driver takes the address of an array of pointers, one to each argument.
         pointers = (ctypes.c_char_p * 1)(argument)
         shape = (launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes)
@@ -239,7 +239,7 @@ class CudaDevice(Gpu):
     def free_in_order(self, address: int, stream: int) -> None:
         self._call("cuMemFreeAsync", address, stream)
 
-    def capture(self, stream: int, enqueue: Callable[[], None]) -> Any:
+    def capture(self, stream: int, enqueue: Callable[[], None]) -> object:
         mode = _driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         self._call("cuStreamBeginCapture", stream, mode)
         try:
@@ -250,22 +250,22 @@ class CudaDevice(Gpu):
         self._call("cuGraphDestroy", graph)
         return executable
 
-    def replay(self, graph: Any, stream: int) -> None:
+    def replay(self, graph: object, stream: int) -> None:
         self._call("cuGraphLaunch", graph, stream)
 
-    def destroy_graph(self, graph: Any) -> None:
+    def destroy_graph(self, graph: object) -> None:
         self._call("cuGraphExecDestroy", graph)
 
-    def record(self, stream: int) -> Any:
+    def record(self, stream: int) -> object:
         event = self._call("cuEventCreate", 0)
         self._call("cuEventRecord", event, stream)
         return event
 
-    def elapsed_us(self, start: Any, end: Any) -> float:
+    def elapsed_us(self, start: object, end: object) -> float:
         self._call("cuEventSynchronize", end)
         return float(self._call("cuEventElapsedTime", start, end)) * 1e3
 
-    def destroy_event(self, event: Any) -> None:
+    def destroy_event(self, event: object) -> None:
         self._call("cuEventDestroy", event)
 
 

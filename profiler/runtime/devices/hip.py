@@ -248,7 +248,7 @@ class HipDevice(Gpu):
     def free_in_order(self, address: int, stream: int) -> None:
         self._call("hipFreeAsync", address, stream)
 
-    def capture(self, stream: int, enqueue: Callable[[], None]) -> Any:
+    def capture(self, stream: int, enqueue: Callable[[], None]) -> object:
         mode = self._hip.hipStreamCaptureMode.hipStreamCaptureModeThreadLocal
         self._call("hipStreamBeginCapture", stream, mode)
         try:
@@ -265,22 +265,22 @@ class HipDevice(Gpu):
         finally:
             self._call("hipGraphDestroy", graph)
 
-    def replay(self, graph: Any, stream: int) -> None:
+    def replay(self, graph: object, stream: int) -> None:
         self._call("hipGraphLaunch", graph, stream)
 
-    def destroy_graph(self, graph: Any) -> None:
+    def destroy_graph(self, graph: object) -> None:
         self._call("hipGraphExecDestroy", graph)
 
-    def record(self, stream: int) -> Any:
+    def record(self, stream: int) -> object:
         event = self._call("hipEventCreate")
         self._call("hipEventRecord", event, stream)
         return event
 
-    def elapsed_us(self, start: Any, end: Any) -> float:
+    def elapsed_us(self, start: object, end: object) -> float:
         self._call("hipEventSynchronize", end)
         return 1e3 * float(self._call("hipEventElapsedTime", start, end))
 
-    def destroy_event(self, event: Any) -> None:
+    def destroy_event(self, event: object) -> None:
         self._call("hipEventDestroy", event)
 
 

@@ -7,6 +7,7 @@ from ckprof.profiler.runtime.arrays import same_layout
 from ckprof.profiler.select.profiling import Options, Profiler
 from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.catalog import catalog
+from ckprof.registry.catalog.operations import operations
 from ckprof.registry.errors import UnsupportedError
 from ckprof.registry.hardware.dtypes import BF16, FP16, FP32
 from ckprof.registry.ops.conv.problem import ConvBwdDataProblem
@@ -45,6 +46,18 @@ def call_on_the_host(problem):
     call = prepare(problem, tensors)
     assert call.library.startswith("PyTorch ")  # No vendor's library runs on the host.
     return tensors, call.run()
+
+
+def test_each_operation_has_as_many_peers_as_its_problems_expect():
+    from ckprof.profiler.torch.peers.base import libraries_for
+
+    counts = {each.name: len(libraries_for(each.name)) for each in operations()}
+    assert (counts["grouped_gemm"], counts["grouped_conv_bwd_weight"], counts["fmha_bwd"]) == (
+        1,
+        1,
+        2,
+    )
+    assert all(counts[each.name] in (0, each.problem.peer_count) for each in operations())
 
 
 def variants(layer):
