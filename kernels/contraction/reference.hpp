@@ -1,5 +1,5 @@
-// A contraction in double precision, to judge the tuned kernels on large problems. It takes the
-// modes as the expression has them, and divides plainly, so it cannot share their faults.
+// A contraction in fp64, to check the tuned kernels on large problems. It takes the modes in the
+// expression's own order and uses plain division, so it cannot share their indexing faults.
 #pragma once
 
 #include "contraction/scaling.hpp"
@@ -22,11 +22,12 @@ DEVICE Offsets offsets_of(const Modes& modes, uint32 index) {
   return sum;
 }
 
-// Each thread has 4 by 4 elements of a tile, which lie 16 apart.
+// Each thread computes 4 by 4 elements of a tile, which lie 16 apart.
 template <class Config>
 DEVICE void reference_contraction(const Config& config) {
   using Wide = typename Config::Wide;
   constexpr int side = Config::side, each = Config::tile / side, tile = Config::tile;
+  static_assert(2 * side * (tile + 1) * sizeof(Wide) <= Config::shared_bytes);
   const int y = thread_index() / side, x = thread_index() % side;
   const int64 across = ceil_div(config.n, tile), down = ceil_div(config.m, tile);
   const auto slot = [](int operand, int k, int outer) {
@@ -70,7 +71,7 @@ DEVICE void reference_contraction(const Config& config) {
       if (m >= config.m || n >= config.n) continue;
       const Offsets row = offsets_of(config.m_modes, m), column = offsets_of(config.n_modes, n);
       Wide result = scaled<Wide>(config.alpha, sums[i / each][i % each]);
-      if constexpr (requires { config.d; }) {
+      if constexpr (present<decltype(config.d)>) {
         const auto d = load_global<1>(config.d, batch.d + row.d + column.d, true).get(0);
         result = result + scaled<Wide>(config.beta, d);
       }

@@ -32,6 +32,7 @@ struct TileCorner {
   }
 };
 
+// The view of an operand. Its axes `outer` (M or N), `inner` (K) and `shared` are lists of modes.
 template <class Config, class Operand, class Matrix>
 struct ModeView {
   using Offset = typename Config::Offset;
@@ -61,7 +62,7 @@ struct ModeView {
   }
 };
 
-// The writer of E. With a beta of 0, D is not even read.
+// Applies alpha and beta, and stores to E. If beta is 0, D is not read.
 template <class Config>
 struct ModeWriter {
   using Stored = typename Config::Stored;
@@ -75,7 +76,7 @@ struct ModeWriter {
   template <int count>
     requires(Config::bilinear)
   DEVICE Vector<Stored, count> fetch(int row, int column) const {
-    const auto [offset, valid] = place_in(config.d, row, column);
+    const auto [offset, valid] = offset_in(config.d, row, column);
     return load_global<count>(config.d.tensor, corner.start_of(config.d) + offset,
                               valid && !is_zero(config.beta));
   }
@@ -98,12 +99,12 @@ struct ModeWriter {
 
   template <class Values>
   DEVICE void store(int row, int column, const Values& values) const {
-    const auto [offset, valid] = place_in(config.e, row, column);
+    const auto [offset, valid] = offset_in(config.e, row, column);
     store_global(config.e.tensor, e_start + offset, convert_each<Stored>(values), valid);
   }
 
   template <class Matrix>
-  DEVICE auto place_in(const Matrix& matrix, int row, int column) const {
+  DEVICE auto offset_in(const Matrix& matrix, int row, int column) const {
     const int m = corner.row + row, n = corner.column + column;
     return PredicatedOffset<Offset>{offset_along<Offset>(matrix.outer, m < config.m ? m : 0) +
                                         offset_along<Offset>(matrix.inner, n < config.n ? n : 0),

@@ -1,5 +1,6 @@
-// Tiles whose reduction is shared between blocks. Each piece leaves its unrounded sums in a slot of
-// the workspace, and a later launch adds a tile's slots in order and applies the epilogue once.
+// Tiles whose reduction is cut into pieces, by split-K or by stream-K. The block that computes a
+// piece leaves its unrounded sums in a slot of the workspace, which holds one whole tile. A later
+// launch adds the slots of each tile and applies the epilogue once.
 #pragma once
 
 #include "gemm/product.hpp"
@@ -33,10 +34,9 @@ DEVICE void store_whole(const ProductTile<Config>& tile, const Accumulator<Confi
 template <bool atomic, class Config>
 DEVICE void store_partial(const ProductTile<Config>& tile, const Accumulator<Config>& accumulator,
                           int slot) {
-  using Sums = Accumulator<Config>;
   const auto view = slot_view(tile, slot);
-  UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
-    accumulator.template for_each_run<smaller(Sums::column_run, 4)>(
+  UNROLL for (int repeat = 0; repeat < Accumulator<Config>::row_repeats; ++repeat) {
+    accumulator.template for_each_run<smaller(Accumulator<Config>::column_run, 4)>(
         repeat, [&](int row, int column, auto sums) INLINE_LAMBDA {
           if constexpr (!atomic) {
             Store<decltype(view)>{view}(row, column, sums);

@@ -1,7 +1,7 @@
-// One tile of one product: where it lies, its views, and its way through the main loop.
+// One output tile of a GEMM: where it lies, and the views of its operands and its result.
 //
-// A config has a table of `products`. A plain GEMM's has one entry, with batch strides; a grouped
-// GEMM's has many, without.
+// A config has a table of `products`. A plain GEMM's table has one entry, which has batch strides.
+// A grouped GEMM's has an entry for each group, and no batch strides.
 #pragma once
 
 #include "tile/fusion.hpp"
@@ -20,7 +20,8 @@ struct ProductTile {
   const typename Config::Products& product;
   int first_row, first_column, batch;
 
-  // Each `Config::stacked` consecutive tiles lie above each other, if need be past the last row.
+  // A cluster takes `Config::stacked` consecutive tiles, which lie above each other. The last ones
+  // may lie past the last row.
   DEVICE ProductTile(const Config& config, int tile)
       : config(config), product(owner(config, tile)) {
     const int down = ceil_div(product.m, rows * Config::stacked) * Config::stacked;
@@ -31,7 +32,7 @@ struct ProductTile {
     first_column = position.column * columns;
   }
 
-  // Of the only product, for a kernel that finds its tile in a quicker way.
+  // For a kernel that has a single product, and finds its tile in a quicker way.
   DEVICE ProductTile(const Config& config, int row, int column, int batch)
       : config(config),
         product(config.products[0]),
@@ -73,7 +74,7 @@ struct ProductTile {
   template <class Matrix>
   DEVICE auto from(const Matrix& matrix, int line, int position) const {
     int64 corner = line * matrix.stride + position;
-    if constexpr (requires { matrix.inner; }) {
+    if constexpr (present<decltype(product.inner_count)>) {
       int outer = batch;
       corner += divmod(outer, product.inner_count) * matrix.inner;
       corner += outer * matrix.outer;

@@ -1,5 +1,5 @@
-// GEMM in fp64, to judge the tuned kernels on large problems. Of the tile library it uses only the
-// fused expression, so that it cannot share their faults of indexing.
+// GEMM in fp64, to check the tuned kernels on large problems. From the tile library it uses only
+// the fused expression, so it cannot share their indexing faults.
 #pragma once
 
 #include "tile/fusion.hpp"
@@ -26,12 +26,20 @@ struct PlainElements {
   DEVICE double b(int64 batch, int k, int column) const { return of(config.b, batch, k, column); }
 };
 
-// Each thread has 4 by 4 elements of a tile, which lie 16 apart.
-template <class Config, class Elements>
+// Reads single elements of A and B, with any scales applied.
+template <class T>
+concept ReadsOperands = requires(const T& elements, int64 batch, int i) {
+  double{elements.a(batch, i, i)};
+  double{elements.b(batch, i, i)};
+};
+
+// Each thread computes 4 by 4 elements of a tile, which lie 16 apart.
+template <class Config, ReadsOperands Elements>
 DEVICE void reference_products(const Config& config, const Elements& elements) {
   const PlainElements<Config> plain{config};
   using Sum = SumOf<typename Config::Element>;
   constexpr int tile = Config::tile, depth = Config::depth, side = 16, each = tile / side;
+  static_assert(2 * depth * (tile + 1) * sizeof(double) <= Config::shared_bytes);
   const int y = thread_index() / side, x = thread_index() % side;
   const int across = ceil_div(config.n, tile), down = ceil_div(config.m, tile);
   const auto slot = [](int operand, int k, int outer) {
@@ -72,7 +80,7 @@ DEVICE void reference_products(const Config& config, const Elements& elements) {
       constexpr int tensors = Config::Fusion::tensors;
       if constexpr (tensors > 0) addends.d0.set(0, plain.of(config.d0, batch, row, column));
       if constexpr (tensors > 1) addends.d1.set(0, plain.of(config.d1, batch, row, column));
-      // By way of int64, an integer sum wraps around as the matrix unit's does.
+      // An integer sum is converted through int64, so that it wraps around as on the matrix unit.
       using Wide = Conditional<is_same<Sum, int32>, int64, double>;
       const Vector<Sum, 1> sum{{static_cast<Sum>(static_cast<Wide>(sums[i / each][i % each]))}};
       store_global(config.c.tensor, offset_in(config, config.c, batch, row, column),

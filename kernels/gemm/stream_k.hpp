@@ -1,14 +1,16 @@
-// Stream-K. The steps of all tiles are numbered in one row, and each block takes a run of them.
+// Stream-K. The K steps of all tiles are numbered consecutively, and each block takes a range of
+// them. The steps that one block takes of one tile are a piece.
 //
-// From one piece to the next either the block or the tile goes up, so their sum numbers the slots,
-// and the pieces of one tile have neighbouring ones.
+// From one piece to the next, the block's index or the tile's index goes up. Their sum therefore
+// gives each piece its own slot in the workspace, and the slots of one tile are neighbours.
 #pragma once
 
 #include "gemm/partials.hpp"
 
 namespace ckprof {
 
-// Runs are in proportion, so if every tile has as many blocks, all are cut at the same places.
+// The ranges are proportional. So if all tiles have the same number of blocks, they are all cut at
+// the same places.
 template <class Config>
 DEVICE int first_step_of(const Config& config, int block) {
   if (block >= config.sharing_blocks) {
@@ -22,8 +24,9 @@ DEVICE int block_with(const Config& config, int step) {
   return ((step + uint64{1}) * config.sharing_blocks - 1) / (config.shared_tiles * config.steps);
 }
 
-// A block takes its last piece first. All then start at k = 0 and move on nearly abreast, so they
-// find each other's operands in the cache. In the other order each would read its own from memory.
+// A block takes its last piece first. All blocks then start at k = 0 and advance at about the same
+// pace, so they find each other's operands in the cache. In the other order, each block would read
+// its own operands from memory.
 template <class Config>
 DEVICE void stream_k(const Config& config) {
   const int block = block_index(), begin = uniform(first_step_of(config, block));

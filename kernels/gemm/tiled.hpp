@@ -5,11 +5,16 @@
 
 namespace ckprof {
 
-// `multiply(tile, steps)` gives the sums of one piece.
-template <class Config, class Multiply>
+// A main loop as a function. It returns the sums of some steps of one tile.
+template <class T, class Config>
+concept MultipliesPiece = requires(T multiply, const ProductTile<Config>& tile, StepRange steps) {
+  Accumulator<Config>(multiply(tile, steps));
+};
+
+template <class Config, MultipliesPiece<Config> Multiply>
 DEVICE void for_each_piece(const Config& config, Multiply multiply) {
   for (int piece = block_index();;) {
-    // Slices come last, so blocks that run at the same time read the same range of k.
+    // The slice is the slowest index, so blocks that run at the same time read the same range of k.
     int slice = Config::whole ? 0 : piece;
     const int index = Config::whole ? piece : divmod(slice, config.tiles);
     const ProductTile<Config> tile(config, index);

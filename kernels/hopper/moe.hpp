@@ -1,6 +1,6 @@
 // A mixture of experts on the Hopper schedule. TMA cannot gather, so the sorting launch copies the
-// rows of A in order. A tile that runs past its expert's rows computes the next expert's with the
-// wrong weights, and does not store them.
+// rows of A in sorted order. A tile that runs past its expert's rows multiplies the next expert's
+// rows by the wrong weights, and does not store those results.
 #pragma once
 
 #include "hopper/schedule.hpp"
@@ -56,7 +56,7 @@ class MoeWorkTile : public WorkTileWithoutHalo {
   }
 
   DEVICE void scale(Accumulator<Config>& sums) const {
-    if constexpr (requires { config_.sorted_weights; }) {
+    if constexpr (present<decltype(config_.sorted_weights)>) {
       scale_rows(sums, entries_of(config_.sorted_weights, tile_));
     }
   }

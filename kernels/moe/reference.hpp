@@ -18,7 +18,7 @@ DEVICE double reference_route(const Config& config, int64 route, int64 column) {
     // These types are so narrow that their products are exact in fp32.
     UNROLL for (int i = 0; i < Config::vector; ++i) sum += to_float(a.get(i)) * to_float(b.get(i));
   }
-  if constexpr (requires { config.routing_weights; }) {
+  if constexpr (present<decltype(config.routing_weights)>) {
     sum *= load_global<1>(config.routing_weights, route, true).get(0);
   }
   return sum;

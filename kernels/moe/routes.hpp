@@ -1,14 +1,14 @@
 // What the sorting launch leaves in the workspace.
 //
-// Route `token * top_k + choice` is in the bucket of its expert, or in bucket `experts` if its id
-// is out of range. Sorted rows go by bucket, and within one by route. A row tile lies in one
-// bucket.
+// A route is one token's choice of one expert, and has the number `token * top_k + choice`. It
+// belongs to the bucket of its expert, or to bucket `experts` if its id is out of range. Rows are
+// sorted by bucket, and within a bucket by route. A row tile never spans two buckets.
 //
 //   starts           a Start for each bucket, and one more with the totals
 //   row_tiles        a RowTile for each of `most_tiles`; those past the total have no rows
 //   sorted_routes    each sorted row's route
-//   sorted_weights   its routing weight, or 0 in the last bucket; only if there are weights
-//   sorted_a         its row of A; only if asked for
+//   sorted_weights   its routing weight, or 0 in the last bucket; absent without weights
+//   sorted_a         its row of A; absent if the GEMM gathers A itself
 #pragma once
 
 #include "tile/index.hpp"

@@ -48,6 +48,7 @@ class RouteSorter {
     block_sync();
   }
 
+  // A prefix sum turns the counts into each bucket's first row and first row tile.
   DEVICE void accumulate() {
     for_each_entry([&](int entry) {
       const int rows = starts_[entry].row;
@@ -84,7 +85,7 @@ class RouteSorter {
     }
   }
 
-  // In passes of one route for each thread.
+  // Gives each of this block's routes its sorted row. In each pass, a thread takes one route.
   DEVICE void place() const {
     const int own = thread_index();
     for (int first = first_; first < end_; first += threads) {
@@ -101,7 +102,7 @@ class RouteSorter {
       }
       block_sync();
       if (own < count) increment_shared(placed_.address(bucket));
-      if constexpr (requires { config_.sorted_a; }) gather(first, count);
+      if constexpr (present<decltype(config_.sorted_a)>) gather(first, count);
     }
   }
 
@@ -113,7 +114,7 @@ class RouteSorter {
     for (int entry = thread_index(); entry < config_.experts + 2; entry += threads) visit(entry);
   }
 
-  // The only place that reads an id. Everything else is addressed by its bucket.
+  // Only this reads an expert id, so an id that is out of range never becomes an address.
   DEVICE int bucket_of(int route) const {
     const int id = load_global<1>(config_.expert_ids, int64{route}, route < config_.routes).get(0);
     return inside(id, config_.experts) ? id : config_.experts;
@@ -121,7 +122,7 @@ class RouteSorter {
 
   DEVICE void write_row(int row, int route, int bucket) const {
     store_record(config_.sorted_routes, row, route);
-    if constexpr (requires { config_.sorted_weights; }) {
+    if constexpr (present<decltype(config_.sorted_weights)>) {
       const bool counts = bucket < config_.experts;
       const auto weight = load_global<1>(config_.routing_weights, int64{route}, counts);
       store_global(config_.sorted_weights, int64{row}, weight, true);
@@ -149,7 +150,7 @@ class RouteSorter {
   const Config& config_;
   const int first_, end_;  // This block's routes.
   SharedArray<Start> starts_{0}, spare_{8 * capacity};
-  const SharedArray<int> placed_{16 * capacity};  // Of each bucket, the routes before this pass.
+  const SharedArray<int> placed_{16 * capacity};  // Each bucket's routes before this pass.
   const SharedArray<int> buckets_{20 * capacity}, rows_{20 * capacity + 4 * threads};
   static_assert(Config::shared_bytes == 20 * capacity + 8 * threads);
 };

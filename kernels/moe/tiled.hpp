@@ -21,6 +21,7 @@ DEVICE T entry_at(const Global<T>& entries, int row) {
   return load_global<1>(entries, row, row < entries.size).get(0);
 }
 
+// The view of A. A row of the tile is the row of A that its route reads.
 template <class Config>
 struct GatheredView : OperandView<typename Config::Element, typename Config::Offset, true> {
   const Config& config;
@@ -35,10 +36,10 @@ struct GatheredView : OperandView<typename Config::Element, typename Config::Off
   }
 };
 
-// A writer for `store_tile`.
+// A writer that stores each row at its route's place in C.
 template <class T>
 struct ScatteredStore {
-  Global<T> tensor;  // From the tile's first column in route 0 on.
+  Global<T> tensor;  // It starts at the tile's first column, in the row of route 0.
   int64 stride;
   int columns;
   Global<int32> routes;
@@ -102,7 +103,7 @@ DEVICE void moe_tiled(const Config& config) {
                                             along_k ? config.k : config.n, columns},
       LinearKIterator<Config::block_k>{range.first * Config::block_k, config.k}, range.count);
 
-  if constexpr (requires { config.sorted_weights; }) {
+  if constexpr (present<decltype(config.sorted_weights)>) {
     scale_rows(accumulator, entries_of(config.sorted_weights, tile));
   }
   const auto results = rest_of(config.results, int64{slice} * config.n + first_column);

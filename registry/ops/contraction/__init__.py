@@ -13,7 +13,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
     "contraction_bilinear": {"beta": 1.0},
     "cgemm": {},
 }
-# One of each layout, and one whose operands lie in no order that vectors could follow.
+# There is one for each layout. In the last, A and B are contiguous along different modes of K.
 _EXPRESSIONS = ("akbl,ckdl", "akbl,kcld", "kalb,ckdl", "kalb,kcld", "akbl,ldkc")
 
 OPERATIONS = (

@@ -46,7 +46,7 @@ class HopperContraction(HopperInstance[ContractionProblem]):
         return hopper_loop(self, k_contiguous(self.layout))
 
     def is_of_kind(self, problem: Problem) -> bool:
-        """A copy could have any layout. Trying kk besides the operands' own is enough."""
+        """Copies could give the operands any layout, but only their own and kk are worth trying."""
         if not (isinstance(problem, ContractionProblem) and super().is_of_kind(problem)):
             return False
         return self.layout in ("kk", Matrices.of(problem).layout)

@@ -15,7 +15,7 @@ LayoutField = Annotated[
     ),
 ]
 GEMM_LAYOUTS: dict[Layout, str] = {"kn": "mk_kn", "kk": "mk_nk", "mn": "km_kn", "mk": "km_nk"}
-"""In the order in which ckProfiler numbers them."""
+"""GEMM's name for each layout, in the order in which ckProfiler numbers them."""
 
 
 def k_contiguous(layout: Layout) -> tuple[bool, bool]:

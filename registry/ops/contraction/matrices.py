@@ -17,12 +17,12 @@ from ckprof.registry.parts.workspace import Workspace
 OPERANDS = ("left", "right")
 _AXES = {"left": "mk", "right": "nk", "d": "mn", "e": "mn"}
 _RUN_BYTES = 64
-# Instances that differ only in their tiles ask the same of the same matrices.
+# Instances that differ only in their tiles repeat the same questions about the same matrices.
 _recent = lru_cache(maxsize=128)
 
 
-def nearness(modes: Iterable[Mode], name: str) -> float:
-    """The shortest step that these modes take in a tensor."""
+def least_stride(modes: Iterable[Mode], name: str) -> float:
+    """The smallest stride, other than 0, that these modes have in a tensor."""
     return min((mode.strides[name] for mode in modes if mode.strides[name]), default=inf)
 
 
@@ -39,7 +39,7 @@ class Matrices:
     def of(problem: ContractionProblem) -> "Matrices":
         """Results are stored along N, so A and B trade places if E runs along a mode of A."""
         m, n, k, shared = problem.groups
-        swaps = nearness(m, "e") < nearness(n, "e")
+        swaps = least_stride(m, "e") < least_stride(n, "e")
         roles = dict(zip("ba" if swaps else "ab", OPERANDS, strict=True)) | {"d": "d", "e": "e"}
         groups = (
             tuple(Mode(x.extent, {roles[name]: s for name, s in x.strides.items()}) for x in group)
@@ -57,10 +57,10 @@ class Matrices:
 
     @cached_property
     def layout(self) -> str:
-        """What each operand runs along in memory."""
+        """The group of modes that each operand is contiguous along, such as `kn`."""
         m, n, k, _ = self.groups
-        left = "k" if nearness(k, "left") <= nearness(m, "left") else "m"
-        return left + ("k" if nearness(k, "right") <= nearness(n, "right") else "n")
+        left = "k" if least_stride(k, "left") <= least_stride(m, "left") else "m"
+        return left + ("k" if least_stride(k, "right") <= least_stride(n, "right") else "n")
 
     def modes(self, name: str) -> list[Mode]:
         return [mode for group in (*_AXES[name], "shared") for mode in getattr(self.groups, group)]
@@ -82,10 +82,10 @@ class Matrices:
         return widest_along(first, (*across, *shared), most)
 
     def ordered(self, **leaders: Sequence[str]) -> Self:
-        """Each group in the order of its first leader, and the others in E's.
+        """Sort each group's modes by their strides in its first leader, which by default is E.
 
-        Where a second leader runs along another mode, that one comes next, after a short run of
-        the first. A tile then covers whole sectors of both tensors.
+        If a second leader is contiguous along another mode, that mode comes next, after a short
+        run of the first. A tile then covers whole sectors of both tensors.
         """
         run = _RUN_BYTES // self.buffers["e"].dtype.bytes
         groups = []
@@ -102,7 +102,7 @@ class Matrices:
         return replace(self, groups=Groups(*groups))
 
     def packed(self, name: str, along: str) -> Self:
-        """With one tensor as a batch of plain matrices in the workspace. Its lines are aligned."""
+        """Move one tensor to the workspace, as a batch of plain matrices with aligned lines."""
         dtype, reach = self.buffers[name].dtype, 1
         groups = self.groups._asdict()
         for group in (along, _AXES[name].replace(along, ""), "shared"):

@@ -14,7 +14,7 @@ from ckprof.registry.reading import quoted
 
 MOST_RANK = 24
 _EXPRESSION = re.compile(r"([A-Za-z]*),([A-Za-z]*)(?:->([A-Za-z]*))?")
-# A spreadsheet may have put a quote before it, and a word processor an arrow into it.
+# A spreadsheet may put a quote before an expression, and a word processor an arrow into it.
 _TYPOGRAPHY = str.maketrans({"\N{RIGHTWARDS ARROW}": "->", "\N{EN DASH}": "-", "'": "", '"': ""})
 _EXTENT = re.compile(r"([A-Za-z])=([0-9]{1,15})")
 
@@ -74,7 +74,7 @@ def _extents(given: object) -> str:
 
 
 def _scalar(given: object) -> complex:
-    """A float, unless it has an imaginary part."""
+    """Read a real or complex number. The result is a float unless it has an imaginary part."""
     try:
         value = complex(re.sub("i$", "j", str(given).replace(" ", "")))
     except ValueError:

@@ -21,8 +21,7 @@ class Staging(NamedTuple):
 def staged(
     given: Matrices, along: Mapping[str, str], fits: Callable[[Matrices, str], bool]
 ) -> Staging:
-    """Pack each tensor of `along` that does not fit. K keeps the order that copies the least."""
-
+    """Pack each tensor of `along` that does not fit. K takes the order that copies the least."""
     refuse_unless(all(given.sizes), "leaves an empty reduction to kernels that copy nothing")
 
     def with_order(leader: str) -> tuple[Matrices, Matrices]:

@@ -18,6 +18,7 @@ from ckprof.registry.ops.contraction.notation import (
     expression_of,
     extents_of,
 )
+from ckprof.registry.ops.contraction.shrink import cuts, resizing
 from ckprof.registry.parts.modes import MOST_MODES, Mode, size_of
 
 MAX_EXTENT = 2**30
@@ -27,12 +28,15 @@ TYPES = {dtype.name: dtype for dtype in (FP16, BF16, FP32, FP64, CFP32, CFP64)}
 TypeField = Annotated[DType, ByName(TYPES, "data type")]
 ComputeType = Literal["native", "fp16", "bf16", "fp32"]
 NARROWER: dict[str, tuple[ComputeType, ...]] = {"fp32": ("fp16", "bf16"), "fp64": ("fp32",)}
-"""The types other than its own in which one can be computed."""
+"""The narrower types that each element type may be multiplied in."""
 Strides = tuple[Annotated[int, Field(ge=0, le=MAX_SPAN)], ...]
 
 
 class Groups(NamedTuple):
-    """Modes by their part in the product. One of extent 1 has none, and one of 0 is all of it."""
+    """The modes by their role in the matrix product.
+
+    Modes of extent 1 are left out. A mode of extent 0 replaces all others in its group.
+    """
 
     m: tuple[Mode, ...]
     n: tuple[Mode, ...]
@@ -45,7 +49,7 @@ class Groups(NamedTuple):
 
 
 def operand_type(dtype: DType, compute_type: str) -> DType:
-    """A rule of a model validator, too."""
+    """The type that is multiplied. Raises `ValueError` for a compute type that does not suit."""
     if compute_type == "native":
         return dtype
     if compute_type not in (narrower := NARROWER.get(dtype.name, ())):
@@ -130,7 +134,7 @@ class ContractionProblem(Problem):
 
     @property
     def names(self) -> str:
-        """Of its tensors."""
+        """The names of its tensors, which are one letter each."""
         return "abe" if self.beta is None else "abde"
 
     def letters(self, name: str) -> str:
@@ -146,7 +150,7 @@ class ContractionProblem(Problem):
 
     @derived
     def groups(self) -> Groups:
-        """A letter that one operand has twice takes its diagonal. One that E lacks is summed."""
+        """A letter that an operand repeats selects its diagonal. One that E lacks is summed."""
         strides = {letter: dict.fromkeys(self.names, 0) for letter in self.lengths}
         for name in self.names:
             for letter, stride in zip(self.letters(name), self.tensor(name).strides, strict=True):
@@ -193,7 +197,7 @@ class ContractionProblem(Problem):
 
     @derived
     def fused(self) -> Fused:
-        """A complex scalar stands there as the most that it can do to either part."""
+        """The epilogue in GEMM's terms. A complex scalar becomes |real| + |imaginary|, a bound."""
         if self.beta is None and self.alpha == 1:
             return Fused()
         scalars = {"alpha": self.alpha, "beta": self.beta or 0}
@@ -221,7 +225,7 @@ class ContractionProblem(Problem):
         return ", ".join((f"{types} {self.einsum}", self.extents, *notes))
 
     def with_batch(self, batch: int) -> Self:
-        """The first mode that all tensors share, or else E's first."""
+        """Change the first mode that all tensors share, or else E's first mode."""
         a, b, e = expression_of(self.einsum)
         letters = [letter for letter in e if letter in a and letter in b] or e or a + b
         return self.changed(**self.resizing({letters[0]: batch}))
@@ -241,13 +245,9 @@ class ContractionProblem(Problem):
         return super().traits | layouts
 
     def resizing(self, sizes: Sizes) -> Changes:
-        from ckprof.registry.ops.contraction.shrink import resizing
-
         return resizing(self, sizes)
 
     def cuts(self, flop: int) -> Iterator[Changes]:
-        from ckprof.registry.ops.contraction.shrink import cuts
-
         return cuts(self, flop)
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:

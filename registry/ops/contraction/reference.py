@@ -1,6 +1,7 @@
-"""References for contraction. They share no index arithmetic with the kernels that they judge."""
+"""References for contraction. They share no index arithmetic with the kernels that they check."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,18 +9,20 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array
 from ckprof.registry.hardware.dtypes import CFP64, FP64, DType
-from ckprof.registry.ops.contraction.problem import ContractionProblem, Groups
 from ckprof.registry.parts.modes import MOST_MODES, Mode
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.contraction.problem import ContractionProblem
 
 _SIDE, _TILE = 16, 64
 _MOST_BLOCKS = 2**16
 
 
-def _wide(problem: ContractionProblem) -> DType:
+def _wide(problem: "ContractionProblem") -> DType:
     return CFP64 if problem.dtype.is_complex else FP64
 
 
-def reference(problem: ContractionProblem, inputs: Mapping[str, Array]) -> Array:
+def reference(problem: "ContractionProblem", inputs: Mapping[str, Array]) -> Array:
     """Operands are rounded to the compute type, and scalars to the type that they are passed in."""
     wide, scalar = _wide(problem).numpy, problem.dtype.sum_type.numpy.type
     a, b = (inputs[name].astype(problem.operand_type.numpy).astype(wide) for name in "ab")
@@ -31,8 +34,8 @@ def reference(problem: ContractionProblem, inputs: Mapping[str, Array]) -> Array
     return result
 
 
-def reference_program(problem: ContractionProblem) -> Program:
-    """No size, rank or order of modes is baked in."""
+def reference_program(problem: "ContractionProblem") -> Program:
+    """No size, rank or order of modes is compiled in."""
 
     def listed(modes: tuple[Mode, ...]) -> tuple[Config, ...]:
         return tuple(
@@ -46,9 +49,10 @@ def reference_program(problem: ContractionProblem) -> Program:
     config: Config = {
         "Wide": wide,
         "Operand": problem.operand_type,
-        **{name: it.buffer(name) for name, it in problem.inputs.items()},
+        **{name: problem.tensor(name).buffer(name) for name in "ab"},
+        "d": None if problem.beta is None else problem.tensor("d").buffer("d"),
         "e": Buffer("e", problem.dtype.sum_type, problem.tensor("e").span),
-        **{f"{name}_modes": listed(getattr(groups, name)) for name in Groups._fields},
+        **{f"{name}_modes": listed(modes) for name, modes in groups._asdict().items()},
         **{name: Runtime(size) for name, size in zip("mnk", (m, n, k), strict=True)},
         **problem.scalars_config,
         "tiles": Runtime(tiles, "int64"),

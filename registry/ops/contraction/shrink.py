@@ -1,19 +1,22 @@
-"""Other extents for a contraction, and small stand-ins on which kernels are checked."""
+"""Resizing a contraction, and cutting it down to a small one on which kernels are checked."""
 
 from collections.abc import Iterator, Mapping
 from math import prod
+from typing import TYPE_CHECKING
 
 from ckprof.registry.arithmetic import halved, round_up
 from ckprof.registry.core.problem import Changes, Sizes
 from ckprof.registry.ops.contraction.notation import extents_text
-from ckprof.registry.ops.contraction.problem import ContractionProblem
 
-# Every vector width divides the first, and a tile is about as large as the second.
-_ALIGNMENT, _TILE = 8, 64
+if TYPE_CHECKING:
+    from ckprof.registry.ops.contraction.problem import ContractionProblem
+
+_ALIGNMENT = 8  # Every vector width divides this.
+_TILE = 64  # The side of a typical tile.
 _MOST_GAP_ELEMENTS = 2**20
 
 
-def resizing(problem: ContractionProblem, sizes: Sizes) -> Changes:
+def resizing(problem: "ContractionProblem", sizes: Sizes) -> Changes:
     lengths = {**problem.lengths, **sizes}
     strides = {
         f"strides_{name}": problem.tensor(name).strides_for(
@@ -24,8 +27,8 @@ def resizing(problem: ContractionProblem, sizes: Sizes) -> Changes:
     return {**strides, "extents": extents_text(lengths)}
 
 
-def cuts(problem: ContractionProblem, flop: int) -> Iterator[Changes]:
-    """Cut the modes that no vector runs along, and then the others, which keep their alignment."""
+def cuts(problem: "ContractionProblem", flop: int) -> Iterator[Changes]:
+    """Halve one mode at a time, the longest first. A contiguous mode keeps its alignment."""
     a, b, e = (set(problem.letters(name)) for name in "abe")
     lengths = dict(problem.lengths)
 

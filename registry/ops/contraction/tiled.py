@@ -11,9 +11,7 @@ from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.pipeline import (
-    PIPELINE_IDENTITY,
-)
+from ckprof.registry.mainloops.pipeline import PIPELINE_IDENTITY
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
 from ckprof.registry.mainloops.pipelined_fields import (
     TILE_IDENTITY,
@@ -21,11 +19,7 @@ from ckprof.registry.mainloops.pipelined_fields import (
     pipelined_loop,
 )
 from ckprof.registry.model import cached, derived
-from ckprof.registry.ops.contraction.layouts import (
-    LayoutField,
-    k_contiguous,
-    lines_of,
-)
+from ckprof.registry.ops.contraction.layouts import LayoutField, k_contiguous, lines_of
 from ckprof.registry.ops.contraction.matrices import OPERANDS, Matrices
 from ckprof.registry.ops.contraction.permute import Staging, staged
 from ckprof.registry.ops.contraction.problem import (
@@ -168,7 +162,7 @@ class TiledContraction(PipelinedInstance[ContractionProblem]):
     def _work(
         self, problem: ContractionProblem, matrices: Matrices, target: Target, split_k: int
     ) -> Work:
-        """GEMM's, with the divisions of further modes and the unused parts of sectors."""
+        """A GEMM's work, plus the divisions for further modes and the unused parts of sectors."""
         (m, n, k), size = self.block, self.dtype.bytes
         blocks = self._tiles(matrices) * split_k
         steps = ceil_div(matrices.sizes[2], k) / split_k
@@ -226,7 +220,7 @@ def _permuted(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> St
 
 @cached
 def _reordered(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> Staging:
-    """Of the tensors that run along a group, the one with the widest vectors leads it."""
+    """Order each group's modes for the tensor that reads along it with the widest vectors."""
     widths = dict(vectors)
     leaders = {
         group: sorted((name for name, along in lines if along == group), key=lambda x: -widths[x])

@@ -26,7 +26,7 @@ def plan_weight_gradient(
     """`plan_in_nhwgc` for backward weight, whose output exists even when the batch is empty."""
     if problem.n:
         return plan_in_nhwgc(problem, plan, joins_pixels=joins_pixels)
-    # A kernel takes an empty batch if it takes one image. The sum of no copies is zero.
+    # A kernel supports an empty batch if it supports one image. The sum of no copies is zero.
     plan_in_nhwgc(problem.with_batch(1), plan, joins_pixels=joins_pixels)
     return sum_copies((), problem, copies=0)
 
@@ -37,7 +37,7 @@ def copies_of_dw(problem: ConvProblem, count: int, first: int = 0) -> Buffer:
 
 
 def sum_copies(launches: Iterable[LaunchPlan], problem: ConvProblem, copies: int) -> ProgramPlan:
-    """`launches`, which write every element of `copies` copies, and then their sum into dw.
+    """Run `launches`, which must write every element of the copies, and add the copies into dw.
 
     The order of the additions is fixed, and the sum is rounded once.
     """

@@ -33,7 +33,7 @@ class _Swap(NamedTuple):
 def plan_in_nhwgc(
     problem: Conv, plan: Callable[[Conv], ProgramPlan], *, joins_pixels: bool = True
 ) -> ProgramPlan:
-    """Let a kernel that knows only NHWGC `plan` the problem, between the transpositions it needs.
+    """Put the transpositions around the `plan` of a kernel that knows only NHWGC.
 
     With `joins_pixels`, the kernel sees a patch embedding `with_joined_pixels`.
     """

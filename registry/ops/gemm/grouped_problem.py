@@ -1,12 +1,12 @@
 """Grouped GEMM: products that each have their own sizes and their own tensors."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from ckprof.registry.core.problem import Changes, Lists, Sizes, Tensor, member_name
+from ckprof.registry.model import derived
 from ckprof.registry.ops.gemm.problem import MATRICES, PACKED, Extent, GemmProblem, Products, Stride
 from ckprof.registry.reading import explained
 
@@ -46,18 +46,9 @@ class GroupedGemmProblem(Products):
             self._canonicalize(**{name: strides if max(strides) > PACKED else ()})
         return self
 
-    @property
+    @derived
     def members(self) -> tuple[GemmProblem, ...]:
-        return self._members
-
-    @cached_property
-    def _members(self) -> tuple[GemmProblem, ...]:
         return tuple(map(self._member, range(len(self.m))))
-
-    def model_copy(self, **changes: Any) -> Self:
-        copy = super().model_copy(**changes)
-        copy.__dict__.pop("_members", None)
-        return copy
 
     def _member(self, group: int) -> GemmProblem:
         shared = {name: getattr(self, name) for name in Products.model_fields}
@@ -112,7 +103,7 @@ class GroupedGemmProblem(Products):
         return self._describe(f"G={len(self.m)} {sizes}", *strides)
 
     def with_batch(self, batch: int) -> Self:
-        """Every group's M."""
+        """Change the M of every group."""
         return self.changed(m=(batch,) * len(self.m))
 
     @property
@@ -128,7 +119,7 @@ class GroupedGemmProblem(Products):
         )
 
     def cuts(self, flop: int) -> Iterator[Changes]:
-        """All sizes at once, or else one of M, N and K in every group."""
+        """Cut all sizes at once, or else only one of M, N and K in every group."""
         small = _of_groups([member.shrink(flop // len(self.m)) for member in self.members])
         yield small
         for name in self.size_fields:

@@ -1,4 +1,4 @@
-"""What a GEMM kernel needs of its matrices: aligned vectors, and offsets that reach."""
+"""What a GEMM kernel needs of its matrices: aligned vectors, and offsets that do not overflow."""
 
 from math import gcd
 
@@ -31,14 +31,14 @@ def require_alignment(problem: Products, name: str, vector: int) -> None:
 
 
 def require_matrix(loop: PipelinedLoop, problem: Products, name: str) -> None:
-    """Refuse a matrix that the portable main loop cannot address, in any member with a result.
+    """Refuse a matrix that the portable main loop cannot address.
 
-    Offsets count from a tile's corner, and run along the whole reduction.
+    Offsets count from a tile's corner. In A and B they must reach along the whole of K.
     """
     operand = {"a": loop.a, "b": loop.b}.get(name)
     vector = operand.vector if operand else loop.output_vector(staged_type(problem, loop.element))
     require_alignment(problem, name, vector)
-    for member in _far_reaching(problem, name) if loop.offset_bits == 32 else ():
+    for member in _huge_members(problem, name) if loop.offset_bits == 32 else ():
         count, length = member.lines(name)
         if not operand:
             count, length = min(count, loop.block.m), min(length, loop.block.n)
@@ -67,7 +67,7 @@ def _common_factors(problem: Products, name: str) -> tuple[int, int]:
 
 
 @cached
-def _far_reaching(problem: Products, name: str) -> list[GemmProblem]:
-    """The members in which a whole matrix is beyond 32-bit offsets, so that a tile may be."""
+def _huge_members(problem: Products, name: str) -> list[GemmProblem]:
+    """The members whose matrix exceeds 32-bit offsets. Only there can a tile exceed them."""
     busy = problem.busy_members.values()
     return [member for member in busy if member.matrix(name).span_bytes > _OFFSET_LIMIT_BYTES]

@@ -13,7 +13,7 @@ _CLEAR_THREADS, _CLEAR_VECTOR = 256, 4
 
 
 def take_partials(workspace: Workspace, sum_type: DType, block: Tile, slots: int) -> Buffer:
-    """Room for `slots` whole tiles of unrounded sums."""
+    """Take room for `slots` whole tiles of unrounded sums."""
     return workspace.take(sum_type, slots * block.m * block.n)
 
 

@@ -22,12 +22,12 @@ from ckprof.registry.ops.gemm.table import ProductTable, tile_count
 from ckprof.registry.parts.workspace import Workspace
 
 GEMM_IDENTITY = ("dtype", "layout", *PIPELINE_IDENTITY, *TILE_IDENTITY, "offset_bits")
-# The L2 cache adds a float about as quickly as it serves this many bytes.
+# An atomic addition costs the L2 cache about as much time as serving this many bytes.
 _BYTES_PER_ATOMIC = 16
 
 
 def gemm_loop(fields: PipelinedInstance[Any], layout: str) -> PipelinedLoop:
-    """A target without instructions for fp8 and bf8 multiplies them as bf16, which holds them."""
+    """A target without instructions for fp8 and bf8 converts them to bf16, which is exact."""
     widens = fields.dtype.is_fp8 and BF16 in fields.atom.dtypes
     return pipelined_loop(fields, k_contiguous(layout), BF16 if widens else fields.dtype)
 
@@ -59,7 +59,7 @@ def gemm_split_choices(loop: PipelinedLoop, problem: Products, target: Target) -
 def pieces_work(
     loop: PipelinedLoop, table: ProductTable, target: Target, pieces: int, blocks: int
 ) -> Work:
-    """The cost of a table whose tiles are cut into `pieces` in all, and dealt out to `blocks`."""
+    """The cost of a table whose tiles are cut into `pieces` in all, which `blocks` share."""
     work = loop.work(target, pieces, table.steps * table.tiles / pieces, table.memory_bytes)
     return work._replace(round_trips=work.round_trips * pieces / blocks)
 

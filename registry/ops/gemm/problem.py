@@ -19,13 +19,14 @@ from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, CoarseSums, Problem, Sizes, Tensor
 from ckprof.registry.hardware.dtypes import BF16, INT32, TF32, DType, DTypeField, OutputTypeField
 from ckprof.registry.model import cached, derived
+from ckprof.registry.ops.gemm.shrink import cuts, resizing
 
 MAX_EXTENT = 2**30
 MAX_SPAN = 2**48
 PACKED = -1
 MATRICES = ("a", "b", "c", *TENSOR_NAMES)
 LAYOUT_LETTERS = {"rrr": "mk_kn", "rcr": "mk_nk", "crr": "km_kn", "ccr": "km_nk"}
-"""CK's names, for A, B and C as row- or column-major."""
+"""CK's names for the layouts. The letters say whether A, B and C are row- or column-major."""
 
 LayoutField = Annotated[
     Literal["mk_kn", "mk_nk", "km_kn", "km_nk"],
@@ -37,12 +38,15 @@ Stride = Annotated[int, Field(ge=PACKED, le=MAX_SPAN)]
 
 
 def k_contiguous(layout: str) -> tuple[bool, bool]:
-    """Whether A, and B, run along K in memory."""
+    """For A and for B, whether K is the contiguous axis."""
     return layout.startswith("mk"), layout.endswith("nk")
 
 
 class Products(Problem):
-    """What plain and grouped GEMMs share: types, layout and epilogue."""
+    """What plain and grouped GEMMs share: types, layout and epilogue.
+
+    The `members` are the single GEMMs: the groups of a grouped GEMM, or else the problem itself.
+    """
 
     dtype: DTypeField = Field(description="Element type of A and B.")
     c_dtype: OutputTypeField | None = Field(
@@ -88,11 +92,11 @@ class Products(Problem):
 
     @derived
     def busy_members(self) -> "dict[int, GemmProblem]":
-        """Those that have a result, by their index."""
+        """The members whose result is not empty, by their index."""
         return {index: it for index, it in enumerate(self.members) if it.m and it.n}
 
     def name_of(self, matrix: str, member: int) -> str:
-        """The tensor that holds a matrix of one member."""
+        """The name of the tensor that holds a matrix of one member."""
         return matrix
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -205,13 +209,13 @@ class GemmProblem(Products):
 
     @cached
     def lines(self, name: str) -> tuple[int, int]:
-        """How many contiguous runs one matrix has, and their length."""
+        """The number and the length of a matrix's lines: its contiguous rows or columns."""
         rows, columns = self._shape(name)
         return (rows, columns) if self.is_row_major(name) else (columns, rows)
 
     @cached
     def stride(self, name: str) -> int:
-        """From one line of a matrix to the next."""
+        """The leading dimension: the elements from one line of a matrix to the next."""
         return self.matrix(name).strides[-2 if self.is_row_major(name) else -1]
 
     @cached
@@ -225,11 +229,11 @@ class GemmProblem(Products):
         return self.dtype if name in ("a", "b") else self.output_type
 
     def stored(self, name: str) -> Tensor:
-        """A matrix as it lies in memory."""
+        """A matrix as it lies in memory. A subclass with packed elements overrides this."""
         return self.matrix(name)
 
     def stored_strides(self, name: str) -> tuple[int, ...]:
-        """In elements of `stored`: along the batch axes, and from one line to the next."""
+        """The strides of the batch axes and then of the lines, in elements of `stored`."""
         return (*self.matrix(name).strides[:-2], self.stride(name))
 
     def _strides(self, name: str, given: int, batch_given: tuple[int, ...]) -> tuple[int, ...]:
@@ -293,7 +297,7 @@ class GemmProblem(Products):
         return [f"M={self.m} N={self.n} K={self.k}", *notes]
 
     def with_batch(self, batch: int) -> Self:
-        """The first batch axis. A single product's batch is its M."""
+        """Change the first batch axis, or M if there is none."""
         if self.batch_count:
             return self.changed(batch_count=(batch, *self.batch_count[1:]))
         return self.changed(m=batch)
@@ -314,11 +318,7 @@ class GemmProblem(Products):
         return others | layouts | {"batch_axes": len(self.batch_count)}
 
     def resizing(self, sizes: Sizes) -> Changes:
-        from ckprof.registry.ops.gemm.shrink import resizing
-
         return resizing(self, sizes)
 
     def cuts(self, flop: int) -> Iterator[Changes]:
-        from ckprof.registry.ops.gemm.shrink import cuts
-
         return cuts(self, flop)

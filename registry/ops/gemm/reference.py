@@ -1,19 +1,22 @@
-"""References for GEMM. They share no index arithmetic with the kernels that they judge."""
+"""References for GEMM. They share no index arithmetic with the kernels that they check."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array
-from ckprof.registry.ops.gemm.problem import GemmProblem, Products
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.gemm.problem import GemmProblem, Products
 
 _THREADS, _TILE, _DEPTH = 256, 64, 16
 _MOST_BLOCKS = 2**16
 
 
-def reference(problem: Products, inputs: Mapping[str, Array]) -> dict[str, Array]:
+def reference(problem: "Products", inputs: Mapping[str, Array]) -> dict[str, Array]:
     outputs = {}
     for index, member in enumerate(problem.members):
         own = {name: inputs[problem.name_of(name, index)] for name in member.inputs}
@@ -22,13 +25,13 @@ def reference(problem: Products, inputs: Mapping[str, Array]) -> dict[str, Array
     return outputs
 
 
-def reference_program(problem: Products) -> Program:
-    """No size or layout is baked in."""
+def reference_program(problem: "Products") -> Program:
+    """One launch for each member. No size or layout is compiled in."""
     members = enumerate(problem.members)
     return Program(tuple(_launch(problem, i, one) for i, one in members if one.matrix("c").size))
 
 
-def _launch(problem: Products, index: int, member: GemmProblem) -> Launch:
+def _launch(problem: "Products", index: int, member: "GemmProblem") -> Launch:
     config: dict[str, Config | Runtime | int] = {}
     for name in ("a", "b", *member.fusion.tensors, "c"):
         tensor = member.stored(name)

@@ -1,17 +1,20 @@
-"""Other sizes for a GEMM, and small stand-ins on which kernels are checked."""
+"""Resizing a GEMM, and cutting it down to a small one on which kernels are checked."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ckprof.registry.arithmetic import halved, round_up
 from ckprof.registry.core.problem import Changes, Sizes
-from ckprof.registry.ops.gemm.problem import GemmProblem
 
-# Every vector width divides the first, and sizes keep their remainder modulo the second.
-_ALIGNMENT, _PERIOD = 32, 64
+if TYPE_CHECKING:
+    from ckprof.registry.ops.gemm.problem import GemmProblem
+
+_ALIGNMENT = 32  # Every vector width divides this.
+_PERIOD = 64  # A size that is cut keeps its remainder modulo this.
 _MOST_GAP_ELEMENTS = 2**20
 
 
-def resizing(problem: GemmProblem, sizes: Sizes) -> Changes:
+def resizing(problem: "GemmProblem", sizes: Sizes) -> Changes:
     """A matrix with strides of its own keeps their order and alignment, and gets short gaps."""
     changes = {**problem.sizes, **sizes}
     for name in problem.strided:
@@ -23,8 +26,8 @@ def resizing(problem: GemmProblem, sizes: Sizes) -> Changes:
     return changes
 
 
-def cuts(problem: GemmProblem, flop: int, least_k: int = _PERIOD) -> Iterator[Changes]:
-    """Cut the batch and then the longest size. Tails, alignment and the places of gaps stay."""
+def cuts(problem: "GemmProblem", flop: int, least_k: int = _PERIOD) -> Iterator[Changes]:
+    """Cut the batch and then the longest size. Partial tiles, alignment and gaps remain."""
     sizes = {name: getattr(problem, name) for name in "mnk"}
     least = {"m": _PERIOD, "n": _PERIOD, "k": least_k}
     gaps = sum(tensor.span - tensor.distinct for tensor in map(problem.matrix, problem.strided))

@@ -1,4 +1,4 @@
-"""Stream-K: blocks share the steps of several tiles evenly, so that no last wave is half empty."""
+"""Stream-K: blocks share the K steps of several tiles evenly, so that the last wave is full."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,8 @@ from ckprof.registry.parts.workspace import Workspace
 
 # A block with fewer steps spends more time on its partial sums than it saves.
 _FEWEST_STEPS = 4
-# Tiles that are cut alike share their operands in the cache, which is worth a few idle blocks.
+# Tiles that are cut at the same places share their operands in the cache. That is worth leaving
+# some blocks idle, as long as this share of them works.
 _EVEN_SHARE = 0.8
 
 
@@ -43,7 +44,7 @@ class Partition(NamedTuple):
 
     @property
     def is_staggered(self) -> bool:
-        """Whether runs start at a different k in every tile, so that no block gains by another."""
+        """Whether each tile is cut at different places, so that blocks share no cached operands."""
         shared = self.shared_tiles
         return self.sharing_blocks > shared and self.sharing_blocks % shared != 0
 
@@ -51,7 +52,7 @@ class Partition(NamedTuple):
 def partition(
     tiles: int, steps: int, active_blocks: int, *, two_tile: bool, asked_blocks: int = 0
 ) -> Partition:
-    """`active_blocks` is how many the card runs at once, and says nothing of the grid's size.
+    """Share out the tiles on a card that runs `active_blocks` at once. The grid may be larger.
 
     One-tile stream-K shares the tiles of the last, partial wave. Two-tile adds one full wave to
     them, so that a tile is cut at most once.

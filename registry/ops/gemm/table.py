@@ -16,11 +16,11 @@ class ProductTable(NamedTuple):
 
     problem: Products
     tile_counts: dict[int, int]
-    """For each of those members, by its index in the problem."""
+    """The number of tiles of each of those members, by the member's index in the problem."""
     block: Tile
     offset_bits: int
     stacked: int
-    """Tiles above each other that a cluster works on together, and that so come in whole sets."""
+    """The tiles along M that one cluster works on. The rows of tiles are a multiple of this."""
     capacity: int
     """The table always has this many entries, so that one binary serves any number of members."""
     tiles: int
@@ -77,8 +77,8 @@ def product_table(
 def _product(problem: Products, index: int) -> Config:
     member = problem.members[index]
     config: dict[str, Any] = {name: Runtime(getattr(member, name)) for name in "mnk"}
-    if member is problem:
-        config["inner_count"] = Runtime((1, *member.batch_count)[-1])
+    # The groups of a grouped GEMM have no batch axes.
+    config["inner_count"] = Runtime((1, *member.batch_count)[-1]) if member is problem else None
     for name in ("a", "b", *member.fusion.tensors, "c"):
         tensor, (*batch, line) = member.stored(name), member.stored_strides(name)
         strides = {"stride": line}

@@ -17,7 +17,7 @@ from ckprof.registry.ops.moe.problem import LayoutField, MoeProblem
 from ckprof.registry.ops.moe.sorting import most_tiles, plan_sorting, usual_tiles
 from ckprof.registry.parts.workspace import Workspace
 
-# For the cost model, fitted to H100 times: blocks that load the same weights keep fewer in flight.
+# Blocks that load the same weights keep fewer distinct bytes in flight. This is fitted to an H100.
 _REREAD_COST = 0.12
 
 
@@ -95,6 +95,7 @@ class _Views(NamedTuple):
         loop, problem = self.loop, self.problem
         return {
             **self.routes,
+            "sorted_weights": self.routes.get("sorted_weights"),
             "sorted_a": self.a.boxed(loop.a_box),
             "b": self.b.boxed(loop.b_box),
             "results": self.results,

@@ -70,7 +70,7 @@ class MoeProblem(Problem):
 
     @property
     def busy_experts(self) -> int:
-        """The most that can have tokens. The timed routing reaches that many."""
+        """The most experts that can have tokens. The routing used for timing has that many."""
         return min(self.experts, self.routes)
 
     @derived
@@ -136,11 +136,11 @@ class MoeProblem(Problem):
         return ", ".join(filter(None, words))
 
     def with_batch(self, batch: int) -> Self:
-        """The tokens."""
+        """Change the number of tokens."""
         return self.changed(tokens=batch)
 
     def cuts(self, flop: int) -> Iterator[Changes]:
-        """Cut the experts, and then the longest size. Tails and alignment stay."""
+        """Cut the experts, and then the longest size. Partial tiles and alignment remain."""
         rows = self.routes + self.experts * _PERIOD
         if 2 * rows * round_up(self.n, _PERIOD) * round_up(max(self.k, 1), _PERIOD) <= flop:
             return

@@ -1,6 +1,7 @@
-"""References for the mixture of experts. Neither sorts."""
+"""References for the mixture of experts. They do not sort the routes."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,14 +9,16 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array
 from ckprof.registry.hardware.dtypes import FP32
-from ckprof.registry.ops.moe.problem import MoeProblem
 from ckprof.registry.parts.vectors import widest_vector
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.moe.problem import MoeProblem
 
 _THREADS = 128
 _MOST_BLOCKS = 2**20
 
 
-def reference(problem: MoeProblem, inputs: Mapping[str, Array]) -> Array:
+def reference(problem: "MoeProblem", inputs: Mapping[str, Array]) -> Array:
     results = np.zeros((problem.tokens, problem.top_k, problem.n))
     for expert in range(problem.experts):
         routes = np.nonzero(inputs["expert_ids"] == expert)
@@ -26,7 +29,7 @@ def reference(problem: MoeProblem, inputs: Mapping[str, Array]) -> Array:
     return results.sum(axis=1) if problem.combine else results
 
 
-def reference_program(problem: MoeProblem) -> Program:
+def reference_program(problem: "MoeProblem") -> Program:
     if not problem.c.size:
         return Program(())
     rows = problem.c.size // problem.n
@@ -35,6 +38,7 @@ def reference_program(problem: MoeProblem) -> Program:
     sizes = {"rows": rows, "pieces": pieces, "k_stride": k_stride, "n_stride": n_stride}
     config: Config = {
         **problem.buffers,
+        "routing_weights": problem.buffers.get("routing_weights"),
         "c": Buffer("c", FP32, problem.c.size),
         "combine": problem.combine,
         "vector": widest_vector(problem.dtype, problem.k or 1) if k_stride == 1 else 1,

@@ -16,13 +16,13 @@ _FEWEST_COPIED_ROWS = 4
 
 
 def most_tiles(problem: MoeProblem, tile_rows: int) -> int:
-    """Row tiles under any routing. Each expert may end in a short one, as may the unrouted rows."""
+    """The most row tiles that a routing can need. Each bucket of routes may end in a short one."""
     short = min(problem.experts + 1, problem.routes)
     return short + (problem.routes - short) // tile_rows
 
 
 def usual_tiles(problem: MoeProblem, tile_rows: int) -> int:
-    """Row tiles under the routing that is timed."""
+    """About how many row tiles the routing has that is used for timing."""
     busy = problem.busy_experts
     return max(busy, problem.routes // tile_rows + ceil_div(busy, 2))
 
@@ -30,10 +30,10 @@ def usual_tiles(problem: MoeProblem, tile_rows: int) -> int:
 def plan_sorting(
     problem: MoeProblem, target: Target, workspace: Workspace, tile_rows: int, *, gathers: bool
 ) -> tuple[LaunchPlan, dict[str, Buffer]]:
-    """The launch, and its results by the names in `kernels/moe/routes.hpp`.
+    """Returns the launch, and its results by the names in `kernels/moe/routes.hpp`.
 
-    Every block counts all routes, so that none waits for another, and places its own. With
-    `gathers` it also copies A's rows in sorted order, for a kernel that cannot gather them.
+    Every block counts all routes, so that no block waits for another, and then places its own
+    share. With `gathers` it also copies A's rows in sorted order, for a kernel that cannot gather.
     """
     results = {
         "starts": workspace.take(INT32, 2 * (problem.experts + 2)),
@@ -48,7 +48,7 @@ def plan_sorting(
     fewest = _FEWEST_COPIED_ROWS if gathers else _THREADS // 8
     share = max(fewest, ceil_div(problem.routes, target.card.compute_units))
     blocks = ceil_div(problem.routes, share)
-    # It is a power of two, so that few binaries serve all numbers of experts.
+    # The capacity is a power of two, so that few binaries serve all numbers of experts.
     capacity = max(1 << (problem.experts + 1).bit_length(), 32)
     copied = 2 * problem.routes * problem.k * problem.dtype.bytes * gathers
     work = Work(
@@ -74,6 +74,7 @@ class _Sorting(NamedTuple):
         return {
             **{name: it for name, it in problem.buffers.items() if name not in ("b", "c")},
             **self.results,
+            **{name: self.results.get(name) for name in ("sorted_weights", "sorted_a")},
             "capacity": self.capacity,
             "vector": widest_vector(problem.dtype, problem.k or 1) if gathers else 0,
             "routes_per_row": Runtime(1 if problem.combine else problem.top_k),

@@ -8,9 +8,7 @@ from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.pipeline import (
-    PIPELINE_IDENTITY,
-)
+from ckprof.registry.mainloops.pipeline import PIPELINE_IDENTITY
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
 from ckprof.registry.mainloops.pipelined_fields import (
     TILE_IDENTITY,
@@ -100,6 +98,7 @@ class _Views(NamedTuple):
             "b": problem.buffers["b"],
             "results": self.results,
             **self.routes,
+            "sorted_weights": self.routes.get("sorted_weights"),
             "routes_per_row": divisor(1 if problem.combine else problem.top_k, baked=False),
             "column_tiles": Runtime(ceil_div(problem.n, self.instance.block.n)),
             **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},

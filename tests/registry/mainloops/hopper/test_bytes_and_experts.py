@@ -149,7 +149,7 @@ def test_scales_follow_batches_and_slices(hopper, fields, split_k):
 
 
 @pytest.mark.gpu
-def test_experts_with_several_bands_of_tiles(hopper):
+def test_experts_with_several_raster_groups(hopper):
     instance = next(one for one in shipped("moe_gemm") if one.dtype.name == "bf16")
     problem = moe(5000, 3, 2, 392, 72, layout=instance.layout, routing_weights=True)
     assert_right(problem, instance, hopper)
