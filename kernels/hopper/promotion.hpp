@@ -16,7 +16,10 @@ namespace ckprof {
 template <class Config>
 struct StageScales {
   static constexpr int rows = Config::ATile::extent;
-  static constexpr int count = rows + Config::BTile::extent / Config::scale_columns;
+  static constexpr int count = Config::scale_columns > 0
+                                   ? rows + Config::BTile::extent / larger(Config::scale_columns, 1)
+                                   : 0;
+  static constexpr int bytes = Config::stages * count * sizeof(float);
 
   static DEVICE float at(int stage, int row, int column) {
     const int entry = rows + static_cast<uint32>(column) / Config::scale_columns;

@@ -18,7 +18,7 @@ template <class Config>
 struct Ring : StageRing<Config::stages, Config::barriers, Config::waves_m * Config::waves_n,
                         Config::cluster_m * Config::cluster_n, (scale_waves<Config> > 0),
                         scale_waves<Config>> {
-  static constexpr int team_waves = Config::waves_m * Config::waves_n;
+  static constexpr int waves_per_consumer = Config::waves_m * Config::waves_n;
   static constexpr bool holds_a = Config::halo_lines > 0;
 
   int a_slot = Config::a_slots - 1;  // The latest one.

@@ -63,8 +63,8 @@ template <class Config, class WorkTile>
 DEVICE void consume(const Config& config, int wave) {
   using Stages = Ring<Config>;
   constexpr bool take_turns = Config::teams > 1;
-  constexpr int both_teams = 2 * Stages::team_waves * Target::wave_size;
-  const int team = take_turns && wave >= Stages::team_waves;
+  constexpr int both_teams = 2 * Stages::waves_per_consumer * Target::wave_size;
+  const int team = take_turns && wave >= Stages::waves_per_consumer;
   TileScheduler<Config, WorkTile> queue{config};
   Stages ring;
   WaveEpilogue<Config> epilogue(wave);
@@ -100,11 +100,29 @@ DEVICE void consume(const Config& config, int wave) {
   epilogue.finish();
 }
 
+// Checks the layout of shared memory that ring.hpp describes against the one that Python planned.
+template <class Config>
+DEVICE void assert_layout() {
+  using A = typename Config::ATile;
+  using B = typename Config::BTile;
+  using TileA = OperandTile<Config, A>;
+  constexpr int consumer_waves = Config::teams * Ring<Config>::waves_per_consumer;
+  static_assert(TileA::bytes + Config::halo_lines * TileA::line_bytes <= A::bytes);
+  static_assert(OperandTile<Config, B>::bytes <= B::bytes);
+  static_assert(Config::a_slots * A::bytes <= B::offset);
+  static_assert(B::offset + Config::stages * B::bytes <= Config::CTile::offset);
+  static_assert(Config::CTile::offset + consumer_waves * WaveEpilogue<Config>::bytes <=
+                Config::barriers);
+  static_assert(Config::barriers + Config::stages * Ring<Config>::barrier_bytes <= Config::scales);
+  static_assert(Config::scales + StageScales<Config>::bytes <= Config::shared_bytes);
+}
+
 template <class WorkTile, class Config>
   requires IsWorkTile<WorkTile, Config>
 DEVICE void run_schedule(const Config& config) {
   using Stages = Ring<Config>;
-  constexpr int consumer_waves = Config::teams * Stages::team_waves;
+  constexpr int consumer_waves = Config::teams * Stages::waves_per_consumer;
+  assert_layout<Config>();
   const int wave = wave_index();
   if (thread_index() == 0) Stages::initialise();
   if (wave == consumer_waves && elect_one()) WorkTile::prefetch(config);

@@ -15,9 +15,10 @@ template <int stages_, int barriers, int reading_waves, int cluster_blocks_ = 1,
 struct StageRing {
   static constexpr int stages = stages_;
   static constexpr int cluster_blocks = cluster_blocks_;
+  static constexpr int barrier_bytes = 16;  // Per stage.
 
-  static DEVICE Mbarrier full(int stage) { return {barriers + 16 * stage}; }
-  static DEVICE Mbarrier empty(int stage) { return {barriers + 16 * stage + 8}; }
+  static DEVICE Mbarrier full(int stage) { return {barriers + barrier_bytes * stage}; }
+  static DEVICE Mbarrier empty(int stage) { return {barriers + barrier_bytes * stage + 8}; }
 
   // A stage is written by every block of the cluster, so it is empty when all have read it.
   static DEVICE void initialise() {

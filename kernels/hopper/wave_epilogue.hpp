@@ -18,6 +18,8 @@ class WaveEpilogue {
   using Chunk = SharedTile<T, Layout::rows, C::chunk_columns, widest<T>, 0>;
 
  public:
+  static constexpr int bytes = C::buffers * Chunk::bytes;  // Per wave.
+
   DEVICE explicit WaveEpilogue(int wave) : buffers_(C::offset + wave * C::buffers * Chunk::bytes) {}
 
   // With `C::tma_store` the job's `store(address, row, column)` hands a chunk to the copy engine,

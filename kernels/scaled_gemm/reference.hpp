@@ -12,13 +12,14 @@ struct ScaledElements {
 
   DEVICE double a(int64 batch, int row, int k) const {
     const double value = number(config.a, offset_in(config, config.a, batch, row, k));
-    if constexpr (requires { config.a_scale; }) return value * scale(config.a_scale, batch, row, k);
+    if constexpr (present<decltype(config.a_scale)>)
+      return value * scale(config.a_scale, batch, row, k);
     return value;
   }
 
   DEVICE double b(int64 batch, int k, int column) const {
     const double value = number(config.b, offset_of_b(batch, k, column));
-    if constexpr (requires { config.b_scale; }) {
+    if constexpr (present<decltype(config.b_scale)>) {
       return value * scale(config.b_scale, batch, column, k);
     }
     return value;
@@ -27,7 +28,7 @@ struct ScaledElements {
  private:
   // Offsets count numbers, however narrow.
   DEVICE int64 offset_of_b(int64 batch, int k, int column) const {
-    if constexpr (requires { config.shuffled; }) {
+    if constexpr (present<decltype(config.shuffled)>) {
       using Stored = typename decltype(config.b.tensor)::Element;
       constexpr int per_chunk = 128 / bits_of<Stored>;
       int chunk = k / per_chunk, place = k % per_chunk;

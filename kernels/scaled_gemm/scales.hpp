@@ -24,9 +24,9 @@ struct ScaleView {
   static constexpr int extent = is_a ? Config::ATile::extent : Config::BTile::extent;
 
   static DEVICE decltype(auto) of(const Config& config) {
-    if constexpr (is_a && requires { config.a_scale; }) {
+    if constexpr (is_a && present<decltype(config.a_scale)>) {
       return (config.a_scale);
-    } else if constexpr (!is_a && requires { config.b_scale; }) {
+    } else if constexpr (!is_a && present<decltype(config.b_scale)>) {
       return (config.b_scale);
     } else {
       return Unscaled{};
@@ -104,6 +104,8 @@ class ScaleStage {
   static DEVICE int address(int slot, int group, int line) {
     using Stage = Conditional<View::is_a, typename Config::AStage, typename Config::BStage>;
     static_assert(Stage::pitch >= lines);
+    static_assert(Stage::address >= Config::stages * Config::stage_bytes);
+    static_assert(Stage::address + 2 * groups * Stage::pitch * 4 <= Config::shared_bytes);
     return Stage::address + ((slot * groups + group) * Stage::pitch + line) * 4;
   }
 

@@ -159,6 +159,7 @@ template <class Config, class Writer>
 DEVICE void add_waves(const ProductTile<Config>& tile, const SkinnySums<Config>& sums,
                       const Writer& write) {
   constexpr int rows = ProductTile<Config>::rows, columns = ProductTile<Config>::columns;
+  static_assert(Config::waves * rows * Config::staged_row_bytes <= Config::shared_bytes);
   const auto address = [](int wave, int row, int column) INLINE_LAMBDA {
     return (wave * rows + row) * Config::staged_row_bytes + column * int{sizeof(float)};
   };

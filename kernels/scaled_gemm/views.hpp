@@ -92,6 +92,7 @@ template <class Config, class Operand, class View>
 struct OperandLoader {
   using Copy = TileCopy<Config, Operand, View>;
   static constexpr int copies = Copy::copies;
+  static_assert(OperandTile<Config, Operand>::end <= Config::stage_bytes);
 
   Copy copy;
   LinearKIterator<Config::block_k> iterator;

@@ -14,12 +14,17 @@ struct Accumulator {
   static constexpr int wave_columns = Config::BTile::extent / Config::waves_n;
   static constexpr int row_repeats = Config::ATile::extent / row_block_rows;
   static constexpr int column_repeats = wave_columns / Layout::columns;
-  // Without a read that transposes, this many repeats share their reads; see `read_interleaved`.
-  static constexpr bool interleaves = Layout::swapped || requires { Config::always_interleaves; };
-  static constexpr int interleaving =
-      interleaves && !Config::BTile::k_contiguous
-          ? smaller(column_repeats & -column_repeats, Config::BTile::pack)
-          : 1;
+  // Where no instruction can read B transposed, this many repeats share their reads of it; see
+  // `read_interleaved`. wgmma reads shared memory itself.
+  static DEVICE constexpr int shared_repeats() {
+    if constexpr (Config::BTile::k_contiguous || Config::Atom::group_waves > 1) {
+      return 1;
+    } else {
+      const int most = smaller(column_repeats & -column_repeats, Config::BTile::pack);
+      return Layout::swapped || Config::always_interleaves ? most : 1;
+    }
+  }
+  static constexpr int interleaving = shared_repeats();
   // Neighbouring columns that one lane holds.
   static constexpr int column_run = interleaving * Layout::column_run;
 

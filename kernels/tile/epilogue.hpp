@@ -54,6 +54,8 @@ DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer&
   constexpr int rows = C::staged_row_blocks * Sums::row_block_rows;
   constexpr int vectors = rows * Config::BTile::extent / C::vector;
   constexpr int passes = ceil_div(vectors, Config::threads);
+  static_assert(Config::BTile::extent * sizeof(T) <= C::staged_row_bytes);
+  static_assert(rows * C::staged_row_bytes <= Config::shared_bytes);
   const auto address_of = [](int row, int column) INLINE_LAMBDA {
     return row * C::staged_row_bytes + column * int{sizeof(T)};
   };

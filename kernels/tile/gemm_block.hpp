@@ -20,6 +20,8 @@ struct GemmLoader {
   using CopyA = TileCopy<Config, typename Config::ATile, ViewA>;
   using CopyB = TileCopy<Config, typename Config::BTile, ViewB>;
   static constexpr int copies = CopyA::copies + CopyB::copies;
+  static_assert(OperandTile<Config, typename Config::ATile>::end <= Config::BTile::offset);
+  static_assert(OperandTile<Config, typename Config::BTile>::end <= Config::stage_bytes);
 
   CopyA a;
   CopyB b;

@@ -27,15 +27,17 @@ DEVICE int divmod(int& rest, int extent) {
   return coordinate;
 }
 
-// The same for a divisor from `registry/parts/divisor.py`. One that is not baked in brings its
-// reciprocal, which is exact below 2^31.
-template <class Index, class Divisor>
-  requires requires(const Divisor& divisor) { divisor.value; }
+// A divisor from `registry/parts/divisor.py`. Unless it is compiled in, it brings a `multiplier`
+// and a `shift`, which divide exactly below 2^31.
+template <class T>
+concept IsDivisor = requires(const T& divisor) { divisor.value; };
+
+template <class Index, IsDivisor Divisor>
 DEVICE int divmod(Index& rest, const Divisor& divisor) {
   Index quotient;
   if constexpr (sizeof(Index) == 8) {
     quotient = static_cast<uint64>(rest) / divisor.value;
-  } else if constexpr (requires { divisor.multiplier; }) {
+  } else if constexpr (present<decltype(divisor.multiplier)>) {
     quotient = (multiply_high(rest, divisor.multiplier) + rest) >> divisor.shift;
   } else {
     quotient = static_cast<uint32>(rest) / divisor.value;

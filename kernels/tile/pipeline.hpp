@@ -50,6 +50,7 @@ class Pipeline {
   static constexpr int stages = Config::stages;
   static constexpr int ahead = is_async<Config> ? stages - 1 - lag : 1;
   static_assert(ahead > 0 && (is_async<Config> || lag == 0));
+  static_assert(stages * Config::stage_bytes <= Config::shared_bytes);
 
   static DEVICE int next(int stage) { return stage + 1 == stages ? 0 : stage + 1; }
 

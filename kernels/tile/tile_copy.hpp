@@ -22,6 +22,8 @@ struct OperandTile : SharedTile<typename Config::Element,
                                 Operand::k_contiguous ? Operand::extent : Config::block_k,
                                 Operand::k_contiguous ? Config::block_k : Operand::extent,
                                 swizzled_pack<typename Config::Element, Operand>, Operand::pad> {
+  static constexpr int end = Operand::offset + OperandTile::bytes;
+
   static DEVICE int address_of(int outer, int k) {
     return Operand::offset + (Operand::k_contiguous ? OperandTile::address(outer, k) ^ skew(outer)
                                                     : OperandTile::address(k, outer));

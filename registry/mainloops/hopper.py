@@ -11,8 +11,9 @@ from ckprof.registry.core.problem import COARSE_BITS, Problem
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import FP32, DType
-from ckprof.registry.hardware.targets import KIB, Target
+from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.instructions import validate_atom_type
+from ckprof.registry.mainloops.shared_tile import tile_bytes
 from ckprof.registry.mainloops.tma import Mapped, require_tma_target
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, REGISTERS, roles
 from ckprof.registry.model import Grid, Tile
@@ -140,7 +141,7 @@ class HopperLoop:
         return results.boxed((self.chunk_columns(results.buffer.dtype), _STORE_ROWS))
 
     def tile_bytes(self, extent: int) -> int:
-        return round_up(extent * self.block.k * self.element.bytes, KIB)
+        return tile_bytes(extent, self.block.k, self.element.bits, wgmma=True)
 
     def _buffer_bytes(self, staged_type: DType) -> int:
         """One buffer of the epilogue holds a chunk for each consumer wave."""

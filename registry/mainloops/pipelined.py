@@ -10,13 +10,14 @@ from ckprof.registry.core.planning import LaunchPlan, Part
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import DType
-from ckprof.registry.hardware.targets import KIB, MAX_THREADS, Target
+from ckprof.registry.hardware.targets import MAX_THREADS, Target
 from ckprof.registry.mainloops.instructions import (
     matrix_efficiency,
     require_atom,
     validate_atom_type,
 )
 from ckprof.registry.mainloops.pipeline import Pipeline
+from ckprof.registry.mainloops.shared_tile import tile_bytes
 from ckprof.registry.model import Grid, Tile
 from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
@@ -86,11 +87,10 @@ class PipelinedLoop:
     # The layout of shared memory.
 
     def tile_bytes(self, operand: Operand) -> int:
-        lines = operand.extent if operand.k_contiguous else self.block.k
-        size = operand.extent * self.block.k * operand.bits // 8
-        size += lines * operand.pad * self.element.bytes
-        # wgmma derives the swizzle from the address, in periods of 1 KiB.
-        return round_up(size, KIB if self.uses_wgmma else WIDEST_ACCESS_BYTES)
+        sides = operand.extent, self.block.k
+        lines, length = sides if operand.k_contiguous else sides[::-1]
+        pad_bytes = operand.pad * self.element.bytes
+        return tile_bytes(lines, length, operand.bits, pad_bytes, wgmma=self.uses_wgmma)
 
     @property
     def stage_bytes(self) -> int:
@@ -268,6 +268,7 @@ class _Block(NamedTuple):
             "waves_m": loop.waves.m,
             "waves_n": loop.waves.n,
             "steps_per_read": loop.steps_per_read,
+            "always_interleaves": False,
             "stage_bytes": loop.stage_bytes,
             "a_tile": self._tile(loop.a, 0),
             "b_tile": self._tile(loop.b, loop.tile_bytes(loop.a)),

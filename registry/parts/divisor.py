@@ -1,7 +1,5 @@
 """Sizes that a kernel multiplies or divides by, compiled in or passed at launch."""
 
-from functools import lru_cache
-
 from ckprof.registry.core.launch import Config, Runtime
 
 
@@ -9,14 +7,13 @@ def number(value: int, *, baked: bool) -> int | Runtime:
     return value if baked else Runtime(value)
 
 
-@lru_cache(maxsize=1024)
 def divisor(value: int, *, baked: bool) -> Config:
-    """For `divmod` in `kernels/tile/index.hpp`.
+    """Describe a divisor for `divmod` in `kernels/tile/index.hpp`.
 
     For every n below 2^31, n // value equals `((n * multiplier >> 32) + n) >> shift`.
     """
     if baked:
-        return {"value": value}
+        return {"value": value, "multiplier": None}
     shift = (value - 1).bit_length()
     multiplier = 2**32 * (2**shift - value) // value + 1
     return {

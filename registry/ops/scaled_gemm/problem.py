@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
-from ckprof.registry.core.launch import Program
+from ckprof.registry.core.launch import Config, Program
 from ckprof.registry.core.problem import Array, Changes, Sites, Tensor, packed_strides
 from ckprof.registry.hardware.dtypes import (
     BF16,
@@ -147,6 +147,12 @@ class ScaledGemmProblem(GemmProblem):
                     f"{name}_scale", element, self.batch_count, lines, depth, count, self.k, along_k
                 )
         return found
+
+    @property
+    def scale_members(self) -> Config:
+        """The config members `a_scale` and `b_scale`. An operand without scales has None."""
+        given = {scales.name: scales.config for scales in self.scales.values()}
+        return {"a_scale": None, "b_scale": None, **given}
 
     @derived
     def scale_depth(self) -> int:

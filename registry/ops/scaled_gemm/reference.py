@@ -2,22 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ckprof.registry.core.launch import Config, Program, Runtime
 from ckprof.registry.core.problem import Array
 from ckprof.registry.ops.gemm import reference as plain
-from ckprof.registry.ops.scaled_gemm.problem import ScaledGemmProblem
 from ckprof.registry.ops.scaled_gemm.storage import numbers_of
 
+if TYPE_CHECKING:
+    from ckprof.registry.ops.scaled_gemm.problem import ScaledGemmProblem
 
-def reference(problem: ScaledGemmProblem, inputs: Mapping[str, Array]) -> dict[str, Array]:
+
+def reference(problem: "ScaledGemmProblem", inputs: Mapping[str, Array]) -> dict[str, Array]:
     a, b = (_scaled(problem, name, inputs) for name in "ab")
     return {"c": problem.fused.reference(a @ b, inputs)}
 
 
-def _scaled(problem: ScaledGemmProblem, name: str, inputs: Mapping[str, Array]) -> Array:
+def _scaled(problem: "ScaledGemmProblem", name: str, inputs: Mapping[str, Array]) -> Array:
     values = numbers_of(problem, name, inputs[name]).astype(np.float64)
     if not (scales := problem.scales.get(name)):
         return values
@@ -30,23 +33,18 @@ def _scaled(problem: ScaledGemmProblem, name: str, inputs: Mapping[str, Array]) 
     return np.asarray(values * factors[..., rows[:, None], columns])
 
 
-def reference_program(problem: ScaledGemmProblem) -> Program:
-    return Program(
-        tuple(
-            replace(
-                launch,
-                header="scaled_gemm/reference.hpp",
-                entry="reference_scaled_gemm",
-                config={**launch.config, **_operands(problem)},
-            )
-            for launch in plain.reference_program(problem).launches
-        )
-    )
-
-
-def _operands(problem: ScaledGemmProblem) -> Config:
-    config: dict[str, Config] = {it.name: it.config for it in problem.scales.values()}
+def reference_program(problem: "ScaledGemmProblem") -> Program:
+    shuffled: Config | None = None
     if problem.preshuffle:
         strips, chunks = problem.stored("b").shape[-4:-2]
-        config["shuffled"] = {"strips": Runtime(strips), "chunks": Runtime(chunks)}
-    return config
+        shuffled = {"strips": Runtime(strips), "chunks": Runtime(chunks)}
+    launches = (
+        replace(
+            launch,
+            header="scaled_gemm/reference.hpp",
+            entry="reference_scaled_gemm",
+            config={**launch.config, **problem.scale_members, "shuffled": shuffled},
+        )
+        for launch in plain.reference_program(problem).launches
+    )
+    return Program(tuple(launches))

@@ -15,7 +15,7 @@ class ScaleViews(NamedTuple):
     problem: ScaledGemmProblem
 
     def config(self) -> Config:
-        return {scales.name: scales.config for scales in self.problem.scales.values()}
+        return self.problem.scale_members
 
 
 def scale_views(problem: ScaledGemmProblem) -> ScaleViews:

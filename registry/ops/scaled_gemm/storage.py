@@ -1,6 +1,7 @@
 """The shuffle of weights, and the way back from what kernels read to numbers."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from ckprof.registry.core.problem import Array, Problem
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.dtypes import INT4
 from ckprof.registry.hardware.packing import pack, unpack
-from ckprof.registry.ops.scaled_gemm.problem import STRIP, ScaledGemmProblem
+
+if TYPE_CHECKING:
+    from ckprof.registry.ops.scaled_gemm.problem import ScaledGemmProblem
 
 # The k of each nibble in a column's four chunks. The same word of all four is one block of 32, and
 # one mask takes a pair of neighbours into the halves of a register.
@@ -17,8 +20,9 @@ INT4_ORDER = np.arange(128).reshape(4, 4, 4, 2).transpose(1, 0, 3, 2).ravel()
 
 def preshuffled(problem: Problem, given: Mapping[str, Array]) -> dict[str, Array]:
     """From `b` and `b_scale` as the same problem without `preshuffle` takes them."""
-    if not isinstance(problem, ScaledGemmProblem) or not problem.preshuffle:
+    if not getattr(problem, "preshuffle", False):
         raise InputError("only a scaled_gemm problem with preshuffle takes shuffled weights")
+    problem = cast("ScaledGemmProblem", problem)
     plain, shuffled = problem.changed(preshuffle=False).inputs, problem.inputs
     if ("b_scale" in given) != ("b_scale" in plain):
         raise InputError(f"the problem {'needs a' if 'b_scale' in plain else 'has no'} b_scale")
@@ -31,20 +35,20 @@ def preshuffled(problem: Problem, given: Mapping[str, Array]) -> dict[str, Array
         if (array.dtype, array.shape) != (plain[name].dtype, plain[name].shape):
             raise InputError(f"{name} must be {wanted}; found {array.dtype} of shape {array.shape}")
 
-    *batch, strips, chunks, _, chunk = shuffled["b"].shape
-    columns = np.zeros((*batch, strips * STRIP, chunks * chunk), given["b"].dtype)
+    *batch, strips, chunks, strip, chunk = shuffled["b"].shape
+    columns = np.zeros((*batch, strips * strip, chunks * chunk), given["b"].dtype)
     columns[..., : problem.n, : given["b"].shape[-2]] = given["b"].swapaxes(-1, -2)
     columns = _reordered(columns, INT4_ORDER) if problem.b_type == INT4 else columns
-    arrays = {"b": columns.reshape(*batch, strips, STRIP, chunks, chunk).swapaxes(-2, -3)}
+    arrays = {"b": columns.reshape(*batch, strips, strip, chunks, chunk).swapaxes(-2, -3)}
     return {name: np.array(array, order="C") for name, array in {**given, **arrays}.items()}
 
 
-def numbers_of(problem: ScaledGemmProblem, name: str, array: Array) -> Array:
+def numbers_of(problem: "ScaledGemmProblem", name: str, array: Array) -> Array:
     """A or B with its logical shape and type, from the problem's input."""
     element = problem.element_of(name)
     if name == "b" and problem.preshuffle:
-        *batch, strips, chunks, _, chunk = array.shape
-        lines = array.swapaxes(-2, -3).reshape(*batch, strips * STRIP, chunks * chunk)
+        *batch, strips, chunks, strip, chunk = array.shape
+        lines = array.swapaxes(-2, -3).reshape(*batch, strips * strip, chunks * chunk)
         lines = _reordered(lines, np.argsort(INT4_ORDER)) if element == INT4 else lines
         lines = lines[..., : problem.n, :]
     else:

@@ -27,6 +27,7 @@ from ckprof.registry.ops.conv.problem import (
     ConvProblem,
     LayoutField,
 )
+from ckprof.registry.parts.divisor import divisor
 
 _MOST_POSITIONS = 1024
 _IDENTITY = ("dtype", "layout", *HOPPER_IDENTITY, "halo")
@@ -199,4 +200,4 @@ def _taps(axis: Axis, forward: bool) -> Config:
         names = ("stride", "tap_step", "left_pad", "dilation", "output_step")
         taps = {name: getattr(axis, name) for name in names}
         phases, size = axis.phases, axis.input
-    return {**taps, "filter": axis.filter, "phases": {"value": phases}, "size": size}
+    return {**taps, "filter": axis.filter, "phases": divisor(phases, baked=True), "size": size}

@@ -17,6 +17,7 @@ from ckprof.registry.mainloops.instructions import (
     validate_atom_type,
 )
 from ckprof.registry.mainloops.pipeline import Pipeline
+from ckprof.registry.mainloops.shared_tile import tile_bytes
 from ckprof.registry.model import Grid
 from ckprof.registry.ops.fmha.fields import PAGE_GRANULE
 from ckprof.registry.ops.fmha.problem import Attention
@@ -49,8 +50,9 @@ class SharedTile(NamedTuple):
 
     @property
     def bytes(self) -> int:
-        lines = self.extent if self.k_contiguous else self.block_k
-        return (self.extent * self.block_k + lines * self.pad) * self.element.bytes
+        sides = self.extent, self.block_k
+        lines, length = sides if self.k_contiguous else sides[::-1]
+        return tile_bytes(lines, length, self.element.bits, self.pad * self.element.bytes)
 
     @property
     def end(self) -> int:
@@ -209,7 +211,7 @@ class AttentionLoop:
         return {
             "Element": self.element,
             "Atom": self.atom,
-            **({} if self.transposes_on_read else {"always_interleaves": True}),
+            "always_interleaves": not self.transposes_on_read,
             "threads": self.threads,
             "waves_m": waves.m,
             "waves_n": waves.n,
@@ -228,6 +230,7 @@ class AttentionLoop:
         return {
             **self.product_config(self.block.m, right, self.waves),
             "Epilogue": Symbol(f"epilogue::{epilogue}"),
+            "shared_bytes": room,
             "c_tile": {
                 "Staged": output,
                 "vector": widest_vector(output, size),
