@@ -37,7 +37,7 @@ def test_a_users_gemm_that_forgets_to_refuse_a_layout_is_not_served(tmp_path, de
     for right, planted in (
         ("== [(k, 1), (1, k), (n, 1)]", "!= []"),
         ("blocks, threads),))", "blocks, threads, work=Work(memory_bytes=1)),))"),
-        ("Target, refuse_unless", "Target, Work, refuse_unless"),
+        ("Target,\n", "Target,\n    Work,\n"),
     ):
         assert right in text
         text = text.replace(right, planted)

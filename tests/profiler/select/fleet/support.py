@@ -33,11 +33,7 @@ def own_kernel(folder):
         "op: gemm\nkernel: few_rows\ntargets: [gfx942, sm_80]\n"
         "rows: [{dtype: fp16, rows: 1, waves: 4, vector: 8}]\n"
     )
-    text = (
-        (model := folder / "model.py")
-        .read_text()
-        .replace(", refuse_unless", ", Work, refuse_unless")
-    )
+    text = (model := folder / "model.py").read_text().replace("Target,\n", "Target,\n    Work,\n")
     model.write_text(
         text.replace("blocks, threads),", "blocks, threads, work=Work(instructions=1)),")
     )

@@ -48,7 +48,7 @@ for words in sys.argv[1:]:
 def favourite(tmp_path):
     """A user's GEMM that claims to be the fastest."""
     folder = shutil.copytree(EXAMPLE / "few_rows", tmp_path / "few_rows")
-    edit(folder / "model.py", "Target, refuse_unless", "Target, Work, refuse_unless")
+    edit(folder / "model.py", "Target,\n", "Target,\n    Work,\n")
     work = "work=Work(instructions=1, round_trips=0)"
     edit(folder / "model.py", "config, blocks, threads)", f"config, blocks, threads, {work})")
     edit(folder / "few_rows.yaml", "  - {waves: 8, vector: 1}  # Any K.\n", "")
