@@ -12,8 +12,9 @@ namespace ckprof {
 
 // One thread's part in the reduction. It works on the vector at `position` in `segment`.
 //
-// If the output is small and has many slices, `sharers` threads of a block work on each vector.
-// They take its slices in turn, and the first of them adds their totals.
+// A segment is cut into `chunks`, one for each block. If the output is small and has many slices,
+// `sharers` threads of a block work on each vector. They take its slices in turn, and the first of
+// them adds their totals.
 template <class Config>
 class SliceReducer {
  public:

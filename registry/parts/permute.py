@@ -1,6 +1,6 @@
 """The launch of `kernels/tile/permute.hpp`, which copies a tensor into another order of modes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import gcd
 from typing import Literal, NamedTuple, Self
 
@@ -84,8 +84,8 @@ def permute_launch(
 
     vectors = {side: widest(side) for side in _SIDES}
     if tiled:
-        side = 64 if dtype.bytes <= 4 else 32
-        tile_rows, tile_columns = _fitted_tile(huge, side * side) if huge else (side, side)
+        edge = 64 if dtype.bytes <= 4 else 32
+        tile_rows, tile_columns = _fitted_tile(huge, edge * edge) if huge else (edge, edge)
         vectors["source"] = gcd(vectors["source"], tile_columns * run)
         vectors["target"] = gcd(vectors["target"], tile_rows * run)
         # Lines are an odd number of words apart, which spreads a column over the banks.
@@ -116,8 +116,16 @@ def permute_launch(
     # A packed transposition hardly computes offsets. Other permutations divide for each access.
     dividing = sum(30 / vector for vector in vectors.values()) + 4 * tiled
     work = Work(instructions=size * (8 if huge else dividing), memory_bytes=2 * size * dtype.bytes)
-    tensors = {"source": source, "target": target}
-    sides = _Sides(permutation, like, tensors, vectors, tiled, 64 if huge else 32)
+
+    def side_config(side: str, tensor: Buffer) -> Config:
+        axes, patterns = {}, like.axes(side, tiled=tiled)
+        for name, modes in permutation.axes(side, tiled=tiled).items():
+            axis = axis_config(runs_of(modes, side, patterns[name]), index_bits=64 if huge else 32)
+            strides = [run.stride for run in runs_of(patterns[name], side)]
+            axes[name] = {**axis, "contiguous": strides == [1]}
+        return {"tensor": tensor, "vector": vectors[side], **axes}
+
+    sides = members(source=side_config("source", source), target=side_config("target", target))
     parts = members(Element=dtype, Index=Symbol(index)), shape, sides
     return LaunchPlan("tile/permute.hpp", entry, parts, blocks, _THREADS, shared_bytes, work=work)
 
@@ -133,28 +141,3 @@ def _fitted_tile(permutation: Permutation, most_elements: int) -> tuple[int, int
         else:
             columns *= 2
     return rows, columns
-
-
-class _Sides(NamedTuple):
-    """The config's `source` and `target`."""
-
-    permutation: Permutation
-    like: Permutation
-    tensors: Mapping[str, Buffer]
-    vectors: Mapping[str, int]
-    tiled: bool
-    index_bits: int
-
-    def config(self) -> Config:
-        return {
-            side: {"tensor": self.tensors[side], "vector": self.vectors[side], **self._axes(side)}
-            for side in _SIDES
-        }
-
-    def _axes(self, side: str) -> Config:
-        axes, like = {}, self.like.axes(side, tiled=self.tiled)
-        for name, modes in self.permutation.axes(side, tiled=self.tiled).items():
-            axis = axis_config(runs_of(modes, side, like[name]), index_bits=self.index_bits)
-            strides = [run.stride for run in runs_of(like[name], side)]
-            axes[name] = {**axis, "contiguous": strides == [1]}
-        return axes

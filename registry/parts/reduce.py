@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import Buffer, Config, Runtime, Work
+from ckprof.registry.core.launch import Buffer, Runtime, Work
 from ckprof.registry.core.planning import LaunchPlan, Part, members
 from ckprof.registry.model import Tile
 from ckprof.registry.parts.divisor import divisor
@@ -38,9 +38,9 @@ def sum_slices(
     """Add whole copies of a packed `output`, or with `row_length` copies of each row in turn."""
     length, slices = row_length or output.size, partials.size // output.size
     shape = members(output=output, length=Runtime(length, "int64"), slices=Runtime(slices))
-    reduction = _Reduction.of(tuning, partials, vector, output.size // length, length, slices)
     traffic = partials.size * partials.dtype.bytes + output.size * output.dtype.bytes
-    return reduction.launch("tile/reduce.hpp", "sum_slices", (shape,), Work(memory_bytes=traffic))
+    kernel, work = ("tile/reduce.hpp", "sum_slices", (shape,)), Work(memory_bytes=traffic)
+    return _launch(*kernel, work, tuning, partials, vector, output.size // length, length)
 
 
 def finish_tiles(
@@ -59,58 +59,46 @@ def finish_tiles(
 
     Its writer takes up to `vector` elements at once. On average `tile_elements` of a tile exist.
     """
-    length = block.m * block.n
-    slots = partials.size // length
+    length, vector = block.m * block.n, widest_vector(partials.dtype, vector)
     shape = members(a_tile={"extent": block.m}, b_tile={"extent": block.n}, length=length)
-    reduction = _Reduction.of(_TILES, partials, vector, tiles, length, slots // tiles)
-    partial_bytes = slots * tile_elements * partials.dtype.bytes
+    partial_bytes = partials.size // length * tile_elements * partials.dtype.bytes
     work = Work(
-        instructions=tiles * length / reduction.vector * _TILE_INSTRUCTIONS,
+        instructions=tiles * length / vector * _TILE_INSTRUCTIONS,
         memory_bytes=partial_bytes + tiles * tile_elements * output_bytes,
         # The partial sums went out to the cache once, and come back now.
         cache_bytes=2 * partial_bytes,
     )
-    return reduction.launch(header, entry, (shape, *views), work)
+    return _launch(header, entry, (shape, *views), work, _TILES, partials, vector, tiles, length)
 
 
-class _Reduction(NamedTuple):
-    """The members of a config that `SliceReducer` reads, except for `length`."""
-
-    partials: Buffer
-    vector: int
-    tuning: Tuning
-    segments: int
-    slices: int
-    sharers: int
-    chunks: int
-    """The blocks that work on one segment."""
-
-    @classmethod
-    def of(
-        cls, tuning: Tuning, partials: Buffer, vector: int, segments: int, length: int, slices: int
-    ) -> "_Reduction":
-        vector = widest_vector(partials.dtype, vector)
-        wanted = min(
-            ceil_div(slices, _FEWEST_SLICES_PER_THREAD),
-            tuning.busy_threads * vector // (segments * length),
-            tuning.threads // _FEWEST_VECTORS,
-        )
-        sharers = 1 << max(wanted - 1, 0).bit_length()
-        chunks = ceil_div(length, tuning.threads // sharers * vector)
-        return cls(partials, vector, tuning, segments, slices, sharers, chunks)
-
-    def launch(self, header: str, entry: str, parts: tuple[Part, ...], work: Work) -> LaunchPlan:
-        (threads, loads_in_flight, _), blocks = self.tuning, self.segments * self.chunks
-        shared_bytes = threads * self.vector * self.partials.dtype.bytes
-        work = work._replace(round_trips=1 + self.slices / self.sharers / loads_in_flight)
-        return LaunchPlan(header, entry, (*parts, self), blocks, threads, shared_bytes, work=work)
-
-    def config(self) -> Config:
-        return {
-            "partials": self.partials,
-            "vector": self.vector,
-            "loads_in_flight": self.tuning.loads_in_flight,
-            "sharers": Runtime(self.sharers),
-            "chunks": divisor(self.chunks, baked=False),
-            "chunk_vectors": divisor(self.tuning.threads // self.sharers, baked=False),
-        }
+def _launch(
+    header: str,
+    entry: str,
+    parts: tuple[Part, ...],
+    work: Work,
+    tuning: Tuning,
+    partials: Buffer,
+    vector: int,
+    segments: int,
+    length: int,
+) -> LaunchPlan:
+    """Share the output's `segments` of `length` elements out to the threads of `SliceReducer`."""
+    threads, slices = tuning.threads, partials.size // (segments * length)
+    wanted = min(
+        ceil_div(slices, _FEWEST_SLICES_PER_THREAD),
+        tuning.busy_threads * vector // (segments * length),
+        threads // _FEWEST_VECTORS,
+    )
+    sharers = 1 << max(wanted - 1, 0).bit_length()
+    chunks = ceil_div(length, threads // sharers * vector)
+    reducer = members(
+        partials=partials,
+        vector=vector,
+        loads_in_flight=tuning.loads_in_flight,
+        sharers=Runtime(sharers),
+        chunks=divisor(chunks, baked=False),
+        chunk_vectors=divisor(threads // sharers, baked=False),
+    )
+    work = work._replace(round_trips=1 + slices / sharers / tuning.loads_in_flight)
+    shape = segments * chunks, threads, threads * vector * partials.dtype.bytes
+    return LaunchPlan(header, entry, (*parts, reducer), *shape, work=work)

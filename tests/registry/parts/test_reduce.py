@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 
+import ckprof
+from ckprof.profiler.runtime.devices.discovery import describe
+from ckprof.profiler.select.plan import Plan
 from ckprof.registry.core.launch import Buffer
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.parts.reduce import FEW_SLICES, MANY_SLICES, sum_slices
+from tests.judging import small_integers
 from tests.registry.parts.support import run_launch
 
 
@@ -31,3 +35,27 @@ def test_sums_repeat_bit_for_bit_in_any_order_of_the_waves():
     first, second = (summed(partials, 4, MANY_SLICES, seed) for seed in (1, 2))
     np.testing.assert_array_equal(first, second)
     np.testing.assert_allclose(first, partials.sum(axis=1, dtype=float), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("line", "split_k"),
+    [
+        ("gemm --dtype int8 --m 21 --n 40 --k 2000", 37),
+        ("gemm --dtype fp16 --m 21 --n 40 --k 2000 --partition one_tile --grid 23", 1),
+        ("contraction --dtype cfp64 --einsum ak,bk->ab --extents a=21,b=9,k=600 --beta 2", 37),
+    ],
+)
+def test_threads_share_the_slices_of_a_tile_before_its_epilogue(line, split_k):
+    [problem], device = ckprof.parse(line), describe("emu:gfx942")
+    offered = ckprof.instances(problem.op, "gfx942", dtype=problem.dtype.name)
+    programs = (
+        (instance, instance.program(problem, device.target, split_k))
+        for instance in offered
+        if not instance.refusal(problem, device.target, split_k)
+    )
+    instance = next(it for it, made in programs if made.launches[-1].config["sharers"].value > 1)
+    inputs = small_integers(problem)
+    got = Plan(problem, instance, device, split_k)(**inputs)
+    for name, expected in problem.reference(inputs).items():
+        exact = expected.astype(np.int64) if problem.dtype.is_integer else expected
+        np.testing.assert_array_equal(got[name], exact.astype(got[name].dtype))
