@@ -141,8 +141,7 @@ DEVICE void attend_backward(const Config& config) {
 
   const BlockTile block(config, Sequence<Config>::masked && !of_keys);
   const Sequence<Config> sequence(config, block.sequence);
-  const Range resident_rows = {block.tile * Config::block_rows,
-                               (block.tile + 1) * Config::block_rows};
+  const Range rows = {block.tile * Config::block_rows, (block.tile + 1) * Config::block_rows};
   const auto locate = [&](bool key, const auto& tensor, int batch, int head, int first,
                           int row) INLINE_LAMBDA {
     const int start = key ? sequence.first_key : sequence.first_query;
@@ -150,16 +149,15 @@ DEVICE void attend_backward(const Config& config) {
     return locate_row<Config>(tensor, batch, head, start + first, row, length - first);
   };
   const auto locate_resident = [&](const auto& tensor, int row) INLINE_LAMBDA {
-    return locate(of_keys, tensor, sequence.batch, block.head, resident_rows.first, row);
+    return locate(of_keys, tensor, sequence.batch, block.head, rows.first, row);
   };
   const auto locate_streamed = [&](const auto& tensor, const KIterator& at, int row) INLINE_LAMBDA {
     return locate(!of_keys, tensor, sequence.batch, at.head, at.first, row);
   };
-  if (resident_rows.first >= (of_keys ? sequence.keys : sequence.queries)) return;
+  if (rows.first >= (of_keys ? sequence.keys : sequence.queries)) return;
 
-  const Range tiles =
-      (of_keys ? sequence.visible_queries(resident_rows) : sequence.visible_keys(resident_rows))
-          .tiles(Config::step_rows);
+  const Range tiles = (of_keys ? sequence.visible_queries(rows) : sequence.visible_keys(rows))
+                          .tiles(Config::step_rows);
   const int count = tiles.end - tiles.first, heads_per_key = config.heads_per_key_head;
   const StepRange steps =
       slice_of(count * (of_keys ? heads_per_key : 1), block.slice, config.grid.slices.value);
@@ -203,11 +201,10 @@ DEVICE void attend_backward(const Config& config) {
 
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
     const int head = of_keys ? iterator.head : block.head;
-    const auto row_of = [&](int row)
-                            INLINE_LAMBDA { return ScoreRow{resident_rows.first + row, head}; };
+    const auto row_of = [&](int row) INLINE_LAMBDA { return ScoreRow{rows.first + row, head}; };
     Scores p, ds;
     p.template multiply<typename Config::StreamedSTile>(s_left, stage_address);
-    modifiers.apply_bias_and_mask(p, resident_rows, iterator.first, row_of);
+    modifiers.apply_bias_and_mask(p, rows, iterator.first, row_of);
     // `ds` holds dP until the softmax's gradient is applied below.
     ds.template multiply<typename Config::StreamedDpTile>(dp_left, stage_address);
     statistics.template for_each<lse_index>(
@@ -225,8 +222,7 @@ DEVICE void attend_backward(const Config& config) {
     }
     // Dropout marks a dropped element of P by negating it.
     if constexpr (drops) {
-      modifiers.drop(p, head, resident_rows.first, iterator.first,
-                     [](float p_ij) { return -p_ij; });
+      modifiers.drop(p, head, rows.first, iterator.first, [](float p_ij) { return -p_ij; });
     }
     statistics.template for_each<delta_index>(
         stage_address, [&](int down, int r, int i, float delta) INLINE_LAMBDA {
@@ -254,7 +250,7 @@ DEVICE void attend_backward(const Config& config) {
   // The slices of split-K are stacked along the batch axis.
   const auto locate_result = [&](const auto& tensor, int row) INLINE_LAMBDA {
     const int batch = sequence.batch + block.slice * config.batch;
-    return locate(of_keys, tensor, batch, block.head, resident_rows.first, row);
+    return locate(of_keys, tensor, batch, block.head, rows.first, row);
   };
   store_gradient(dk_or_dq, config.dk_or_dq, locate_result);
   if constexpr (of_keys) store_gradient(dv, config.dv, locate_result);

@@ -31,11 +31,10 @@ DEVICE void find_remainders(const Config& config) {
 
   const BlockTile block(config, Sequence<Config>::masked);
   const Sequence<Config> sequence(config, block.sequence);
-  const Range queries = {block.tile * Config::block_rows, (block.tile + 1) * Config::block_rows};
+  const Range rows = {block.tile * Config::block_rows, (block.tile + 1) * Config::block_rows};
   const auto locate_query = [&](const auto& tensor, int row) INLINE_LAMBDA {
-    return locate_row<Config>(tensor, sequence.batch, block.head,
-                              sequence.first_query + queries.first, row,
-                              sequence.queries - queries.first);
+    return locate_row<Config>(tensor, sequence.batch, block.head, sequence.first_query + rows.first,
+                              row, sequence.queries - rows.first);
   };
   const auto lse_of = [&](int row) INLINE_LAMBDA {
     const auto where = locate_query(config.lse, row);
@@ -50,7 +49,7 @@ DEVICE void find_remainders(const Config& config) {
   }
   if (sum_across_lanes<Target::wave_size>(coarse_rows) == 0) return;
 
-  const Range tiles = sequence.visible_keys(queries).tiles(Config::step_rows);
+  const Range tiles = sequence.visible_keys(rows).tiles(Config::step_rows);
   KIterator iterator{tiles.first * Config::step_rows};
   load_resident<Config, typename Config::QTile>(head_view<Config>(
       config.q, [&](int, int row) INLINE_LAMBDA { return locate_query(config.q, row); }));
@@ -63,21 +62,21 @@ DEVICE void find_remainders(const Config& config) {
   Pipeline<Config, decltype(loader)> pipeline(loader, tiles.end - tiles.first);
   await_residents<Config>();
 
-  const Accumulator<Product> rows;
-  const Resident<Product, typename Config::QTile> q(rows);
-  const ScoreModifiers<Config, Scores> modifiers{config, sequence, block.sequence, rows};
+  const Accumulator<Product> wave;
+  const Resident<Product, typename Config::QTile> q(wave);
+  const ScoreModifiers<Config, Scores> modifiers{config, sequence, block.sequence, wave};
   float lse[Scores::repeats][Layout::rows_per_lane];
   float totals[Scores::repeats][Layout::rows_per_lane] = {};
-  Scores::for_each_row(rows,
+  Scores::for_each_row(wave,
                        [&](int row, int down, int r) INLINE_LAMBDA { lse[down][r] = lse_of(row); });
 
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
     Scores scores;
     scores.template multiply<typename Config::KTile>(q, stage_address);
-    modifiers.apply_bias_and_mask(scores, queries, iterator.first, [&](int row) INLINE_LAMBDA {
-      return ScoreRow{queries.first + row, block.head};
+    modifiers.apply_bias_and_mask(scores, rows, iterator.first, [&](int row) INLINE_LAMBDA {
+      return ScoreRow{rows.first + row, block.head};
     });
-    Scores::for_each_row(rows, [&](int, int down, int r) INLINE_LAMBDA {
+    Scores::for_each_row(wave, [&](int, int down, int r) INLINE_LAMBDA {
       UNROLL for (int i = 0; i < Scores::per_row; ++i) {
         totals[down][r] += power_of_two((scores.at(down, r, i) - lse[down][r]) * log2_e);
       }
@@ -85,8 +84,8 @@ DEVICE void find_remainders(const Config& config) {
     iterator.advance();
   });
 
-  const bool writes = Layout::lane_group(lane_index()) == 0 && rows.first_column() == 0;
-  Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
+  const bool writes = Layout::lane_group(lane_index()) == 0 && wave.first_column() == 0;
+  Scores::for_each_row(wave, [&](int row, int down, int r) INLINE_LAMBDA {
     constexpr int group_stride = Layout::swapped ? Layout::lane_rows : 1;
     const float remainder =
         binary_log(sum_across_lanes<Layout::lane_groups, group_stride>(totals[down][r]));

@@ -9,8 +9,8 @@ namespace ckprof {
 
 inline constexpr float log2_e = 1.44269504f, ln_2 = 0.693147181f;
 
-// The softmax state of the rows that a lane holds in one MMA row block. It computes P = 2^(scale *
-// S - row_max). The scale is positive, and a masked score is minus infinity.
+// The softmax state of a lane's rows in one MMA row block. P = 2^(scale * S - row_max), where the
+// scale is positive and a masked score is minus infinity.
 //
 // The row max is lowered by `max_offset`, so the largest element of P is 2^max_offset and fp8 uses
 // its whole range. Rescaling is lazy: the row max is updated only when an element of P would be
@@ -71,8 +71,7 @@ class OnlineSoftmax {
     return natural ? row_max_[r] + log_of_sum(r) : (row_max_[r] + binary_log(row_sum_[r])) * ln_2;
   }
 
-  // The rounding error of `log_sum_exp`. With a huge bias, that is the whole logarithm of the row
-  // sum.
+  // The rounding error of `log_sum_exp`. With a huge bias, that is all of log(row sum).
   DEVICE float remainder(int r) const {
     static_assert(natural);
     return row_sum_[r] == 0 ? 0 : (row_max_[r] - log_sum_exp(r)) + log_of_sum(r);

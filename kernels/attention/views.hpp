@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attention/sequence.hpp"
+#include "tile/concepts.hpp"
 #include "tile/epilogue.hpp"
 #include "tile/tile_copy.hpp"
 
@@ -27,9 +28,8 @@ struct BlockTile {
 
 // A function that returns the predicated offset of a tile's row.
 template <class Locate, class... Arguments>
-concept RowLocator = requires(Locate locate, Arguments... arguments, int row) {
-  locate(arguments..., row).offset;
-  locate(arguments..., row).valid;
+concept IsRowLocator = requires(Locate locate, Arguments... arguments, int row) {
+  { locate(arguments..., row) } -> IsPredicatedOffset;
 };
 
 // Returns the predicated offset of row `first + row`. Only `rows` rows exist from `first` on.
@@ -62,7 +62,7 @@ struct HeadView {
   }
 
   template <class KIterator>
-    requires RowLocator<Locate, KIterator>
+    requires IsRowLocator<Locate, KIterator>
   DEVICE auto at(const Cursor& cursor, const KIterator& iterator) const {
     auto where = locate(iterator, cursor.row);
     where.offset += cursor.column * static_cast<typename Config::Offset>(strides.column_stride);
@@ -84,8 +84,7 @@ template <class Config, class... Tiles>
 inline constexpr bool fits_in_stage = ((end_of<Tiles> <= Config::stage_bytes) && ...) &&
                                       Config::stages * Config::stage_bytes <= Config::shared_bytes;
 
-// Each tile in the config describes its own copy completely, so it also serves as the copy's
-// config.
+// A tile in the config describes its whole copy, so it is also that copy's config.
 template <class Tile, class View>
 DEVICE auto copy_of(const View& view) {
   return TileCopy<Tile, Tile, View>(view);
@@ -164,7 +163,7 @@ DEVICE void for_each_step(Pipeline<Config, Loader>& pipeline, Step step) {
   pipeline.run(consumer);
 }
 
-template <class Product, class Strides, RowLocator Locate>
+template <class Product, class Strides, IsRowLocator Locate>
 DEVICE void store_rows(const Accumulator<Product>& results, const Strides& tensor, Locate locate) {
   store_tile(results, [&](int row, int column, const auto& values) INLINE_LAMBDA {
     const auto where = locate(row);

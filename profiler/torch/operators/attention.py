@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -174,35 +174,25 @@ def _bias_of(mask: Tensor, q: Tensor, k: Tensor) -> Tensor:
     return mask.expand(-1, heads, q.shape[2], k.shape[2])
 
 
-def _attend(
-    causal: bool,
-    scale: float | None,
-    trains: bool,
-    check: bool,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None = None,
-) -> Tensor:
-    bias = None if mask is None else _bias_of(mask, q, k)
-    return _ATTENTION(q, k, v, bias, causal, scale, trains, check)[0]
+class _Options(NamedTuple):
+    """A call without its tensors, which a step must not keep alive."""
 
+    causal: bool
+    scale: float | None
+    trains: bool
 
-def _theirs(
-    causal: bool,
-    scale: float | None,
-    is_autocast: bool,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None = None,
-) -> Tensor:
-    """Round the mask as PyTorch does under autocast, so that a race includes that time."""
-    if is_autocast and mask is not None and mask.is_floating_point():
-        mask = mask.to(q.dtype)
-    return torch.nn.functional.scaled_dot_product_attention(
-        q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
-    )
+    def ours(self, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor, check: bool = True) -> Tensor:
+        bias = _bias_of(mask[0], q, k) if mask else None
+        return _ATTENTION(q, k, v, bias, self.causal, self.scale, self.trains, check)[0]
+
+    def theirs(self, is_autocast: bool, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor) -> Tensor:
+        """Round the mask as PyTorch does under autocast, so that a race includes that time."""
+        if is_autocast and mask and mask[0].is_floating_point():
+            mask = (mask[0].to(q.dtype),)
+        gqa = q.shape[1] != k.shape[1]
+        return torch.nn.functional.scaled_dot_product_attention(
+            q, k, v, *mask, is_causal=self.causal, scale=self.scale, enable_gqa=gqa
+        )
 
 
 class Attention:
@@ -232,35 +222,26 @@ class Attention:
         )
         if attn_mask is not None:
             _require_mask(attn_mask, (*query.shape[:3], key.shape[2]))
-        self._tensors = [*autocast(query, key, value), attn_mask]
-        self._causal, self._scale = is_causal, scale
-        self._trains = needs_gradient(*_present(*self._tensors))
+        self._tensors = _present(*autocast(query, key, value), attn_mask)
+        self._options = _Options(is_causal, scale, needs_gradient(*self._tensors))
 
     def run(self, served: Served = (), check: bool = True) -> Tensor:
-        return _attend(self._causal, self._scale, self._trains, check, *self._tensors)
+        return self._options.ours(*self._tensors, check=check)
 
     def steps(self) -> list[Step]:
-        q, k, _, mask = self._tensors
-        given = _present(*self._tensors)
-        metas = [
-            *map(TensorMeta.of, given[:3]),
-            *(TensorMeta.of(_bias_of(it, q, k)) for it in given[3:]),
-        ]
-        options, trains = (self._causal, self._scale), self._trains
-        problems = [_bind(metas, *options, trains).problem]
+        q, k, v, *mask = given = self._tensors
+        metas = [*map(TensorMeta.of, (q, k, v, *(_bias_of(it, q, k) for it in mask)))]
+        causal, scale, trains = self._options
+        problems = [_bind(metas, causal, scale, trains).problem]
         if trains:
             o, lse = _outputs(metas[0], metas[2], True).values()
-            dbias = mask is not None and needs_gradient(mask)
             saved = [*metas[:3], o, lse, o, *metas[3:]]
-            problems.append(_bind_backward(saved, *options, dbias).problem)
-        theirs = partial(_theirs, *options, autocast_type(q) is not None)
+            problems.append(_bind_backward(saved, causal, scale, needs_gradient(*mask)).problem)
+        pair = self._options.ours, partial(self._options.theirs, autocast_type(q) is not None)
         requires_grad = [trains and each.requires_grad for each in given]
-        ours = partial(_attend, *options, trains, True)
-        functions = [
-            partial(_with_gradients, function, requires_grad) for function in (ours, theirs)
-        ]
+        ours, theirs = (partial(_with_gradients, it, requires_grad) for it in pair)
         operands = tuple(map(TensorMeta.of, given))
-        return [Step(self.directions[trains], tuple(problems), operands, *functions)]
+        return [Step(self.directions[trains], tuple(problems), operands, ours, theirs)]
 
 
 def _with_gradients(

@@ -11,7 +11,7 @@ from ckprof.registry.ops.fmha.geometry import geometry, head_strides, input_buff
 from ckprof.registry.ops.fmha.problem import ForwardAttention
 from ckprof.registry.parts.vectors import widest_vector
 
-_THREADS = 256
+_HEADER, _THREADS = "attention/append.hpp", 256
 
 
 class _Move(NamedTuple):
@@ -43,9 +43,7 @@ def append_launches(problem: ForwardAttention) -> tuple[LaunchPlan, ...]:
     moved_bytes = 2 * elements * problem.dtype.bytes
     work = Work(memory_bytes=moved_bytes, cache_bytes=moved_bytes, round_trips=3)
     parts = (_Moves(problem, run, moves, first_blocks, threads),)
-    launch = LaunchPlan(
-        "attention/append.hpp", "append_and_rotate", parts, blocks, _THREADS, work=work
-    )
+    launch = LaunchPlan(_HEADER, "append_and_rotate", parts, blocks, _THREADS, work=work)
     return (launch,) if blocks else ()
 
 

@@ -6,47 +6,27 @@ from typing import Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.launch import Buffer, Config, Runtime, Value, Work
 from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan, members
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hardware.atoms import ATOMS
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.tma import require_tma_target
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.ops.fmha.geometry import geometry, head_strides, tiles_visited
-from ckprof.registry.ops.fmha.hopper.common import (
-    WARPGROUP_ROWS,
-    WAVE_ROWS,
-    MappedRows,
-    RingStagesField,
-    WgmmaField,
-    mapped_rows,
-    panel_length,
-    require_supported,
-    result_config,
-    tile_scheduler,
-    validate_wgmma,
-)
+from ckprof.registry.ops.fmha.hopper import common
+from ckprof.registry.ops.fmha.hopper.common import WARPGROUP_ROWS, WAVE_ROWS, HopperAttention
+from ckprof.registry.ops.fmha.hopper.scheduler import tile_scheduler
+from ckprof.registry.ops.fmha.hopper.tensor_maps import MappedRows, mapped_rows, panel_length
 from ckprof.registry.ops.fmha.problem import BackwardAttention
 from ckprof.registry.parts.divisor import divisor
 from ckprof.registry.parts.workspace import Workspace
 
 _KEYS = 2 * WARPGROUP_ROWS
 _WAVES = _KEYS // WAVE_ROWS
-_PARTS = (
-    "key_offset",
-    "ds_offset",
-    "sums",
-    "statistics_offset",
-    "query_barriers",
-    "key_barriers",
-    "end",
-)
 
 
-class HopperBackward(Instance[BackwardAttention]):
+class HopperBackward(HopperAttention[BackwardAttention]):
     """A block keeps dK and dV of 128 keys in registers while TMA streams the queries past them.
 
     dQ is added up in fp32 in the workspace, in no fixed order. One launch clears it beforehand, and
@@ -57,8 +37,6 @@ class HopperBackward(Instance[BackwardAttention]):
     kernel = "hopper"
     identity = ("dtype", "atom", "head", "stages", "block_queries", "key_stages")
 
-    atom: WgmmaField = ATOMS["wgmma_64xNx16"]
-    stages: RingStagesField
     head: Literal[64, 128] = Field(
         description="Head size of Q, K and V. TMA pads a smaller one with zeros."
     )
@@ -67,7 +45,6 @@ class HopperBackward(Instance[BackwardAttention]):
 
     @model_validator(mode="after")
     def _tile_fits_registers(self) -> Self:
-        validate_wgmma(self.atom, self.dtype)
         if self.block_queries + self.head > 192:
             raise ValueError("at head size 128, the registers hold only 64 queries")
         return self
@@ -80,21 +57,21 @@ class HopperBackward(Instance[BackwardAttention]):
 
     @property
     def _layout(self) -> dict[str, int]:
-        """The offsets of the parts of shared memory. The ring of Q and dO comes first, at 0."""
+        """The offset of each part of shared memory, from the sizes of the parts in order."""
         size, queries = self.dtype.bytes, self.block_queries
-        sizes = (
-            self.stages * 2 * queries * self.head * size,
-            self.key_stages * 2 * _KEYS * self.head * size,
-            2 * _KEYS * queries * size,
-            queries * self.head * FP32.bytes,
-            self.stages * 2 * queries * FP32.bytes,
-            self.stages * BARRIER_BYTES,
-            self.key_stages * BARRIER_BYTES,
-        )
-        return dict(zip(_PARTS, accumulate(sizes), strict=True))
+        sizes = {
+            "query_offset": self.stages * 2 * queries * self.head * size,
+            "key_offset": self.key_stages * 2 * _KEYS * self.head * size,
+            "ds_offset": 2 * _KEYS * queries * size,
+            "sums": queries * self.head * FP32.bytes,
+            "statistics_offset": self.stages * 2 * queries * FP32.bytes,
+            "query_barriers": self.stages * BARRIER_BYTES,
+            "key_barriers": self.key_stages * BARRIER_BYTES,
+        }
+        return dict(zip((*sizes, "end"), accumulate(sizes.values(), initial=0), strict=True))
 
     def _plan(self, problem: BackwardAttention, target: Target, split_k: int) -> ProgramPlan:
-        require_supported(problem, self.head, self.head, split_k)
+        common.require_supported(problem, self.head, self.head, split_k)
         refuse_unless(not problem.deterministic, "adds dQ with atomics")
         tiles, workspace = ceil_div(problem.s, self.block_queries), Workspace()
         slots = problem.b * problem.h * tiles
@@ -120,7 +97,7 @@ class HopperBackward(Instance[BackwardAttention]):
         )
         return ProgramPlan(launches, workspace.size_bytes)
 
-    def _main_launch(self, problem: BackwardAttention, target: Target, common: Part) -> LaunchPlan:
+    def _main_launch(self, problem: BackwardAttention, target: Target, shared: Part) -> LaunchPlan:
         queries, layout, tiles = self.block_queries, self._layout, ceil_div(problem.s_k, _KEYS)
         scheduler = tile_scheduler(problem, tiles, problem.h_k, target.card.compute_units)
         keys = ("q", "d_o", "k", "v", "d_k", "d_v")
@@ -138,7 +115,7 @@ class HopperBackward(Instance[BackwardAttention]):
         return LaunchPlan(
             "hopper/attention_backward.hpp",
             "hopper_attention_backward",
-            (_Block(self, problem, layout), scheduler, common, _TensorMaps(self, tensors)),
+            (_Block(self, problem, layout), scheduler, shared, _TensorMaps(self, tensors)),
             blocks=scheduler.clusters,
             threads=(_WAVES + PRODUCER_WAVES) * self.atom.wave_size,
             shared_bytes=layout["end"],
@@ -196,7 +173,9 @@ class _Block(NamedTuple):
             "key_stages": instance.key_stages,
             "heads_per_key": Runtime(problem.h // problem.h_k),
             "wave_buffer_bytes": wave_buffer_bytes,
-            "result": result_config(dtype, instance.atom, _WAVES, head, layout["sums"], chunks),
+            "result": common.result_config(
+                dtype, instance.atom, _WAVES, head, layout["sums"], chunks
+            ),
             **layout,
             **roles(_WAVES, lean_producer=True),
         }

@@ -5,34 +5,23 @@ from typing import Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
-from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.launch import Config, Value, Work
-from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hardware.atoms import ATOMS
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.tma import require_tma_target
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, roles
 from ckprof.registry.model import GridField
 from ckprof.registry.ops.fmha.append import append_launches
 from ckprof.registry.ops.fmha.geometry import geometry, head_strides, tiles_visited
-from ckprof.registry.ops.fmha.hopper.common import (
-    WARPGROUP_ROWS,
-    WAVE_ROWS,
-    HeadSize,
-    MappedRows,
-    RingStagesField,
-    TileScheduler,
-    WgmmaField,
-    mapped_rows,
-    panel_length,
-    require_supported,
-    result_config,
-    tile_scheduler,
-    validate_wgmma,
-)
+from ckprof.registry.ops.fmha.hopper import common
+from ckprof.registry.ops.fmha.hopper.common import WARPGROUP_ROWS, WAVE_ROWS, HopperAttention
+from ckprof.registry.ops.fmha.hopper.scheduler import tile_scheduler
+from ckprof.registry.ops.fmha.hopper.tensor_maps import MappedRows, mapped_rows, panel_length
 from ckprof.registry.ops.fmha.problem import ForwardAttention
 from ckprof.registry.parts.divisor import divisor
+
+HeadSize = Literal[64, 96, 128, 192, 256]
 
 
 class _Layout(NamedTuple):
@@ -44,7 +33,7 @@ class _Layout(NamedTuple):
     end: int
 
 
-class HopperForward(Instance[ForwardAttention]):
+class HopperForward(HopperAttention[ForwardAttention]):
     """Consumer warpgroups own 64 queries each, and share the keys and values that TMA streams in.
 
     A warpgroup takes one tile's softmax while wgmma multiplies the previous tile's P by V.
@@ -56,9 +45,7 @@ class HopperForward(Instance[ForwardAttention]):
         "dtype", "atom", "head", "stages", "head_v", "block", "queries", "query_stages", "cluster",
     )  # fmt: skip
 
-    atom: WgmmaField = ATOMS["wgmma_64xNx16"]
     head: HeadSize = Field(description="Head size of Q and K. TMA pads a smaller one with zeros.")
-    stages: RingStagesField
     head_v: HeadSize = Field(description="Head size of V.")
     block: GridField = Field(description="Queries of one block, and the keys of one step.")
     queries: Literal["registers", "shared"] = Field(
@@ -71,7 +58,6 @@ class HopperForward(Instance[ForwardAttention]):
 
     @model_validator(mode="after")
     def _tile_suits_wgmma(self) -> Self:
-        validate_wgmma(self.atom, self.dtype)
         require_multiple(
             "the block's queries", self.block.m, of=WARPGROUP_ROWS, because="warpgroups"
         )
@@ -97,7 +83,7 @@ class HopperForward(Instance[ForwardAttention]):
         return _Layout(queries, result, barriers, barriers + rings)
 
     def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
-        require_supported(problem, self.head, self.head_v, split_k)
+        common.require_supported(problem, self.head, self.head_v, split_k)
         refuse_unless(not problem.logits_soft_cap, "has no soft cap")
         refuse_unless(
             not (problem.page_block_size or problem.cache_batch_idx),
@@ -144,7 +130,7 @@ class _Block(NamedTuple):
     instance: HopperForward
     problem: ForwardAttention
     tensors: dict[str, MappedRows]
-    scheduler: TileScheduler
+    scheduler: Part
     layout: _Layout
     buffers: int
     """The number of the epilogue's buffers."""
@@ -170,7 +156,7 @@ class _Block(NamedTuple):
             "query_offset": layout.query_offset,
             "key_barriers": layout.barriers,
             "query_barriers": layout.barriers + instance.stages * BARRIER_BYTES,
-            "result": result_config(
+            "result": common.result_config(
                 instance.dtype, instance.atom, waves, instance.head_v, layout.result_offset, buffers
             ),
             **roles(waves),

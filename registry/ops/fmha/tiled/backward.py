@@ -1,5 +1,6 @@
 """Attention's backward pass on every target."""
 
+from math import prod
 from typing import Literal, NamedTuple
 
 from pydantic import Field
@@ -13,16 +14,10 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import Grid
 from ckprof.registry.ops.fmha.geometry import tiles_visited
 from ckprof.registry.ops.fmha.problem import BackwardAttention
+from ckprof.registry.ops.fmha.tiled import rows
 from ckprof.registry.ops.fmha.tiled.fields import TILED_IDENTITY, TiledAttention
 from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, Heads, SharedTile
-from ckprof.registry.ops.fmha.tiled.rows import (
-    Rows,
-    allocate_panels,
-    allocate_rows,
-    clear_tensor,
-    prepare_gradients,
-    round_gradient,
-)
+from ckprof.registry.ops.fmha.tiled.rows import Rows, allocate_panels, allocate_rows
 from ckprof.registry.ops.fmha.tiled.scoring import block_grid, head_tensor, offset_type, scoring
 from ckprof.registry.parts.workspace import Workspace
 
@@ -81,35 +76,31 @@ class TiledBackward(TiledAttention[BackwardAttention]):
 
     def _tiles(self, heads: Heads, adds_bias: bool) -> _Tiles:
         """Lay out shared memory. An operand held in registers borrows the stage filled last."""
-        (m, n), held = self.block, self.resident == "registers"
-        streamed_s = self.main_loop.tile(n, heads.d, heads.vector)
-        streamed_dp = self.main_loop.tile(n, heads.d_v, heads.v_vector, streamed_s.end)
+        loop, (m, n), held = self.main_loop, self.block, self.resident == "registers"
+        streamed_s = loop.tile(n, heads.d, heads.vector)
+        streamed_dp = loop.tile(n, heads.d_v, heads.v_vector, streamed_s.end)
         count = 4 if adds_bias else 2  # See `prepare_gradients` in `kernels/attention/rows.hpp`.
-        statistics = SharedTile(
-            FP32, n, count, vector=count, pad=0, pack=count, offset=streamed_dp.end
-        )
-        stages_end = self.stages * statistics.end
-        resident_dp = self.main_loop.tile(
-            m, heads.d_v, heads.v_vector, stages_end - held * statistics.end
-        )
-        resident_s = self.main_loop.tile(m, heads.d, heads.vector, max(stages_end, resident_dp.end))
-        if self.main_loop.transposes_on_read:
-            ds = self.main_loop.transposed(self.main_loop.tile(m, n, 1, resident_s.end))
+        stats = SharedTile(FP32, n, count, vector=count, pad=0, pack=count, offset=streamed_dp.end)
+        stages_end = self.stages * stats.end
+        resident_dp = loop.tile(m, heads.d_v, heads.v_vector, stages_end - held * stats.end)
+        resident_s = loop.tile(m, heads.d, heads.vector, max(stages_end, resident_dp.end))
+        if loop.transposes_on_read:
+            ds = loop.transposed(loop.tile(m, n, 1, resident_s.end))
         else:
-            ds = self.main_loop.tile(n, m, 1, resident_s.end)
+            ds = loop.tile(n, m, 1, resident_s.end)
         end = ds.end if self.dq == "atomic" else resident_s.end
         resident_dp = resident_dp._replace(held=held)
-        return _Tiles(streamed_s, streamed_dp, statistics, resident_s, resident_dp, ds, end)
+        return _Tiles(streamed_s, streamed_dp, stats, resident_s, resident_dp, ds, end)
 
     def _plan(self, problem: BackwardAttention, target: Target, split_k: int) -> ProgramPlan:
-        atomic = self.dq == "atomic"
+        loop, atomic = self.main_loop, self.dq == "atomic"
         refuse_unless(not (atomic and problem.deterministic), "adds dQ with atomics")
-        self.main_loop.require_lengths(problem, self.block.n, self.block.m)
+        loop.require_lengths(problem, self.block.n, self.block.m)
         if not atomic:
-            self.main_loop.require_lengths(problem, *self.block)
-        heads = self.main_loop.heads(problem, target, self.main_loop.result_granule, problem.d_v)
+            loop.require_lengths(problem, *self.block)
+        heads = loop.heads(problem, target, loop.result_granule, problem.d_v)
         tiles = self._tiles(heads, problem.bias == "added")
-        self.main_loop.require_shared(tiles.shared_bytes, target)
+        loop.require_shared(tiles.shared_bytes, target)
 
         workspace, shape = Workspace(), problem.outputs["dq"].shape
         tensors = {name: Rows.of(problem, name) for name in ("q", "k", "v", "do", *problem.outputs)}
@@ -121,148 +112,82 @@ class TiledBackward(TiledAttention[BackwardAttention]):
         for name in sliced:
             tensors[name] = allocate_rows(workspace, *problem.outputs[name].shape, slices=split_k)
 
-        launches = prepare_gradients(
-            problem, tensors["statistics"], tensors["dq"] if atomic else None
-        )
+        over_queries = _Sweep(loop, problem, target, heads, tiles, tensors)
+        over_keys = over_queries._replace(of_keys=True, adds_dq=atomic, slices=split_k)
+        cleared = tensors["dq"] if atomic else None
+        launches = rows.prepare_gradients(problem, tensors["statistics"], cleared)
         if problem.bias == "added" and problem.s and problem.s_k:
-            launches += (self._find_remainders(problem, target, tiles, tensors),)
+            launches += (_Remainders(over_queries).launch(),)
         if problem.dbias and (problem.mask or problem.has_table):
-            launches += clear_tensor("dbias", problem.outputs["dbias"])
+            launches += rows.clear_tensor("dbias", problem.outputs["dbias"])
         if problem.s_k:
-            launches += (self._attend(problem, target, heads, tensors, split_k, of_keys=True),)
+            launches += (over_keys.launch(),)
         if atomic:
-            launches += round_gradient(problem, "dq", tensors["dq"], problem.softmax_scale)
+            launches += rows.round_gradient(problem, "dq", tensors["dq"], problem.softmax_scale)
         elif problem.s:
-            launches += (self._attend(problem, target, heads, tensors, 1, of_keys=False),)
+            launches += (over_queries.launch(),)
         for name in sliced:
-            launches += round_gradient(problem, name, tensors[name], slices=split_k)
+            launches += rows.round_gradient(problem, name, tensors[name], slices=split_k)
         return ProgramPlan(launches, workspace.size_bytes)
 
-    def _find_remainders(
-        self, problem: BackwardAttention, target: Target, tiles: _Tiles, tensors: dict[str, Rows]
-    ) -> LaunchPlan:
-        """The work is estimated for the usual case, in which every block exits at once."""
-        count, lse = ceil_div(problem.s, self.block.m), Rows.of(problem, "lse")
-        part = _Remainders(self.main_loop, problem, target, tiles, tensors, count)
-        blocks, work = problem.b * problem.h * count, Work(memory_bytes=lse.tensor.span_bytes)
-        return self.main_loop.launch(
-            "remainders", "find_remainders", part, blocks, tiles.shared_bytes, work
-        )
 
-    def _attend(
-        self,
-        problem: BackwardAttention,
-        target: Target,
-        heads: Heads,
-        tensors: dict[str, Rows],
-        slices: int,
-        *,
-        of_keys: bool,
-    ) -> LaunchPlan:
-        """Plan the launch that keeps keys resident, or the one that keeps queries resident."""
-        (m, n), tiles = self.block, self._tiles(heads, problem.bias == "added")
-        adds_dq = of_keys and self.dq == "atomic"
-        grid_heads, length = (problem.h_k, problem.s_k) if of_keys else (problem.h, problem.s)
-        names = _operand_names(of_keys)
-        blocks = problem.b * grid_heads * ceil_div(length, m) * slices
+class _Sweep(NamedTuple):
+    """The launch that keeps keys resident, or the one that keeps queries resident."""
+
+    loop: AttentionLoop
+    problem: BackwardAttention
+    target: Target
+    heads: Heads
+    tiles: _Tiles
+    tensors: dict[str, Rows]
+    of_keys: bool = False
+    adds_dq: bool = False
+    slices: int = 1
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        """The heads, the tiles of one head, and the slices."""
+        problem = self.problem
+        heads, length = (problem.h_k, problem.s_k) if self.of_keys else (problem.h, problem.s)
+        return heads, ceil_div(length, self.loop.block.m), self.slices
+
+    def launch(self) -> LaunchPlan:
+        loop, problem, target, heads, tiles, tensors, of_keys, adds_dq, _ = self
+        (m, n), blocks = loop.block, problem.b * prod(self.grid)
         steps = tiles_visited(problem, *((n, m) if of_keys else (m, n)))
-        moved = (*names, *(("dk", "dv") if of_keys else ()), *["dq"] * (adds_dq or not of_keys))
-        work = self.main_loop.work(
-            problem,
-            target,
-            blocks,
-            steps,
-            heads,
-            depth=heads.d + heads.d_v,
-            width=heads.d + heads.d_v * of_keys,
-            memory_bytes=sum(tensors[name].tensor.span_bytes for name in moved),
-        )
+        results = ("dk", "dv") * of_keys + ("dq",) * (adds_dq or not of_keys)
+        moved = sum(tensors[name].tensor.span_bytes for name in ("q", "k", "v", "do", *results))
+        products = heads.d + heads.d_v, heads.d + heads.d_v * of_keys
+        work = loop.work(problem, target, blocks, steps, heads, products, moved)
         if adds_dq:
-            waves, added = _dq_waves(self.main_loop, heads.d), n * heads.d * steps
-            read = m * (n * (waves.n + 1) + heads.d * waves.m) * self.dtype.bytes * steps
+            waves, added = _dq_waves(loop, heads.d), n * heads.d * steps
+            read = m * (n * (waves.n + 1) + heads.d * waves.m) * loop.dtype.bytes * steps
             work = work._replace(
                 matrix_flop=work.matrix_flop + 2 * m * added,
                 cache_bytes=work.cache_bytes + _BYTES_PER_ATOMIC * added,
                 shared_bytes=work.shared_bytes + read,
             )
-        grid = grid_heads, ceil_div(length, m), slices
-        part = _Attend(self.main_loop, problem, target, tiles, tensors, grid, of_keys, adds_dq)
-        launch = self.main_loop.launch(
-            "backward", "attend_backward", part, blocks, tiles.shared_bytes, work
-        )
+        launch = loop.launch("backward", "attend_backward", self, blocks, tiles.shared_bytes, work)
         return launch._replace(deterministic=not adds_dq)
 
-
-def _operand_names(of_keys: bool) -> tuple[str, ...]:
-    """The resident operands of S and dP, and then the streamed ones."""
-    return ("k", "v", "q", "do") if of_keys else ("q", "do", "k", "v")
-
-
-def _dq_waves(loop: AttentionLoop, d: int) -> Grid:
-    """Spread a step's dQ over as many waves as possible, in the grid that reads the least."""
-    rows, columns = loop.atom.tile
-    count = loop.waves.m * loop.waves.n
-    grids = (
-        Grid(down, across)
-        for down in range(1, count + 1)
-        for across in range(1, count // down + 1)
-        if loop.block.n % (down * rows) == 0 and d % (across * columns) == 0
-    )
-    return min(grids, key=lambda it: (-it.m * it.n, loop.block.n * it.n + d * it.m))
-
-
-class _Remainders(NamedTuple):
-    loop: AttentionLoop
-    problem: BackwardAttention
-    target: Target
-    tiles: _Tiles
-    tensors: dict[str, Rows]
-    query_tiles: int
-
-    def config(self) -> Config:
-        loop, problem, target, tiles, tensors, count = self
-        baked, packed, lse = loop.bakes_head, problem.layout == "bhsd", Rows.of(problem, "lse")
+    def loop_config(self) -> Config:
+        """The members that `find_remainders` needs too."""
         return {
-            **loop.loop_config(tiles.statistics.end),
-            **scoring(problem),
-            **{name: head_tensor(tensors[name], baked=baked, packed=packed) for name in "qk"},
-            "Offset": offset_type(problem, tensors.values()),
-            "padded_rows": True,
-            "rows_are_keys": False,
-            "grid": block_grid(problem, target, problem.h, count, 1),
-            "heads_per_key_head": Runtime(problem.h // problem.h_k),
-            "lse": lse.config(),
-            "statistics": tensors["statistics"].config(),
-            "q_tile": loop.tile_config(tiles.resident_s),
-            "k_tile": loop.tile_config(tiles.streamed_s),
-            "product": loop.product_config(
-                loop.block.m, loop.transposed(tiles.streamed_s), loop.waves
-            ),
+            **self.loop.loop_config(self.tiles.statistics.end),
+            **scoring(self.problem),
+            "Offset": offset_type(self.problem, self.tensors.values()),
+            "rows_are_keys": self.of_keys,
+            "grid": block_grid(self.problem, self.target, *self.grid),
+            "heads_per_key_head": Runtime(self.problem.h // self.problem.h_k),
         }
 
-
-class _Attend(NamedTuple):
-    loop: AttentionLoop
-    problem: BackwardAttention
-    target: Target
-    tiles: _Tiles
-    tensors: dict[str, Rows]
-    grid: tuple[int, int, int]
-    """The heads, the tiles of one head, and the slices."""
-    of_keys: bool
-    adds_dq: bool
-
     def config(self) -> Config:
-        loop, problem, target, tiles, tensors, grid, of_keys, adds_dq = self
-        baked, names = loop.bakes_head, _operand_names(of_keys)
+        loop, problem, _, _, tiles, tensors, of_keys, adds_dq, _ = self
+        baked = loop.bakes_head
         roles = ("resident_s", "resident_dp", "streamed_s", "streamed_dp")
+        names = ("k", "v", "q", "do") if of_keys else ("q", "do", "k", "v")
         config: dict[str, Value] = {
-            **loop.loop_config(tiles.statistics.end),
-            **scoring(problem),
-            "Offset": offset_type(problem, tensors.values()),
-            "rows_are_keys": of_keys,
-            "grid": block_grid(problem, target, *grid),
-            "heads_per_key_head": Runtime(problem.h // problem.h_k),
+            **self.loop_config(),
             "statistics": head_tensor(tensors["statistics"], baked=True, packed=True),
             "statistics_tile": loop.tile_config(tiles.statistics),
         }
@@ -285,6 +210,46 @@ class _Attend(NamedTuple):
         if adds_dq:
             config["dq_product"] = _dq_product(loop, tiles)
         return config
+
+
+class _Remainders(NamedTuple):
+    """The launch of `find_remainders`, which has the tiles of the sweep over queries."""
+
+    sweep: _Sweep
+
+    def launch(self) -> LaunchPlan:
+        """The work is estimated for the usual case, in which every block exits at once."""
+        loop, problem, _, _, tiles, *_ = self.sweep
+        blocks = problem.b * prod(self.sweep.grid)
+        work = Work(memory_bytes=problem.inputs["lse"].span_bytes)
+        return loop.launch("remainders", "find_remainders", self, blocks, tiles.shared_bytes, work)
+
+    def config(self) -> Config:
+        loop, problem, _, _, tiles, tensors, *_ = self.sweep
+        baked, packed, k = loop.bakes_head, problem.layout == "bhsd", tiles.streamed_s
+        return {
+            **self.sweep.loop_config(),
+            **{name: head_tensor(tensors[name], baked, packed) for name in "qk"},
+            "padded_rows": True,
+            "lse": Rows.of(problem, "lse").config(),
+            "statistics": tensors["statistics"].config(),
+            "q_tile": loop.tile_config(tiles.resident_s),
+            "k_tile": loop.tile_config(k),
+            "product": loop.product_config(loop.block.m, loop.transposed(k), loop.waves),
+        }
+
+
+def _dq_waves(loop: AttentionLoop, d: int) -> Grid:
+    """Spread a step's dQ over as many waves as possible, in the grid that reads the least."""
+    height, width = loop.atom.tile
+    count = loop.waves.m * loop.waves.n
+    grids = (
+        Grid(down, across)
+        for down in range(1, count + 1)
+        for across in range(1, count // down + 1)
+        if loop.block.n % (down * height) == 0 and d % (across * width) == 0
+    )
+    return min(grids, key=lambda it: (-it.m * it.n, loop.block.n * it.n + d * it.m))
 
 
 def _dq_product(loop: AttentionLoop, tiles: _Tiles) -> Config:

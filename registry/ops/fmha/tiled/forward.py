@@ -74,8 +74,9 @@ class TiledForward(TiledAttention[ForwardAttention]):
         return _Tiles(q._replace(held=held), k, v, max(q.end, self.stages * v.end))
 
     def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
-        self.main_loop.require_lengths(problem, self.block.m, self.block.n)
-        heads = self.main_loop.heads(problem, target, self.main_loop.depth_granule, _v_run(problem))
+        loop = self.main_loop
+        loop.require_lengths(problem, self.block.m, self.block.n)
+        heads = loop.heads(problem, target, loop.depth_granule, _v_run(problem))
         if not problem.outputs["o"].size:
             return ProgramPlan(append_launches(problem))
         workspace = Workspace()
@@ -89,45 +90,13 @@ class TiledForward(TiledAttention[ForwardAttention]):
             }
             if problem.bias == "added":
                 results["remainders"] = allocate_rows(workspace, *shape[:3], slices=split_k)
-        launches = (
-            *append_launches(problem),
-            self._attend(problem, target, heads, results, split_k),
-        )
+        shared = self._tiles(heads, problem.v_layout == "c")
+        loop.require_shared(shared.shared_bytes, target)
+        attend = _Attend(loop, problem, target, shared, results, *self._grid(problem), split_k)
+        launches = (*append_launches(problem), attend.launch(heads))
         if split_k > 1:
             launches += combine_slices(problem, results, split_k)
         return ProgramPlan(launches, workspace.size_bytes)
-
-    def _attend(
-        self,
-        problem: ForwardAttention,
-        target: Target,
-        heads: Heads,
-        results: dict[str, Rows],
-        slices: int,
-    ) -> LaunchPlan:
-        shared = self._tiles(heads, problem.v_layout == "c")
-        self.main_loop.require_shared(shared.shared_bytes, target)
-        groups, tiles = self._grid(problem)
-        packed = problem.h // groups
-        blocks = problem.b * groups * tiles * slices
-        rows = problem.s * packed
-        busy_waves = min(
-            ceil_div(rows - (tiles - 1) * self.block.m, self.atom.tile[0]), self.waves.m
-        )
-        partial_bytes = sum(it.tensor.span_bytes for it in results.values()) * (slices > 1)
-        work = self.main_loop.work(
-            problem,
-            target,
-            blocks,
-            tiles_visited(problem, ceil_div(self.block.m, packed), self.block.n) / packed,
-            heads,
-            depth=heads.d,
-            width=heads.d_v,
-            memory_bytes=problem.needed_bytes + partial_bytes,
-            busy_share=(tiles - 1 + busy_waves / self.waves.m) / tiles,
-        )
-        block = _Attend(self.main_loop, problem, target, shared, results, groups, tiles, slices)
-        return self.main_loop.launch("forward", "attend", block, blocks, shared.shared_bytes, work)
 
 
 class _Tiles(NamedTuple):
@@ -147,9 +116,22 @@ class _Attend(NamedTuple):
     tiles: int
     slices: int
 
+    def launch(self, heads: Heads) -> LaunchPlan:
+        loop, problem, target, shared, results, groups, tiles, slices = self
+        (m, n), packed = loop.block, problem.h // groups
+        blocks = problem.b * groups * tiles * slices
+        steps = tiles_visited(problem, ceil_div(m, packed), n) / packed
+        last_rows = problem.s * packed - (tiles - 1) * m
+        busy_waves = min(ceil_div(last_rows, loop.atom.tile[0]), loop.waves.m)
+        busy_share = (tiles - 1 + busy_waves / loop.waves.m) / tiles
+        partial_bytes = sum(it.tensor.span_bytes for it in results.values()) * (slices > 1)
+        products, moved = (heads.d, heads.d_v), problem.needed_bytes + partial_bytes
+        work = loop.work(problem, target, blocks, steps, heads, products, moved, busy_share)
+        return loop.launch("forward", "attend", self, blocks, shared.shared_bytes, work)
+
     def config(self) -> Config:
         loop, problem, target, (q, k, v, shared_bytes), results, groups, tiles, slices = self
-        by_columns, baked = problem.v_layout == "c", loop.bakes_head
+        baked, dense = loop.bakes_head, problem.layout == "bhsd"
         packed, output = problem.h // groups, results["o"].tensor.element
         return {
             **loop.loop_config(v.end),
@@ -166,15 +148,9 @@ class _Attend(NamedTuple):
             "q_tile": loop.tile_config(q),
             "k_tile": loop.tile_config(k),
             "o_product": loop.result_config(v, output, problem.d_v, shared_bytes),
-            **{
-                name: head_tensor(
-                    Rows.of(problem, name),
-                    baked=baked,
-                    packed=problem.layout == "bhsd",
-                    by_columns=by_columns and name == "v",
-                )
-                for name in "qkv"
-            },
+            "q": head_tensor(Rows.of(problem, "q"), baked, dense),
+            "k": head_tensor(Rows.of(problem, "k"), baked, dense),
+            "v": head_tensor(Rows.of(problem, "v"), baked, dense, problem.v_layout == "c"),
             "o": head_tensor(results["o"], baked=baked),
             "lse": results["lse"].config() if "lse" in results else None,
             "remainders": results["remainders"].config() if "remainders" in results else None,

@@ -256,18 +256,15 @@ class AttentionLoop:
         blocks: int,
         steps: float,
         heads: Heads,
-        *,
-        depth: int,
-        width: int,
+        products: tuple[int, int],
         memory_bytes: float,
         busy_share: float = 1,
     ) -> Work:
         """Estimate the work of `steps` steps over all blocks.
 
-        `depth` sums the head sizes of the products that give scores (S and dP). `width` sums those
-        of the products that consume them.
+        `products` sums the head sizes of those that give scores (S and dP), and of the others.
         """
-        (m, n), size = self.block, self.element.bytes
+        (m, n), (depth, width), size = self.block, products, self.element.bytes
         columns = (depth * self.waves.n + width) * busy_share
         streamed = n * (heads.d + heads.d_v)
         read = columns * n * self.waves.m + m * depth * busy_share * (self.resident == "shared")

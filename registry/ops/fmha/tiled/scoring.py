@@ -50,9 +50,7 @@ def _soft_cap(cap: float) -> Config:
     return {"log2": Runtime(cap * log2(e), "float"), "twice_inverse": Runtime(2 / cap, "float")}
 
 
-def head_tensor(
-    rows: Rows, *, baked: bool, packed: bool = False, by_columns: bool = False
-) -> Config:
+def head_tensor(rows: Rows, baked: bool, packed: bool = False, by_columns: bool = False) -> Config:
     """Describe a tensor for `HeadView`. `baked` compiles in the head size and a `packed` stride."""
     size, stride = rows.tensor.shape[3], rows.tensor.strides[3]
     config = {**rows.config(), "size": number(size, baked=baked), "column_major": by_columns}

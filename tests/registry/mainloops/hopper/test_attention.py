@@ -8,7 +8,7 @@ import ckprof
 from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.devices.discovery import cross_compiler
 from ckprof.registry.hardware.targets import TARGETS
-from ckprof.registry.ops.fmha.hopper.common import mapped_rows
+from ckprof.registry.ops.fmha.hopper.tensor_maps import mapped_rows
 from tests.judging import assert_all_pass, sample
 from tests.registry.ops.fmha.support import (
     backward,
@@ -44,11 +44,12 @@ def test_instance_compiles_to_tma_and_wgmma_without_spills(instance):
 @pytest.mark.parametrize("mode", ["batch", "group"])
 def test_a_map_ends_where_the_sequence_does(layout, mode):
     problem = forward(b=3, h=2, s=9, q_lengths=(5, 0, 9), layout=layout, mode=mode)
-    q, (tensor_map, rows) = problem.inputs["q"], mapped_rows(problem, "q", 32, 16)
+    q, mapped = problem.inputs["q"], mapped_rows(problem, "q")
+    tensor_map = mapped.boxed(32, 16)
     reach = tensor_map.sizes[2]
     for index, (first, length, _, _) in enumerate(problem.sequences):
         batch = index if mode == "batch" else 0
-        end = batch * rows["batch_rows"].value + first + length
+        end = batch * mapped.batch_rows + first + length
         for row in range(length + 2):
             at = (1, reach - length + row, end, reach)
             inside = all(i < size for i, size in zip(at, tensor_map.sizes[1:], strict=True))

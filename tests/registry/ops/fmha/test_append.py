@@ -8,7 +8,7 @@ from ckprof.profiler.measure.checking.memory import Region
 from ckprof.profiler.measure.checking.tolerance import bounded_tolerance
 from ckprof.profiler.runtime.devices.discovery import compiler_for
 from ckprof.profiler.runtime.executable import Executable, Loaded
-from ckprof.registry.core.launch import Program
+from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.ops.fmha.append import append_launches
 from tests.registry.ops.fmha.support import ck_append_cases, forward
 
@@ -36,7 +36,7 @@ PROBLEMS = [
 @pytest.mark.parametrize("problem", PROBLEMS, ids=lambda problem: problem.describe())
 def test_only_the_new_rows_and_the_rotated_columns_change(any_arena, problem):
     device, nothing = any_arena.device, Region(0, 0)
-    program = Program(append_launches(problem))
+    program = ProgramPlan(append_launches(problem)).emit()
     loaded = Loaded(device, Executable.build(compiler_for(device.info), program))
     checker = Checker(any_arena, problem, 0, None)
 

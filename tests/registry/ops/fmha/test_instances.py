@@ -55,6 +55,14 @@ def test_nothing_spills_at_the_largest_head(op):
             assert not (used.spills or used.scratch_bytes), (target, instance.type_string)
 
 
+def test_a_biased_backward_keeps_its_vector_registers():
+    """This tile has the most scores per lane, and so the most statistics to hold."""
+    problem = backward("bf16", s=1024, d=32, bias="added", dbias=True)
+    [instance] = supporting(problem, GFX1100, block="128x64")
+    [launch] = (it for it in instance.program(problem, GFX1100).launches if "backward" in it.entry)
+    assert build(cross_compiler(GFX1100), launch).resources.scratch_bytes == 0
+
+
 def test_blocks_per_unit_caps_registers():
     loose, tight = (
         Kernel(one, EXAMPLE, GFX1100).binary.resources
