@@ -60,7 +60,7 @@ DEVICE bool in_any_lane(bool holds) { return __builtin_amdgcn_ballot_w64(holds) 
 DEVICE bool in_any_lane(bool holds);
 #endif
 
-// RDNA trades between the halves of a wave without going through LDS.
+// RDNA can exchange the halves of a wave without going through LDS.
 template <int mask>
 DEVICE uint32 from_lane_xor(uint32 word) {
 #if !defined(__GFX9__)
@@ -97,8 +97,9 @@ DEVICE void set_priority() {
   __builtin_amdgcn_s_setprio(level);
 }
 
-// Deals the three kinds out in rounds. The last third has only products, so that every access has
-// some to hide behind. The rounds are few because the scheduler's time grows quickly with them.
+// Spreads the three kinds of instruction over a few rounds. The last third of the rounds has only
+// matrix instructions, so that these can hide the latency of every access. There are few rounds
+// because the scheduler's compile time grows quickly with their number.
 template <int matrix, int shared_reads, int global_loads, int rounds = smaller(matrix, 8),
           int quiet_rounds = rounds / 3>
 DEVICE void interleave() {
@@ -119,7 +120,8 @@ DEVICE float to_float(float value) { return value; }
 DEVICE float to_float(fp16 value) { return bit_cast<_Float16>(value); }
 DEVICE float to_float(bf16 value) { return bit_cast<float>(uint32{value.bits} << 16); }
 
-// A word whose upper half is the nearest bf16. The carry would turn some NaNs into other values.
+// Returns a word whose upper half is the nearest bf16. The carry would turn some NaNs into other
+// values, so NaNs are replaced unless `short_nans` says that their lower halves are zero.
 template <bool short_nans>
 DEVICE uint32 round_to_bf16(float value) {
   const uint32 bits = bit_cast<uint32>(value);
@@ -151,7 +153,7 @@ DEVICE T from_float(float value) {
   return pack_floats<T>(value, 0.0f).get(0);
 }
 
-// Its selector has a byte for each nibble of ours.
+// v_perm's selector has a byte for each nibble of ours.
 DEVICE uint32 permute_bytes(uint32 low, uint32 high, uint32 selector) {
   const uint32 halves = (selector | selector << 8) & 0x00ff00ff;
   return __builtin_amdgcn_perm(high, low, (halves | halves << 4) & 0x0f0f0f0f);
@@ -159,7 +161,8 @@ DEVICE uint32 permute_bytes(uint32 low, uint32 high, uint32 selector) {
 
 DEVICE uint32 mask_and_flip(uint32 bits, uint32 mask, uint32 flip) { return (bits & mask) ^ flip; }
 
-// There is no bf16 arithmetic, but an exact result needs no rounding.
+// These targets have no bf16 arithmetic. The result is exact, so it can be computed in fp32 and
+// truncated.
 template <class T>
 DEVICE uint32 multiply_add_pairs(uint32 a, uint32 b, uint32 c) {
   if constexpr (is_same<T, fp16>) {

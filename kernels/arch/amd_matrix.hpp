@@ -5,7 +5,8 @@
 
 namespace ckprof {
 
-// `multiply_add` for one tag and type. `Operand` is the builtin's name for a lane's share of A.
+// Defines `multiply_add` for one tag and type. `Operand` is the builtin's type for a lane's
+// fragment.
 #define CKPROF_MATRIX(tag, T, Operand, results, builtin, ...)                                 \
   DEVICE void multiply_add(instruction::tag, const Vector<T, sizeof(Operand) / sizeof(T)>& a, \
                            const Vector<T, sizeof(Operand) / sizeof(T)>& b,                   \
@@ -49,13 +50,10 @@ CKPROF_MFMA(mfma_32x32x8_i8, int8, int32, 16, mfma_i32_32x32x8i8)
 CKPROF_MFMA(flushing_mfma_16x16x16, fp16, Halves<4>, 4, mfma_f32_16x16x16f16)
 CKPROF_MFMA(flushing_mfma_32x32x8, fp16, Halves<4>, 16, mfma_f32_32x32x8f16)
 
-DEVICE void multiply_add(instruction::mfma_16x16x16, const Vector<fp16, 4>& a,
-                         const Vector<fp16, 4>& b, Vector<float, 4>& c) {
-  multiply_add_fp16(a, b, c);
-}
-
-DEVICE void multiply_add(instruction::mfma_32x32x8, const Vector<fp16, 4>& a,
-                         const Vector<fp16, 4>& b, Vector<float, 16>& c) {
+template <int results>
+DEVICE void multiply_add(
+    Conditional<results == 4, instruction::mfma_16x16x16, instruction::mfma_32x32x8>,
+    const Vector<fp16, 4>& a, const Vector<fp16, 4>& b, Vector<float, results>& c) {
   multiply_add_fp16(a, b, c);
 }
 #else
@@ -99,8 +97,8 @@ CKPROF_SCALED_MFMA(16x16x128, 4)
 CKPROF_SCALED_MFMA(32x32x64, 16)
 #undef CKPROF_SCALED_MFMA
 
-// fp32 values as sums of two bf16 ones, which keep 16 bits of each. A fragment that takes part in
-// several products is split once: the compiler merges the equal computations.
+// fp32 values, each split into a sum of two bf16 values, which keeps 16 bits. A fragment that takes
+// part in several products is split only once, because the compiler merges equal computations.
 struct SplitFloats {
   Vector<bf16, 8> high, low;
 

@@ -96,7 +96,7 @@ DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T,
   }
 }
 
-// For float, int32 and uint32. The tensor's own type only sets the unit of `offset`.
+// The value may be a float, an int32 or a uint32. The tensor's type only sets the unit of `offset`.
 template <class T, class Offset, class Value>
 DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value) {
   __scoped_atomic_fetch_add(global_pointer<Value>(tensor, offset), value, __ATOMIC_RELAXED,
@@ -172,8 +172,8 @@ DEVICE void copy_async(int address, const Global<T>& tensor, int32 offset, bool 
 #undef CKPROF_COPY
 }
 
-// Loads finish in order, and the counter holds at most 63. Other accesses among the newest ones
-// only make this wait for more than it must.
+// Loads finish in order, and vmcnt counts up to 63. If other accesses lie among the newest ones,
+// this only waits longer than it must.
 template <int groups, int copies_per_group>
 DEVICE void wait_copies() {
   asm volatile("s_waitcnt vmcnt(%0)" ::"n"(smaller(groups * copies_per_group, 63)) : "memory");

@@ -1,44 +1,58 @@
-// The one door to the hardware. Every back end defines the same primitives:
+// The only header through which kernels reach the hardware. Every back end defines the primitives
+// below. A wave is NVIDIA's warp or AMD's wavefront, and shared memory is AMD's LDS.
 //
-//   CKPROF_KERNEL(symbol, function, Config)   the entry point; calls function(config)
-//   thread_index(), block_index(), block_count()
-//   uniform(x)                    x is the same in all lanes, and may live in a scalar register
-//   block_sync()                  orders shared-memory accesses, but does not wait for copies
-//   block_sync_global()           the same, and also orders the block's global accesses
-//   multiply_high(a, b)           the upper half of a 32 by 32 bit product
-//   from_lane(word, lane), from_lane_xor<mask>(word)   another lane's; the whole wave takes part
-//   power_of_two(x), binary_log(x), reciprocal(x) fast, and right to about two ulps
-//   to_float(x), from_float<T>(x), pack_floats<T>(low, high)   rounding to nearest even
-//   pack_floats<T, true>(low, high)               quicker, if any NaN came from a T or from
-//   arithmetic multiply_add_pairs<T>(a, b, c)                on words of two fp16 or bf16, for
-//   exact results permute_bytes(low, high, selector)            each of four nibbles chooses one of
-//   eight bytes mask_and_flip(bits, mask, flip)               (bits & mask) ^ flip, in one
-//   instruction if any
+// clang-format off
+//   CKPROF_KERNEL(symbol, function, Config)   The entry point, which calls function(config).
+//   thread_index(), block_index(), block_count()   threadIdx.x, blockIdx.x and gridDim.x.
+//   uniform(x)                 readfirstlane: x is equal in all lanes, so it may be a scalar.
+//   block_sync()               __syncthreads or s_barrier. It orders accesses to shared memory, but
+//                              does not wait for asynchronous copies.
+//   block_sync_global()        The same, and it also orders the block's global accesses.
+//   from_lane(word, lane), from_lane_xor<mask>(word)
+//                              shfl or ds_bpermute. The whole wave must take part.
 //
-//   load_global<N>(tensor, offset, valid)         zeros, and no access, unless valid
-//   load_global_once<N>(tensor, offset, valid)    16 bytes that the nearest cache need not keep
-//   store_global(tensor, offset, vector, valid)
+//   multiply_high(a, b)        umulhi: the upper half of a 32 by 32 bit product.
+//   power_of_two(x), binary_log(x), reciprocal(x)
+//                              Fast exp2, log2 and rcp, which are right to about two ulps.
+//   to_float(x), from_float<T>(x), pack_floats<T>(low, high)   cvt, rounding to nearest even.
+//   pack_floats<T, true>(low, high)   Faster, but any NaN must come from a T or from arithmetic.
+//   multiply_add_pairs<T>(a, b, c)    Packed fma on two fp16 or bf16. The results must be exact.
+//   permute_bytes(low, high, selector)   prmt or v_perm: four nibbles each choose one of 8 bytes.
+//   mask_and_flip(bits, mask, flip)      lop3: (bits & mask) ^ flip.
+//
+//   load_global<N>(tensor, offset, valid)        A predicated load. It gives zeros unless valid.
+//   load_global_once<N>(tensor, offset, valid)   A streaming load of 16 bytes, which L1 may drop.
+//   store_global(tensor, offset, vector, valid)  A predicated store.
 //   atomic_add(tensor, offset, value), atomic_max(tensor, offset, value)
-//   atomic_add_each(tensor, offset, floats, valid)   neighbours, aligned as one access
+//   atomic_add_each(tensor, offset, floats, valid)   red, on neighbours aligned as one access.
 //   load_shared<T, N>(address), store_shared(address, vector)
-//   increment_shared(address)                     of an int32, atomically
-//   copy_async<N>(address, tensor, offset, valid) global to shared; zeros unless valid
-//   commit_copies(), wait_copies<groups, copies_per_group>()   leaves the newest groups in flight
-//   load_matrices<T, count, transposed>(address)  ldmatrix, where Target::has_matrix_load
-//   multiply_add(instruction, a, b, accumulator)  see basics.hpp
-//   multiply_add_scaled<A, B>(instruction, a, b, accumulator)   on two ScaledOperand
+//   increment_shared(address)                    Adds 1 to an int32, atomically.
+//   copy_async<N>(address, tensor, offset, valid)
+//                              cp.async or direct-to-LDS. It writes zeros unless valid.
+//   commit_copies(), wait_copies<groups, copies_per_group>()
+//                              commit_group and wait_group. The newest groups stay in flight.
+//   load_matrices<T, count, transposed>(address)   ldmatrix, where Target::has_matrix_load.
+//   multiply_add(instruction, a, b, accumulator)   mma.sync, MFMA or WMMA; see basics.hpp.
+//   multiply_add_scaled<A, B>(instruction, a, b, accumulator)   Scaled MFMA on two ScaledOperand.
 //
-//   schedule_barrier()            the compiler moves no instruction across it
-//   set_priority<level>()         of this wave against the others on its SIMD
-//   interleave<matrix, shared_reads, global_loads>()   asks for that mix in the code above it
+//   schedule_barrier()         sched_barrier: the compiler moves no instruction across it.
+//   set_priority<level>()      s_setprio: this wave's priority among the waves of its SIMD.
+//   interleave<matrix, shared_reads, global_loads>()
+//                              sched_group_barrier: asks for that mix in the code above the call.
 //
-// Targets with instructions that a group of waves issues together define
-// CKPROF_HAS_GROUP_PRODUCTS, and add:
+// Targets with wgmma, which a warpgroup of four waves issues together, define
+// CKPROF_HAS_GROUP_PRODUCTS and add:
 //
-//   publish_to_group_unit()       before the barrier, for shared memory that the unit will read
+//   publish_to_group_unit()    fence.proxy.async. Call it before the barrier, after writing shared
+//                              memory that wgmma or TMA will read.
 //   begin_group_products(), commit_group_products(), wait_group_products<pending>()
-//   group_multiply_add<T, a_k_contiguous, b_k_contiguous>(a, b, sums)   on two SharedMatrix
-//   claim_group_results(sums)     after the last wait
+//                              wgmma.fence, wgmma.commit_group and wgmma.wait_group.
+//   group_multiply_add<T, a_k_contiguous, b_k_contiguous>(a, b, accumulator)
+//                              wgmma.mma_async, on two SharedMatrix.
+//   claim_group_results(accumulator)   Keeps reads of the accumulator below the last wait.
+// clang-format on
+//
+// hopper_async.hpp adds TMA, mbarriers, named barriers, clusters and setmaxnreg.
 //
 // Global offsets count elements. An int32 offset must stay under 2^31 bytes; an int64 one has no
 // limit. Shared addresses count bytes from the start of the block's shared memory. An access is 1,

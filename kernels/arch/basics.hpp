@@ -35,7 +35,8 @@ struct bf8_fnuz {
 struct e8m0 {
   uint8 bits;
 };
-// One of these narrower numbers has the low bits of a byte. Tensors hold them `Packed`.
+// A value of one of these narrower types occupies the low bits of a byte. Tensors hold them
+// `Packed`.
 struct fp6 {
   uint8 bits;
 };
@@ -100,7 +101,7 @@ struct Unqualified<T&> : Unqualified<T> {};
 template <class T>
 using Plain = typename Unqualified<T>::Type;
 
-// What products of T are summed in.
+// The accumulator type for products of T.
 template <class T>
 using SumOf = Conditional<is_same<T, int8> || is_same<T, int32>, int32,
                           Conditional<(sizeof(T) > 4), T, float>>;
@@ -127,7 +128,7 @@ DEVICE constexpr To bit_cast(const From& from) {
 inline constexpr float infinity = __builtin_bit_cast(float, 0x7f800000);
 inline constexpr float lowest_float = -0x1.fffffep127f;
 
-// One instruction, which `larger` is not. A NaN loses.
+// Unlike `larger`, this is one instruction. If one value is NaN, it returns the other.
 DEVICE float maximum(float a, float b) {
 #if defined(__clang__)
   return __builtin_fmaxf(a, b);
@@ -175,8 +176,8 @@ struct alignas(smaller<int>(16, (sizeof(T) * N) & -(sizeof(T) * N))) Vector {
   }
 };
 
-// Computes the vector here. Otherwise clang may put that off until its first use, and keep
-// everything that it is made from in registers until then.
+// Forces the vector to be computed here. Otherwise clang may put that off until its first use, and
+// keep all of its inputs in registers until then.
 template <class T, int N>
 DEVICE void settle(Vector<T, N>& vector) {
 #if defined(__AMDGCN__)
@@ -184,8 +185,8 @@ DEVICE void settle(Vector<T, N>& vector) {
 #endif
 }
 
-// A kernel's argument where it lies. Otherwise clang may copy one whose arrays are indexed at run
-// time to scratch memory.
+// Refers to the kernel's argument in the kernarg segment. Otherwise, if the argument has arrays
+// that are indexed at run time, clang may copy it to scratch memory.
 template <class Config>
 DEVICE const Config& in_place(const Config& argument) {
 #if defined(__AMDGCN__)
@@ -195,7 +196,7 @@ DEVICE const Config& in_place(const Config& argument) {
 #endif
 }
 
-// sum += a * b, element by element. CDNA does two in one instruction.
+// Computes sum += a * b, element by element. CDNA does two elements in one instruction.
 template <int N>
 DEVICE void multiply_add_each(Vector<float, N>& sum, const Vector<float, N>& a,
                               const Vector<float, N>& b) {
@@ -208,7 +209,7 @@ DEVICE void multiply_add_each(Vector<float, N>& sum, const Vector<float, N>& a,
 #endif
 }
 
-// If one of the two is NaN, the result is NaN or else the other one.
+// If one value is NaN, the result is NaN with `propagates_nan`, and the other value without it.
 template <bool propagates_nan>
 DEVICE float maximum(float a, float b) {
 #if defined(__CUDA_ARCH__)
@@ -229,8 +230,8 @@ struct Global {
   int64 size;
 };
 
-// An operand that a group instruction reads from a swizzled SharedTile. `address` is that of its
-// first element as if the tile were not swizzled.
+// An operand that wgmma reads from a swizzled SharedTile. `address` is where its first element
+// would be without the swizzle.
 struct SharedMatrix {
   int address, line_bytes, panel_bytes;
 };
@@ -241,7 +242,7 @@ struct ScaledOperand {
   uint32 scale;
 };
 
-// How such an instruction is told their type.
+// The code that tells a scaled instruction the type of an operand.
 template <class T>
 inline constexpr int scaled_format = is_same<T, fp8>   ? 0
                                      : is_same<T, bf8> ? 1
@@ -294,7 +295,7 @@ struct quads {};
 struct grid {};
 }  // namespace lanes
 
-// The instruction of targets without a matrix unit for T: no lane needs another's data.
+// The fallback for targets without a matrix instruction for T. No lane needs another lane's data.
 template <class T>
 DEVICE void multiply_add(instruction::fma_8x4x4, const Vector<T, 4>& a, const Vector<T, 4>& b,
                          Vector<T, 1>& c) {

@@ -1,5 +1,5 @@
-// The types of a byte or less, converted by plain arithmetic so that every back end gives the same
-// bits. Main loops use `tile/unpack.hpp` instead. A part of basics.hpp.
+// Conversions for the types of a byte or less. They use plain arithmetic, so that every back end
+// gives the same bits. Main loops use the faster `tile/unpack.hpp`. This is a part of basics.hpp.
 #pragma once
 
 namespace ckprof {
@@ -24,18 +24,18 @@ struct Contents<Packed<T>> : Contents<T> {};
 template <class T>
 using NumberOf = typename Contents<T>::Type;
 
-// Of one number.
+// The width of one number in a tensor of T.
 template <class T, class Number = NumberOf<T>>
 inline constexpr int bits_of = is_same<Number, fp4> || is_same<Number, int4>  ? 4
                                : is_same<Number, fp6> || is_same<Number, bf6> ? 6
                                                                               : 8 * sizeof(T);
 
-// What a format spends on other things than finite numbers.
+// Which codes of a format are not finite numbers.
 enum class Specials {
   none,
-  nan,   // The largest magnitude.
+  nan,   // The largest magnitude is NaN.
   fnuz,  // Negative zero is the NaN.
-  ieee,  // The largest exponent.
+  ieee,  // The largest exponent holds the infinities and NaNs.
 };
 
 template <int exponent_bits, int mantissa_bits_, Specials specials_>
@@ -48,7 +48,7 @@ struct SmallFloat {
   static constexpr uint32 bias = (1 << (exponent_bits - 1)) - !fnuz;
   static constexpr uint32 last_finite =
       sign_bit - 1 - (specials == Specials::ieee ? first_normal : specials == Specials::nan);
-  // A format without one gets its largest number.
+  // A format that has no NaN gets its largest number instead.
   static constexpr uint8 not_a_number = fnuz ? sign_bit : sign_bit - 1;
   static constexpr float subnormal_step = 1.0f / (1 << (bias + mantissa_bits - 1));
   static constexpr float largest = (first_normal + last_finite % first_normal) * subnormal_step *
@@ -68,7 +68,7 @@ struct SmallFloat {
     return bits & sign_bit ? -magnitude : magnitude;
   }
 
-  // To nearest even, and saturating.
+  // Rounds to nearest even, and saturates.
   static DEVICE constexpr uint8 encode(float value) {
     if (value != value) return not_a_number;
     const uint32 sign = bit_cast<uint32>(value) >> 31 << sign_place;
@@ -112,7 +112,7 @@ DEVICE T from_integer(int32 value) {
 DEVICE float to_float(int8 value) { return static_cast<signed char>(value.bits); }
 DEVICE float to_float(int4 value) { return (value.bits ^ 8) - 8; }
 
-// It has no zero, so its first code is one of fp32's subnormals, and its last is NaN.
+// E8M0 has no zero, so its first code is one of fp32's subnormals. Its last code is NaN.
 DEVICE float to_float(e8m0 value) {
   const bool is_extreme = value.bits == 0 || value.bits == 255;
   return bit_cast<float>(uint32{value.bits} << 23 | uint32{is_extreme} << 22);
@@ -136,8 +136,8 @@ DEVICE T float_to_byte(float value) {
   }
 }
 
-// Four fp8 from numbers within its range, where the hardware and `encode` agree. It must be the
-// flavour that the target's matrix instructions read.
+// Packs four numbers as fp8. They must lie within its range, where the hardware and `encode` agree.
+// T must be the flavour of fp8 that the target's matrix instructions read.
 template <class T>
 DEVICE Vector<T, 4> pack_in_range(const Vector<float, 4>& values) {
   const float a = values.get(0), b = values.get(1), c = values.get(2), d = values.get(3);

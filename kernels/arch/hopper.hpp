@@ -1,11 +1,12 @@
-// The group primitives of arch.hpp for sm_90a: wgmma, which four waves issue together.
+// The wgmma primitives of arch.hpp for sm_90a. A warpgroup of four waves issues wgmma together.
 #pragma once
 
 #define CKPROF_HAS_GROUP_PRODUCTS
 
 namespace ckprof {
 
-// Shared memory that threads wrote, or copied with cp.async, is read by another proxy.
+// wgmma and TMA read through the async proxy, so they need this fence to see what threads wrote, or
+// copied with cp.async.
 DEVICE void publish_to_group_unit() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 DEVICE void begin_group_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -19,8 +20,8 @@ DEVICE void wait_group_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
 }
 
-// The compiler takes the sums for ready as soon as the instruction is issued. This keeps their
-// readers below the wait.
+// The compiler assumes that the accumulator is ready as soon as wgmma is issued. This keeps reads
+// of the accumulator below the wait.
 template <int count>
 DEVICE void claim_group_results(Vector<float, 4> (&sums)[count]) {
   UNROLL for (int i = 0; i < 4 * count; ++i) {
@@ -35,8 +36,9 @@ DEVICE void claim_group_results(Vector<int32, 4> (&sums)[count]) {
   }
 }
 
-// Its fields count 16 bytes: the start, the distance between panels, that between groups of eight
-// lines, and the swizzle (1, 2 and 3 for lines of 128, 64 and 32 bytes).
+// The wgmma matrix descriptor. It holds the start, the distance between panels and the distance
+// between groups of eight lines, all in units of 16 bytes. Then comes the swizzle mode, which is 1,
+// 2 or 3 for lines of 128, 64 or 32 bytes.
 DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
   const uint32 swizzle = matrix.line_bytes == 128 ? 1 : matrix.line_bytes == 64 ? 2 : 3;
   const uint32 low = (shared_window(0) & 0x3ffff) / 16 + (matrix.panel_bytes / 16 << 16) +
@@ -45,7 +47,7 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
   return uint64{high} << 32 | low;
 }
 
-// Inline assembly needs each register spelt out: first the sums, then the eight other operands.
+// Inline assembly must spell out each register: first the accumulator, then eight other operands.
 #define CKPROF_NAMES_2 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define CKPROF_NAMES_4 CKPROF_NAMES_2 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define CKPROF_NAMES_6 CKPROF_NAMES_4 ", %16, %17, %18, %19, %20, %21, %22, %23"
@@ -90,7 +92,7 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
   "{.reg .pred adds; setp.ne.b32 adds, %" #adds ", 0; wgmma.mma_async.sync.aligned.m64n" #n \
   "%" #types " {" CKPROF_NAMES_##blocks "}, " a ", %" #b ", adds" CKPROF_SIGNS "%" #layouts ";}"
 #define CKPROF_WGMMA_OPERANDS \
-  "C"(GroupTypes<T, Right>::text), "r"(int{adds}), "l"(descriptor_of(b)), "C"(Layouts::text)
+  "C"(WgmmaTypes<T, Right>::text), "r"(int{adds}), "l"(descriptor_of(b)), "C"(Layouts::text)
 
 #define CKPROF_FROM_SHARED(blocks, n, types, adds, b, layouts, first, ...)         \
   if constexpr (count == blocks) {                                                 \
@@ -127,67 +129,50 @@ DEVICE uint64 descriptor_of(const SharedMatrix& matrix) {
 
 // The parts of the instruction's text that depend on template arguments.
 template <class Left, class Right>
-struct GroupTypes;
-template <>
-struct GroupTypes<fp16, fp16> {
-  static constexpr char text[] = "k16.f32.f16.f16";
-};
-template <>
-struct GroupTypes<bf16, bf16> {
-  static constexpr char text[] = "k16.f32.bf16.bf16";
-};
-template <>
-struct GroupTypes<fp8, fp8> {
-  static constexpr char text[] = "k32.f32.e4m3.e4m3";
-};
+struct WgmmaTypes;
+#define CKPROF_WGMMA_TYPES(Left, Right, suffix) \
+  template <>                                   \
+  struct WgmmaTypes<Left, Right> {              \
+    static constexpr char text[] = suffix;      \
+  };
+CKPROF_WGMMA_TYPES(fp16, fp16, "k16.f32.f16.f16")
+CKPROF_WGMMA_TYPES(bf16, bf16, "k16.f32.bf16.bf16")
+CKPROF_WGMMA_TYPES(fp8, fp8, "k32.f32.e4m3.e4m3")
+CKPROF_WGMMA_TYPES(fp8, bf8, "k32.f32.e4m3.e5m2")
+CKPROF_WGMMA_TYPES(bf8, fp8, "k32.f32.e5m2.e4m3")
+CKPROF_WGMMA_TYPES(bf8, bf8, "k32.f32.e5m2.e5m2")
+CKPROF_WGMMA_TYPES(int8, int8, "k32.s32.s8.s8")
 
-template <>
-struct GroupTypes<fp8, bf8> {
-  static constexpr char text[] = "k32.f32.e4m3.e5m2";
-};
-template <>
-struct GroupTypes<bf8, fp8> {
-  static constexpr char text[] = "k32.f32.e5m2.e4m3";
-};
-template <>
-struct GroupTypes<bf8, bf8> {
-  static constexpr char text[] = "k32.f32.e5m2.e5m2";
-};
-template <>
-struct GroupTypes<int8, int8> {
-  static constexpr char text[] = "k32.s32.s8.s8";
-};
-
-// One flag for each operand in shared memory. Only 16-bit ones can be transposed, and have a flag.
+// The transpose flags, one for each operand in shared memory. Only 16-bit operands have one.
 template <bool... k_contiguous>
-struct GroupLayouts {
+struct WgmmaLayouts {
   static constexpr char text[] = "";
 };
 template <bool only>
-struct GroupLayouts<only> {
+struct WgmmaLayouts<only> {
   static constexpr char text[] = {',', only ? '0' : '1', 0};
 };
 template <bool a, bool b>
-struct GroupLayouts<a, b> {
+struct WgmmaLayouts<a, b> {
   static constexpr char text[] = {',', a ? '0' : '1', ',', b ? '0' : '1', 0};
 };
 
-// Without `adds`, the product replaces the sums.
+// If `adds` is false, the product replaces the accumulator.
 template <class T, bool a_k_contiguous, bool b_k_contiguous, class Right = T, int count>
 DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
                                Vector<float, 4> (&c)[count], bool adds = true) {
   static_assert(sizeof(T) == 2 || (a_k_contiguous && b_k_contiguous));
   using Layouts =
-      Conditional<sizeof(T) == 2, GroupLayouts<a_k_contiguous, b_k_contiguous>, GroupLayouts<>>;
+      Conditional<sizeof(T) == 2, WgmmaLayouts<a_k_contiguous, b_k_contiguous>, WgmmaLayouts<>>;
   CKPROF_EACH_WIDTH(CKPROF_FROM_SHARED);
 }
 
-// A in registers, laid out as for mma.sync. They are read until the product has been waited for.
+// This form takes A in registers, laid out as for mma.sync. They must not change until the wait.
 template <class T, bool b_k_contiguous, class Right = T, int count>
 DEVICE void group_multiply_add(const Vector<T, 16 / sizeof(T)>& a, const SharedMatrix& b,
                                Vector<float, 4> (&c)[count], bool adds = true) {
   static_assert(sizeof(T) == 2 || b_k_contiguous);
-  using Layouts = Conditional<sizeof(T) == 2, GroupLayouts<b_k_contiguous>, GroupLayouts<>>;
+  using Layouts = Conditional<sizeof(T) == 2, WgmmaLayouts<b_k_contiguous>, WgmmaLayouts<>>;
   CKPROF_EACH_WIDTH(CKPROF_FROM_REGISTERS);
 }
 
@@ -201,7 +186,7 @@ template <class T, bool a_k_contiguous, bool b_k_contiguous, class Right = T, in
 DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
                                Vector<int32, 4> (&c)[count], bool adds = true) {
   static_assert(a_k_contiguous && b_k_contiguous);
-  using Layouts = GroupLayouts<>;
+  using Layouts = WgmmaLayouts<>;
   CKPROF_EACH_WIDTH(CKPROF_FROM_SHARED);
 }
 

@@ -1,5 +1,5 @@
-// What sm_90a adds for waves that play different roles: the tensor copy engine (TMA), barriers that
-// count bytes, clusters, and registers that move between waves.
+// What sm_90a adds for warp specialisation: the Tensor Memory Accelerator (TMA), mbarriers, named
+// barriers, clusters and setmaxnreg.
 #pragma once
 
 #define CKPROF_CLUSTER_KERNEL(symbol, function, Config, blocks)                                   \
@@ -10,7 +10,7 @@
 
 namespace ckprof {
 
-// Encoded by the driver from a `TensorMap` of registry/core/launch.py.
+// A TMA descriptor. The driver encodes it from a `TensorMap` of registry/core/launch.py.
 struct alignas(64) TensorMap {
   uint64 opaque[16];
 };
@@ -19,7 +19,7 @@ DEVICE void wave_sync() { __syncwarp(); }
 
 DEVICE bool in_any_lane(bool condition) { return __any_sync(~0u, condition); }
 
-// The reverse of `load_matrices`.
+// stmatrix, the reverse of `load_matrices`.
 template <class T>
 DEVICE void store_matrices(int address, const Vector<T, 16 / sizeof(T)>& matrices) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
@@ -29,14 +29,14 @@ DEVICE void store_matrices(int address, const Vector<T, 16 / sizeof(T)>& matrice
                : "memory");
 }
 
-// True in one lane of the wave, always the same one.
+// Returns true in one lane of the wave, which is always the same one.
 DEVICE bool elect_one() {
   uint32 elected;
   asm volatile("{.reg .pred p; elect.sync _|p, ~0; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
   return elected;
 }
 
-// Every wave of a group of four must make the same call.
+// These set the registers of each lane. Every wave of a warpgroup must make the same call.
 template <int registers>
 DEVICE void setmaxnreg_dec() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(registers));
@@ -46,8 +46,8 @@ DEVICE void setmaxnreg_inc() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
 }
 
-// A barrier for some of the block's waves. `threads` counts those that wait and those that only
-// arrive. `block_sync` uses number 0.
+// A named barrier joins some of the block's waves. `threads` counts both those that wait and those
+// that only arrive. `block_sync` uses number 0.
 DEVICE void named_barrier_sync(int number, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
@@ -59,8 +59,8 @@ DEVICE void cluster_sync() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
-// An mbarrier: eight bytes of shared memory. A phase ends when all arrivals, and all the bytes that
-// they announced, are in.
+// An mbarrier takes eight bytes of shared memory. A phase ends when all threads have arrived, and
+// all the bytes that they announced have been written.
 struct Mbarrier {
   int address;
 
@@ -69,7 +69,8 @@ struct Mbarrier {
                  "r"(arrivals));
   }
 
-  // Between initialising and the barrier that lets other threads, blocks and engines use them.
+  // Call this after `initialise`, and before the barrier after which other threads, other blocks
+  // and TMA use the mbarriers.
   static DEVICE void fence_init() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
@@ -86,7 +87,7 @@ struct Mbarrier {
                  : "memory");
   }
 
-  // At the same address in the cluster's `block`-th block.
+  // Arrives at the mbarrier with the same address in the cluster's `block`-th block.
   DEVICE void arrive_in(int block) const {
     asm volatile(
         "{.reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
@@ -95,7 +96,7 @@ struct Mbarrier {
         : "memory");
   }
 
-  // Until the phase of this parity has ended. A new barrier counts as having ended parity 1.
+  // Waits until the phase of this parity has ended. On a new mbarrier, parity 1 has already ended.
   DEVICE void wait(uint32 parity) const {
     asm volatile(
         "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
@@ -109,9 +110,9 @@ DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Where a box lands: at `address` in each of the cluster's first `blocks` blocks, or in this one
-// alone, with its bytes counted by the barrier of each. Coordinates start with the contiguous axis,
-// and what lies outside the tensor reads as zero.
+// A TMA load of one box. The box lands at `address` in this block or, by multicast, in each of the
+// cluster's first `blocks` blocks. The mbarrier of each block counts its bytes. Coordinates start
+// with the contiguous axis, and elements outside the tensor read as zero.
 template <int blocks>
 struct TmaLoad {
   int address;
@@ -135,30 +136,34 @@ struct TmaLoad {
 #define CKPROF_TO_SHARED ".shared::cluster.global"
 #define CKPROF_COUNTED ".mbarrier::complete_tx::bytes"
 
-  DEVICE void tile(const TensorMap& map, int i0, int i1,
-                   int i2) const {CKPROF_LOAD_BOX("3d" CKPROF_TO_SHARED CKPROF_COUNTED,
-                                                  "{%4, %5, %6}], [%1]", "r"(i0), "r"(i1), "r"(i2))}
+  DEVICE void tile(const TensorMap& map, int i0, int i1, int i2) const {
+    CKPROF_LOAD_BOX("3d" CKPROF_TO_SHARED CKPROF_COUNTED, "{%4, %5, %6}], [%1]", "r"(i0), "r"(i1),
+                    "r"(i2));
+  }
 
   DEVICE void tile(const TensorMap& map, int i0, int i1, int i2, int i3) const {
-      CKPROF_LOAD_BOX("4d" CKPROF_TO_SHARED CKPROF_COUNTED, "{%4, %5, %6, %7}], [%1]", "r"(i0),
-                      "r"(i1), "r"(i2), "r"(i3))}
+    CKPROF_LOAD_BOX("4d" CKPROF_TO_SHARED CKPROF_COUNTED, "{%4, %5, %6, %7}], [%1]", "r"(i0),
+                    "r"(i1), "r"(i2), "r"(i3));
+  }
 
   DEVICE void tile(const TensorMap& map, int i0, int i1, int i2, int i3, int i4) const {
-      CKPROF_LOAD_BOX("5d" CKPROF_TO_SHARED CKPROF_COUNTED, "{%4, %5, %6, %7, %8}], [%1]", "r"(i0),
-                      "r"(i1), "r"(i2), "r"(i3), "r"(i4))}
+    CKPROF_LOAD_BOX("5d" CKPROF_TO_SHARED CKPROF_COUNTED, "{%4, %5, %6, %7, %8}], [%1]", "r"(i0),
+                    "r"(i1), "r"(i2), "r"(i3), "r"(i4));
+  }
 
-  // A run of the map's window positions from (x, y, image) on, each moved by (right, down).
+  // Loads consecutive window positions from (x, y, image) on, each moved by (right, down).
   DEVICE void im2col(const TensorMap& map, int channel, int x, int y, int image, uint16 right,
                      uint16 down) const {
-      CKPROF_LOAD_BOX("4d" CKPROF_TO_SHARED ".im2col" CKPROF_COUNTED,
-                      "{%4, %5, %6, %7}], [%1], {%8, %9}", "r"(channel), "r"(x), "r"(y), "r"(image),
-                      "h"(right), "h"(down))}
+    CKPROF_LOAD_BOX("4d" CKPROF_TO_SHARED ".im2col" CKPROF_COUNTED,
+                    "{%4, %5, %6, %7}], [%1], {%8, %9}", "r"(channel), "r"(x), "r"(y), "r"(image),
+                    "h"(right), "h"(down));
+  }
 
   DEVICE void im2col(const TensorMap& map, int channel, int x, int y, int z, int image,
                      uint16 right, uint16 down, uint16 back) const {
     CKPROF_LOAD_BOX("5d" CKPROF_TO_SHARED ".im2col" CKPROF_COUNTED,
                     "{%4, %5, %6, %7, %8}], [%1], {%9, %10, %11}", "r"(channel), "r"(x), "r"(y),
-                    "r"(z), "r"(image), "h"(right), "h"(down), "h"(back))
+                    "r"(z), "r"(image), "h"(right), "h"(down), "h"(back));
   }
 
 #undef CKPROF_COUNTED
@@ -167,8 +172,8 @@ struct TmaLoad {
 #undef CKPROF_LOAD_BOX
 };
 
-// Writes the box at `address`, less what lies outside the tensor. Call `publish_to_group_unit` in
-// the threads that filled it first.
+// Stores the box at `address`, except for elements outside the tensor. The threads that filled it
+// must call `publish_to_group_unit` first.
 DEVICE void tma_store_box(const TensorMap& map, int address, int i0, int i1, int i2, int i3,
                           int i4) {
   asm volatile(
@@ -178,7 +183,7 @@ DEVICE void tma_store_box(const TensorMap& map, int address, int i0, int i1, int
       : "memory");
 }
 
-// A run of whole 16-byte units, which needs no map.
+// Copies a contiguous multiple of 16 bytes, which needs no descriptor.
 template <class T>
 DEVICE void bulk_load(int address, Mbarrier barrier, const Global<T>& tensor, int64 offset,
                       int bytes) {
@@ -189,7 +194,7 @@ DEVICE void bulk_load(int address, Mbarrier barrier, const Global<T>& tensor, in
       : "memory");
 }
 
-// Adds such a run to the tensor, each element atomically. It counts as a box store.
+// Adds such a run to the tensor, each element atomically. The waits below count it as a TMA store.
 DEVICE void bulk_reduce_add(const Global<float>& tensor, int64 offset, int address, int bytes) {
   asm volatile(
       "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;"
@@ -198,13 +203,14 @@ DEVICE void bulk_reduce_add(const Global<float>& tensor, int64 offset, int addre
       : "memory");
 }
 
-// Until all but this thread's `pending` newest stores have read their shared memory.
+// Waits until all but this thread's `pending` newest stores have read their shared memory.
 template <int pending>
 DEVICE void wait_tma_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
 
-// Until all of this thread's stores are in the tensor, where ordinary accesses may follow them.
+// Waits until all of this thread's stores have reached the tensor, so that ordinary accesses may
+// follow them.
 DEVICE void complete_tma_stores() {
   asm volatile("cp.async.bulk.wait_group 0; fence.proxy.async.global;" ::: "memory");
 }

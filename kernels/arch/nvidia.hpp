@@ -99,7 +99,8 @@ DEVICE uint32 permute_bytes(uint32 low, uint32 high, uint32 selector) {
   return result;
 }
 
-// An instruction holds one constant, so with two the compiler would rather make two instructions.
+// An instruction holds only one constant, so with two constants the compiler would emit two
+// instructions.
 DEVICE uint32 mask_and_flip(uint32 bits, uint32 mask, uint32 flip) {
   uint32 result;
   asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(bits), "r"(mask), "r"(flip));
@@ -139,7 +140,8 @@ DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T,
   if (!valid) return;
   Bits* const address = reinterpret_cast<Bits*>(tensor.data + offset);
   const Bits bits = bit_cast<Bits>(vector);
-  // Behind a sum of 64-bit terms, NVRTC cuts an assignment into one store for each word.
+  // When the address is a sum of 64-bit terms, NVRTC splits an assignment into one store for each
+  // word.
   if constexpr (sizeof(Offset) == 8 && sizeof(Bits) == 16) {
     asm volatile(
         "st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(address)),
@@ -154,7 +156,7 @@ DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T,
   }
 }
 
-// For float, int32 and uint32. The tensor's own type only sets the unit of `offset`.
+// The value may be a float, an int32 or a uint32. The tensor's type only sets the unit of `offset`.
 template <class T, class Offset, class Value>
 DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value) {
   atomicAdd(reinterpret_cast<Value*>(tensor.data + offset), value);
@@ -163,7 +165,7 @@ DEVICE void atomic_add(const Global<T>& tensor, Offset offset, Value value) {
 template <int N, class Offset>
 DEVICE void atomic_add_each(const Global<float>& tensor, Offset offset,
                             const Vector<float, N>& values, bool valid) {
-  // The compiler would branch around each one, where a predicate will do.
+  // The compiler would branch around each atomic, where a predicate is enough.
   const auto address = __cvta_generic_to_global(tensor.data + offset);
   constexpr int width = __CUDA_ARCH__ >= 900 && N % 2 == 0 ? 2 : 1;
   UNROLL for (int i = 0; i < N; i += width) {

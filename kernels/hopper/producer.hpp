@@ -1,4 +1,5 @@
-// The one thread that feeds the ring. It runs ahead into the next tile while the consumers store.
+// The producer is the one thread that fills the ring by TMA. It runs ahead into the next work tile
+// while the consumers store.
 #pragma once
 
 #include "hopper/ring.hpp"
@@ -39,7 +40,7 @@ class Producer {
   DEVICE void finish() { ring_.outlive_readers(); }
 
  private:
-  // One box per panel. Blocks that share the operand each load some of its lines for all.
+  // Loads one box for each panel. Blocks that share the operand each multicast some of its lines.
   template <class Operand, int sharers, class Load>
   DEVICE void load(int stage_address, Load load_box) const {
     using Tile = OperandTile<Config, Operand>;
@@ -53,24 +54,25 @@ class Producer {
     }
   }
 
-  // The oldest slot was last read in the step before the next oldest was first.
+  // Waits until the oldest slot of A is free. Its last reader is the step just before the first
+  // step of the next oldest slot.
   DEVICE void claim_a_slot() {
     const int age = fed_ - first_steps_[0] + 1;
     if (age < Stages::stages) {
       const bool last_lap = age > ring_.stage;
       Stages::empty(ring_.stage - age + last_lap * Stages::stages).wait(ring_.parity ^ last_lap);
     }
-    UNROLL for (int i = 1; i < remembered; ++i) first_steps_[i - 1] = first_steps_[i];
-    first_steps_[remembered - 1] = fed_;
+    UNROLL for (int i = 1; i < tracked; ++i) first_steps_[i - 1] = first_steps_[i];
+    first_steps_[tracked - 1] = fed_;
     ring_.next_a();
   }
 
-  static constexpr int remembered = Config::a_slots - 1;
+  static constexpr int tracked = Config::a_slots - 1;
 
   const int rank_;
   Stages ring_;
   uint32 fed_ = 0;
-  uint32 first_steps_[remembered] = {};  // Of the newest tiles of A, oldest first.
+  uint32 first_steps_[tracked] = {};  // The first step of each recent tile of A, oldest first.
 };
 
 }  // namespace ckprof

@@ -1,9 +1,10 @@
-// The main loop for 8-bit floats, whose wgmma keeps only 14 bits of its sums. Each step's products
-// therefore start from zero, and are then added to the sums in fp32, times their block scales.
+// The main loop for 8-bit floats, for which wgmma accumulates in only 14 bits. Each step's products
+// therefore start from zero. They are then multiplied by their block scales and added to the
+// accumulator in fp32, which is called promotion.
 //
-// A group of waves must wait for its products before it can add them. The matrix unit works for the
-// team's other groups meanwhile. A wave's share goes in parts, so that few registers are held
-// twice.
+// A warpgroup must wait for its products before it can add them. Meanwhile the tensor cores work
+// for the consumer's other warpgroups. A wave handles its columns in parts, so that the second
+// accumulator takes few registers.
 #pragma once
 
 #include "hopper/ring.hpp"
@@ -11,8 +12,9 @@
 
 namespace ckprof {
 
-// The scales of each stage: one for every row of the tile, and then one for every
-// `Config::scale_columns` of its columns. The waves beside the producer's put them there.
+// Each stage has one scale for every row of the tile, and then one for every
+// `Config::scale_columns` of its columns. The other three waves of the producer warpgroup store
+// them.
 template <class Config>
 struct StageScales {
   static constexpr int rows = Config::ATile::extent;

@@ -1,16 +1,16 @@
 // The ring of shared-memory stages between the producer and the consumers.
 //
-// Shared memory holds the stages of A, those of B, the epilogue's buffers, two barriers
-// for each stage of B, and then any scales. One tile of A usually serves one step, and both
-// operands share the ring. A convolution's halo serves many; its slots then ride on the barriers of
-// the steps that use them.
+// Shared memory holds the stages of A, the stages of B, the epilogue's buffers, two mbarriers for
+// each stage of B, and then any scales. One tile of A usually serves one step, and both operands
+// share the ring. In a convolution with a halo, a tile of A serves many steps. A then has slots of
+// its own, which are guarded by the mbarriers of the steps that use them.
 #pragma once
 
 #include "hopper/stage_ring.hpp"
 
 namespace ckprof {
 
-// Those beside the producer's wave, where they write scales into each stage.
+// The waves of the producer warpgroup that write scales into each stage.
 template <class Config>
 inline constexpr int scale_waves = Config::scale_columns > 0 ? 3 : 0;
 
@@ -21,7 +21,7 @@ struct Ring : StageRing<Config::stages, Config::barriers, Config::waves_m * Conf
   static constexpr int waves_per_consumer = Config::waves_m * Config::waves_n;
   static constexpr bool holds_a = Config::halo_lines > 0;
 
-  int a_slot = Config::a_slots - 1;  // The latest one.
+  int a_slot = Config::a_slots - 1;  // The slot of the newest tile of A.
 
   DEVICE int a_address() const { return (holds_a ? a_slot : this->stage) * Config::ATile::bytes; }
   DEVICE int b_address() const { return this->stage * Config::BTile::bytes; }

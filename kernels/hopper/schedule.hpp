@@ -1,6 +1,8 @@
-// The Hopper schedule: a persistent block, in which one thread drives the copy engine and teams of
-// consumer waves issue wgmma. Two teams take tiles in turn, so that one stores while the other
-// multiplies. The two blocks of a cluster work on neighbouring tiles and share one operand's loads.
+// The Hopper schedule is a persistent, warp-specialised block. One producer thread issues TMA
+// loads, and consumer warpgroups issue wgmma. A consumer is the set of warpgroups that share a work
+// tile, and `Config::teams` counts the consumers. Two of them take work tiles in turn (ping-pong),
+// so that one stores while the other multiplies. The two blocks of a cluster work on neighbouring
+// tiles, and share one operand's loads by multicast.
 //
 // An operation supplies a work tile; see work_tile.hpp.
 #pragma once
@@ -14,7 +16,7 @@
 
 namespace ckprof {
 
-// The jobs of one block. Both blocks of a cluster see the same indices.
+// The tile scheduler hands a block its work tiles. Both blocks of a cluster get the same indices.
 template <class Config, class WorkTile>
 struct TileScheduler {
   static constexpr int cluster_blocks = Ring<Config>::cluster_blocks;
@@ -39,22 +41,24 @@ struct TileScheduler {
   }
 };
 
-// Leaves the last step running, and returns its stage, or -1 if there was none.
+// The main loop. It leaves the last step's wgmma running, and returns that step's stage, or -1 if
+// there were no steps.
 template <class Config, class WorkTile>
-DEVICE int multiply_steps(Accumulator<Config>& sums, Ring<Config>& ring, WorkTile iterator) {
+DEVICE int multiply_steps(Accumulator<Config>& accumulator, Ring<Config>& ring,
+                          WorkTile work_tile) {
   using Stages = Ring<Config>;
   constexpr int line_bytes = OperandTile<Config, typename Config::ATile>::line_bytes;
   int running = -1;
-  NO_UNROLL for (int step = 0; step < iterator.steps; ++step) {
-    if (Stages::holds_a && iterator.starts_a()) ring.next_a();
+  NO_UNROLL for (int step = 0; step < work_tile.steps; ++step) {
+    if (Stages::holds_a && work_tile.starts_a()) ring.next_a();
     Stages::full(ring.stage).wait(ring.parity);
-    start_wgmma<Config::step_k>(sums, ring.a_address() + iterator.a_shift() * line_bytes,
+    start_wgmma<Config::step_k>(accumulator, ring.a_address() + work_tile.a_shift() * line_bytes,
                                 ring.b_address());
     wait_group_products<1>();
     if (running >= 0) Stages::release(running);
     running = ring.stage;
     ring.advance();
-    if constexpr (Stages::holds_a) iterator.advance();
+    if constexpr (Stages::holds_a) work_tile.advance();
   }
   return running;
 }
@@ -62,39 +66,40 @@ DEVICE int multiply_steps(Accumulator<Config>& sums, Ring<Config>& ring, WorkTil
 template <class Config, class WorkTile>
 DEVICE void consume(const Config& config, int wave) {
   using Stages = Ring<Config>;
-  constexpr bool take_turns = Config::teams > 1;
-  constexpr int both_teams = 2 * Stages::waves_per_consumer * Target::wave_size;
-  const int team = take_turns && wave >= Stages::waves_per_consumer;
-  TileScheduler<Config, WorkTile> queue{config};
+  constexpr bool ping_pong = Config::teams > 1;
+  constexpr int both_consumers = 2 * Stages::waves_per_consumer * Target::wave_size;
+  const int consumer = ping_pong && wave >= Stages::waves_per_consumer;
+  TileScheduler<Config, WorkTile> tiles{config};
   Stages ring;
   WaveEpilogue<Config> epilogue(wave);
 
-  for (bool waits = team == 1; !queue.empty(); waits = take_turns) {
+  for (bool waits = consumer == 1; !tiles.empty(); waits = ping_pong) {
     if (waits) {
-      const WorkTile others = queue.pop();
+      const WorkTile others = tiles.pop();
       ring.skip(others.steps, others.a_tiles);
-      if (queue.empty()) break;
+      if (tiles.empty()) break;
     }
-    const WorkTile work_tile = queue.pop();
-    Accumulator<Config> sums;
-    // A parity tells only two laps apart, so a team may not look at the ring before its turn.
-    if (waits) named_barrier_sync(1 + team, both_teams);
+    const WorkTile work_tile = tiles.pop();
+    Accumulator<Config> accumulator;
+    // An mbarrier's parity tells only two laps of the ring apart, so a consumer must not wait on
+    // the ring before its turn.
+    if (waits) named_barrier_sync(1 + consumer, both_consumers);
     int running = -1;
     if constexpr (Config::part_columns > 0) {
-      promote_steps(sums, ring, work_tile.steps);
+      promote_steps(accumulator, ring, work_tile.steps);
     } else {
-      running = multiply_steps(sums, ring, work_tile);
+      running = multiply_steps(accumulator, ring, work_tile);
     }
-    if (take_turns && !queue.empty()) named_barrier_arrive(2 - team, both_teams);
-    finish_wgmma(sums);
+    if (ping_pong && !tiles.empty()) named_barrier_arrive(2 - consumer, both_consumers);
+    finish_wgmma(accumulator);
     if (running >= 0) Stages::release(running);
-    if constexpr (ScalesAccumulator<WorkTile, Config>) work_tile.scale(sums);
+    if constexpr (ScalesAccumulator<WorkTile, Config>) work_tile.scale(accumulator);
     if constexpr (RepairsNans<WorkTile>) {
-      const bool needs_repair = in_any_lane(has_non_finite(sums));
-      epilogue.store(sums, work_tile);
-      if (needs_repair) epilogue.repair(sums, work_tile);
+      const bool needs_repair = in_any_lane(has_non_finite(accumulator));
+      epilogue.store(accumulator, work_tile);
+      if (needs_repair) epilogue.repair(accumulator, work_tile);
     } else {
-      epilogue.store(sums, work_tile);
+      epilogue.store(accumulator, work_tile);
     }
   }
   epilogue.finish();
@@ -130,9 +135,9 @@ DEVICE void run_schedule(const Config& config) {
       wave,
       [&](int role) INLINE_LAMBDA {
         if (role > 0) return;
-        TileScheduler<Config, WorkTile> queue{config};
-        Producer<Config> producer(queue.rank());
-        while (!queue.empty()) producer.feed(queue.pop());
+        TileScheduler<Config, WorkTile> tiles{config};
+        Producer<Config> producer(tiles.rank());
+        while (!tiles.empty()) producer.feed(tiles.pop());
         producer.finish();
       },
       [&]() INLINE_LAMBDA { consume<Config, WorkTile>(config, wave); },
@@ -140,8 +145,8 @@ DEVICE void run_schedule(const Config& config) {
         if constexpr (scale_waves<Config> > 0) {
           if (role == 0) return;
           const int thread = (role - 1) * Target::wave_size + lane_index();
-          TileScheduler<Config, WorkTile> queue{config};
-          for (Stages ring; !queue.empty();) StageScales<Config>::feed(ring, queue.pop(), thread);
+          TileScheduler<Config, WorkTile> tiles{config};
+          for (Stages ring; !tiles.empty();) StageScales<Config>::feed(ring, tiles.pop(), thread);
         }
       });
 }

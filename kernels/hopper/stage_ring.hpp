@@ -1,5 +1,5 @@
-// A position in a ring of shared-memory stages, which the copy engine fills and waves read. Each
-// stage has two barriers, from the address `barriers` on.
+// A position in a ring of shared-memory stages, which TMA fills and consumer waves read. Each stage
+// has a full and an empty mbarrier. They lie from the address `barriers` on.
 #pragma once
 
 #include "tile/index.hpp"
@@ -8,8 +8,8 @@
 
 namespace ckprof {
 
-// One lane arrives for a wave's products. Lanes that load or store a stage themselves each arrive
-// too, since an arrival orders only the accesses of its own thread.
+// One lane arrives on behalf of a wave's wgmma. Lanes that load from or store to a stage themselves
+// each arrive too, because an arrival orders only the accesses of its own thread.
 template <int stages_, int barriers, int reading_waves, int cluster_blocks_ = 1,
           bool lanes_load = false, int writing_waves = 0>
 struct StageRing {
@@ -29,7 +29,7 @@ struct StageRing {
     Mbarrier::fence_init();
   }
 
-  // Called by whole consumer waves.
+  // All lanes of a consumer wave must call this.
   static DEVICE void release(int stage) {
     const int lane = lane_index();
     if constexpr (lanes_load) empty(stage).arrive();
@@ -49,7 +49,8 @@ struct StageRing {
     parity ^= 1;
   }
 
-  // The producer's next stage, once it is empty. It is full when `bytes` have come.
+  // Waits until the producer's next stage is empty, and returns it. The stage will be full when
+  // `bytes` bytes have arrived.
   DEVICE int claim(int bytes) {
     const int claimed = stage;
     empty(stage).wait(parity ^ 1);
@@ -58,7 +59,7 @@ struct StageRing {
     return claimed;
   }
 
-  // A consumer's next stage, once it is full.
+  // Waits until a consumer's next stage is full, and returns it.
   DEVICE int receive() {
     const int received = stage;
     full(stage).wait(parity);
@@ -75,9 +76,9 @@ struct StageRing {
   }
 };
 
-// Gives the waves their roles, once the barriers are ready. Consumers come first, and four waves of
-// producers follow. One lane of each of those calls `produce(0 to 3)`, and then all
-// of its lanes call `assist` likewise, if there is one.
+// Splits the block into consumers and a producer warpgroup, once the mbarriers are initialised. The
+// consumers' waves come first. One lane of each producer wave calls `produce` with the wave's
+// index, from 0 to 3. If there is an `assist`, all lanes of that wave then call it likewise.
 template <class Config, int consumer_waves, int cluster_blocks, class Produce, class Consume,
           class... Assist>
 DEVICE void specialise_warpgroups(int wave, Produce produce, Consume consume, Assist... assist) {

@@ -1,5 +1,6 @@
-// Each consumer wave sends its own results out through its own shared memory, a chunk of columns at
-// a time. No wave waits for another, and the ring is left to the producer.
+// The epilogue of the Hopper schedule. Each consumer wave stages its results in its own shared
+// memory, one chunk of columns at a time. No wave waits for another, and the producer can go on
+// filling the ring.
 #pragma once
 
 #include "tile/epilogue.hpp"
@@ -22,8 +23,8 @@ class WaveEpilogue {
 
   DEVICE explicit WaveEpilogue(int wave) : buffers_(C::offset + wave * C::buffers * Chunk::bytes) {}
 
-  // With `C::tma_store` the job's `store(address, row, column)` hands a chunk to the copy engine,
-  // which drains it during the next tile. Otherwise lanes pass it to the writer of `with_writer`.
+  // With `C::tma_store`, the work tile hands each chunk to TMA, which stores it during the next
+  // tile. Otherwise the lanes pass the chunk to the work tile's writer.
   template <class WorkTile>
   DEVICE void store(const Sums& sums, const WorkTile& work_tile) {
     UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
@@ -46,7 +47,7 @@ class WaveEpilogue {
     }
   }
 
-  // Offers each result that this wave has just stored to the job's `repair`.
+  // Calls the work tile's `repair` for each result that this wave has just stored.
   template <class WorkTile>
   DEVICE void repair(const Sums& sums, const WorkTile& work_tile) const {
     if constexpr (C::tma_store) complete_tma_stores();
@@ -60,21 +61,21 @@ class WaveEpilogue {
     }
   }
 
-  // Shared memory must stay until the engine has read it.
+  // The block must not end before TMA has read its shared memory.
   DEVICE void finish() {
     if constexpr (C::tma_store) wait_tma_stores<0>();
   }
 
  private:
-  template <class Band>
-  static DEVICE void fill(int address, const Band& band, int first) {
+  template <class RowBlock>
+  static DEVICE void fill(int address, const RowBlock& row_block, int first) {
     constexpr int run = Layout::columns_per_lane;
     const int lane = lane_index();
     UNROLL for (int across = 0; across < C::chunk_columns / Layout::columns; ++across) {
       UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
         const int column = across * Layout::columns + Layout::sum_column(lane, 0);
         store_shared(address + Chunk::address(Layout::sum_row(lane, r), column),
-                     round_to<T>(slice<run>(band[first + across], r * run)));
+                     round_to<T>(slice<run>(row_block[first + across], r * run)));
       }
     }
   }
@@ -83,7 +84,7 @@ class WaveEpilogue {
   static DEVICE void drain(int address, int first_row, int first_column, const Writer& write) {
     static_assert(IsWriter<Writer, Vector<T, C::vector>>);
     constexpr int passes = Layout::rows * C::chunk_columns / (C::vector * Target::wave_size);
-    // A writer's own loads go out together, ahead of the stores that they might alias.
+    // The writer's loads are issued together, ahead of the stores that they might alias.
     constexpr int together = smaller(passes, 8);
     const auto visit = [](int pass, auto use) INLINE_LAMBDA {
       int row = pass * Target::wave_size + lane_index();

@@ -30,7 +30,7 @@ struct ByteOperand {
     return Loader(view, {first_step * Bytes::block_k, length});
   }
 
-  // An 8-bit type lies in the atom's runs, and a narrower one in a single run.
+  // Reads a lane's fragment. An 8-bit type lies in the atom's runs, and a narrower one in one run.
   static DEVICE ScaledOperand read(int stage, int line, int first_k, float scale) {
     constexpr int runs = bits == 8 ? Layout::left_runs : 1, run = Layout::k_per_lane / runs;
     constexpr int run_bytes = run * bits / 8, piece = run_bytes & -run_bytes;

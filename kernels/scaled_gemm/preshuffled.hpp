@@ -17,9 +17,9 @@ class DirectProducts {
   using Stored = typename decltype(View::tensor)::Element;
   using Order = Shuffle<Stored>;
   static constexpr int panels = Config::block_k / Order::panel_depth;
-  // The chunks of a panel are dealt to the lanes that share a column.
+  // The lanes that share a column take the chunks of a panel in turn.
   static constexpr int own_chunks = Order::panel_chunks / Layout::k_groups;
-  // A piece is consecutive in k. A read is as many as some whole instructions take.
+  // A piece is a run of consecutive k. A read is enough pieces for a whole number of instructions.
   static constexpr int piece = smaller(Order::run, widest<T>);
   static constexpr int stored_piece = piece * bits_of<Stored> / (8 * sizeof(Stored));
   static constexpr int read_length = larger(piece, Layout::k_per_lane);
@@ -27,12 +27,13 @@ class DirectProducts {
   using Read = Vector<T, read_length>;
 
  public:
-  DEVICE DirectProducts(const View& view, const Sums& place,
+  DEVICE DirectProducts(const View& view, const Sums& accumulator,
                         LinearKIterator<Config::block_k> iterator)
       : view_(view), iterator_(iterator) {
     UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
       const int column = across * Layout::columns + Layout::right_column(lane_index());
-      cursors_[across] = view.cursor(place.first_column() + column, Order::k_of(chunk_of(0), 0));
+      cursors_[across] =
+          view.cursor(accumulator.first_column() + column, Order::k_of(chunk_of(0), 0));
     }
     fetch();
   }
@@ -84,7 +85,7 @@ class DirectProducts {
     UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
       const auto first = view_.at(cursors_[across], iterator_);
       UNROLL for (int i = 0; i < panels * own_chunks; ++i) {
-        // A panel is stored whole, or not at all.
+        // The preshuffled tensor holds whole panels only.
         const int panel = i / own_chunks;
         const bool valid =
             first.valid && panel * Order::panel_depth < iterator_.length - iterator_.k;
@@ -127,7 +128,7 @@ DEVICE void preshuffled_gemm(const Config& config) {
     const auto a = view_of_a(tile);
     const auto b = view_of_b(tile);
     const int first_k = steps.first * Config::block_k;
-    // The walk ends with the slice, or the step after it would be fetched for nothing.
+    // The K iterator ends with the slice. Otherwise the step after it would be fetched for nothing.
     const int end = smaller(first_k + steps.count * Config::block_k, tile.product.k);
     using Products = DirectProducts<Config, Plain<decltype(b)>>;
     using Loader = OperandLoader<Config, typename Config::ATile, Plain<decltype(a)>>;

@@ -1,5 +1,5 @@
-// The consumer of a pipeline for matrix instructions that know nothing of scales: each group of k
-// is summed from zero, and then added to the total in fp32.
+// The pipeline's consumer for matrix instructions that take no scales. Each group of k is summed
+// from zero, and then scaled and added to the accumulator in fp32, which is called promotion.
 //
 // `Products` has `start()`, and `multiply<first_k, depth>(sums, stage)` for a part of a step.
 #pragma once

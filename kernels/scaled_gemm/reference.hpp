@@ -1,5 +1,5 @@
-// Scaled GEMM in fp64. It finds and converts each number by itself, with none of the views and none
-// of the unpacking of the kernels that it judges.
+// The reference for scaled GEMM, in fp64. It finds and converts each number by itself, so it shares
+// no views and no unpacking with the kernels that it checks.
 #pragma once
 
 #include "gemm/reference.hpp"

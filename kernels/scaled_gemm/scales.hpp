@@ -44,14 +44,14 @@ struct ScaleView {
     return load_if(line, k, wanted && line < lines_left && (!follows_k || k < tile.product.k));
   }
 
-  // The factor of the products at `k`. A caller may know that the line and k exist.
+  // The factor of the products at `k`. `is_inside` promises that the line and k exist.
   DEVICE float at(int line, int k, bool is_inside = false) const {
     if constexpr (follows_k)
       return to_float((is_inside ? load_if(line, k, true) : load(line, k)).get(0));
     return 1;
   }
 
-  // The factor that waits for the finished sums.
+  // The factor that is applied to the finished accumulator.
   DEVICE float last(int line) const {
     if constexpr (exists && !follows_k) return to_float(load(is_shared ? 0 : line, 0).get(0));
     return 1;
@@ -67,8 +67,9 @@ struct ScaleView {
   }
 };
 
-// A step has one word for each line and each group of `Config::scale_group` values of k. Steps take
-// turns in two slots, so the pipeline's one barrier is enough.
+// One operand's scales in shared memory. A step has one word for each line and each group of
+// `Config::scale_group` values of k. Steps alternate between two slots, so the pipeline's one
+// barrier is enough.
 template <class Config, Side side, bool = ScaleView<Config, side>::follows_k>
 class ScaleStage {
   using View = ScaleView<Config, side>;
@@ -140,7 +141,7 @@ class ScaleStage<Config, side, false> {
   }
 };
 
-// Both stages, with the hooks of a pipeline's consumer.
+// The scales of both operands. A pipeline's consumer forwards its `publish` and `start` to these.
 template <class Config>
 struct StepScales {
   using A = ScaleStage<Config, Side::a>;
@@ -170,14 +171,15 @@ struct StepScales {
   }
 };
 
-// Calls visit(down, across, index, factor) for each of a lane's sums. `of_row(row)` gives one
-// factor, and `of_columns(column)` those of `scale_run` neighbours.
+// The neighbouring columns whose scales are read at once.
 template <class Config>
 inline constexpr int scale_run = smaller(Accumulator<Config>::column_run, 4);
 
+// Calls visit(down, across, index, factor) for each element of a lane's accumulator. `of_row(row)`
+// gives one factor, and `of_columns(column)` gives those of `scale_run` columns.
 template <class Config, class OfRow, class OfColumns, class Visit>
-DEVICE void for_each_factor(const Accumulator<Config>& place, OfRow of_row, OfColumns of_columns,
-                            Visit visit) {
+DEVICE void for_each_factor(const Accumulator<Config>& accumulator, OfRow of_row,
+                            OfColumns of_columns, Visit visit) {
   using Sums = Accumulator<Config>;
   using Layout = typename Sums::Layout;
   static_assert(Sums::interleaving == 1);
@@ -185,12 +187,12 @@ DEVICE void for_each_factor(const Accumulator<Config>& place, OfRow of_row, OfCo
   const int lane = lane_index();
   float row_factors[rows];
   UNROLL for (int r = 0; r < rows; ++r) {
-    row_factors[r] = of_row(place.first_row(r / Layout::rows_per_lane) +
+    row_factors[r] = of_row(accumulator.first_row(r / Layout::rows_per_lane) +
                             Layout::sum_row(lane, r % Layout::rows_per_lane));
   }
   UNROLL for (int across = 0; across < Sums::column_repeats; ++across) {
     UNROLL for (int first = 0; first < Layout::columns_per_lane; first += scale_run<Config>) {
-      const auto factors = of_columns(place.first_column() + across * Layout::columns +
+      const auto factors = of_columns(accumulator.first_column() + across * Layout::columns +
                                       Layout::sum_column(lane, first));
       UNROLL for (int r = 0; r < rows; ++r) {
         UNROLL for (int i = 0; i < scale_run<Config>; ++i) {

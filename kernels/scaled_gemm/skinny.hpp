@@ -12,7 +12,7 @@
 
 namespace ckprof {
 
-// One wave's sums for a whole tile.
+// One wave's accumulator for a whole tile.
 template <class Config>
 class SkinnySums {
   using T = typename Config::Element;
@@ -24,10 +24,10 @@ class SkinnySums {
   using Order = Shuffle<Stored>;
   static constexpr int row_repeats = Tile::rows / Layout::columns;
   static constexpr int column_repeats = Tile::columns / Layout::rows;
-  // A step's chunks are dealt to the lanes that share a column, and A is read in the same order.
+  // The lanes that share a column take a step's chunks in turn, and A is read in the same order.
   static constexpr int lane_k = Config::block_k / Layout::k_groups;
   static constexpr int chunks = lane_k / Order::chunk_depth;
-  // A piece is consecutive in k. A read is as many as some whole instructions take.
+  // A piece is a run of consecutive k. A read is enough pieces for a whole number of instructions.
   static constexpr int piece = widest<T>, stored_piece = piece * bits_of<Stored> / 8;
   static constexpr int read_length = larger(piece, Layout::k_per_lane);
   using Chunks = Vector<Stored, Order::chunk>[Layout::rows_per_lane][chunks];
@@ -44,7 +44,7 @@ class SkinnySums {
   DEVICE explicit SkinnySums(const Tile& tile)
       : tile_(tile), a_(view_of_a(tile)), b_(view_of_b(tile)) {}
 
-  // All loads go out before the first is needed. The other waves cover their latency.
+  // All loads are issued before the first is needed. The other waves hide their latency.
   DEVICE void add_step(int k) {
     Step step;
     if (tile_.columns_left() >= Tile::columns && tile_.product.k - k >= Config::block_k) {
@@ -77,7 +77,7 @@ class SkinnySums {
     return across * Layout::rows + Layout::sum_row(lane_index(), r);
   }
 
-  // Of the lane's `element`, counted from the start of the step.
+  // The k of the lane's `element`, counted from the start of the step.
   static DEVICE int k_of(int element) {
     const int group = Layout::lane_group(lane_index()) % Layout::k_groups;
     const int chunk = element / Order::chunk_depth * Layout::k_groups + group;
@@ -185,7 +185,8 @@ template <class Config>
 DEVICE void skinny_gemm(const Config& config) {
   int slice = Config::whole ? 0 : block_index();
   const int index = Config::whole ? block_index() : divmod(slice, config.tiles);
-  // A launch takes microseconds, so even divisions count. The tiles are one band of ProductTile's.
+  // A launch takes only microseconds, so even divisions matter. With so few rows, all tiles lie in
+  // one raster group, and their order is that of ProductTile.
   int rest = index;
   const int row = divmod(rest, config.row_tiles);
   const int column = Config::batched ? divmod(rest, config.column_tiles) : rest;

@@ -6,22 +6,22 @@
 
 namespace ckprof {
 
-// Preshuffled weights lie in strips of 16 columns, which take turns to give a chunk of 16 bytes.
-// Four chunks of a strip make a panel.
+// Preshuffled weights lie in strips of 16 columns. A strip holds one 16-byte chunk of each column,
+// then the next chunk of each, and so on. Four chunks of each column make a panel.
 template <class T>
 struct Shuffle {
   static constexpr int strip = 16, chunk = widest<T>, panel_chunks = 4;
   static constexpr int chunk_depth = 128 / bits_of<T>, panel_depth = panel_chunks * chunk_depth;
-  // int4 deals its k to the chunks of a panel in words of eight.
+  // For int4, words of eight consecutive k go to the chunks of a panel in turn.
   static constexpr int run = is_same<T, shuffled_int4> ? 8 : chunk_depth;
 
-  // The k within a panel of a chunk's element.
+  // The k of a chunk's element, counted from the start of the panel.
   static DEVICE int k_of(int chunk_index, int element) {
     return (element / run * panel_chunks + chunk_index) * run + element % run;
   }
 };
 
-// `bits` is what one step of k takes: a number's width, or 8 for a copy that counts bytes.
+// `bits` is the size of one unit of k: a number's width, or 8 for a copy that counts bytes.
 template <class T, class Offset, int bits, bool shuffled>
 struct PackedView {
   static constexpr bool k_contiguous = true;

@@ -1,12 +1,12 @@
-// A block's sums, spread over the registers of its waves.
+// A block's accumulator, which is spread over the registers of its waves.
 #pragma once
 
 #include "tile/atom.hpp"
 
 namespace ckprof {
 
-// Waves take turns along the rows, so that the same repeat of all waves is one band of the tile.
-// Along the columns each has one contiguous share.
+// The tile is cut into MMA row blocks, which give each wave the rows of one matrix instruction.
+// Along the columns, each wave has one contiguous share. A repeat is one of a wave's instructions.
 template <class Config>
 struct Accumulator {
   using Layout = AtomLayout<typename Config::Atom, typename Config::Element>;
@@ -28,7 +28,8 @@ struct Accumulator {
   // Neighbouring columns that one lane holds.
   static constexpr int column_run = interleaving * Layout::column_run;
 
-  // Of this wave's share. `together` rounds down to the first of that many waves.
+  // The first row of this wave in a row block. With `together`, it is that of the first wave in a
+  // group of that many, such as a warpgroup.
   template <int together = 1>
   DEVICE int first_row(int repeat) const {
     return repeat * row_block_rows + wave % Config::waves_m / together * together * Layout::rows;
@@ -37,7 +38,8 @@ struct Accumulator {
     return wave / Config::waves_m % Config::waves_n * wave_columns;
   }
 
-  // Calls visit(row, column, values) for this lane's results in one band, `run` columns at a time.
+  // Calls visit(row, column, values) for this lane's results in one row block, `run` columns at a
+  // time.
   template <int run, class Visit>
   DEVICE void for_each_run(int repeat, Visit visit) const {
     const int lane = lane_index();
@@ -50,9 +52,9 @@ struct Accumulator {
             const auto& own = sums[repeat][across + i % interleaving];
             values.set(i - first, own.get(r * Layout::columns_per_lane + i / interleaving));
           }
-          const int woven =
+          const int interleaved =
               interleaving * Layout::sum_column(lane, first / interleaving) + first % interleaving;
-          visit(row, first_column() + across * Layout::columns + woven, values);
+          visit(row, first_column() + across * Layout::columns + interleaved, values);
         }
       }
     }

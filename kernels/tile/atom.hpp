@@ -36,10 +36,10 @@ struct AtomLayout {
   static constexpr int lane_rows = Atom::wave_size / lane_groups;
   static constexpr int rows_per_lane = rows / lane_rows;
   static constexpr int columns_per_lane = Atom::c_per_lane;
-  // gfx11 deals single columns to the lane groups in turn. Giving it the right operand's columns in
-  // that order leaves each lane with neighbours instead.
-  static constexpr bool dealt = swapped && Atom::c_accesses == Atom::c_per_lane;
-  static constexpr int column_run = Atom::c_per_lane / (dealt ? 1 : Atom::c_accesses);
+  // gfx11 gives single columns to the lane groups in turn. `right_column` permutes the right
+  // operand's columns in the same way, so that each lane ends up with neighbouring ones.
+  static constexpr bool strided = swapped && Atom::c_accesses == Atom::c_per_lane;
+  static constexpr int column_run = Atom::c_per_lane / (strided ? 1 : Atom::c_accesses);
 
   static constexpr int k_per_lane = Atom::k_per_lane;
   static constexpr int k_groups = depth / k_per_lane;
@@ -66,7 +66,7 @@ struct AtomLayout {
   }
 
   static DEVICE int right_column(int lane) {
-    if constexpr (dealt) {
+    if constexpr (strided) {
       int turn = lane_row(lane);
       const int group = divmod(turn, lane_groups);
       return group * column_run + turn;
@@ -74,8 +74,8 @@ struct AtomLayout {
     return swapped || quads ? lane_row(lane) : lane_group(lane);
   }
 
-  // The k of a lane's element i. One read may serve `steps` instructions: each run then grows
-  // that many times longer. That permutes k, but alike in both operands.
+  // The k of a lane's element i. One read may serve `steps` instructions, and each run is then that
+  // many times longer. That permutes k, but in the same way for both operands.
   template <int runs, int steps = 1>
   static DEVICE int operand_k(int lane, int i, int step = 0) {
     constexpr int run = k_per_lane / runs;

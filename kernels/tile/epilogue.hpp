@@ -44,7 +44,7 @@ DEVICE void store_direct(const Accumulator<Config>& accumulator, const Writer& w
   }
 }
 
-// Reuses the pipeline's shared memory, for as many bands at a time as fit.
+// Reuses the pipeline's shared memory, for as many row blocks at a time as fit.
 template <class Config, class Writer>
 DEVICE void store_shuffled(const Accumulator<Config>& accumulator, const Writer& write) {
   using Sums = Accumulator<Config>;

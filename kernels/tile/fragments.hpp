@@ -1,8 +1,8 @@
 // Reading a matrix instruction's operands from shared memory.
 //
-// `address_of(outer, k)` locates an element, with `outer` a row of the left operand or a column
+// `address_of(outer, k)` locates an element, where `outer` is a row of the left operand or a column
 // of the right one. In memory either k is contiguous, in packs, or `outer` is. In the first case a
-// lane only ever asks for one row of the left operand, `reader_row`.
+// lane reads only one row of the left operand, which is its `reader_row`.
 #pragma once
 
 #include "tile/atom.hpp"
@@ -18,7 +18,7 @@ DEVICE int reader_row(uint32 lane) {
   return Layout::quads ? lane % Layout::rows : Layout::lane_row(lane);
 }
 
-// A lane's own elements for `steps` instructions, in reads of at most `pack` elements.
+// Reads a lane's fragments for `steps` instructions, at most `pack` elements at a time.
 template <class Layout, int runs, int steps, int pack, class Fragment, class AddressOf>
 DEVICE void read_own(Fragment (&fragments)[steps], int outer, AddressOf address_of) {
   using T = typename Layout::Element;
@@ -63,9 +63,9 @@ DEVICE void read_left(typename Layout::Left (&fragments)[steps], AddressOf addre
   }
 }
 
-// Right operands from memory in which the columns are contiguous. Each read takes `interleaving`
-// columns and gives one to each of that many instructions, whose results then alternate in the same
-// way.
+// Reads right operands whose columns are contiguous in memory. Each read takes `interleaving`
+// columns and gives one to each of that many instructions. The columns of their results are then
+// interleaved in the same way.
 template <class Layout, int interleaving, int count, int steps, class AddressOf>
 DEVICE void read_interleaved(typename Layout::Right (&fragments)[count][steps],
                              AddressOf address_of) {
@@ -77,14 +77,15 @@ DEVICE void read_interleaved(typename Layout::Right (&fragments)[count][steps],
         const int k = Layout::template operand_k<Layout::right_runs, steps>(lane, i, step);
         const auto values =
             load_shared<typename Layout::Element, interleaving>(address_of(column, k));
-        UNROLL for (int j = 0; j < interleaving; ++j) fragments[first + j][step].set(i,
-                                                                                     values.get(j));
+        UNROLL for (int j = 0; j < interleaving; ++j) {
+          fragments[first + j][step].set(i, values.get(j));
+        }
       }
     }
   }
 }
 
-// The right operands of `count` instructions side by side.
+// Reads the right operands of `count` instructions that lie side by side.
 template <class Layout, int pack, bool k_contiguous, int interleaving = 1, int count, int steps,
           class AddressOf>
 DEVICE void read_right(typename Layout::Right (&fragments)[count][steps], AddressOf address_of) {

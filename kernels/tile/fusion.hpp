@@ -1,5 +1,5 @@
-// Elementwise work that is fused into a kernel's way out. `registry/core/fusion.py` writes the
-// config: `Expression`, built from the types below, the number of `tensors` that it reads, and its
+// Elementwise work that is fused into the epilogue. `registry/core/fusion.py` writes its config: an
+// `Expression` that is built from the types below, the number of `tensors` that it reads, and its
 // scalars.
 #pragma once
 
@@ -49,7 +49,7 @@ struct multiply {
 struct scale {
   static DEVICE float of(float factor, float x) { return factor == 0 ? 0 : factor * x; }
 };
-// These two pass NaN on.
+// These two propagate NaN.
 struct relu {
   static DEVICE float of(float x) { return x < 0 ? 0 : x; }
 };
@@ -75,13 +75,14 @@ struct fastgelu {
 template <class Fusion>
 inline constexpr bool is_plain = is_same<typename Fusion::Expression, fusion::Sum>;
 
-// Neighbouring elements of the D tensors. One that the expression does not read holds zeros.
+// Neighbouring elements of the D tensors. A tensor that the expression does not read gives zeros.
 template <class T, int N>
 struct Addends {
   Vector<T, N> d0, d1;
 };
 
-// Rounds once, at the end. Without an expression the sums may already have their final type.
+// Applies the expression, and rounds once at the end. Without an expression, the sums may already
+// have their final type.
 template <class Output, class Fusion, class Sum, class T, int N>
 DEVICE Vector<Output, N> fuse(const Fusion& config, const Vector<Sum, N>& sums,
                               const Addends<T, N>& addends) {
@@ -100,8 +101,8 @@ DEVICE Vector<Output, N> fuse(const Fusion& config, const Vector<Sum, N>& sums,
   }
 }
 
-// A writer for `store_tile`. The D tensors have views like the output's, of which only the first
-// `Fusion::tensors` are read: pass the output's own for the others.
+// The writer that fuses and then stores. Only the first `Fusion::tensors` of the D views are read,
+// so pass the output's view for the others.
 template <class Fusion, IsResultView View, IsResultView ViewD = View>
 struct FusedStore {
   const Fusion& fusion;

@@ -1,5 +1,5 @@
-// One block's share of a matrix product. It knows nothing of vendors or edges: operations differ
-// only in their views, and in the walk that leads those views along the reduction.
+// The portable GEMM main loop, for one block's tile. It knows nothing of vendors or edges.
+// Operations differ only in their views and their K iterator.
 #pragma once
 
 #include "tile/epilogue.hpp"
@@ -39,7 +39,7 @@ struct GemmLoader {
   }
 };
 
-// With no steps at all, the sums are zero. Other waves may still be reading shared memory when this
+// With no steps, the accumulator is zero. Other waves may still be reading shared memory when this
 // returns, so a block that goes on to another tile needs a barrier first.
 template <class Config, class ViewA, class ViewB, IsKIterator KIterator>
   requires IsOperandView<ViewA, KIterator> && IsOperandView<ViewB, KIterator>

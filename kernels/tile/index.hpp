@@ -5,7 +5,7 @@
 
 namespace ckprof {
 
-// Where a view finds an element. Reading an invalid place gives zero; writing it does nothing.
+// Where a view finds an element. If it is not valid, a load gives zero and a store does nothing.
 template <class Offset>
 struct PredicatedOffset {
   Offset offset;
@@ -20,7 +20,7 @@ DEVICE bool inside(int index, int extent) {
   return static_cast<uint32>(index) < static_cast<uint32>(extent);
 }
 
-// Splits the fastest coordinate off a flat, non-negative index.
+// Returns `rest % extent` and leaves the quotient in `rest`, which must not be negative.
 DEVICE int divmod(int& rest, int extent) {
   const int coordinate = static_cast<uint32>(rest) % extent;
   rest = static_cast<uint32>(rest) / extent;

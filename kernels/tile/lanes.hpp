@@ -5,7 +5,7 @@
 
 namespace ckprof {
 
-// Over groups of `count` lanes that lie `stride` apart. Every lane gets its group's result.
+// Reduces over groups of `count` lanes that lie `stride` apart. Every lane gets its group's result.
 template <int count, int stride, class Combine>
 DEVICE float across_lanes(float value, Combine combine) {
   if constexpr (count == 1) {

@@ -5,8 +5,8 @@
 
 namespace ckprof {
 
-// As an output, or as an operand whose columns are k. The walk gives `k`, the first column of
-// its step, and `holds(k)`, whether the step has that many more.
+// This is both a result view and an operand view whose columns are k. The K iterator must give `k`,
+// the first column of its step, and `holds(k)`, which says whether the step's column k exists.
 template <class T, class Offset>
 struct MatrixView {
   static constexpr bool k_contiguous = true;
@@ -14,7 +14,7 @@ struct MatrixView {
   const Global<T>& tensor;
   Offset corner;
   Offset row_stride;
-  Offset rows;  // That exist from the corner on.
+  Offset rows;  // The rows that exist from the corner on.
   int columns;
 
   DEVICE PredicatedOffset<Offset> row(int index) const {

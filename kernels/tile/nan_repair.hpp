@@ -2,10 +2,10 @@
 // the operation's definition does not have.
 //
 // Such a product is either zero or NaN, so a sum that is not NaN is right. A block therefore stores
-// its results as usual, and votes on whether any sum was not finite. Only then it reads its results
-// back, and computes each NaN again from the terms of the definition alone. The accumulators are no
-// longer in use by then, so this slow path needs no registers of its own. It stops at the first
-// term that makes the sum NaN again, which keeps a tensor that is full of NaNs cheap.
+// its results as usual, and votes on whether any sum was not finite. Only if one was does it read
+// its results back, and compute each NaN again from the terms of the definition alone. The
+// accumulators are no longer in use by then, so this slow path needs no registers of its own. It
+// stops at the first term that makes the sum NaN again, which keeps a tensor full of NaNs cheap.
 #pragma once
 
 #include "tile/accumulator.hpp"
@@ -14,20 +14,21 @@ namespace ckprof {
 
 DEVICE bool is_nan(float value) { return value != value; }
 
-// Notices infinities and NaNs, with one multiply-add for two values. Values so large that their
-// product overflows count too, which costs only a look at the results.
+// Detects infinities and NaNs, with one multiply-add for every two values. It also reports values
+// so large that their product overflows, which only costs a needless pass over the results.
 class NonFiniteDetector {
  public:
   DEVICE bool saw_non_finite() const { return is_nan(total_ - total_); }
 
   template <int N>
   DEVICE void see(const Vector<float, N>& values) {
-    UNROLL for (int i = 0; i < N; i += 2) total_ +=
-        values.get(i) * values.get(smaller(i + 1, N - 1));
+    UNROLL for (int i = 0; i < N; i += 2) {
+      total_ += values.get(i) * values.get(smaller(i + 1, N - 1));
+    }
   }
 
-  // An operand of a matrix instruction that is not finite leaves a whole row or column so. A lane
-  // therefore needs to see only the diagonal of its sums.
+  // A non-finite operand of a matrix instruction makes a whole row or column of results non-finite.
+  // So a lane needs to check only the diagonal of its accumulator.
   template <class Layout>
   DEVICE void see_sums(const typename Layout::Sums& sums) {
     constexpr int rows = Layout::rows_per_lane, columns = Layout::columns_per_lane;
@@ -45,8 +46,8 @@ class NonFiniteDetector {
 template <class Config>
 DEVICE bool has_non_finite(const Accumulator<Config>& accumulator) {
   NonFiniteDetector detector;
-  UNROLL for (const auto& band : accumulator.sums) {
-    UNROLL for (const auto& sums : band) {
+  UNROLL for (const auto& row_block : accumulator.sums) {
+    UNROLL for (const auto& sums : row_block) {
       detector.see_sums<typename Accumulator<Config>::Layout>(sums);
     }
   }
@@ -63,7 +64,7 @@ struct Vote {
   DEVICE void cast(bool condition) const {
     if (condition) increment_shared(address);
   }
-  // Every thread of the block must ask.
+  // Every thread of the block must call this.
   DEVICE bool has_any() const {
     block_sync();
     return uniform(load_shared<int32, 1>(address).get(0)) != 0;
@@ -71,7 +72,7 @@ struct Vote {
 };
 
 #if !defined(CKPROF_HAS_BLOCK_VOTE)
-// A whole vote at once, for a block that no longer needs the first word of its shared memory.
+// Returns whether any thread's condition holds. It overwrites the first word of shared memory.
 DEVICE bool in_any_thread(bool condition) {
   const Vote vote{0};
   block_sync();
@@ -82,7 +83,8 @@ DEVICE bool in_any_thread(bool condition) {
 }
 #endif
 
-// Deals the indices below `count` to the block's threads, once they can read each other's results.
+// Waits until the block's threads can read each other's results, and then spreads the calls
+// visit(0) to visit(count - 1) over them.
 template <class Config, class Visit>
 DEVICE void revisit_results(int count, Visit visit) {
   block_sync_global();

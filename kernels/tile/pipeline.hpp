@@ -35,7 +35,7 @@ class Pipeline {
         loader_.store_to_shared(stage);
       }
       consumer.publish();
-      // One barrier, two jobs: every wave sees this step, and none still reads the stage that is
+      // After this barrier every wave sees this step, and none still reads the stage that is
       // written next.
       block_sync();
       consumer.start(stage);
@@ -61,7 +61,7 @@ class Pipeline {
       // From here on there are fewer copies in flight than `run` assumes.
       wait_copies<0, 0>();
     }
-    // Even when empty: waiting counts groups, so the last steps need them too.
+    // An empty group is committed too, because `wait_copies` counts groups even in the last steps.
     if constexpr (is_async<Config>) commit_copies();
   }
 

@@ -5,10 +5,10 @@
 
 namespace ckprof {
 
-// `lines` runs of `length` contiguous elements, such that neighbouring lines start in different
-// banks. With `pad` elements after each line that is the padding's job. Without, the tile is cut
-// into panels at most one bank row wide, in which the packs of a line are permuted by XOR. That is
-// also the arrangement that Hopper's matrix unit reads.
+// A tile has `lines` lines of `length` contiguous elements, and neighbouring lines start in
+// different banks. One way to achieve that is `pad` elements after each line. Without padding the
+// tile is swizzled: it is cut into panels at most one bank row wide, and the packs of each line are
+// permuted by XOR. wgmma reads that layout too.
 template <class T, int lines_, int length_, int pack, int pad>
 struct SharedTile {
   static constexpr int lines = lines_;
@@ -34,7 +34,7 @@ struct SharedTile {
            swizzle(line, position % panel_length) * sizeof(T);
   }
 
-  // For the group unit, which applies the swizzle itself. The tile lies at `start`.
+  // Describes the tile at `start` for wgmma, which applies the swizzle itself.
   static DEVICE SharedMatrix matrix(int start, int line, int position) {
     return {start + line * line_bytes + address(0, position), line_bytes, panel_bytes};
   }

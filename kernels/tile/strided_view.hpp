@@ -11,7 +11,7 @@ DEVICE Global<T> rest_of(const Global<T>& tensor, int64 first) {
   return {tensor.data + first, tensor.size - first};
 }
 
-// Leads operands along a reduction of `length` elements.
+// The K iterator of a plain reduction over `length` elements.
 template <int block_k>
 struct LinearKIterator {
   int k, length;
@@ -19,7 +19,7 @@ struct LinearKIterator {
   DEVICE void advance() { k += block_k; }
 };
 
-// A or B, whose lines run along k or across it.
+// The view of A or B. Its lines in memory run either along k or across it.
 template <class T, class Offset, bool along_k>
 struct OperandView {
   static constexpr bool k_contiguous = along_k;
@@ -33,7 +33,7 @@ struct OperandView {
     int k;
   };
 
-  // Past the edge, k is one that no step holds.
+  // Past the edge, the cursor gets a k so large that it is invalid in every step.
   DEVICE Cursor cursor(int outer, int k) const {
     return {along_k ? outer * stride + k : k * stride + outer, outer < extent ? k : 0x7fffffff};
   }
@@ -45,12 +45,12 @@ struct OperandView {
   }
 };
 
-// C, or a tensor that the epilogue reads beside it.
+// The view of C, or of a tensor that the epilogue reads beside it.
 template <class T, class Offset>
 struct ResultView {
   Global<T> tensor;
   Offset stride;
-  int rows, columns;  // That exist from the corner on.
+  int rows, columns;  // Those that exist from the corner on.
 
   DEVICE PredicatedOffset<Offset> row(int index) const { return {index * stride, index < rows}; }
 };

@@ -7,8 +7,9 @@
 
 namespace ckprof {
 
-// Without ldmatrix, the lanes of a read run along such a tile's lines, and a swizzle only hinders.
-// With it, a type that is too wide for it is read in squares of four lanes by four.
+// The unit of the swizzle. Without ldmatrix, the lanes that read a tile whose k is not contiguous
+// run along its lines, so a swizzle would only add conflicts. With ldmatrix, a type that is too
+// wide for it is read in squares of four by four lanes.
 template <class T, class Operand>
 inline constexpr int swizzled_pack =
     !Target::has_matrix_load             ? (Operand::k_contiguous ? Operand::pack : Operand::extent)
@@ -47,8 +48,8 @@ struct OperandTile : SharedTile<typename Config::Element,
   }
 };
 
-// Where the tile has k contiguous and the view has not, each thread takes its vector from several
-// values of k and transposes that square in registers.
+// If k is contiguous in the tile but not in the view, each thread loads its vector for several
+// values of k, and transposes that square in registers.
 template <class Config, class Operand, HasCursors View>
 class TileCopy {
   using T = typename Config::Element;
@@ -62,12 +63,13 @@ class TileCopy {
   using Stored = typename Plain<decltype(View::tensor)>::Element;
   static constexpr bool unpacks = bits_of<Stored> < bits_of<T>;
   static constexpr int loaded = unpacks ? vector * bits_of<Stored> / (8 * sizeof(Stored)) : vector;
-  // Unpacked, one load may be several stores.
+  // After unpacking, one load may need several stores.
   static constexpr bool splits = unpacks && !transposes && vector > Operand::pack;
   static_assert(!transposes || (Operand::k_contiguous && !is_async<Config>));
 
  public:
-  // A last pass in which some waves have no part does not count: waiting for more is safe.
+  // This leaves out a last pass that only some waves take part in. A lower count only makes
+  // `wait_copies` wait longer, which is safe.
   static constexpr int copies = pieces / Config::threads;
 
   DEVICE explicit TileCopy(const View& view) : view_(view) {
@@ -104,8 +106,9 @@ class TileCopy {
         const Corner corner = corner_of(pass);
         UNROLL for (int outer = 0; outer < vector; ++outer) {
           Vector<T, square> along_k{};
-          UNROLL for (int i = 0; i < square; ++i)
-              along_k.set(i, unpack<T>(held_[pass][i]).get(outer));
+          UNROLL for (int i = 0; i < square; ++i) {
+            along_k.set(i, unpack<T>(held_[pass][i]).get(outer));
+          }
           store_shared(stage_address + Tile::address_of(corner.outer + outer, corner.k), along_k);
         }
       } else if constexpr (splits) {
@@ -137,16 +140,16 @@ class TileCopy {
 
   static DEVICE Corner corner_of(int pass) {
     if constexpr (transposes) {
-      // Neighbouring lanes fill one line of the tile, so their stores share no bank. Where only
-      // neighbours' loads merge, they first cover 64 bytes of the view.
+      // Neighbouring lanes fill one line of the tile, so their stores share no bank. On targets
+      // that coalesce only the loads of neighbouring lanes, those first cover 64 bytes of the view.
       constexpr int vectors = Operand::extent / vector;
-      constexpr int abreast = Target::coalesces_neighbours_only
-                                  ? smaller<int>(64 / sizeof(T) / vector, vectors & -vectors)
-                                  : 1;
+      constexpr int side_by_side = Target::coalesces_neighbours_only
+                                       ? smaller<int>(64 / sizeof(T) / vector, vectors & -vectors)
+                                       : 1;
       int rest = index_of(pass);
-      const int beside = divmod(rest, abreast);
+      const int beside = divmod(rest, side_by_side);
       const int k = divmod(rest, Config::block_k / square) * square;
-      return {(rest * abreast + beside) * vector, k};
+      return {(rest * side_by_side + beside) * vector, k};
     } else if constexpr (splits) {
       int line = index_of(pass);
       const int position = divmod(line, Tile::length / vector) * vector;

@@ -28,11 +28,11 @@ DEVICE constexpr uint32 power(int exponent) {
   return ((bias<T> + exponent) << mantissa_bits<T>)*both;
 }
 
-// From two numbers in the low bits of a word's halves, whatever lies above them.
+// Converts the two numbers in the low bits of a word's halves. The bits above them are ignored.
 template <class To, class From>
 DEVICE uint32 pair(uint32 codes) {
   constexpr uint32 signs = 0x8000 * both, one = power<To>(0);
-  // From this number on, the mantissa counts in ones.
+  // From this number on, the mantissa's last bit is worth 1.
   constexpr uint32 base = power<To>(mantissa_bits<To>);
   if constexpr (is_same<From, int4>) {
     constexpr uint32 zero = base | 8 * both;
@@ -41,7 +41,7 @@ DEVICE uint32 pair(uint32 codes) {
     return multiply_add_pairs<To>(mask_and_flip(codes, 127 * both, base), one,
                                   mask_and_flip(codes, 128 * both, signs | base));
   } else if constexpr (is_same<From, bf8_fnuz> && is_same<To, fp16>) {
-    // Its largest exponent would pass for an infinity below.
+    // The general method below would mistake this type's largest exponent for an infinity.
     const auto number = [](uint32 code) { return to_float(From{static_cast<uint8>(code)}); };
     return pack_floats<To>(number(codes), number(codes >> 16)).words[0];
   } else {
@@ -69,7 +69,7 @@ DEVICE constexpr uint32 four_codes(int first) {
   return codes;
 }
 
-// The four int4 in a word's lower half as 8-bit floats, by looking them up.
+// Converts the four int4 in a word's lower half to 8-bit floats, by table look-up.
 template <class To>
 DEVICE uint32 quad(uint32 nibbles) {
   constexpr uint32 from_0 = four_codes<To>(0), from_4 = four_codes<To>(4);
@@ -79,7 +79,7 @@ DEVICE uint32 quad(uint32 nibbles) {
          (permute_bytes(from_minus_8, from_minus_4, nibbles & 0x7777) & negative);
 }
 
-// The bits from number `index` on, of which at least its own are right.
+// Returns a word whose low bits are number `index`. The bits above them are arbitrary.
 template <class Stored, int N>
 DEVICE uint32 code(const Vector<Stored, N>& bytes, int index) {
   const int first = index * bits_of<Stored> / 8, shift = index * bits_of<Stored> % 8;
@@ -88,7 +88,7 @@ DEVICE uint32 code(const Vector<Stored, N>& bytes, int index) {
 
 }  // namespace unpacking
 
-// Eight preshuffled weights, in the order of k.
+// Converts eight preshuffled weights, and returns them in the order of k.
 template <class To>
 DEVICE Vector<To, 8> unpack_shuffled(uint32 word) {
   Vector<To, 8> numbers;
@@ -101,7 +101,7 @@ DEVICE Vector<To, 8> unpack_shuffled(uint32 word) {
   return numbers;
 }
 
-// The numbers that `stored` holds, as `To`. Wider ones are rounded.
+// Converts the numbers that `stored` holds to `To`. Numbers of a wider type are rounded.
 template <class To, class Stored, int N>
 DEVICE auto unpack(const Vector<Stored, N>& stored) {
   using From = NumberOf<Stored>;
@@ -137,7 +137,7 @@ DEVICE auto unpack(const Vector<Stored, N>& stored) {
   }
 }
 
-// `N` elements, which need not be a power of two.
+// Loads `N` elements, where `N` need not be a power of two.
 template <int N, class T, class Offset>
 DEVICE Vector<T, N> load_run(const Global<T>& tensor, Offset offset, bool valid) {
   constexpr int piece = N & -N;

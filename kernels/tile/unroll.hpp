@@ -1,4 +1,5 @@
-// Loops whose index is a type, for where it chooses between types or whole blocks of code.
+// Loops whose index is a compile-time constant, so that it can choose types or whole blocks of
+// code.
 #pragma once
 
 #include "arch/arch.hpp"

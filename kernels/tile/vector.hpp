@@ -53,7 +53,7 @@ DEVICE Vector<T, N> round_to(const Vector<T, N>& exact) {
   return exact;
 }
 
-// Between floating-point types, both real or both complex.
+// Converts between floating-point types that are both real or both complex.
 template <class To, class From>
 DEVICE To convert(From value) {
   if constexpr (is_complex<To>) {

@@ -29,7 +29,7 @@ struct WaveMultiplier {
   DEVICE void start(int) {}
   DEVICE void drain() {}
 
-  // The whole step, or a part of it.
+  // Multiplies the whole step, or `depth` values of k from `start` on.
   template <int start = 0, int depth = Config::block_k>
   DEVICE void finish(int stage) {
     const int base = stage * Config::stage_bytes;
@@ -47,8 +47,8 @@ struct WaveMultiplier {
                  OperandTile<Config, A>::address_of(accumulator.first_row(down) + row, first_k + k);
         });
       }
-      // What lies between two of these barriers is one slice's products and the next one's reads,
-      // which do not depend on each other.
+      // Between two of these barriers lie one slice's products and the next slice's reads, which do
+      // not depend on each other.
       if (!interwave && first_k > start) interleave<slice_products, slice_reads, 0>();
       schedule_barrier();
       prioritise<1>();

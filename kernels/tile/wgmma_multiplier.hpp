@@ -1,5 +1,5 @@
-// Products by instructions that a group of waves issues together, and that read both operands from
-// shared memory while the waves go on (Hopper's wgmma).
+// Products by Hopper's wgmma. A warpgroup issues it together, and it reads both operands from
+// shared memory while the waves go on.
 #pragma once
 
 #include "tile/accumulator.hpp"
@@ -15,7 +15,7 @@ DEVICE SharedMatrix shared_matrix(int stage_address, int outer, int k) {
   return Tile::matrix(stage_address + Operand::offset, line, position);
 }
 
-// Over the first `depth` values of k of the two tiles.
+// Starts the products over the first `depth` values of k of the two tiles.
 template <int depth, class Config>
 DEVICE void start_wgmma(Accumulator<Config>& accumulator, int a_address, int b_address) {
   using Sums = Accumulator<Config>;
@@ -37,7 +37,7 @@ DEVICE void start_wgmma(Accumulator<Config>& accumulator, int a_address, int b_a
 template <class Config>
 DEVICE void finish_wgmma(Accumulator<Config>& accumulator) {
   wait_group_products<0>();
-  UNROLL for (auto& band : accumulator.sums) claim_group_results(band);
+  UNROLL for (auto& row_block : accumulator.sums) claim_group_results(row_block);
 }
 
 // The consumer of a GEMM pipeline.

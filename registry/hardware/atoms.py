@@ -24,8 +24,8 @@ from ckprof.registry.model import ByName, Named
 class Atom(Named):
     """One wave-wide product of an m by k and a k by n matrix, summed in fp32, fp64 or int32.
 
-    The seven layout parameters are CK's. An operand's elements lie in `access` runs of
-    consecutive k per lane; the accumulator's lie in runs along M (along N for `quads`).
+    The seven layout parameters are CK's. A lane holds its part of an operand as `accesses` runs of
+    consecutive k. It holds its part of the accumulator as runs along M, or along N for `quads`.
     """
 
     m: int
@@ -48,8 +48,9 @@ class Atom(Named):
 
     group_waves: int = Field(
         default=1,
-        description="Waves that issue it together. Above 1 it reads shared memory itself and spans "
-        "a wave's whole width; m and n are then one wave's share of its narrowest form.",
+        description="Waves that issue it together: 4, a warpgroup, for wgmma. wgmma reads shared "
+        "memory itself and spans a wave's whole width, so m and n are one wave's share of its "
+        "narrowest form.",
     )
 
     sums: Literal["exact", "dot2"] = Field(
@@ -64,7 +65,7 @@ class Atom(Named):
 
     @property
     def is_scaled(self) -> bool:
-        """Whether each lane gives it a scale. Types under a byte then lie in one run, not two."""
+        """Whether each lane supplies a scale. Types under a byte then lie in one run, not two."""
         return self.name.endswith("_scaled")
 
     @property

@@ -21,7 +21,7 @@ class DType(Named):
     mantissa_bits: int
     numpy_name: str
     holds: "DType | None" = None
-    """What is packed in it, low bits first, if this is the byte of a narrower type."""
+    """If this type is a byte of packed numbers (low bits first), the type of those numbers."""
 
     @cached_property
     def bytes(self) -> int:
@@ -37,27 +37,27 @@ class DType(Named):
 
     @property
     def is_fp8(self) -> bool:
-        """E4M3 or E5M2, in either flavour."""
+        """Whether this is E4M3 or E5M2, in OCP's flavour or in FNUZ."""
         return self in BYTE_FLOATS
 
     @property
     def whole_bytes(self) -> int:
-        """The fewest numbers that end on a byte."""
+        """The smallest count of these numbers that fills whole bytes."""
         return lcm(self.bits, 8) // self.bits
 
     @property
     def stored(self) -> "DType":
-        """The element of a tensor of these numbers."""
+        """The element type of a tensor of these numbers: a packed byte for the narrow types."""
         return _PACKED.get(self, self)
 
     @property
     def real(self) -> "DType":
-        """The type of either part of a complex number. Any other type is its own."""
+        """The type of either part of a complex number. A real type gives itself."""
         return (FP32 if self.bits == 64 else FP64) if self.is_complex else self
 
     @property
     def sum_type(self) -> "DType":
-        """What products of this type are summed in."""
+        """The accumulator type for products of this type."""
         return self if self.bits > 32 else INT32 if self.is_integer else FP32
 
     @property
@@ -107,9 +107,9 @@ WIDE_FLOATS = (FP16, BF16, FP32, TF32)
 BYTE_FLOATS = (FP8, FP8_FNUZ, BF8, BF8_FNUZ)
 MX_FLOATS = (FP6, BF6, FP4)
 DTYPES = {dtype.name: dtype for dtype in (*WIDE_FLOATS, INT8, *BYTE_FLOATS)}
-"""Those that convolution and GEMM multiply."""
+"""The types that convolution and GEMM multiply."""
 ALL_DTYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), *MX_FLOATS, FP64, CFP32, CFP64)}
-"""Those that any operation does."""
+"""The types that any operation multiplies."""
 OUTPUT_TYPES = {dtype.name: dtype for dtype in (*DTYPES.values(), INT32)}
 DTypeField = Annotated[DType, ByName(DTYPES, "data type")]
 ElementField = Annotated[DTypeField, Field(description="Element type of the tensors.")]

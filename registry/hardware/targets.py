@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.hardware.dtypes import FNUZ, FP8, FP8_FNUZ, DType, DTypeField
 from ckprof.registry.model import ByName, Model, Named, cached, entry_named
 
@@ -56,10 +57,10 @@ class Target(Named):
     )
     shared_bytes: int = Field(description="Shared memory (LDS) that one block may use.")
     unit_shared_bytes: int = Field(description="Shared memory of one compute unit.")
-    reserved_shared_bytes: int = Field(default=0, description="Taken from it for each block.")
+    reserved_shared_bytes: int = Field(default=0, description="Driver's share of each block.")
     shared_banks: int = 32
     simds: int = Field(default=4, description="Wave schedulers in one compute unit.")
-    simd_waves: int = Field(description="Most waves resident on one of them.")
+    simd_waves: int = Field(description="Most waves resident on one scheduler.")
     simd_registers: int = Field(description="Registers per lane that those waves share.")
     lane_registers: int = Field(description="Most registers that one lane may use.")
     register_granule: int = Field(default=8, description="Registers are granted in such steps.")
@@ -71,27 +72,27 @@ class Target(Named):
     flushes_subnormals: bool = Field(
         default=False, description="Its 16-bit matrix instructions read subnormal numbers as zero."
     )
-    fp8: DTypeField = Field(default=FP8, description="The flavour that its instructions read.")
+    fp8: DTypeField = Field(default=FP8, description="The flavour of fp8 that it multiplies.")
     card: Card
 
     def flavour_of(self, dtype: DType) -> DType:
-        """What fp8 and bf8 mean here, as CK reads those words. Any other type is itself."""
+        """Map fp8 and bf8 to this target's flavour, as CK does. Other types stay as they are."""
         return FNUZ.get(dtype, dtype) if self.fp8 == FP8_FNUZ else dtype
 
     def reads(self, dtype: DType) -> bool:
-        """Whether a type is in the flavour of its instructions, if it has one."""
+        """Return False only for an fp8 or bf8 type in a flavour that this target lacks."""
         return not dtype.is_fp8 or (dtype in FNUZ.values()) == (self.fp8 == FP8_FNUZ)
 
     def resident_blocks(self, threads: int, shared_bytes: int, registers: int) -> int:
         """Blocks that fit on one compute unit at once."""
-        granted = -(-max(registers, 1) // self.register_granule) * self.register_granule
+        granted = round_up(max(registers, 1), self.register_granule)
         waves = min(self.simd_waves, self.simd_registers // granted) * self.simds
         by_shared = self.unit_shared_bytes // max(shared_bytes + self.reserved_shared_bytes, 1)
-        return min(waves // -(-threads // self.wave_size), by_shared, 32)
+        return min(waves // ceil_div(threads, self.wave_size), by_shared, 32)
 
     def register_budget(self, threads: int, blocks: int) -> int:
         """Registers per lane that still let `blocks` blocks share a compute unit."""
-        waves_per_simd = -(-threads * blocks // (self.wave_size * self.simds))
+        waves_per_simd = ceil_div(threads * blocks, self.wave_size * self.simds)
         share = self.simd_registers // waves_per_simd
         return min(self.lane_registers, share - share % self.register_granule)
 

@@ -25,8 +25,8 @@ _MOST_BOX_LINES = 256
 _ADDRESS_REGISTERS = 32
 _STORE_ROWS = 16
 # wgmma in fp8 errs by a fixed share of a typical sum, and the check allows more for longer sums.
-# From this many steps on, 67 million results passed on an H100. Large scales magnify the errors,
-# either those of one step or those of a whole line.
+# With at least this many steps, 67 million results passed on an H100. Large scales magnify the
+# errors, either of single steps or of whole rows and columns, so scaled products need more steps.
 _FEWEST_PROMOTED_STEPS = {"nothing": 32, "steps": 48, "lines": 64}
 Scaled = Literal["nothing", "steps", "lines"]
 # These are fitted to H100 times. Bytes that TMA and wgmma move cost less than a thread's, and the
@@ -64,7 +64,7 @@ class HopperLoop:
     block: Tile
     waves: Grid
     teams: int
-    """The sets of consumer warpgroups that take work tiles in turn. Two is ping-pong."""
+    """The consumers: sets of warpgroups that take work tiles in turn. Two is ping-pong."""
     cluster: Grid
     stages: int
     c_vector: int
@@ -100,7 +100,7 @@ class HopperLoop:
         return REGISTERS[self.consumer_waves][1] - _ADDRESS_REGISTERS
 
     def _accumulators(self, part_columns: int) -> int:
-        """The registers of one lane that hold sums."""
+        """The registers of one lane that hold accumulators."""
         share = self.block.m * self.block.n // (self.waves.m * self.waves.n)
         return (share + self.atom.m * part_columns) // self.atom.wave_size
 
@@ -198,7 +198,7 @@ class HopperLoop:
             raise ValueError(f"this kernel takes fp16 and bf16, not {element}")
         if element.bits == 8 and not all(self.k_contiguous):
             raise ValueError(f"{atom} cannot transpose; A and B must both run along K")
-        # One instruction must fit the registers that a wave starts with, before it takes more.
+        # One wgmma must fit in the registers that a wave starts with, before setmaxnreg adds more.
         most, widest = self._most_accumulators, {12: 192, 16: 128}.get(self.consumer_waves, 256)
         if self._accumulators(self.part_columns) > most or block.n > widest * waves.n:
             raise ValueError(f"here a lane may hold {most} sums, and a wave {widest} columns")
@@ -244,10 +244,8 @@ class HopperLoop:
     ) -> LaunchPlan:
         """A launch of a kernel that runs this loop."""
         refuse_unless(tiles.total <= MAX_BLOCKS // 2, "has more than 2^30 tiles")
-        layout, clusters = (
-            self._layout(tiles, target),
-            min(tiles.total, self.active_clusters(target)),
-        )
+        layout = self._layout(tiles, target)
+        clusters = min(tiles.total, self.active_clusters(target))
         return LaunchPlan(
             header,
             entry,

@@ -17,12 +17,12 @@ class HopperInstance(Instance[ProblemType]):
     """An instance that holds a `HopperLoop`. This base has the loop's fields and no logic."""
 
     atom: AtomField = Field(default=ATOMS["wgmma_64xNx16"], description="Matrix instruction.")
-    block: TileField = Field(description="M, N and K of one team's tile per step.")
-    waves: GridField = Field(description="One team's waves along M and N; four are a warpgroup.")
+    block: TileField = Field(description="M, N and K of one consumer's tile per step.")
+    waves: GridField = Field(description="A consumer's waves along M and N; 4 make a warpgroup.")
     teams: Literal[1, 2] = Field(
         default=1,
-        description="Sets of consumer warpgroups. Two take tiles in turn (ping-pong), so that one "
-        "stores while the other multiplies.",
+        description="Consumers, each one or more warpgroups. Two take tiles in turn (ping-pong), "
+        "so that one stores while the other multiplies.",
     )
     cluster: GridField = Field(
         default=Grid(1, 1),
@@ -30,7 +30,7 @@ class HopperInstance(Instance[ProblemType]):
     )
     stages: int = Field(ge=2, le=16, description="Shared-memory buffers in the ring.")
     c_vector: Literal[1, 2, 4, 8] = Field(
-        default=8, description="Elements per store. With 8, TMA stores what is a plain matrix."
+        default=8, description="Elements per store. With 8, TMA stores a plain matrix output."
     )
 
     @property

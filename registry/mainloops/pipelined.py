@@ -35,7 +35,7 @@ class Operand(NamedTuple):
     source_k_contiguous: bool
     k_contiguous: bool
     bits: int
-    """Of one element in shared memory. It is 0 for an operand that never goes there."""
+    """The width of one element in shared memory, or 0 for an operand that never goes there."""
 
 
 class Staging(NamedTuple):
@@ -97,7 +97,7 @@ class PipelinedLoop:
         return self.tile_bytes(self.a) + self.tile_bytes(self.b)
 
     def staging(self, staged_type: DType) -> Staging:
-        """As many row blocks as fit where the stages were, but at least one."""
+        """Stage as many row blocks as fit in the pipeline's shared memory, but at least one."""
         rows = self.waves.m * self.atom.tile[0]
         count = self.block.m // rows
         row_bytes = round_up(self.block.n * staged_type.bytes, 32) + WIDEST_ACCESS_BYTES
@@ -255,7 +255,8 @@ class _Block(NamedTuple):
     def config(self) -> Config:
         loop = self.loop
         staging = loop.staging(self.staged_type)
-        # 32-bit results make wide stores as they lie in the lanes. Others may find no room.
+        # 32-bit results already make wide stores without a shuffle. Other results are stored
+        # directly only if their staging does not fit.
         is_wide = self.output.bits == 32 > loop.element.bits
         is_direct = is_wide or staging.size_bytes > loop.shared_bytes
         pipeline = loop.pipeline._replace(epilogue="direct") if is_direct else loop.pipeline
@@ -285,7 +286,10 @@ class _Block(NamedTuple):
         return {**operand._asdict(), "offset": offset, "transposed_k": self._transposed_k(operand)}
 
     def _transposed_k(self, operand: Operand) -> int:
-        """Enough of K to keep every thread loading, and at least a word per shared store."""
+        """The values of K that a thread transposes at once.
+
+        They are few enough to keep every thread loading, but fill a word of a shared store.
+        """
         if operand.k_contiguous == operand.source_k_contiguous:
             return 0
         loop = self.loop

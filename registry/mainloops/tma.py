@@ -32,7 +32,7 @@ class Mapped(NamedTuple):
     window: Window | None
 
     def boxed(self, box: tuple[int, ...]) -> TensorMap:
-        """A box without a window is completed with ones."""
+        """Return the map for copies of `box`. Unless it is im2col, missing axes get size 1."""
         whole = box if self.window else (*box, 1, 1, 1)[: len(self.sizes)]
         return TensorMap(self.buffer, self.sizes, self.strides, whole, self.window)
 
@@ -54,5 +54,5 @@ def mapped(buffer: Buffer, axes: list[tuple[int, int]], window: Window | None = 
 
 
 def mapped_results(buffer: Buffer, axes: list[tuple[int, int]]) -> Mapped:
-    """The same for TMA stores, which always have five axes: columns, rows and three more."""
+    """Describe a buffer for TMA stores, which always have five axes, columns and rows first."""
     return mapped(buffer, [*axes, *[(1, 0)] * 3][:5])

@@ -10,5 +10,5 @@ Width = Literal[1, 2, 4, 8, 16]
 
 
 def widest_vector(dtype: DType, *sizes: int) -> int:
-    """The most elements that one access can take from runs of these sizes."""
+    """Return the most elements that one access can take from runs of these sizes."""
     return gcd(WIDEST_ACCESS_BYTES // dtype.bytes, *sizes)

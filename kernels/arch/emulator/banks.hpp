@@ -1,5 +1,6 @@
-// What one wave-wide access costs the banks of shared memory. Lanes are served in groups that ask
-// for at most one word of each bank; a group takes as many cycles as its busiest bank has words.
+// Counts the cycles and bank conflicts of one wave-wide access to shared memory. Lanes are served
+// in groups, each of which could take one word from every bank. A group takes one cycle for each
+// word that it needs from its busiest bank.
 #pragma once
 
 #include "arch/emulator/launch.hpp"
@@ -19,7 +20,7 @@ class Banks {
   // `lanes` has a bit for each lane that takes part.
   void serve(Direction direction, int bytes, uint64 lanes, const int* addresses) {
     const int width = larger(bytes, 4);
-    // gfx950 brings its 64 banks to bear on wide reads only.
+    // gfx950 uses all of its 64 banks only for wide reads.
     const int banks = direction == Direction::read && width > 4 ? request.shared_banks : 32;
     const int group_size = banks * 4 / width;
     const bool interleaved = direction == Direction::read && width == 16 && interleaves;

@@ -1,5 +1,4 @@
-// Asynchronous copies. Each lands at the last moment that the hardware allows: when a wait needs
-// it.
+// Asynchronous copies. Each lands as late as the hardware allows, at the wait that needs it.
 #pragma once
 
 #include "arch/emulator/global_memory.hpp"
@@ -28,7 +27,7 @@ struct CopyQueue {
 
 inline CopyQueue copy_queues[max_threads];
 
-// AMD's instruction takes one shared address for the wave and adds each lane's place to it.
+// AMD's instruction takes one shared address for the wave, and each lane writes at its own offset.
 inline void require_consecutive(Thread* wave) {
   const Copy& first = operands_of<Copy>(wave[0]);
   for (int lane = 1; lane < request.wave_size; ++lane) {

@@ -21,7 +21,8 @@ ckprof_switch_fiber:
   ret
   .popsection
 )");
-// Six registers, where to resume, and the return address that a call would have pushed.
+// The first frame holds six registers, the address to resume at, and the return address that a call
+// would have pushed.
 constexpr int first_frame_words = 8, resume_word = 6;
 #elif defined(__aarch64__)
 asm(R"(
@@ -79,7 +80,7 @@ class Fiber {
   char* top;
 };
 
-// A fiber's first frame has no caller, which ends a walk.
+// A stack frame. A fiber's first frame has no caller, which ends a backtrace.
 struct Frame {
   const Frame* caller;
   uint64 return_address;

@@ -34,7 +34,7 @@ inline void move_bytes(void* destination, const void* source, int bytes) {
   }
 }
 
-// Seeded, and the same on every machine.
+// A seeded generator that gives the same numbers on every machine.
 struct Random {
   uint64 state;
 

@@ -26,7 +26,7 @@ struct ThreadPosition {
   int thread, block, blocks;
 };
 
-// What the types of a global access say about it.
+// The sizes of a global access, of its elements and of its offset.
 struct alignas(4) Form {
   uint8 bytes, element_bytes, offset_bytes;
 };
@@ -51,7 +51,7 @@ struct ScaledFragments {
 };
 
 // One wgmma, of 64 rows by `columns` by 16.
-struct GroupProduct {
+struct Wgmma {
   SharedMatrix a, b;
   bool a_k_contiguous, b_k_contiguous;
   Format format;
@@ -64,7 +64,7 @@ extern float fp16_values[1 << 16];
 uint16 round_to_fp16(float value);
 uint16 round_to_bf16(float value);
 
-// A number for the chain of calls that led to the caller.
+// Returns a number that stands for the caller's call stack.
 int trace_calls();
 
 int uniform(int value, Site site);
@@ -81,7 +81,7 @@ void load_shared(int address, int bytes, void* vector, Site site);
 void store_shared(int address, int bytes, const void* vector, Site site);
 void increment_shared(int address, Site site);
 
-// Without a tensor it copies zeros.
+// If `tensor` is null, this copies zeros.
 void copy_async(int address, const void* tensor, int64 offset, Form form, Site site);
 void commit_copies();
 void wait_copies(int groups, int copies_per_group, Site site);
@@ -92,7 +92,7 @@ void multiply_add_scaled(const ScaledOpcode& opcode, const ScaledFragments& frag
 
 void publish_to_group_unit();
 void begin_group_products(Site site);
-void group_multiply_add(const GroupProduct& product, float* sums, Site site);
+void group_multiply_add(const Wgmma& product, float* sums, Site site);
 void commit_group_products(Site site);
 void wait_group_products(int pending, Site site);
 

@@ -67,7 +67,7 @@ inline Position c(int lane, int item) { return {item * 2 + lane / 16, lane % 16}
 
 namespace gfx12 {
 
-// CK numbers k differently, but alike in A and B, which leaves the product as it is.
+// CK numbers k differently, but in the same way for A and B, so the product is the same.
 inline int k(int lane, int item) { return item / 4 * 8 + lane / 16 * 4 + item % 4; }
 inline Position a(int lane, int item) { return {lane % 16, k(lane, item)}; }
 inline Position b(int lane, int item) { return {k(lane, item), lane % 16}; }
@@ -82,8 +82,8 @@ enum class Products {
   dot2,    // Products are added in pairs, and not exactly: see sums.hpp.
 };
 
-// Their fp16 and bf16 instructions flush subnormal operands and results to zero (MIOpen's page
-// "MI200 matrix fused multiply-add (MFMA) behavior specifics").
+// On these targets, fp16 and bf16 instructions flush subnormal operands and results to zero. See
+// MIOpen's page "MI200 matrix fused multiply-add (MFMA) behavior specifics".
 inline constexpr const char* flushing_targets[] = {"gfx90a"};
 
 struct Instruction {

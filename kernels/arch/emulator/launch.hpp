@@ -96,7 +96,7 @@ struct List {
 
 constexpr int trace_bits = 19;
 
-// Each chain of calls that the launch has seen, once. They are numbered from 1.
+// Stores each distinct call stack of the launch once. They are numbered from 1.
 class Traces {
  public:
   void reset() {

@@ -25,22 +25,22 @@ int uniform(int value, Site site) {
 void block_sync(Site site) { stop_at(at_barrier, site); }
 
 uint32 from_lane(uint32 word, int lane, Site site) {
-  struct Trade {
+  struct Shuffle {
     uint32 word, *result;
     int lane;
   };
   static constexpr Stop stop = {"from_lane", [](Thread* wave) {
                                   for (int lane = 0; lane < request.wave_size; ++lane) {
-                                    const Trade& trade = operands_of<Trade>(wave[lane]);
-                                    *trade.result = operands_of<Trade>(wave[trade.lane]).word;
+                                    const Shuffle& shuffle = operands_of<Shuffle>(wave[lane]);
+                                    *shuffle.result = operands_of<Shuffle>(wave[shuffle.lane]).word;
                                   }
                                 }};
   if (lane < 0 || lane >= request.wave_size) {
     fault("missing lanes", site, "reads lane %d of %d", lane, request.wave_size);
   }
   uint32 result;
-  const Trade trade = {word, &result, lane};
-  stop_at(stop, site, &trade);
+  const Shuffle shuffle = {word, &result, lane};
+  stop_at(stop, site, &shuffle);
   return result;
 }
 
@@ -85,7 +85,7 @@ inline void reset_block() {
   shared_memory.reset();
   if (request.sanitizes) sanitizer.begin_block();
   for (int thread = 0; thread < request.threads; ++thread) copy_queues[thread].reset();
-  for (WgmmaUnit& unit : group_units) unit.reset();
+  for (WgmmaUnit& unit : wgmma_units) unit.reset();
 }
 
 inline void run_launch() {

@@ -1,12 +1,13 @@
-// What `--sanitize` adds. Every byte of shared and global memory remembers who touched it and by
-// which calls, which finds races and unwritten reads, and names both sides of a race.
+// The checks that `--sanitize` adds. Every byte of shared and global memory records which thread
+// accessed it, and with which call stack. That finds races and reads of unwritten memory, and names
+// both sides of a race.
 #pragma once
 
 #include "arch/emulator/launch.hpp"
 
 namespace ckprof::emulator {
 
-// In place of a thread: more than one, or a whole wave at once.
+// Stands in for a thread index where several threads, or a whole wave at once, made an access.
 constexpr int several = max_threads;
 
 enum class Touch : uint32 { read, write, update };
@@ -29,8 +30,9 @@ class Sanitizer {
     ++epoch;
   }
 
-  // The report waits for the barrier, since a write before then makes the read one side of a race.
-  // It also comes before a stray access, of which it is the likely cause.
+  // A read of unwritten memory is reported at the next barrier, because a write before then would
+  // make it a race instead. It is also reported before an out-of-bounds access, which it probably
+  // caused.
   void report_unwritten() const {
     if (!unwritten.site.file) return;
     place.thread = unwritten.thread;
@@ -42,7 +44,7 @@ class Sanitizer {
     for (int at = address; at < address + bytes; ++at) {
       Byte& byte = shared_bytes[at];
       for (Access& access : byte.accesses) access = access.epoch < first_epoch ? Access{} : access;
-      if (const Access* other = rival(byte, touch, thread)) {
+      if (const Access* other = conflict(byte, touch, thread)) {
         fault("missing barrier", site, "%s shared address %d, which %s since the last block_sync",
               verbs[int(touch)], at, blame(*other));
       }
@@ -54,15 +56,15 @@ class Sanitizer {
     }
   }
 
-  // The write that `copy_async` announced counts as made now.
+  // Moves the write that `copy_async` announced to the current epoch.
   void land_copy(int address, int bytes) {
     for (int at = address; at < address + bytes; ++at) shared_bytes[at].accesses[0].epoch = epoch;
   }
 
-  // For a fault that the ordinary checks have found: shows the calls of the other access.
+  // Adds the call stack of the other access to a fault that the ordinary checks have found.
   void blame_shared(int address, bool has_written) {
     const Byte& byte = shared_bytes[address];
-    const Access* other = rival(byte, has_written ? Touch::read : Touch::write, place.thread);
+    const Access* other = conflict(byte, has_written ? Touch::read : Touch::write, place.thread);
     copy_calls((other ? other : byte.accesses)->trace, outcome.other_calls);
   }
 
@@ -70,7 +72,7 @@ class Sanitizer {
   void touch_global(Touch touch, uint64 address, int bytes, int64 element, Site site) {
     Byte* first = page_of(address / page_bytes) + address % page_bytes;
     for (Byte* byte = first; byte < first + bytes; ++byte) {
-      if (const Access* other = rival(*byte, touch, place.thread)) {
+      if (const Access* other = conflict(*byte, touch, place.thread)) {
         fault("global race", site, "%s element %lld, which %s with nothing to order the two",
               verbs[int(touch)], element, blame(*other));
       }
@@ -90,7 +92,8 @@ class Sanitizer {
     Touch touch : 2;
   };
 
-  // The last write, then reads or atomic updates by two threads, so that one is not the asker's.
+  // The last write comes first. Then come reads or atomic updates by two different threads, so that
+  // at least one is by another thread than the one that checks.
   struct Byte {
     Access accesses[3];
   };
@@ -111,7 +114,7 @@ class Sanitizer {
     return access.epoch == epoch && (access.thread != thread || thread == several);
   }
 
-  const Access* rival(const Byte& byte, Touch touch, int thread) const {
+  const Access* conflict(const Byte& byte, Touch touch, int thread) const {
     for (const Access& access : byte.accesses) {
       const bool conflicts = touch == Touch::write || touch != access.touch;
       if (conflicts && is_unordered(access, thread)) return &access;
@@ -124,7 +127,7 @@ class Sanitizer {
     byte.accesses[slot] = {epoch, uint32(thread), uint32(site.trace), touch};
   }
 
-  // Puts the access's calls into the outcome, and says who did what.
+  // Puts the access's call stack into the outcome, and returns words that say who did what.
   const char* blame(const Access& access) {
     constexpr const char* past[] = {"read", "wrote", "updated"};
     copy_calls(access.trace, outcome.other_calls);

@@ -5,26 +5,20 @@
 
 namespace ckprof::emulator {
 
-// Lane l holds 32 numbers of line l % size: of a narrow type one run, and of an 8-bit type two runs
-// of 16, half the depth apart. Its scale is that of the line's block l / size, wherever that lies.
+// Lane l holds 32 numbers of line l % size. They form one run for a narrow type, and for an 8-bit
+// type two runs of 16 that lie half the depth apart. The lane's scale belongs to block l / size of
+// that line, whichever lanes hold the numbers of that block.
 inline int scaled_k(int size, int bits, int lane, int item) {
   const int group = lane / size, depth = 64 / size * 32;
   return bits < 8 ? group * 32 + item : item / 16 * (depth / 2) + group * 16 + item % 16;
 }
 
 inline float scaled_number(int format, uint8 code) {
-  switch (format) {
-    case 0:
-      return to_float(fp8{code});
-    case 1:
-      return to_float(bf8{code});
-    case 2:
-      return to_float(fp6{code});
-    case 3:
-      return to_float(bf6{code});
-    default:
-      return to_float(fp4{code});
-  }
+  if (format == scaled_format<fp8>) return to_float(fp8{code});
+  if (format == scaled_format<bf8>) return to_float(bf8{code});
+  if (format == scaled_format<fp6>) return to_float(fp6{code});
+  if (format == scaled_format<bf6>) return to_float(bf6{code});
+  return to_float(fp4{code});
 }
 
 inline void perform_scaled(Thread* wave) {

@@ -9,7 +9,8 @@ namespace ckprof::emulator {
 
 struct Thread;
 
-// A reason to stop. Lanes meet only if they stop for the same one, on the same line.
+// A reason for a lane to stop. Lanes go on together only if they stop for the same reason, on the
+// same line.
 struct Stop {
   const char* name;
   void (*perform)(Thread* wave) = nullptr;  // Set for the operations of a whole wave.

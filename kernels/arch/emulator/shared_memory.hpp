@@ -1,6 +1,6 @@
-// A block's shared memory. Each 2-byte cell remembers who last wrote and read it, and between which
-// barriers, so a missing barrier is found in whatever order the threads happen to run.
-// Two threads may each own one byte of a cell, so of single bytes only the odd ones leave a mark.
+// A block's shared memory. Each 2-byte cell records who last wrote and read it, and between which
+// barriers, so a missing barrier is found in whatever order the threads run. Two threads may each
+// own one byte of a cell, so a one-byte access is recorded only at an odd address.
 #pragma once
 
 #include "arch/emulator/sanitizer.hpp"
@@ -55,10 +55,10 @@ class SharedMemory {
   void write(int address, int bytes, const void* source, Site site) {
     claim(address, bytes, now, site);
     watch(Touch::write, address, bytes, site);
-    store_to_shared(address, bytes, source);
+    store_bytes(address, bytes, source);
   }
 
-  // Increments may meet each other between two barriers, but no other access.
+  // Between two barriers, a word may be incremented by many threads, but not accessed otherwise.
   void increment(int address, Site site) {
     require_inside("writes", address, 4, site);
     if (writes[address / 2] != (now | several)) claim(address, 4, now, site);
@@ -82,12 +82,12 @@ class SharedMemory {
       writes[cell] = now | place.thread;
     }
     if (request.sanitizes) sanitizer.land_copy(address, bytes);
-    store_to_shared(address, bytes, source);
+    store_bytes(address, bytes, source);
   }
 
   void publish() { unpublished_since[place.thread] = in_flight; }
 
-  // For the 16 bytes at `address`, which Hopper's matrix unit is about to read.
+  // Checks that the writers of the 16 bytes at `address` have fenced them for wgmma to read.
   void require_published(int address, Site site) {
     require_inside("reads", address, 16, site);
     for (int cell = address / 2; cell < address / 2 + 8; ++cell) {
@@ -114,7 +114,7 @@ class SharedMemory {
     if (request.sanitizes) sanitizer.touch_shared(touch, address, bytes, place.thread, site);
   }
 
-  void store_to_shared(int address, int bytes, const void* source) {
+  void store_bytes(int address, int bytes, const void* source) {
     move_bytes(&data[address], source, bytes);
     unpublished_since[place.thread] = smaller(unpublished_since[place.thread], now);
   }

@@ -41,7 +41,8 @@ inline Ints bits(Floats values) { return bit_cast<Ints>(values); }
 inline Floats floats(Ints words) { return bit_cast<Floats>(words); }
 inline Floats greater(Floats x, Floats y) { return x > y ? x : y; }
 
-// The power of two in each value. A subnormal operand has that of its type's smallest normal one.
+// Returns each value without its sign and mantissa. A subnormal operand gives the smallest normal
+// number of its type.
 inline Floats power_in(Floats values, float smallest_normal = 0) {
   const Floats power = floats(bits(values) & 0x7f800000);
   return power == 0 ? power : greater(power, smallest_normal);

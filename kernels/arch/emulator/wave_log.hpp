@@ -1,7 +1,7 @@
-// Puts the calls that lanes make one after another back together as the wave's instructions,
-// without stopping the lanes. Two calls are one instruction if they have the same call path and
-// are its nth occurrence since the wave last stopped, so a lane that skips a call under a branch
-// does not shift the calls that follow elsewhere.
+// Lanes run one after another. This log groups their calls back into the wave's instructions,
+// without stopping the lanes. Two calls are one instruction if they have the same call path, and
+// each is the nth call with that path since the wave last stopped. So a lane that skips a call
+// under a branch does not shift its later calls.
 #pragma once
 
 #include "arch/emulator/banks.hpp"
@@ -51,7 +51,7 @@ class WaveLog {
   struct Entry {
     uint64 path;
     int next_occurrence;
-    // These three count in a path's first occurrence only.
+    // These three are used only in a path's first occurrence.
     int next_in_bucket, latest_thread, latest_occurrence;
 
     Direction direction;

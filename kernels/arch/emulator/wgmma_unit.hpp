@@ -1,13 +1,13 @@
-// Hopper's wgmma. Each wave of a group of four computes its own 16 rows, as late as the hardware
-// may: at the wait that needs them. Until then, nobody may write the operands.
+// Hopper's wgmma. Each wave of a warpgroup computes its own 16 rows as late as the hardware may, at
+// the wait that needs them. Until then, nobody may write the operands.
 #pragma once
 
 #include "arch/emulator/matrix_unit.hpp"
 
 namespace ckprof::emulator {
 
-struct GroupCall {
-  GroupProduct product;
+struct WgmmaCall {
+  Wgmma product;
   float* sums;
 };
 
@@ -25,10 +25,10 @@ class WgmmaUnit {
 
   void issue(Thread* wave) {
     Pending& issued = pending.append();
-    issued = {operands_of<GroupCall>(*wave).product, wave->site, shared_memory.interval(),
+    issued = {operands_of<WgmmaCall>(*wave).product, wave->site, shared_memory.interval(),
               open_group};
     for (int lane = 0; lane < lanes; ++lane) {
-      issued.sums[lane] = operands_of<GroupCall>(wave[lane]).sums;
+      issued.sums[lane] = operands_of<WgmmaCall>(wave[lane]).sums;
     }
     validate(issued.product, wave->site);
     for_each_run(issued.product, [&](int address, float*, int) {
@@ -45,22 +45,22 @@ class WgmmaUnit {
   }
 
  private:
-  static constexpr int lanes = 32, group_waves = 4, rows = 16, depth = 16, max_columns = 256;
+  static constexpr int lanes = 32, warpgroup_waves = 4, rows = 16, depth = 16, max_columns = 256;
 
   struct Pending {
-    GroupProduct product;
+    Wgmma product;
     Site site;
     SharedMemory::Mark issued;
     int group;
     float* sums[lanes];
   };
 
-  static int wave_in_group() { return place.thread / lanes % group_waves; }
+  static int wave_in_warpgroup() { return place.thread / lanes % warpgroup_waves; }
 
-  void validate(const GroupProduct& product, Site site) const {
+  void validate(const Wgmma& product, Site site) const {
     require_offered(name, site);
-    if ((place.thread / lanes / group_waves + 1) * group_waves * lanes > request.threads) {
-      fault("missing lanes", site, "%s needs a whole group of %d waves", name, group_waves);
+    if ((place.thread / lanes / warpgroup_waves + 1) * warpgroup_waves * lanes > request.threads) {
+      fault("missing lanes", site, "%s needs a whole group of %d waves", name, warpgroup_waves);
     }
     if (!has_begun) fault("missing fence", site, "%s comes before begin_group_products", name);
     for (const SharedMatrix& matrix : (SharedMatrix[]){product.a, product.b}) {
@@ -70,7 +70,7 @@ class WgmmaUnit {
     }
   }
 
-  // The unit reads 16 bytes at a time, and XORs address bits 7 and up into bits 4 and up.
+  // wgmma reads 16 bytes at a time, and XORs address bits 7 and up into bits 4 and up.
   static int address_of(const SharedMatrix& matrix, int line, int position) {
     const int width = matrix.line_bytes, byte = position * 2;
     const int address =
@@ -80,9 +80,9 @@ class WgmmaUnit {
 
   // Calls `visit(address, destination, stride)` for each run of 8 elements that this wave needs.
   template <class Visit>
-  static void for_each_run(const GroupProduct& product, Visit visit) {
-    const auto iterator = [&](const SharedMatrix& matrix, bool k_contiguous, int first, int count,
-                              float* values, int outer_stride, int k_stride) {
+  static void for_each_run(const Wgmma& product, Visit visit) {
+    const auto visit_operand = [&](const SharedMatrix& matrix, bool k_contiguous, int first,
+                                   int count, float* values, int outer_stride, int k_stride) {
       for (int outer = 0; outer < count; outer += k_contiguous ? 1 : 8) {
         for (int k = 0; k < depth; k += k_contiguous ? 8 : 1) {
           visit(k_contiguous ? address_of(matrix, first + outer, k)
@@ -92,13 +92,13 @@ class WgmmaUnit {
         }
       }
     };
-    iterator(product.a, product.a_k_contiguous, wave_in_group() * rows, rows, a, depth, 1);
-    iterator(product.b, product.b_k_contiguous, 0, product.columns, b, 1, product.columns);
+    visit_operand(product.a, product.a_k_contiguous, wave_in_warpgroup() * rows, rows, a, depth, 1);
+    visit_operand(product.b, product.b_k_contiguous, 0, product.columns, b, 1, product.columns);
   }
 
-  // The sums lie as those of mma.sync do, one 16 by 8 block after another.
+  // The accumulator has the layout of mma.sync's, one 16 by 8 block after another.
   static void complete(const Pending& issued) {
-    const GroupProduct& product = issued.product;
+    const Wgmma& product = issued.product;
     const int columns = product.columns;
     for_each_run(product, [&](int address, float* values, int stride) {
       const auto halves = static_cast<const uint16*>(
@@ -120,8 +120,8 @@ class WgmmaUnit {
     accumulate(c, a, b, rows, columns, depth);
     for_each_sum([](float& in_lane, float& in_matrix) { in_lane = in_matrix; });
 
-    // The group reads B once, and its swizzles leave no conflicts.
-    const int bytes = (rows + columns / group_waves) * depth * 2;
+    // The warpgroup reads B once, and the swizzles leave no bank conflicts.
+    const int bytes = (rows + columns / warpgroup_waves) * depth * 2;
     outcome.shared_bytes += bytes;
     outcome.shared_cycles += bytes / (request.shared_banks * 4);
     outcome.matrix_flop += 2 * rows * columns * depth;
@@ -133,32 +133,32 @@ class WgmmaUnit {
   alignas(32) static inline float a[rows * depth], b[depth * max_columns], c[rows * max_columns];
 };
 
-inline WgmmaUnit group_units[max_threads / 32];  // One for each wave.
+inline WgmmaUnit wgmma_units[max_threads / 32];  // One for each wave.
 
-inline WgmmaUnit& group_unit() { return group_units[place.thread / 32]; }
+inline WgmmaUnit& wgmma_unit() { return wgmma_units[place.thread / 32]; }
 
 void publish_to_group_unit() { shared_memory.publish(); }
 
 void begin_group_products(Site site) {
-  static constexpr Stop stop = {"begin_group_products", [](Thread*) { group_unit().begin(); }};
+  static constexpr Stop stop = {"begin_group_products", [](Thread*) { wgmma_unit().begin(); }};
   stop_at(stop, site);
 }
 
-void group_multiply_add(const GroupProduct& product, float* sums, Site site) {
+void group_multiply_add(const Wgmma& product, float* sums, Site site) {
   static constexpr Stop stop = {"group_multiply_add",
-                                [](Thread* wave) { group_unit().issue(wave); }};
-  const GroupCall call = {product, sums};
+                                [](Thread* wave) { wgmma_unit().issue(wave); }};
+  const WgmmaCall call = {product, sums};
   stop_at(stop, site, &call);
 }
 
 void commit_group_products(Site site) {
-  static constexpr Stop stop = {"commit_group_products", [](Thread*) { group_unit().commit(); }};
+  static constexpr Stop stop = {"commit_group_products", [](Thread*) { wgmma_unit().commit(); }};
   stop_at(stop, site);
 }
 
 void wait_group_products(int pending, Site site) {
   static constexpr Stop stop = {"wait_group_products",
-                                [](Thread* wave) { group_unit().wait(operands_of<int>(*wave)); }};
+                                [](Thread* wave) { wgmma_unit().wait(operands_of<int>(*wave)); }};
   stop_at(stop, site, &pending);
 }
 

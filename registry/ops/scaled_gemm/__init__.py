@@ -48,14 +48,7 @@ _SAMPLES: list[dict[str, Any]] = [
 OPERATIONS = (
     Operation(
         problem=ScaledGemmProblem,
-        kernels=(
-            Unpacking,
-            Preshuffled,
-            Microscaled,
-            General,
-            Skinny,
-            HopperScaledGemm,
-        ),
+        kernels=(Unpacking, Preshuffled, Microscaled, General, Skinny, HopperScaledGemm),
         aliases=tuple(_PRESETS),
         presets=_PRESETS,
         example=ScaledGemmProblem.model_construct(dtype=FP8, m=3840, n=4096, k=4096, **_BLOCKS),

@@ -20,7 +20,7 @@ _PACK = 8
 class General(Instance[ScaledGemmProblem]):
     """The kernel `unpacking`, for any type of B and any layout, alignment, stride and scales.
 
-    These are the problem's and are compiled in, with the widest loads that they allow.
+    It takes these from the problem and compiles them in, with the widest loads that they allow.
     """
 
     op = ScaledGemmProblem.op

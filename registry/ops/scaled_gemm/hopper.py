@@ -20,7 +20,7 @@ from ckprof.registry.ops.gemm.problem import LayoutField, k_contiguous
 from ckprof.registry.ops.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
 from ckprof.registry.ops.scaled_gemm.scale_views import SCALED_KIND, scale_views
 
-# A lane holds a factor for each such run of columns.
+# A lane holds one factor for each run of columns that share a scale, so runs must not be short.
 _FEWEST_SCALE_COLUMNS = 32
 _LONGEST_STEP = 128
 

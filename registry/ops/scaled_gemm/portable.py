@@ -139,9 +139,9 @@ class _ScaleStages(NamedTuple):
     preshuffled: bool
     group: int
     pitches: list[int]
-    """Words for the scales of one group."""
+    """For A and for B, the words that the scales of one group take."""
     addresses: list[int]
-    """Where those of A start, where those of B start, and where they end."""
+    """Where the scales of A start, where those of B start, and where those of B end."""
 
     def config(self) -> Config:
         stages = zip(("a_stage", "b_stage"), self.addresses, self.pitches, strict=False)

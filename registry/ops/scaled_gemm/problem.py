@@ -22,14 +22,15 @@ from ckprof.registry.hardware.dtypes import (
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import ByName, cached, derived
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
+from ckprof.registry.ops.gemm.shrink import cuts
 from ckprof.registry.ops.scaled_gemm.scales import AScaleField, BScaleField, Scales, block_of
 
 A_TYPES = (FP16, BF16, *BYTE_FLOATS, INT8, *MX_FLOATS)
 B_TYPES = (*A_TYPES, INT4)
 STRIP, CHUNK_BYTES = 16, 16
-"""Preshuffled weights lie in strips of this many columns, which take turns to give one chunk."""
+"""Preshuffled weights lie in strips of columns. A strip interleaves its columns chunk by chunk."""
 PANEL_CHUNKS = 4
-"""K is padded to this many, which one load of a wave takes."""
+"""K is padded to a multiple of this many chunks, which is what one load of a wave takes."""
 
 
 def _one_of(*dtypes: DType) -> ByName:
@@ -124,7 +125,7 @@ class ScaledGemmProblem(GemmProblem):
 
     @property
     def operand_type(self) -> DType:
-        """The wider one. Integers are multiplied as floats."""
+        """The wider of the two operand types. Integers are multiplied as floats."""
         wider = self.b_type if self.b_type.bits > self.dtype.bits else self.dtype
         return BF16 if wider.is_integer else wider
 
@@ -137,7 +138,7 @@ class ScaledGemmProblem(GemmProblem):
 
     @derived
     def scales(self) -> dict[str, Scales]:
-        """Of "a" and "b", if they have any."""
+        """The scales of each operand that has any, by the names "a" and "b"."""
         found, element = {}, self.scale_dtype or self._usual_scale
         for name, word, count in (("a", self.a_scale, self.m), ("b", self.b_scale, self.n)):
             lines, depth = block_of(name, word)
@@ -202,17 +203,15 @@ class ScaledGemmProblem(GemmProblem):
         return self._describe(*self._size_words(), *notes, operands=operands)
 
     def native(self, target: Target) -> Self:
-        """The elements of the MX formats are OCP's everywhere."""
+        """MX formats keep OCP's flavour of fp8 on every target."""
         return self if self.scale_dtype == E8M0 else super().native(target)
 
     def cuts(self, flop: int) -> Iterator[Changes]:
-        """K keeps two blocks of scales, or those of usual sizes would never change."""
-        from ckprof.registry.ops.gemm.shrink import cuts
-
+        """A shrunk K keeps two blocks of scales, so that the check sees a scale change."""
         return cuts(self, flop, least_k=min(max(2 * self.scale_depth, 64), 512))
 
     def planting_sites(self) -> list[Sites]:
-        """Not the scales, which may be applied before a sum or after it, nor B's padding in K."""
+        """Leave out B's padding, and the scales, which may be applied before or after a sum."""
         scales = {it.name for it in self.scales.values()}
         found = {it.name: it for it in super().planting_sites() if it.name not in scales}
         if self.preshuffle:

@@ -12,7 +12,7 @@ from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.reading import quoted
 
 MX_DEPTH = 32
-"""The K of an MX block, and the unit of every other block's."""
+"""The K of an MX block. The K of every other block of scales is a multiple of it."""
 WHOLE = 0
 _MOST_DIGITS = 6
 
@@ -57,39 +57,39 @@ BScaleField = Annotated[
 
 @dataclass(frozen=True)
 class Scales:
-    """Those of one operand. A line is a row of A or a column of B. Edge blocks may be partial."""
+    """One operand's scales. A line is a row of A or a column of B. Edge blocks may be partial."""
 
     name: str
-    """Of the tensor."""
+    """The name of the tensor of scales."""
     element: DType
     batch_count: tuple[int, ...]
     lines: int
-    """That share one scale, or `WHOLE`."""
+    """The lines that share one scale, or `WHOLE` if all do."""
     depth: int
-    """Values of k that share one, or `WHOLE`."""
+    """The values of k that share one scale, or `WHOLE` if all do."""
     line_count: int
     k: int
     along_k: bool
-    """Whether those of one line are neighbours in memory. The shuffle turns them round."""
+    """Whether the scales of one line are neighbours in memory. Preshuffling transposes them."""
 
     @property
     def blocks(self) -> int:
-        """Across the lines."""
+        """The number of blocks across the lines."""
         return ceil_div(self.line_count, self.lines) if self.lines else 1
 
     @property
     def steps(self) -> int:
-        """Blocks along K."""
+        """The number of blocks along K."""
         return ceil_div(self.k, self.depth) if self.depth else 1
 
     @property
     def strides(self) -> tuple[int, int]:
-        """To the next block across the lines, and to the next along K."""
+        """The distances to the next block across the lines, and to the next along K."""
         return (self.steps, 1) if self.along_k else (1, self.blocks)
 
     @property
     def tensor(self) -> Tensor:
-        """With the axes of its operand."""
+        """The scales as a tensor whose axes are in the same order as its operand's."""
         order = 1 if self.name == "a_scale" else -1
         shape = (*self.batch_count, *(self.blocks, self.steps)[::order])
         return Tensor(shape, (*packed_strides(shape)[:-2], *self.strides[::order]), self.element)

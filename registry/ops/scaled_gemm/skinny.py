@@ -38,8 +38,8 @@ from ckprof.registry.parts.workspace import Workspace
 _MOST_ROWS = 256
 # Keeps the rows that the lanes of a wave hold in different banks.
 _STAGING_PAD = 4
-# For the cost model, fitted to H100 times: instructions for each weight, and what a byte of A
-# counts for. All blocks read the same ones, and in pieces unless the weights are preshuffled.
+# These are fitted to H100 times: the instructions for each weight, and the cost of a byte of A. All
+# blocks read the same bytes of A, and read them in pieces unless the weights are preshuffled.
 _UNPACKING, _SHUFFLED_A_WEIGHT, _PLAIN_A_WEIGHT = 2, 0.3, 0.65
 
 

@@ -1,4 +1,4 @@
-"""The shuffle of weights, and the way back from what kernels read to numbers."""
+"""Preshuffles weights, and decodes packed or preshuffled operands back into numbers."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, cast
@@ -13,13 +13,13 @@ from ckprof.registry.hardware.packing import pack, unpack
 if TYPE_CHECKING:
     from ckprof.registry.ops.scaled_gemm.problem import ScaledGemmProblem
 
-# The k of each nibble in a column's four chunks. The same word of all four is one block of 32, and
-# one mask takes a pair of neighbours into the halves of a register.
+# The k of each nibble in a column's four chunks. The nth words of the four chunks form one block of
+# 32. Neighbouring k lie 16 bits apart, so one mask puts them in the halves of a register.
 INT4_ORDER = np.arange(128).reshape(4, 4, 4, 2).transpose(1, 0, 3, 2).ravel()
 
 
 def preshuffled(problem: Problem, given: Mapping[str, Array]) -> dict[str, Array]:
-    """From `b` and `b_scale` as the same problem without `preshuffle` takes them."""
+    """Preshuffle `b` and `b_scale`, given as the same problem without `preshuffle` takes them."""
     if not getattr(problem, "preshuffle", False):
         raise InputError("only a scaled_gemm problem with preshuffle takes shuffled weights")
     problem = cast("ScaledGemmProblem", problem)
@@ -44,7 +44,7 @@ def preshuffled(problem: Problem, given: Mapping[str, Array]) -> dict[str, Array
 
 
 def numbers_of(problem: "ScaledGemmProblem", name: str, array: Array) -> Array:
-    """A or B with its logical shape and type, from the problem's input."""
+    """Decode the problem's input A or B into its logical shape and type."""
     element = problem.element_of(name)
     if name == "b" and problem.preshuffle:
         *batch, strips, chunks, strip, chunk = array.shape

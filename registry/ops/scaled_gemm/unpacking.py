@@ -20,11 +20,7 @@ from ckprof.registry.ops.scaled_gemm.portable import (
     unpacking_work,
     validate_scaled_loop,
 )
-from ckprof.registry.ops.scaled_gemm.problem import (
-    ATypeField,
-    BTypeField,
-    ScaledGemmProblem,
-)
+from ckprof.registry.ops.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
 from ckprof.registry.ops.scaled_gemm.scale_views import SCALED_KIND
 from ckprof.registry.ops.scaled_gemm.scales import MX_DEPTH
 
