@@ -101,13 +101,16 @@ class Store:
     def lines(self) -> Iterator[str]:
         """Every record as JSON, without the host's name that the first release stored.
 
-        It reads by pages, so a slow consumer never blocks a writer.
+        Merged records come first, since they count as older than this store's own. It reads by
+        pages, so a slow consumer never blocks a writer.
         """
-        query = f"SELECT rowid, record FROM records WHERE rowid>? ORDER BY 1 LIMIT {_PAGE_ROWS}"
-        last = 0
-        while page := self._rows(query, last):
-            last = page[-1][0]
-            yield from (_HOST.sub('"host":""', text) for _, text in page)
+        for origin in ("IN", "NOT IN"):
+            condition = f"rowid>? AND id {origin} (SELECT id FROM merged)"
+            query = f"SELECT rowid, record FROM records WHERE {condition} ORDER BY 1 LIMIT ?"
+            last = 0
+            while page := self._rows(query, last, _PAGE_ROWS):
+                last = page[-1][0]
+                yield from (_HOST.sub('"host":""', text) for _, text in page)
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._connection("read") as database:
