@@ -82,6 +82,8 @@ def test_a_merged_record_dated_ahead_hides_nothing(worker, theirs, ours, cost, m
     for step in steps if merge_first else reversed(steps):
         step()
     assert choose()[:2] == (cost, "store")
+    # An export keeps that order, since whoever reads it goes by the order of its lines.
+    assert taken_away()[0]["run"] == records[0]["run"]
 
 
 def test_a_clock_that_is_set_back_hides_no_pass(worker, monkeypatch):
