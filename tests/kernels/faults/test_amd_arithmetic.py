@@ -5,6 +5,7 @@ from math import inf
 import numpy as np
 import pytest
 
+import ckprof
 from ckprof.profiler.measure.checking.checker import WrongError
 from ckprof.profiler.measure.checking.tolerance import (
     drift_on,
@@ -127,6 +128,19 @@ def test_small_fp16_gradients_survive_on_gfx90a(line, gradient):
     for instance in instances:
         got = Plan(problem, instance, GFX90A)(**inputs)[name]
         np.testing.assert_array_equal(got, expected.astype(np.float16), instance.type_string)
+
+
+@pytest.mark.parametrize("atom", ["mfma_16x16x16", "mfma_32x32x8"])
+def test_one_vote_finds_a_lone_subnormal_in_any_fragment_on_gfx90a(atom):
+    problem, random = gemm(64, 64, 64, c_dtype="fp32"), np.random.default_rng(0)
+    found = [it for it in ckprof.instances("gemm", "gfx90a") if it.atom.name == atom]
+    instance = next(it for it in found if not it.refusal(problem, GFX90A.target))
+    plan = Plan(problem, instance, GFX90A)
+    for turn in range(16):
+        a, b = operands = np.zeros((2, 64, 64), np.float16)
+        operands[turn % 2] = random.integers(1, 9, (64, 64))
+        operands[1 - turn % 2].flat[random.integers(64 * 64)] = -(2.0**-24)
+        np.testing.assert_array_equal(plan(a=a, b=b)["c"], a.astype(float) @ b)
 
 
 @pytest.mark.parametrize(
