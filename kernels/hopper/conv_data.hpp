@@ -23,13 +23,14 @@ class ConvDataWorkTile {
   using Width = typename Config::Width;
   static constexpr bool has_halo = Config::halo_lines > 0;
   static constexpr int chunks = ceil_div(Config::source_channels, Config::block_k);
+
+ public:
   // Whether the kernel multiplies by zeros that the definition does not have. These are the weights
   // for a neighbouring group's channels and, in backward data, the pixels past an edge of dy.
   static constexpr bool has_absent_terms =
       (Config::groups > 1 && chunks * Config::step_k > Config::source_channels) ||
       Config::reads_past_dy;
 
- public:
   int steps, a_tiles;
 
   static DEVICE void prefetch(const Config& config) {
@@ -155,7 +156,9 @@ class ConvDataWorkTile {
 
 template <class Config>
 DEVICE void hopper_conv_data(const Config& config) {
-  run_schedule<ConvDataWorkTile<Config>>(config);
+  using WorkTile = ConvDataWorkTile<Config>;
+  static_assert(RepairsNans<WorkTile> == WorkTile::has_absent_terms);
+  run_schedule<WorkTile>(config);
 }
 
 }  // namespace ckprof

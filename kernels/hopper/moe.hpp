@@ -81,7 +81,9 @@ class MoeWorkTile : public WorkTileWithoutHalo {
 
 template <class Config>
 DEVICE void hopper_moe(const Config& config) {
-  run_schedule<MoeWorkTile<Config>>(config);
+  using WorkTile = MoeWorkTile<Config>;
+  static_assert(CountsOnDevice<WorkTile, Config> && ScalesAccumulator<WorkTile, Config>);
+  run_schedule<WorkTile>(config);
 }
 
 }  // namespace ckprof
