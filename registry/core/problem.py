@@ -189,7 +189,7 @@ class Problem(Model):
     @abstractmethod
     def outputs(self) -> dict[str, Tensor]: ...
 
-    @derived
+    @property
     def output_size(self) -> int:
         """The number of elements in all outputs."""
         return sum(tensor.size for tensor in self.outputs.values())
@@ -255,7 +255,7 @@ class Problem(Model):
         """The types of the numbers that are multiplied to make one term of a sum."""
         return self.dtype, self.dtype
 
-    @derived
+    @property
     def fused(self) -> Fused:
         """The epilogue that is applied to each finished sum."""
         return Fused()

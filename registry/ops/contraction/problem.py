@@ -148,7 +148,7 @@ class ContractionProblem(Problem):
         shape = self._shape(name)
         return Tensor(shape, getattr(self, f"strides_{name}") or packed_strides(shape), self.dtype)
 
-    @derived
+    @property
     def groups(self) -> Groups:
         """A letter that an operand repeats selects its diagonal. One that E lacks is summed."""
         strides = {letter: dict.fromkeys(self.names, 0) for letter in self.lengths}
@@ -182,7 +182,7 @@ class ContractionProblem(Problem):
     def bytes(self) -> int:
         return sum(self.tensor(name).size for name in "abe") * self.dtype.bytes
 
-    @derived
+    @property
     def needed_bytes(self) -> int:
         modes = [mode for group in self.groups for mode in group]
         touched = (
@@ -195,7 +195,7 @@ class ContractionProblem(Problem):
     def reduction_length(self) -> int:
         return self.groups.sizes[2] * (2 if self.dtype.is_complex else 1)
 
-    @derived
+    @property
     def fused(self) -> Fused:
         """The epilogue in GEMM's terms. A complex scalar becomes |real| + |imaginary|, a bound."""
         if self.beta is None and self.alpha == 1:

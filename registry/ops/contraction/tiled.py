@@ -218,7 +218,6 @@ def _permuted(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> St
     return staged(Matrices.of(problem), {name: along[name] for name in OPERANDS}, fits)
 
 
-@cached
 def _reordered(problem: ContractionProblem, lines: Lines, vectors: Vectors) -> Staging:
     """Order each group's modes for the tensor that reads along it with the widest vectors."""
     widths = dict(vectors)

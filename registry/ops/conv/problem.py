@@ -115,7 +115,7 @@ class ConvProblem(Problem):
     def orders(self) -> Orders:
         return _ORDERS[self.layout]
 
-    @derived
+    @property
     def x(self) -> Tensor:
         shape = (self.g, self.n, self.c, *self.input)
         return _packed(shape, self.orders.activations, self.dtype)
@@ -198,7 +198,7 @@ class ConvFwdProblem(ConvProblem):
             raise ValueError("floor and ceiling need the fusion clamp or bias_clamp")
         return self
 
-    @derived
+    @property
     def fused(self) -> Fused:
         return Fused(self.fusion, {"floor": self.floor, "ceiling": self.ceiling})
 

@@ -211,7 +211,7 @@ class Attention(Problem):
     def total_keys(self) -> int:
         return sum(self.k_lengths) if self.k_lengths else self.b * self.s_k
 
-    @derived
+    @property
     def length_counts(self) -> tuple[tuple[int, int, int], ...]:
         """Triples of a number of sequences, their query length and their key length."""
         if not (self.q_lengths or self.k_lengths):

@@ -26,7 +26,10 @@ __all__ = ["Attention", "BackwardAttention", "ForwardAttention"]
 
 
 class ForwardAttention(Attention):
-    """A row that sees no key gives zeros, and a log-sum-exp of minus infinity."""
+    """The forward pass of attention: O = softmax(Q K^T) V for each head.
+
+    A row that sees no key gives zeros, and a log-sum-exp of minus infinity.
+    """
 
     op = "fmha_fwd"
     dtypes = (FP16, BF16, FP32, FP8, FP8_FNUZ)
@@ -153,7 +156,7 @@ class ForwardAttention(Attention):
     def bytes(self) -> int:
         return self._bytes_with(self.total_queries, self.total_keys)
 
-    @derived
+    @property
     def needed_bytes(self) -> int:
         lse = self.lse * self.h * self.total_queries * FP32.bytes
         return self._bytes_with(*self._visible) + lse + self._needed_bias_bytes
@@ -187,7 +190,10 @@ class ForwardAttention(Attention):
 
 
 class BackwardAttention(Attention):
-    """`o` and `lse` are the forward pass's results. Each gradient is laid out as its tensor."""
+    """The backward pass of attention: the gradients of Q, K and V.
+
+    `o` and `lse` are the forward pass's results. Each gradient is laid out as its tensor.
+    """
 
     op = "fmha_bwd"
     dtypes = (FP16, BF16, FP32)
@@ -232,7 +238,7 @@ class BackwardAttention(Attention):
     def bytes(self) -> int:
         return self._bytes_with(self.total_queries, self.total_keys)
 
-    @derived
+    @property
     def needed_bytes(self) -> int:
         dbias = self.outputs["dbias"].span_bytes if self.dbias else 0
         return self._bytes_with(*self._visible) + dbias + self._needed_bias_bytes

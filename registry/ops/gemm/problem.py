@@ -82,7 +82,7 @@ class Products(Problem):
     def output_type(self) -> DType:
         return self.c_dtype or self._usual_output
 
-    @derived
+    @property
     def fused(self) -> Fused:
         return Fused(self.fusion, {"alpha": self.alpha, "beta": self.beta})
 
@@ -90,7 +90,7 @@ class Products(Problem):
     @abstractmethod
     def members(self) -> "tuple[GemmProblem, ...]": ...
 
-    @derived
+    @property
     def busy_members(self) -> "dict[int, GemmProblem]":
         """The members whose result is not empty, by their index."""
         return {index: it for index, it in enumerate(self.members) if it.m and it.n}
@@ -207,13 +207,11 @@ class GemmProblem(Products):
     def _shape(self, name: str) -> tuple[int, int]:
         return {"a": (self.m, self.k), "b": (self.k, self.n)}.get(name, (self.m, self.n))
 
-    @cached
     def lines(self, name: str) -> tuple[int, int]:
         """The number and the length of a matrix's lines: its contiguous rows or columns."""
         rows, columns = self._shape(name)
         return (rows, columns) if self.is_row_major(name) else (columns, rows)
 
-    @cached
     def stride(self, name: str) -> int:
         """The leading dimension: the elements from one line of a matrix to the next."""
         return self.matrix(name).strides[-2 if self.is_row_major(name) else -1]

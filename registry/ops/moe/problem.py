@@ -9,7 +9,7 @@ from ckprof.registry.arithmetic import halved, round_up
 from ckprof.registry.core.launch import Buffer, Program
 from ckprof.registry.core.problem import Array, Changes, CoarseSums, Problem, Tensor
 from ckprof.registry.hardware.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32, DType
-from ckprof.registry.model import ByName, derived
+from ckprof.registry.model import ByName
 from ckprof.registry.ops.gemm.problem import LAYOUT_LETTERS, MAX_EXTENT, MAX_SPAN, Extent
 
 if TYPE_CHECKING:
@@ -73,16 +73,16 @@ class MoeProblem(Problem):
         """The most experts that can have tokens. The routing used for timing has that many."""
         return min(self.experts, self.routes)
 
-    @derived
+    @property
     def a(self) -> Tensor:
         return Tensor.packed((self.tokens, *[self.top_k] * self.combine, self.k), self.dtype)
 
-    @derived
+    @property
     def b(self) -> Tensor:
         strides = (1, self.k) if self.layout == "mk_nk" else (self.n, 1)
         return Tensor((self.experts, self.k, self.n), (self.k * self.n, *strides), self.dtype)
 
-    @derived
+    @property
     def c(self) -> Tensor:
         element = BF16 if self.dtype.bits == 8 else self.dtype
         return Tensor.packed((self.tokens, *[self.top_k] * (not self.combine), self.n), element)
@@ -102,7 +102,7 @@ class MoeProblem(Problem):
     def outputs(self) -> dict[str, Tensor]:
         return {"c": self.c}
 
-    @derived
+    @property
     def buffers(self) -> dict[str, Buffer]:
         return {name: it.buffer(name) for name, it in self.tensors.items()}
 
@@ -110,7 +110,7 @@ class MoeProblem(Problem):
     def flop(self) -> int:
         return 2 * self.routes * self.n * self.k
 
-    @derived
+    @property
     def needed_bytes(self) -> int:
         idle = (self.experts - self.busy_experts) * self.k * self.n * self.dtype.bytes
         return self.bytes - idle if self.c.size else 0

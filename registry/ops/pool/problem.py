@@ -122,7 +122,7 @@ class PoolProblem(Problem):
         axes = axes_of(dict(self))
         return tuple(map(_with_partial_window, axes)) if self.ceil_mode else axes
 
-    @derived
+    @property
     def output(self) -> tuple[int, ...]:
         return tuple(axis.output for axis in self.axes)
 
@@ -133,11 +133,11 @@ class PoolProblem(Problem):
         image, *spatial, _ = packed_strides((self.n, *extents, self.c))
         return Tensor(shape, (image, 1, *spatial), element)
 
-    @derived
+    @property
     def x(self) -> Tensor:
         return self._tensor(self.input, self.dtype)
 
-    @derived
+    @property
     def y(self) -> Tensor:
         return self._tensor(self.output, self.dtype)
 
@@ -160,7 +160,7 @@ class PoolProblem(Problem):
         """Overlapping windows can share their work, so only the traffic sets the floor."""
         return 0
 
-    @derived
+    @property
     def needed_bytes(self) -> int:
         used = self.n * self.c * prod(axis.used_inputs for axis in self.axes)
         return self.bytes - (self.x.size - used) * self.dtype.bytes

@@ -10,7 +10,7 @@ from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.hardware.atoms import AtomField
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.model import GridField, TileField, cached
+from ckprof.registry.model import GridField, TileField
 from ckprof.registry.ops.scaled_gemm.problem import ATypeField, ScaledGemmProblem
 from ckprof.registry.ops.scaled_gemm.unpacking import Unpacking
 
@@ -68,7 +68,6 @@ def _kernel(general: General, **fields: Any) -> Unpacking:
     return Unpacking.model_validate({**dict(general), **pipeline, **fields})
 
 
-@cached
 def _accesses(problem: ScaledGemmProblem) -> dict[str, int]:
     """The widest vectors that every line allows, and offsets that reach every element."""
 

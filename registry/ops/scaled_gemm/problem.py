@@ -20,7 +20,7 @@ from ckprof.registry.hardware.dtypes import (
     DType,
 )
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.model import ByName, cached, derived
+from ckprof.registry.model import ByName, derived
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.ops.gemm.shrink import cuts
 from ckprof.registry.ops.scaled_gemm.scales import AScaleField, BScaleField, Scales, block_of
@@ -155,12 +155,11 @@ class ScaledGemmProblem(GemmProblem):
         given = {scales.name: scales.config for scales in self.scales.values()}
         return {"a_scale": None, "b_scale": None, **given}
 
-    @derived
+    @property
     def scale_depth(self) -> int:
         """The K of a block of scales, or 0 if none changes along K."""
         return max((scales.depth for scales in self.scales.values()), default=0)
 
-    @cached
     def stored(self, name: str) -> Tensor:
         """A matrix as it lies in memory: packed types count bytes along K."""
         tensor = self.matrix(name)
@@ -177,7 +176,6 @@ class ScaledGemmProblem(GemmProblem):
         lengths[k_axis], strides[k_axis] = self.k * bits // 8, 1
         return Tensor(tuple(lengths), tuple(strides), element)
 
-    @cached
     def stored_strides(self, name: str) -> tuple[int, ...]:
         strides, batch_axes = self.stored(name).strides, len(self.batch_count)
         if name == "b" and self.preshuffle:
