@@ -188,10 +188,14 @@ def test_a_split_k_reaches_the_launch_or_is_refused(operation, target):
     ids=lambda it: it.name,
 )
 def test_two_instances_never_run_the_same_launches_on_every_problem(operation, target):
-    seen = {}
+    seen, problems = {}, [operation.example, *operation.samples]
+    if operation.name == "grouped_conv_bwd_weight":
+        # Where shared memory is small, only a large filter gives a depthwise block all its waves.
+        large = {"g": 64, "k": 1, "c": 1, "filter": (7, 7)}
+        problems += [operation.example.changed(dtype=it, **large) for it in ("fp16", "bf16")]
     for instance in catalog().candidates(operation.name, target):
         behaviour = []
-        for problem in filter(instance.is_of_kind, (operation.example, *operation.samples)):
+        for problem in filter(instance.is_of_kind, problems):
             for split_k in (1, 2):
                 try:
                     program = instance.program(problem, target, split_k)
