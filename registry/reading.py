@@ -36,6 +36,14 @@ def scalar(word: str) -> Scalar:
     return int(word) if _INTEGER.fullmatch(word) else _TRUTHS.get(word.lower(), word)
 
 
+def real(given: object) -> object:
+    """The real number that a word spells. Anything else is left for the model to reject."""
+    try:
+        return float(given) if isinstance(given, str) else given
+    except ValueError:
+        return given
+
+
 def spelling(value: object) -> str:
     """The word that `scalar` reads back as `value`."""
     return str(value).lower() if isinstance(value, bool) else str(value)

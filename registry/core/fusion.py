@@ -16,22 +16,14 @@ from pydantic import BeforeValidator, Field
 
 from ckprof.registry.core.launch import Config, Runtime, Symbol
 from ckprof.registry.model import ByName, Named
+from ckprof.registry.reading import real
 
 TENSOR_NAMES = ("d0", "d1")
 LARGEST_SCALAR = 3.4028234663852886e38
 Value = TypeVar("Value")
 
 
-def _number(given: object) -> object:
-    try:
-        return float(given) if isinstance(given, str) else given
-    except ValueError:
-        return given
-
-
-ScalarField = Annotated[
-    float, Field(ge=-LARGEST_SCALAR, le=LARGEST_SCALAR), BeforeValidator(_number)
-]
+ScalarField = Annotated[float, Field(ge=-LARGEST_SCALAR, le=LARGEST_SCALAR), BeforeValidator(real)]
 """A problem's field for a scalar, which kernels take as fp32."""
 
 

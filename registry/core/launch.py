@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
+from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import DType
 
@@ -34,6 +35,12 @@ class Runtime:
 
     value: int | float
     kind: Literal["int32", "uint32", "int64", "uint64", "float", "double"] = "int32"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.value, float) and "int" in self.kind:
+            raise InputError(
+                f'{self.value} is no {self.kind}; write Runtime({self.value}, "float") to pass it'
+            )
 
 
 @dataclass(frozen=True)

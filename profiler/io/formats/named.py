@@ -10,7 +10,7 @@ from ckprof.registry.core.operation import Operation
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
 from ckprof.registry.model import Verbatim
-from ckprof.registry.reading import quoted, scalar, unknown, validated
+from ckprof.registry.reading import quoted, real, scalar, unknown, validated
 
 _SEPARATOR = re.compile(r"(?<=[0-9])[x\N{MULTIPLICATION SIGN}](?=[0-9])|[,\s]+", re.IGNORECASE)
 
@@ -68,6 +68,8 @@ def problem_of(
             values[name] = " ".join(parts)
         elif fields[name].annotation is bool and list(parts) in (["0"], ["1"]):
             values[name] = parts[0] == "1"
+        elif fields[name].annotation is float and len(parts) == 1:
+            values[name] = real(parts[0])
         elif len(parts) == 1:
             values[name] = scalar(parts[0])
         else:

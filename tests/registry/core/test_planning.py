@@ -10,7 +10,9 @@ from ckprof.profiler.select.candidates import shortlist
 from ckprof.profiler.select.selection import Selector
 from ckprof.registry.catalog import catalog
 from ckprof.registry.catalog.operations import operations
+from ckprof.registry.core.launch import Runtime
 from ckprof.registry.core.planning import LaunchPlan
+from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.targets import TARGETS
 
 
@@ -33,3 +35,8 @@ def test_every_program_reaches_a_worker_whole(operation):
         programs = [each.program for each in shortlist(problem, offered, target, Options())[0]]
         assert programs
         assert pickle.loads(pickle.dumps(programs)) == programs
+
+
+def test_a_real_number_is_not_passed_as_an_integer():
+    with pytest.raises(InputError, match=r'Runtime\(0.3, "float"\)'):
+        Runtime(0.3)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,7 +7,9 @@ from hypothesis import strategies as st
 import ckprof
 from ckprof.profiler.cli.app import invoke
 from ckprof.profiler.io.formats.arguments import read_arguments
+from ckprof.profiler.io.formats.named import problem_of
 from ckprof.registry.catalog.operations import operation_named
+from ckprof.registry.ops.gemm.problem import GemmProblem
 
 OP = "grouped_conv_bwd_data"
 # Every value differs, so no two can be exchanged unnoticed.
@@ -163,3 +167,12 @@ def test_any_words_give_problems_or_a_message(start, words):
 def test_a_misspelt_option_is_no_part_of_the_problem(capsys, command, words):
     assert invoke([command, *words.split()]) == 2
     assert "did you mean --device?" in capsys.readouterr().err
+
+
+def test_a_plain_float_field_takes_a_real_number():
+    class Scaled(GemmProblem):
+        factor: float = 1
+
+    operation = replace(operation_named("gemm"), problem=Scaled)
+    words = {"m": ["8"], "n": ["8"], "k": ["8"], "dtype": ["fp16"], "factor": ["-2.5e-1"]}
+    assert problem_of(operation, {}, words, str).factor == -0.25
