@@ -43,13 +43,14 @@ class DepthwiseMicroKernel {
     group_ = divmod(slot_, Config::slab_groups / groups) * groups;
     if (slot_ >= Config::slots) slot_ = Config::patches;
 
-    load_slab_weights(config, slab, [](int first, const auto& values) INLINE_LAMBDA {
-      UNROLL for (int i = 0; i < Config::weight_load_vector; ++i) {
-        int row = first + i;
-        const int tap = divmod(row, taps);
-        store_shared(weight_address(tap, row), widen(slice<1>(values, i)));
-      }
-    });
+    suspect_weights_ =
+        load_slab_weights(config, slab, [](int first, const auto& values) INLINE_LAMBDA {
+          UNROLL for (int i = 0; i < Config::weight_load_vector; ++i) {
+            int row = first + i;
+            const int tap = divmod(row, taps);
+            store_shared(weight_address(tap, row), widen(slice<1>(values, i)));
+          }
+        });
     if constexpr (!Config::shared_weights) {
       block_sync();
       UNROLL for (int tap = 0; tap < taps; ++tap) weights_[tap] = read_weights(tap);
@@ -87,16 +88,7 @@ class DepthwiseMicroKernel {
   DEVICE bool has_suspect_sums(const Sum (&)[rows][columns]) const {
     return false;
   }
-  DEVICE bool has_suspect_weights() const {
-    NonFiniteDetector detector;
-    if constexpr (Config::shared_weights) {
-      NO_UNROLL for (int tap = slot_; tap < taps; tap += Config::slots)
-          detector.see(read_weights(tap));
-    } else {
-      UNROLL for (const Weights& weights : weights_) detector.see(weights);
-    }
-    return detector.saw_non_finite();
-  }
+  DEVICE bool has_suspect_weights() const { return suspect_weights_; }
 
  private:
   static DEVICE int weight_address(int tap, int row) {
@@ -108,6 +100,7 @@ class DepthwiseMicroKernel {
   }
 
   int slot_, group_;
+  bool suspect_weights_;
   Weights weights_[Config::shared_weights ? 1 : taps];
 };
 

@@ -40,6 +40,13 @@ class DirectMicroKernel {
           : Config::stages_weights * Config::slab_rows * Config::staged_row_bytes;
   static_assert(Config::weights_address + weight_bytes <= Config::vote_address);
 
+  // This kernel adds zero weights between merged groups, past the end of a set, and beside a folded
+  // window. A source that is not finite would make those products NaN, so the sums are watched.
+  // With no such zeros, it is enough to test the weights once, while they are staged.
+  static constexpr bool adds_zero_weights =
+      Config::merged_groups > 1 || Config::folded || tail % TailLayout::depth != 0;
+  static constexpr bool watches_sums = adds_zero_weights || !Config::stages_weights;
+
   template <int part>
   using PartLayout = Conditional<(part < whole_parts), Layout, TailLayout>;
 
@@ -65,10 +72,11 @@ class DirectMicroKernel {
     first_slot_ = wave * Layout::rows;
 
     if constexpr (Config::stages_weights) {
-      load_slab_weights(config, slab, [](int row, const auto& values) INLINE_LAMBDA {
-        const int position = divmod(row, Config::row_weights);
-        store_shared(staged_address(row, position), values);
-      });
+      suspect_weights_ =
+          load_slab_weights(config, slab, [](int row, const auto& values) INLINE_LAMBDA {
+            const int position = divmod(row, Config::row_weights);
+            store_shared(staged_address(row, position), values);
+          });
       block_sync();
     }
     for_each_constant<parts>([&](auto part) INLINE_LAMBDA {
@@ -147,10 +155,9 @@ class DirectMicroKernel {
     return values;
   }
 
-  // This kernel adds zero weights between merged groups, past the end of a set, and beside a folded
-  // window. A source that is not finite would make those products NaN.
   template <int rows, int columns>
   DEVICE bool has_suspect_sums(const Sum (&patch)[rows][columns]) const {
+    if constexpr (!watches_sums) return false;
     NonFiniteDetector detector;
     UNROLL for (int i = 0; i < rows * columns; ++i) {
       UNROLL for (const auto& sums : patch[i / columns][i % columns].across)
@@ -158,7 +165,7 @@ class DirectMicroKernel {
     }
     return detector.saw_non_finite();
   }
-  DEVICE bool has_suspect_weights() const { return false; }
+  DEVICE bool has_suspect_weights() const { return !watches_sums && suspect_weights_; }
 
  private:
   DEVICE int lane_channel() const {
@@ -242,6 +249,7 @@ class DirectMicroKernel {
 
   static constexpr int held_taps = Config::shared_weights ? 1 : taps;
   int wave_channel_, set_, first_slot_;
+  bool suspect_weights_ = false;
   Weights<Layout> weights_[held_taps][larger(whole_parts, 1)];
   Weights<TailLayout> tail_weights_[held_taps];
 };

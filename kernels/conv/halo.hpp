@@ -47,6 +47,8 @@ class HaloConsumer {
   DEVICE HaloConsumer(const Config& config, const TileIterator<Config>& iterator)
       : config_(config), iterator_(iterator), micro_(config, iterator.slab) {
     vote().clear();
+    block_sync();
+    vote().cast(micro_.has_suspect_weights());
     if constexpr (Config::Fusion::tensors > 0) {
       const int first = iterator.slab * Shape::channels + micro_.result_channel();
       UNROLL for (int i = 0; i < Micro::result_channels; i += piece) {
@@ -57,10 +59,7 @@ class HaloConsumer {
   }
 
   // Every thread calls this after the last tile.
-  DEVICE bool needs_repair() const {
-    vote().cast(micro_.has_suspect_weights());
-    return vote().has_any();
-  }
+  DEVICE bool needs_repair() const { return vote().has_any(); }
 
   DEVICE void publish() {}
   DEVICE void start(int) {}

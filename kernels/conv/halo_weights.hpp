@@ -1,6 +1,7 @@
 // How the direct and depthwise kernels find and load their weights.
 #pragma once
 
+#include "tile/nan_repair.hpp"
 #include "conv/stencil.hpp"
 
 namespace ckprof {
@@ -41,14 +42,15 @@ DEVICE WeightIndex weight_between(int tap, int source, int result) {
 // A slab's weights are contiguous in `w`, but those that one thread needs are scattered. So the
 // block loads them all with wide accesses, and each thread then picks its own from shared memory.
 // This calls visit(index, values) for the vectors that this thread loads. Rows past the end of `w`
-// are zeros.
+// are zeros. It returns whether any of those vectors holds an infinity or a NaN.
 template <class Config, class Visit>
-DEVICE void load_slab_weights(const Config& config, int slab, Visit visit) {
+DEVICE bool load_slab_weights(const Config& config, int slab, Visit visit) {
   constexpr int vector = Config::weight_load_vector,
                 count = Config::slab_rows * Config::row_weights;
   constexpr int step = Config::threads * vector, passes = ceil_div(count, step);
   constexpr int in_flight = ceil_div(passes, ceil_div(passes, 18));
   const int end = smaller(count, Config::weight_rows * Config::row_weights - slab * count);
+  NonFiniteDetector detector;
   NO_UNROLL for (int first = thread_index() * vector; first < count; first += in_flight * step) {
     Vector<typename Config::Element, vector> held[in_flight];
     UNROLL for (int i = 0; i < in_flight; ++i) {
@@ -57,8 +59,10 @@ DEVICE void load_slab_weights(const Config& config, int slab, Visit visit) {
     }
     UNROLL for (int i = 0; i < in_flight; ++i) {
       if (first + i * step < count) visit(first + i * step, held[i]);
+      detector.see(widen(held[i]));
     }
   }
+  return detector.saw_non_finite();
 }
 
 }  // namespace ckprof
