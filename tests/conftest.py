@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ckprof.profiler.runtime.devices.discovery import describe
+from ckprof.registry.catalog import extensions
 
 
 def pytest_configure(config):
@@ -26,6 +27,17 @@ def _default_device():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and _default_device().emulated:
         pytest.skip(_default_device().fallback_reason or "needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def forgotten_kernels():
+    """Unregister the user's kernels that a test loaded, since another may load its own copy."""
+    before = {op: dict(models) for op, models in extensions._models.items()}
+    yield
+    if any(models != before.get(op, {}) for op, models in extensions._models.items()):
+        extensions._models.clear()
+        extensions._models.update(before)
+        extensions._run.cache_clear()
 
 
 @pytest.fixture(scope="session")
