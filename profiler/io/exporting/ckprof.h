@@ -32,7 +32,7 @@ typedef struct {
   const void* contents;   /* What to upload, for a table that follows from the problem; or NULL. */
 } ckprof_tensor;
 
-/* A tensor as Hopper's copy engine sees it. Axes start with the contiguous one. */
+/* A tensor as Hopper's TMA addresses it. The first axis is the contiguous one. */
 typedef struct {
   uint32_t element_bytes, rank, has_window;
   uint64_t sizes[5], stride_bytes[4];
