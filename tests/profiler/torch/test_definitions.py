@@ -153,8 +153,8 @@ def test_without_cudnn_a_convolution_follows_the_tf32_setting_of_products(monkey
     geometry = convolution.Geometry((1,), (0,), (1,), False, (0,), 1)
     monkeypatch.setattr(torch.version, "hip", None)
     # The tests of peers change these in this process.
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", False)
+    torch.backends.cudnn.allow_tf32 = True
+    torch.backends.cuda.matmul.allow_tf32 = False
     for enabled, expected in ((True, "tf32"), (False, "fp32")):
         monkeypatch.setattr(torch.backends.cudnn, "enabled", enabled)
         assert convolution._forward_problem([meta, meta], geometry).dtype.name == expected
