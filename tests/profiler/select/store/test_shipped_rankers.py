@@ -5,7 +5,6 @@ import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
-from itertools import chain
 from types import SimpleNamespace
 
 import pytest
@@ -41,11 +40,8 @@ def test_selection_on_an_h100_reaches_its_share_of_the_best_speed_on_unseen_netw
         [problem] = ckprof.parse(row.line)
         offered = catalog().instances(problem.op, "sm_90a", problem.dtype.name)
         measured = [each for each in offered if each.uid[: table.UID_DIGITS] in row.times_us]
-        [choice], others = Selector(problem, measured, device).choose("actor_critic", check=False)
-        keys = (each.key for each in chain([choice], others))
-        uid, split_k = next(
-            key for key in keys if key[1] in row.times_us[key[0][: table.UID_DIGITS]]
-        )
+        [choice], _ = Selector(problem, measured, device).choose("actor_critic", check=False)
+        uid, split_k = choice.key
         best_us = min(min(times_us.values()) for times_us in row.times_us.values())
         shares.append(best_us / row.times_us[uid[: table.UID_DIGITS]][split_k])
         assert choice.source == "actor_critic"
