@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from ckprof.profiler.measure.results import Report
 from ckprof.registry.core.problem import Problem
@@ -12,6 +12,13 @@ from ckprof.registry.reading import quoted, scalar
 SplitK: TypeAlias = int | Literal["sweep"]
 Writer: TypeAlias = Callable[[Report, Sequence[str]], Iterator[str]]
 MOST_SPLIT_K = 2**16
+
+
+class Timed(NamedTuple):
+    """A time that another tool measured, and wrote beside the problem."""
+
+    time_us: float
+    kernel: str
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Request:
     """Replaces the command's own form of CK's output."""
     notes: tuple[str, ...] = ()
     """Notes on what the command asked for that ckprof will do differently."""
+    timed: Timed | None = field(default=None, compare=False)
+    """Repeats of a problem are merged even if their times differ."""
 
 
 class NotBuiltError(UnsupportedError):

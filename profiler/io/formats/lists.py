@@ -1,28 +1,19 @@
 """Reads lists of problems. The first lines decide the format, and the rest is streamed."""
 
-import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
-from ckprof.profiler.io.formats.hiptensor import read_hiptensor
-from ckprof.profiler.io.formats.lines import command_in, is_log_line, line_entries
+from ckprof.profiler.io.formats import lines, tables
+from ckprof.profiler.io.formats.lines import command_in, line_entries
 from ckprof.profiler.io.formats.listing import Entry, Listing
-from ckprof.profiler.io.formats.tables import Table
-from ckprof.profiler.io.formats.workloads import workload_entries
-from ckprof.registry.catalog.families_yaml import MOST_MIB as MOST_YAML_MIB
+from ckprof.profiler.io.formats.registration import Head, formats
 from ckprof.registry.core.problem import Problem
-from ckprof.registry.errors import InputError
-from ckprof.registry.hardware.targets import MIB
 from ckprof.registry.reading import file_lines, name_of_file, text_lines
 
 _HEAD_LINES = 200
 _HEAD_COLUMNS = 4096
-_SUFFIXES = (".yaml", ".yml", ".json")
-_HIPTENSOR = re.compile(r"(?m)^\W{0,9}Tensor Data Types\W{0,9}:")
-_WORKLOAD_KEY = re.compile(r"(?im)^[^\w\n]{0,9}problems\W{0,9}:\s*[-\[#&]|\A\s*\{.*\"problems\"")
-_YAML_LIST = re.compile(r"\s*(?:- +[^\s\d-]|-\s*\n|\[\s*[{\"])")
 
 
 def read_source(path: str, op: str | None = None) -> Listing:
@@ -42,7 +33,7 @@ def problems_in(text: str, listing: Listing) -> list[Problem]:
 
 
 def read_command(words: Sequence[str]) -> Listing | None:
-    """Read words that start with a CK or MIOpen program's name. Return None for others."""
+    """Read words that start with a known program's name. Return None for others."""
     if not command_in(words[0]):
         return None
     listing = Listing("the command line")
@@ -52,35 +43,14 @@ def read_command(words: Sequence[str]) -> Listing | None:
     return listing
 
 
-def _gathered(lines: Iterator[str], source: str, op: str | None) -> Listing:
+def _gathered(text: Iterator[str], source: str, op: str | None) -> Listing:
     listing = Listing(source)
-    listing.gather(_entries(lines, op, listing), op)
+    listing.gather(_entries(text, op, listing), op)
     return listing
 
 
 def _entries(rest: Iterator[str], op: str | None, listing: Listing) -> Iterator[Entry]:
-    head = list(islice(rest, _HEAD_LINES))
-    lines, source = chain(head, rest), listing.source
-    starts = [line[:_HEAD_COLUMNS] for line in head]
-    text = "".join(line for line in starts if not line.lstrip().startswith(("#", "---", "%YAML")))
-    if any(map(is_log_line, starts)):
-        listing.is_log = True
-    elif _HIPTENSOR.search(text):
-        return read_hiptensor(_whole(lines, source), source)
-    elif _WORKLOAD_KEY.search(text) or _YAML_LIST.match(text) or source.endswith(_SUFFIXES):
-        return workload_entries(_whole(lines, source), source, op)
-    elif table := Table.found_in(starts):
-        return table.entries(lines, op, listing)
-    return line_entries(lines, op, listing)
-
-
-def _whole(lines: Iterable[str], source: str) -> str:
-    parts, room = [], MOST_YAML_MIB * MIB
-    for line in lines:
-        if (room := room - len(line)) < 0:
-            raise InputError(
-                f"{source} is larger than the limit of {MOST_YAML_MIB} MiB for YAML; split it, or "
-                "write it as CSV"
-            )
-        parts.append(line)
-    return "".join(parts)
+    first = list(islice(rest, _HEAD_LINES))
+    head = Head(listing.source, [line[:_HEAD_COLUMNS] for line in first])
+    surest = max((lines.FORMAT, tables.FORMAT, *formats()), key=lambda it: it.evidence(head))
+    return surest.entries(chain(first, rest), op, listing)

@@ -1,17 +1,17 @@
-"""Lists of problems as CSV files, whose columns are the named options of an operation."""
+"""Reads CSV files. The header decides which of the registered tables a file is."""
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
-from itertools import islice
+from itertools import chain
 from typing import TYPE_CHECKING, Self
 
-from ckprof.profiler.io.formats.base import Request
-from ckprof.profiler.io.formats.listing import Entry, Listing
-from ckprof.profiler.io.formats.rows import heading, known_columns, request_of
+from ckprof.profiler.io.formats.listing import OTHER_LOG_LINE, Entry, Found, Listing
+from ckprof.profiler.io.formats.registration import Evidence, Format, Head, Table, tables
+from ckprof.profiler.io.formats.rows import heading
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted, unknown
 
@@ -19,65 +19,39 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _DELIMITERS = ",;\t"
-_FEWEST_KNOWN_COLUMNS = 2
+_MOST_HEADER_LENGTH = 4096
 _SAME_COLUMN = 0.8
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
+# The benchmark programs of ROCm number their results, as in `[0]:transA,transB`.
+_NUMBERED = re.compile(r"^\s*\[[0-9]+\]:")
 
 
 @dataclass(frozen=True)
-class Table:
-    """The header of a table. Lines above it are a title, and `#` starts a comment line."""
-
+class _Header:
+    table: Table
     delimiter: str
-    header_line: int
     columns: tuple[str, ...]
 
     @classmethod
-    def found_in(cls, lines: Iterable[str]) -> Self | None:
-        """Find the first line that names columns, or return None."""
-        known = set(known_columns())
-        for number, line in enumerate(lines, start=1):
-            for delimiter in () if _is_comment(line) else _DELIMITERS:
-                columns = tuple(map(heading, next(_rows([line], delimiter))))
-                if len(known.intersection(columns)) >= _FEWEST_KNOWN_COLUMNS:
-                    return cls(delimiter, number, columns)
-        return None
+    def of(cls, line: str) -> Self | None:
+        """Read a line as a header, or return None if no table recognises it."""
+        line = _NUMBERED.sub("", line[:_MOST_HEADER_LENGTH])
+        found = [
+            cls(table, delimiter, columns)
+            for delimiter in _DELIMITERS
+            if delimiter in line and not _is_comment(line)
+            for columns in [tuple(map(heading, next(_rows([line], delimiter))))]
+            for table in tables()
+            if table.recognises(columns)
+        ]
+        return max(found, key=lambda header: header.table.is_machine_written, default=None)
 
-    def entries(self, lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
-        """`lines` are the whole file, including the title and the header."""
-        try:
-            unused = self._unused_columns()
-        except InputError as error:
-            listing.fault(self.header_line, error)
-            return
-        listing.remarks += [f"ignored the column {quoted(column)}" for column in unused]
-        rest = iter(lines)
-        for line in list(islice(rest, self.header_line))[:-1]:
-            if line.strip(f"{self.delimiter} \n") and not _is_comment(line):
-                listing.ignored["title line"] += 1
-        reader = _rows(rest, self.delimiter)
-        number = self.header_line + 1
-        try:
-            for cells in reader:
-                cells = [cell.strip() for cell in cells]
-                if cells and _TOTAL.fullmatch(cells[0]):
-                    listing.ignored["totals row"] += 1
-                elif self._holds_problem(cells):
-                    yield Entry(number, partial(self._requests, cells, op))
-                number = self.header_line + reader.line_num + 1
-        except csv.Error as error:
-            listing.fault(number, error)
+    @property
+    def width(self) -> int:
+        return max(index for index, column in enumerate(self.columns, start=1) if column)
 
-    def _holds_problem(self, cells: Sequence[str]) -> bool:
-        """Concatenated files repeat their header. A cell such as `#1` is a name, not a comment."""
-        if not any(cells) or tuple(map(heading, cells)) == self.columns:
-            return False
-        is_name = self.columns[0] == "name" and bool(re.match("#[0-9]", cells[0]))
-        return is_name or not _is_comment(cells[0])
-
-    def _unused_columns(self) -> list[str]:
-        """Return the columns that no operation has. One that looks misspelt is an error."""
-        known = known_columns()
+    def unused_columns(self, known: Collection[str]) -> list[str]:
+        """Return the columns that the table lacks. One that looks misspelt is an error."""
         for column in filter(None, self.columns):
             if column in known and self.columns.count(column) > 1:
                 raise InputError(f"the column {quoted(column)} is there twice")
@@ -85,15 +59,98 @@ class Table:
                 raise InputError(unknown("column", column, known))
         return [column for column in dict.fromkeys(self.columns) if column and column not in known]
 
-    def _requests(self, cells: Sequence[str], op: str | None) -> list[Request]:
-        named = max(index for index, column in enumerate(self.columns, start=1) if column)
+    def entry(self, number: int, cells: Sequence[str], op: str | None) -> Entry:
+        read = partial(self._read, cells, op)
+        key = self.columns, *cells
+        return Entry(number, read, key, is_machine_written=self.table.is_machine_written)
+
+    def _read(self, cells: Sequence[str], op: str | None) -> Iterable[Found]:
         taken_in = (line for cell in cells for line in cell.splitlines()[1:])
-        if any(line.count(self.delimiter) >= named - 1 for line in taken_in):
+        if any(line.count(self.delimiter) >= self.width - 1 for line in taken_in):
             raise InputError("a quotation mark is not closed, and takes in the rows below")
-        if any(cells[len(self.columns) :]) or len(cells) < named:
-            raise InputError(f"has {len(cells)} cells, but the header has {named}")
-        pairs = zip(self.columns, cells, strict=False)
-        return [request_of({key: cell for key, cell in pairs if key in known_columns()}, op)]
+        if any(cells[len(self.columns) :]) or len(cells) < self.width:
+            raise InputError(f"has {len(cells)} cells, but the header has {self.width}")
+        known, pairs = self.table.columns(), zip(self.columns, cells, strict=False)
+        return self.table.read({key: cell for key, cell in pairs if key in known}, op)
+
+
+def _evidence(head: Head) -> Evidence:
+    if not (header := next(filter(None, map(_Header.of, head.lines)), None)):
+        return Evidence.NONE
+    return Evidence.SIGNATURE if header.table.is_machine_written else Evidence.COLUMNS
+
+
+def _entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
+    """Lines above the header are a title, and `#` starts a comment line."""
+    rest = iter(lines)
+    for number, line in enumerate(rest, start=1):
+        if header := _Header.of(line):
+            if header.table.is_machine_written:
+                yield from _output_entries(enumerate(chain([line], rest), number), op, listing)
+            elif _check(header, number, listing):
+                yield from _sheet_entries(header, number, rest, op, listing)
+            return
+        if line.strip(f"{_DELIMITERS} \n") and not _is_comment(line):
+            listing.ignored["title line"] += 1
+
+
+def _check(header: _Header, number: int, listing: Listing) -> bool:
+    """Note the columns that are not read, and return whether the rows can be."""
+    try:
+        unused = header.unused_columns(header.table.columns())
+    except InputError as error:
+        listing.fault(number, error)
+        return False
+    listing.remarks |= dict.fromkeys(f"ignored the column {quoted(column)}" for column in unused)
+    return True
+
+
+def _sheet_entries(
+    header: _Header, start: int, lines: Iterator[str], op: str | None, listing: Listing
+) -> Iterator[Entry]:
+    """In a spreadsheet, a quoted cell may span lines. Concatenated files repeat their header."""
+    reader, number = _rows(lines, header.delimiter), start + 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if cells and _TOTAL.fullmatch(cells[0]):
+                listing.ignored["totals row"] += 1
+            elif any(cells) and not _is_remark(header, cells):
+                yield header.entry(number, cells, op)
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        listing.fault(number, error)
+
+
+def _is_remark(header: _Header, cells: Sequence[str]) -> bool:
+    """A cell such as `#1` is a name, not a comment."""
+    first = cells[0]
+    if _is_comment(first):
+        return not (header.columns[0] == "name" and re.match("#[0-9]", first))
+    return heading(first) == header.columns[0] and tuple(map(heading, cells)) == header.columns
+
+
+def _output_entries(
+    lines: Iterable[tuple[int, str]], op: str | None, listing: Listing
+) -> Iterator[Entry]:
+    """A tool prints other lines between its rows, and may print another header for each row."""
+    readable: dict[_Header, bool] = {}
+    header = None
+    for number, line in lines:
+        if not line.strip(f"{_DELIMITERS} \n") or _is_comment(line):
+            continue
+        if (found := _Header.of(line)) and found.table.is_machine_written:
+            if (header := found) not in readable:
+                readable[header] = _check(header, number, listing)
+        elif not header or 2 * (line.count(header.delimiter) + 1) <= header.width:
+            listing.ignored[OTHER_LOG_LINE.kind] += 1
+        elif readable[header]:
+            try:
+                cells = [cell.strip() for cell in next(_rows([line], header.delimiter))]
+            except csv.Error as error:
+                listing.skip(number, error)
+            else:
+                yield header.entry(number, cells, op)
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> "Reader":
@@ -102,3 +159,6 @@ def _rows(lines: Iterable[str], delimiter: str) -> "Reader":
 
 def _is_comment(line: str) -> bool:
     return line.lstrip().startswith("#")
+
+
+FORMAT = Format(_evidence, _entries)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from ckprof.profiler.io.formats.base import Request
-from ckprof.profiler.io.formats.workloads import workload_text
+from ckprof.profiler.io.formats.readers.workloads import workload_text
 from ckprof.profiler.torch.operators.calls import (
     CALLS,
     Args,

@@ -27,18 +27,22 @@ def test_a_log_is_counted_and_all_else_in_it_is_accounted_for():
     assert not listing.faults
     assert listing.notes == [
         "skipped 2 problems, not built yet: MIOpenDriver's 'bnormfp16' (2)",
-        "ignored 1 logged search",
         "ignored 604 other log lines",
+        "ignored 1 logged search",
     ]
 
 
 def test_garbled_lines_never_condemn_a_log_and_a_cut_one_is_not_guessed():
     listing = read_list(f"{CALL} {CALL} -F 1\n" * 30 + f"{CALL} -F 1 -t 1\n", "log")
     assert counts(listing) == [("grouped_conv_fwd", 1, 31)]
-    assert (len(listing.faults), listing.notes) == (20, ["ignored 10 further bad lines"])
+    assert not listing.faults
+    assert listing.notes == [
+        "skipped 30 lines that cannot be run, such as line 1: two commands share this line; give "
+        "each its own"
+    ]
     for rest in ("", "\n -g 4 -F 1 -t 1\n"):
         cut = read_list(CALL.removesuffix(" -g 4") + rest, "log")
-        assert cut.faults == ["log, line 1: this logged command is cut off before -F"]
+        assert "line 1: this logged command is cut off before -F" in str(cut.emptiness)
         assert not cut.requests
 
 

@@ -7,7 +7,7 @@ import pytest
 import ckprof
 from ckprof.profiler.io.formats.base import Request
 from ckprof.profiler.io.formats.lists import read_list, read_source
-from ckprof.profiler.io.formats.workloads import workload_text
+from ckprof.profiler.io.formats.readers.workloads import workload_text
 from ckprof.registry.catalog.operations import operations
 
 COMMAND = "gemm --m 4096 --n 48 --k 64 --dtype bf16"
@@ -62,7 +62,7 @@ def test_a_decimal_comma():
         (YAML.replace("m: 4096", "m: 1, M: 2"), "given twice"),
         (YAML.replace("qkv", "!!python/object/apply:os.getpid []"), "only plain data"),
         (YAML + f"  - {{command: {COMMAND}, m: 1}}", "line 3: m cannot be given for a command"),
-        (YAML + "  - words", "line 3: 'words' is not a ckProfiler"),
+        (YAML + "  - words", "line 3: 'words' is not a command"),
         ("problems:\n  - {n: 1, k: 1, c: 1, filter: 1, input: 1}", "grouped_conv_fwd"),
     ],
 )

@@ -1,7 +1,7 @@
 """hipTensor's YAML files of contraction tests. Every combination of their lists is a problem."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from math import prod
@@ -10,7 +10,9 @@ from string import ascii_letters
 from typing import Any
 
 from ckprof.profiler.io.formats.base import NotBuiltError, Request
-from ckprof.profiler.io.formats.listing import Entry
+from ckprof.profiler.io.formats.documents import whole_text
+from ckprof.profiler.io.formats.listing import Entry, Listing
+from ckprof.profiler.io.formats.registration import Evidence, Format, Head
 from ckprof.registry.catalog.families_yaml import Block, documents_in
 from ckprof.registry.errors import InputError
 from ckprof.registry.ops.contraction.problem import ContractionProblem
@@ -18,6 +20,7 @@ from ckprof.registry.reading import quoted, unknown, validated
 
 MOST_COMBINATIONS = 100_000
 
+_SIGNATURE = re.compile(r"(?m)^\W{0,9}Tensor Data Types\W{0,9}:")
 _LISTS = ("Tensor Data Types", "Operators", "Alphas", "Betas", "Lengths", "Strides", "Modes")
 # These keys configure hipTensor, and do not change the problems.
 _SETTINGS = ("Log Level", "Algorithm Types", "Worksize Prefs", "Memory Layouts")
@@ -26,9 +29,13 @@ _TYPE = re.compile(r"HIP(?:TENSOR)?_(?:([RC])_|COMPUTE_(?:DESC_)?(C?))(16F|16BF|
 _PRECISIONS = {"16F": "fp16", "16BF": "bf16", "32F": "fp32", "64F": "fp64"}
 
 
-def read_hiptensor(text: str, source: str) -> Iterator[Entry]:
+def _evidence(head: Head) -> Evidence:
+    return Evidence.SIGNATURE if _SIGNATURE.search(head.yaml) else Evidence.NONE
+
+
+def _entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
     """Yield one entry for each document, at the line of its data types."""
-    for document in documents_in(text, Path(source)):
+    for document in documents_in(whole_text(lines, listing.source), Path(listing.source)):
         line = document.lines.get(_LISTS[0], document.line)
         yield Entry(line, partial(_requests, document))
 
@@ -136,3 +143,6 @@ def _problem(
     if len({_type(word) for word in (a, b, result, a if addend == "NONE_TYPE" else addend)}) > 1:
         raise NotBuiltError("contractions of tensors of different types")
     return validated(ContractionProblem, fields)
+
+
+FORMATS = [Format(_evidence, _entries)]

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from ckprof.profiler.io.formats.base import NotBuiltError, Request, integer
+from ckprof.profiler.io.formats.base import NotBuiltError, Request
 from ckprof.profiler.io.formats.convolution import require_type
+from ckprof.profiler.io.formats.driver import Driver, DriverFlags
 from ckprof.registry.errors import InputError
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,
@@ -11,9 +12,9 @@ from ckprof.registry.ops.conv.problem import (
     ConvFwdProblem,
     ConvProblem,
 )
-from ckprof.registry.reading import quoted, unknown, validated
+from ckprof.registry.reading import validated
 
-DRIVERS = {
+_DTYPES = {
     "conv": "fp32", "convfp16": "fp16", "convbfp16": "bf16", "convint8": "int8",
     "convfp8": "fp8", "convbfp8": "bf8",
 }  # fmt: skip
@@ -38,8 +39,6 @@ _FLAGS = {
     "verification_cache": ("C", ""), "dump_output": ("o", ""), "in_data": ("d", ""),
     "weights": ("e", ""), "in_bias": ("a", ""), "dout_data": ("D", ""), "gpualloc": ("G", ""),
 }  # fmt: skip
-_DEFAULTS = {name: default for name, (_, default) in _FLAGS.items()}
-_NAMES = {f"--{name}": name for name in _FLAGS} | {f"-{v[0]}": name for name, v in _FLAGS.items()}
 PASSES: Sequence[type[ConvProblem]] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
 # A transposed convolution's forward pass is the backward-data pass of a plain one.
 _TRANSPOSED_PASSES = (PASSES[1], PASSES[0], PASSES[2])
@@ -47,84 +46,47 @@ LAYOUTS = {"NCHW": "NGCHW", "NCDHW": "NGCHW", "NHWC": "NHWGC", "NDHWC": "NHWGC"}
 _VARIANTS = ("tensor_vect", "vector_length", "in_cast_type", "out_cast_type", "wei_cast_type")
 
 
-class _Flags:
-    """The flags of one command. The last repeat wins, as in the driver."""
-
-    def __init__(self, words: Sequence[str]) -> None:
-        self.values = dict(_DEFAULTS)
-        for index in range(0, len(words), 2):
-            flag, *value = words[index : index + 2]
-            if flag not in _NAMES:
-                raise InputError(unknown("MIOpenDriver flag", flag, _NAMES).split("; choose")[0])
-            if not value or value[0] in _NAMES:
-                raise InputError(f"{flag} needs a value")
-            self.values[_NAMES[flag]] = value[0]
-
-    def number(self, name: str, least: int = 1, most: int | None = None) -> int:
-        value = integer(_label(name), self.values[name])
-        if value < least or (most is not None and value > most):
-            limits = f"at least {least}" if most is None else f"from {least} to {most}"
-            raise InputError(f"{_label(name)} is {value}, but must be {limits}")
-        return value
-
-    def per_axis(self, stem: str, least: int = 1) -> tuple[int, ...]:
-        # Real 2D lines carry impossible depths, so those are never looked at.
-        letters = "dhw"[-self.number("spatial_dim", 2, 3) :]
-        return tuple(self.number(f"{stem}_{letter}", least) for letter in letters)
-
-    def word(self, name: str, choices: Sequence[str]) -> str:
-        if (value := self.values[name]) not in choices:
-            listed = ", ".join(filter(None, choices))
-            raise InputError(f"{_label(name)} is {quoted(value)}; choose from {listed}")
-        return value
-
-    def per_group(self, name: str) -> int:
-        channels, groups = self.number(name), self.number("group_count")
-        if channels % groups:
-            raise InputError(
-                f"{_label(name)} is {channels}, which {_label('group_count')} {groups} "
-                "does not divide"
-            )
-        return channels // groups
+def _per_axis(flags: DriverFlags, stem: str, least: int = 1) -> tuple[int, ...]:
+    # Real 2D lines carry impossible depths, so those are never looked at.
+    letters = "dhw"[-flags.number("spatial_dim", 2, 3) :]
+    return tuple(flags.number(f"{stem}_{letter}", least) for letter in letters)
 
 
-def _label(name: str) -> str:
-    return f"-{_FLAGS[name][0]} (--{name})"
+def _per_group(flags: DriverFlags, name: str) -> int:
+    channels, groups = flags.number(name), flags.number("group_count")
+    if channels % groups:
+        raise InputError(
+            f"{flags.label(name)} is {channels}, which {flags.label('group_count')} {groups} "
+            "does not divide"
+        )
+    return channels // groups
 
 
-def read_miopen(words: Sequence[str]) -> Iterator[Request | NotBuiltError]:
-    """Yield an item for each direction that the command asks for. `words[0]` is the driver."""
-    if not words:
-        raise InputError(f"MIOpenDriver needs a driver: {', '.join(DRIVERS)}")
-    if words[0] not in DRIVERS:
-        if words[0].startswith(("conv", "-")):
-            raise InputError(unknown("MIOpenDriver driver", words[0], DRIVERS))
-        yield NotBuiltError(f"MIOpenDriver's {quoted(words[0])}")
-        return
-    flags = _Flags(words[1:])
+def _read(flags: DriverFlags) -> Iterator[Request | NotBuiltError]:
+    """Yield an item for each direction that the command asks for."""
     transposed = flags.word("mode", ("conv", "trans")) == "trans"
     fields = _geometry(flags, transposed)
     mask = flags.number("forw", 0, 7) or 7
     for bit, model in enumerate(_TRANSPOSED_PASSES if transposed else PASSES):
         if mask >> bit & 1:
             try:
-                yield _request(model, DRIVERS[words[0]], flags, fields)
+                yield _request(model, flags.dtype, flags, fields)
             except NotBuiltError as lacking:
                 yield lacking
 
 
 def _request(
-    model: type[ConvProblem], dtype: str, flags: _Flags, fields: dict[str, object]
+    model: type[ConvProblem], dtype: str, flags: DriverFlags, fields: dict[str, object]
 ) -> Request:
     layout = _layout(flags)
     require_type(model, dtype)
     for name in _VARIANTS:
-        if flags.values[name] != _DEFAULTS[name]:
+        if not flags.is_default(name):
             raise NotBuiltError(f"MIOpenDriver's --{name}")
     return Request(validated(model, {"dtype": dtype, "layout": layout, **fields}), model.op)
 
 
-def _layout(flags: _Flags) -> str:
+def _layout(flags: DriverFlags) -> str:
     """Real lines often name the layout of one tensor and mean all three."""
     words = [flags.word(f"{tensor}_layout", ("", *LAYOUTS)) for tensor in ("in", "out", "fil")]
     usual = next(filter(None, words), "NCHW")
@@ -141,16 +103,16 @@ def layout_of(*words: str) -> str:
     return x
 
 
-def _geometry(flags: _Flags, transposed: bool) -> dict[str, object]:
+def _geometry(flags: DriverFlags, transposed: bool) -> dict[str, object]:
     """Return the sizes of the equivalent plain convolution, with channels counted per group."""
-    k, c = flags.per_group("out_channels"), flags.per_group("in_channels")
-    sizes, filters = flags.per_axis("in"), flags.per_axis("fil")
-    strides, dilations = flags.per_axis("conv_stride"), flags.per_axis("dilation")
-    left = right = flags.per_axis("pad", least=0)
+    k, c = _per_group(flags, "out_channels"), _per_group(flags, "in_channels")
+    sizes, filters = _per_axis(flags, "in"), _per_axis(flags, "fil")
+    strides, dilations = _per_axis(flags, "conv_stride"), _per_axis(flags, "dilation")
+    left = right = _per_axis(flags, "pad", least=0)
     pad_mode = flags.word("pad_mode", ("default", "same", "valid"))
     if transposed:
         k, c = c, k
-        extras = flags.per_axis("trans_output_pad", least=0)
+        extras = _per_axis(flags, "trans_output_pad", least=0)
         axes = list(zip(sizes, filters, strides, dilations, left, extras, strict=True))
         sizes = tuple(
             (size - 1) * stride - 2 * pad + dilation * (taps - 1) + 1 + extra
@@ -170,3 +132,6 @@ def _geometry(flags: _Flags, transposed: bool) -> dict[str, object]:
         "filter": filters, "input": sizes, "strides": strides, "dilations": dilations,
         "left_pads": left, "right_pads": right,
     }  # fmt: skip
+
+
+DRIVERS = [Driver(_DTYPES, _FLAGS, _read)]

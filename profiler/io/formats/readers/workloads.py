@@ -1,5 +1,6 @@
 """Workloads in YAML or JSON: a list of problems with their names and counts."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,9 +9,11 @@ from typing import Any
 
 import yaml
 
-from ckprof.profiler.io.formats.base import NotBuiltError, Request
+from ckprof.profiler.io.formats.base import Request
+from ckprof.profiler.io.formats.documents import whole_text
 from ckprof.profiler.io.formats.lines import MOST_COMMAND_LENGTH, read_line
-from ckprof.profiler.io.formats.listing import Entry
+from ckprof.profiler.io.formats.listing import Entry, Found, Listing
+from ckprof.profiler.io.formats.registration import Evidence, Format, Head
 from ckprof.profiler.io.formats.rows import count_of, heading, known_columns, label_of, request_of
 from ckprof.registry.catalog.families_yaml import Block, Items, values_in
 from ckprof.registry.errors import InputError
@@ -18,11 +21,20 @@ from ckprof.registry.reading import quoted, unknown
 
 _LIST = "problems"
 _COMMAND = "command"
+_SUFFIXES = (".yaml", ".yml", ".json")
+_KEY = re.compile(r"(?im)^[^\w\n]{0,9}problems\W{0,9}:\s*[-\[#&]|\A\s*\{.*\"problems\"")
+_YAML_LIST = re.compile(r"\s*(?:- +[^\s\d-]|-\s*\n|\[\s*[{\"])")
 
 
-def workload_entries(text: str, source: str, op: str | None) -> Iterator[Entry]:
+def _evidence(head: Head) -> Evidence:
+    fits = _KEY.search(head.yaml) or _YAML_LIST.match(head.yaml) or head.source.endswith(_SUFFIXES)
+    return Evidence.SYNTAX if fits else Evidence.NONE
+
+
+def _entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
     """Keys beside `problems` are defaults for every item that does not give them itself."""
-    for line, document in values_in(text, Path(source), read_word=str):
+    source = listing.source
+    for line, document in values_in(whole_text(lines, source), Path(source), read_word=str):
         shared = _keyed(document) if isinstance(document, Block) else {_LIST: document}
         items = shared.pop(_LIST, None)
         if not isinstance(items, Items):
@@ -33,9 +45,7 @@ def workload_entries(text: str, source: str, op: str | None) -> Iterator[Entry]:
             yield Entry(number, partial(_requests, item, shared, op))
 
 
-def _requests(
-    item: object, shared: dict[str, Any], op: str | None
-) -> list[Request | NotBuiltError]:
+def _requests(item: object, shared: dict[str, Any], op: str | None) -> list[Found]:
     own = _keyed(item) if isinstance(item, Block) else {_COMMAND: item}
     row = {key: _cell(key, value) for key, value in (shared | own).items()}
     if sum(map(len, row.values())) > MOST_COMMAND_LENGTH:
@@ -86,3 +96,6 @@ def workload_text(requests: Iterable[Request]) -> str:
         )
         lines.append(f"  - {flow}")
     return "".join(lines)
+
+
+FORMATS = [Format(_evidence, _entries)]

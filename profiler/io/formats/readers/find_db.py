@@ -4,11 +4,12 @@ import re
 
 from ckprof.profiler.io.formats.base import NotBuiltError, Request, integer
 from ckprof.profiler.io.formats.convolution import require_type
-from ckprof.profiler.io.formats.miopen import LAYOUTS, PASSES, layout_of
+from ckprof.profiler.io.formats.drivers.conv import LAYOUTS, PASSES, layout_of
+from ckprof.profiler.io.formats.registration import Record
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted, validated
 
-_START = re.compile(r"(?:[0-9]+-){3,4}[0-9]+x[0-9]")
+_START = re.compile(r"^\s*(?P<record>(?:[0-9]+-){3,4}[0-9]+x[0-9][^=\s]*)")
 _KEY = re.compile(
     r"(?P<read>[0-9]+(?:-[0-9]+){2,3})-(?P<filter>[0-9x]+)-(?P<written>[0-9]+(?:-[0-9]+){2,3})"
     r"-(?P<n>[0-9]+)-(?P<left_pads>[0-9x]+)-(?P<strides>[0-9x]+)-(?P<dilations>[0-9x]+)-[0-9]"
@@ -20,13 +21,8 @@ _TYPES = {"FP32": "fp32", "FP16": "fp16", "BF16": "bf16", "INT8": "int8", "FP8":
 _TYPES["INT8INT8INT32"] = "int8"
 
 
-def is_find_db(line: str) -> bool:
-    return bool(_START.match(line))
-
-
-def read_find_db(line: str) -> Request:
+def _read(text: str) -> list[Request]:
     """Read the key only. The solvers and times that follow it come from another machine."""
-    text = line.partition("=")[0].strip()
     if not (key := _KEY.fullmatch(text)):
         raise InputError(f"{quoted(text)} is not a whole find-db key")
     model = PASSES["FBW".index(key["pass"])]
@@ -57,8 +53,11 @@ def read_find_db(line: str) -> Request:
     if list(problem.output) != outputs:
         stated, implied = ("x".join(map(str, each)) for each in (outputs, problem.output))
         raise InputError(f"the key's output is {stated}, but its other sizes give {implied}")
-    return Request(problem, model.op)
+    return [Request(problem, model.op)]
 
 
 def _numbers(text: str) -> tuple[int, ...]:
     return tuple(integer("a size in the key", word) for word in re.split("[-x]", text))
+
+
+RECORDS = [Record(_START, _read, is_log=False)]

@@ -1,0 +1,1 @@
+"""The drivers of MIOpenDriver. Each module here lists its own in `DRIVERS`."""

@@ -1,0 +1,30 @@
+"""The command lines of ckProfiler, of CK Tile's example programs and of ckprof itself."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from ckprof.profiler.io.formats.arguments import operation_names, read_arguments
+from ckprof.profiler.io.formats.base import NotBuiltError, Request
+from ckprof.profiler.io.formats.ckprofiler import CK_OPERATIONS
+from ckprof.profiler.io.formats.registration import Program
+
+
+def _read_operation(_: str, words: Sequence[str]) -> list[Request]:
+    return [read_arguments(words[0] if words else "", words[1:])]
+
+
+def _read_example(name: str, words: Sequence[str]) -> list[Request]:
+    if name not in operation_names():
+        raise NotBuiltError(name)
+    return [read_arguments(name, words)]
+
+
+@cache
+def _operations() -> frozenset[str]:
+    return frozenset((*CK_OPERATIONS, *operation_names()))
+
+
+PROGRAMS = [
+    Program(r"ckProfiler|ckprof-ck|ckprof\s+run", _read_operation, _operations),
+    Program(r"tile_example_\w+", _read_example),
+]
