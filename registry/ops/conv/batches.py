@@ -33,7 +33,8 @@ def batch_parts(
     else:
         padded = problem.c * prod(axis.padded for axis in problem.axes)
     image_bytes = max(
-        max(problem.g * padded, *image.values()) * problem.dtype.bytes,
+        problem.g * padded * problem.dtype.bytes,
+        *(size * tensors[name].element.bytes for name, size in image.items()),
         *(image.get(name, 0) * workspace_bytes_per_element for name in problem.outputs),
     )
     refuse_unless(

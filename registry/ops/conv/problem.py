@@ -13,8 +13,8 @@ from pydantic import Field, model_validator
 from ckprof.registry.core.fusion import FUSIONS, NO_FUSION, Fused, Fusion, ScalarField
 from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, Problem, Sites, Tensor
-from ckprof.registry.hardware.dtypes import FP32, DType, ElementField
-from ckprof.registry.model import ByName, derived
+from ckprof.registry.hardware.dtypes import FP32, INT32, DType, ElementField
+from ckprof.registry.model import AddedLater, ByName, derived
 from ckprof.registry.ops.conv.axis import Axis, as_volume, axes_of, describe_axes, with_usual_axes
 from ckprof.registry.ops.conv.planting import sites_of
 from ckprof.registry.ops.conv.shrink import cuts
@@ -187,6 +187,15 @@ class ConvFwdProblem(ConvProblem):
     )
     floor: ScalarField = Field(default=_CLAMP[0], description="The clamp's lower limit.")
     ceiling: ScalarField = Field(default=_CLAMP[1], description="The clamp's upper limit.")
+    int32_output: Annotated[bool, AddedLater] = Field(
+        default=False, description="Whether y holds the int32 sums of int8 inputs, as in MIOpen."
+    )
+
+    @model_validator(mode="after")
+    def _output_is_possible(self) -> Self:
+        if self.int32_output and not self.dtype.is_integer:
+            raise ValueError(f"int32_output needs int8, but dtype is {self.dtype}")
+        return self
 
     @model_validator(mode="after")
     def _fusion_is_possible(self) -> Self:
@@ -197,6 +206,10 @@ class ConvFwdProblem(ConvProblem):
         if not self.fusion.scalars and (self.floor, self.ceiling) != _CLAMP:
             raise ValueError("floor and ceiling need the fusion clamp or bias_clamp")
         return self
+
+    @derived
+    def y(self) -> Tensor:
+        return replace(super().y, element=INT32) if self.int32_output else super().y
 
     @property
     def fused(self) -> Fused:
@@ -213,7 +226,8 @@ class ConvFwdProblem(ConvProblem):
 
     @derived
     def needed_bytes(self) -> int:
-        return (self._used_x + self.w.size + self.y.size) * self.dtype.bytes if self.n else 0
+        read = (self._used_x + self.w.size) * self.dtype.bytes
+        return read + self.y.span_bytes if self.n else 0
 
     @property
     def reduction_length(self) -> int:
@@ -221,7 +235,8 @@ class ConvFwdProblem(ConvProblem):
 
     def describe(self) -> str:
         limits = f" from {self.floor:g} to {self.ceiling:g}" * bool(self.fusion.scalars)
-        return super().describe() + f", {self.fusion}{limits}" * bool(self.fused)
+        fusion = f", {self.fusion}{limits}" * bool(self.fused)
+        return super().describe() + fusion + ", int32 output" * self.int32_output
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.ops.conv.reference import forward

@@ -71,6 +71,37 @@ def test_int8_sums_in_int32_and_wraps_around(device, split_k):
     assert (y == np.int64(total).astype(np.int8)).all()
 
 
+@pytest.mark.parametrize(
+    ("arch", "layout", "split_k"),
+    [
+        ("sm_80", "NGCHW", 1),
+        ("gfx942", "NHWGC", 3),
+        ("gfx90a", "NHWGC", 1),
+        ("gfx1100", "NGCHW", 1),
+    ],
+)
+def test_an_int32_output_keeps_every_bit_of_the_sums(arch, layout, split_k):
+    torch = pytest.importorskip("torch")
+    line, device = "2 2 1 16 160 3 3 4 5 1 1 1 1 1 0 1 0", describe(f"emu:{arch}")
+    problem = conv(line, "int8", FWD, layout=layout, int32_output=True)
+    rng = np.random.default_rng(0)
+    inputs = {
+        name: rng.integers(110, 128, it.shape, np.int8) for name, it in problem.inputs.items()
+    }
+    x, w = (torch.from_numpy(inputs[name]).double() for name in "xw")
+    expected = [torch.conv2d(x[g], w[g], padding=(1, 0)).numpy() for g in range(problem.g)]
+    assert np.max(expected) > 2**24
+    for instance in (supporting(problem, device.target, split_k)[index] for index in (0, -1)):
+        y = run(problem, instance, device, inputs, split_k)
+        assert (y == expected).all()
+
+
+def test_the_parts_of_a_batch_count_four_bytes_for_an_int32_output(device):
+    problem = conv("2 1 3 256 16 1 1 1024 1024 1 1 1 1 0 0 0 0", "int8", FWD, int32_output=True)
+    instance = supporting(problem, device.target, offset_bits=32)[0]
+    assert len(instance.program(problem, device.target).launches) == 3
+
+
 def test_a_batch_that_runs_in_parts_keeps_the_whole_bias(device, monkeypatch):
     problem = conv("1 2 3 8 8 1 50 1 1 0 0", op=FWD, fusion="bias_clamp", layout="NGCHW")
     monkeypatch.setattr(batches, "OFFSET_LIMIT_BYTES", problem.x.span_bytes - 1)

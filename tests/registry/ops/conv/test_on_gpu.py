@@ -81,6 +81,7 @@ def test_random_shapes_layouts_and_epilogues(gpu):
     problems += [
         conv("2 2 0 8 8 3 3 9 9 1 1 1 1 1 1 1 1", "fp16", WEIGHT),
         conv("2 2 8 64 48 3 3 28 28 1 1 1 1 1 1 1 1", "int8", FWD, layout="NGCHW"),
+        conv("2 2 8 64 48 3 3 28 28 1 1 1 1 1 1 1 1", "int8", FWD, int32_output=True),
         conv("2 2 8 64 48 3 3 28 28 1 1 1 1 1 1 1 1", "bf16", FWD, fusion="bias_clamp"),
         conv("2 2 8 64 48 3 3 28 28 1 1 1 1 1 1 1 1", "bf16", WEIGHT, fp32_weights=True),
     ]
