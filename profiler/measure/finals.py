@@ -12,7 +12,7 @@ from ckprof.profiler.measure.timing import is_tie
 from ckprof.profiler.measure.worker import SetUpError, Worker
 from ckprof.profiler.runtime.executable import Executable
 from ckprof.profiler.runtime.process import DeadlineError
-from ckprof.registry.errors import CkprofError, CompileError, OutOfMemoryError
+from ckprof.registry.errors import CkprofError, CompileError, OutOfMemoryError, UnsupportedError
 
 PEER_NAME = "vendor library"
 _PEER_NAMES = (PEER_NAME, "second library")
@@ -24,6 +24,7 @@ _STATUSES: dict[type[CkprofError], Status] = {
     DeadlineError: "timeout",
     CompileError: "compile_error",
     OutOfMemoryError: "unsupported",
+    UnsupportedError: "unsupported",
     CkprofError: "fault",
 }
 

@@ -46,6 +46,8 @@ class Result:
     workspace_bytes: int = 0
     counts: Counts | None = None
     compile_key: str | None = None
+    compiler: str | None = None
+    """What built a foreign kernel. The device's own compiler builds all others."""
 
     @property
     def uid(self) -> str:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ckprof.registry.core.fusion import TENSOR_NAMES
-from ckprof.registry.core.launch import WORKSPACE, Program
+from ckprof.registry.core.launch import WORKSPACE, Launch, Program
 from ckprof.registry.core.problem import Array, Problem, Tensor
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.dtypes import INT8
@@ -26,7 +26,10 @@ class Aliasing:
         workspace = Tensor.packed((program.workspace_bytes,), INT8)
         self._tensors = {**problem.tensors, WORKSPACE: workspace}
         self._written = {*problem.outputs, WORKSPACE}
-        self._has_user_kernel = any(Path(each.header).is_absolute() for each in program.launches)
+        self._has_user_kernel = any(
+            not isinstance(each, Launch) or Path(each.header).is_absolute()
+            for each in program.launches
+        )
         self._accepted: set[tuple[tuple[str, int], ...]] = set()
         """The sets of addresses that have passed. Callers usually pass the same buffers again."""
 

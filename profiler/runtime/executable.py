@@ -7,6 +7,7 @@ from typing import Self
 
 from ckprof.profiler.runtime.compilers.base import Binary, Compiler
 from ckprof.profiler.runtime.compilers.cache import build
+from ckprof.profiler.runtime.compilers.language import completed
 from ckprof.profiler.runtime.compilers.source import packer_of
 from ckprof.profiler.runtime.devices.base import Device
 from ckprof.registry.core.launch import Program
@@ -29,7 +30,7 @@ class Loaded:
 
     def __init__(self, device: Device, executable: Executable) -> None:
         self._device = device
-        self._launches = executable.program.launches
+        self._launches = list(map(completed, executable.program.launches, executable.binaries))
         self._functions = list(map(device.load, executable.binaries, self._launches))
         packers = [packer_of(launch, device.encode_map) for launch in self._launches]
         # Packing the arguments takes longer than launching, and callers usually reuse their

@@ -38,7 +38,7 @@ from ckprof.profiler.select.store.journal import Journal
 from ckprof.profiler.select.store.keys import joined_key
 from ckprof.registry.core.cost import floor_us
 from ckprof.registry.core.instance import Instance
-from ckprof.registry.core.launch import Launch, Program
+from ckprof.registry.core.launch import AnyLaunch, Program
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, CompileError, UnsupportedError
 from ckprof.registry.home import CacheError
@@ -196,7 +196,7 @@ class Profiler:
         binaries = {source: future.result() for source, future in kit.items()}
         return Task(checked, options, Kit(binaries) if binaries else None)
 
-    def _kit_launches(self, checked: Problem) -> list[Launch]:
+    def _kit_launches(self, checked: Problem) -> list[AnyLaunch]:
         return kit_launches(checked) if stays_on_device(checked, self.device) else []
 
     def _submit(self, checked: Problem, candidates: Sequence[Candidate], options: Options) -> None:
@@ -309,6 +309,7 @@ class Profiler:
             entry.result,
             resources=entry.result.resources or _resources(executable),
             compile_key=joined_key([binary.key for binary in executable.binaries]),
+            compiler=next((it.compiler for it in executable.binaries if it.compiler), None),
         )
 
         def trial() -> tuple[Timing | None, Counts | None]:

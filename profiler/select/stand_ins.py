@@ -5,7 +5,7 @@ from itertools import count
 
 from ckprof.profiler.measure.footprint import room_for_workspace
 from ckprof.profiler.measure.options import Options
-from ckprof.profiler.runtime.compilers.source import source_of
+from ckprof.profiler.runtime.compilers.source import Source, source_of
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.select.candidates import Candidate
 from ckprof.registry.core.launch import Program
@@ -99,7 +99,7 @@ class StandIns:
             return False
         return self._sources_of(self.candidate_for(other).program) == self._sources
 
-    def _sources_of(self, program: Program) -> set[str]:
+    def _sources_of(self, program: Program) -> set[Source]:
         """This is a set, because a huge batch may launch a binary several times."""
         return {source_of(launch, self._device.target) for launch in program.launches}
 

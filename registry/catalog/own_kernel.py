@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ckprof.registry.catalog.extensions import register
 from ckprof.registry.core.instance import Instance
-from ckprof.registry.core.launch import Launch, Program, Work
+from ckprof.registry.core.launch import AnyLaunch, Launch, Program, Work
 from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError, refuse_unless
@@ -74,15 +74,17 @@ class Kernel(Instance[ProblemType]):
             cache_bytes=problem.bytes + problem.flop * problem.dtype.bytes,
         )
         launches = (
-            replace(it, header=self._header(it), work=naive if it.work == Work() else it.work)
+            replace(self._located(it), work=naive if it.work == Work() else it.work)
             for it in program.launches
         )
         return ProgramPlan.of(replace(program, launches=tuple(launches)))
 
-    def _header(self, launch: Launch) -> str:
+    def _located(self, launch: AnyLaunch) -> AnyLaunch:
+        if not isinstance(launch, Launch):
+            return launch
         path = Path(inspect.getfile(type(self))).parent / launch.header
         if not path.is_file():
             raise InputError(f"kernel {self.kernel} names the header {path}, which does not exist")
         if re.search(r'["\\>\n]', str(path)):
             raise InputError(f"C++ cannot include {quoted(path)}; rename it, or its folder")
-        return str(path)
+        return replace(launch, header=str(path))

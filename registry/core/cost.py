@@ -1,7 +1,7 @@
 """The floor of a problem, and the cost model that orders candidates before any is run."""
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import Launch, Program, Work
+from ckprof.registry.core.launch import AnyLaunch, Program, Work
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.hardware.targets import Card, Target
@@ -25,7 +25,7 @@ def estimate_us(program: ProgramPlan | Program, target: Target) -> float:
     return sum([_launch_us(launch, target) for launch in program.launches])
 
 
-def _launch_us(launch: LaunchPlan | Launch, target: Target) -> float:
+def _launch_us(launch: LaunchPlan | AnyLaunch, target: Target) -> float:
     card, work, blocks = target.card, launch.work, launch.blocks
     units = card.compute_units
     blocks_on_busiest_unit = ceil_div(blocks, units)

@@ -4,8 +4,8 @@ import hashlib
 from abc import abstractmethod
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from ckprof.registry.core.launch import MAX_BLOCKS, Program
-from ckprof.registry.core.planning import ProgramPlan
+from ckprof.registry.core.launch import MAX_BLOCKS, ForeignLaunch, Program
+from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 from ckprof.registry.hardware.dtypes import ElementField
@@ -14,6 +14,7 @@ from ckprof.registry.model import AddedLater, Model, cached, derived
 from ckprof.registry.reading import spelling
 
 ProblemType = TypeVar("ProblemType", bound=Problem)
+_MOST_BLOCKS_IN_Y_OR_Z = 65535
 
 
 def uid_of(type_string: str) -> str:
@@ -97,8 +98,14 @@ class Instance(Model, Generic[ProblemType]):
             # HIP counts a grid in threads, in 32 bits.
             limit = MAX_BLOCKS if target.vendor == "nvidia" else (2**32 - 1) // launch.threads
             refuse_unless(launch.blocks <= limit, "needs more blocks than one grid holds")
+            if isinstance(launch, ForeignLaunch):
+                fits = max(launch.grid[1:]) <= _MOST_BLOCKS_IN_Y_OR_Z
+                refuse_unless(fits, "needs more than 65535 blocks along the grid's y or z")
         if target.flushes_subnormals and not self.keeps_subnormals:
-            launches = tuple(it._replace(keeps_subnormals=False) for it in plan.launches)
+            launches = tuple(
+                it._replace(keeps_subnormals=False) if isinstance(it, LaunchPlan) else it
+                for it in plan.launches
+            )
             return plan._replace(launches=launches)
         return plan
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from math import prod
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.atoms import Atom
@@ -10,6 +11,8 @@ from ckprof.registry.hardware.dtypes import DType
 
 WORKSPACE = "workspace"
 MAX_BLOCKS = 2**31 - 1
+
+Dim3: TypeAlias = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -140,10 +143,85 @@ class Launch:
     keeps_subnormals: bool = True
     """False lets gfx90a's matrix instructions read subnormal fp16 operands as zero."""
 
+    @property
+    def grid(self) -> Dim3:
+        return self.blocks, 1, 1
+
+    @property
+    def block(self) -> Dim3:
+        return self.threads, 1, 1
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The translation unit of a foreign kernel, and how it is built."""
+
+    language: str
+    """The name of a `Language` in `profiler/runtime/compilers/languages/`, which builds it."""
+    text: str
+    flags: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    """Absolute include folders. The content of the headers counts, and not where they lie."""
+
+
+@dataclass(frozen=True)
+class Packed:
+    """A parameter as opaque bytes, such as a struct that the kernel's own host code filled."""
+
+    content: bytes
+    places: tuple[tuple[int, Buffer], ...] = ()
+    """The offsets at which the start of a buffer is written, as 8 bytes, before each launch."""
+    alignment: int = 8
+
+
+Parameter: TypeAlias = Buffer | Runtime | Packed
+"""One parameter of a foreign kernel. A `Buffer` is a plain pointer here."""
+
+
+@dataclass(frozen=True)
+class ForeignLaunch:
+    """A launch of a kernel that is not written against `kernels/arch/`: HIP, CK Tile or Triton.
+
+    It is always compiled to the target's machine code, for the emulator too. Some facts are known
+    only after compiling, so the unit's language completes the launch when it is loaded. Until then
+    its symbol, shape and parameters need only be good enough for the cost model, and must differ
+    between problems that are launched differently.
+    """
+
+    unit: Unit
+    symbol: str
+    parameters: tuple[Parameter, ...]
+    grid: Dim3
+    block: Dim3
+    dynamic_shared_bytes: int = 0
+    static_shared_bytes: int = 0
+    """What the kernel declares itself. Only the cost model and reports use it."""
+    work: Work = Work()  # noqa: RUF009 (it is immutable)
+    deterministic: bool = True
+
+    @property
+    def blocks(self) -> int:
+        return prod(self.grid)
+
+    @property
+    def threads(self) -> int:
+        return prod(self.block)
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.static_shared_bytes + self.dynamic_shared_bytes
+
+    def emit(self) -> Self:
+        """It has no config to emit, so it serves as its own plan."""
+        return self
+
+
+AnyLaunch: TypeAlias = Launch | ForeignLaunch
+
 
 @dataclass(frozen=True)
 class Program:
     """Launches that run in order on one stream. The workspace starts with arbitrary contents."""
 
-    launches: tuple[Launch, ...]
+    launches: tuple[AnyLaunch, ...]
     workspace_bytes: int = 0

@@ -7,7 +7,7 @@ from, so selection can compare hundreds of plans and emit the one that wins.
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
 
-from ckprof.registry.core.launch import Config, Launch, Program, Value, Work
+from ckprof.registry.core.launch import Config, ForeignLaunch, Launch, Program, Value, Work
 
 
 class Part(Protocol):
@@ -63,12 +63,13 @@ class LaunchPlan(NamedTuple):
 class ProgramPlan(NamedTuple):
     """A `Program` whose launches have not been emitted."""
 
-    launches: tuple[LaunchPlan, ...]
+    launches: tuple[LaunchPlan | ForeignLaunch, ...]
     workspace_bytes: int = 0
 
     @classmethod
     def of(cls, program: Program) -> Self:
-        return cls(tuple(map(LaunchPlan.of, program.launches)), program.workspace_bytes)
+        launches = (LaunchPlan.of(it) if isinstance(it, Launch) else it for it in program.launches)
+        return cls(tuple(launches), program.workspace_bytes)
 
     @classmethod
     def in_turn(cls, plans: Sequence[Self]) -> Self:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ckprof.registry.arithmetic import round_up
-from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, TensorMap
+from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, ForeignLaunch, Packed, TensorMap
 from ckprof.registry.core.planning import LaunchPlan, Part, config_of
 from ckprof.registry.hardware.dtypes import DType
 
@@ -24,8 +24,12 @@ class Workspace:
         return Buffer(WORKSPACE, dtype, size, start // dtype.bytes)
 
 
-def relocated(launch: LaunchPlan, places: Mapping[str, Buffer]) -> LaunchPlan:
+def relocated(
+    launch: LaunchPlan | ForeignLaunch, places: Mapping[str, Buffer]
+) -> LaunchPlan | ForeignLaunch:
     """The same launch, in which each tensor that `places` names starts at that buffer instead."""
+    if isinstance(launch, ForeignLaunch):
+        return replace(launch, parameters=_Relocated((), places).moved(launch.parameters))
     return launch._replace(parts=(_Relocated(launch.parts, places),))
 
 
@@ -34,17 +38,19 @@ class _Relocated(NamedTuple):
     places: Mapping[str, Buffer]
 
     def config(self) -> Config:
-        return {name: self._moved(value) for name, value in config_of(self.parts).items()}
+        return {name: self.moved(value) for name, value in config_of(self.parts).items()}
 
-    def _moved(self, value: Any) -> Any:
+    def moved(self, value: Any) -> Any:
         match value:
             case Buffer() if place := self.places.get(value.name):
                 offset = place.start_bytes // value.dtype.bytes + value.offset
                 return replace(value, name=place.name, offset=offset)
             case TensorMap():
-                return replace(value, buffer=self._moved(value.buffer))
+                return replace(value, buffer=self.moved(value.buffer))
+            case Packed():
+                return replace(value, places=self.moved(value.places))
             case Mapping():
-                return {name: self._moved(member) for name, member in value.items()}
+                return {name: self.moved(member) for name, member in value.items()}
             case tuple():
-                return tuple(map(self._moved, value))
+                return tuple(map(self.moved, value))
         return value

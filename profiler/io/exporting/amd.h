@@ -23,9 +23,11 @@ static inline int ckprof_driver_encode(void* to, const ckprof_map* map, uint64_t
   return CKPROF_INVALID;
 }
 
-/* All LDS is static, so the launch asks for none. */
+/* All LDS of ckprof's own kernels is static, so they ask for none. */
 static inline int ckprof_driver_launch(ckprof_function function, const ckprof_launch* launch,
-                                       void* argument, ckprof_stream stream) {
-  return hipModuleLaunchKernel(function, launch->blocks, 1, 1, launch->threads, 1, 1, 0, stream,
-                               &argument, NULL);
+                                       void** parameters, ckprof_stream stream) {
+  const ckprof_foreign shape = ckprof_shape(launch, 0);
+  return hipModuleLaunchKernel(function, shape.grid[0], shape.grid[1], shape.grid[2],
+                               shape.block[0], shape.block[1], shape.block[2],
+                               shape.dynamic_shared_bytes, stream, parameters, NULL);
 }

@@ -16,8 +16,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define CKPROF_FORMAT 1
-#define CKPROF_MOST_ARGUMENT_BYTES 32768
+#define CKPROF_FORMAT 2
+#define CKPROF_MOST_ARGUMENT_BYTES 131072
+#define CKPROF_MOST_PARAMETERS 256
 
 enum { CKPROF_READ = 1, CKPROF_WRITTEN = 2 };
 
@@ -48,6 +49,13 @@ typedef struct {
   const ckprof_map* map; /* NULL for a plain pointer. */
 } ckprof_place;
 
+/* The shape and the parameters of a HIP, CUDA, CK Tile or Triton kernel. */
+typedef struct {
+  uint32_t grid[3], block[3], dynamic_shared_bytes;
+  int parameter_count;
+  const uint32_t* parameter_offsets; /* Where each starts in the launch's argument. */
+} ckprof_foreign;
+
 typedef struct {
   const char* file;
   const char* symbol;
@@ -55,6 +63,7 @@ typedef struct {
   const void* argument;
   int place_count;
   const ckprof_place* places;
+  const ckprof_foreign* foreign; /* NULL for ckprof's own kernels, which take one struct. */
 } ckprof_launch;
 
 typedef struct {
@@ -68,6 +77,14 @@ typedef struct {
   int launch_count;
   const ckprof_launch* launches;
 } ckprof_plan;
+
+/* Any launch in the terms of a foreign one. `own_shared_bytes` is for ckprof's own kernels. */
+static inline ckprof_foreign ckprof_shape(const ckprof_launch* launch, uint32_t own_shared_bytes) {
+  static const uint32_t start = 0;
+  const ckprof_foreign own = {
+      {launch->blocks, 1, 1}, {launch->threads, 1, 1}, own_shared_bytes, 1, &start};
+  return launch->foreign ? *launch->foreign : own;
+}
 
 #include "ckprof_driver.h"
 
@@ -135,8 +152,15 @@ static inline int ckprof_run(const ckprof_kernel* kernel, void* const* addresses
   for (int i = 0; i < plan->launch_count; ++i) {
     const ckprof_launch* launch = &plan->launches[i];
     unsigned char argument[CKPROF_MOST_ARGUMENT_BYTES];
+    void* parameters[CKPROF_MOST_PARAMETERS];
+    const ckprof_foreign shape = ckprof_shape(launch, 0);
     int status = 0;
+    if (launch->argument_bytes > sizeof argument || shape.parameter_count > CKPROF_MOST_PARAMETERS)
+      return CKPROF_INVALID;
     memcpy(argument, launch->argument, launch->argument_bytes);
+    for (int p = 0; p < shape.parameter_count; ++p) {
+      parameters[p] = argument + shape.parameter_offsets[p];
+    }
     for (int p = 0; !status && p < launch->place_count; ++p) {
       const ckprof_place* place = &launch->places[p];
       const void* base = place->tensor < 0 ? workspace : addresses[place->tensor];
@@ -145,7 +169,7 @@ static inline int ckprof_run(const ckprof_kernel* kernel, void* const* addresses
       if (place->map) status = ckprof_driver_encode(argument + place->offset, place->map, address);
     }
     if (!status)
-      status = ckprof_driver_launch(kernel->loaded[i].function, launch, argument, stream);
+      status = ckprof_driver_launch(kernel->loaded[i].function, launch, parameters, stream);
     if (status) return status;
   }
   return 0;

@@ -5,14 +5,16 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ckprof.profiler.io.exporting.earlier import earlier_plans
-from ckprof.profiler.io.exporting.manifest import FORMAT, Record, file_of, program_record
+from ckprof.profiler.io.exporting.manifest import Record, file_of, format_of, program_record
 from ckprof.profiler.io.exporting.plans_header import plans_header
 from ckprof.profiler.io.outputs import Loss, Output, refusal, unless_it_matches, writing_to
 from ckprof.profiler.io.reports.paths import without_folders
 from ckprof.profiler.runtime.compilers.cache import build
+from ckprof.profiler.runtime.compilers.language import completed
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for, cross_compiler
 from ckprof.registry.core.launch import Program
@@ -64,9 +66,13 @@ class Export:
         self, name: str, problem: Problem, program: Program, facts: Mapping[str, object]
     ) -> None:
         binaries = [build(self._compiler, launch) for launch in program.launches]
+        program = replace(program, launches=tuple(map(completed, program.launches, binaries)))
         files = [file_of(binary, self._device.target) for binary in binaries]
         self._files |= {file: binary.path for file, binary in zip(files, binaries, strict=True)}
         described = {"name": name, "description": problem.describe(), **self._made_by()}
+        described["compiler"] = next(
+            (it.compiler for it in binaries if it.compiler), described["compiler"]
+        )
         self.plans.append({**described, **facts, **program_record(problem, program, files)})
         self._named.append((name, problem))
 
@@ -82,7 +88,7 @@ class Export:
             # A new plan takes the place of an earlier one for the same name and problem.
             every = (*self._earlier_plans(self._named), *self.plans)
             plans = list({(plan["name"], plan["op"]): _shareable(plan) for plan in every}.values())
-            manifest = {"format": FORMAT, **self._made_by(), "plans": plans}
+            manifest = {"format": format_of(plans), **self._made_by(), "plans": plans}
             # If this is cut short, neither the manifest nor the header names a missing file.
             contents = {name: source.read_bytes() for name, source in self._files.items()}
             contents[MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"

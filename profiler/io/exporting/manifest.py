@@ -7,13 +7,25 @@ import numpy as np
 
 from ckprof.profiler.runtime.arrays import logical_view
 from ckprof.profiler.runtime.compilers.base import Binary
-from ckprof.profiler.runtime.compilers.source import blank_argument, symbol_of
-from ckprof.registry.core.launch import WORKSPACE, Buffer, Launch, Program, TensorMap
+from ckprof.profiler.runtime.compilers.source import blank_argument, parameter_offsets, symbol_of
+from ckprof.registry.core.launch import (
+    WORKSPACE,
+    AnyLaunch,
+    Buffer,
+    ForeignLaunch,
+    Program,
+    TensorMap,
+)
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.hardware.targets import Target
 
-FORMAT = 1
+FORMAT = 2
 Record: TypeAlias = dict[str, Any]
+
+
+def format_of(plans: Sequence[Record]) -> int:
+    """Format 2 adds foreign launches. A folder without any stays readable as format 1."""
+    return FORMAT if any("foreign" in it for plan in plans for it in plan["launches"]) else 1
 
 
 def file_of(binary: Binary, target: Target) -> str:
@@ -52,7 +64,7 @@ def _tensor_records(problem: Problem) -> list[Record]:
     ]
 
 
-def _launch_record(launch: Launch, file: str, indices: dict[str, int]) -> Record:
+def _launch_record(launch: AnyLaunch, file: str, indices: dict[str, int]) -> Record:
     def place(offset: int, value: Buffer | TensorMap) -> Record:
         buffer = value if isinstance(value, Buffer) else value.buffer
         return {
@@ -63,6 +75,14 @@ def _launch_record(launch: Launch, file: str, indices: dict[str, int]) -> Record
         }
 
     argument, places = blank_argument(launch)
+    foreign = {}
+    if isinstance(launch, ForeignLaunch):
+        foreign = {
+            "grid": launch.grid,
+            "block": launch.block,
+            "dynamic_shared_bytes": launch.dynamic_shared_bytes,
+            "parameter_offsets": parameter_offsets(launch),
+        }
     return {
         "file": file,
         "symbol": symbol_of(launch),
@@ -71,6 +91,7 @@ def _launch_record(launch: Launch, file: str, indices: dict[str, int]) -> Record
         "shared_bytes": launch.shared_bytes,
         "argument": argument.hex(),
         "places": [place(*each) for each in places],
+        **({"foreign": foreign} if foreign else {}),
     }
 
 

@@ -14,7 +14,7 @@ static inline int ckprof_driver_load(ckprof_module* module, ckprof_function* fun
   if (!status) status = cuModuleGetFunction(function, *module, launch->symbol);
   if (status) return status;
   return cuFuncSetAttribute(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                            (int)launch->shared_bytes);
+                            (int)ckprof_shape(launch, launch->shared_bytes).dynamic_shared_bytes);
 }
 
 static inline void ckprof_driver_unload(ckprof_module module) { cuModuleUnload(module); }
@@ -46,7 +46,9 @@ static inline int ckprof_driver_encode(void* to, const ckprof_map* map, uint64_t
 }
 
 static inline int ckprof_driver_launch(ckprof_function function, const ckprof_launch* launch,
-                                       void* argument, ckprof_stream stream) {
-  return cuLaunchKernel(function, launch->blocks, 1, 1, launch->threads, 1, 1, launch->shared_bytes,
-                        stream, &argument, NULL);
+                                       void** parameters, ckprof_stream stream) {
+  const ckprof_foreign shape = ckprof_shape(launch, launch->shared_bytes);
+  return cuLaunchKernel(function, shape.grid[0], shape.grid[1], shape.grid[2], shape.block[0],
+                        shape.block[1], shape.block[2], shape.dynamic_shared_bytes, stream,
+                        parameters, NULL);
 }

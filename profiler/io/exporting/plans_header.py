@@ -76,6 +76,17 @@ class _Tables:
             self._array("uint8_t", argument),
             len(launch["places"]),
             self._array("ckprof_place", map(self._place, launch["places"])),
+            self._array(
+                "ckprof_foreign", map(self._foreign, filter(None, [launch.get("foreign")]))
+            ),
+        )
+
+    def _foreign(self, foreign: Record) -> str:
+        return _braces(
+            *(_braces(*map(index, foreign[key])) for key in ("grid", "block")),
+            index(foreign["dynamic_shared_bytes"]),
+            len(foreign["parameter_offsets"]),
+            self._array("uint32_t", map(index, foreign["parameter_offsets"])),
         )
 
     def _place(self, place: Record) -> str:

@@ -100,6 +100,7 @@ def _result_record(result: Result, problem: Problem) -> Record:
         "workspace_bytes": result.workspace_bytes,
         "counts": result.counts and asdict(result.counts),
         "compile_key": result.compile_key,
+        "compiler": result.compiler,
     }
 
 

@@ -16,7 +16,7 @@ from ckprof.profiler.io.reports.terminal import say, say_reasons
 from ckprof.profiler.runtime.compilers.base import Binary, Resources
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.instance import Instance
-from ckprof.registry.core.launch import Launch
+from ckprof.registry.core.launch import AnyLaunch
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.hardware.targets import Target
 
@@ -30,7 +30,7 @@ class Compilation:
     problem: Problem
     status: Literal["ok", "unsupported", "compile_error"]
     reason: str | None = None
-    launches: tuple[Launch, ...] = ()
+    launches: tuple[AnyLaunch, ...] = ()
     binaries: tuple[Binary, ...] = ()
 
     @property

@@ -15,11 +15,19 @@ from ckprof.profiler.measure.checking.tolerance import (
     worst_element,
 )
 from ckprof.profiler.runtime.compilers.base import Binary
-from ckprof.profiler.runtime.compilers.source import argument_of, source_of
+from ckprof.profiler.runtime.compilers.source import Source, argument_of, source_of
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.bounded_reference import allowed_name, drawn_name, expected_name
-from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime
+from ckprof.registry.core.launch import (
+    WORKSPACE,
+    AnyLaunch,
+    Buffer,
+    Config,
+    Launch,
+    Program,
+    Runtime,
+)
 from ckprof.registry.core.problem import Array, Problem, Tensor
 from ckprof.registry.hardware.dtypes import FP32, FP64
 
@@ -39,9 +47,9 @@ EMPTY_LAUNCH = Launch(_HEADER, "do_nothing", {}, blocks=1, threads=64)
 class Kit:
     """The check's own kernels, by their source. The parent compiles them for its workers."""
 
-    binaries: Mapping[str, Binary]
+    binaries: Mapping[Source, Binary]
 
-    def run(self, arena: Arena, launch: Launch, regions: Mapping[str, Region]) -> None:
+    def run(self, arena: Arena, launch: AnyLaunch, regions: Mapping[str, Region]) -> None:
         device = arena.device
         function = device.load(self.binaries[source_of(launch, device.info.target)], launch)
         device.launch(function, launch, argument_of(launch, addresses_of(regions)), arena.stream)
@@ -57,7 +65,7 @@ def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
     return large and not device.emulated and not any(tensor.overlaps for tensor in tensors)
 
 
-def kit_launches(problem: Problem) -> list[Launch]:
+def kit_launches(problem: Problem) -> list[AnyLaunch]:
     """One launch of every kernel that a `DeviceCase` runs."""
     drawn = problem.drawn_inputs(np.random.default_rng(0), exact=False)
     bounded_reference = problem.bounded_reference(second=False)

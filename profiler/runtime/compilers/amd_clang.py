@@ -1,10 +1,11 @@
 """AMD code objects from the bundled clang, which needs neither ROCm nor a GPU."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ckprof.profiler.runtime.compilers.base import KERNELS, Compiled, Compiler
-from ckprof.profiler.runtime.compilers.code_object import CodeObject
+from ckprof.profiler.runtime.compilers.code_object import resources_in
 from ckprof.profiler.runtime.compilers.zig import run_zig, zig_version
 from ckprof.registry.hardware.targets import Target
 
@@ -46,18 +47,18 @@ class AmdClang(Compiler):
     def identity(self) -> str:
         return " ".join(("zig", zig_version(), "clang", *self._flags))
 
-    def compile(self, source: str) -> Compiled:
+    def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
         # This takes three steps, because this clang cannot start its own linker.
         with TemporaryDirectory(prefix="ckprof-") as folder:
             text, assembly, relocatable, linked = (
                 Path(folder, f"kernel.{suffix}") for suffix in ("hip", "s", "o", "hsaco")
             )
             text.write_text(source)
-            run_zig("clang", *self._flags, "-I", KERNELS, "-S", text, "-o", assembly)
+            run_zig("clang", *self._flags, *flags, "-I", KERNELS, "-S", text, "-o", assembly)
             run_zig(
                 "clang", "-target", "amdgcn-amd-amdhsa", f"-mcpu={self._target_id}", "-nogpulib",
                 _CODE_OBJECT_VERSION, "-c", assembly, "-o", relocatable,
             )  # fmt: skip
             run_zig("ld.lld", "-shared", "--no-undefined", relocatable, "-o", linked)
             code = linked.read_bytes()
-            return Compiled(code, CodeObject.read(code).resources, assembly.read_text())
+            return Compiled(code, resources_in(code), assembly.read_text())

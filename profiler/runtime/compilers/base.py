@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from ckprof.registry.core.package import PACKAGE
 from ckprof.registry.hardware.targets import Target
 
 KERNELS = PACKAGE / "kernels"
+HIP_STAND_IN = KERNELS / "arch" / "stand_in"
+"""The include folder whose `hip/hip_runtime.h` takes the place of ROCm's."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class Compiled:
     resources: Resources | None
     """None for the emulator's host code."""
     assembly: str = ""
+    companion: bytes = b""
+    """What a `Language` needs to complete a launch, such as metadata or a host library."""
+    compiler: str = ""
+    """For a foreign kernel, the compiler's name and version as the results show them."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,12 @@ class Binary:
     path: Path
     """The loadable file."""
     resources: Resources | None
+    compiler: str = ""
+
+    @property
+    def companion_path(self) -> Path:
+        """The file exists only if the compiler gave a companion."""
+        return self.path.with_name("companion.bin")
 
     @property
     def source_path(self) -> Path:
@@ -51,6 +64,19 @@ class Binary:
     def assembly_path(self) -> Path:
         """PTX for NVIDIA targets. The file is empty for the emulator's host code."""
         return self.path.with_name("assembly.txt")
+
+
+class Identified(Protocol):
+    """The parts of a `Compiler` that a compile key depends on."""
+
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def identity(self) -> str: ...
+
+    @property
+    def unused_headers(self) -> tuple[str, ...]: ...
 
 
 class Compiler(ABC):

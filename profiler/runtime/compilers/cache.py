@@ -16,12 +16,20 @@ from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Protocol, Self, TypeAlias
+from typing import Self, TypeAlias
 
 from ckprof.profiler.runtime.compilers import eviction
-from ckprof.profiler.runtime.compilers.base import KERNELS, Binary, Compiled, Compiler, Resources
-from ckprof.profiler.runtime.compilers.source import source_of
-from ckprof.registry.core.launch import Launch
+from ckprof.profiler.runtime.compilers.base import (
+    KERNELS,
+    Binary,
+    Compiled,
+    Compiler,
+    Identified,
+    Resources,
+)
+from ckprof.profiler.runtime.compilers.language import language_of
+from ckprof.profiler.runtime.compilers.source import Source, source_of
+from ckprof.registry.core.launch import AnyLaunch, Launch, Unit
 from ckprof.registry.errors import CompileError
 from ckprof.registry.home import FILE_MODE, CacheError, in_home, location, make_folder, write_file
 
@@ -29,17 +37,7 @@ _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULT
 _FOLDER_OF_INCLUDE = re.compile(rb'(?<=#include ")/[^"]*/')
 _NO_ROOM = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 
-HeaderDigests: TypeAlias = dict[tuple[bytes, ...], bytes]
-
-
-class Identified(Protocol):
-    """The parts of a `Compiler` that a compile key depends on."""
-
-    @property
-    def identity(self) -> str: ...
-
-    @property
-    def unused_headers(self) -> tuple[str, ...]: ...
+HeaderDigests: TypeAlias = dict[tuple[bytes | str, ...], bytes]
 
 
 def unwritable(error: OSError) -> CacheError:
@@ -53,12 +51,14 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def compile_key(compiler: Identified, source: str, headers: HeaderDigests | None = None) -> str:
+def compile_key(compiler: Identified, source: Source, headers: HeaderDigests | None = None) -> str:
     """A hash of the compiler's identity, the source, and the text of every header it reaches.
 
     Calls for one compiler that share `headers` read the files only once.
     """
     headers = {} if headers is None else headers
+    if isinstance(source, Unit):
+        return _unit_key(compiler, source, headers)
     text = source.encode()
     if (includes := tuple(_INCLUDE.findall(text))) not in headers:
         seen = {str(KERNELS / name) for name in compiler.unused_headers}
@@ -69,11 +69,23 @@ def compile_key(compiler: Identified, source: str, headers: HeaderDigests | None
     return hashlib.sha256(digests).hexdigest()[:32]
 
 
-def own_headers(header: str) -> list[Path]:
-    """A user's header and all that it includes, without ckprof's own headers."""
+def _unit_key(compiler: Identified, unit: Unit, headers: HeaderDigests) -> str:
+    includes = _INCLUDE.findall(unit.text.encode())
+    if (reach := (*includes, *unit.folders)) not in headers:
+        headers[reach] = b"".join(_reached(includes, str(KERNELS), set(), unit.folders))
+    identity = language_of(unit).identity(unit, compiler)
+    texts = (unit.language, compiler.target.name, identity, unit.text, *unit.flags)
+    return hashlib.sha256(_digests(*map(str.encode, texts)) + headers[reach]).hexdigest()[:32]
+
+
+def own_headers(launch: AnyLaunch) -> list[Path]:
+    """The user's headers that a launch's source reaches, without ckprof's own."""
     reached: set[str] = set()
-    if Path(header).is_absolute():
-        list(_reached([os.fsencode(header)], str(KERNELS), reached))
+    if not isinstance(launch, Launch):
+        includes = _INCLUDE.findall(launch.unit.text.encode())
+        list(_reached(includes, str(KERNELS), reached, launch.unit.folders))
+    elif Path(launch.header).is_absolute():
+        list(_reached([os.fsencode(launch.header)], str(KERNELS), reached))
     return [path for path in map(Path, reached) if not path.is_relative_to(KERNELS)]
 
 
@@ -81,7 +93,7 @@ def _digests(*texts: bytes) -> bytes:
     return b"".join(hashlib.sha256(text).digest() for text in texts)
 
 
-def build(compiler: Compiler, launch: Launch) -> Binary:
+def build(compiler: Compiler, launch: AnyLaunch) -> Binary:
     """The launch's binary, compiled now unless the cache has it. May raise `CompileError`."""
     return _build(compiler, source_of(launch, compiler.target))
 
@@ -91,12 +103,12 @@ class Builder:
 
     def __init__(self, cores: int | None = None) -> None:
         self._pool = ThreadPoolExecutor(cores or usable_cores())
-        self._builds: dict[tuple[Compiler, str], Future[Binary]] = {}
+        self._builds: dict[tuple[Compiler, Source], Future[Binary]] = {}
 
-    def submit(self, compiler: Compiler, launch: Launch) -> Future[Binary]:
+    def submit(self, compiler: Compiler, launch: AnyLaunch) -> Future[Binary]:
         return self.submit_source(compiler, source_of(launch, compiler.target))
 
-    def submit_source(self, compiler: Compiler, source: str) -> Future[Binary]:
+    def submit_source(self, compiler: Compiler, source: Source) -> Future[Binary]:
         request = compiler, source
         if request not in self._builds:
             self._builds[request] = self._pool.submit(_build, *request)
@@ -114,21 +126,23 @@ class Builder:
             compiler.release()
 
 
-def _reached(includes: Sequence[bytes], folder: str, seen: set[str]) -> Iterator[bytes]:
+def _reached(
+    includes: Sequence[bytes], folder: str, seen: set[str], searched: Sequence[str] = ()
+) -> Iterator[bytes]:
     """The digest of each header that these includes reach, found as the compilers find them.
 
     Every file is read, since an edit can keep its size and date. This runs for every kernel of a
     search, even a cached one, so it uses strings, which are much quicker than `Path`.
     """
     for name in includes:
-        places = _places(name, folder, KERNELS)
+        places = _places(name, folder, *searched, KERNELS)
         header = next((each for each in places if each in seen or os.path.isfile(each)), None)  # noqa: PTH113
         if header and header not in seen:
             seen.add(header)
             with open(header, "rb", buffering=0) as file:  # noqa: PTH123
                 digest, inner = _digest_and_includes(file.readall())
             yield digest
-            yield from _reached(inner, os.path.dirname(header), seen)  # noqa: PTH120
+            yield from _reached(inner, os.path.dirname(header), seen, searched)  # noqa: PTH120
 
 
 @lru_cache(maxsize=4096)
@@ -137,19 +151,19 @@ def _places(name: bytes, *folders: str | Path) -> list[str]:
     return [os.path.normpath(Path(folder, os.fsdecode(name))) for folder in folders]
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _digest_and_includes(text: bytes) -> tuple[bytes, list[bytes]]:
     return _digests(text), _INCLUDE.findall(text)
 
 
-def _build(compiler: Compiler, source: str) -> Binary:
+def _build(compiler: Compiler, source: Source) -> Binary:
     key = compile_key(compiler, source)
     folder = eviction.use(in_home(eviction.KERNEL_FOLDER, key))
     entry = Binary(key, folder / "kernel.bin", None)
     return _read(entry) or _fill(entry, compiler, source) or _build(compiler, source)
 
 
-def _fill(entry: Binary, compiler: Compiler, source: str) -> Binary | None:
+def _fill(entry: Binary, compiler: Compiler, source: Source) -> Binary | None:
     """Compile into the entry. Returns None if a header changed meanwhile, since the key is then
     wrong.
     """
@@ -167,12 +181,14 @@ def _fill(entry: Binary, compiler: Compiler, source: str) -> Binary | None:
     except OSError as error:
         raise unwritable(error) from error
     eviction.added(entry.path.parent)
-    return replace(entry, resources=compiled.resources)
+    return replace(entry, resources=compiled.resources, compiler=compiled.compiler)
 
 
-def _compiled(compiler: Compiler, source: str) -> Compiled:
+def _compiled(compiler: Compiler, source: Source) -> Compiled:
     """Compile, but report a full disk as a `CacheError`, so that the kernel is not blamed."""
     try:
+        if isinstance(source, Unit):
+            return language_of(source).compile(source, compiler)
         return compiler.compile(source)
     except CompileError as error:
         if cause := next((text for text in _NO_ROOM if text in str(error)), None):
@@ -184,7 +200,9 @@ def _compiled(compiler: Compiler, source: str) -> Compiled:
 
 
 def _checksums(entry: Binary) -> list[str]:
-    paths = (entry.path, entry.source_path, entry.assembly_path)
+    paths = [entry.path, entry.source_path, entry.assembly_path]
+    if entry.companion_path.exists():
+        paths.append(entry.companion_path)
     return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
 
 
@@ -197,17 +215,20 @@ def _read(entry: Binary) -> Binary | None:
         manifest = json.loads(_manifest_path(entry).read_bytes())
         if manifest["key"] != entry.key or manifest["checksums"] != _checksums(entry):
             return None
-        return replace(
-            entry, resources=manifest["resources"] and Resources(**manifest["resources"])
-        )
+        resources = manifest["resources"] and Resources(**manifest["resources"])
+        return replace(entry, resources=resources, compiler=manifest.get("compiler", ""))
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
-def _write(entry: Binary, source: str, compiled: Compiled) -> None:
+def _write(entry: Binary, source: Source, compiled: Compiled) -> None:
     write_file(entry.path, compiled.code)
-    write_file(entry.source_path, source.encode())
+    write_file(entry.source_path, (source.text if isinstance(source, Unit) else source).encode())
     write_file(entry.assembly_path, compiled.assembly.encode())
+    if compiled.companion:
+        write_file(entry.companion_path, compiled.companion)
     resources = asdict(compiled.resources) if compiled.resources else None
     manifest = {"key": entry.key, "checksums": _checksums(entry), "resources": resources}
-    write_file(_manifest_path(entry), json.dumps(manifest).encode())
+    write_file(
+        _manifest_path(entry), json.dumps({**manifest, "compiler": compiled.compiler}).encode()
+    )

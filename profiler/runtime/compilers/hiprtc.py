@@ -4,13 +4,14 @@ import logging
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ckprof.profiler.runtime.compilers.amd_clang import AmdClang, amd_flags
 from ckprof.profiler.runtime.compilers.base import KERNELS, Compiled, Compiler
-from ckprof.profiler.runtime.compilers.code_object import CodeObject
+from ckprof.profiler.runtime.compilers.code_object import CodeObject, resources_in
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.rocm import find_runtime, library_in
 from ckprof.registry.core.launch import Launch
@@ -39,14 +40,14 @@ class Hiprtc(Compiler):
     def identity(self) -> str:
         return " ".join(("hiprtc", self._toolchain, *self._flags))
 
-    def compile(self, source: str) -> Compiled:
-        code = self._code(source)
-        return Compiled(code, CodeObject.read(code).resources)
+    def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
+        code = self._code(source, flags)
+        return Compiled(code, resources_in(code))
 
-    def _code(self, source: str) -> bytes:
+    def _code(self, source: str, flags: Sequence[str] = ()) -> bytes:
         with TemporaryDirectory(prefix="ckprof-") as folder:
             output = Path(folder, "kernel.hsaco")
-            options = (*self._flags, f"-I{KERNELS}")
+            options = (*self._flags, *flags, f"-I{KERNELS}")
             finished = subprocess.run(
                 [sys.executable, "-P", _PROCESS, self._library, output, *options],
                 input=source,
@@ -86,13 +87,13 @@ class HiprtcOrClang(Compiler):
     def identity(self) -> str:
         return f"{self._hiprtc.identity}; for kernels that it rejects, {self._clang.identity}"
 
-    def compile(self, source: str) -> Compiled:
+    def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
         try:
-            return self._hiprtc.compile(source)
+            return self._hiprtc.compile(source, flags)
         except RejectedError as error:
             rejection = str(error)
         try:
-            compiled = self._clang.compile(source)
+            compiled = self._clang.compile(source, flags)
         except CompileError as error:
             raise CompileError(f"{rejection}\nThe bundled clang rejects it too:\n{error}") from None
         logging.getLogger("ckprof").info(

@@ -6,7 +6,7 @@ Each compile runs in a helper process instead, and helpers are kept for the next
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from queue import Empty, SimpleQueue
@@ -49,8 +49,8 @@ class Nvrtc(Compiler):
     def unused_headers(self) -> tuple[str, ...]:
         return (*super().unused_headers, "arch/emulator.hpp")
 
-    def compile(self, source: str) -> Compiled:
-        return _ask_helper(_Helper.compile, source, (*self._flags, f"-I{KERNELS}"))
+    def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
+        return _ask_helper(_Helper.compile, source, (*self._flags, *flags, f"-I{KERNELS}"))
 
     def release(self) -> None:
         with suppress(Empty):

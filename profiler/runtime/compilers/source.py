@@ -1,16 +1,29 @@
-"""The C++ text of a launch, and the bytes of its one argument.
+"""The C++ text of a launch, and the bytes of its arguments.
 
-Both are derived from the same config, so they cannot disagree. Only numbers and the names in
-ckprof's own tables reach the text.
+For our own kernels, both come from the same config, so they cannot disagree. Only numbers
+and the names in ckprof's own tables reach the text.
 """
 
 import ctypes
 import struct
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias, overload
 
-from ckprof.registry.core.launch import Buffer, Config, Launch, Runtime, Symbol, TensorMap, Value
+from ckprof.registry.core.launch import (
+    AnyLaunch,
+    Buffer,
+    Config,
+    ForeignLaunch,
+    Launch,
+    Packed,
+    Parameter,
+    Runtime,
+    Symbol,
+    TensorMap,
+    Unit,
+    Value,
+)
 from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
@@ -25,6 +38,7 @@ _SCALARS = {
 }
 _MAP_BYTES, _MAP_ALIGNMENT = 128, 64
 
+Source: TypeAlias = str | Unit
 MapEncoder = Callable[[TensorMap, int], bytes]
 """Gives the driver's encoding of a map whose tensor starts at an address."""
 
@@ -33,13 +47,19 @@ class _Global(ctypes.Structure):
     _fields_ = (("address", ctypes.c_uint64), ("size", ctypes.c_int64))
 
 
-def symbol_of(launch: Launch) -> str:
+def symbol_of(launch: AnyLaunch) -> str:
     """The kernel's name in the binary."""
-    return f"ckprof_{launch.entry}"
+    return launch.symbol if isinstance(launch, ForeignLaunch) else f"ckprof_{launch.entry}"
 
 
-def source_of(launch: Launch, target: Target) -> str:
+@overload
+def source_of(launch: Launch, target: Target) -> str: ...
+@overload
+def source_of(launch: AnyLaunch, target: Target) -> Source: ...
+def source_of(launch: AnyLaunch, target: Target) -> Source:
     """A whole translation unit. Run-time values do not appear in it."""
+    if isinstance(launch, ForeignLaunch):
+        return launch.unit
     facts = {
         "wave_size": target.wave_size,
         "shared_banks": target.shared_banks,
@@ -74,14 +94,14 @@ def source_of(launch: Launch, target: Target) -> str:
 
 
 def argument_of(
-    launch: Launch, addresses: Mapping[str, int], encode: MapEncoder | None = None
+    launch: AnyLaunch, addresses: Mapping[str, int], encode: MapEncoder | None = None
 ) -> bytes:
-    """The config struct as the kernel receives it, given where each named buffer starts."""
+    """The arguments as the kernel receives them, given where each named buffer starts."""
     return packer_of(launch, encode)(addresses)
 
 
 def packer_of(
-    launch: Launch, encode: MapEncoder | None = None
+    launch: AnyLaunch, encode: MapEncoder | None = None
 ) -> Callable[[Mapping[str, int]], bytes]:
     """A reusable `argument_of`, which fills in only the addresses at each call."""
     blank, places = blank_argument(launch)
@@ -100,11 +120,43 @@ def packer_of(
     return pack
 
 
-def blank_argument(launch: Launch) -> tuple[bytes, list[tuple[int, Buffer | TensorMap]]]:
+def blank_argument(launch: AnyLaunch) -> tuple[bytes, list[tuple[int, Buffer | TensorMap]]]:
     """The argument without addresses, and the offsets of the members that need one."""
+    if isinstance(launch, ForeignLaunch):
+        blank = bytearray()
+        places: list[tuple[int, Buffer | TensorMap]] = []
+        for offset, packed in _laid_out(launch):
+            blank += bytes(offset - len(blank)) + packed.content
+            places += [(offset + within, buffer) for within, buffer in packed.places]
+        return bytes(blank), places
     config = _maps_first(launch.config)
     structure = _structure(config)
     return bytes(_filled(structure, config)), list(_places(structure, config, 0))
+
+
+def parameter_offsets(launch: AnyLaunch) -> list[int]:
+    """Where each of the kernel's parameters starts in the bytes of its arguments."""
+    return [0] if isinstance(launch, Launch) else [offset for offset, _ in _laid_out(launch)]
+
+
+def _laid_out(launch: ForeignLaunch) -> Iterator[tuple[int, Packed]]:
+    """Both vendors place parameters as C places the members of a struct."""
+    end = 0
+    for packed in map(_packed, launch.parameters):
+        start = end + -end % packed.alignment
+        yield start, packed
+        end = start + len(packed.content)
+
+
+def _packed(parameter: Parameter) -> Packed:
+    if isinstance(parameter, Buffer):
+        return Packed(bytes(8), ((0, parameter),))
+    if isinstance(parameter, Packed):
+        return parameter
+    scalar: Any = _SCALARS[parameter.kind](parameter.value)  # type: ignore[arg-type]
+    if "int" in parameter.kind and scalar.value != parameter.value:
+        raise OverflowError(f"{parameter.value} does not fit {parameter.kind}")
+    return Packed(bytes(scalar), alignment=ctypes.sizeof(scalar))
 
 
 def _maps_first(config: Config) -> Config:

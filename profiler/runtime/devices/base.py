@@ -7,7 +7,7 @@ from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import Binary, Compiler
 from ckprof.profiler.runtime.devices.presence import Vendor
-from ckprof.registry.core.launch import Launch, TensorMap
+from ckprof.registry.core.launch import AnyLaunch, TensorMap
 from ckprof.registry.core.problem import Array
 from ckprof.registry.errors import DeviceError
 from ckprof.registry.hardware.targets import Target
@@ -77,11 +77,13 @@ class Device(ABC):
     def fill(self, address: int, byte: int, size_bytes: int, stream: int = 0) -> None: ...
 
     @abstractmethod
-    def load(self, binary: Binary, launch: Launch) -> Any:
+    def load(self, binary: Binary, launch: AnyLaunch) -> Any:
         """Load a kernel, and return a handle for `launch`. A binary is loaded only once."""
 
     @abstractmethod
-    def launch(self, function: Any, launch: Launch, argument: bytes, stream: int = 0) -> None: ...
+    def launch(
+        self, function: Any, launch: AnyLaunch, argument: bytes, stream: int = 0
+    ) -> None: ...
 
     @abstractmethod
     def synchronize(self, stream: int = 0) -> None:

@@ -4,15 +4,16 @@ import ctypes
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import Binary
 from ckprof.profiler.runtime.compilers.nvrtc import Nvrtc, nvrtc_release
-from ckprof.profiler.runtime.compilers.source import symbol_of
+from ckprof.profiler.runtime.compilers.source import parameter_offsets, symbol_of
 from ckprof.profiler.runtime.devices.base import Backend, DeviceInfo, Gpu, UnusableGpuError
 from ckprof.profiler.runtime.devices.presence import Vendor
-from ckprof.registry.core.launch import Launch, TensorMap
+from ckprof.registry.core.launch import AnyLaunch, Launch, TensorMap
 from ckprof.registry.core.problem import Array
 from ckprof.registry.errors import CompileError, DeviceError, OutOfMemoryError
 from ckprof.registry.hardware.targets import TARGETS, Target
@@ -137,6 +138,19 @@ def _relaxed() -> Iterator[None]:
         _call("cuThreadExchangeStreamCaptureMode", previous)
 
 
+@dataclass
+class _Function:
+    handle: object
+    offsets: list[int]
+    """Where each parameter starts."""
+    most_shared_bytes: int = 0
+
+
+def _dynamic_shared_bytes(launch: AnyLaunch) -> int:
+    """All shared memory of our own kernels is dynamic."""
+    return launch.shared_bytes if isinstance(launch, Launch) else launch.dynamic_shared_bytes
+
+
 class CudaDevice(Gpu):
     """Any thread may call it, and finds its own current context unchanged afterwards."""
 
@@ -144,7 +158,7 @@ class CudaDevice(Gpu):
         self.info = info
         device = _call("cuDeviceGet", int(info.spec.partition(":")[2]))
         self._context = _call("cuDevicePrimaryCtxRetain", device)
-        self._functions: dict[str, object] = {}
+        self._functions: dict[tuple[str, str], _Function] = {}
 
     def _call(self, function: str, *arguments: object) -> Any:
         _call("cuCtxPushCurrent", self._context)
@@ -181,21 +195,28 @@ class CudaDevice(Gpu):
         self._call("cuMemsetD8Async", address, byte, size_bytes, stream)
 
     @_relaxed()
-    def load(self, binary: Binary, launch: Launch) -> object:
-        if binary.key not in self._functions:
+    def load(self, binary: Binary, launch: AnyLaunch) -> _Function:
+        name = binary.key, symbol_of(launch)
+        if name not in self._functions:
             module = self._call("cuModuleLoadData", binary.path.read_bytes())
-            function = self._call("cuModuleGetFunction", module, symbol_of(launch).encode())
+            handle = self._call("cuModuleGetFunction", module, symbol_of(launch).encode())
+            self._functions[name] = _Function(handle, parameter_offsets(launch))
+        function = self._functions[name]
+        if (shared_bytes := _dynamic_shared_bytes(launch)) > function.most_shared_bytes:
             # Without this a block gets at most 48 KiB.
             limit = _driver().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            self._call("cuFuncSetAttribute", function, limit, launch.shared_bytes)
-            self._functions[binary.key] = function
-        return self._functions[binary.key]
+            self._call("cuFuncSetAttribute", function.handle, limit, shared_bytes)
+            function.most_shared_bytes = shared_bytes
+        return function
 
-    def launch(self, function: object, launch: Launch, argument: bytes, stream: int = 0) -> None:
+    def launch(
+        self, function: _Function, launch: AnyLaunch, argument: bytes, stream: int = 0
+    ) -> None:
         # The driver takes the address of an array of pointers, one to each argument.
-        pointers = (ctypes.c_char_p * 1)(argument)
-        shape = (launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes)
-        self._call("cuLaunchKernel", function, *shape, stream, ctypes.addressof(pointers), 0)
+        each = [argument[offset:] for offset in function.offsets]
+        pointers = (ctypes.c_char_p * len(each))(*each)
+        shape = (*launch.grid, *launch.block, _dynamic_shared_bytes(launch))
+        self._call("cuLaunchKernel", function.handle, *shape, stream, ctypes.addressof(pointers), 0)
 
     def synchronize(self, stream: int = 0) -> None:
         self._call("cuStreamSynchronize", stream)

@@ -13,9 +13,9 @@ from ckprof.profiler.runtime.compilers.source import symbol_of
 from ckprof.profiler.runtime.devices.base import Backend, Counts, Device, DeviceInfo
 from ckprof.profiler.runtime.devices.emu_lines import explained
 from ckprof.profiler.runtime.devices.emu_runtime import KernelError, emulate, load_kernel
-from ckprof.registry.core.launch import Launch
+from ckprof.registry.core.launch import AnyLaunch, Launch
 from ckprof.registry.core.problem import Array
-from ckprof.registry.errors import DeviceError, OutOfMemoryError
+from ckprof.registry.errors import DeviceError, OutOfMemoryError, UnsupportedError
 from ckprof.registry.hardware.targets import KIB, MIB, TARGETS
 
 _NOTHING = Counts(0, 0, 0, 0, 0)
@@ -73,12 +73,15 @@ class Emulator(Device):
         self._require_allocated(address, size_bytes)
         ctypes.memset(address, byte, size_bytes)
 
-    def load(self, binary: Binary, launch: Launch) -> int:
+    def load(self, binary: Binary, launch: AnyLaunch) -> int:
+        if not isinstance(launch, Launch):
+            raise UnsupportedError(f"is machine code, which {self.info.spec} cannot run")
         function = load_kernel(binary.path, symbol_of(launch))
         self._binaries[function] = binary.path
         return function
 
-    def launch(self, function: int, launch: Launch, argument: bytes, stream: int = 0) -> None:
+    def launch(self, function: int, launch: AnyLaunch, argument: bytes, stream: int = 0) -> None:
+        assert isinstance(launch, Launch)
         # A kernel that depends on the order of its threads then differs from launch to launch.
         self._seed += 1
         try:

@@ -12,11 +12,11 @@ from typing import Any
 from ckprof.profiler.runtime.compilers.base import Binary
 from ckprof.profiler.runtime.compilers.code_object import CodeObject
 from ckprof.profiler.runtime.compilers.hiprtc import best_amd_compiler
-from ckprof.profiler.runtime.compilers.source import symbol_of
+from ckprof.profiler.runtime.compilers.source import parameter_offsets, symbol_of
 from ckprof.profiler.runtime.devices.base import Backend, DeviceInfo, Gpu, UnusableGpuError
 from ckprof.profiler.runtime.devices.presence import Vendor
 from ckprof.profiler.runtime.rocm import load_runtime
-from ckprof.registry.core.launch import Launch
+from ckprof.registry.core.launch import AnyLaunch, Launch
 from ckprof.registry.core.problem import Array
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
 from ckprof.registry.hardware.targets import TARGETS, Target
@@ -158,7 +158,7 @@ class HipDevice(Gpu):
         self.info = info
         self._index = int(info.spec.partition(":")[2])
         self._hip = _runtime()
-        self._functions: dict[str, _Function] = {}
+        self._functions: dict[tuple[str, str], _Function] = {}
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -209,27 +209,30 @@ class HipDevice(Gpu):
         self._call("hipMemsetAsync", address, byte, size_bytes, stream)
 
     @_relaxed()
-    def load(self, binary: Binary, launch: Launch) -> _Function:
-        if binary.key not in self._functions:
+    def load(self, binary: Binary, launch: AnyLaunch) -> _Function:
+        if (name := (binary.key, symbol_of(launch))) not in self._functions:
             code = binary.path.read_bytes()
             argument_bytes = _argument_bytes(code, launch)
             module = self._call("hipModuleLoadData", code)
             handle = self._call("hipModuleGetFunction", module, symbol_of(launch).encode())
             fields = [("content", ctypes.c_ubyte * argument_bytes)]
             argument_type = type("Argument", (ctypes.Structure,), {"_fields_": fields})
-            self._functions[binary.key] = _Function(handle, argument_type, code)
-        return self._functions[binary.key]
+            self._functions[name] = _Function(handle, argument_type, code)
+        return self._functions[name]
 
-    def launch(self, function: _Function, launch: Launch, argument: bytes, stream: int = 0) -> None:
+    def launch(
+        self, function: _Function, launch: AnyLaunch, argument: bytes, stream: int = 0
+    ) -> None:
         expected = ctypes.sizeof(function.argument_type)
         if len(argument) != expected:
             raise DeviceError(
                 f"{symbol_of(launch)} takes {expected} bytes of arguments, not {len(argument)}"
             )
         packed = function.argument_type.from_buffer_copy(argument)
-        shape = (launch.blocks, 1, 1, launch.threads, 1, 1)
-        # All LDS is static, so the launch asks for none.
-        self._call("hipModuleLaunchKernel", function.handle, *shape, 0, stream, None, (packed,))
+        # All LDS of our own kernels is static.
+        shared_bytes = 0 if isinstance(launch, Launch) else launch.dynamic_shared_bytes
+        shape = (*launch.grid, *launch.block, shared_bytes)
+        self._call("hipModuleLaunchKernel", function.handle, *shape, stream, None, (packed,))
 
     def synchronize(self, stream: int = 0) -> None:
         self._call("hipStreamSynchronize", stream)
@@ -284,16 +287,18 @@ class HipDevice(Gpu):
         self._call("hipEventDestroy", event)
 
 
-def _argument_bytes(code: bytes, launch: Launch) -> int:
-    """The size of the kernel's one argument. Raises if the metadata does not match the launch."""
-    kernel = CodeObject.read(code)
-    offsets = [offset for offset, _ in kernel.arguments]
-    if (kernel.symbol, kernel.threads, offsets) != (symbol_of(launch), launch.threads, [0]):
+def _argument_bytes(code: bytes, launch: AnyLaunch) -> int:
+    """The size of the kernel's arguments. Raises if the metadata does not match the launch."""
+    kernel, offsets = CodeObject.read(code, symbol_of(launch)), parameter_offsets(launch)
+    found = [offset for offset, _ in kernel.arguments]
+    # Our own kernels are compiled for one size of block, and others for any up to a limit.
+    least_threads = kernel.threads if isinstance(launch, Launch) else 1
+    if found != offsets or not least_threads <= launch.threads <= kernel.threads:
         raise DeviceError(
-            f"expected {symbol_of(launch)} with {launch.threads} threads and one argument, but the "
-            f"code object holds {kernel.symbol} with {kernel.threads} and {len(offsets)}"
+            f"expected {kernel.symbol} with {launch.threads} threads and arguments at {offsets}, "
+            f"but the code object has it with {kernel.threads} and {found}"
         )
-    return kernel.arguments[0][1]
+    return max(map(sum, kernel.arguments), default=0)
 
 
 BACKENDS = (

@@ -16,7 +16,7 @@ from ckprof.profiler.select.candidates import Candidate
 from ckprof.profiler.select.fleet.workers import Order
 from ckprof.profiler.select.profiling import checked_problem
 from ckprof.registry.core.instance import Instance
-from ckprof.registry.core.launch import Program
+from ckprof.registry.core.launch import AnyLaunch, Launch, Program, Unit
 from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import UnsupportedError
@@ -66,14 +66,17 @@ class Payload:
     @classmethod
     def of(cls, order: Order, device: DeviceInfo) -> Self:
         problem = checked_problem(order.problem, device, order.options)
-        named: set[str] = set()
+        named: dict[str | Unit, AnyLaunch] = {}
 
         def planned(candidate: Candidate) -> Candidate:
             instance = candidate.instance
             outcome: Program | str
             try:
                 outcome = instance.program(problem, device.target, candidate.split_k)
-                named.update(launch.header for launch in outcome.launches)
+                named.update(
+                    (it.header if isinstance(it, Launch) else it.unit, it)
+                    for it in outcome.launches
+                )
             except UnsupportedError as error:  # The emulator's smaller problem may be refused.
                 outcome = str(error)
             sent = PlannedInstance(
@@ -82,7 +85,8 @@ class Payload:
             return replace(candidate, instance=sent)
 
         plain = _mapped(order, planned)
-        return cls(plain, {path: path.read_bytes() for name in named for path in own_headers(name)})
+        paths = {path for launch in named.values() for path in own_headers(launch)}
+        return cls(plain, {path: path.read_bytes() for path in paths})
 
     def unpack(self) -> Order:
         """Write the headers into this machine's home, and point the launches at those copies.
@@ -99,13 +103,19 @@ class Payload:
         except OSError as error:
             raise unwritable(error) from error
 
+        def here(name: str) -> str:
+            """The copy of a header or of a folder. Only ckprof's own headers are relative."""
+            path = Path(os.path.normpath(name))
+            return f"{root}{path}" if path.is_absolute() else name
+
+        def pointed(launch: AnyLaunch) -> AnyLaunch:
+            if isinstance(launch, Launch):
+                return replace(launch, header=here(launch.header))
+            folders = tuple(map(here, launch.unit.folders))
+            return replace(launch, unit=replace(launch.unit, folders=folders))
+
         def moved(program: Program) -> Program:
-            launches = (
-                replace(each, header=f"{root}{path}") if path in self.headers else each
-                for each in program.launches
-                for path in [Path(os.path.normpath(each.header))]
-            )
-            return replace(program, launches=tuple(launches))
+            return replace(program, launches=tuple(map(pointed, program.launches)))
 
         def relocated(candidate: Candidate) -> Candidate:
             sent = candidate.instance

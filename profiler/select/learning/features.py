@@ -12,7 +12,7 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.cost import estimate_us, floor_us
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.launch import Work
-from ckprof.registry.core.planning import ProgramPlan
+from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
@@ -88,7 +88,7 @@ def _of_plan(candidate: Candidate, problem: Features, target: Target) -> Feature
         "workspace_per_output": candidate.plan.workspace_bytes / (problem["outputs"] or 1),
         "threads": main.threads,
         "shared_bytes": main.shared_bytes,
-        "cluster_blocks": main.cluster_blocks,
+        "cluster_blocks": main.cluster_blocks if isinstance(main, LaunchPlan) else 1,
         "resident_blocks": resident,
         "resident_threads": resident * main.threads,
         "blocks_per_unit": main.blocks / units,

@@ -10,7 +10,15 @@ from ckprof.profiler.runtime.compilers.cache import HeaderDigests, compile_key
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.select.store.records import Hardware
-from ckprof.registry.core.launch import Buffer, Config, Program, Runtime, TensorMap
+from ckprof.registry.core.launch import (
+    AnyLaunch,
+    Buffer,
+    Config,
+    Launch,
+    Program,
+    Runtime,
+    TensorMap,
+)
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.hardware.targets import Target
 
@@ -40,7 +48,7 @@ def joined_key(keys: Sequence[str]) -> str:
 
 def launch_key(program: Program) -> str:
     """A hash of what is not compiled in: the grids, the arguments and the workspace."""
-    launches = [(launch.blocks, *_arguments(launch.config)) for launch in program.launches]
+    launches = list(map(_launched, program.launches))
     return _key(repr((program.workspace_bytes, launches)))
 
 
@@ -55,6 +63,12 @@ def check_key(
     binaries = uid, split_k > 1, sorted(set(binary_keys))
     subject = CHECKER_VERSION, Hardware.of(device).name, problem.op, problem.traits
     return _key(json.dumps([binaries, subject], sort_keys=True))
+
+
+def _launched(launch: AnyLaunch) -> tuple[object, ...]:
+    if isinstance(launch, Launch):
+        return launch.blocks, *_arguments(launch.config)
+    return launch.symbol, launch.grid, launch.block, launch.dynamic_shared_bytes, launch.parameters
 
 
 def _arguments(config: Config) -> Iterator[object]:

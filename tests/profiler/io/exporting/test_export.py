@@ -181,6 +181,8 @@ def test_the_plans_of_a_released_export_are_kept_whole(tmp_path):
     assert export({"ragged": LINES["ragged"]}, old, "--device", EMULATOR.spec) == 0
     assert names_in(old) == ["small", "ragged"]
     assert plans_in(old)[0] == plan | {key: manifest[key] for key in ("ckprof", "compiler")}
+    # Since format 2, a launch ends with a pointer that only foreign kernels use.
+    tables = [re.sub(r"(ckprof_launch .*)}};", r"\1, NULL}};", table) for table in tables]
     assert set() < set(tables) < set((old / "ckprof_plans.h").read_text().splitlines())
 
 
@@ -199,7 +201,7 @@ def edit_manifest(old, new):
         (edit_manifest('"gfx942"', '"gfx90a"'), "cannot share a folder"),
         (edit_manifest('"emulated": true', '"emulated": false, "name": "A"'), "is for A"),
         (edit_manifest('"d": 32', '"d": 64'), "named 'ragged' for another problem"),
-        (edit_manifest('"format": 1', '"format": 2'), "has format 2"),
+        (edit_manifest('"format": 1', '"format": 3'), "has format 3"),
         (edit_manifest('"plans"', "plans"), "is damaged"),
         (edit_manifest('"blocks": ', '"blocks": "exit(1)", "was": '), "is damaged"),
         (lambda folder: (folder / "manifest.json").unlink(), "has no manifest.json"),

@@ -1,0 +1,1 @@
+"""The languages of foreign kernels. Each module lists its own in `LANGUAGES`."""
