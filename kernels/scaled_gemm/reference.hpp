@@ -6,6 +6,15 @@
 
 namespace ckprof {
 
+// The position of an element's scale in the tensor of scales.
+template <class Scales>
+DEVICE int64 scale_offset(const Scales& scales, int64 batch, int line, int k) {
+  int64 offset = batch * scales.batch_stride;
+  if constexpr (Scales::lines > 0) offset += int64{line / Scales::lines} * scales.line_stride;
+  if constexpr (Scales::depth > 0) offset += int64{k / Scales::depth} * scales.step_stride;
+  return offset;
+}
+
 template <class Config>
 struct ScaledElements {
   const Config& config;
@@ -60,10 +69,7 @@ struct ScaledElements {
 
   template <class Scales>
   static DEVICE float scale(const Scales& scales, int64 batch, int line, int k) {
-    int64 offset = batch * scales.batch_stride;
-    if constexpr (Scales::lines > 0) offset += int64{line / Scales::lines} * scales.line_stride;
-    if constexpr (Scales::depth > 0) offset += int64{k / Scales::depth} * scales.step_stride;
-    return number(scales, offset);
+    return number(scales, scale_offset(scales, batch, line, k));
   }
 };
 

@@ -65,6 +65,18 @@ DEVICE float sigmoid(float x) { return reciprocal(1 + power_of_two(-1.44269504f 
 struct silu {
   static DEVICE float of(float x) { return x * sigmoid(x); }
 };
+// The normal distribution's tail is formula 26.2.17 of Abramowitz and Stegun, which errs by less
+// than 2^-23.
+struct gelu {
+  static DEVICE float of(float x) {
+    const float t = reciprocal(1 + 0.2316419f * (x < 0 ? -x : x));
+    const float series =
+        0.319381530f +
+        t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f)));
+    const float tail = 0.398942280f * power_of_two(-0.721347520f * x * x) * t * series;
+    return x * (x < 0 ? tail : 1 - tail);
+  }
+};
 // (1 + tanh(u)) / 2 is sigmoid(2u).
 struct fastgelu {
   static DEVICE float of(float x) { return x * sigmoid(x * (1.59576912f + 0.0713548163f * x * x)); }

@@ -145,7 +145,8 @@ class Bench:
             raise UnsupportedError(f"PyTorch failed: {str(error).splitlines()[0]}") from None
         typical = self._problem.fused.bound(typical_output(self._problem), 1).size
         tolerance = Tolerance(_PEER_ERROR * typical, _PEER_ERROR)
-        tolerance = EXACT if self._problem.operand_type.is_integer else tolerance
+        if all(tensor.element.is_integer for tensor in self._problem.outputs.values()):
+            tolerance = EXACT
         is_judged = self._checker.cases and peer.same_answer
         for name, output in self._checker.outputs.items() if is_judged else ():
             if self._checker.real.bounded_reference:

@@ -9,7 +9,7 @@ import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from math import pi, sqrt
+from math import erfc, pi, sqrt
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import BeforeValidator, Field
@@ -41,6 +41,7 @@ _BOUNDS: dict[str, Callable[..., Bound]] = {
     "relu": lambda x: x,
     "clamp": lambda x, low, high: x,
     "silu": lambda x: Bound(x.size, 1.1 * x.slope),
+    "gelu": lambda x: Bound(x.size, 1.13 * x.slope),
     "fastgelu": lambda x: Bound(x.size, 1.13 * x.slope),
 }
 
@@ -172,6 +173,7 @@ class Fused:
             "relu": lambda x: np.maximum(x, 0),
             "clamp": np.clip,
             "silu": lambda x: x / 2 * (1 + np.tanh(x / 2)),
+            "gelu": lambda x: x / 2 * np.vectorize(erfc, [float])(-x / sqrt(2)),
             "fastgelu": fastgelu,
         }
         values = {name: tensors[name].astype(np.float64) for name in self.fusion.tensors}

@@ -47,14 +47,17 @@ EXACT = Tolerance(0, 0)
 def input_scale(problem: Problem) -> float:
     """A power of two that multiplies every input that `is_scalable`, so that no sum overflows fp16.
 
-    An infinity would hide any error in its sum. For fp16 inputs it is 1 up to ten million terms.
+    An infinity would hide any error in its sum. For fp16 inputs it is 1 up to ten million terms,
+    unless a gate multiplies two sums.
     """
     outputs = (tensor.element for tensor in problem.outputs.values())
     factors = sum(map(is_scalable, problem.factor_types))
-    if FP16 not in (problem.dtype, *outputs) or problem.fused or not factors:
+    fused = problem.fused
+    has_operands = fused.fusion.tensors or fused.fusion.scalars
+    if FP16 not in (problem.dtype, *outputs) or has_operands or not factors:
         return 1.0
     scale, typical = 1.0, max(_unscaled_output(problem, exact) for exact in (False, True))
-    while _MOST_DEVIATIONS * typical * scale**factors > _LARGEST_FP16:
+    while fused.bound(_MOST_DEVIATIONS * typical * scale**factors, 0).size > _LARGEST_FP16:
         scale /= 2
     return scale
 
@@ -116,7 +119,9 @@ def tolerance_for(
         return EXACT
     if exact and not problem.fused:
         return replace(EXACT, drift=drift)
-    ulp = 2 * problem.operand_type.sum_type.unit_roundoff
+    # Integer sums become fp32 on their way to a floating-point output.
+    operand = problem.operand_type
+    ulp = 2 * (FP32 if operand.is_integer else operand.sum_type).unit_roundoff
     # Matrix units truncate, so errors add up instead of cancelling: up to an ulp of the partial
     # sum for each term. The cap keeps the tolerance far below the signal at any length.
     share = min(2 * (problem.reduction_length + 8) * ulp, 1 / 8)

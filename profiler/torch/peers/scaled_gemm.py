@@ -14,6 +14,7 @@ from ckprof.profiler.torch.peers.base import Call, Library
 from ckprof.registry.hardware.dtypes import BF16, FP16, INT4, DType
 from ckprof.registry.ops.gemm.problem import GemmProblem
 from ckprof.registry.ops.scaled_gemm.problem import ScaledGemmProblem
+from ckprof.registry.ops.scaled_gemm.scales import Scales
 from ckprof.registry.ops.scaled_gemm.storage import INT4_ORDER
 
 
@@ -24,7 +25,8 @@ def prepare(problem: ScaledGemmProblem, tensors: Mapping[str, Any]) -> Call:
     operands = {name: _lines(problem, name, tensors[name]) for name in "ab"}
     for name, lines in operands.items():
         if not in_fp8:
-            scaled = _scaled(problem, name, _numbers(lines, problem.element_of(name)), tensors)
+            numbers = _numbers(lines, problem.element_of(name))
+            scaled = scaled_lines(numbers, problem.scales.get(name), tensors)
             lines = scaled.to(getattr(torch, dtype.numpy_name))
         operands[name] = lines if name == "a" else lines.mT
 
@@ -63,10 +65,14 @@ def _numbers(lines: Any, element: DType) -> Any:
     return torch.from_numpy(values).to(lines.device)[lines]
 
 
-def _scaled(problem: ScaledGemmProblem, name: str, lines: Any, tensors: Mapping[str, Any]) -> Any:
-    if not (scales := problem.scales.get(name)):
+def scaled_lines(lines: Any, scales: Scales | None, tensors: Mapping[str, Any]) -> Any:
+    """Multiply rows of A or columns of B by their scales, if they have any."""
+    if not scales:
         return lines
-    factors = tensors[scales.name].float() if name == "a" else tensors[scales.name].float().mT
+    factors = tensors[scales.name].float()
+    factors = (
+        factors.flatten(len(scales.batch_count), -2) if scales.name == "a_scale" else factors.mT
+    )
     for axis, size in ((-2, scales.lines), (-1, scales.depth)):
         if size:
             blocks = torch.arange(lines.shape[axis], device=lines.device) // size

@@ -49,6 +49,7 @@ class HopperMoe(HopperInstance[MoeProblem]):
         return self.main_loop.split_choices(tiles, problem.k, target)
 
     def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
+        refuse_unless(not (problem.fused or problem.scales), "takes no activation and no scales")
         loop, rows, n, k = self.main_loop, self.block.m, problem.n, problem.k
         loop.require_accuracy(problem, k, "lines" if problem.routing_weights else "nothing")
         workspace = Workspace()

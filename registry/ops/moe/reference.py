@@ -9,6 +9,7 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array
 from ckprof.registry.hardware.dtypes import FP32
+from ckprof.registry.ops.scaled_gemm.reference import times_scales
 from ckprof.registry.parts.vectors import widest_vector
 
 if TYPE_CHECKING:
@@ -20,27 +21,39 @@ _MOST_BLOCKS = 2**20
 
 def reference(problem: "MoeProblem", inputs: Mapping[str, Array]) -> Array:
     results = np.zeros((problem.tokens, problem.top_k, problem.n))
+    a, scales = inputs["a"].astype(np.float64), problem.scales
+    if "a" in scales and a.size:
+        factors = inputs["a_scale"].reshape(scales["a"].tensor.shape)
+        a = times_scales(a.reshape(-1, problem.k), scales["a"], factors).reshape(a.shape)
     for expert in range(problem.experts):
         routes = np.nonzero(inputs["expert_ids"] == expert)
-        rows = inputs["a"][routes if problem.combine else routes[0]].astype(np.float64)
-        results[routes] = rows @ inputs["b"][expert].astype(np.float64)
+        b = inputs["b"][expert].astype(np.float64)
+        if "b" in scales:
+            b = times_scales(b, scales["b"], inputs["b_scale"][expert])
+        results[routes] = a[routes if problem.combine else routes[0]] @ b
         if problem.routing_weights:
             results[routes] *= inputs["routing_weights"][routes][:, None]
-    return results.sum(axis=1) if problem.combine else results
+    if problem.combine:
+        return np.asarray(results.sum(axis=1))
+    activated = problem.activation_function.reference(results[..., : problem.width], {})
+    return np.asarray(activated * results[..., problem.width :] if problem.gated else activated)
 
 
 def reference_program(problem: "MoeProblem") -> Program:
     if not problem.c.size:
         return Program(())
-    rows = problem.c.size // problem.n
+    rows = problem.c.size // problem.width
     _, k_stride, n_stride = problem.b.strides
-    pieces = rows * ceil_div(problem.n, _THREADS)
+    pieces = rows * ceil_div(problem.width, _THREADS)
     sizes = {"rows": rows, "pieces": pieces, "k_stride": k_stride, "n_stride": n_stride}
     config: Config = {
         **problem.buffers,
         "routing_weights": problem.buffers.get("routing_weights"),
         "c": Buffer("c", FP32, problem.c.size),
+        **problem.scales.config(),
         "combine": problem.combine,
+        "gated": problem.gated,
+        **{name: problem.activation == name for name in ("silu", "gelu")},
         "vector": widest_vector(problem.dtype, problem.k or 1) if k_stride == 1 else 1,
         **{name: Runtime(getattr(problem, name)) for name in ("experts", "top_k", "n", "k")},
         **{name: Runtime(size, "int64") for name, size in sizes.items()},

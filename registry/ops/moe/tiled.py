@@ -57,6 +57,7 @@ class TiledMoe(PipelinedInstance[MoeProblem]):
         return self.main_loop.split_choices(tiles, problem.k, target)
 
     def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
+        refuse_unless(not (problem.fused or problem.scales), "takes no activation and no scales")
         b_line = problem.k if self.layout == "mk_nk" else problem.n
         lines = {"a": (problem.k, self.a_vector), "b": (b_line, self.b_vector)}
         for name, (length, vector) in {**lines, "c": (problem.n, self.c_vector)}.items():

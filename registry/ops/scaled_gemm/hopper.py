@@ -17,8 +17,12 @@ from ckprof.registry.ops.gemm.hopper import (
     require_gemm_target,
 )
 from ckprof.registry.ops.gemm.problem import LayoutField, k_contiguous
-from ckprof.registry.ops.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
-from ckprof.registry.ops.scaled_gemm.scale_views import SCALED_KIND, scale_views
+from ckprof.registry.ops.scaled_gemm.problem import (
+    SCALED_KIND,
+    ATypeField,
+    BTypeField,
+    ScaledGemmProblem,
+)
 
 # A lane holds one factor for each run of columns that share a scale, so runs must not be short.
 _FEWEST_SCALE_COLUMNS = 32
@@ -59,7 +63,7 @@ class HopperScaledGemm(HopperInstance[ScaledGemmProblem]):
     def _plan(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> ProgramPlan:
         refuse_unless(not problem.preshuffle, "TMA arranges the weights itself; drop preshuffle")
         refuse_unless(
-            problem.scale_depth % self.block.k == 0, "a step spans several scales along K"
+            problem.scales.depth % self.block.k == 0, "a step spans several scales along K"
         )
         is_brief = all(0 < scales.depth <= _LONGEST_STEP for scales in problem.scales.values())
         scaled: Scaled = "nothing" if not problem.scales else "steps" if is_brief else "lines"
@@ -75,6 +79,6 @@ class HopperScaledGemm(HopperInstance[ScaledGemmProblem]):
             target,
             split_k,
             kernel="scaled_gemm",
-            scales=(members(Right=self.b_dtype), scale_views(problem)),
-            scale_columns=columns if problem.scale_depth else 0,
+            scales=(members(Right=self.b_dtype), problem.scales.reachable()),
+            scale_columns=columns if problem.scales.depth else 0,
         )

@@ -21,8 +21,12 @@ from ckprof.registry.ops.scaled_gemm.portable import (
     require_shuffled_vectors,
     validate_scaled_loop,
 )
-from ckprof.registry.ops.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
-from ckprof.registry.ops.scaled_gemm.scale_views import SCALED_KIND
+from ckprof.registry.ops.scaled_gemm.problem import (
+    SCALED_KIND,
+    ATypeField,
+    BTypeField,
+    ScaledGemmProblem,
+)
 from ckprof.registry.ops.scaled_gemm.scales import MX_DEPTH
 
 

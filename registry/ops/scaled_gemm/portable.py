@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ckprof.registry.arithmetic import round_up
 from ckprof.registry.core.launch import Config, Work
-from ckprof.registry.core.planning import ProgramPlan
+from ckprof.registry.core.planning import ProgramPlan, members
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import BF16, FP16, INT4, DType
@@ -18,7 +18,7 @@ from ckprof.registry.ops.gemm.matrices import require_alignment, require_matrix,
 from ckprof.registry.ops.gemm.portable import plan_tiles
 from ckprof.registry.ops.gemm.table import product_table
 from ckprof.registry.ops.scaled_gemm.problem import STRIP, ScaledGemmProblem
-from ckprof.registry.ops.scaled_gemm.scale_views import scale_views
+from ckprof.registry.ops.scaled_gemm.scales import OperandScales
 
 SCALED_IDENTITY = ("dtype", "layout", "b_dtype", *PIPELINE_IDENTITY, *TILE_IDENTITY, "offset_bits")
 _SCALE_SLOTS, _SCALE_BYTES, _SCALE_PAD = 2, 4, 16
@@ -43,12 +43,12 @@ def validate_scaled_loop(kernel: str, loop: PipelinedLoop) -> None:
             raise ValueError(f"{source} is packed along K, so {name} needs the layout mk_nk")
 
 
-def scale_group(loop: PipelinedLoop, problem: ScaledGemmProblem, grain: int) -> int:
+def scale_group(loop: PipelinedLoop, scales: OperandScales, grain: int) -> int:
     """The range of K within a step over which no scale changes.
 
     `grain` is the shortest range that the kernel can sum apart from the rest.
     """
-    group = gcd(problem.scale_depth, loop.block.k)
+    group = gcd(scales.depth, loop.block.k)
     refuse_unless(group % grain == 0, f"needs scale blocks of {grain} along K")
     return group
 
@@ -96,11 +96,7 @@ def plan_scaled_tiles(
     """
     if problem.preshuffle:
         refuse_unless(loop.block.n % STRIP == 0, "does not cover whole strips of b")
-    stages = _scale_stages(loop, problem, group)
-    refuse_unless(
-        stages.addresses[-1] <= target.shared_budget(loop.pipeline.blocks_per_unit),
-        "has no room in shared memory for these scales",
-    )
+    stages = scale_stages(loop, problem.scales, group, target)
     table = product_table(problem, loop.block, offset_bits=loop.offset_bits)
     for name, operand, width in zip("ab", (loop.a, loop.b), load_widths, strict=True):
         _require_operand(problem, name, operand, width, loop.offset_bits)
@@ -112,9 +108,14 @@ def plan_scaled_tiles(
     multiply = multiply._replace(
         header=f"scaled_gemm/{kernel}.hpp",
         entry=f"{kernel}_gemm",
-        parts=(*multiply.parts, scale_views(problem), stages),
+        parts=(
+            *multiply.parts,
+            problem.scales.reachable(),
+            members(preshuffled=problem.preshuffle),
+            stages,
+        ),
         shared_bytes=stages.addresses[-1],
-        work=scaled_work(loop, multiply.work, steps, group if problem.scale_depth else 0),
+        work=scaled_work(loop, multiply.work, steps, group if problem.scales.depth else 0),
     )
     return ProgramPlan((multiply, *finish), workspace_bytes)
 
@@ -133,10 +134,9 @@ def _require_operand(
     refuse_unless(offset_bits == 64 or reach_bytes < 2**31, "needs 64-bit offsets")
 
 
-class _ScaleStages(NamedTuple):
+class ScaleStages(NamedTuple):
     """The scales of A and of B in shared memory, behind the tiles."""
 
-    preshuffled: bool
     group: int
     pitches: list[int]
     """For A and for B, the words that the scales of one group take."""
@@ -146,20 +146,27 @@ class _ScaleStages(NamedTuple):
     def config(self) -> Config:
         stages = zip(("a_stage", "b_stage"), self.addresses, self.pitches, strict=False)
         return {
-            "preshuffled": self.preshuffled,
             "scale_group": self.group,
             **{name: {"address": address, "pitch": pitch} for name, address, pitch in stages},
         }
 
 
-def _scale_stages(loop: PipelinedLoop, problem: ScaledGemmProblem, group: int) -> _ScaleStages:
+def scale_stages(
+    loop: PipelinedLoop, given: OperandScales, group: int, target: Target, column_run: int = 0
+) -> ScaleStages:
+    """Find room for the scales. `column_run` is that of `ScaleView`, if it is not the tile's N."""
     pitches, addresses = [], [loop.shared_bytes]
-    for name, extent in zip("ab", loop.block, strict=False):
+    m, n, _ = loop.block
+    for name, extent, run in (("a", m, m), ("b", n, column_run or n)):
         pitch = 0
-        if (scales := problem.scales.get(name)) and scales.depth:
+        if (scales := given.get(name)) and scales.depth:
             # The padding makes the groups start in different banks.
-            pitch = extent + _SCALE_PAD if scales.lines % extent else 1
+            pitch = extent + _SCALE_PAD if scales.lines % run else extent // run
         size = _SCALE_SLOTS * (loop.block.k // group) * pitch * _SCALE_BYTES
         pitches.append(pitch)
         addresses.append(round_up(addresses[-1] + size, 16))
-    return _ScaleStages(problem.preshuffle, group, pitches, addresses)
+    refuse_unless(
+        addresses[-1] <= target.shared_budget(loop.pipeline.blocks_per_unit),
+        "has no room in shared memory for these scales",
+    )
+    return ScaleStages(group, pitches, addresses)

@@ -27,12 +27,12 @@ from ckprof.registry.ops.scaled_gemm.portable import (
 from ckprof.registry.ops.scaled_gemm.problem import (
     CHUNK_BYTES,
     PANEL_CHUNKS,
+    SCALED_KIND,
     STRIP,
     ATypeField,
     BTypeField,
     ScaledGemmProblem,
 )
-from ckprof.registry.ops.scaled_gemm.scale_views import SCALED_KIND
 from ckprof.registry.ops.scaled_gemm.scales import MX_DEPTH
 
 
@@ -95,7 +95,7 @@ class Preshuffled(PipelinedInstance[ScaledGemmProblem]):
             problem,
             target,
             split_k,
-            group=scale_group(loop, problem, grain),
+            group=scale_group(loop, problem.scales, grain),
             load_widths=(self.a_vector, self.b_vector),
             scaled_work=_work,
         )

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
-from ckprof.registry.core.launch import Config, Program
+from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, Sites, Tensor, packed_strides
 from ckprof.registry.hardware.dtypes import (
     BF16,
@@ -23,10 +23,18 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import ByName, derived
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.ops.gemm.shrink import cuts
-from ckprof.registry.ops.scaled_gemm.scales import AScaleField, BScaleField, Scales, block_of
+from ckprof.registry.ops.scaled_gemm.scales import (
+    AScaleField,
+    BScaleField,
+    OperandScales,
+    Scales,
+    block_of,
+    require_one_depth,
+)
 
 A_TYPES = (FP16, BF16, *BYTE_FLOATS, INT8, *MX_FLOATS)
 B_TYPES = (*A_TYPES, INT4)
+SCALED_KIND = ("dtype", "b_dtype", "layout")
 STRIP, CHUNK_BYTES = 16, 16
 """Preshuffled weights lie in strips of columns. A strip interleaves its columns chunk by chunk."""
 PANEL_CHUNKS = 4
@@ -72,11 +80,7 @@ class ScaledGemmProblem(GemmProblem):
             raise ValueError("no matrix instruction multiplies fp16 by bf16")
         for name in "ab":
             self._check_packing(name)
-        if len({scales.depth for scales in self.scales.values() if scales.depth}) > 1:
-            raise ValueError(
-                f"the blocks of a_scale ({self.a_scale}, MxK) and of b_scale ({self.b_scale}, KxN) "
-                "must have the same K"
-            )
+        require_one_depth(self.a_scale, self.b_scale)
         if self.scale_dtype and not self.scales:
             raise ValueError("scale_dtype needs an a_scale or a b_scale")
         if self.preshuffle:
@@ -137,9 +141,8 @@ class ScaledGemmProblem(GemmProblem):
         return self.b_type if name == "b" else super().element_of(name)
 
     @derived
-    def scales(self) -> dict[str, Scales]:
-        """The scales of each operand that has any, by the names "a" and "b"."""
-        found, element = {}, self.scale_dtype or self._usual_scale
+    def scales(self) -> OperandScales:
+        found, element = OperandScales(), self.scale_dtype or self._usual_scale
         for name, word, count in (("a", self.a_scale, self.m), ("b", self.b_scale, self.n)):
             lines, depth = block_of(name, word)
             along_k = name == "a" or not self.preshuffle
@@ -148,17 +151,6 @@ class ScaledGemmProblem(GemmProblem):
                     f"{name}_scale", element, self.batch_count, lines, depth, count, self.k, along_k
                 )
         return found
-
-    @property
-    def scale_members(self) -> Config:
-        """The config members `a_scale` and `b_scale`. An operand without scales has None."""
-        given = {scales.name: scales.config for scales in self.scales.values()}
-        return {"a_scale": None, "b_scale": None, **given}
-
-    @property
-    def scale_depth(self) -> int:
-        """The K of a block of scales, or 0 if none changes along K."""
-        return max((scales.depth for scales in self.scales.values()), default=0)
 
     def stored(self, name: str) -> Tensor:
         """A matrix as it lies in memory: packed types count bytes along K."""
@@ -206,7 +198,7 @@ class ScaledGemmProblem(GemmProblem):
 
     def cuts(self, flop: int) -> Iterator[Changes]:
         """A shrunk K keeps two blocks of scales, so that the check sees a scale change."""
-        return cuts(self, flop, least_k=min(max(2 * self.scale_depth, 64), 512))
+        return cuts(self, flop, least_k=min(max(2 * self.scales.depth, 64), 512))
 
     def planting_sites(self) -> list[Sites]:
         """Leave out B's padding, and the scales, which may be applied before or after a sum."""

@@ -9,6 +9,7 @@ import numpy as np
 from ckprof.registry.core.launch import Config, Program, Runtime
 from ckprof.registry.core.problem import Array
 from ckprof.registry.ops.gemm import reference as plain
+from ckprof.registry.ops.scaled_gemm.scales import Scales
 from ckprof.registry.ops.scaled_gemm.storage import numbers_of
 
 if TYPE_CHECKING:
@@ -22,15 +23,18 @@ def reference(problem: "ScaledGemmProblem", inputs: Mapping[str, Array]) -> dict
 
 def _scaled(problem: "ScaledGemmProblem", name: str, inputs: Mapping[str, Array]) -> Array:
     values = numbers_of(problem, name, inputs[name]).astype(np.float64)
-    if not (scales := problem.scales.get(name)):
-        return values
-    factors = inputs[scales.name].astype(np.float64)
-    block = (scales.lines, scales.depth) if name == "a" else (scales.depth, scales.lines)
+    scales = problem.scales.get(name)
+    return times_scales(values, scales, inputs[scales.name]) if scales else values
+
+
+def times_scales(values: Array, scales: Scales, factors: Array) -> Array:
+    """Multiply each element of A or B by its scale. `factors` is the tensor of `scales`."""
+    block = (scales.lines, scales.depth)[:: 1 if scales.name == "a_scale" else -1]
     rows, columns = (
         np.arange(length) // (size or length + 1)
         for length, size in zip(values.shape[-2:], block, strict=True)
     )
-    return np.asarray(values * factors[..., rows[:, None], columns])
+    return np.asarray(values * factors.astype(np.float64)[..., rows[:, None], columns])
 
 
 def reference_program(problem: "ScaledGemmProblem") -> Program:
@@ -43,7 +47,7 @@ def reference_program(problem: "ScaledGemmProblem") -> Program:
             launch,
             header="scaled_gemm/reference.hpp",
             entry="reference_scaled_gemm",
-            config={**launch.config, **problem.scale_members, "shuffled": shuffled},
+            config={**launch.config, **problem.scales.config(), "shuffled": shuffled},
         )
         for launch in plain.reference_program(problem).launches
     )

@@ -1,13 +1,14 @@
 """How an operand's scales cover it, and where each of them lies."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Runtime
 from ckprof.registry.core.problem import Tensor, packed_strides
+from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.reading import quoted
 
@@ -31,6 +32,15 @@ def block_of(name: str, word: str) -> tuple[int, int]:
     if depth % MX_DEPTH:
         raise ValueError(f"a block is {form}, and its K a multiple of {MX_DEPTH}; found {word}")
     return lines, depth
+
+
+def require_one_depth(a_scale: str, b_scale: str) -> None:
+    """Raise the `ValueError` that a model validator reports, if the blocks differ along K."""
+    if len({block_of("a", a_scale)[1], block_of("b", b_scale)[1]} - {WHOLE}) > 1:
+        raise ValueError(
+            f"the blocks of a_scale ({a_scale}, MxK) and of b_scale ({b_scale}, KxN) "
+            "must have the same K"
+        )
 
 
 def _spelling(name: str) -> AfterValidator:
@@ -107,3 +117,24 @@ class Scales:
             "step_stride": Runtime(step_stride),
             "batch_stride": Runtime(self.blocks * self.steps, "int64"),
         }
+
+
+class OperandScales(dict[str, Scales]):
+    """The scales of each operand that has any, by the names "a" and "b"."""
+
+    @property
+    def depth(self) -> int:
+        """The K of a block of scales, or 0 if none changes along K."""
+        return max((scales.depth for scales in self.values()), default=0)
+
+    def reachable(self) -> Self:
+        """Return these scales, or refuse them if 32-bit offsets cannot reach them all."""
+        for scales in self.values():
+            reach_bytes = scales.blocks * scales.steps * scales.element.bytes
+            refuse_unless(reach_bytes < 2**31, f"needs a smaller {scales.name}")
+        return self
+
+    def config(self) -> Config:
+        """The members `a_scale` and `b_scale`. An operand without scales has None."""
+        given = {scales.name: scales.config for scales in self.values()}
+        return {"a_scale": None, "b_scale": None, **given}

@@ -24,12 +24,12 @@ from ckprof.registry.ops.gemm.table import ProductTable, product_table, tile_cou
 from ckprof.registry.ops.scaled_gemm.problem import (
     CHUNK_BYTES,
     PANEL_CHUNKS,
+    SCALED_KIND,
     STRIP,
     ATypeField,
     BTypeField,
     ScaledGemmProblem,
 )
-from ckprof.registry.ops.scaled_gemm.scale_views import SCALED_KIND, scale_views
 from ckprof.registry.parts.divisor import divisor
 from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.workspace import Workspace
@@ -129,7 +129,7 @@ class Skinny(Instance[ScaledGemmProblem]):
     def _plan(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> ProgramPlan:
         k = self.block.k
         refuse_unless(problem.m <= _MOST_ROWS, f"is for at most {_MOST_ROWS} rows")
-        refuse_unless(problem.scale_depth % k == 0, f"needs scale blocks of {k} along K")
+        refuse_unless(problem.scales.depth % k == 0, f"needs scale blocks of {k} along K")
         table = product_table(problem, self.block)
         for name in ("a", "b", *result_names(problem)):
             self._require_matrix(problem, name)
@@ -144,7 +144,7 @@ class Skinny(Instance[ScaledGemmProblem]):
             members(whole=split_k == 1),
             split,
             table,
-            scale_views(problem),
+            problem.scales.reachable(),
         )
         shape = blocks, self._threads, self._shared_bytes, self.blocks_per_unit
         work = self._work(problem, table, target, split_k)

@@ -20,8 +20,12 @@ from ckprof.registry.ops.scaled_gemm.portable import (
     unpacking_work,
     validate_scaled_loop,
 )
-from ckprof.registry.ops.scaled_gemm.problem import ATypeField, BTypeField, ScaledGemmProblem
-from ckprof.registry.ops.scaled_gemm.scale_views import SCALED_KIND
+from ckprof.registry.ops.scaled_gemm.problem import (
+    SCALED_KIND,
+    ATypeField,
+    BTypeField,
+    ScaledGemmProblem,
+)
 from ckprof.registry.ops.scaled_gemm.scales import MX_DEPTH
 
 LoadWidth = Literal[1, 2, 4, 8, 16, 32]
@@ -70,7 +74,7 @@ class Unpacking(PipelinedInstance[ScaledGemmProblem]):
 
     def _plan(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> ProgramPlan:
         loop = self.main_loop
-        group = scale_group(loop, problem, grain=self.atom.k * loop.steps_per_read)
+        group = scale_group(loop, problem.scales, grain=self.atom.k * loop.steps_per_read)
         if problem.preshuffle:
             require_shuffled_vectors(loop)
         return plan_scaled_tiles(
