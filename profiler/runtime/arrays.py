@@ -14,7 +14,8 @@ ALIGNMENT = 16
 """Kernels take tensors that start on a multiple of this many bytes."""
 HOST = 1
 DLPACK_KINDS = {"cuda": 2, "hip": 10}
-_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_BOOL_CODE = 6
 _FP8_NAMES = dict(enumerate(("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"), start=10))
 
 
@@ -64,6 +65,8 @@ class DeviceArray(NamedTuple):
 
     @property
     def dtype_name(self) -> str:
+        if self.type_code == _BOOL_CODE:
+            return "bool"
         if self.type_code in _FP8_NAMES:
             return f"float8_{_FP8_NAMES[self.type_code]}"
         return f"{_TYPE_NAMES.get(self.type_code, 'unknown')}{self.bits}"

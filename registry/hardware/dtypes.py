@@ -81,6 +81,7 @@ TF32 = DType(name="tf32", bits=32, mantissa_bits=10, numpy_name="float32")
 # As in CK, integer results wrap around and fp8 results saturate.
 INT8 = DType(name="int8", bits=8, mantissa_bits=7, numpy_name="int8")
 INT32 = DType(name="int32", bits=32, mantissa_bits=31, numpy_name="int32")
+BOOL = DType(name="bool", bits=8, mantissa_bits=1, numpy_name="bool")
 # E4M3 in OCP's flavour, and in gfx942's, in which the same byte is worth half as much.
 FP8 = DType(name="fp8", bits=8, mantissa_bits=3, numpy_name="float8_e4m3fn")
 FP8_FNUZ = DType(name="fp8_fnuz", bits=8, mantissa_bits=3, numpy_name="float8_e4m3fnuz")
