@@ -8,11 +8,10 @@ from itertools import chain, islice
 from ckprof.profiler.io.formats import lines, tables
 from ckprof.profiler.io.formats.lines import command_in, line_entries
 from ckprof.profiler.io.formats.listing import Entry, Listing
-from ckprof.profiler.io.formats.registration import Head, formats
+from ckprof.profiler.io.formats.registration import HEAD_LINES, Head, formats
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.reading import file_lines, name_of_file, text_lines
 
-_HEAD_LINES = 200
 _HEAD_COLUMNS = 4096
 
 
@@ -50,7 +49,7 @@ def _gathered(text: Iterator[str], source: str, op: str | None) -> Listing:
 
 
 def _entries(rest: Iterator[str], op: str | None, listing: Listing) -> Iterator[Entry]:
-    first = list(islice(rest, _HEAD_LINES))
+    first = list(islice(rest, HEAD_LINES))
     head = Head(listing.source, [line[:_HEAD_COLUMNS] for line in first])
     surest = max((lines.FORMAT, tables.FORMAT, *formats()), key=lambda it: it.evidence(head))
     return surest.entries(chain(first, rest), op, listing)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from ckprof.profiler.io.formats.listing import Entry, Found, Listing
 from ckprof.registry.core.discovery import discover
 
+HEAD_LINES = 200
+"""The number of lines from which a format is recognised."""
 _READERS = "ckprof.profiler.io.formats.readers"
 
 
@@ -25,6 +27,8 @@ class Program:
     output: re.Pattern[str] | None = None
     """Finds a line that only this program prints. A text with one is a pasted session, in which
     every line that is not a command is passed over."""
+    echoes: bool = False
+    """Whether its output starts with its own command line."""
 
 
 @dataclass(frozen=True)
@@ -36,20 +40,22 @@ class Record:
     read: Callable[[str], Iterable[Found]]
     """Takes that group. If it raises `InputError`, the line is skipped, and counted in a note."""
     is_log: bool = True
-    """Whether any other output may stand between the records."""
+    """Whether the lines between the records are an application's output, even those that start
+    with an operation's name."""
 
 
 @dataclass(frozen=True)
 class Table:
     """A kind of CSV file. Columns are named as `heading` spells them, in lower case."""
 
-    recognises: Callable[[Collection[str]], bool]
-    """Whether a header with these columns is this table's."""
+    recognises: Callable[[Collection[str], str], bool]
+    """Whether a header with these columns, in a source of this name, is this table's."""
     columns: Callable[[], Collection[str]]
     """Returns the columns that `read` knows. Any other is an error, unless it is plainly a label
     or a result."""
-    read: Callable[[Mapping[str, str], str | None], Iterable[Found]]
-    """Takes the cells of the known columns, and the operation that the user named, if any."""
+    read: Callable[[Mapping[str, str], str | None, str], Iterable[Found]]
+    """Takes the cells of the known columns, the operation that the user named, if any, and the
+    source's name."""
     is_machine_written: bool = True
     """A tool's table may stand among other output, and its bad rows are skipped with a note. It
     is also preferred to the plain table, when both recognise a header."""
@@ -66,6 +72,8 @@ class Evidence(IntEnum):
     """The text has the format's syntax, or the file has its suffix."""
     SIGNATURE = 4
     """The text holds words that only one tool writes."""
+    SESSION = 5
+    """The text holds a tool's commands together with its results."""
 
 
 class Head(NamedTuple):

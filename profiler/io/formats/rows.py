@@ -37,7 +37,7 @@ def label_of(row: Mapping[str, str]) -> str:
 
 
 def count_of(row: Mapping[str, str]) -> int:
-    if (count := integer("count", _whole(row.get("count") or "1"))) < 1:
+    if (count := integer("count", whole_number(row.get("count") or "1"))) < 1:
         raise InputError(f"count is {count}, but must be at least 1")
     return count
 
@@ -56,7 +56,7 @@ def request_of(row: Mapping[str, str], op: str | None) -> Request:
     problem = problem_of(operation, values, cells, lambda name: headings.get(name, name))
     if command in commands():
         commands()[command].check_problem(problem)
-    split_k = split_k_of("split_k", _whole(row.get("split_k") or "sweep").lower())
+    split_k = split_k_of("split_k", whole_number(row.get("split_k") or "sweep").lower())
     return Request(problem, command, split_k, label=label_of(row), count=count_of(row))
 
 
@@ -82,12 +82,16 @@ def _operation_with(columns: frozenset[str]) -> Operation:
     )
 
 
-def _whole(cell: str) -> str:
+def whole_number(cell: str) -> str:
     """Remove a spreadsheet's formatting from a cell that should hold one integer."""
     cell = unicodedata.normalize("NFKC", cell)
     if match := _THOUSANDS.fullmatch(cell):
         return cell.replace(match[1], "")
     return match[1] if (match := _WHOLE_FLOAT.fullmatch(cell)) else cell
+
+
+def with_decimal_point(cell: str) -> str:
+    return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
 
 
 def _spelt(operation: Operation, column: str, cell: str) -> str:
@@ -98,9 +102,9 @@ def _spelt(operation: Operation, column: str, cell: str) -> str:
         return cell
     usual = getattr(operation.example, column)
     if type(usual) is int:
-        return _whole(cell)
-    if isinstance(usual, float | complex) and _DECIMAL_COMMA.fullmatch(cell):
-        return cell.replace(",", ".")
+        return whole_number(cell)
+    if isinstance(usual, float | complex):
+        return with_decimal_point(cell).lower()
     if isinstance(usual, tuple) and re.search(r"[0-9][,\s]0[0-9]{2}\b", cell):
         raise InputError(f"{column} is {quoted(cell)}; in a list, write no thousands separators")
     cell = match[1] if (match := _WHOLE_FLOAT.fullmatch(cell)) else cell

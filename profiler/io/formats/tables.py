@@ -31,18 +31,19 @@ class _Header:
     table: Table
     delimiter: str
     columns: tuple[str, ...]
+    source: str
 
     @classmethod
-    def of(cls, line: str) -> Self | None:
+    def of(cls, line: str, source: str) -> Self | None:
         """Read a line as a header, or return None if no table recognises it."""
         line = _NUMBERED.sub("", line[:_MOST_HEADER_LENGTH])
         found = [
-            cls(table, delimiter, columns)
+            cls(table, delimiter, columns, source)
             for delimiter in _DELIMITERS
             if delimiter in line and not _is_comment(line)
             for columns in [tuple(map(heading, next(_rows([line], delimiter))))]
             for table in tables()
-            if table.recognises(columns)
+            if table.recognises(columns, source)
         ]
         return max(found, key=lambda header: header.table.is_machine_written, default=None)
 
@@ -71,11 +72,16 @@ class _Header:
         if any(cells[len(self.columns) :]) or len(cells) < self.width:
             raise InputError(f"has {len(cells)} cells, but the header has {self.width}")
         known, pairs = self.table.columns(), zip(self.columns, cells, strict=False)
-        return self.table.read({key: cell for key, cell in pairs if key in known}, op)
+        return self.table.read({key: cell for key, cell in pairs if key in known}, op, self.source)
+
+
+def is_header(line: str, source: str) -> bool:
+    return _Header.of(line, source) is not None
 
 
 def _evidence(head: Head) -> Evidence:
-    if not (header := next(filter(None, map(_Header.of, head.lines)), None)):
+    headers = (_Header.of(line, head.source) for line in head.lines)
+    if not (header := next(filter(None, headers), None)):
         return Evidence.NONE
     return Evidence.SIGNATURE if header.table.is_machine_written else Evidence.COLUMNS
 
@@ -84,7 +90,7 @@ def _entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator
     """Lines above the header are a title, and `#` starts a comment line."""
     rest = iter(lines)
     for number, line in enumerate(rest, start=1):
-        if header := _Header.of(line):
+        if header := _Header.of(line, listing.source):
             if header.table.is_machine_written:
                 yield from _output_entries(enumerate(chain([line], rest), number), op, listing)
             elif _check(header, number, listing):
@@ -139,7 +145,7 @@ def _output_entries(
     for number, line in lines:
         if not line.strip(f"{_DELIMITERS} \n") or _is_comment(line):
             continue
-        if (found := _Header.of(line)) and found.table.is_machine_written:
+        if (found := _Header.of(line, listing.source)) and found.table.is_machine_written:
             if (header := found) not in readable:
                 readable[header] = _check(header, number, listing)
         elif not header or 2 * (line.count(header.delimiter) + 1) <= header.width:
