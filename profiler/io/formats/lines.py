@@ -5,10 +5,12 @@ import shlex
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache, partial
 from itertools import chain, pairwise, takewhile
+from typing import NamedTuple
 
 from ckprof.profiler.io.formats.arguments import operation_names, read_arguments
 from ckprof.profiler.io.formats.listing import MOST_FAULTS, OTHER_LOG_LINE, Entry, Found, Listing
 from ckprof.profiler.io.formats.registration import (
+    HEAD_LINES,
     Evidence,
     Format,
     Head,
@@ -16,12 +18,13 @@ from ckprof.profiler.io.formats.registration import (
     programs,
     records,
 )
+from ckprof.profiler.io.formats.tables import is_header
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted, unknown
 
 MOST_COMMAND_LENGTH = 20_000
 MOST_PREAMBLE_LINES = 100_000
-"""The most lines of other output that may come before the first line of a MIOpen log."""
+"""The most lines of other output that may come before the first line of a log."""
 _CACHED_COMMANDS = 2**16
 
 # `uniq -c` pads its count to seven columns, unlike a rank or a process's number.
@@ -63,51 +66,98 @@ def _is_output(line: str) -> bool:
 
 
 def _evidence(head: Head) -> Evidence:
-    has_records = any(_record_in(without_colours(line)) for line in head.lines)
-    return Evidence.SIGNATURE if has_records else Evidence.ANY_TEXT
+    lines = list(map(without_colours, head.lines))
+    if any(map(_record_in, lines)):
+        return Evidence.SIGNATURE
+    # A line of a program's output may pass for the header of a plain table.
+    return Evidence.SYNTAX if any(map(_is_output, lines)) else Evidence.ANY_TEXT
+
+
+class Line(NamedTuple):
+    """A command with its continuations joined and its comment removed, or a record."""
+
+    number: int
+    text: str
+    label: str
+    repeats: int
+    record: Record | None = None
+
+
+class _Strays:
+    """The lines that hold no command. They are faults, unless they turn out to be output."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._listing = listing
+        self._count = 0
+        self._first: list[Line] = []
+        self._late_header = 0
+        self._is_session = False
+
+    def add(self, line: Line) -> None:
+        self._count += 1
+        if self._listing.is_log or self._is_session:
+            return
+        self._is_session = _is_output(line.text)
+        if self._count <= MOST_FAULTS:
+            self._first.append(line)
+        is_first_late = line.number > HEAD_LINES and not self._late_header
+        if is_first_late and is_header(line.text, self._listing.source):
+            self._late_header = line.number
+        if self._count > MOST_PREAMBLE_LINES:
+            self._refuse_late_header()
+            raise InputError(
+                f"{self._listing.source} has more than the limit of {MOST_PREAMBLE_LINES:,} other "
+                "lines before the first line of a log; remove them"
+            )
+
+    def report(self, *, is_database: bool) -> None:
+        if not (self._listing.is_log or self._is_session or is_database):
+            self._refuse_late_header()
+            for line in self._first:
+                self._listing.fault(line.number, _not_a_command(line.text))
+        elif self._count:
+            self._listing.ignored[OTHER_LOG_LINE.kind] += self._count
+
+    def _refuse_late_header(self) -> None:
+        if self._late_header:
+            raise InputError(
+                f"{self._listing.source}, line {self._late_header}: more than the limit of "
+                f"{HEAD_LINES - 1} lines come before this table's header; remove them"
+            )
 
 
 def line_entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
-    """A line that holds no command is a fault, unless the text turns out to hold output too."""
     read = lru_cache(_CACHED_COMMANDS)(lambda reader, text: tuple(reader(text)))
     read_command = partial(read_line, op=op)
-    strays: list[tuple[int, str]] = []
-    others, is_session = 0, False
-    for number, line, label, repeats, record in _commands(lines):
+    strays, has_records, has_commands = _Strays(listing), False, False
+    for line in _without_echoes(logical_lines(lines)):
+        number, text, label, repeats, record = line
         if record:
+            has_records = True
             listing.is_log |= record.is_log
-            yield Entry(number, partial(read, record.read, line), line, label, "", repeats, True)
-        elif not listing.is_log and _HOUSEKEEPING.fullmatch(line):
+            reading = partial(read, record.read, text)
+            yield Entry(number, reading, text, label, repeats=repeats, is_machine_written=True)
+        elif not listing.is_log and _HOUSEKEEPING.fullmatch(text):
             listing.ignored["shell command"] += 1
-        elif command := command_in(line):
+        elif command := command_in(text) or _bare_command(text, op, listing):
+            has_commands = True
             spelling = "" if listing.is_log else command
             reading = partial(read, read_command, command)
             yield Entry(number, reading, command, label, spelling, repeats)
-        elif not listing.is_log and _is_bare_command(line, op):
-            yield Entry(number, partial(read, read_command, line), line, label, line)
         else:
-            others += 1
-            is_session = is_session or _is_output(line)
-            if others <= MOST_FAULTS:
-                strays.append((number, line))
-            elif others > MOST_PREAMBLE_LINES and not (listing.is_log or is_session):
-                break
-    if not (listing.is_log or is_session):
-        for number, line in strays:
-            listing.fault(number, _not_a_command(line))
-    elif others:
-        listing.ignored[OTHER_LOG_LINE.kind] += others
+            strays.add(line)
+    strays.report(is_database=has_records and not has_commands)
 
 
-def _commands(lines: Iterable[str]) -> Iterator[tuple[int, str, str, int, Record | None]]:
-    """Yield each command's first line number, text, label and count. Continued lines join."""
+def logical_lines(lines: Iterable[str]) -> Iterator[Line]:
+    """Leave out blank lines and comments. A comment just above a command is its label."""
     command, label, first = "", "", 0
     for number, whole in enumerate(chain(lines, [""]), start=1):
         line = without_colours(whole)
         repeats = int(tally[1]) if not command and (tally := _REPEATS.match(line)) else 1
         if found := _record_in(line):
             record, text = found
-            yield number, text, "" if record.is_log else label, repeats, record
+            yield Line(number, text, "" if record.is_log else label, repeats, record)
             command = label = ""
             continue
         code, *comment = _COMMENT.split(line, maxsplit=1) if "#" in line else [line]
@@ -120,8 +170,35 @@ def _commands(lines: Iterable[str]) -> Iterator[tuple[int, str, str, int, Record
                 continue
         command += code.removesuffix("\\") + " "
         if not code.endswith("\\") or len(command) > MOST_COMMAND_LENGTH:
-            yield first, command.strip(), label, repeats, None
+            yield Line(first, command.strip(), label, repeats)
             command = label = ""
+
+
+def _without_echoes(lines: Iterable[Line]) -> Iterator[Line]:
+    """An echo repeats the command above it, and is followed by output instead of a command."""
+    previous, echo = "", None
+    for line in lines:
+        if echo and not line.record and (command_in(line.text) or _HOUSEKEEPING.match(line.text)):
+            yield echo
+        echo = line if not line.record and _repeats(line.text, previous) else None
+        if not echo:
+            yield line
+        previous = "" if line.record else line.text
+    if echo:
+        yield echo
+
+
+def _repeats(line: str, previous: str) -> bool:
+    if not (found := _program_names().match(line)) or not command_in(previous):
+        return False
+    if not any(it.echoes and re.fullmatch(it.name, found[1]) for it in programs()):
+        return False
+    typed = takewhile(lambda word: not _SHELL_OPERATOR.match(word), command_in(previous).split())
+    return list(typed)[1:] == line.split()[1:]
+
+
+def _bare_command(line: str, op: str | None, listing: Listing) -> str:
+    return line if not listing.is_log and _is_bare_command(line, op) else ""
 
 
 def _is_bare_command(line: str, op: str | None = None) -> bool:
