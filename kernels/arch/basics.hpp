@@ -137,6 +137,16 @@ DEVICE float maximum(float a, float b) {
 #endif
 }
 
+// Correctly rounded, for a float or a double.
+template <class T>
+DEVICE T square_root(T value) {
+#if defined(__clang__)
+  return is_same<T, float> ? __builtin_sqrtf(value) : __builtin_sqrt(value);
+#else
+  return sqrt(value);
+#endif
+}
+
 // N elements in registers. Narrow elements share a word, as they do in the hardware, so that
 // compilers never unpack what is only moved.
 template <class T, int N>

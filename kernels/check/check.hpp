@@ -156,6 +156,11 @@ DEVICE void judge_output(const Config& config) {
     const auto expected = element_at(config.expected, element);
     if (config.any_non_finite && !is_finite(expected) && !is_finite(got)) return true;
     if constexpr (is_same<SumOf<T>, int32>) {
+      if constexpr (is_same<T, int8>) {
+        // A quantised number that lies near a tie may round either way.
+        const float error = to_float(got) - expected;
+        if (larger(error, -error) <= config.absolute) return true;
+      }
       return have_same_bits(got, from_integer<T>(expected));
     } else if constexpr (is_same<T, fp64>) {
       const double allowed = config.absolute + config.relative * larger(expected, -expected);
