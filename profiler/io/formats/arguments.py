@@ -14,14 +14,9 @@ from ckprof.registry.reading import quoted, unknown
 
 # The nearest operation, for those of CK's whose names do not reveal it.
 _NEAREST = {
-    "gemm_universal_batched": "batched_gemm",
-    "gemm_universal_reduce": "gemm_splitk",
-    "gemm_ab_scale": "gemm_multiply_multiply",
     "gemm_bias_add_reduce": "gemm_add",
-    "gemm_blockscale_wp": "gemm_multiply_multiply",
     "gemm_multi_abd": "gemm_multiply_add",
     "batched_gemm_add_relu_gemm_add": "batched_gemm",
-    "grouped_gemm_multiply_tile_loop": "grouped_gemm_multi_d",
 }
 
 

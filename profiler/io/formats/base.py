@@ -17,8 +17,13 @@ MOST_SPLIT_K = 2**16
 class Timed(NamedTuple):
     """A time that another tool measured, and wrote beside the problem."""
 
+    tool: str
     time_us: float
-    kernel: str
+    kernel: str = ""
+    cold: bool | None = None
+    """Whether the tool kept its buffers out of the cache, or None if the file does not say."""
+    arch: str = ""
+    compute_units: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
-"""The geometry that ends every ckProfiler convolution command."""
+"""What ckProfiler's convolutions share: the geometry that ends a command, and the summary."""
+
+from collections.abc import Callable, Iterator
 
 from ckprof.profiler.io.formats.base import NotBuiltError
-from ckprof.profiler.io.formats.ckprofiler import Positionals
+from ckprof.profiler.io.formats.ckprofiler import Positionals, figures_of, name_of
+from ckprof.profiler.measure.results import Report, Result
 from ckprof.registry.errors import InputError
 from ckprof.registry.ops.conv.problem import ConvProblem
 
@@ -31,3 +34,13 @@ def read_geometry(arguments: Positionals, *, optional: str | None) -> dict[str, 
 def require_type(model: type[ConvProblem], dtype: str) -> None:
     if dtype not in model.dtypes:
         raise NotBuiltError(f"{model.op} in {dtype}")
+
+
+def best_lines(report: Report, suffix: Callable[[Result], str]) -> Iterator[str]:
+    if best := report.best:
+        time_ms, tflops, gbps = figures_of(best, report)
+        yield "Best configuration parameters:"
+        yield f"name: {name_of(best, report)}"
+        yield f"avg_time: {time_ms:g}"
+        yield f"tflops: {tflops:g}"
+        yield f"GB/s: {gbps:g}{suffix(best)}"

@@ -31,11 +31,18 @@ _SAMPLES: tuple[dict[str, Any], ...] = (
     {"g": 2, "k": 80, "c": 48, "filter": (1, 1), "input": (7, 11)},
     {"g": 1, "k": 32, "c": 3, "filter": (3, 3), "input": (21, 34), "strides": (2, 2)},
 )
-_FUSED = {f"{ConvFwdProblem.op}_{name}": {"fusion": name} for name in ("clamp", "bias_clamp")}
+_PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    ConvFwdProblem.op: {
+        **{f"{ConvFwdProblem.op}_{name}": {"fusion": name} for name in ("clamp", "bias_clamp")},
+        "conv_fwd": {},
+        "conv_fwd_bias_relu": {"fusion": "bias_relu"},
+    },
+    ConvBwdDataProblem.op: {"conv_bwd_data": {}},
+}
 
 
 def _operation(problem: type[ConvProblem], *kernels: type[Instance[Any]]) -> Operation:
-    presets = _FUSED if problem is ConvFwdProblem else {}
+    presets = _PRESETS.get(problem.op, {})
     return Operation(
         problem=problem,
         kernels=kernels,

@@ -52,6 +52,7 @@ FilterSize = Annotated[int, Field(ge=1, le=MAX_FILTER)]
 _FUSIONS = {
     "none": NO_FUSION,
     "bias": Fusion(name="bias", expression=FUSIONS["add"].expression),
+    "bias_relu": Fusion(name="bias_relu", expression=FUSIONS["add_relu"].expression),
     **{name: FUSIONS[name] for name in ("clamp", "bias_clamp")},
 }
 _CLAMP = (0.0, 2048.0)  # As in ckProfiler.
@@ -183,7 +184,8 @@ class ConvFwdProblem(ConvProblem):
     dtypes = (*ConvProblem.dtypes, "int8")
 
     fusion: Annotated[Fusion, ByName(_FUSIONS, "fusion")] = Field(
-        default=NO_FUSION, description="none, bias, which adds bias [G, K], clamp, or bias_clamp."
+        default=NO_FUSION,
+        description="none, bias, which adds bias [G, K], bias_relu, clamp, or bias_clamp.",
     )
     floor: ScalarField = Field(default=_CLAMP[0], description="The clamp's lower limit.")
     ceiling: ScalarField = Field(default=_CLAMP[1], description="The clamp's upper limit.")

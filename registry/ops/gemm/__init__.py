@@ -12,15 +12,24 @@ from ckprof.registry.ops.gemm.tiled import Grouped, Tiled
 
 _CK_FUSIONS = """add add_add_fastgelu add_fastgelu add_multiply add_relu add_silu bilinear fastgelu
 multiply_add multiply_multiply"""
+_CK_BATCHED = "batched_gemm batched_gemm_multi_d gemm_universal_batched tile_example_batched_gemm"
+_CK_EXAMPLES = "basic universal reduce splitk_two_stage"
 _GEMMS: dict[str, dict[str, Any]] = {
     "gemm_universal": {},
+    "gemm_universal_reduce": {},
     "gemm_splitk": {},
     "gemm_streamk": {"partition": "two_tile"},
     "gemm_universal_streamk": {"partition": "two_tile"},
-    "batched_gemm": {"batch_count": (1,)},
+    **{name: {"batch_count": (1,)} for name in _CK_BATCHED.split()},
     **{f"gemm_{name}": {"fusion": name} for name in _CK_FUSIONS.split()},
+    **{f"tile_example_gemm_{name}": {} for name in _CK_EXAMPLES.split()},
+    "tile_example_gemm_multi_d_fp16": {"fusion": "multiply_multiply"},
+    "tile_example_streamk_gemm_basic": {"partition": "two_tile"},
 }
 _GROUPED: dict[str, dict[str, Any]] = {
+    "grouped_gemm_fixed_nk": {},
+    "grouped_gemm_tile_loop": {},
+    "grouped_gemm_multiply_tile_loop": {"fusion": "multiply"},
     "grouped_gemm_fastgelu": {"fusion": "fastgelu"},
     "grouped_gemm_multi_d": {"fusion": "multiply_multiply"},
 }

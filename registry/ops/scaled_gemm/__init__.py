@@ -26,14 +26,20 @@ from ckprof.registry.ops.scaled_gemm.unpacking import Unpacking
 _BLOCKS: dict[str, Any] = {"a_scale": "1x128", "b_scale": "128x128"}
 _WEIGHTS = {"b_dtype": INT4, "a_scale": "none", "b_scale": "128x1"}
 _MX = {"a_scale": "1x32", "b_scale": "32x1", "scale_dtype": E8M0}
+_ROWS_PRESHUFFLED = {"a_scale": "row", "b_scale": "column", "preshuffle": True}
+_PRESHUFFLED = {"a_scale": "none", "b_scale": "none", "preshuffle": True}
 _PRESETS: dict[str, dict[str, Any]] = {
     "gemm_ab_scale": _BLOCKS,
     "gemm_blockscale_wp": {**_BLOCKS, "preshuffle": True},
     "gemm_b_scale": {"dtype": FP16, **_WEIGHTS},
     "batched_gemm_b_scale": {"dtype": FP16, **_WEIGHTS, "batch_count": (1,)},
-    "gemm_multiply_multiply_wp": {"a_scale": "row", "b_scale": "column", "preshuffle": True},
-    "gemm_universal_preshuffle": {"a_scale": "none", "b_scale": "none", "preshuffle": True},
+    "gemm_multiply_multiply_wp": _ROWS_PRESHUFFLED,
+    "gemm_multiply_multiply_weight_preshuffle": _ROWS_PRESHUFFLED,
+    "gemm_universal_preshuffle": _PRESHUFFLED,
     "gemm_mx": _MX,
+    "tile_example_gemm_weight_preshuffle": _PRESHUFFLED,
+    "tile_example_gemm_quant": {"a_scale": "none", "b_scale": "128x1"},
+    "tile_example_gemm_quant_basic": {"a_scale": "none", "b_scale": "128x1"},
 }
 _SAMPLES: list[dict[str, Any]] = [
     *({"dtype": dtype, **_BLOCKS} for dtype in (*BYTE_FLOATS, INT8)),

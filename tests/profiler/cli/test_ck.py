@@ -32,7 +32,7 @@ def test_one_instance_runs_and_its_time_is_marked_as_an_estimate(ckprof_ck, numb
     name = f"{base_instance().type_string} (estimated)"
     assert outcome.status == 0
     assert outcome.out.splitlines()[0].endswith(f" ms, {name} (instance {number}), SplitK 1")
-    assert f"\tname: {name}\n" in outcome.out
+    assert f"\tname: {name} (instance {number})\n" in outcome.out
 
 
 def test_a_mismatch_is_status_1(ckprof_ck, number, dropped_blocks):

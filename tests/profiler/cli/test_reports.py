@@ -77,7 +77,7 @@ def test_cks_lines_for_the_tile_operation(report):
     assert lines[-4:] == [
         "",
         "Best configuration parameters:",
-        f"\tname: {name}",
+        f"\tname: {name} (instance 23)",
         "\tavg_time: 0.02, SplitK 1",
     ]
 

@@ -18,6 +18,7 @@ from ckprof.profiler.io.formats.ckprofiler import (
 from ckprof.profiler.io.formats.convolution import (
     GEOMETRY_USAGE,
     PER_AXIS,
+    best_lines,
     read_geometry,
     require_type,
 )
@@ -106,13 +107,7 @@ class _Direction:
     def write(self, report: Report, uids: Sequence[str]) -> Iterator[str]:
         yield f"{'ckProfiler ' * self.is_forward}found {len(uids)} instances"
         yield from result_lines(report, self._split)
-        if best := report.best:
-            time_ms, tflops, gbps = figures_of(best, report)
-            yield "Best configuration parameters:"
-            yield f"name: {name_of(best, report)}"
-            yield f"avg_time: {time_ms:g}"
-            yield f"tflops: {tflops:g}"
-            yield f"GB/s: {gbps:g}{self._split(best)}"
+        yield from best_lines(report, self._split)
 
     def write_tile(self, report: Report, uids: Sequence[str]) -> Iterator[str]:
         numbers = {uid: number for number, uid in enumerate(uids)}
@@ -129,7 +124,7 @@ class _Direction:
             time_ms, tflops, gbps = figures
             yield ""
             yield "Best configuration parameters:"
-            yield f"\tname: {name_of(best, report)}"
+            yield f"\tname: {name_of(best, report)} (instance {numbers[best.uid]})"
             yield f"\tavg_time: {time_ms:g}{'ms' * self.is_forward}{self._split(best)}"
             if self.is_forward:
                 yield f"\ttflops: {tflops:g}"
@@ -141,7 +136,8 @@ class _Direction:
     def commands(self) -> Iterator[Command]:
         for name in (self.model.op, *operation_named(self.model.op).aliases):
             write = self.write_tile if name.endswith("_tile") else self.write
-            yield Command(name, self.usage, partial(self.read, name), self.read_type, write)
+            if name.startswith(self.model.op):
+                yield Command(name, self.usage, partial(self.read, name), self.read_type, write)
 
 
 _FORWARD_TYPES = ("fp32", "fp16", "bf16", "int8", "fp8", "bf8", "fp8 by bf8", "bf8 by fp8", "tf32")

@@ -1,5 +1,6 @@
 """The command lines of ckProfiler, of CK Tile's example programs and of ckprof itself."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -7,6 +8,12 @@ from ckprof.profiler.io.formats.arguments import operation_names, read_arguments
 from ckprof.profiler.io.formats.base import NotBuiltError, Request
 from ckprof.profiler.io.formats.ckprofiler import CK_OPERATIONS
 from ckprof.profiler.io.formats.registration import Program
+
+_PROFILER_OUTPUT = re.compile(
+    r"found \d+ instances|Perf: +\S+ ms, |Best Perf|best perf = |Best configuration parameters"
+    r"|lengths \{[0-9, ]+\}, strides|this data_type & layout is not implemented"
+)
+_EXAMPLE_OUTPUT = re.compile(r"Launching kernel with args|\d ms, \S+ TFlops|\] b:\d+, h:\d")
 
 
 def _read_operation(_: str, words: Sequence[str]) -> list[Request]:
@@ -25,6 +32,6 @@ def _operations() -> frozenset[str]:
 
 
 PROGRAMS = [
-    Program(r"ckProfiler|ckprof-ck|ckprof\s+run", _read_operation, _operations),
-    Program(r"tile_example_\w+", _read_example),
+    Program(r"ckProfiler|ckprof-ck|ckprof\s+run", _read_operation, _operations, _PROFILER_OUTPUT),
+    Program(r"tile_example_\w+", _read_example, output=_EXAMPLE_OUTPUT),
 ]

@@ -68,7 +68,7 @@ def test_groups_and_their_split():
         ("gemm_bilinear 1 1 1 1 0 1 96 48 64 -1 -1 -1 -1 one 1", r"alpha \(argument 14\)"),
         ("grouped_gemm 1 0 1 1 0 1 8,8 8 8,8 8,8 8,8 8,8", "n has 1 values, but m has 2"),
         ("gemm_universal 6 1 1 1 0 1 96 48 64 -1 -1 -1 1", "in fp16 computed in fp8"),
-        ("gemm_add_relu 1 1 1 1 0 1 96 48 64 -1 -1 -1 -1", "named options only"),
+        ("scaled_gemm 1 1 1 1 0 1 96 48 64 -1 -1 -1 -1", "named options only"),
         (TABLE.replace("layout", "layuot"), "did you mean layout"),
         (TABLE.replace("96", "4.000"), "line 2: m is '4.000'"),
         (TABLE.replace("96", "4,096"), "line 2: has 7 cells"),
