@@ -2,6 +2,7 @@
 
 import os
 import random
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,13 @@ def sample(items, count):
     if os.environ.get("CKPROF_TEST_ALL") or len(items) <= count:
         return items
     return random.Random(0).sample(items, count)
+
+
+def small_hopper(compute_units=2):
+    """An emulated H100 with so few SMs that each persistent block takes many work tiles."""
+    device = describe("emu:sm_90a")
+    card = device.target.card.model_copy(update={"compute_units": compute_units})
+    return replace(device, target=device.target.model_copy(update={"card": card}))
 
 
 def small_integers(problem, seed=0):

@@ -267,17 +267,34 @@ DEVICE void wait_group_products(CKPROF_CALLER) {
   emulator::wait_group_products(pending, site);
 }
 
-template <int count>
-DEVICE void claim_group_results(Vector<float, 4> (&)[count]) {}
+template <class Sum, int count>
+DEVICE void claim_group_results(Vector<Sum, 4> (&)[count]) {}
 
-template <class T, bool a_k_contiguous, bool b_k_contiguous, int count>
-  requires(sizeof(T) == 2 && count <= 32)
+template <class T, bool a_k_contiguous, bool b_k_contiguous, class Right = T, int count>
+  requires(count <= 32 && (sizeof(T) == 2 || (a_k_contiguous && b_k_contiguous)))
 DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
-                               Vector<float, 4> (&sums)[count], CKPROF_CALLER) {
-  emulator::group_multiply_add(
-      {a, b, a_k_contiguous, b_k_contiguous, emulator::format<T>, count * 8}, sums->words, site);
+                               Vector<SumOf<T>, 4> (&sums)[count], bool adds = true,
+                               CKPROF_CALLER) {
+  emulator::group_multiply_add({a, b, a_k_contiguous, b_k_contiguous, emulator::format<T>,
+                                emulator::format<Right>, sizeof(T), count * 8, adds},
+                               sums->words, site);
 }
 
-#undef CKPROF_CALLER
+template <class T, bool b_k_contiguous, class Right = T, int count>
+  requires(count <= 32 && (sizeof(T) == 2 || b_k_contiguous))
+DEVICE void group_multiply_add(const Vector<T, 16 / sizeof(T)>& a, const SharedMatrix& b,
+                               Vector<float, 4> (&sums)[count], bool adds = true, CKPROF_CALLER) {
+  emulator::group_multiply_add({{},
+                                b,
+                                true,
+                                b_k_contiguous,
+                                emulator::format<T>,
+                                emulator::format<Right>,
+                                sizeof(T),
+                                count * 8,
+                                adds,
+                                &a},
+                               sums->words, site);
+}
 
 }  // namespace ckprof

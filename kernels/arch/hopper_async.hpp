@@ -2,6 +2,10 @@
 // barriers, clusters and setmaxnreg.
 #pragma once
 
+#if defined(CKPROF_EMULATOR)
+#include "arch/emulator/hopper_async.hpp"
+#else
+
 #define CKPROF_CLUSTER_KERNEL(symbol, function, Config, blocks)                                   \
   extern "C" __global__ void __cluster_dims__(blocks, 1, 1) __launch_bounds__(Config::threads, 1) \
       symbol(const __grid_constant__ Config config) {                                             \
@@ -20,13 +24,20 @@ DEVICE void wave_sync() { __syncwarp(); }
 DEVICE bool in_any_lane(bool condition) { return __any_sync(~0u, condition); }
 
 // stmatrix, the reverse of `load_matrices`.
-template <class T>
+template <bool transposed = false, class T>
 DEVICE void store_matrices(int address, const Vector<T, 16 / sizeof(T)>& matrices) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                   shared_window(address)),
-               "r"(matrices.words[0]), "r"(matrices.words[1]), "r"(matrices.words[2]),
-               "r"(matrices.words[3])
-               : "memory");
+#define CKPROF_STORE_MATRICES(form)                                                    \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" form                                    \
+               ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_window(address)),    \
+               "r"(matrices.words[0]), "r"(matrices.words[1]), "r"(matrices.words[2]), \
+               "r"(matrices.words[3])                                                  \
+               : "memory")
+  if constexpr (transposed) {
+    CKPROF_STORE_MATRICES(".trans");
+  } else {
+    CKPROF_STORE_MATRICES("");
+  }
+#undef CKPROF_STORE_MATRICES
 }
 
 // Returns true in one lane of the wave, which is always the same one.
@@ -55,8 +66,26 @@ DEVICE void named_barrier_arrive(int number, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
+// Waits for all blocks of the cluster, but orders no accesses to memory.
 DEVICE void cluster_sync() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// The same, and it orders the cluster's accesses to shared memory as `block_sync` does a block's.
+DEVICE void cluster_sync_shared() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// Reads a word of the shared memory of the cluster's `block`-th block, which must not have ended.
+DEVICE uint32 load_from_block(int block, int address) {
+  uint32 word;
+  asm volatile(
+      "{.reg .b32 remote; mapa.shared::cluster.u32 remote, %1, %2;"
+      "ld.shared::cluster.b32 %0, [remote];}"
+      : "=r"(word)
+      : "r"(shared_window(address)), "r"(block)
+      : "memory");
+  return word;
 }
 
 // An mbarrier takes eight bytes of shared memory. A phase ends when all threads have arrived, and
@@ -216,3 +245,5 @@ DEVICE void complete_tma_stores() {
 }
 
 }  // namespace ckprof
+
+#endif

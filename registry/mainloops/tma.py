@@ -15,7 +15,7 @@ UNALIGNED = "TMA needs rows that start on multiples of 16 bytes"
 def require_tma_target(atom: Atom, shared_bytes: int, target: Target) -> None:
     """Refuse a target that lacks the instruction, TMA, or that much shared memory."""
     require_atom(atom, target)
-    refuse_unless(target.has_tensor_copy, "needs TMA, which the emulator does not have")
+    refuse_unless(target.has_tensor_copy, f"needs TMA, which {target} does not have")
     refuse_unless(
         shared_bytes <= target.shared_bytes,
         f"needs {shared_bytes / KIB:.4g} KiB of shared memory; {target} has "

@@ -25,7 +25,7 @@ struct CopyQueue {
   }
 };
 
-inline CopyQueue copy_queues[max_threads];
+inline CopyQueue copy_queues[max_cluster_threads];
 
 // AMD's instruction takes one shared address for the wave, and each lane writes at its own offset.
 inline void require_consecutive(Thread* wave) {
@@ -52,25 +52,25 @@ void copy_async(int address, const void* tensor, int64 offset, Form form, Site s
     fault("unsupported instruction", site, "%s has no copy_async with a 64-bit offset",
           request.target);
   }
-  CopyQueue& queue = copy_queues[place.thread];
+  CopyQueue& queue = copy_queues[cluster_thread()];
   const void* source =
       tensor ? global_memory.locate(Touch::read, tensor, offset, form, site) : zeros;
   const Copy copy = {source, address, form.bytes, queue.open_group};
   if (request.is_amd) stop_at(at_copy, site, &copy);
-  shared_memory.start_copy(address, form.bytes, site);
+  shared_memory().start_copy(address, form.bytes, own_mark(), site);
   wave_log.add_access(call_path(), Direction::write, address, form.bytes);
   queue.copies.append() = copy;
 }
 
-void commit_copies() { ++copy_queues[place.thread].open_group; }
+void commit_copies() { ++copy_queues[cluster_thread()].open_group; }
 
 void wait_copies(int groups, int copies_per_group, Site site) {
-  CopyQueue& queue = copy_queues[place.thread];
+  CopyQueue& queue = copy_queues[cluster_thread()];
   const int first_kept = queue.open_group - groups;
   int landed = 0;
   for (; landed < queue.copies.size && queue.copies[landed].group < first_kept; ++landed) {
     const Copy& copy = queue.copies[landed];
-    shared_memory.finish_copy(copy.address, copy.bytes, copy.source);
+    shared_memory().finish_copy(copy.address, copy.bytes, copy.source, own_mark());
   }
   if (!landed) return;
   // AMD lets the newest `groups * copies_per_group` instructions stay in flight, whatever they are.

@@ -50,15 +50,38 @@ struct ScaledFragments {
   float* sums;
 };
 
-// One wgmma, of 64 rows by `columns` by 16.
+// One wgmma, of 64 rows by `columns`, over 32 bytes of k.
 struct Wgmma {
   SharedMatrix a, b;
   bool a_k_contiguous, b_k_contiguous;
-  Format format;
-  int columns;
+  Format a_format, b_format;
+  int element_bytes, columns;
+  bool adds;                // If not, the product replaces the accumulator.
+  const void* a_registers;  // If set, these 16 bytes of the lane stand in for `a`.
+};
+
+// The emulator's TMA descriptor, which profiler/runtime/devices/emu_tensor_map.py encodes.
+struct TensorMapFields {
+  Global<char> tensor;
+  uint64 strides[4];  // In bytes, from the second axis on.
+  uint32 sizes[5];
+  int box[5];
+  int lower[3], upper[3], steps[3];  // The window of an im2col map.
+  uint8 rank, element_bytes;
+  bool is_im2col;
+};
+
+// One TMA copy, between the box at `corner` and shared memory at `address`.
+struct TmaBox {
+  const TensorMapFields* map;
+  int address, rank;
+  int corner[5];
+  bool is_im2col;
+  int shift[3];  // What an im2col copy adds to each position.
 };
 
 extern ThreadPosition place;
+extern int cluster_rank;
 extern float fp16_values[1 << 16];
 
 uint16 round_to_fp16(float value);
@@ -92,9 +115,28 @@ void multiply_add_scaled(const ScaledOpcode& opcode, const ScaledFragments& frag
 
 void publish_to_group_unit();
 void begin_group_products(Site site);
-void group_multiply_add(const Wgmma& product, float* sums, Site site);
+void group_multiply_add(const Wgmma& product, void* sums, Site site);
 void commit_group_products(Site site);
 void wait_group_products(int pending, Site site);
+
+void wave_sync(Site site);
+// Requires all lanes of the wave, but orders no accesses.
+void converge(Site site);
+void named_barrier(int number, int threads, bool waits, Site site);
+void cluster_sync(bool orders_accesses, Site site);
+uint32 load_from_block(int rank, int address, Site site);
+void store_matrices(int address, bool transposed, const void* vector, Site site);
+
+void initialise_mbarrier(int address, int arrivals, Site site);
+void arrive_at_mbarrier(int rank, int address, int bytes, Site site);
+void wait_at_mbarrier(int address, uint32 parity, Site site);
+
+// `barrier` is the address of an mbarrier. The offsets of bulk copies count bytes.
+void tma_load(const TmaBox& box, int barrier, int blocks, Site site);
+void tma_store(const TmaBox& box, Site site);
+void bulk_load(int address, int barrier, Global<char> tensor, int64 offset, int bytes, Site site);
+void bulk_reduce_add(Global<char> tensor, int64 offset, int address, int bytes, Site site);
+void wait_tma_stores(int pending);
 
 }  // namespace ckprof::emulator
 #pragma GCC visibility pop

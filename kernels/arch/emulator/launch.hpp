@@ -7,6 +7,7 @@
 namespace ckprof::emulator {
 
 constexpr int max_threads = 1024;
+constexpr int max_cluster_blocks = 8, max_cluster_threads = max_cluster_blocks * max_threads;
 constexpr int max_wave_size = 64;
 constexpr int max_calls = 48;
 
@@ -19,7 +20,7 @@ struct Request {
   const void* argument;
   const Allocation* allocations;
   int allocation_count;
-  int blocks, threads, shared_bytes;
+  int blocks, threads, shared_bytes, cluster_blocks;
   uint64 seed;
 
   const char* target;
@@ -38,11 +39,18 @@ struct Outcome {
 };
 
 ThreadPosition place;
+int cluster_rank;
 inline Request request;
 inline Outcome outcome;
 inline Fiber caller;  // The host thread's own stack.
 
 inline int lane_index() { return place.thread & (request.wave_size - 1); }
+
+// Threads are also numbered through their cluster. There, each block starts with a new wave.
+inline int block_stride() { return (request.threads + request.wave_size - 1) & -request.wave_size; }
+inline int cluster_thread() { return cluster_rank * block_stride() + place.thread; }
+inline int wave_of(int thread) { return thread >> __builtin_ctz(request.wave_size); }
+inline int cluster_waves() { return wave_of(request.cluster_blocks * block_stride()); }
 
 inline void copy_calls(int trace, uint64* calls);
 
@@ -77,6 +85,11 @@ struct List {
       capacity = 2 * new_size;
     }
     size = new_size;
+  }
+
+  void assign_zeros(int new_size) {
+    resize(new_size);
+    __builtin_memset(items, 0, size * sizeof(T));
   }
 
   T& append() {

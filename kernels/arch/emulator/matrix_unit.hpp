@@ -1,4 +1,4 @@
-// The matrix instructions and ldmatrix, carried out once all lanes of a wave have reached them.
+// The matrix instructions, carried out once all lanes of a wave have reached them.
 #pragma once
 
 #include "arch/emulator/lane_maps.hpp"
@@ -43,6 +43,33 @@ inline void require_offered(const char* name, Site site) {
     if (!__builtin_strcmp(*offered, name)) return;
   }
   fault("unsupported instruction", site, "%s has no %s", request.target, name);
+}
+
+// Calls `convert<Stored>(value_of)`, where `value_of` turns a `Stored` operand into a float.
+template <class Convert>
+void with_conversion(Format format, bool is_tf32, Convert convert) {
+  const auto by_to_float = [&]<class Stored>() {
+    convert.template operator()<Stored>([](Stored value) { return to_float(value); });
+  };
+  if (format == Format::fp16) {
+    convert.template operator()<uint16>([](uint16 bits) { return fp16_values[bits]; });
+  } else if (format == Format::bf16) {
+    convert.template operator()<uint16>([](uint16 bits) { return bf16_value(bits); });
+  } else if (format == Format::int8) {
+    by_to_float.template operator()<int8>();
+  } else if (format == Format::fp8) {
+    by_to_float.template operator()<fp8>();
+  } else if (format == Format::fp8_fnuz) {
+    by_to_float.template operator()<fp8_fnuz>();
+  } else if (format == Format::bf8) {
+    by_to_float.template operator()<bf8>();
+  } else if (format == Format::bf8_fnuz) {
+    by_to_float.template operator()<bf8_fnuz>();
+  } else if (is_tf32) {
+    convert.template operator()<float>([](float value) { return truncate_to_tf32(value); });
+  } else {
+    convert.template operator()<float>([](float value) { return value; });
+  }
 }
 
 class MatrixUnit {
@@ -157,25 +184,7 @@ class MatrixUnit {
         matrix[at] = value_of(static_cast<const Stored*>(vector)[item]);
       });
     };
-    if (opcode->format == Format::fp16) {
-      convert.operator()<uint16>([](uint16 bits) { return fp16_values[bits]; });
-    } else if (opcode->format == Format::bf16) {
-      convert.operator()<uint16>([](uint16 bits) { return bf16_value(bits); });
-    } else if (opcode->format == Format::int8) {
-      convert.operator()<int8>([](int8 value) { return to_float(value); });
-    } else if (opcode->format == Format::fp8) {
-      convert.operator()<fp8>([](fp8 value) { return to_float(value); });
-    } else if (opcode->format == Format::fp8_fnuz) {
-      convert.operator()<fp8_fnuz>([](fp8_fnuz value) { return to_float(value); });
-    } else if (opcode->format == Format::bf8) {
-      convert.operator()<bf8>([](bf8 value) { return to_float(value); });
-    } else if (opcode->format == Format::bf8_fnuz) {
-      convert.operator()<bf8_fnuz>([](bf8_fnuz value) { return to_float(value); });
-    } else if (instruction->products == Products::tf32) {
-      convert.operator()<float>([](float value) { return truncate_to_tf32(value); });
-    } else {
-      convert.operator()<float>([](float value) { return value; });
-    }
+    with_conversion(opcode->format, instruction->products == Products::tf32, convert);
   }
 
   // Leaves the high parts in `values`.
@@ -201,45 +210,6 @@ void multiply_add(const Opcode& opcode, const void* a, const void* b, void* c, S
   static constexpr Stop stop = {"multiply_add", [](Thread* wave) { matrix_unit.perform(wave); }};
   const Fragments fragments = {a, b, c};
   stop_at(stop, site, &fragments, &opcode);
-}
-
-struct MatrixLoad {
-  int address, count;
-  bool transposed;
-  uint16* halves;
-};
-
-// Lanes 8i to 8i+7 name the rows of matrix i. Lane l gets elements 2(l%4) and 2(l%4)+1 of row l/4,
-// or, transposed, of column l/4.
-inline void perform_matrix_load(Thread* wave) {
-  const MatrixLoad& load = operands_of<MatrixLoad>(*wave);
-  const uint16* rows[32];
-  int addresses[32];
-  for (int lane = 0; lane < 8 * load.count; ++lane) {
-    place.thread = wave + lane - threads;
-    addresses[lane] = operands_of<MatrixLoad>(wave[lane]).address;
-    const void* row = shared_memory.read(addresses[lane], 16, several, wave->site);
-    rows[lane] = static_cast<const uint16*>(row);
-  }
-  banks.serve(Direction::read, 16, (uint64{1} << 8 * load.count) - 1, addresses);
-  for (int lane = 0; lane < 32; ++lane) {
-    uint16* halves = operands_of<MatrixLoad>(wave[lane]).halves;
-    for (int item = 0; item < 2 * load.count; ++item) {
-      const uint16* const* matrix = rows + item / 2 * 8;
-      const int major = lane / 4, minor = lane % 4 * 2 + item % 2;
-      halves[item] = load.transposed ? matrix[minor][major] : matrix[major][minor];
-    }
-  }
-}
-
-void load_matrices(int address, int count, bool transposed, void* vector, Site site) {
-  static constexpr Stop stop = {"load_matrices", perform_matrix_load};
-  static constexpr char variants[5][2] = {};
-  if (!request.has_matrix_load) {
-    fault("unsupported instruction", site, "%s has no ldmatrix", request.target);
-  }
-  const MatrixLoad load = {address, count, transposed, static_cast<uint16*>(vector)};
-  stop_at(stop, site, &load, &variants[count][transposed]);
 }
 
 }  // namespace ckprof::emulator

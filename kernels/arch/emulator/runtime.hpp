@@ -3,8 +3,10 @@
 #pragma once
 
 #include "arch/emulator/copies.hpp"
-#include "arch/emulator/wgmma_unit.hpp"
+#include "arch/emulator/matrix_moves.hpp"
 #include "arch/emulator/scaled_unit.hpp"
+#include "arch/emulator/tma_unit.hpp"
+#include "arch/emulator/wgmma_unit.hpp"
 
 #define CKPROF_KERNEL(symbol, function, Config)                                    \
   extern "C" CKPROF_EXPORT auto symbol(const ckprof::emulator::Request& request) { \
@@ -21,8 +23,6 @@ int uniform(int value, Site site) {
   wave_log.add_uniform(call_path(), value, site);
   return value;
 }
-
-void block_sync(Site site) { stop_at(at_barrier, site); }
 
 uint32 from_lane(uint32 word, int lane, Site site) {
   struct Shuffle {
@@ -44,17 +44,19 @@ uint32 from_lane(uint32 word, int lane, Site site) {
   return result;
 }
 
-// Only gfx90a's `multiply_add` votes, so a fault names that.
 bool in_any_lane(bool holds, Site site) {
-  static bool in_any;
-  static constexpr Stop stop = {"multiply_add", [](Thread* wave) {
-                                  in_any = false;
+  static constexpr Stop stop = {"a vote", [](Thread* wave) {
+                                  bool in_any = false;
                                   for (int lane = 0; lane < request.wave_size; ++lane) {
-                                    in_any |= operands_of<bool>(wave[lane]);
+                                    in_any |= *operands_of<bool*>(wave[lane]);
+                                  }
+                                  for (int lane = 0; lane < request.wave_size; ++lane) {
+                                    *operands_of<bool*>(wave[lane]) = in_any;
                                   }
                                 }};
-  stop_at(stop, site, &holds);
-  return in_any;
+  bool* const vote = &holds;
+  stop_at(stop, site, &vote);
+  return holds;
 }
 
 void load_global(const void* tensor, int64 offset, Form form, void* vector, Site site) {
@@ -70,22 +72,37 @@ void* update_global(const void* tensor, int64 offset, Form form, Site site) {
 }
 
 void load_shared(int address, int bytes, void* vector, Site site) {
-  move_bytes(vector, shared_memory.read(address, bytes, place.thread, site), bytes);
+  move_bytes(vector, shared_memory().read(address, bytes, own_mark(), site), bytes);
+  outcome.shared_bytes += bytes;
   wave_log.add_access(call_path(), Direction::read, address, bytes);
 }
 
 void store_shared(int address, int bytes, const void* vector, Site site) {
-  shared_memory.write(address, bytes, vector, site);
+  shared_memory().write(address, bytes, vector, own_mark(), site);
   wave_log.add_access(call_path(), Direction::write, address, bytes);
 }
 
-void increment_shared(int address, Site site) { shared_memory.increment(address, site); }
+void increment_shared(int address, Site site) { shared_memory().increment(address, site); }
 
-inline void reset_block() {
-  shared_memory.reset();
+uint32 load_from_block(int rank, int address, Site site) {
+  require_running(rank, site);
+  return *static_cast<const uint32*>(shared_memories[rank].read(address, 4, own_mark(), site));
+}
+
+inline void begin_cluster() {
+  ordering.settle();
   if (request.sanitizes) sanitizer.begin_block();
-  for (int thread = 0; thread < request.threads; ++thread) copy_queues[thread].reset();
-  for (WgmmaUnit& unit : wgmma_units) unit.reset();
+  for (int rank = 0; rank < request.cluster_blocks; ++rank) {
+    shared_memories[rank].begin_block();
+    block_barriers[rank].reset();
+  }
+  cluster_barrier.reset();
+  mbarriers.reset();
+  for (int thread = 0; thread < request.cluster_blocks * block_stride(); ++thread) {
+    copy_queues[thread].reset();
+    store_queues[thread].reset();
+  }
+  for (int wave = 0; wave < cluster_waves(); ++wave) wgmma_units[wave].reset();
 }
 
 inline void run_launch() {
@@ -95,7 +112,10 @@ inline void run_launch() {
   banks.reset();
   wave_log.reset();
   matrix_unit.reset();
-  run_grid(reset_block);
+  for (int rank = 0; rank < request.cluster_blocks; ++rank)
+    shared_memories[rank].begin_launch(rank);
+  run_grid(begin_cluster);
+  if (request.sanitizes) sanitizer.report_unwritten();
   scheduler.switch_to(caller);
 }
 
@@ -113,8 +133,8 @@ inline const Outcome* emulate(const Request& wanted) {
   request = wanted;
   outcome = {};
   if (!scheduler.reserve(0)) return nullptr;
-  for (int thread = 0; thread < request.threads; ++thread) {
-    if (!threads[thread].fiber.reserve(thread)) return nullptr;
+  for (int thread = 0; thread < request.cluster_blocks * block_stride(); ++thread) {
+    if (!cluster_threads[thread].fiber.reserve(thread)) return nullptr;
   }
   scheduler.restart(run_launch);
   caller.switch_to(scheduler);

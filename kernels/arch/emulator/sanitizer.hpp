@@ -19,8 +19,7 @@ class Sanitizer {
     unwritten = {};
     blocks.size = pages.size = global_bytes.size = 0;
     for (int& bucket : buckets) bucket = none;
-    shared_bytes.resize(request.shared_bytes);
-    __builtin_memset(shared_bytes.items, 0, shared_bytes.size * sizeof(Byte));
+    shared_bytes.assign_zeros(request.cluster_blocks * request.shared_bytes);
   }
 
   void begin_block() { blocks.append() = {place.block, first_epoch = ++epoch}; }
@@ -37,7 +36,8 @@ class Sanitizer {
     if (!unwritten.site.file) return;
     place.thread = unwritten.thread;
     fault("unwritten shared memory", unwritten.site,
-          "reads shared address %d, which no thread has written", unwritten.address);
+          "reads shared address %d, which no thread has written",
+          unwritten.address % request.shared_bytes);
   }
 
   void touch_shared(Touch touch, int address, int bytes, int thread, Site site) {
@@ -46,7 +46,7 @@ class Sanitizer {
       for (Access& access : byte.accesses) access = access.epoch < first_epoch ? Access{} : access;
       if (const Access* other = conflict(byte, touch, thread)) {
         fault("missing barrier", site, "%s shared address %d, which %s since the last block_sync",
-              verbs[int(touch)], at, blame(*other));
+              verbs[int(touch)], at % request.shared_bytes, blame(*other));
       }
       const bool is_unwritten = touch != Touch::write && !byte.accesses[0].epoch;
       if (is_unwritten && !unwritten.site.file) {

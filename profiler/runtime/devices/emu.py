@@ -13,7 +13,8 @@ from ckprof.profiler.runtime.compilers.source import symbol_of
 from ckprof.profiler.runtime.devices.base import Backend, Counts, Device, DeviceInfo
 from ckprof.profiler.runtime.devices.emu_lines import explained
 from ckprof.profiler.runtime.devices.emu_runtime import KernelError, emulate, load_kernel
-from ckprof.registry.core.launch import AnyLaunch, Launch
+from ckprof.profiler.runtime.devices.emu_tensor_map import encoded_map
+from ckprof.registry.core.launch import AnyLaunch, Launch, TensorMap
 from ckprof.registry.core.problem import Array
 from ckprof.registry.errors import DeviceError, OutOfMemoryError, UnsupportedError
 from ckprof.registry.hardware.targets import KIB, MIB, TARGETS
@@ -92,6 +93,7 @@ class Emulator(Device):
                 blocks=launch.blocks,
                 threads=launch.threads,
                 shared_bytes=launch.shared_bytes,
+                cluster_blocks=launch.cluster_blocks,
                 allocations=self._spans(),
                 seed=self._seed,
                 sanitizes=self.info.sanitized,
@@ -103,6 +105,9 @@ class Emulator(Device):
                 explained(fault, self._binaries[function], function, launch)
             ) from None
         self._counts = Counts(*map(add, astuple(self._counts), astuple(counts)))
+
+    def encode_map(self, tensor_map: TensorMap, address: int) -> bytes:
+        return encoded_map(tensor_map, address)
 
     def synchronize(self, stream: int = 0) -> None:
         pass
@@ -129,8 +134,7 @@ def _discover() -> list[DeviceInfo]:
     memory_bytes = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
     return [
         DeviceInfo(f"emu:{name}", f"emulated {target.card.name}", target, memory_bytes, True)
-        for name, real in TARGETS.items()
-        for target in [real.model_copy(update={"has_tensor_copy": False})]
+        for name, target in TARGETS.items()
     ]
 
 

@@ -18,6 +18,7 @@ ANYWHERE = (range(2**64 - 1),)
 """Allows every address, for memory that the emulator did not allocate."""
 
 _MOST_CALLS = 48
+_MOST_CLUSTER_BLOCKS = 8
 _RUNTIME = Launch("arch/emulator/runtime.hpp", "emulate", {}, blocks=1, threads=1)
 
 # ctypes releases the interpreter's lock, and the runtime's state belongs to the whole process.
@@ -40,6 +41,7 @@ class _Request(ctypes.Structure):
         ("blocks", ctypes.c_int),
         ("threads", ctypes.c_int),
         ("shared_bytes", ctypes.c_int),
+        ("cluster_blocks", ctypes.c_int),
         ("seed", ctypes.c_uint64),
         ("target", ctypes.c_char_p),
         ("instructions", ctypes.POINTER(ctypes.c_char_p)),
@@ -92,16 +94,26 @@ def load_kernel(path: Path, symbol: str) -> int:
     return ctypes.cast(kernel, ctypes.c_void_p).value or 0
 
 
-def _check_limits(target: Target, blocks: int, threads: int, shared_bytes: int) -> None:
+def _check_limits(
+    target: Target, blocks: int, threads: int, shared_bytes: int, cluster_blocks: int
+) -> None:
     # AMD's dispatch packet counts the grid in threads, in 32 bits.
     addressable = (2**32 - 1) // max(threads, 1) if target.vendor == "amd" else MAX_BLOCKS
     for count, least, most, what in (
         (threads, 1, MAX_THREADS, "threads per block"),
         (shared_bytes, 0, target.shared_bytes, "bytes of shared memory"),
         (blocks, 1, min(MAX_BLOCKS, addressable), "blocks"),
+        (
+            cluster_blocks,
+            1,
+            _MOST_CLUSTER_BLOCKS if target.has_tensor_copy else 1,
+            "blocks per cluster",
+        ),
     ):
         if not least <= count <= most:
             raise DeviceError(f"invalid launch: {count} {what}; {target} allows {least} to {most}")
+    if blocks % cluster_blocks:
+        raise DeviceError(f"invalid launch: {blocks} blocks in clusters of {cluster_blocks}")
 
 
 def emulate(
@@ -112,6 +124,7 @@ def emulate(
     blocks: int,
     threads: int,
     shared_bytes: int = 0,
+    cluster_blocks: int = 1,
     allocations: Iterable[range] = ANYWHERE,
     seed: int = 0,
     sanitizes: bool = False,
@@ -120,7 +133,7 @@ def emulate(
 
     The pointers in `argument` are host addresses. `seed` orders blocks, waves and lanes.
     """
-    _check_limits(target, blocks, threads, shared_bytes)
+    _check_limits(target, blocks, threads, shared_bytes, cluster_blocks)
     bounds = [bound for span in allocations for bound in (span.start, span.stop)]
     names = [*(name.encode() for name in target.atoms), None]
     request = _Request(
@@ -131,6 +144,7 @@ def emulate(
         blocks=blocks,
         threads=threads,
         shared_bytes=shared_bytes,
+        cluster_blocks=cluster_blocks,
         seed=seed,
         target=target.name.encode(),
         instructions=(ctypes.c_char_p * len(names))(*names),

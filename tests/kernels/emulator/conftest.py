@@ -28,8 +28,9 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernels")
 
     def run(
-        body, on="sm_80", *, threads=64, blocks=1, shared_bytes=0, seed=0, headers=(), **members
-    ):
+        body, on="sm_80", *, threads=64, blocks=1, shared_bytes=0, cluster_blocks=1, seed=0,
+        headers=(), **members
+    ):  # fmt: skip
         device = on if isinstance(on, Emulator) else Emulator(describe(f"emu:{on}"), seed)
         includes = "".join(f'#include "{name}"\n' for name in ("arch/arch.hpp", *headers))
         text = f'{includes}#line 1 "test.hpp"\n{_OPENING}{body}\n}}}}'
@@ -41,9 +42,17 @@ def run(tmp_path_factory):
         for name, array in arrays.items():
             device.upload(addresses[name], array)
             members[name] = Buffer(name, _DTYPES[array.dtype], array.size)
-        launch = Launch(str(header), "test", members, blocks, threads, shared_bytes)
+        launch = Launch(
+            str(header),
+            "test",
+            members,
+            blocks,
+            threads,
+            shared_bytes,
+            cluster_blocks=cluster_blocks,
+        )
         kernel = device.load(build(compiler_for(device.info), launch), launch)
-        device.launch(kernel, launch, argument_of(launch, addresses))
+        device.launch(kernel, launch, argument_of(launch, addresses, device.encode_map))
         for name, array in arrays.items():
             device.download(array, addresses[name])
         return device.take_counts()

@@ -1,4 +1,4 @@
-"""Attention's Hopper kernels. They need the copy engine, so only a GPU runs them."""
+"""Attention's Hopper kernels."""
 
 import random
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 import ckprof
 from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.compilers.source import source_of
-from ckprof.profiler.runtime.devices.discovery import cross_compiler, describe
+from ckprof.profiler.runtime.devices.discovery import cross_compiler
 from ckprof.registry.hardware.targets import TARGETS
 from ckprof.registry.ops.conv.hopper.window import WindowAxis
 from ckprof.registry.ops.gemm.hopper import HopperGemm
@@ -90,9 +90,9 @@ def test_no_size_of_a_gemm_is_compiled_in():
     assert first == second
 
 
-def test_the_emulator_refuses_it():
-    reason = HopperGemm(**TILE).refusal(gemm(64, 64, 64), describe("emu:sm_90a").target)
-    assert "emulator" in reason
+def test_a_target_without_tma_refuses_it():
+    reason = HopperGemm(**TILE).refusal(gemm(64, 64, 64), TARGETS["sm_80"])
+    assert "sm_80" in reason
 
 
 @pytest.mark.parametrize(

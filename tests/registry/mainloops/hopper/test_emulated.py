@@ -1,0 +1,63 @@
+"""The Hopper kernels on an emulated card with two SMs, where each block takes many work tiles."""
+
+import random
+
+import pytest
+
+import ckprof
+from tests.judging import assert_all_pass, assert_exact, sample, small_hopper
+from tests.registry.ops.conv.support import MODELS, WEIGHT, conv, random_line, supporting
+from tests.registry.ops.fmha.support import backward, forward
+from tests.registry.ops.gemm.support import gemm
+from tests.registry.ops.moe.support import assert_right, shape_for
+from tests.registry.ops.scaled_gemm import support as scaled_gemm
+
+DEVICE = small_hopper()
+WIDTHS = ((8, 8), (24, 40), (56, 56), (72, 136))
+
+
+def instances(op, count):
+    found = [one for one in ckprof.instances(op, "sm_90a") if one.kernel == "hopper"]
+    return pytest.mark.parametrize("instance", sample(found, count), ids=lambda one: one.uid)
+
+
+@instances("gemm", 4)
+def test_gemm(instance):
+    sums = {"coarse_sums": True} if instance.dtype.name in ("fp8", "bf8") else {}
+    problem = gemm(400, 272, 656, instance.dtype, layout=instance.layout, **sums)
+    assert_exact(problem, instance, DEVICE, random.Random(instance.uid).choice((1, 1, 3)))
+
+
+@instances("scaled_gemm", 1)
+def test_block_scales(instance):
+    fields = {"b_dtype": instance.b_dtype, "c_dtype": "fp32", "coarse_sums": True}
+    problem = scaled_gemm.scaled(264, 400, 1424, instance.dtype, **fields, **scaled_gemm.BLOCKS)
+    scaled_gemm.assert_exact(problem, instance, DEVICE)
+
+
+@instances("moe_gemm", 1)
+def test_experts(instance):
+    assert_right(shape_for(instance, routing_weights=True), instance, DEVICE)
+
+
+@pytest.mark.parametrize("seed", sample(range(12), 1))
+@pytest.mark.parametrize("op", MODELS)
+def test_convolution(op, seed):
+    rng, found = random.Random(f"{op} {seed}"), []
+    split_k = rng.choice((1, 3)) if op == WEIGHT else 1
+    while not found:
+        problem = conv(random_line(rng, WIDTHS), rng.choice(("fp16", "bf16")), op).with_batch(5)
+        found = supporting(problem, DEVICE.target, split_k, kernel="hopper")
+    rng.shuffle(found)
+    for instance in {one.fields.get("halo"): one for one in found}.values():
+        assert_exact(problem, instance, DEVICE, split_k)
+
+
+@instances(["fmha_fwd", "fmha_bwd"], 3)
+def test_attention(instance):
+    rng = random.Random(instance.uid)
+    problem = (forward if instance.op == "fmha_fwd" else backward)(
+        instance.dtype, b=2, h=2, h_k=1, s=270, s_k=300, d=instance.head - 8, d_v=40,
+        mask=rng.choice(("0", "b", "t:128,30")), q_lengths=(270, 3), k_lengths=(131, 300),
+    )  # fmt: skip
+    assert_all_pass(DEVICE, [(problem, [instance], 1)])
