@@ -32,6 +32,8 @@ class DeviceInfo:
     """The compiler's name for the chip, if that is more exact, as in `gfx942:sramecc+:xnack-`."""
     sanitized: bool = False
     """Whether every access is checked. Tensors then get allocations of their exact sizes."""
+    interprets: bool = False
+    """Whether the emulator runs our own kernels as machine code, instead of from their source."""
     fallback_reason: str = field(default="", compare=False)
     """Why the machine's GPU cannot be used, if this emulator was taken in its place."""
 

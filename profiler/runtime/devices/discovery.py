@@ -62,7 +62,8 @@ def describe(spec: str | None = None, *, fall_back: bool = False) -> DeviceInfo:
         forms = ", ".join(f"{each.kind}:N" for each in _gpu_backends())
         raise InputError(f"unknown device {spec!r}; write {forms} or emu:ARCH")
     if kind == "emu":
-        which = target_named(which if colon else _DEFAULT_EMULATED).name
+        arch, has_engine, engine = (which if colon else _DEFAULT_EMULATED).partition(":")
+        which = target_named(arch).name + has_engine + engine
     finding = _find(backend)
     if not finding.devices:
         _refuse_unusable([finding])

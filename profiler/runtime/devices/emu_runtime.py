@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.compilers.host import RuntimeCompiler
@@ -67,7 +68,7 @@ class _Outcome(ctypes.Structure):
     )
 
 
-def _open(path: Path, mode: int) -> ctypes.CDLL:
+def open_library(path: Path, mode: int) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(str(path), mode)
     except OSError as error:
@@ -79,23 +80,21 @@ def runtime() -> ctypes.CDLL:
     """Built on first use. Its symbols are global, so that kernels link to it as they load."""
     any_target = next(iter(TARGETS.values()))
     binary = build(RuntimeCompiler(any_target), _RUNTIME)
-    library = _open(binary.path, ctypes.RTLD_GLOBAL)
-    library.ckprof_emulate.restype = ctypes.POINTER(_Outcome)
-    return library
+    return open_library(binary.path, ctypes.RTLD_GLOBAL)
 
 
 @cache
 def load_kernel(path: Path, symbol: str) -> int:
     """The address of a kernel in a `HostCompiler`'s binary, which stays loaded."""
     runtime()
-    kernel = getattr(_open(path, ctypes.RTLD_LOCAL), symbol, None)
+    kernel = getattr(open_library(path, ctypes.RTLD_LOCAL), symbol, None)
     if kernel is None:
         raise DeviceError(f"{path} has no kernel {symbol}")
     return ctypes.cast(kernel, ctypes.c_void_p).value or 0
 
 
-def _check_limits(
-    target: Target, blocks: int, threads: int, shared_bytes: int, cluster_blocks: int
+def check_limits(
+    target: Target, blocks: int, threads: int, shared_bytes: int, cluster_blocks: int = 1
 ) -> None:
     # AMD's dispatch packet counts the grid in threads, in 32 bits.
     addressable = (2**32 - 1) // max(threads, 1) if target.vendor == "amd" else MAX_BLOCKS
@@ -133,7 +132,7 @@ def emulate(
 
     The pointers in `argument` are host addresses. `seed` orders blocks, waves and lanes.
     """
-    _check_limits(target, blocks, threads, shared_bytes, cluster_blocks)
+    check_limits(target, blocks, threads, shared_bytes, cluster_blocks)
     bounds = [bound for span in allocations for bound in (span.start, span.stop)]
     names = [*(name.encode() for name in target.atoms), None]
     request = _Request(
@@ -155,10 +154,15 @@ def emulate(
         has_matrix_load=target.has_matrix_load,
         sanitizes=sanitizes,
     )
+    return run_engine(runtime().ckprof_emulate, request)
+
+
+def run_engine(entry: Any, request: ctypes.Structure) -> Counts:
+    """Call either engine's entry point, which returns an `Outcome`, and raise its fault."""
     with _running:
-        result = runtime().ckprof_emulate(ctypes.byref(request))
-        if not result:
-            raise OutOfMemoryError(f"the emulator cannot map the stacks of {threads} threads")
+        entry.restype = ctypes.POINTER(_Outcome)
+        if not (result := entry(ctypes.byref(request))):
+            raise OutOfMemoryError("the emulator cannot map the stacks of its threads")
         outcome = result.contents
         if outcome.fault:
             fault = KernelError(outcome.fault.decode(errors="replace"))
