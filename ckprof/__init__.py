@@ -43,19 +43,20 @@ __all__ = [
 ]
 
 
-def parse(text: str) -> list[Problem]:
+def parse(text: str, *, ignore_columns: Choices = None) -> list[Problem]:
     """Parse any text that `ckprof run --from` reads. Problems come in order, with their repeats.
 
     Problems that ckprof cannot express yet are left out, with a warning on the `ckprof` logger.
     Raises `InputError` for a bad line or an empty text, and `UnsupportedError` if none is left.
+    `ignore_columns` names columns of a table that do not change the problem.
     """
     import logging
 
-    from ckprof.profiler.io.formats.listing import Listing
-    from ckprof.profiler.io.formats.lists import problems_in
+    from ckprof.profiler.io.formats.lists import listing_for, problems_in
 
     _require_text("text", text)
-    listing = Listing("the text")
+    ignored = [ignore_columns] if isinstance(ignore_columns, str) else ignore_columns or ()
+    listing = listing_for("the text", ignored)
     problems = problems_in(text, listing)
     if listing.faults:
         raise InputError("\n".join(listing.faults))

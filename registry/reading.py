@@ -1,11 +1,14 @@
 """Reads what users write into models. Errors say what was found and what is needed."""
 
+import bz2
+import gzip
 import io
 import json
 import re
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import IO, TypeAlias, TypeVar, cast
@@ -28,7 +31,13 @@ _FENCE = re.compile(r"(?m)^```\w*(?=\r?$)")
 _MIB = 2**20
 MOST_STREAMED_MIB = 16 * 1024
 """The limit on the size of a file that is read line by line."""
+MOST_UNPACKED_MIB = 1024
+"""A compressed file does not state its size, so its limit is what unpacks within seconds."""
 MOST_LINE_MIB = 16
+_UNPACKERS: dict[str, Callable[[str], io.BufferedIOBase]] = {
+    ".gz": gzip.GzipFile,
+    ".bz2": bz2.BZ2File,
+}
 
 
 def scalar(word: str) -> Scalar:
@@ -126,15 +135,32 @@ def file_lines(path: str) -> Iterator[str]:
     """The lines of a file, or of standard input for `-`, in constant memory."""
     name = name_of_file(path)
     try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as opened:
-            if path != "-":
-                _require_size(name, Path(path).stat().st_size, MOST_STREAMED_MIB)
+        with _opened(path) as opened:
             stream = cast(io.BufferedReader, opened)
             encoding = json.detect_encoding(stream.peek(4)[:4])
             with io.TextIOWrapper(stream, encoding, errors="replace") as text:
                 yield from _lines(text, name)
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {name}: {cause}") from None
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[object]:
+    if path == "-":
+        yield sys.stdin.buffer
+    elif unpacker := _UNPACKERS.get(Path(path).suffix.lower()):
+        with unpacker(path) as unpacked:
+            if unpacked.seek(MOST_UNPACKED_MIB * _MIB + 1) > MOST_UNPACKED_MIB * _MIB:
+                raise InputError(
+                    f"{path} unpacks to more than the limit of {MOST_UNPACKED_MIB} MiB; unpack it"
+                )
+            unpacked.seek(0)
+            yield unpacked
+    else:
+        with Path(path).open("rb") as plain:
+            _require_size(path, Path(path).stat().st_size, MOST_STREAMED_MIB)
+            yield plain
 
 
 def text_lines(text: str) -> Iterator[str]:

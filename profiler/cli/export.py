@@ -11,6 +11,7 @@ from ckprof.profiler.cli.options import (
     DeviceSpec,
     Families,
     Force,
+    IgnoredColumns,
     Sources,
     blaming,
     choose_device,
@@ -42,6 +43,7 @@ def export_command(
     workspace_limit: WorkspaceLimit = None,
     deterministic: Deterministic = False,
     check: Check = True,
+    ignored_columns: IgnoredColumns = None,
     batch: Batch = None,
     families: Families = None,
     force: Force = False,
@@ -58,7 +60,9 @@ def export_command(
     device, known = choose_device(device_spec), load_catalog(families)
     with blaming("--out"):
         export = Export(out, device, force=force)
-    requests, status = read_requests(words or [], sources or [], batch, device.target)
+    requests, status = read_requests(
+        words or [], sources or [], ignored_columns or [], batch, device.target
+    )
     exported = []
     labelled = list(dict.fromkeys((each.label, each.problem) for each in requests))
     named = list(zip(plain_names(labelled), (problem for _, problem in labelled), strict=True))

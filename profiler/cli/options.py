@@ -46,8 +46,16 @@ Sources = Annotated[
     typer.Option(
         "--from",
         metavar="FILE",
-        help="A MIOpen log or find-db, a list of commands, or a CSV or YAML workload; - is "
-        "standard input. Repeatable.",
+        help="A log, a find-db, a list of commands, or a CSV or YAML workload, also as .gz or "
+        ".bz2; - is standard input. Repeatable.",
+    ),
+]
+IgnoredColumns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ignore-column",
+        metavar="NAME",
+        help="A column of a table in --from that does not change the problem. Repeatable.",
     ),
 ]
 Batch = Annotated[

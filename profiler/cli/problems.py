@@ -22,6 +22,8 @@ from ckprof.registry.catalog.operations import operations
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
+from ckprof.registry.hardware.atoms import ATOMS
+from ckprof.registry.hardware.dtypes import FP32, TF32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.reading import explained, quoted, unknown
 
@@ -79,10 +81,17 @@ def requests_of(words: Sequence[str]) -> list[Request]:
 
 
 def read_requests(
-    words: Sequence[str], sources: Sequence[str], batch: int | None, target: Target | None
+    words: Sequence[str],
+    sources: Sequence[str],
+    ignored_columns: Sequence[str],
+    batch: int | None,
+    target: Target | None,
 ) -> tuple[list[Request], Exit]:
     """Read the problems of the words or the files. The status says whether a line was bad."""
-    requests, status = read_files(words, sources) if sources else (requests_of(words), Exit.FINE)
+    if sources:
+        requests, status = read_files(words, sources, ignored_columns)
+    else:
+        requests, status = requests_of(words), Exit.FINE
     if batch is not None:
         requests = [replace(each, problem=rebatched(each.problem, batch)) for each in requests]
     return on_target(requests, target) if target else list(requests), status
@@ -95,16 +104,29 @@ def on_target(requests: Sequence[Request], target: Target) -> list[Request]:
     native = [replace(each, problem=each.problem.native(target)) for each in requests]
     if native != list(requests):
         note(f"on {target}, fp8 stands for {target.fp8}, and bf8 likewise")
+    if any(each.may_use_fp32 for each in native) and not _has_tf32(target):
+        note(f"{target} has no tf32, so what may use it runs in fp32")
+        return [_in_fp32(each) if each.may_use_fp32 else each for each in native]
     return native
 
 
-def read_files(words: Sequence[str], sources: Sequence[str]) -> tuple[list[Request], Exit]:
+def _has_tf32(target: Target) -> bool:
+    return any(TF32 in ATOMS[name].dtypes for name in target.atoms)
+
+
+def _in_fp32(request: Request) -> Request:
+    return replace(request, problem=request.problem.changed(dtype=FP32))
+
+
+def read_files(
+    words: Sequence[str], sources: Sequence[str], ignored_columns: Sequence[str]
+) -> tuple[list[Request], Exit]:
     if extra := [word for index, word in enumerate(words) if index or word.startswith("-")]:
         raise InputError(f"with --from, only an operation may be given; found {quoted(extra[0])}")
-    if words:
-        operation_of(words[0])
+    if op := next(iter(words), None):
+        operation_of(op)
     requests, statuses = [], []
-    for listing in [read_source(source, *words) for source in sources]:
+    for listing in [read_source(source, op, ignored_columns) for source in sources]:
         requests += listing.requests
         statuses += [reported(InputError(fault)) for fault in listing.faults]
         if listing.requests or listing.faults:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.options import Batch, Families, Force, load_catalog
+from ckprof.profiler.cli.options import Batch, Families, Force, IgnoredColumns, load_catalog
 from ckprof.profiler.cli.problems import read_files, rebatched
 from ckprof.profiler.cli.status import Exit
 from ckprof.profiler.io.formats.base import Request
@@ -38,6 +38,7 @@ def report_command(
             help="Show only this workload's problems, with its names and counts. Repeatable.",
         ),
     ] = None,
+    ignored_columns: IgnoredColumns = None,
     batch: Batch = None,
     title: Annotated[str, typer.Option(metavar="TEXT", help="The heading.")] = "Kernel report",
     families: Families = None,
@@ -69,7 +70,7 @@ def report_command(
             "; ".join(["the store holds no results", *notes, "run `ckprof tune` first"])
         )
     if sources:
-        requests, status = read_files((), sources)
+        requests, status = read_files((), sources, ignored_columns or [])
         if batch is not None:
             requests = [replace(it, problem=rebatched(it.problem, batch)) for it in requests]
         outcomes = _of_workload(outcomes, requests)

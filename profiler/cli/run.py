@@ -12,6 +12,7 @@ from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
     Families,
+    IgnoredColumns,
     Json,
     Patterns,
     Sources,
@@ -49,6 +50,7 @@ def run_command(
     sources: Sources = None,
     device_spec: DeviceSpec = None,
     patterns: Patterns = None,
+    ignored_columns: IgnoredColumns = None,
     batch: Batch = None,
     split_k: Annotated[
         str | None,
@@ -96,7 +98,9 @@ def run_command(
         (say if form == "table" else note)(device.fallback_reason)
     device = _sanitized(device) if sanitize else device
     known = load_catalog(families)
-    requests, status = read_requests(words or [], sources or [], batch, device.target)
+    requests, status = read_requests(
+        words or [], sources or [], ignored_columns or [], batch, device.target
+    )
     requests = [replace(request, split_k=slices or request.split_k) for request in requests]
     candidates = {
         (op, dtype): choose_instances(known, op, device.target, patterns, dtype)

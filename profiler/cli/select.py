@@ -9,6 +9,7 @@ from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
     Families,
+    IgnoredColumns,
     Json,
     Sources,
     blaming,
@@ -39,6 +40,7 @@ def select_command(
         list[str] | None,
         typer.Option(metavar="UID", help="Explain this instance's place too. Repeatable."),
     ] = None,
+    ignored_columns: IgnoredColumns = None,
     batch: Batch = None,
     as_json: Json = False,
     families: Families = None,
@@ -54,7 +56,9 @@ def select_command(
     device, known = choose_device(device_spec), load_catalog(families)
     with blaming("--why-not"):
         asked = [known.lookup(with_stored(text, known)) for text in why_not or ()]
-    requests, status = read_requests(words or [], sources or [], batch, device.target)
+    requests, status = read_requests(
+        words or [], sources or [], ignored_columns or [], batch, device.target
+    )
     for request in requests:
         if not (chosen := chooser.choose(request.problem, known, device, check=check, rank=rank)):
             continue

@@ -11,6 +11,7 @@ from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
     Families,
+    IgnoredColumns,
     Json,
     Sources,
     blaming,
@@ -59,6 +60,7 @@ def tune_command(
         float,
         typer.Option(metavar="SECONDS", help="Start no candidate after this.", show_default=False),
     ] = inf,
+    ignored_columns: IgnoredColumns = None,
     batch: Batch = None,
     top: Annotated[
         int | None,
@@ -84,7 +86,7 @@ def tune_command(
     if not (sources or words):
         raise InputError("name a list of problems with --from FILE")
     chosen, known = _choose_devices(device_spec, devices, ray is not None), load_catalog(families)
-    requests, status = read_requests(words or [], sources or [], batch, None)
+    requests, status = read_requests(words or [], sources or [], ignored_columns or [], batch, None)
     if not requests:
         return status
 

@@ -46,6 +46,8 @@ class Request:
     """Replaces the command's own form of CK's output."""
     notes: tuple[str, ...] = ()
     """Notes on what the command asked for that ckprof will do differently."""
+    may_use_fp32: bool = False
+    """Whether tf32 was only allowed, so that a target without it computes in fp32."""
     timed: Timed | None = field(default=None, compare=False)
     """Repeats of a problem are merged even if their times differ."""
 

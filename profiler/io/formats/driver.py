@@ -11,6 +11,14 @@ from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted, unknown
 
 
+def steering(**letters: str) -> dict[str, tuple[str, str]]:
+    """Declare flags that only steer the driver, and never change the problem."""
+    return {name: (letter, "") for name, letter in letters.items()}
+
+
+COMMON_FLAGS = steering(iter="i", verify="V", time="t", wall="w", use_hip_graph="J")
+
+
 @dataclass(frozen=True)
 class Driver:
     """One driver, such as `conv`, which has a name for each data type."""
@@ -67,6 +75,10 @@ class DriverFlags:
             limits = f"at least {least}" if most is None else f"from {least} to {most}"
             raise InputError(f"{self.label(name)} is {value}, but must be {limits}")
         return value
+
+    def per_axis(self, stem: str, axes: int, least: int = 1) -> tuple[int, ...]:
+        """Read `stem_d`, `stem_h` and `stem_w`. Real 2D lines may have an impossible depth."""
+        return tuple(self.number(f"{stem}_{letter}", least) for letter in "dhw"[-axes:])
 
     def word(self, name: str, choices: Iterable[str]) -> str:
         if (value := self[name]) not in choices:

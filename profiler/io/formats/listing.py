@@ -50,6 +50,8 @@ class Listing:
     """The problems and faults of one source. A bad line does not stop the reading."""
 
     source: str
+    ignored_columns: frozenset[str] = frozenset()
+    """The columns of a table that the user has declared harmless."""
     requests: list[Request] = field(default_factory=list)
     """The requests in the order of their first lines. Repeats add to a request's count."""
     faults: list[str] = field(default_factory=list)

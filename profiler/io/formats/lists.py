@@ -1,11 +1,12 @@
 """Reads lists of problems. The first lines decide the format, and the rest is streamed."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
 from ckprof.profiler.io.formats import lines, tables
+from ckprof.profiler.io.formats.columns import heading
 from ckprof.profiler.io.formats.lines import command_in, line_entries
 from ckprof.profiler.io.formats.listing import Entry, Listing
 from ckprof.profiler.io.formats.registration import HEAD_LINES, Head, formats
@@ -15,14 +16,18 @@ from ckprof.registry.reading import file_lines, name_of_file, text_lines
 _HEAD_COLUMNS = 4096
 
 
-def read_source(path: str, op: str | None = None) -> Listing:
+def read_source(path: str, op: str | None = None, ignored_columns: Iterable[str] = ()) -> Listing:
     """Read a file, or standard input for `-`."""
-    return _gathered(file_lines(path), name_of_file(path), op)
+    return _gathered(file_lines(path), listing_for(name_of_file(path), ignored_columns), op)
 
 
 def read_list(text: str, source: str, op: str | None = None) -> Listing:
     """With `op`, read only that operation's problems. Their lines may leave its name out."""
-    return _gathered(text_lines(text), source, op)
+    return _gathered(text_lines(text), Listing(source), op)
+
+
+def listing_for(source: str, ignored_columns: Iterable[str]) -> Listing:
+    return Listing(source, frozenset(map(heading, ignored_columns)))
 
 
 def problems_in(text: str, listing: Listing) -> list[Problem]:
@@ -42,8 +47,7 @@ def read_command(words: Sequence[str]) -> Listing | None:
     return listing
 
 
-def _gathered(text: Iterator[str], source: str, op: str | None) -> Listing:
-    listing = Listing(source)
+def _gathered(text: Iterator[str], listing: Listing, op: str | None) -> Listing:
     listing.gather(_entries(text, op, listing), op)
     return listing
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import get_origin
 
 from ckprof.profiler.io.formats.base import Request, split_k_of
+from ckprof.profiler.io.formats.columns import misspelt, usual_field
 from ckprof.registry.catalog.operations import operations
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
 from ckprof.registry.model import Verbatim
-from ckprof.registry.reading import quoted, real, scalar, unknown, validated
+from ckprof.registry.reading import quoted, real, scalar, validated
 
 _SEPARATOR = re.compile(r"(?<=[0-9])[x\N{MULTIPLICATION SIGN}](?=[0-9])|[,\s]+", re.IGNORECASE)
 
@@ -92,7 +93,10 @@ def options_in(words: Sequence[str], names: Sequence[str]) -> dict[str, list[str
         option, equals, value = word.partition("=")
         name = option.removeprefix("--").replace("-", "_").lower()
         if name not in names:
-            raise InputError(unknown("option", option, map(option_of, names)))
+            close = usual_field(name, names) or misspelt(name, names)
+            listed = ", ".join(map(option_of, names))
+            advice = f"did you mean {option_of(close)}?" if close else f"choose from {listed}"
+            raise InputError(f"unknown option {quoted(option)}; {advice}")
         if name in given:
             raise InputError(f"{option} is given twice")
         values = given[name] = [value] if equals else []

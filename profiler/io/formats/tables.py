@@ -2,25 +2,25 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
-from ckprof.profiler.io.formats.listing import OTHER_LOG_LINE, Entry, Found, Listing
+from ckprof.profiler.io.formats.columns import heading, is_label_or_result, misspelt
+from ckprof.profiler.io.formats.listing import OTHER_LOG_LINE, Entry, Listing
 from ckprof.profiler.io.formats.registration import Evidence, Format, Head, Table, tables
-from ckprof.profiler.io.formats.rows import heading
 from ckprof.registry.errors import InputError
-from ckprof.registry.reading import quoted, unknown
+from ckprof.registry.reading import quoted
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 _DELIMITERS = ",;\t"
 _MOST_HEADER_LENGTH = 4096
-_SAME_COLUMN = 0.8
+_MOST_NAMED = 12
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
 # The benchmark programs of ROCm number their results, as in `[0]:transA,transB`.
 _NUMBERED = re.compile(r"^\s*\[[0-9]+\]:")
@@ -47,32 +47,57 @@ class _Header:
         ]
         return max(found, key=lambda header: header.table.is_machine_written, default=None)
 
-    @property
+    @cached_property
     def width(self) -> int:
         return max(index for index, column in enumerate(self.columns, start=1) if column)
 
-    def unused_columns(self, known: Collection[str]) -> list[str]:
-        """Return the columns that the table lacks. One that looks misspelt is an error."""
-        for column in filter(None, self.columns):
-            if column in known and self.columns.count(column) > 1:
-                raise InputError(f"the column {quoted(column)} is there twice")
-            if column not in known and get_close_matches(column, known, cutoff=_SAME_COLUMN):
-                raise InputError(unknown("column", column, known))
-        return [column for column in dict.fromkeys(self.columns) if column and column not in known]
+    @cached_property
+    def known(self) -> frozenset[str]:
+        return frozenset(self.table.columns()).intersection(self.columns)
 
-    def entry(self, number: int, cells: Sequence[str], op: str | None) -> Entry:
-        read = partial(self._read, cells, op)
-        key = self.columns, *cells
-        return Entry(number, read, key, is_machine_written=self.table.is_machine_written)
+    def unused_columns(self, ignored: frozenset[str]) -> list[str]:
+        """Return the labels and results. Any other column might change the problem."""
+        columns = [column for column in self.columns if column and column not in ignored]
+        if twice := [it for it in columns if it in self.known and columns.count(it) > 1]:
+            raise InputError(f"the column {quoted(twice[0])} is there twice")
+        unused = [column for column in dict.fromkeys(columns) if column not in self.known]
+        if strange := [column for column in unused if not is_label_or_result(column)][:_MOST_NAMED]:
+            named = ", ".join(map(self._with_hint, strange))
+            options = " ".join(f"--ignore-column {shlex.quote(quoted(it)[1:-1])}" for it in strange)
+            raise InputError(
+                f"unknown column{'s' * (len(strange) > 1)} {named}, which might change the "
+                f"problem; if not, give {options}"
+            )
+        return unused
 
-    def _read(self, cells: Sequence[str], op: str | None) -> Iterable[Found]:
-        taken_in = (line for cell in cells for line in cell.splitlines()[1:])
+    def _with_hint(self, column: str) -> str:
+        close = misspelt(column, self.table.columns())
+        return quoted(column) + (f" (did you mean {close}?)" if close else "")
+
+    def entry(self, number: int, cells: Sequence[str], op: str | None, listing: Listing) -> Entry:
+        is_machine_written = self.table.is_machine_written
+        if flaw := self._flaw(cells):
+            return Entry(number, partial(_refuse, flaw), is_machine_written=is_machine_written)
+        row = {
+            column: cell
+            for column, cell in zip(self.columns, cells, strict=False)
+            if column in self.known and column not in listing.ignored_columns
+        }
+        read = partial(self.table.read, row, op, self.source)
+        key = self.columns, *row.values()
+        return Entry(number, read, key, is_machine_written=is_machine_written)
+
+    def _flaw(self, cells: Sequence[str]) -> str | None:
+        taken_in = (line for cell in cells if "\n" in cell for line in cell.splitlines()[1:])
         if any(line.count(self.delimiter) >= self.width - 1 for line in taken_in):
-            raise InputError("a quotation mark is not closed, and takes in the rows below")
+            return "a quotation mark is not closed, and takes in the rows below"
         if any(cells[len(self.columns) :]) or len(cells) < self.width:
-            raise InputError(f"has {len(cells)} cells, but the header has {self.width}")
-        known, pairs = self.table.columns(), zip(self.columns, cells, strict=False)
-        return self.table.read({key: cell for key, cell in pairs if key in known}, op, self.source)
+            return f"has {len(cells)} cells, but the header has {self.width}"
+        return None
+
+
+def _refuse(cause: str) -> NoReturn:
+    raise InputError(cause)
 
 
 def is_header(line: str, source: str) -> bool:
@@ -103,7 +128,7 @@ def _entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator
 def _check(header: _Header, number: int, listing: Listing) -> bool:
     """Note the columns that are not read, and return whether the rows can be."""
     try:
-        unused = header.unused_columns(header.table.columns())
+        unused = header.unused_columns(listing.ignored_columns)
     except InputError as error:
         listing.fault(number, error)
         return False
@@ -122,7 +147,7 @@ def _sheet_entries(
             if cells and _TOTAL.fullmatch(cells[0]):
                 listing.ignored["totals row"] += 1
             elif any(cells) and not _is_remark(header, cells):
-                yield header.entry(number, cells, op)
+                yield header.entry(number, cells, op, listing)
             number = start + reader.line_num + 1
     except csv.Error as error:
         listing.fault(number, error)
@@ -156,7 +181,7 @@ def _output_entries(
             except csv.Error as error:
                 listing.skip(number, error)
             else:
-                yield header.entry(number, cells, op)
+                yield header.entry(number, cells, op, listing)
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> "Reader":

@@ -14,12 +14,19 @@ from ckprof.profiler.io.formats.registration import Program, Record
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted, unknown
 
+_PREFIX = r"MIOpen(?:\(\w+\)(?: +[0-9.]+)? *:|(?: +[0-9.]+)? *:(?= +\w+ \[))"
+# The function that logged a command is named in brackets. Filters often cut off what precedes it.
+_FUNCTION = r"\[(?:LogCmd\w*|\w+_logging_cmd)\]"
 _LOG_LINE = re.compile(
-    r"MIOpen(?:\(\w+\)(?: +[0-9.]+)? *:|(?: +[0-9.]+)? *:(?= +\w+ \[))"
-    r"(?:.*?(?=\[LogCmd|MIOpenDriver))?(?P<record>(?:\[LogCmd|MIOpenDriver).*|)"
+    rf"(?:{_PREFIX}(?: *(?:Command +|\w+: ))?|(?={_FUNCTION}))"
+    r"(?P<record>(?:\[\w+\] +)?\S*MIOpenDriver\S* +[^\s\[].*|)"
 )
+_WITH_DIRECTION = ("[LogCmdConvolution]", "[Pooling_logging_cmd]")
 _LOGGED_DIRECTION = re.compile(r" (?:-F|--forw) [0-9]")
-_OUTPUT = re.compile(r"^(?:PRNG seed: |GPU Kernel Time |stats: name, |MIOpen \w[\w ]* Algorithm: )")
+_OUTPUT = re.compile(
+    r"^(?:PRNG seed: |GPU Kernel Time |Wall-clock Time |stats: name,|MIOpen [\w .]+ Algorithm: "
+    r"|(?:Forward|Backward) [\w ]+ (?:Verifies|FAILED)|MIOpen Error: )"
+)
 
 
 def _read(words: Sequence[str], *, is_logged: bool) -> Iterable[Found]:
@@ -28,7 +35,7 @@ def _read(words: Sequence[str], *, is_logged: bool) -> Iterable[Found]:
     name, *rest = words
     if name in drivers():
         return drivers()[name].read(DriverFlags(name, rest, is_logged=is_logged))
-    if name.startswith(("conv", "-")):
+    if name.startswith(("conv", "pool", "-")):
         raise InputError(unknown("MIOpenDriver driver", name, drivers()))
     raise NotBuiltError(f"MIOpenDriver's {quoted(name)}")
 
@@ -39,7 +46,7 @@ def _read_logged(text: str) -> Iterable[Found]:
     if text.startswith("[LogCmdFind"):
         return [Ignored("logged search")]
     # The driver's defaults would stand in for the missing flags. `-F` follows the geometry.
-    if text.startswith("[LogCmdConvolution]") and not _LOGGED_DIRECTION.search(text):
+    if text.startswith(_WITH_DIRECTION) and not _LOGGED_DIRECTION.search(text):
         raise InputError("this logged command is cut off before -F")
     return _read(split_command(command)[1], is_logged=True)
 
@@ -51,6 +58,12 @@ def _first_words() -> frozenset[str]:
 
 
 PROGRAMS = [
-    Program("MIOpenDriver", lambda _, words: _read(words, is_logged=False), _first_words, _OUTPUT)
+    Program(
+        "MIOpenDriver:?",
+        lambda _, words: _read(words, is_logged=False),
+        _first_words,
+        _OUTPUT,
+        echoes=True,
+    )
 ]
 RECORDS = [Record(_LOG_LINE, _read_logged)]

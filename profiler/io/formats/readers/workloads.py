@@ -10,14 +10,15 @@ from typing import Any
 import yaml
 
 from ckprof.profiler.io.formats.base import Request
+from ckprof.profiler.io.formats.columns import heading, unknown_name
 from ckprof.profiler.io.formats.documents import whole_text
 from ckprof.profiler.io.formats.lines import MOST_COMMAND_LENGTH, read_line
 from ckprof.profiler.io.formats.listing import Entry, Found, Listing
 from ckprof.profiler.io.formats.registration import Evidence, Format, Head
-from ckprof.profiler.io.formats.rows import count_of, heading, known_columns, label_of, request_of
+from ckprof.profiler.io.formats.rows import count_of, known_columns, label_of, request_of
 from ckprof.registry.catalog.families_yaml import Block, Items, values_in
 from ckprof.registry.errors import InputError
-from ckprof.registry.reading import quoted, unknown
+from ckprof.registry.reading import quoted
 
 _LIST = "problems"
 _COMMAND = "command"
@@ -51,7 +52,7 @@ def _requests(item: object, shared: dict[str, Any], op: str | None) -> list[Foun
     if sum(map(len, row.values())) > MOST_COMMAND_LENGTH:
         raise InputError(f"longer than the limit of {MOST_COMMAND_LENGTH} characters")
     if strange := sorted(row.keys() - {_COMMAND, *known_columns()}):
-        raise InputError(unknown("key", strange[0], (_COMMAND, *known_columns())))
+        raise InputError(unknown_name("key", strange[0], (_COMMAND, *known_columns())))
     if _COMMAND not in row:
         return [request_of(row, op)]
     if beside := sorted(row.keys() - {_COMMAND, "name", "count", "op"}):

@@ -93,6 +93,7 @@ class HaloInstance(Instance[ConvProblem]):
 
     def _plan(self, problem: ConvProblem, target: Target, split_k: int) -> ProgramPlan:
         refuse_unless(split_k == 1, "the direct kernels do not split K")
+        refuse_unless(problem.y.element == problem.dtype, "has no int32 output")
 
         def plan(native: ConvProblem) -> ProgramPlan:
             partition = self.micro_kernel.partition(layer_of(native), target)

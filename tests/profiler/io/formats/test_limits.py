@@ -1,5 +1,6 @@
 """Past a stated limit input is refused, and a user's words never become code."""
 
+import gzip
 import json
 import os
 from pathlib import Path
@@ -7,11 +8,12 @@ from pathlib import Path
 import pytest
 
 import ckprof
-from ckprof.profiler.io.formats import listing
+from ckprof.profiler.io.formats import lines, listing, rows
 from ckprof.profiler.io.formats.lists import read_source
 from ckprof.profiler.io.importing.outcomes import CDNA, read_entries
 from ckprof.profiler.io.importing.signature import Signature
 from ckprof.profiler.select.store.records import problem_from
+from ckprof.registry import reading
 from ckprof.registry.catalog import catalog
 from ckprof.registry.catalog.families_yaml import values_in
 from ckprof.registry.catalog.operations import operations
@@ -30,8 +32,35 @@ def test_a_file_or_a_line_that_is_too_large(tmp_path, size, limit):
 
 def test_too_many_different_problems(monkeypatch, tmp_path):
     monkeypatch.setattr(listing, "MOST_PROBLEMS", 3)
+    monkeypatch.setattr(rows, "problem_of", lambda *_: pytest.fail("refused only after reading"))
     (path := tmp_path / "list").write_text("m,n,k\n" + "".join(f"{m},8,8\n" for m in range(4)))
     with pytest.raises(ckprof.InputError, match="limit of 3 different problems"):
+        read_source(str(path))
+
+
+def test_rows_that_differ_only_in_a_result_are_one_problem(monkeypatch, tmp_path):
+    monkeypatch.setattr(listing, "MOST_PROBLEMS", 3)
+    (path := tmp_path / "list").write_text("m,n,k,us\n" + "".join(f"8,8,8,{n}\n" for n in range(9)))
+    assert [each.count for each in read_source(str(path)).requests] == [9]
+
+
+@pytest.mark.parametrize("above", ["A title\n", "# A comment\n", "\n"])
+def test_too_many_lines_above_a_header(above):
+    assert ckprof.parse(above * 199 + "m,n,k\n1,2,3")
+    with pytest.raises(ckprof.InputError, match="line 201: more than the limit of 199 lines"):
+        ckprof.parse(above * 200 + "m,n,k\n1,2,3")
+
+
+def test_too_many_lines_before_a_log(monkeypatch):
+    monkeypatch.setattr(lines, "MOST_PREAMBLE_LINES", 300)
+    with pytest.raises(ckprof.InputError, match="limit of 300 other lines"):
+        ckprof.parse("loading\n" * 301 + "MIOpen(HIP): Command [LogCmd] MIOpenDriver conv -F 1")
+
+
+def test_a_file_that_unpacks_to_too_much(monkeypatch, tmp_path):
+    monkeypatch.setattr(reading, "MOST_UNPACKED_MIB", 1)
+    (path := tmp_path / "log.gz").write_bytes(gzip.compress(b"\n" * (2**20 + 1)))
+    with pytest.raises(ckprof.InputError, match="unpacks to more than the limit of 1 MiB"):
         read_source(str(path))
 
 

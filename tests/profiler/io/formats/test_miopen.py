@@ -1,10 +1,19 @@
+import numpy as np
 import pytest
 
 import ckprof
 from ckprof.profiler.io.formats.lists import read_list, read_source
+from ckprof.profiler.runtime.devices.discovery import describe
+from tests.registry.ops.conv.support import run, supporting
 
 OP = "grouped_conv_bwd_data"
 PASSES = ("grouped_conv_fwd", OP, "grouped_conv_bwd_weight")
+LOGGED = "MIOpen(HIP): Command [LogCmdConvolution] ./bin/"
+
+
+def as_logged(c=24, k=12, filter_size=4, layouts="", mode="conv", g=1):
+    sizes = f"-n 2 -c {c} -H 5 -W 5 -k {k} -y {filter_size} -x {filter_size} -p 1 -q 1 -u 2 -v 2"
+    return f"MIOpenDriver convfp16 {sizes} -l 1 -j 1 {layouts} -m {mode} -g {g} -F 1 -t 1 -M 1"
 
 
 def driver(flags):
@@ -33,6 +42,10 @@ def ckprofiler(tail):
             "--conv_stride_d 0 --dilation_d 0 -V 0 -t 1 -S 84 -i 1 -b 1 -w 1",
             "2 1 100 32 3 3 3 32 32 1 1 1 1 0 0 0 0",
         ),
+        (
+            "--gpubuffer_check 1 -~ 0 -N 1 --tuning_policy 3 --use_hip_graph 1 -G 1 -M 0",
+            "2 1 100 32 3 3 3 32 32 1 1 1 1 0 0 0 0",
+        ),
         ("-z same -y 5 -H 31 -u 2 -v 2", "2 1 100 32 3 5 3 31 32 2 2 1 1 2 0 2 0"),
         ("-z valid -p 3", "2 1 100 32 3 3 3 32 32 1 1 1 1 0 0 0 0"),
         ("-z same -l 2 -p 3", "2 1 100 32 3 3 3 32 32 1 1 2 1 3 0 3 0"),
@@ -57,10 +70,59 @@ def test_a_transposed_convolution_starts_from_the_given_size():
         ("-f NHWC", "NHWGC"),
         ("-I NCHW -f NHWC", "NGCHW/GKYXC"),
         ("-_ 3 -O NCDHW", "NGCHW"),
+        ("--in_layout nhwc", "NHWGC"),
     ],
 )
 def test_layouts(flags, layout):
     assert {problem.layout for problem in ckprof.parse(f"MIOpenDriver conv {flags}")} == {layout}
+
+
+@pytest.mark.parametrize(
+    ("line", "layout"),
+    [
+        (as_logged(layouts="--fil_layout NHWC"), "NGCHW/GKYXC"),
+        (as_logged(layouts="--in_layout NHWC --out_layout NHWC", filter_size=1), "NHWGC"),
+        (as_logged(layouts="--out_layout NHWC", c=1), "NHWGC"),
+        (as_logged(layouts="--in_layout NHWC --out_layout NHWC"), None),
+    ],
+)
+def test_a_layout_that_the_logger_leaves_out_is_nchw(line, layout):
+    listing = read_list(LOGGED + line, "log")
+    assert [each.problem.layout for each in listing.requests] == [layout] * bool(layout)
+    assert listing.lacking == ({} if layout else {"this mix of layouts": 1})
+
+
+@pytest.mark.parametrize(
+    ("start", "k", "g", "per_group", "has_note"),
+    [
+        (LOGGED, 12, 3, 12, False),
+        ("[LogCmdConvolution] ./bin/", 12, 3, 12, False),
+        (LOGGED, 1, 24, 1, False),
+        ("./bin/", 1, 24, 1, False),
+        ("./bin/", 12, 3, 4, True),
+    ],
+)
+def test_the_logger_writes_a_transposed_layers_k_per_group(start, k, g, per_group, has_note):
+    [request] = read_list(start + as_logged(k=k, g=g, mode="trans"), "log").requests
+    problem = request.problem
+    assert (problem.op, problem.g, problem.k, problem.c) == (OP, g, 24 // g, per_group)
+    assert (problem.input, bool(request.notes)) == ((10, 10), has_note)
+
+
+@pytest.mark.parametrize(("math_type", "dtype"), [(0, "tf32"), (1, "fp32"), (-1, "fp32")])
+def test_the_math_type(math_type, dtype):
+    assert ckprof.parse(f"MIOpenDriver conv -F 1 -M {math_type}")[0].dtype.name == dtype
+
+
+def test_int8_has_an_int32_output_unlike_in_ckprofiler():
+    [problem] = ckprof.parse("MIOpenDriver convint8 -n 1 -c 40 -H 6 -W 6 -k 8 -p 1 -q 1 -F 1")
+    device = describe("emu:gfx942")
+    ones = {name: np.ones(tensor.shape, np.int8) for name, tensor in problem.inputs.items()}
+    assert (
+        run(problem, supporting(problem, device.target)[0], device, ones)[..., 2, 2] == 360
+    ).all()
+    [problem] = ckprof.parse("grouped_conv_fwd 3 1 0 1 1 0 1 1 1 1 8 8 1 8 1 1 0 0")
+    assert problem.y.element.name == "int8"
 
 
 @pytest.mark.parametrize("extra", [0, 1, 2])
@@ -113,6 +175,8 @@ def test_what_is_not_built_is_named(command, lacking):
         ("-g 0", r"-g \(--group_count\) is 0"),
         ("-u 0", r"-u \(--conv_stride_h\) is 0"),
         ("-F 8", "from 0 to 7"),
+        ("-M 2", r"-M \(--math_type\) is 2"),
+        ("-m trans -c 6 -k 2 -g 3", r"-k \(--out_channels\) is 2, which"),
         ("-n -c 3", "-n needs a value"),
         ("--batch_size 3", "did you mean --batchsize"),
         ("-O NWHC", r"-O \(--out_layout\) is 'NWHC'"),
