@@ -33,7 +33,7 @@ def listing_for(source: str, ignored_columns: Iterable[str]) -> Listing:
 def problems_in(text: str, listing: Listing) -> list[Problem]:
     """Return every problem in order, repeats included. `listing` records what was skipped."""
     entries = _entries(text_lines(text), None, listing)
-    return [request.problem for _, request in listing.each(entries, None)]
+    return [request.problem for entry, request in listing.each(entries, None) if entry.repeats]
 
 
 def read_command(words: Sequence[str]) -> Listing | None:

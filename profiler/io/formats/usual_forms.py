@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from ckprof.profiler.io.formats.base import integer
+from ckprof.profiler.io.formats.blas import SWAPPED, layout_of
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted
 
@@ -36,6 +37,10 @@ _TRUTHS |= dict.fromkeys(("0", "false", "no", "n", "f"), False)
 _TYPE = re.compile(
     r"(?:torch\.)?(?:(b?)(?:float|fp|f)(16|32)|(half)|(float)|i(?:nt)?(8|32))(?:_r)?"
 )
+_NARROW_TYPES = {
+    "float8_e4m3fn": "fp8", "float8_e4m3fnuz": "fp8_fnuz", "float8_e5m2": "bf8",
+    "float8_e5m2fnuz": "bf8_fnuz", "float4_e2m1fn_x2": "fp4",
+}  # fmt: skip
 _BLAS_NOTE = (
     "transA and transB are read as in BLAS, whose matrices are column-major, so m and n change "
     "places; for row-major matrices, give a layout column instead"
@@ -45,7 +50,8 @@ _BLAS_NOTE = (
 def type_name(word: str) -> str:
     """Translate a type of PyTorch, NumPy or BLAS. Any other word is put in lower case."""
     if not (found := _TYPE.fullmatch(word.lower())):
-        return word.lower().removeprefix("torch.")
+        name = word.lower().removeprefix("torch.")
+        return _NARROW_TYPES.get(name, name)
     brain, bits, half, single, integer_bits = found.groups()
     if integer_bits:
         return f"int{integer_bits}"
@@ -118,11 +124,10 @@ def _causal_mask(column: str, cell: str, cells: dict[str, str]) -> str:
 
 def _column_major(is_transposed: dict[str, bool], cells: dict[str, str]) -> None:
     """The column-major product of A and B is the row-major product of B and A."""
-    a, b = is_transposed.get("a"), is_transposed.get("b")
-    _add(cells, "layout", f"{'km' if b else 'mk'}_{'nk' if a else 'kn'}", "transA")
+    a, b = is_transposed.get("a", False), is_transposed.get("b", False)
+    _add(cells, "layout", layout_of(transposes_a=a, transposes_b=b), "transA")
     if sided := [field for field in cells if re.fullmatch("[ab]_.*|batch_stride_[ab]", field)]:
         raise InputError(f"{sided[0]} is ambiguous beside transA; give a layout column instead")
-    swaps = {"m": "n", "n": "m", "stride_a": "stride_b", "stride_b": "stride_a"}
-    swapped = {swaps.get(field, field): cell for field, cell in cells.items()}
+    swapped = {SWAPPED.get(field, field): cell for field, cell in cells.items()}
     cells.clear()
     cells.update(swapped)
