@@ -13,6 +13,9 @@ from ckprof.registry.catalog import extensions
 
 def pytest_configure(config):
     """Give the run one kernel cache. xdist's workers start later, and inherit the variable."""
+    # CK Tile's kernels would join every search. Only the tests that ask for them get the headers.
+    if headers := os.environ.pop("CKPROF_CK", None):
+        os.environ["CKPROF_TEST_CK"] = headers
     if not os.environ.get("CKPROF_HOME"):
         folder = tempfile.TemporaryDirectory(prefix="ckprof-tests-")
         config.add_cleanup(folder.cleanup)

@@ -39,7 +39,7 @@ def _table(header, rows):
 
 def _support():
     known = Catalog()
-    offered = {name: known.instances(arch=name) for name in TARGETS}
+    offered = {name: known.instances(arch=name, with_ck=True) for name in TARGETS}
     parts = [
         "# What is supported",
         "`python -m tests.regenerate` writes this page from the registry. It lists what is "

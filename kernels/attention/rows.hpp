@@ -149,17 +149,4 @@ DEVICE void round_gradient(const Config& config) {
   });
 }
 
-// Zeroes the gradient of a bias, because the main kernel skips the tiles that are fully masked.
-template <class Config>
-DEVICE void clear_tensor(const Config& config) {
-  using T = typename decltype(config.tensor)::Element;
-  const int64 first = (int64{block_index()} * Config::threads + thread_index()) * widest<T>;
-  if (first + widest<T> <= config.tensor.size) {
-    store_global(config.tensor, first, Vector<T, widest<T>>{}, true);
-  } else {
-    for (int64 i = first; i < config.tensor.size; ++i)
-      store_global(config.tensor, i, Vector<T, 1>{}, true);
-  }
-}
-
 }  // namespace ckprof

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from ckprof.profiler.cli.ck_headers import headers_at, mention_ck
 from ckprof.profiler.cli.options import choose_device, load_catalog
 from ckprof.profiler.cli.problems import on_target
 from ckprof.profiler.cli.run import ResultPrinter, profile_all
@@ -23,7 +24,8 @@ _OPTIONS = """\
 --instance N      only the instance with this number, counted from 0
 --list-instances  number the instances that support the problem, and run nothing
 --instances       after dtype and layout: number all instances of that type
---device D        hip:N, cuda:N or emu:ARCH"""
+--device D        hip:N, cuda:N or emu:ARCH
+--ck PATH         add CK Tile's own kernels, from this checkout of CK"""
 
 
 def invoke(arguments: Sequence[str]) -> int:
@@ -45,7 +47,8 @@ def _dispatch(words: list[str]) -> Exit:
         print(command.usage)
         return Exit.FINE
     try:
-        return _run(command, words)
+        with headers_at(_take_value(words, "--ck")):
+            return _run(command, words)
     except NotBuiltError:
         print("this data_type & layout is not implemented")
         raise
@@ -84,6 +87,7 @@ def _run(command: Command, words: list[str]) -> Exit:
             if not instance.refusal(problem, device.target, split_k)
         }
         return _list(valid, "valid instances")
+    mention_ck(known, [problem], device.target)
     output = ResultPrinter("ck", device, known, [request])
     options = Options(resources=False, searched=chosen in (None, "-1"))
     return profile_all([(request, list(numbered.values()))], options, output)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ckprof.profiler.cli.choosing import Algo, Check, Chooser, Deterministic, WorkspaceLimit
+from ckprof.profiler.cli.ck_headers import CkHeaders
 from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
@@ -46,6 +47,7 @@ def export_command(
     ignored_columns: IgnoredColumns = None,
     batch: Batch = None,
     families: Families = None,
+    ck: CkHeaders = None,
     force: Force = False,
 ) -> Exit:
     """Write each problem's winner for a C or C++ program: code objects and a header.

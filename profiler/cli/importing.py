@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from ckprof.profiler.cli.options import Force, Json, blaming
 from ckprof.profiler.cli.status import Exit, reported
+from ckprof.profiler.io.importing.ck_tile import as_ck_tile
 from ckprof.profiler.io.importing.entries import Entry, Status
 from ckprof.profiler.io.importing.matching import collisions, matches, would_become
 from ckprof.profiler.io.importing.outcomes import CDNA, Outcome, declared, outcomes, read_entries
@@ -55,6 +56,10 @@ def import_command(
         str | None,
         typer.Option("--op", metavar="OP", help="The operation, where the file leaves it open."),
     ] = None,
+    kernels: Annotated[
+        Literal["ckprof", "ck_tile"],
+        typer.Option("--as", help="Make instances of ckprof's kernels, or of CK Tile's own."),
+    ] = "ckprof",
     as_json: Json = False,
 ) -> Exit:
     """Turn CK's instance lists into YAML families.
@@ -74,7 +79,7 @@ def import_command(
         entries += read_entries(signature := Signature(path, op, dtype, layout), targets)
         for text in signature.notes:
             note(text)
-    found = list(outcomes(entries, targets))
+    found = list(outcomes(as_ck_tile(entries) if kernels == "ck_tile" else entries, targets))
     instances = counted(len(table := declared(found)), "instance")
     if table and out:
         _write(out, family_text(found), paths, force=force)

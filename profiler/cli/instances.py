@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ckprof.profiler.cli.ck_headers import CkHeaders
 from ckprof.profiler.cli.options import Families, Json, blaming, load_catalog
 from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.io.reports.instances import (
@@ -54,7 +55,7 @@ def list_command(
     with blaming("--arch"):
         targets = [target_named(name).name for name in arch or ()]
     known = load_catalog(families)
-    instances = known.instances(op, targets, dtype, layout)
+    instances = known.instances(op, targets, dtype, layout, with_ck=True)
     if as_json:
         for instance in instances:
             print_json(instance_record(instance, known))
@@ -66,6 +67,7 @@ def show_command(
     name: Annotated[list[str], typer.Argument(metavar="UID|PREFIX|TYPE_STRING", hidden=True)],
     as_json: Json = False,
     families: Families = None,
+    ck: CkHeaders = None,
 ) -> None:
     """Explain one instance, field by field.
 

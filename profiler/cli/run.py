@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import typer
 
+from ckprof.profiler.cli.ck_headers import CkHeaders, mention_ck
 from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
@@ -78,6 +79,7 @@ def run_command(
         typer.Option("--format", help="ck prints ckProfiler's lines. The default is table."),
     ] = None,
     families: Families = None,
+    ck: CkHeaders = None,
 ) -> Exit:
     """Check and time a problem's instances.
 
@@ -113,6 +115,8 @@ def run_command(
         for request in requests:
             output.decoded(request)
         return status
+    if not patterns:
+        mention_ck(known, (each.problem for each in requests), device.target)
     jobs = [(each, candidates[each.problem.op, each.problem.dtype.name]) for each in requests]
     options = Options(top=top, peer=pytorch_peer if peer else None, searched=not patterns)
     return worst([status, profile_all(jobs, options, output)])

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ckprof.profiler.cli.choosing import Algo, Check, Chooser, Deterministic, WorkspaceLimit
+from ckprof.profiler.cli.ck_headers import CkHeaders
 from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
@@ -44,6 +45,7 @@ def select_command(
     batch: Batch = None,
     as_json: Json = False,
     families: Families = None,
+    ck: CkHeaders = None,
 ) -> Exit:
     """Choose the instance for a problem.
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from ckprof.profiler.cli.ck_headers import CkHeaders
 from ckprof.profiler.cli.options import (
     DeviceSpec,
     Families,
@@ -65,6 +66,7 @@ def selftest_command(
     ),
     patterns: Patterns = None,
     families: Families = None,
+    ck: CkHeaders = None,
     force: Force = False,
 ) -> Exit:
     """Check every family on your device.

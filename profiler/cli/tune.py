@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ckprof.profiler.cli.ck_headers import CkHeaders, mention_ck
 from ckprof.profiler.cli.options import (
     Batch,
     DeviceSpec,
@@ -71,6 +72,7 @@ def tune_command(
     ] = False,
     as_json: Json = False,
     families: Families = None,
+    ck: CkHeaders = None,
 ) -> Exit:
     """Find and store each problem's best instance.
 
@@ -101,10 +103,11 @@ def tune_command(
         alike = [each.spec for each in chosen if each.name == device.name]
         where = "the cluster" if ray else " and ".join(alike)
         note(f"tuning {counted(len(jobs), 'problem')}{merged} on {where}, {device.name}")
+        mention_ck(known, by_problem, device.target)
         return jobs
 
     def offer(problem: Problem, target: Target) -> list[Instance[Any]]:
-        return known.instances(problem.op, target, problem.dtype.name)
+        return known.candidates(problem.op, target, dtype=problem.dtype.name)
 
     options = Options(top=top, quick=quick, searched=True)
     try:

@@ -17,6 +17,8 @@ from ckprof.registry.catalog.files import SHIPPED, own_files, shipped_reader, ya
 from ckprof.registry.catalog.index import Index
 from ckprof.registry.catalog.operations import operation_named, operations
 from ckprof.registry.catalog.type_strings import parse_type_string
+from ckprof.registry.ck_tile.headers import is_asked_for
+from ckprof.registry.ck_tile.instance import KERNEL as CK_TILE
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.dtypes import ALL_DTYPES
@@ -48,8 +50,13 @@ class Catalog:
         arch: Choices | Target = None,
         dtype: Choices = None,
         layout: Choices = None,
+        *,
+        with_ck: bool = False,
     ) -> list[Instance[Any]]:
-        """Return the instances that meet every condition and are not retired."""
+        """Return the instances that meet every condition and are not retired.
+
+        CK Tile's own kernels take half a minute each to compile, so they come only `with_ck`.
+        """
         targets = (arch,) if isinstance(arch, Target) else tuple(map(target_named, _listed(arch)))
         dtypes = tuple(entry_named(ALL_DTYPES, "dtype", name).name for name in _listed(dtype))
         layouts = _listed(layout)
@@ -60,18 +67,24 @@ class Catalog:
         return [
             instance
             for name in dict.fromkeys(each.name for each in ops)
-            for instance in self._offer(name, targets, dtypes, layouts)
+            for instance in self._offer(name, targets, dtypes, layouts, with_ck)
         ]
 
     def _offer(
-        self, op: str, targets: Sequence[Target], dtypes: Sequence[str], layouts: Sequence[str]
+        self,
+        op: str,
+        targets: Sequence[Target],
+        dtypes: Sequence[str],
+        layouts: Sequence[str],
+        with_ck: bool,
     ) -> list[Instance[Any]]:
-        query = op, targets, dtypes, layouts
+        query = op, targets, dtypes, layouts, with_ck
         if query not in self._offered:
             matching = (
                 found
                 for found in self._declarations(op, dtypes)
                 if not found.retired
+                and (with_ck or found.model.kernel != CK_TILE)
                 and (not targets or any(map(found.suits, targets)))
                 and (not dtypes or found.instance.dtype.name in dtypes)
                 and (not layouts or _layout_of(found) in layouts)
@@ -131,15 +144,17 @@ class Catalog:
 
         A glob narrows the instances on offer. An instance that is named exactly is included
         whichever targets it is declared for, so that its refusal can say why it does not run.
+        CK Tile's are on offer if the user has named their headers, or a glob has their name.
         """
-        offered = self.instances(op, target, dtype)
-        chosen = [] if patterns else offered
+        chosen = [] if patterns else self.instances(op, target, dtype, with_ck=is_asked_for())
         for pattern in patterns:
+            with_ck = is_asked_for() or CK_TILE in pattern
+            offered = self.instances(op, target, dtype, with_ck=with_ck)
             if not any(wildcard in pattern for wildcard in "*?["):
                 chosen.append(self.lookup(pattern))
             elif matching := [each for each in offered if _matches(each, pattern)]:
                 chosen += matching
-            elif not any(_matches(each, pattern) for each in self.instances()):
+            elif not any(_matches(each, pattern) for each in self.instances(with_ck=with_ck)):
                 raise InputError(f"no UID or type string matches {quoted(pattern)}")
         return list({each.uid: each for each in chosen}.values())
 

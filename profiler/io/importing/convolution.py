@@ -20,7 +20,7 @@ NATIVE = (
 )
 """The parameters of CK Tile's own strings."""
 _POINTWISE = "Filter1x1Stride1Pad0"
-_SPECIALIZATIONS = {
+SPECIALIZATIONS = {
     name: name for name in ("Default", _POINTWISE, "Filter1x1Pad0", "Filter3x3", "OddC")
 }
 _SWEEP_TILES = {
@@ -65,7 +65,7 @@ def conv_fields(ck: Parameters, channel_side: str) -> dict[str, Scalar]:
     ck.need("elementwise", "PassThrough")
     # An instance takes one to three axes, and transposes other layouts in launches of its own.
     ck.ignore("ndim_spatial", "transpose_vectors", "shuffle_type", "d_layouts", "d_types")
-    specialization = ck.word("specialization", _SPECIALIZATIONS, "Default")
+    specialization = ck.word("specialization", SPECIALIZATIONS, "Default")
     if specialization not in ("Default", _POINTWISE):
         ck.lose(f"{specialization} becomes the general kernel, which is compiled for each layer")
     # Split-K always has two stages here: fp32 partial sums, and a launch that adds them.

@@ -55,7 +55,7 @@ def block_counterpart(
         "epilogue": ck.word("epilogue", EPILOGUES, "cshuffle"),
         "scheduler": scheduler if target.vendor == "amd" else "intrawave",
         "blocks_per_unit": ck.size("k_block_per_cu", 1),
-        **_vectors(ck, dtype),
+        **vector_widths(ck, dtype),
         **own,
     }
     pipelines = _pipelines(ck)
@@ -129,7 +129,7 @@ def _atom_and_waves(tiling: Tiling, atom: Atom) -> dict[str, Scalar]:
     return {"atom": atom.name, "waves": str(Grid(m, n))}
 
 
-def _vectors(ck: Parameters, dtype: DType) -> dict[str, Scalar]:
+def vector_widths(ck: Parameters, dtype: DType) -> dict[str, Scalar]:
     widest = WIDEST_ACCESS_BYTES // dtype.bytes
     a, b = ck.size("vector_size_a", widest), ck.size("vector_size_b", widest)
     if "vector_size_b" in ck and "vector_size_c" not in ck:

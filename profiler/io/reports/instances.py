@@ -8,6 +8,8 @@ from typing import Any
 from ckprof.profiler.io.reports.tables import Column, differences, instance_columns, print_table
 from ckprof.profiler.io.reports.terminal import console, say
 from ckprof.registry.catalog import Catalog
+from ckprof.registry.catalog.operations import operation_named
+from ckprof.registry.ck_tile.instance import CkTileInstance, cpp_type
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.reading import counted, spelling
 
@@ -29,7 +31,15 @@ def declaration_record(instance: Instance[Any], known: Catalog) -> dict[str, Any
         **instance_record(instance, known),
         "declared": found and {"file": str(found.place.path), "line": found.place.line},
         "retired": bool(found and found.retired),
+        **({"cpp": cpp} if (cpp := _cpp_type(instance)) else {}),
     }
+
+
+def _cpp_type(instance: Instance[Any]) -> str | None:
+    """CK's own type. The operation's example decides the parameters that follow from a problem."""
+    if not isinstance(instance, CkTileInstance):
+        return None
+    return cpp_type(instance, instance.in_own_kind(operation_named(instance.op).example))
 
 
 def print_instances(instances: Sequence[Instance[Any]], known: Catalog) -> None:
@@ -63,6 +73,11 @@ def print_instance(instance: Instance[Any], known: Catalog) -> None:
         ]
     )
     say()
+    if cpp := _cpp_type(instance):
+        say(f"Its C++ type, for {operation_named(instance.op).example_name}:", "bold")
+        say()
+        print(cpp, flush=True)
+        say()
     say(f"Targets:  {' '.join(known.archs(instance)) or 'none'}")
     if found is None:
         say("Declared: nowhere; `ckprof run --instance` takes its type string all the same")

@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Protocol
 
 from ckprof.registry.core.package import PACKAGE
+from ckprof.registry.errors import CompileError
 from ckprof.registry.hardware.targets import Target
 
 KERNELS = PACKAGE / "kernels"
 HIP_STAND_IN = KERNELS / "arch" / "stand_in"
 """The include folder whose `hip/hip_runtime.h` takes the place of ROCm's."""
+
+
+class RejectedError(CompileError):
+    """The source itself is at fault, and compiling it is slow. The cache keeps this answer."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from ckprof.profiler.runtime.compilers.base import (
     Compiled,
     Compiler,
     Identified,
+    RejectedError,
     Resources,
 )
 from ckprof.profiler.runtime.compilers.language import language_of
@@ -174,7 +175,7 @@ def _fill(entry: Binary, compiler: Compiler, source: Source) -> Binary | None:
         with FileLock(entry.path.with_name("lock"), mode=FILE_MODE):
             if found := _read(entry):
                 return found
-            compiled = _compiled(compiler, source)
+            compiled = _compiled_unless_rejected(entry, compiler, source)
             if compile_key(compiler, source) != entry.key:
                 return None
             _write(entry, source, compiled)
@@ -182,6 +183,18 @@ def _fill(entry: Binary, compiler: Compiler, source: Source) -> Binary | None:
         raise unwritable(error) from error
     eviction.added(entry.path.parent)
     return replace(entry, resources=compiled.resources, compiler=compiled.compiler)
+
+
+def _compiled_unless_rejected(entry: Binary, compiler: Compiler, source: Source) -> Compiled:
+    rejection = entry.path.with_name("rejection.txt")
+    if rejection.exists():
+        raise RejectedError(rejection.read_text(errors="replace"))
+    try:
+        return _compiled(compiler, source)
+    except RejectedError as error:
+        if compile_key(compiler, source) == entry.key:
+            write_file(rejection, str(error).encode())
+        raise
 
 
 def _compiled(compiler: Compiler, source: Source) -> Compiled:

@@ -47,3 +47,8 @@ def run_zig(*arguments: str | Path) -> str:
             finished.stderr.strip() or f"the compiler ended with status {finished.returncode}"
         )
     return finished.stdout
+
+
+def zig_library() -> Path:
+    """The folder with the package's headers of C and C++."""
+    return _executable().with_name("lib")

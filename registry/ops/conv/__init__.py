@@ -5,6 +5,7 @@ from typing import Any
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.hardware.dtypes import DTYPES, FP16
+from ckprof.registry.ops.conv.ck_tile import CkTileBwdData, CkTileBwdWeight, CkTileFwd
 from ckprof.registry.ops.conv.halo.depthwise import (
     DepthwiseBwdData,
     DepthwiseBwdWeight,
@@ -67,13 +68,21 @@ def _operation(problem: type[ConvProblem], *kernels: type[Instance[Any]]) -> Ope
 
 
 OPERATIONS = (
-    _operation(ConvBwdDataProblem, ImplicitGemm, DirectBwdData, DepthwiseBwdData, HopperBwdData),
-    _operation(ConvFwdProblem, ImplicitGemmFwd, DirectFwd, DepthwiseFwd, HopperFwd),
+    _operation(
+        ConvBwdDataProblem,
+        ImplicitGemm,
+        DirectBwdData,
+        DepthwiseBwdData,
+        HopperBwdData,
+        CkTileBwdData,
+    ),
+    _operation(ConvFwdProblem, ImplicitGemmFwd, DirectFwd, DepthwiseFwd, HopperFwd, CkTileFwd),
     _operation(
         ConvBwdWeightProblem,
         ImplicitGemmBwdWeight,
         DirectBwdWeight,
         DepthwiseBwdWeight,
         HopperBwdWeight,
+        CkTileBwdWeight,
     ),
 )

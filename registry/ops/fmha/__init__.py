@@ -5,6 +5,7 @@ from typing import Any
 
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.hardware.dtypes import BF16
+from ckprof.registry.ops.fmha.ck_tile import CkTileForward
 from ckprof.registry.ops.fmha.hopper.backward import HopperBackward
 from ckprof.registry.ops.fmha.hopper.forward import HopperForward
 from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
@@ -38,7 +39,7 @@ _EXAMPLE: dict[str, Any] = {"dtype": BF16, "b": 1, "h": 24, "s": 4096, "d": 128}
 OPERATIONS = (
     Operation(
         problem=ForwardAttention,
-        kernels=(TiledForward, HopperForward),
+        kernels=(TiledForward, HopperForward, CkTileForward),
         aliases=("tile_example_fmha_fwd", FUSED_GEMMS),
         columns=_COLUMNS,
         stands_for=(BackwardAttention.op,),

@@ -4,6 +4,7 @@ from typing import Any
 
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.hardware.dtypes import BF16, DTYPES, FP16
+from ckprof.registry.ops.gemm.ck_tile import CkTileGemm
 from ckprof.registry.ops.gemm.grouped_problem import GroupedGemmProblem
 from ckprof.registry.ops.gemm.hopper import HopperGemm
 from ckprof.registry.ops.gemm.problem import LAYOUT_LETTERS, GemmProblem
@@ -42,7 +43,7 @@ _KINDS: list[dict[str, Any]] = [
 OPERATIONS = (
     Operation(
         problem=GemmProblem,
-        kernels=(Tiled, StreamK, HopperGemm),
+        kernels=(Tiled, StreamK, HopperGemm, CkTileGemm),
         aliases=tuple(_GEMMS),
         presets=_GEMMS,
         example=GemmProblem(dtype=FP16, m=3840, n=4096, k=4096),

@@ -19,6 +19,7 @@ from ckprof.registry.ops.fmha.tiled.fields import TILED_IDENTITY, TiledAttention
 from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, Heads, SharedTile
 from ckprof.registry.ops.fmha.tiled.rows import Rows, allocate_panels, allocate_rows
 from ckprof.registry.ops.fmha.tiled.scoring import block_grid, head_tensor, offset_type, scoring
+from ckprof.registry.parts.clear import clear
 from ckprof.registry.parts.workspace import Workspace
 
 # An atomic add of one float costs the last-level cache about as much as reading this many bytes.
@@ -119,7 +120,8 @@ class TiledBackward(TiledAttention[BackwardAttention]):
         if problem.bias == "added" and problem.s and problem.s_k:
             launches += (_Remainders(over_queries).launch(),)
         if problem.dbias and (problem.mask or problem.has_table):
-            launches += rows.clear_tensor("dbias", problem.outputs["dbias"])
+            # The main kernel skips the tiles that are fully masked.
+            launches += clear(problem.outputs["dbias"].buffer("dbias"))
         if problem.s_k:
             launches += (over_keys.launch(),)
         if atomic:

@@ -10,7 +10,7 @@ from ckprof.registry.core.problem import Tensor
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.ops.fmha.geometry import geometry, head_strides
 from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention
-from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
+from ckprof.registry.parts.vectors import widest_vector
 from ckprof.registry.parts.workspace import Workspace
 
 _HEADER = "attention/rows.hpp"
@@ -108,13 +108,6 @@ def round_gradient(
         factor=Runtime(factor, "float"),
         slices=Runtime(slices),
     )
-
-
-def clear_tensor(name: str, tensor: Tensor) -> tuple[LaunchPlan, ...]:
-    parts = (members(tensor=tensor.buffer(name)),)
-    blocks = ceil_div(tensor.span_bytes, _THREADS * WIDEST_ACCESS_BYTES)
-    work = Work(memory_bytes=tensor.span_bytes)
-    return (LaunchPlan(_HEADER, "clear_tensor", parts, blocks, _THREADS, work=work),) * (blocks > 0)
 
 
 def _over_rows(

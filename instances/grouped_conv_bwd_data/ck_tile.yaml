@@ -1,0 +1,8 @@
+# yaml-language-server: $schema=../../schemas/family.schema.json
+# CK Tile's own kernel, compiled from the user's headers.
+op: grouped_conv_bwd_data
+kernel: ck_tile
+needs: {vendor: amd, wave_size: 64}
+fixed: {warp_tile: 32x32x16, vector_a: 8, vector_b: 8, vector_c: 8}
+sweep: {dtype: [fp16, bf16]}
+rows: [ck_tile_convolution]
