@@ -21,3 +21,17 @@ rows:
   - {block: 192x128x128, waves: 12x1, stages: 5, cluster: 1x2}
   - {block: 192x128x64, waves: 12x1, stages: 10, cluster: 1x2}
   - {block: 64x128x128, waves: 4x1, stages: 8}
+  # Many rows. A gated tile spans one block of 128 columns of scales in either half.
+  - {block: 128x256x128, waves: 8x1, stages: 4}
+  - {block: 128x128x128, waves: 8x1, stages: 6, cluster: 1x2}
+  - {block: 64x128x64, waves: 4x1, stages: 16}  # Few rows, and a shorter K.
+---
+op: moe_gemm
+kernel: hopper
+needs: {atom: wgmma_64xNx32}
+fixed: {dtype: int8, layout: mk_nk, atom: wgmma_64xNx32}
+rows:
+  - {block: 192x128x128, waves: 12x1, stages: 5, cluster: 1x2}
+  - {block: 128x256x128, waves: 8x1, stages: 4}
+  - {block: 128x128x128, waves: 4x1, stages: 6, teams: 2, cluster: 1x2}
+  - {block: 64x128x128, waves: 4x1, stages: 8, teams: 2}

@@ -44,6 +44,16 @@ struct ProductTile {
   DEVICE int rows_left() const { return product.m - first_row; }
   DEVICE int columns_left() const { return product.n - first_column; }
 
+  // These make it a tile of `ScaleView`; see scaled_gemm/scales.hpp.
+  static constexpr int column_run = columns;
+  DEVICE int depth() const { return product.k; }
+  DEVICE int batch_of_a() const { return batch; }
+  DEVICE int batch_of_b() const { return batch; }
+  DEVICE bool has_row(int row) const { return row < rows_left(); }
+  DEVICE bool has_column(int column) const { return column < columns_left(); }
+  DEVICE uint32 row_in_a(uint32 row) const { return first_row + row; }
+  DEVICE uint32 column_in_b(uint32 column) const { return first_column + column; }
+
   template <class Operand, class Matrix>
   DEVICE auto operand(const Matrix& matrix, int first, int left) const {
     constexpr bool along_k = Operand::source_k_contiguous;

@@ -1,6 +1,6 @@
 // The main loop for 8-bit floats, for which wgmma accumulates in only 14 bits. Each step's products
 // therefore start from zero. They are then multiplied by their block scales and added to the
-// accumulator in fp32, which is called promotion.
+// accumulator in fp32, which is called promotion. int8 needs that only for block scales.
 //
 // A warpgroup must wait for its products before it can add them. Meanwhile the tensor cores work
 // for the consumer's other warpgroups. A wave handles its columns in parts, so that the second
@@ -68,8 +68,8 @@ struct StageScales {
   }
 };
 
-template <class Config, int count>
-DEVICE void start_part(Vector<float, 4> (&products)[count], const Ring<Config>& ring, int row,
+template <class Config, class Sum, int count>
+DEVICE void start_part(Vector<Sum, 4> (&products)[count], const Ring<Config>& ring, int row,
                        int column) {
   begin_group_products();
   UNROLL for (int k = 0; k < Config::block_k; k += Config::Atom::k) {
@@ -82,13 +82,13 @@ DEVICE void start_part(Vector<float, 4> (&products)[count], const Ring<Config>& 
 }
 
 template <class Config>
-DEVICE void promote_steps(Accumulator<Config>& sums, Ring<Config>& ring, int steps) {
+DEVICE void promote_steps(FloatAccumulator<Config>& sums, Ring<Config>& ring, int steps) {
   using Sums = Accumulator<Config>;
   using Layout = typename Sums::Layout;
   constexpr int width = Config::part_columns / Layout::columns;
   constexpr bool scaled = Config::scale_columns > 0;
   constexpr int alike = scaled ? Config::scale_columns / Layout::columns : width;
-  Vector<float, 4> products[width] = {};
+  typename Layout::Sums products[width] = {};
   NO_UNROLL for (int step = 0; step < steps; ++step, ring.advance()) {
     Ring<Config>::full(ring.stage).wait(ring.parity);
     UNROLL for (int down = 0; down < Sums::row_repeats; ++down) {

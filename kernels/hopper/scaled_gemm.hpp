@@ -18,12 +18,15 @@ class ScaledGemmWorkTile : public GemmWorkTile<Config> {
     return ScaleView<Config, Side::b>{this->tile_}.at(column, this->k_ + step * Config::block_k);
   }
 
-  DEVICE void scale(Accumulator<Config>& sums) const { apply_last_scales(this->tile_, sums); }
+  DEVICE const TileSums<Config>& finish(TileSums<Config>& sums) const {
+    apply_last_scales(this->tile_, sums);
+    return sums;
+  }
 };
 
 template <class Config>
 DEVICE void hopper_scaled_gemm(const Config& config) {
-  static_assert(ScalesAccumulator<ScaledGemmWorkTile<Config>, Config>);
+  static_assert(FinishesSums<ScaledGemmWorkTile<Config>, Config>);
   run_schedule<ScaledGemmWorkTile<Config>>(config);
 }
 

@@ -80,7 +80,7 @@ DEVICE void consume(const Config& config, int wave) {
       if (tiles.empty()) break;
     }
     const WorkTile work_tile = tiles.pop();
-    Accumulator<Config> accumulator;
+    TileSums<Config> accumulator;
     // An mbarrier's parity tells only two laps of the ring apart, so a consumer must not wait on
     // the ring before its turn.
     if (waits) named_barrier_sync(1 + consumer, both_consumers);
@@ -93,8 +93,9 @@ DEVICE void consume(const Config& config, int wave) {
     if (ping_pong && !tiles.empty()) named_barrier_arrive(2 - consumer, both_consumers);
     finish_wgmma(accumulator);
     if (running >= 0) Stages::release(running);
-    if constexpr (ScalesAccumulator<WorkTile, Config>) work_tile.scale(accumulator);
-    if constexpr (RepairsNans<WorkTile>) {
+    if constexpr (FinishesSums<WorkTile, Config>) {
+      epilogue.store(work_tile.finish(accumulator), work_tile);
+    } else if constexpr (RepairsNans<WorkTile>) {
       const bool needs_repair = in_any_lane(has_non_finite(accumulator));
       epilogue.store(accumulator, work_tile);
       if (needs_repair) epilogue.repair(accumulator, work_tile);

@@ -25,10 +25,11 @@ class WaveEpilogue {
 
   // With `C::tma_store`, the work tile hands each chunk to TMA, which stores it during the next
   // tile. Otherwise the lanes pass the chunk to the work tile's writer.
-  template <class WorkTile>
-  DEVICE void store(const Sums& sums, const WorkTile& work_tile) {
+  template <class Results, class WorkTile>
+  DEVICE void store(const Results& sums, const WorkTile& work_tile) {
+    static_assert(Results::wave_columns % C::chunk_columns == 0);
     UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
-      UNROLL for (int first = 0; first < Sums::wave_columns; first += C::chunk_columns) {
+      UNROLL for (int first = 0; first < Results::wave_columns; first += C::chunk_columns) {
         const int row = sums.first_row(repeat), column = sums.first_column() + first;
         const int address = buffers_ + next_ * Chunk::bytes;
         next_ = next_ + 1 == C::buffers ? 0 : next_ + 1;

@@ -9,6 +9,11 @@
 
 namespace ckprof {
 
+// A consumer's accumulator. Where steps are promoted, it holds floats even for integer operands.
+template <class Config>
+using TileSums =
+    Conditional<(Config::part_columns > 0), FloatAccumulator<Config>, Accumulator<Config>>;
+
 // The halo members of a work tile whose every step loads its own tile of A.
 struct WorkTileWithoutHalo {
   static constexpr int a_tiles = 0;
@@ -66,10 +71,9 @@ concept IsWorkTile =
 template <class T, class Config>
 concept CountsOnDevice = requires(const Config& config) { T::count(config); };
 
-// `scale` multiplies the finished accumulator before it is stored.
+// `finish` makes the accumulator that is stored from the finished sums. It may have fewer columns.
 template <class T, class Config>
-concept ScalesAccumulator =
-    requires(const T& tile, Accumulator<Config>& accumulator) { tile.scale(accumulator); };
+concept FinishesSums = requires(const T& tile, TileSums<Config>& sums) { tile.finish(sums); };
 
 // `repair` computes a stored result again if it is NaN; see tile/nan_repair.hpp.
 template <class T>

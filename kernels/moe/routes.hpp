@@ -9,6 +9,7 @@
 //   sorted_routes    each sorted row's route
 //   sorted_weights   its routing weight, or 0 in the last bucket; absent without weights
 //   sorted_a         its row of A; absent if the GEMM gathers A itself
+//   sorted_scales    the scales of that row; absent unless each row of A has its own
 #pragma once
 
 #include "tile/index.hpp"

@@ -103,6 +103,7 @@ class RouteSorter {
       block_sync();
       if (own < count) increment_shared(placed_.address(bucket));
       if constexpr (present<decltype(config_.sorted_a)>) gather(first, count);
+      if constexpr (present<decltype(config_.sorted_scales)>) gather_scales(first, count);
     }
   }
 
@@ -144,6 +145,17 @@ class RouteSorter {
           store_global(config_.sorted_a, row * config_.k + k, values[i], first + i < count);
         }
       }
+    }
+  }
+
+  DEVICE void gather_scales(int first_route, int count) const {
+    const int steps = config_.scale_steps;
+    for (int index = thread_index(); index < count * steps; index += threads) {
+      int own = index;
+      const int step = divmod(own, steps);
+      const int row = static_cast<uint32>(first_route + own) / config_.routes_per_row;
+      const auto scale = load_global<1>(config_.a_scale, row * steps + step, true);
+      store_global(config_.sorted_scales, rows_[own] * steps + step, scale, true);
     }
   }
 

@@ -9,11 +9,11 @@
 
 namespace ckprof {
 
-template <class Config, class Products>
+template <class Config, class Products, class Tile = ProductTile<Config>>
 struct Promoter {
   Products& products;
-  StepScales<Config> scales;
-  Accumulator<Config>& total;
+  StepScales<Config, Tile> scales;
+  FloatAccumulator<Config>& total;
 
   DEVICE void publish() { scales.publish(); }
 
@@ -23,14 +23,14 @@ struct Promoter {
   }
 
   DEVICE void finish(int stage) {
-    if constexpr (!StepScales<Config>::any) {
+    if constexpr (!StepScales<Config, Tile>::any) {
       products.template multiply<0, Config::block_k>(total, stage);
     } else {
       constexpr int depth = Config::scale_group;
       for_each_constant<Config::block_k / depth>([&](auto group) INLINE_LAMBDA {
         Accumulator<Config> part{total.wave};
         products.template multiply<decltype(group)::value * depth, depth>(part, stage);
-        promote(total, part, scales.slot, group);
+        promote<Tile>(total, part, scales.slot, group);
         // Otherwise clang sums all groups first, each in registers of its own.
         UNROLL for (auto& row : total.sums) { UNROLL for (auto& sums : row) settle(sums); }
       });

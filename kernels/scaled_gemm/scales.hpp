@@ -18,7 +18,10 @@ struct Unscaled {
 };
 
 // One operand's scales, seen from a tile. A line is a row of A or a column of B.
-template <class Config, Side side>
+//
+// The tile says which of its lines exist, and where they lie in A and B. Its columns are neighbours
+// in B in aligned runs of `Tile::column_run`.
+template <class Config, Side side, class Tile = ProductTile<Config>>
 struct ScaleView {
   static constexpr bool is_a = side == Side::a;
   static constexpr int extent = is_a ? Config::ATile::extent : Config::BTile::extent;
@@ -34,14 +37,15 @@ struct ScaleView {
   }
   using Scales = Plain<decltype(of(*static_cast<const Config*>(nullptr)))>;
   static constexpr bool exists = !is_same<Scales, Unscaled>, follows_k = Scales::depth > 0;
-  // Whether all lines of a tile share their scale.
-  static constexpr bool is_shared = Scales::lines % extent == 0;
+  // This many neighbouring lines of a tile are known to share their scale.
+  static constexpr int run = is_a || Scales::lines == 0 ? extent : Tile::column_run;
+  static constexpr int sharing = Scales::lines % run == 0 ? run : 1;
 
-  const ProductTile<Config>& tile;
+  const Tile& tile;
 
   DEVICE auto load(int line, int k, bool wanted = true) const {
-    const int lines_left = is_a ? tile.rows_left() : tile.columns_left();
-    return load_if(line, k, wanted && line < lines_left && (!follows_k || k < tile.product.k));
+    const bool has_line = is_a ? tile.has_row(line) : tile.has_column(line);
+    return load_if(line, k, wanted && has_line && (!follows_k || k < tile.depth()));
   }
 
   // The factor of the products at `k`. `is_inside` promises that the line and k exist.
@@ -53,36 +57,40 @@ struct ScaleView {
 
   // The factor that is applied to the finished accumulator.
   DEVICE float last(int line) const {
-    if constexpr (exists && !follows_k) return to_float(load(is_shared ? 0 : line, 0).get(0));
+    if constexpr (exists && !follows_k)
+      return to_float(load(sharing == extent ? 0 : line, 0).get(0));
     return 1;
   }
 
   DEVICE auto load_if(int line, int k, bool valid) const {
     const auto& scales = of(tile.config);
-    const uint32 first = is_a ? tile.first_row : tile.first_column;
     int offset = 0;
-    if constexpr (Scales::lines > 0) offset = (first + line) / Scales::lines * scales.line_stride;
+    if constexpr (Scales::lines > 0) {
+      const uint32 source = is_a ? tile.row_in_a(line) : tile.column_in_b(line);
+      offset = source / Scales::lines * scales.line_stride;
+    }
     if constexpr (follows_k) offset += static_cast<uint32>(k) / Scales::depth * scales.step_stride;
-    return load_global<1>(rest_of(scales.tensor, tile.batch * scales.batch_stride), offset, valid);
+    const int batch = is_a ? tile.batch_of_a() : tile.batch_of_b();
+    return load_global<1>(rest_of(scales.tensor, batch * scales.batch_stride), offset, valid);
   }
 };
 
-// One operand's scales in shared memory. A step has one word for each line and each group of
-// `Config::scale_group` values of k. Steps alternate between two slots, so the pipeline's one
-// barrier is enough.
-template <class Config, Side side, bool = ScaleView<Config, side>::follows_k>
+// One operand's scales in shared memory. A step has one word for each line, or each run of lines
+// that share a scale, and each group of `Config::scale_group` values of k. Steps alternate between
+// two slots, so the pipeline's one barrier is enough.
+template <class Config, Side side, class Tile, bool = ScaleView<Config, side, Tile>::follows_k>
 class ScaleStage {
-  using View = ScaleView<Config, side>;
+  using View = ScaleView<Config, side, Tile>;
   static constexpr int groups = Config::block_k / Config::scale_group;
-  static constexpr int lines = View::is_shared ? 1 : View::extent;
+  static constexpr int lines = View::extent / View::sharing;
   static constexpr int passes = ceil_div(groups * lines, Config::threads);
 
  public:
-  DEVICE explicit ScaleStage(const ProductTile<Config>& tile) : view_{tile} {}
+  DEVICE explicit ScaleStage(const Tile& tile) : view_{tile} {}
 
   DEVICE void fetch(int first_k) {
     for_each_own([&](int pass, int group, int line, bool exists) INLINE_LAMBDA {
-      held_[pass] = view_.load(line, first_k + group * Config::scale_group, exists);
+      held_[pass] = view_.load(line * View::sharing, first_k + group * Config::scale_group, exists);
     });
   }
 
@@ -94,8 +102,10 @@ class ScaleStage {
 
   template <int count>
   static DEVICE Vector<float, count> read(int slot, int group, int line) {
-    if constexpr (lines > 1) return load_shared<float, count>(address(slot, group, line));
-    const float shared = load_shared<float, 1>(address(slot, group, 0)).get(0);
+    if constexpr (View::sharing == 1) return load_shared<float, count>(address(slot, group, line));
+    static_assert(View::sharing == 1 || View::sharing % count == 0);
+    const int entry = lines == 1 ? 0 : static_cast<uint32>(line) / View::sharing;
+    const float shared = load_shared<float, 1>(address(slot, group, entry)).get(0);
     Vector<float, count> repeated;
     UNROLL for (int i = 0; i < count; ++i) repeated.set(i, shared);
     return repeated;
@@ -126,10 +136,10 @@ class ScaleStage {
   Vector<typename decltype(View::Scales::tensor)::Element, 1> held_[passes];
 };
 
-template <class Config, Side side>
-class ScaleStage<Config, side, false> {
+template <class Config, Side side, class Tile>
+class ScaleStage<Config, side, Tile, false> {
  public:
-  DEVICE explicit ScaleStage(const ProductTile<Config>&) {}
+  DEVICE explicit ScaleStage(const Tile&) {}
   DEVICE void fetch(int) {}
   DEVICE void store_to_shared(int) const {}
 
@@ -142,21 +152,18 @@ class ScaleStage<Config, side, false> {
 };
 
 // The scales of both operands. A pipeline's consumer forwards its `publish` and `start` to these.
-template <class Config>
+template <class Config, class Tile = ProductTile<Config>>
 struct StepScales {
-  using A = ScaleStage<Config, Side::a>;
-  using B = ScaleStage<Config, Side::b>;
+  using A = ScaleStage<Config, Side::a, Tile>;
+  using B = ScaleStage<Config, Side::b, Tile>;
   static constexpr bool any =
-      ScaleView<Config, Side::a>::follows_k || ScaleView<Config, Side::b>::follows_k;
+      ScaleView<Config, Side::a, Tile>::follows_k || ScaleView<Config, Side::b, Tile>::follows_k;
 
   A a;
   B b;
   int next_k, slot = 1;
 
-  DEVICE StepScales(const ProductTile<Config>& tile, int first_k)
-      : a(tile), b(tile), next_k(first_k) {
-    start();
-  }
+  DEVICE StepScales(const Tile& tile, int first_k) : a(tile), b(tile), next_k(first_k) { start(); }
 
   DEVICE void publish() {
     slot ^= 1;
@@ -206,10 +213,10 @@ DEVICE void for_each_factor(const Accumulator<Config>& accumulator, OfRow of_row
 }
 
 // Adds one group's sums to the total, each times its scales.
-template <class Config>
-DEVICE void promote(Accumulator<Config>& total, const Accumulator<Config>& part, int slot,
+template <class Tile, class Config>
+DEVICE void promote(FloatAccumulator<Config>& total, const Accumulator<Config>& part, int slot,
                     int group) {
-  using Stages = StepScales<Config>;
+  using Stages = StepScales<Config, Tile>;
   for_each_factor(
       total,
       [&](int row) INLINE_LAMBDA { return Stages::A::template read<1>(slot, group, row).get(0); },
@@ -221,10 +228,10 @@ DEVICE void promote(Accumulator<Config>& total, const Accumulator<Config>& part,
       });
 }
 
-template <class Config>
-DEVICE void apply_last_scales(const ProductTile<Config>& tile, Accumulator<Config>& total) {
-  const ScaleView<Config, Side::a> a{tile};
-  const ScaleView<Config, Side::b> b{tile};
+template <template <class> class Tile, class Config>
+DEVICE void apply_last_scales(const Tile<Config>& tile, FloatAccumulator<Config>& total) {
+  const ScaleView<Config, Side::a, Tile<Config>> a{tile};
+  const ScaleView<Config, Side::b, Tile<Config>> b{tile};
   for_each_factor(
       total, [&](int row) INLINE_LAMBDA { return a.last(row); },
       [&](int column) INLINE_LAMBDA {

@@ -18,20 +18,28 @@ struct SharedProducts {
   }
 };
 
+// `multiply_block`, with the scales that change along k.
+template <class Config, class Tile, class ViewA, class ViewB>
+DEVICE FloatAccumulator<Config> multiply_scaled_block(
+    const Tile& tile, const ViewA& a, const ViewB& b,
+    const LinearKIterator<Config::block_k>& iterator, int steps) {
+  using Loader = GemmLoader<Config, ViewA, ViewB, LinearKIterator<Config::block_k>>;
+  Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), iterator};
+  Pipeline<Config, Loader> pipeline(loader, steps);
+  FloatAccumulator<Config> total;
+  SharedProducts<Config> products;
+  Promoter<Config, SharedProducts<Config>, Tile> promoter{products, {tile, iterator.k}, total};
+  pipeline.run(promoter);
+  return total;
+}
+
 template <class Config>
 DEVICE void unpacking_gemm(const Config& config) {
   for_each_piece(config, [](const ProductTile<Config>& tile, StepRange steps) INLINE_LAMBDA {
     const auto a = view_of_a(tile);
     const auto b = view_of_b(tile);
     const LinearKIterator<Config::block_k> iterator{steps.first * Config::block_k, tile.product.k};
-    using Loader =
-        GemmLoader<Config, Plain<decltype(a)>, Plain<decltype(b)>, Plain<decltype(iterator)>>;
-    Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), iterator};
-    Pipeline<Config, Loader> pipeline(loader, steps.count);
-    Accumulator<Config> total;
-    SharedProducts<Config> products;
-    Promoter<Config, SharedProducts<Config>> promoter{products, {tile, iterator.k}, total};
-    pipeline.run(promoter);
+    auto total = multiply_scaled_block<Config>(tile, a, b, iterator, steps.count);
     apply_last_scales(tile, total);
     return total;
   });

@@ -64,4 +64,37 @@ struct Accumulator {
   typename Layout::Sums sums[row_repeats][column_repeats] = {};
 };
 
+// The config of an accumulator of floats that has the same rows, and one in `parts` of the columns.
+template <class Config, int parts = 1>
+struct FloatTile : Config {
+  using Element = float;
+  struct BTile : Config::BTile {
+    static constexpr int extent = Config::BTile::extent / parts;
+  };
+};
+
+// Scales turn sums of integers into floats.
+template <class Config>
+using FloatAccumulator = Accumulator<
+    Conditional<is_same<SumOf<typename Config::Element>, int32>, FloatTile<Config>, Config>>;
+
+template <class Config, class From>
+DEVICE FloatAccumulator<Config> as_floats(const Accumulator<From>& accumulator) {
+  using Floats = FloatAccumulator<Config>;
+  if constexpr (is_same<Floats, Accumulator<From>>) {
+    return accumulator;
+  } else {
+    Floats floats{accumulator.wave};
+    UNROLL for (int down = 0; down < Floats::row_repeats; ++down) {
+      UNROLL for (int across = 0; across < Floats::column_repeats; ++across) {
+        UNROLL for (int i = 0; i < Floats::Layout::Sums::size; ++i) {
+          floats.sums[down][across].set(i,
+                                        static_cast<float>(accumulator.sums[down][across].get(i)));
+        }
+      }
+    }
+    return floats;
+  }
+}
+
 }  // namespace ckprof

@@ -74,6 +74,10 @@ class HopperLoop:
     """Whether the operation's kernel has a form for 8-bit types."""
     im2col_a: bool = False
     """Whether A arrives by im2col copies, which may be longer than tiled ones."""
+    promotes_integers: bool = False
+    """Whether int8 has block scales, so that its steps are added in fp32 as those of fp8 are."""
+    chunk_bytes: int = _LINE_BYTES
+    """The longest piece of a row that the epilogue stages at once."""
 
     @property
     def consumer_waves(self) -> int:
@@ -107,11 +111,15 @@ class HopperLoop:
     @cached_property
     def part_columns(self) -> int:
         """The width of the parts that `promotion.hpp` adds in fp32, or 0 if nothing is promoted."""
-        if self.element.bits > 8 or self.element.is_integer:
+        if self.element.bits > 8 or (self.element.is_integer and not self.promotes_integers):
             return 0
         columns = self.block.n // self.waves.n
         fits = self._accumulators(columns) <= self._most_accumulators
         return columns if fits or columns % (4 * self.atom.n) else columns // 2
+
+    @property
+    def fits_registers(self) -> bool:
+        return self._accumulators(self.part_columns) <= self._most_accumulators
 
     # The boxes that TMA copies, and their room in shared memory.
 
@@ -135,7 +143,7 @@ class HopperLoop:
     def chunk_columns(self, staged_type: DType) -> int:
         """The width of the chunks in which a consumer wave stores its results."""
         columns = self.block.n // self.waves.n
-        return min(columns & -columns, _LINE_BYTES // staged_type.bytes)
+        return min(columns & -columns, self.chunk_bytes // staged_type.bytes)
 
     def store_map(self, results: Mapped) -> TensorMap:
         return results.boxed((self.chunk_columns(results.buffer.dtype), _STORE_ROWS))
@@ -200,7 +208,7 @@ class HopperLoop:
             raise ValueError(f"{atom} cannot transpose; A and B must both run along K")
         # One wgmma must fit in the registers that a wave starts with, before setmaxnreg adds more.
         most, widest = self._most_accumulators, {12: 192, 16: 128}.get(self.consumer_waves, 256)
-        if self._accumulators(self.part_columns) > most or block.n > widest * waves.n:
+        if not self.fits_registers or block.n > widest * waves.n:
             raise ValueError(f"here a lane may hold {most} sums, and a wave {widest} columns")
         (_, a_lines), (b_line, b_lines) = self.a_box, self.b_box
         if not self.k_contiguous[1]:
@@ -213,7 +221,7 @@ class HopperLoop:
         require_tma_target(self.atom, needed, target)
 
     def require_accuracy(self, problem: Problem, depth: int, scaled: Scaled = "nothing") -> None:
-        least = _FEWEST_PROMOTED_STEPS[scaled] * self.block.k if self.part_columns else 0
+        least = _FEWEST_PROMOTED_STEPS[scaled] * self.block.k if self.element.is_fp8 else 0
         refuse_unless(
             depth >= least or problem.allows_coarse_sums,
             f"wgmma sums {self.element} in {COARSE_BITS} bits, which needs a K of {least} or "

@@ -1,24 +1,29 @@
 """The mixture of experts on the Hopper schedule."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import MAX_BLOCKS, Buffer, Config, Runtime
+from ckprof.registry.core.launch import MAX_BLOCKS, Config, Runtime
 from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
+from ckprof.registry.mainloops.hopper import HopperLoop, Scaled, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
-from ckprof.registry.mainloops.tma import Mapped, mapped
+from ckprof.registry.mainloops.tma import UNALIGNED, Mapped, mapped
 from ckprof.registry.model import derived
 from ckprof.registry.ops.moe.combine import plan_results
+from ckprof.registry.ops.moe.expert_tile import ExpertTile, column_run, require_exact_integers
 from ckprof.registry.ops.moe.problem import LayoutField, MoeProblem
 from ckprof.registry.ops.moe.sorting import most_tiles, plan_sorting, usual_tiles
+from ckprof.registry.ops.scaled_gemm.hopper import scale_columns, what_is_scaled
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 from ckprof.registry.parts.workspace import Workspace
 
 # Blocks that load the same weights keep fewer distinct bytes in flight. This is fitted to an H100.
 _REREAD_COST = 0.12
+# Shorter chunks in the epilogue make room for blocks of scales, which would otherwise cost a stage.
+_SHORT_CHUNK_BYTES = 64
 
 
 class HopperMoe(HopperInstance[MoeProblem]):
@@ -49,16 +54,25 @@ class HopperMoe(HopperInstance[MoeProblem]):
         return self.main_loop.split_choices(tiles, problem.k, target)
 
     def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
-        refuse_unless(not (problem.fused or problem.scales), "takes no activation and no scales")
         loop, rows, n, k = self.main_loop, self.block.m, problem.n, problem.k
-        loop.require_accuracy(problem, k, "lines" if problem.routing_weights else "nothing")
+        scales = problem.scales.reachable()
+        if scales.depth:
+            loop = replace(loop, promotes_integers=True, chunk_bytes=_SHORT_CHUNK_BYTES)
+            refuse_unless(loop.fits_registers, "has too few registers for blocks of scales")
+        loop.require_accuracy(problem, k, _what_is_scaled(problem))
+        require_exact_integers(problem, self.block.k, split_k)
         workspace = Workspace()
         sort, routes = plan_sorting(problem, target, workspace, rows, gathers=True)
         results, combine = plan_results(problem, workspace, split_k)
         refuse_unless(
-            n % loop.output_vector(results.dtype) == 0,
+            problem.width % loop.output_vector(results.dtype) == 0,
             "the lines of c are not a multiple of the vector width",
         )
+        grain = loop.chunk_columns(results.dtype)
+        if self.layout == "mk_kn":
+            grain = max(grain, loop.b_box[0])
+            refuse_unless(problem.width * self.dtype.bytes % WIDEST_ACCESS_BYTES == 0, UNALIGNED)
+        run = column_run(problem, self.block.n, self.waves.n, grain)
         _, across = loop.cluster_tiles(0, n)
         refuse_unless(
             most_tiles(problem, rows) * across * split_k <= MAX_BLOCKS // 2,
@@ -77,30 +91,36 @@ class HopperMoe(HopperInstance[MoeProblem]):
             tma_store=False,
             memory_bytes=problem.needed_bytes * (1 + _REREAD_COST * rereads),
             depth=self.block.k,
+            scale_columns=scale_columns(loop, scales, run),
         )
-        views = (_Views(loop, problem, routes, a, b, results, split_k),)
+        views = ExpertTile(problem, routes, results, split_k, run), _Views(loop, problem, a, b)
         multiply = loop.launch("hopper/moe.hpp", "hopper_moe", views, tiles, target)
         return ProgramPlan((sort, multiply, *combine), workspace.size_bytes)
+
+
+def _what_is_scaled(problem: MoeProblem) -> Scaled:
+    """Which of wgmma's errors the scales and the routing weights can magnify.
+
+    The check allows a gate the error that it has where both of its sums are at their largest. That
+    margin covers what scales of single steps add.
+    """
+    scaled = "lines" if problem.routing_weights else what_is_scaled(problem.scales)
+    return "nothing" if problem.gated and scaled == "steps" else scaled
 
 
 class _Views(NamedTuple):
     loop: HopperLoop
     problem: MoeProblem
-    routes: dict[str, Buffer]
     a: Mapped
     b: Mapped
-    results: Buffer
-    slices: int
 
     def config(self) -> Config:
         loop, problem = self.loop, self.problem
+        line, lines = loop.b_box
+        if problem.gated and problem.layout == "mk_nk":
+            lines //= problem.halves * loop.waves.n
         return {
-            **self.routes,
-            "sorted_weights": self.routes.get("sorted_weights"),
             "sorted_a": self.a.boxed(loop.a_box),
-            "b": self.b.boxed(loop.b_box),
-            "results": self.results,
-            **{name: Runtime(getattr(problem, name)) for name in ("experts", "n", "k")},
+            "b": self.b.boxed((line, lines)),
             "column_tiles": Runtime(loop.cluster_tiles(0, problem.n)[1]),
-            "slices": Runtime(self.slices) if self.results.dtype == FP32 else 1,
         }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Runtime, Work
 from ckprof.registry.core.planning import LaunchPlan
+from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import FP32, INT32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.ops.moe.problem import MoeProblem
@@ -44,8 +45,12 @@ def plan_sorting(
         results["sorted_weights"] = workspace.take(FP32, problem.routes)
     if gathers:
         results["sorted_a"] = workspace.take(problem.dtype, problem.routes * problem.k)
+    if steps := _scale_steps(problem):
+        refuse_unless(problem.routes * steps * FP32.bytes < 2**31, "needs a smaller a_scale")
+        results["sorted_scales"] = workspace.take(FP32, problem.routes * steps)
 
-    fewest = _FEWEST_COPIED_ROWS if gathers else _THREADS // 8
+    # A block should copy its scales in one round trip.
+    fewest = _FEWEST_COPIED_ROWS if gathers else max(_THREADS // max(steps, 8), 1)
     share = max(fewest, ceil_div(problem.routes, target.card.compute_units))
     blocks = ceil_div(problem.routes, share)
     # The capacity is a power of two, so that few binaries serve all numbers of experts.
@@ -55,11 +60,17 @@ def plan_sorting(
         instructions=blocks * (12 * problem.routes + 200 * _THREADS),
         memory_bytes=copied + 8 * problem.routes,
         cache_bytes=copied + 4 * blocks * problem.routes,
-        round_trips=2 + gathers + problem.routes / _THREADS / 4,
+        round_trips=2 + gathers + bool(steps) + problem.routes / _THREADS / 4,
     )
     parts = (_Sorting(problem, results, tile_rows, capacity, share),)
     shape = blocks, _THREADS, 20 * capacity + 8 * _THREADS
     return LaunchPlan("moe/sort.hpp", "sort_routes", parts, *shape, work=work), results
+
+
+def _scale_steps(problem: MoeProblem) -> int:
+    """The scales of one row of A, or 0 unless each row has its own."""
+    scales = problem.scales.get("a")
+    return scales.steps if scales and scales.lines else 0
 
 
 class _Sorting(NamedTuple):
@@ -71,10 +82,15 @@ class _Sorting(NamedTuple):
 
     def config(self) -> Config:
         problem, gathers = self.problem, "sorted_a" in self.results
+        steps, unread = _scale_steps(problem), ("b", "b_scale", "c")
         return {
-            **{name: it for name, it in problem.buffers.items() if name not in ("b", "c")},
+            **{name: it for name, it in problem.buffers.items() if name not in unread},
             **self.results,
-            **{name: self.results.get(name) for name in ("sorted_weights", "sorted_a")},
+            **{
+                name: self.results.get(name)
+                for name in ("sorted_weights", "sorted_a", "sorted_scales")
+            },
+            "scale_steps": Runtime(steps) if steps else None,
             "capacity": self.capacity,
             "vector": widest_vector(problem.dtype, problem.k or 1) if gathers else 0,
             "routes_per_row": Runtime(1 if problem.combine else problem.top_k),

@@ -23,6 +23,7 @@ from ckprof.registry.ops.scaled_gemm.problem import (
     BTypeField,
     ScaledGemmProblem,
 )
+from ckprof.registry.ops.scaled_gemm.scales import OperandScales
 
 # A lane holds one factor for each run of columns that share a scale, so runs must not be short.
 _FEWEST_SCALE_COLUMNS = 32
@@ -62,17 +63,8 @@ class HopperScaledGemm(HopperInstance[ScaledGemmProblem]):
 
     def _plan(self, problem: ScaledGemmProblem, target: Target, split_k: int) -> ProgramPlan:
         refuse_unless(not problem.preshuffle, "TMA arranges the weights itself; drop preshuffle")
-        refuse_unless(
-            problem.scales.depth % self.block.k == 0, "a step spans several scales along K"
-        )
-        is_brief = all(0 < scales.depth <= _LONGEST_STEP for scales in problem.scales.values())
-        scaled: Scaled = "nothing" if not problem.scales else "steps" if is_brief else "lines"
-        self.main_loop.require_accuracy(problem, problem.k, scaled)
-        of_b = problem.scales.get("b")
-        columns = gcd(self.main_loop.part_columns, of_b.lines if of_b and of_b.depth else 0)
-        refuse_unless(
-            columns >= _FEWEST_SCALE_COLUMNS, "the blocks of b_scale are too narrow for its parts"
-        )
+        columns = scale_columns(self.main_loop, problem.scales)
+        self.main_loop.require_accuracy(problem, problem.k, what_is_scaled(problem.scales))
         return plan_hopper_gemm(
             self.main_loop,
             problem,
@@ -80,5 +72,24 @@ class HopperScaledGemm(HopperInstance[ScaledGemmProblem]):
             split_k,
             kernel="scaled_gemm",
             scales=(members(Right=self.b_dtype), problem.scales.reachable()),
-            scale_columns=columns if problem.scales.depth else 0,
+            scale_columns=columns,
         )
+
+
+def what_is_scaled(scales: OperandScales) -> Scaled:
+    """Which of wgmma's errors the scales can magnify."""
+    is_brief = all(0 < each.depth <= _LONGEST_STEP for each in scales.values())
+    return "nothing" if not scales else "steps" if is_brief else "lines"
+
+
+def scale_columns(loop: HopperLoop, scales: OperandScales, column_run: int = 0) -> int:
+    """`WorkTiles.scale_columns`. `column_run` is that of `ScaleView`, if it is not the tile's N."""
+    if not scales.depth:
+        return 0
+    refuse_unless(scales.depth % loop.block.k == 0, "a step spans several scales along K")
+    of_b = scales.get("b")
+    columns = gcd(loop.part_columns, *((of_b.lines, column_run) if of_b and of_b.depth else ()))
+    refuse_unless(
+        columns >= _FEWEST_SCALE_COLUMNS, "the blocks of b_scale are too narrow for its parts"
+    )
+    return columns

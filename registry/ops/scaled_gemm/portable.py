@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ckprof.registry.arithmetic import round_up
 from ckprof.registry.core.launch import Config, Work
-from ckprof.registry.core.planning import ProgramPlan, members
+from ckprof.registry.core.planning import LaunchPlan, ProgramPlan, members
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import BF16, FP16, INT4, DType
@@ -104,6 +104,7 @@ def plan_scaled_tiles(
         require_matrix(loop, problem, name)
 
     (multiply, *finish), workspace_bytes = plan_tiles(loop, table, target, split_k)
+    assert isinstance(multiply, LaunchPlan)
     steps = table.steps * table.tiles
     multiply = multiply._replace(
         header=f"scaled_gemm/{kernel}.hpp",
@@ -161,7 +162,7 @@ def scale_stages(
         pitch = 0
         if (scales := given.get(name)) and scales.depth:
             # The padding makes the groups start in different banks.
-            pitch = extent + _SCALE_PAD if scales.lines % run else extent // run
+            pitch = extent + _SCALE_PAD if scales.lines % run or run == 1 else extent // run
         size = _SCALE_SLOTS * (loop.block.k // group) * pitch * _SCALE_BYTES
         pitches.append(pitch)
         addresses.append(round_up(addresses[-1] + size, 16))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ckprof.registry.core.launch import Config, Program, Runtime
+from ckprof.registry.core.launch import Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array
 from ckprof.registry.ops.gemm import reference as plain
 from ckprof.registry.ops.scaled_gemm.scales import Scales
@@ -50,5 +50,6 @@ def reference_program(problem: "ScaledGemmProblem") -> Program:
             config={**launch.config, **problem.scales.config(), "shuffled": shuffled},
         )
         for launch in plain.reference_program(problem).launches
+        if isinstance(launch, Launch)
     )
     return Program(tuple(launches))
