@@ -1,11 +1,24 @@
+import math
+
 import numpy as np
 
 from ckprof.profiler.select.plan import Plan
 from ckprof.registry.catalog import catalog
 from ckprof.registry.ops.moe.problem import MoeProblem
-from tests.judging import assert_rounded_from, small_integers
+from tests.judging import assert_rounded_from, drift_of, small_integers
 
 BAD_IDS = (-1, 2**31 - 1, -(2**31), 1024, 2**16)
+SCALES = {
+    "none": {},
+    "tensor": {"a_scale": "tensor", "b_scale": "tensor"},
+    "token": {"a_scale": "row", "b_scale": "column"},
+    "block": {"a_scale": "1x128", "b_scale": "128x128"},
+}
+ACTIVATIONS = {
+    "none": lambda x: x,
+    "silu": lambda x: x / (1 + np.exp(-x.clip(-700))),
+    "gelu": lambda x: x * (1 + np.vectorize(math.erf, [float])(x / math.sqrt(2))) / 2,
+}
 
 
 def moe(tokens=37, experts=5, top_k=2, n=24, k=40, dtype="bf16", **fields):
@@ -21,32 +34,68 @@ def shape_for(instance, **fields):
     """Several tiles of an expert, with tails along every axis."""
     m, n, k = instance.block
     tail = 3 if instance.fields.get("a_vector") == 1 else 16
-    # wgmma's 8-bit sums are accurate enough only in a long reduction.
-    steps = 64 if instance.atom.name == "wgmma_64xNx32" else 2
-    problem = moe(m + 9, 3, 2, n + tail, steps * k + tail, **fields)
-    return instance.in_own_kind(problem).changed()
+    # wgmma's sums of fp8 are accurate enough only in a long reduction.
+    is_coarse = instance.atom.name == "wgmma_64xNx32" and instance.dtype.is_fp8
+    steps = 64 if is_coarse and not fields.get("coarse_sums") else 2
+    # A gate of an odd number of 64 columns ends inside a block of scales.
+    columns = 2 * (192 if instance.kernel == "hopper" else n // 2 + tail)
+    sizes = {"n": columns if fields.get("gated") else n + tail, "k": steps * k + tail}
+    if "x" in fields.get("a_scale", ""):
+        sizes["k"] = max(sizes["k"], 128 + tail)
+    return moe(m + 9, 3, 2, dtype=instance.dtype, layout=instance.layout, **sizes | fields)
+
+
+def scales_of(word, scales, rows, columns):
+    """One scale for each element of a matrix, by the word of the problem's field."""
+    words = {"tensor": (rows, columns), "row": (1, columns), "column": (rows, 1)}
+    block = words.get(word) or tuple(map(int, word.split("x")))
+    return np.kron(scales, np.ones(block))[:rows, :columns]
 
 
 def by_definition(problem, inputs):
     """One route at a time."""
     c = np.zeros((problem.tokens, problem.top_k, problem.n))
     a, b = (inputs[name].astype(np.float64) for name in "ab")
+    if problem.a_scale != "none":
+        rows, scales = math.prod(a.shape[:-1]), inputs["a_scale"]
+        scales = scales.reshape(math.prod(scales.shape[:-1]), scales.shape[-1])
+        a *= scales_of(problem.a_scale, scales, rows, problem.k).reshape(a.shape)
+    if problem.b_scale != "none":
+        b *= [scales_of(problem.b_scale, it, problem.k, problem.n) for it in inputs["b_scale"]]
     for route, expert in np.ndenumerate(inputs["expert_ids"]):
         if 0 <= expert < problem.experts:
             weight = inputs["routing_weights"][route] if problem.routing_weights else 1
             c[route] = weight * (a[route if problem.combine else route[0]] @ b[expert])
-    return c.sum(1) if problem.combine else c
+    if problem.gated:
+        gate, up = np.split(c, 2, axis=-1)
+        return ACTIVATIONS[problem.activation](gate) * up
+    return c.sum(1) if problem.combine else ACTIVATIONS[problem.activation](c)
 
 
 def routed(problem, ids=None):
-    """Small integers. By default the routing has an empty expert and bad ids."""
+    """Small integers. By default the routing has an empty expert and bad ids.
+
+    Scales are small multiples of a power of two. Where there is an activation, the sums are brought
+    into the range in which it bends.
+    """
     drawn = problem.drawn_inputs(np.random.default_rng(1), exact=True)
     given = {} if ids is None else {"expert_ids": np.asarray(ids, np.int32)}
-    return small_integers(problem) | drawn | given
+    inputs, random = small_integers(problem), np.random.default_rng(2)
+    for name in (it.name for it in problem.scales.values()):
+        inputs[name] = random.integers(1, 6, inputs[name].shape).astype(np.float32) / 16
+    if problem.activation != "none" and not (problem.scales or problem.dtype.is_integer):
+        inputs["a"] = (inputs["a"] / 16).astype(problem.a.dtype)
+    return inputs | drawn | given
 
 
 def assert_right(problem, instance, device, split_k=1, inputs=None):
     inputs = inputs or routed(problem)
     got = Plan(problem, instance, device, split_k)(**inputs)["c"]
     where = f"{instance.type_string} on {device.spec}: {problem.describe()}"
-    assert_rounded_from(got, by_definition(problem, inputs), device, where)
+    right = by_definition(problem, inputs)
+    if problem.activation == "none":
+        assert_rounded_from(got, right, device, where)
+    else:
+        rounding = problem.output_type.unit_roundoff * 1.001
+        slack = 2**-22 * np.abs(right).max(initial=1) + drift_of(device)
+        np.testing.assert_allclose(got.astype(np.float64), right, rounding, slack, err_msg=where)

@@ -1,6 +1,7 @@
 """The sorting launch and the portable kernel, on the emulator, which catches any stray address."""
 
 import random
+from itertools import product
 
 import numpy as np
 import pytest
@@ -27,9 +28,10 @@ def short_tile(problem):
 
 
 def covering():
-    """One for each instruction and layout, and a few more."""
+    """One for each instruction on floats and each layout, and a few more."""
     found = random.Random(0).sample(PORTABLE, len(PORTABLE))
-    chosen = {(one.atom, one.layout * (one.dtype.bits == 16)): one for one in found}
+    floats = (one for one in found if not one.dtype.is_integer)
+    chosen = {(one.atom, one.layout * (one.dtype.bits == 16)): one for one in floats}
     return list(dict.fromkeys([*chosen.values(), *sample(PORTABLE, 2)]))
 
 
@@ -120,10 +122,11 @@ def test_the_sort_is_stable_and_its_tables_agree(tokens, experts, top_k):
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=str)
 def test_every_legal_problem_has_an_instance(target):
-    has_fp8 = any(atom.endswith("_f8") or "_f8_" in atom for atom in target.atoms)
-    for dtype in ("fp16", "bf16", *[target.fp8.name] * has_fp8):
-        for layout in ("mk_nk", "mk_kn"):
-            assert supporting(moe(2**18, n=5, k=2**14 + 1, dtype=dtype, layout=layout), target, 2)
+    for dtype, layout in product(("fp16", "bf16", target.fp8, "int8"), ("mk_nk", "mk_kn")):
+        plain = moe(2**18, n=10, k=2**14 + 1, dtype=dtype, layout=layout)
+        scales = {"a_scale": "1x32", "b_scale": "32x3"} if plain.dtype.bits == 8 else {}
+        for problem in (plain, plain.changed(activation="gelu", gated=True, **scales)):
+            assert supporting(problem, target, 2)
     for dtype in ("fp16", "bf16"):
         assert len({one.block for one in supporting(moe(dtype=dtype), target)}) >= 8
 
