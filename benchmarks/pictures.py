@@ -66,7 +66,7 @@ def main() -> int:
         record = json.loads(arguments.table.read_text().splitlines()[-1])
         (arguments.out / "table.svg").write_text(table_picture(record))
     target = target_named(arguments.arch)
-    outcomes = read_outcomes(arguments.report) if arguments.report else list(_committed(target))
+    outcomes = read_outcomes(arguments.report)[0] if arguments.report else list(_committed(target))
     with chromium() as browser:
         page = browser.new_page(viewport=_WINDOW)
         page.set_content(page_of(outcomes, arguments.title))

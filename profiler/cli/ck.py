@@ -24,6 +24,7 @@ _OPTIONS = """\
 --instance N      only the instance with this number, counted from 0
 --list-instances  number the instances that support the problem, and run nothing
 --instances       after dtype and layout: number all instances of that type
+--hot-cache       time on one set of buffers, as ckProfiler does by default
 --device D        hip:N, cuda:N or emu:ARCH
 --ck PATH         add CK Tile's own kernels, from this checkout of CK"""
 
@@ -60,6 +61,7 @@ def _dispatch(words: list[str]) -> Exit:
 def _run(command: Command, words: list[str]) -> Exit:
     device = choose_device(_take_value(words, "--device"))
     chosen = _take_value(words, "--instance")
+    hot_cache = _take(words, "--hot-cache")
     lists_all, lists_valid = _take(words, "--instances"), _take(words, "--list-instances")
     known = load_catalog(None)
 
@@ -89,7 +91,7 @@ def _run(command: Command, words: list[str]) -> Exit:
         return _list(valid, "valid instances")
     mention_ck(known, [problem], device.target)
     output = ResultPrinter("ck", device, known, [request])
-    options = Options(resources=False, searched=chosen in (None, "-1"))
+    options = Options(hot_cache=hot_cache, resources=False, searched=chosen in (None, "-1"))
     return profile_all([(request, list(numbered.values()))], options, output)
 
 

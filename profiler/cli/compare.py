@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.options import Json
+from ckprof.profiler.cli.options import IgnoredColumns, Json, TableOp
 from ckprof.profiler.cli.status import Exit, worst
 from ckprof.profiler.io.reports.comparison import change_record, names_of, print_changes
 from ckprof.profiler.io.reports.terminal import error, note, print_json
@@ -32,20 +32,30 @@ def compare_command(
     noise: Annotated[
         str, typer.Option(metavar="PERCENT", help="A smaller difference is never a change.")
     ] = "2%",
+    op: TableOp = None,
+    ignored_columns: IgnoredColumns = None,
     as_json: Json = False,
 ) -> Exit:
     """Compare two runs, problem by problem.
 
-    Each file is the output of `run --json`, `store export`, ckProfiler or tile_example_fmha.
+    Each file is the output of `run --json`, `store export` or one of CK's programs, or holds the
+    times of hipblaslt-bench, rocblas-bench, TunableOp or AITER.
 
     \b
     ckprof compare before.jsonl after.jsonl --fail-over 5%
+    ckprof compare a8w8_tuned_gemm.csv ours.jsonl
     """
     limit = None if fail_over is None else _share("--fail-over", fail_over)
     least_noise = _share("--noise", noise)
     if old == new == "-":
         raise InputError("only one of the two runs can be standard input")
-    pairs, is_by_order = paired(read_outcomes([old]), read_outcomes([new]))
+    sides = [read_outcomes([path], op, ignored_columns or ()) for path in (old, new)]
+    for text in (text for _, notes in sides for text in notes):
+        note(text)
+    pairs, is_by_order = paired(*(outcomes for outcomes, _ in sides))
+    tabled = {it.meaning for outcomes, _ in sides for it in outcomes if it.is_tabled}
+    if unused := tabled - {it.meaning for pair in pairs for it in pair if it}:
+        note(f"left out {counted(len(unused), 'problem')} that only the table has")
     if is_by_order:
         note("problems are paired by their order, since a log does not name them")
     changes = [change_of(pair, least_noise) for pair in pairs]

@@ -55,7 +55,13 @@ IgnoredColumns = Annotated[
     typer.Option(
         "--ignore-column",
         metavar="NAME",
-        help="A column of a table in --from that does not change the problem. Repeatable.",
+        help="A column of a table that does not change the problem. Repeatable.",
+    ),
+]
+TableOp = Annotated[
+    str | None,
+    typer.Option(
+        "--op", metavar="OP", help="The operation of a table that does not name its types."
     ),
 ]
 Batch = Annotated[

@@ -23,7 +23,7 @@ from ckprof.registry.core.operation import Operation
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.atoms import ATOMS
-from ckprof.registry.hardware.dtypes import FP32, TF32
+from ckprof.registry.hardware.dtypes import FP8, FP8_FNUZ, FP32, TF32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.reading import explained, quoted, unknown
 
@@ -104,10 +104,19 @@ def on_target(requests: Sequence[Request], target: Target) -> list[Request]:
     native = [replace(each, problem=each.problem.native(target)) for each in requests]
     if native != list(requests):
         note(f"on {target}, fp8 stands for {target.fp8}, and bf8 likewise")
+    if target.fp8 == FP8 and (changed := list(map(_in_ocp, native))) != native:
+        note(f"{target} has OCP's fp8, which stands in for the table's fp8_fnuz")
+        native = changed
     if any(each.may_use_fp32 for each in native) and not _has_tf32(target):
         note(f"{target} has no tf32, so what may use it runs in fp32")
         return [_in_fp32(each) if each.may_use_fp32 else each for each in native]
     return native
+
+
+def _in_ocp(request: Request) -> Request:
+    if not request.may_use_ocp or request.problem.dtype != FP8_FNUZ:
+        return request
+    return replace(request, problem=request.problem.changed(dtype=FP8))
 
 
 def _has_tf32(target: Target) -> bool:

@@ -7,13 +7,21 @@ from typing import Annotated
 
 import typer
 
-from ckprof.profiler.cli.options import Batch, Families, Force, IgnoredColumns, load_catalog
+from ckprof.profiler.cli.options import (
+    Batch,
+    Families,
+    Force,
+    IgnoredColumns,
+    TableOp,
+    load_catalog,
+)
 from ckprof.profiler.cli.problems import read_files, rebatched
 from ckprof.profiler.cli.status import Exit
 from ckprof.profiler.io.formats.base import Request
 from ckprof.profiler.io.outputs import STANDARD_OUTPUT, Output, unless_it_matches
 from ckprof.profiler.io.reports.page import PAGE_MARK, page_of
 from ckprof.profiler.io.reports.terminal import note
+from ckprof.profiler.io.review.comparison import change_of, paired
 from ckprof.profiler.io.review.files import read_outcomes
 from ckprof.profiler.io.review.outcomes import Outcome
 from ckprof.profiler.io.review.stored import stored_outcomes
@@ -38,6 +46,11 @@ def report_command(
             help="Show only this workload's problems, with its names and counts. Repeatable.",
         ),
     ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Show the times of this file, as compare reads it."),
+    ] = None,
+    op: TableOp = None,
     ignored_columns: IgnoredColumns = None,
     batch: Batch = None,
     title: Annotated[str, typer.Option(metavar="TEXT", help="The heading.")] = "Kernel report",
@@ -49,9 +62,11 @@ def report_command(
     \b
     ckprof report --from model.yaml --out model.html
     ckprof report run.jsonl --out run.html
+    ckprof report run.jsonl --baseline tunableop_results0.csv --out run.html
     """
     store, notes, status = Store(), [], Exit.FINE
-    read = {Path(name).resolve() for name in (*(files or ()), *(sources or ()), store.path)}
+    given = (*(files or ()), *(sources or ()), *filter(None, [baseline]))
+    read = {Path(name).resolve() for name in (*given, store.path)}
     if out != STANDARD_OUTPUT and out.resolve() in read:
         raise InputError(f"--out {out} would replace what the report is made from")
     if batch is not None and not sources:
@@ -59,7 +74,11 @@ def report_command(
     output = Output(out, unless_it_matches(PAGE_MARK, "a page that `ckprof report` wrote"), force)
     output.check()
     load_catalog(families)
-    outcomes, stale = (read_outcomes(files), 0) if files else stored_outcomes(store)
+    ignored, stale, skipped = ignored_columns or [], 0, list[str]()
+    if files:
+        outcomes, skipped = read_outcomes(files, op, ignored)
+    else:
+        outcomes, stale = stored_outcomes(store)
     if stale:
         notes.append(
             f"left out {counted(stale, 'stored result')} of kernels that have changed since, "
@@ -70,13 +89,18 @@ def report_command(
             "; ".join(["the store holds no results", *notes, "run `ckprof tune` first"])
         )
     if sources:
-        requests, status = read_files((), sources, ignored_columns or [])
+        requests, status = read_files([op] if op else [], sources, ignored)
         if batch is not None:
             requests = [replace(it, problem=rebatched(it.problem, batch)) for it in requests]
         outcomes = _of_workload(outcomes, requests)
-    for text in notes:
+    changes = []
+    if baseline:
+        theirs, remarks = read_outcomes([baseline], op, ignored)
+        changes = [change_of(pair, 0) for pair in paired(theirs, outcomes)[0] if all(pair)]
+        skipped += remarks
+    for text in (*skipped, *notes):
         note(text)
-    output.write(page_of(outcomes, title, notes).encode())
+    output.write(page_of(outcomes, title, notes, changes).encode())
     note(f"wrote {counted(len(outcomes), 'problem')} to {out}")
     return status
 

@@ -64,6 +64,10 @@ def run_command(
     peer: Annotated[
         bool, typer.Option("--peer", help="Time the vendor's library too, through PyTorch.")
     ] = False,
+    hot_cache: Annotated[
+        bool,
+        typer.Option("--hot-cache", help="Time on one set of buffers, as CK does by default."),
+    ] = False,
     sanitize: Annotated[
         bool,
         typer.Option(
@@ -118,7 +122,9 @@ def run_command(
     if not patterns:
         mention_ck(known, (each.problem for each in requests), device.target)
     jobs = [(each, candidates[each.problem.op, each.problem.dtype.name]) for each in requests]
-    options = Options(top=top, peer=pytorch_peer if peer else None, searched=not patterns)
+    options = Options(
+        top=top, peer=pytorch_peer if peer else None, hot_cache=hot_cache, searched=not patterns
+    )
     return worst([status, profile_all(jobs, options, output)])
 
 
@@ -195,6 +201,9 @@ def profile_all(
     statuses, runs = [], []
     reports: dict[object, Report] = {}
     with Profiler(output.device) as profiler:
+        if options.hot_cache:
+            # In the store, these times would pass for tuning and decide what is selected.
+            profiler.journal.sink = lambda record: None
         for number, (request, instances) in enumerate(jobs):
             if number and output.form == "table":
                 say()

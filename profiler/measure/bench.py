@@ -29,7 +29,7 @@ from ckprof.profiler.measure.timing import (
 )
 from ckprof.profiler.runtime.devices.base import Counts, Device, Gpu
 from ckprof.profiler.runtime.executable import Executable, Loaded
-from ckprof.registry.core.cost import floor_us
+from ckprof.registry.core.cost import arithmetic_us, floor_us
 from ckprof.registry.core.launch import WORKSPACE
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import OutOfMemoryError, UnsupportedError
@@ -67,7 +67,9 @@ class Bench:
             raise
         self._sets = [{**self._checker.real.inputs, **self._checker.outputs}]
         self._in_place = problem.inputs.keys() & problem.outputs.keys()
-        self._timer = self._rotate(device) if options.time and isinstance(device, Gpu) else None
+        self._timer = None
+        if options.time and isinstance(device, Gpu):
+            self._timer = self._rotate(device, hot_cache=options.hot_cache)
 
     def close(self) -> None:
         while self._peers:
@@ -155,12 +157,12 @@ class Bench:
                 raise WrongError(f"{peer.name} gave another answer: {reason}")
         return peer.name
 
-    def _rotate(self, gpu: Gpu) -> Timer:
+    def _rotate(self, gpu: Gpu, *, hot_cache: bool) -> Timer:
         """Add copies of the checked buffers until they do not all fit in the cache."""
         [first] = self._sets
         set_bytes = sum(region.size_bytes for region in first.values())
         cache_bytes = gpu.info.target.card.cache_bytes
-        count = sets_needed(set_bytes, cache_bytes)
+        count = 1 if hot_cache else sets_needed(set_bytes, cache_bytes)
         for _ in range(count - 1):
             copies = {
                 name: self._arena.allocate(region.size_bytes) for name, region in first.items()
@@ -169,7 +171,8 @@ class Bench:
                 gpu.copy(copies[name].address, region.address, region.size_bytes, self._stream)
             self._sets.append(copies)
         cold = count * set_bytes > cache_bytes
-        floor = floor_us(self._problem, gpu.info.target)
+        # Data that stays in the cache arrives faster than the memory could deliver it.
+        floor = (arithmetic_us if hot_cache else floor_us)(self._problem, gpu.info.target)
         return Timer(gpu, self._stream, count, cold, floor, self._restore)
 
     def _restore(self) -> None:

@@ -51,7 +51,7 @@ def _parts(
     set_bytes = input_bytes + sum(tensor.span_bytes for tensor in outputs)
     cases = 2 + has_plants(problem) if options.verify else 0
     on_device = {"tensors": set_bytes, "the check's other inputs": input_bytes * max(cases - 1, 0)}
-    if options.time and not device.emulated:
+    if options.time and not (options.hot_cache or device.emulated):
         copies = sets_needed(set_bytes, device.target.card.cache_bytes) - 1
         on_device["rotation"] = copies * set_bytes
     if not stays_on_device(problem, device):

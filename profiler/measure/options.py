@@ -13,6 +13,8 @@ class Options:
     """A sweep tries those of the instance's `split_choices` that the cost model says can help."""
     verify: bool = True
     time: bool = True
+    hot_cache: bool = False
+    """Time on one set of buffers, as CK does by default."""
     top: int | None = None
     """Try only this many candidates, the best by estimate."""
     first_pass: bool = False

@@ -16,8 +16,11 @@ _OVERLAP_NORM = 2.5
 
 def floor_us(problem: Problem, target: Target) -> float:
     """The time that the needed arithmetic or the needed traffic takes at the card's best rate."""
-    arithmetic_us = problem.needed_flop / target.card.tflops(problem.operand_type) / 1e6
-    return max(arithmetic_us, _memory_us(problem.needed_bytes, target.card))
+    return max(arithmetic_us(problem, target), _memory_us(problem.needed_bytes, target.card))
+
+
+def arithmetic_us(problem: Problem, target: Target) -> float:
+    return problem.needed_flop / target.card.tflops(problem.operand_type) / 1e6
 
 
 def estimate_us(program: ProgramPlan | Program, target: Target) -> float:

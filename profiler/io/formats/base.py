@@ -48,6 +48,8 @@ class Request:
     """Notes on what the command asked for that ckprof will do differently."""
     may_use_fp32: bool = False
     """Whether tf32 was only allowed, so that a target without it computes in fp32."""
+    may_use_ocp: bool = False
+    """Whether FNUZ was only the fp8 of the writer's card, so that another target uses its own."""
     timed: Timed | None = field(default=None, compare=False)
     """Repeats of a problem are merged even if their times differ."""
 

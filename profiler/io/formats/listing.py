@@ -130,7 +130,7 @@ class Listing:
 
     def gather(self, entries: Iterable[Entry], op: str | None) -> None:
         tallies: dict[tuple[Request, str, str], list[int]] = {}
-        for entry, request in self.each(self._distinct(entries), op):
+        for entry, request in self.each(self.distinct(entries), op):
             key = request, entry.label or request.label, entry.spelling
             tallies.setdefault(key, [entry.line, 0])[1] += request.count * entry.repeats
         self.requests = [
@@ -138,7 +138,7 @@ class Listing:
             for (request, label, _), (line, count) in tallies.items()
         ]
 
-    def _distinct(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+    def distinct(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         """Merge repeats before anything is read, so that too long a list is refused at once."""
         firsts: dict[Hashable, Entry] = {}
         repeats: Counter[Hashable] = Counter()

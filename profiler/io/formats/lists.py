@@ -6,10 +6,11 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from ckprof.profiler.io.formats import lines, tables
+from ckprof.profiler.io.formats.base import Request
 from ckprof.profiler.io.formats.columns import heading
 from ckprof.profiler.io.formats.lines import command_in, line_entries
 from ckprof.profiler.io.formats.listing import Entry, Listing
-from ckprof.profiler.io.formats.registration import HEAD_LINES, Head, formats
+from ckprof.profiler.io.formats.registration import HEAD_LINES, Evidence, Format, Head, formats
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.reading import file_lines, name_of_file, text_lines
 
@@ -36,6 +37,20 @@ def problems_in(text: str, listing: Listing) -> list[Problem]:
     return [request.problem for entry, request in listing.each(entries, None) if entry.repeats]
 
 
+def is_tools_file(first: Sequence[str], source: str) -> bool:
+    """Whether these first lines hold words that only one tool writes."""
+    head = _head(first, source)
+    return _surest(head).evidence(head) >= Evidence.SIGNATURE
+
+
+def requests_in(
+    text: Iterator[str], op: str | None, listing: Listing
+) -> Iterator[tuple[int, Request]]:
+    """Yield the request of each different line with its number, so that each keeps its time."""
+    entries = listing.distinct(_entries(text, op, listing))
+    return ((entry.line, request) for entry, request in listing.each(entries, op))
+
+
 def read_command(words: Sequence[str]) -> Listing | None:
     """Read words that start with a known program's name. Return None for others."""
     if not command_in(words[0]):
@@ -54,6 +69,12 @@ def _gathered(text: Iterator[str], listing: Listing, op: str | None) -> Listing:
 
 def _entries(rest: Iterator[str], op: str | None, listing: Listing) -> Iterator[Entry]:
     first = list(islice(rest, HEAD_LINES))
-    head = Head(listing.source, [line[:_HEAD_COLUMNS] for line in first])
-    surest = max((lines.FORMAT, tables.FORMAT, *formats()), key=lambda it: it.evidence(head))
-    return surest.entries(chain(first, rest), op, listing)
+    return _surest(_head(first, listing.source)).entries(chain(first, rest), op, listing)
+
+
+def _head(first: Sequence[str], source: str) -> Head:
+    return Head(source, [line[:_HEAD_COLUMNS] for line in first])
+
+
+def _surest(head: Head) -> Format:
+    return max((lines.FORMAT, tables.FORMAT, *formats()), key=lambda it: it.evidence(head))

@@ -39,6 +39,7 @@ def _side_record(outcome: Outcome | None) -> Record | None:
     if not (outcome and (best := outcome.best)):
         return None
     return {
+        "source": outcome.source,
         "device": outcome.device or None,
         **{key: getattr(best, key) for key in ("uid", "name", "split_k", "status")},
         "time_us": None if outcome.estimated else best.time_us,
@@ -60,12 +61,13 @@ def names_of(changes: Sequence[Change]) -> list[str]:
 def print_changes(changes: Sequence[Change]) -> None:
     names = names_of(changes)
     counts = [change.subject.count for change in changes]
+    old, new = _headings(changes)
     print_table(
         [
             Column("Problem", names, numeric=False, wraps=True),
             Column("Calls", [str(count) * (max(counts) > 1) for count in counts]),
-            Column("Baseline\nus", [_time(change.old) for change in changes]),
-            Column("Tuned\nus", [_time(change.new) for change in changes]),
+            Column(f"{old}\nus", [_time(change.old) for change in changes]),
+            Column(f"{new}\nus", [_time(change.new) for change in changes]),
             Column("Gain", [f"{it.gain:.2f}x" if it.gain else "" for it in changes]),
             Column("Noise", [f"{it.noise:.1%}" if it.noise else "" for it in changes]),
             Column("Regs", [_registers(change) for change in changes]),
@@ -88,6 +90,15 @@ def print_changes(changes: Sequence[Change]) -> None:
     verdicts = Counter(change.verdict for change in changes)
     say(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()) + ".", "bold")
     _print_totals([change for change in changes if change.is_judged])
+
+
+def _headings(changes: Sequence[Change]) -> tuple[str, str]:
+    """Name the two programs, unless both runs are of the same one."""
+    old, new = (
+        " and ".join(dict.fromkeys(side.source for side in sides if side))
+        for sides in ([it.old for it in changes], [it.new for it in changes])
+    )
+    return (old, new) if old and new and old != new else ("Baseline", "Tuned")
 
 
 def _print_totals(judged: Sequence[Change]) -> None:

@@ -27,6 +27,7 @@ def device_record(device: DeviceInfo) -> Record:
     return {
         "name": device.name,
         "arch": device.target.name,
+        "compute_units": device.target.card.compute_units,
         "emulated": device.emulated,
         "spec": device.spec,
     }

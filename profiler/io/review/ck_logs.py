@@ -1,4 +1,4 @@
-"""Reads the output of ckProfiler and CK's attention examples from a log.
+"""Reads the output of ckProfiler and CK Tile's examples from a log.
 
 That output rarely names its problem, but an echoed command line does. Without one, a problem is
 known by its tensors' descriptions and its position. Any line may start with a time or a rank.
@@ -12,7 +12,7 @@ from math import isfinite
 
 from ckprof.profiler.io.formats.base import Request
 from ckprof.profiler.io.formats.lines import command_in, read_line
-from ckprof.profiler.io.review.outcomes import Outcome, Row
+from ckprof.profiler.io.review.outcomes import OURS, Outcome, Row
 from ckprof.profiler.measure.results import Status
 from ckprof.registry.core.instance import uid_of
 from ckprof.registry.core.problem import Problem
@@ -26,8 +26,18 @@ _RATES = (
     rf" {{0,20}}(?P<ms>{_NUMBER}) ms(?:, (?P<tflops>{_NUMBER}) TFlops)?(?:, {_NUMBER} GB/s)?"
     r"(?:, (?P<name>.*))?"
 )
-_BEST = re.compile(rf"(?:Best Perf for (?P<about>[^:]{{1,400}}) :|Best Perf:|best perf =){_RATES}")
+_BEST = re.compile(
+    rf"(?:Best Perf for (?P<about>[^:]{{1,400}}?) ?:|Best Perf:|best perf =){_RATES}"
+)
 _PERF = re.compile(rf"Perf:{_RATES}")
+_EXAMPLE = re.compile(
+    rf"Run [\w ]{{1,30}}kernel with (?P<about>M ?=.{{1,600}}?)(?: :)? (?P<ms>{_NUMBER}) ms, "
+    rf"(?P<tflops>{_NUMBER}) TFlops"
+)
+_EXAMPLE_FAILS = re.compile(r"veri?fi?cation result is: ?fail")
+_EXAMPLE_IS_HOT = re.compile(r" -(?:flush_cache=(?:0|false)|rotating_count=[01])\b")
+_EXAMPLE_ROTATES = re.compile(r"tile_example_(?:streamk_)?gemm_(?!multi)")
+_ROTATION = re.compile(r"rotating count: (\d{1,9})")
 _ATTENTION = re.compile(
     r"(?P<about>\[\w+\|(?:batch|group)\|[\w-]+\] b:.{1,2000}?mask:[^,]+(?:, v:[rc])?"
     r"(?:, (?:rotary_dim|num_splits|page_block_size|cache_batch_idx):[^,]+)*)(?P<rest>.*)"
@@ -53,6 +63,10 @@ _VERDICTS: tuple[tuple[re.Pattern[str], Status], ...] = (
 _UNNAMED = "an instance that the log does not name"
 
 
+def holds_time(line: str) -> bool:
+    return any(it.search(line[:_MOST_COLUMNS]) for it in (_PERF, _BEST, _EXAMPLE, _ATTENTION))
+
+
 @dataclass
 class _Call:
     """The output of one invocation of CK's program."""
@@ -66,6 +80,7 @@ class _Call:
     flop: float | None = None
     estimated: bool = False
     has_ended: bool = False
+    cold: bool | None = None
 
 
 class Log:
@@ -96,6 +111,13 @@ class Log:
         elif match := _PERF.search(line):
             call = self._open()
             call.rows.append(_timed(call, match["ms"], match["tflops"], match["name"]))
+        elif match := _EXAMPLE.search(line):
+            self._example(match["about"], match["ms"], match["tflops"], line)
+        elif _EXAMPLE_FAILS.search(line):
+            call = self._calls[-1]
+            call.rows = [replace(row, status="wrong", time_us=None) for row in call.rows]
+        elif match := _ROTATION.search(line):
+            self._open().cold = int(match[1]) > 1
         elif match := _ATTENTION.search(line):
             self._attention(match["about"], match["rest"])
         elif match := _TENSOR.search(line):
@@ -119,8 +141,10 @@ class Log:
             problem = call.problem
             title = problem.describe() if problem else about or f"problem {len(outcomes) + 1}"
             flop = problem.flop if problem else call.flop
+            is_ours = call.estimated or any(row.uid for row in call.rows)
+            source = OURS if is_ours else "CK"
             key = problem or (about, seen[about])
-            outcome = Outcome(key, title, _rows(call), call.estimated, flop=flop)
+            outcome = Outcome(key, title, _rows(call), call.estimated, flop=flop, source=source)
             outcomes.append(replace(outcome, winner=call.winner, is_exhaustive=bool(call.rows)))
         return outcomes
 
@@ -150,6 +174,14 @@ class Log:
             split = next((m[0] for m in map(_SPLIT.search, block.values()) if m), "")
             ms = block["avg_time"].partition(",")[0].removesuffix("ms").strip()
             self._conclude(ms, block.get("tflops"), block.get("name", "") + split, None)
+
+    def _example(self, about: str, ms: str, tflops: str, line: str) -> None:
+        call = self._open(is_start=True)
+        call.about, call.has_ended = [" ".join(about.split())], True
+        if _EXAMPLE_ROTATES.match(call.command):
+            call.cold = not _EXAMPLE_IS_HOT.search(call.command)
+        name = "the example's kernel" + _ESTIMATED * (_ESTIMATED in line)
+        call.rows.append(_timed(call, ms, tflops, name))
 
     def _attention(self, about: str, rest: str) -> None:
         call = self._open(is_start=True)
@@ -192,7 +224,7 @@ def _timed(call: _Call, ms: str, tflops: str | None, name: str | None) -> Row:
     time_ms = _figure(ms)
     call.estimated |= _ESTIMATED in (name or "")
     call.flop = time_ms * _figure(tflops or "0") * 1e9 or call.flop
-    return replace(_named(name, "ok"), time_us=time_ms * 1e3 or None)
+    return replace(_named(name, "ok"), time_us=time_ms * 1e3 or None, cold=call.cold)
 
 
 def _named(text: str | None, status: Status) -> Row:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from math import isclose
 from typing import Literal, TypeAlias
 
-from ckprof.profiler.io.review.outcomes import Outcome, Row
+from ckprof.profiler.io.review.baselines import beside
+from ckprof.profiler.io.review.outcomes import OURS, Outcome, Row
 from ckprof.profiler.measure.results import FAILED, USABLE
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import counted
@@ -51,13 +52,16 @@ class Change:
 
 def paired(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[list[Pair], bool]:
     """Pair the problems of two runs. The flag is true if they were paired by order alone."""
+    if old[0].is_tabled != new[0].is_tabled:
+        return _with_table(old, new), False
+    is_foreign = any(each.source != OURS for each in (*old, *new))
     by_device = any(len({each.device for each in side}) > 1 for side in (old, new))
 
     def keyed(side: Sequence[Outcome]) -> dict[Hashable, Outcome]:
         has_both = len({each.estimated for each in side}) > 1 and not by_device
         if has_both:
             raise InputError("one file holds both estimates and measurements; keep them apart")
-        return {(each.key, each.device * by_device): each for each in side}
+        return {(it.meaning if is_foreign else it.key, it.device * by_device): it for it in side}
 
     before, after = keyed(old), keyed(new)
     if before.keys() & after.keys():
@@ -71,6 +75,22 @@ def paired(old: Sequence[Outcome], new: Sequence[Outcome]) -> tuple[list[Pair], 
     if len(old) != len(new):
         raise _unpairable(old, new)
     return list(zip(old, new, strict=True)), True
+
+
+def _with_table(old: Sequence[Outcome], new: Sequence[Outcome]) -> list[Pair]:
+    """The rows of a table that were not run are left out, and do not count as lost."""
+    pairs: list[Pair]
+    if old[0].is_tabled:
+        pairs = list(zip(beside(old, new), new, strict=True))
+    else:
+        pairs = list(zip(old, beside(new, old), strict=True))
+    if not any(map(all, pairs)):
+        first, second = (side[0].title for side in (old, new))
+        raise InputError(
+            f"the two files have no problem in common; one starts with {first}, and the other "
+            f"with {second}"
+        )
+    return pairs
 
 
 def _unpairable(old: Sequence[Outcome], new: Sequence[Outcome]) -> InputError:
@@ -110,7 +130,7 @@ def change_of(pair: Pair, least_noise: float) -> Change:
 
 def _is_same_work(old: Outcome, new: Outcome) -> bool:
     """Named problems are compared by name, since attention's FLOPs vary with CK's version."""
-    is_named = old.key == new.key and not (isinstance(old.key, tuple) and not old.key[0])
+    is_named = old.meaning == new.meaning and not (isinstance(old.key, tuple) and not old.key[0])
     return is_named or isclose(old.flop or 0, new.flop or 0, rel_tol=_SAME_WORK)
 
 
@@ -121,9 +141,12 @@ def _unlikeness(old: Outcome, new: Outcome, before: Row, after: Row) -> str | No
         return "the new winner was not checked, and may owe its time to a wrong answer"
     if bool(before.cold) == bool(after.cold):
         return None
-    if None in (before.cold, after.cold):
-        return "one was timed with a cold cache, and the other does not say; CK's default is hot"
-    return "one was timed with a cold cache, and the other with a hot one"
+    cold, hot = (old, new) if before.cold else (new, old)
+    is_known = None not in (before.cold, after.cold)
+    program = "CK" if hot.source == OURS else hot.source
+    other = "with a hot one" if is_known else f"does not say; {program}'s default is hot"
+    advice = ", so use `run --hot-cache`" * (cold.source == OURS != hot.source)
+    return f"one was timed with a cold cache, and the other {other}{advice}"
 
 
 def _why_lost(new: Outcome | None) -> str:

@@ -1,11 +1,15 @@
-"""Reads files of results: `run --json`, `store export` and CK's logs, in any mix."""
+"""Reads files of results: `run --json`, `store export`, CK's logs and other tools' tables."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 
 from ckprof.profiler.io.formats.lines import without_colours
-from ckprof.profiler.io.review.ck_logs import Log
+from ckprof.profiler.io.formats.lists import is_tools_file, listing_for
+from ckprof.profiler.io.formats.registration import HEAD_LINES
+from ckprof.profiler.io.review.baselines import tabled_outcomes
+from ckprof.profiler.io.review.ck_logs import Log, holds_time
 from ckprof.profiler.io.review.outcomes import Outcome, merged
 from ckprof.profiler.io.review.run_records import run_outcome
 from ckprof.profiler.io.review.stored import exported_outcomes
@@ -19,16 +23,33 @@ MOST_RESULTS = 1_000_000
 _JSON = re.compile(r'^\s*(?:\[\s*)?\{\s*(?:"|$)|(?:split_k|unused_headers)":')
 
 
-def read_outcomes(paths: Sequence[str]) -> list[Outcome]:
+def read_outcomes(
+    paths: Sequence[str], op: str | None = None, ignored_columns: Sequence[str] = ()
+) -> tuple[list[Outcome], list[str]]:
+    """Return the outcomes, and notes on the rows of other tools' tables that were skipped.
+
+    `op` and `ignored_columns` are for those tables, and mean the same as for a workload.
+    """
+    outcomes, notes = list[Outcome](), list[str]()
+    for path in paths:
+        name, rest = name_of_file(path), file_lines(path)
+        first = list(islice(rest, HEAD_LINES))
+        has_results = any(_JSON.search(line) or holds_time(line) for line in first)
+        if has_results or not is_tools_file(first, name):
+            outcomes += _results(chain(first, rest), name)
+            continue
+        listing = listing_for(name, ignored_columns)
+        outcomes += tabled_outcomes(chain(first, rest), listing, op)
+        notes += (f"{name}: {text}" for text in listing.notes)
+    return merged(outcomes), notes
+
+
+def _results(lines: Iterable[str], name: str) -> list[Outcome]:
     """One bad line makes its file an error, since a missing result could change the verdict."""
-    return merged(outcome for path in paths for outcome in _read(path))
-
-
-def _read(path: str) -> list[Outcome]:
-    name, log, results = name_of_file(path), Log(), 0
+    log, results = Log(), 0
     runs: list[Outcome] = []
     records: list[Record] = []
-    for number, line in enumerate(file_lines(path), start=1):
+    for number, line in enumerate(lines, start=1):
         try:
             if not _JSON.search(line):
                 log.add(without_colours(line))
@@ -48,7 +69,7 @@ def _read(path: str) -> list[Outcome]:
     if not any(outcome.rows for outcome in outcomes):
         raise InputError(
             f"{name} holds no results; expected those of `ckprof run --json`, `ckprof store "
-            "export`, ckProfiler or tile_example_fmha"
+            "export`, CK's programs, hipblaslt-bench, rocblas-bench, TunableOp or AITER"
         )
     return outcomes
 

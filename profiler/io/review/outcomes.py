@@ -12,6 +12,9 @@ from ckprof.profiler.measure.results import USABLE, Status
 from ckprof.registry.catalog.type_strings import parse_type_string
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
+from ckprof.registry.hardware.targets import TARGETS
+
+OURS = "ckprof"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,17 @@ class Outcome:
     """The winner that a log's summary names. It stands even if another row was faster."""
     is_exhaustive: bool = True
     """Whether `rows` includes the instances that were not tried. The store omits them."""
+    source: str = OURS
+    """The program that measured it."""
+    is_tabled: bool = False
+    """Whether it is a row of another tool's table, which may hold far more than was run."""
+    arch: str = ""
+    compute_units: int | None = None
+
+    @cached_property
+    def meaning(self) -> Hashable:
+        """The key without the flavour of fp8, which other programs leave to the device."""
+        return self.problem.native(TARGETS["gfx942"]) if self.problem else self.key
 
     @property
     def problem(self) -> Problem | None:
@@ -94,7 +108,8 @@ def merged(outcomes: Iterable[Outcome]) -> list[Outcome]:
     """Merge by problem and device. Repeated runs add samples, and repeated lines add calls."""
     groups: dict[Hashable, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
-        groups[outcome.key, outcome.device, outcome.estimated].append(outcome)
+        tool = outcome.source * outcome.is_tabled
+        groups[outcome.key, outcome.device, outcome.estimated, tool].append(outcome)
     return [group[0] if len(group) == 1 else _joined(group) for group in groups.values()]
 
 

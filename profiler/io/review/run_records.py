@@ -24,6 +24,7 @@ class _Device(_Open):
     name: str
     arch: str
     emulated: bool
+    compute_units: _Count | None = None
 
 
 class _Timed(_Open):
@@ -94,6 +95,8 @@ def run_outcome(record: dict[str, Any]) -> Outcome:
             for peer in peers
         ],
         peaks=peaks,
+        arch=device.arch,
+        compute_units=device.compute_units,
     )
 
 

@@ -71,6 +71,8 @@ def _outcome(records: Sequence[Record], standing: Sequence[Record]) -> Outcome:
         flop=problem.flop,
         peaks=(card.tflops(problem.operand_type), card.bandwidth_gbps),
         is_exhaustive=False,
+        arch=hardware.arch,
+        compute_units=card.compute_units,
     )
 
 

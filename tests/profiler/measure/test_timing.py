@@ -1,6 +1,7 @@
 """Timing, against clocks that the tests control."""
 
 import random
+from dataclasses import replace
 from itertools import pairwise
 from math import inf, nan
 
@@ -134,6 +135,17 @@ def test_a_trial_rotates_and_says_whether_it_left_the_cache(cache_bytes, cold):
     assert (timing.time_us, timing.cold) == (5000, cold)
     assert len(set(device.replayed)) * problem.bytes > 2 * 4096
     assert not device.graphs
+
+
+def test_a_hot_trial_stays_on_one_set_and_may_beat_the_memory():
+    problem = pointwise()
+    device = Clocked(cache_bytes=2 * problem.bytes, launch_us=5000)
+    card = device.info.target.card.model_copy(update={"bandwidth_gbps": 1e-6})
+    device.info = replace(device.info, target=device.info.target.model_copy(update={"card": card}))
+    timing = trial(bench_for(device, problem, hot_cache=True), device, problem)
+    assert (timing.time_us, timing.cold, len(set(device.replayed))) == (5000, False, 1)
+    with pytest.raises(InvalidTimeError, match="under half the floor"):
+        trial(bench_for(device, problem), device, problem)
 
 
 def test_a_time_covers_every_launch():

@@ -90,7 +90,8 @@ def _read_gemm(row: Mapping[str, str], op: str | None, source: str) -> list[Requ
         fields |= {"fusion": "add", "stride_d0": 0, "batch_stride_d0": (0,) * ("b" in cells)}
     problem = product_of(fields | {name: cells.number(name) for name in "mnk"}, str.upper)
     timed = _timed(cells, "us", cells.get("kernelname") or cells.get("libtype", ""))
-    return [Request(problem, op if op and preset else problem.op, notes=notes, timed=timed)]
+    command = op if op and preset else problem.op
+    return [Request(problem, command, notes=notes, may_use_ocp=True, timed=timed)]
 
 
 def _preset_of(op: str | None) -> dict[str, Any]:
@@ -160,6 +161,7 @@ def _read_moe(row: Mapping[str, str], op: str | None, source: str) -> list[Reque
         Request(
             validated(MoeProblem, {**layer, **_QUANTISATIONS[scales.lower()], **stage}),
             MoeProblem.op,
+            may_use_ocp=True,
             timed=_timed(cells, f"us{number}", cells.get(f"kernelname{number}", ""))
             if is_staged
             else None,

@@ -14,7 +14,8 @@ from string import Template
 from ckprof.profiler.io.reports.paths import without_folders
 from ckprof.profiler.io.reports.records import Record
 from ckprof.profiler.io.reports.terminal import gist, plain
-from ckprof.profiler.io.review.outcomes import Outcome, Row
+from ckprof.profiler.io.review.comparison import Change
+from ckprof.profiler.io.review.outcomes import OURS, Outcome, Row
 from ckprof.profiler.measure.results import FAILED, USABLE
 from ckprof.registry.core.package import VERSION
 
@@ -25,11 +26,19 @@ _FOLDER = Path(__file__).parent
 _SCRIPTS = ("elements.js", "table.js", "charts.js", "columns.js", "page.js")
 
 
-def page_of(outcomes: Sequence[Outcome], title: str, notes: Sequence[str] = ()) -> str:
-    """Users' text reaches the page as JSON, and the scripts put it only into text nodes."""
+def page_of(
+    outcomes: Sequence[Outcome],
+    title: str,
+    notes: Sequence[str] = (),
+    changes: Sequence[Change] = (),
+) -> str:
+    """`changes` lead from a baseline to some of the outcomes.
+
+    Users' text reaches the page as JSON, and the scripts put it only into text nodes.
+    """
     style = _text("page.css")
     script = '"use strict";\n' + "\n".join(map(_text, _SCRIPTS))
-    data = json.dumps(_data(outcomes, notes), separators=(",", ":"))
+    data = json.dumps(_data(outcomes, notes, changes), separators=(",", ":"))
     return Template(_text("page.html")).substitute(
         title=escape(plain(title)),
         made=f"ckprof {VERSION}, {datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
@@ -55,9 +64,10 @@ class _Numbering(dict[Hashable, int]):
         return self.setdefault(key, len(self))
 
 
-def _data(outcomes: Sequence[Outcome], notes: Sequence[str]) -> Record:
+def _data(outcomes: Sequence[Outcome], notes: Sequence[str], changes: Sequence[Change]) -> Record:
     instances, reasons = _Numbering(), _Numbering()
-    devices: dict[tuple[str, bool], list[Record]] = defaultdict(list)
+    devices: dict[tuple[bool, str, str], list[Record]] = defaultdict(list)
+    baselines = {id(change.new): _baseline(change) for change in changes}
     for outcome in outcomes:
         rows = [
             [
@@ -68,11 +78,19 @@ def _data(outcomes: Sequence[Outcome], notes: Sequence[str]) -> Record:
             ]
             for row in _ranked(outcome)
         ]
-        devices[outcome.device, outcome.estimated].append({**_layer(outcome), "rows": rows})
+        layer = {**_layer(outcome), "baseline": baselines.get(id(outcome)), "rows": rows}
+        other = "" if outcome.source == OURS else outcome.source
+        devices[outcome.estimated, other, outcome.device].append(layer)
+    ours_first = sorted(devices.items(), key=lambda item: (bool(item[0][1]), item[0][0]))
     return {
         "devices": [
-            {"name": plain(name) or "an unnamed device", "estimated": estimated, "layers": layers}
-            for (name, estimated), layers in sorted(devices.items(), key=lambda item: item[0][1])
+            {
+                "name": (plain(name) or "an unnamed device") + f" by {other}" * bool(other),
+                "estimated": estimated,
+                "isOurs": not other,
+                "layers": layers,
+            }
+            for (estimated, other, name), layers in ours_first
         ],
         "instances": list(instances),
         "reasons": list(reasons),
@@ -108,6 +126,16 @@ def _layer(outcome: Outcome) -> Record:
         "neededBytes": problem and problem.needed_bytes,
         "peaks": outcome.peaks,
         "peer": {"name": plain(peer.name), "time": peer.time_us} if peer and is_alike else None,
+    }
+
+
+def _baseline(change: Change) -> Record | None:
+    if not (change.old and change.old.time_us):
+        return None
+    return {
+        "name": "the baseline" if change.old.source == OURS else change.old.source,
+        "time": _rounded(change.old.time_us),
+        "unlike": plain(change.reason or "") if change.verdict == "unlike" else None,
     }
 
 

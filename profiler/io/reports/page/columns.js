@@ -2,11 +2,13 @@
 
 const CLEAR_LEAD = 1.02;
 const marked = (heading) => (view.device.estimated ? `${heading} (est.)` : heading);
+const comparable = (rival) => (rival?.unlike ? null : rival);
 
 function layerColumns() {
   const namesakes = new Map();
   for (const key of view.layers.map((layer) => `${layer.op} ${layer.name}`))
     namesakes.set(key, (namesakes.get(key) ?? 0) + 1);
+  const baseline = view.layers.find((layer) => layer.baseline)?.baseline.name;
   const speedUp = (value) =>
     html(
       "span",
@@ -61,6 +63,17 @@ function layerColumns() {
       heading: "Beside peer",
       help: "The vendor library's time over ours",
       value: (layer) => ratio(layer.peer?.time, layer.time),
+      cell: speedUp,
+    },
+    {
+      heading: `Time of ${baseline}, µs`,
+      value: (layer) => layer.baseline?.time ?? null,
+      cell: figure,
+    },
+    {
+      heading: `Beside ${baseline}`,
+      help: "That time over ours, where the two can be compared",
+      value: (layer) => ratio(comparable(layer.baseline)?.time, layer.time),
       cell: speedUp,
     },
     {

@@ -105,10 +105,11 @@ function drawHeadline() {
       ),
     );
   }
-  const raced = timed.filter((layer) => layer.peer);
-  if (raced.length) {
-    const theirs = sum(raced, (layer) => layer.peer.time * layer.count);
-    const names = [...new Set(raced.map((layer) => layer.peer.name))].join(", ");
+  for (const rival of ["peer", "baseline"]) {
+    const raced = timed.filter((layer) => comparable(layer[rival]));
+    if (!raced.length) continue;
+    const theirs = sum(raced, (layer) => layer[rival].time * layer.count);
+    const names = [...new Set(raced.map((layer) => layer[rival].name))].join(", ");
     tiles.push(
       tile(
         `Speed beside ${names}`,
@@ -145,6 +146,9 @@ function drawNotices() {
     hot &&
       `${counted(hot, "problem")} fit in the cache while being timed. Such times are marked hot, and may beat the floor.`,
     untimed && `The totals leave out ${counted(untimed, "problem")} with no time.`,
+    ...[...new Set(layers.map((layer) => layer.baseline?.unlike))].map(
+      (reason) => reason && `Some times cannot be compared with the baseline's: ${reason}.`,
+    ),
     ...data.notes.map((note) => `ckprof ${note}.`),
   ];
   byId("notices").replaceChildren(
@@ -152,7 +156,7 @@ function drawNotices() {
   );
   byId("subject").textContent =
     `${device.estimated ? "Estimated for" : "Measured on"} ${device.name}`;
-  byId("method").textContent = layers.some((layer) => layer.cold)
+  byId("method").textContent = device.isOurs && layers.some((layer) => layer.cold)
     ? "Times are medians, and cover every launch of a call. Unless marked hot, they are taken over buffers that exceed the cache."
     : "";
 }

@@ -3,7 +3,9 @@
 import pytest
 
 import ckprof
+from ckprof.profiler.cli.problems import on_target
 from ckprof.profiler.io.formats.lists import read_list
+from ckprof.registry.hardware.targets import TARGETS
 
 SIZES = "--m 6 --n 256 --k 1024"
 ROWS = "scaled_gemm --a-scale row --b-scale column"
@@ -88,3 +90,11 @@ def test_what_cannot_run_as_written_is_refused(name, text, words):
     listing = read_list(text, name)
     assert not listing.requests
     assert words in str(listing.emptiness)
+
+
+@pytest.mark.parametrize(("arch", "dtype"), [("gfx942", "fp8_fnuz"), ("sm_90a", "fp8")])
+@pytest.mark.parametrize("spelling", ["float8_e4m3fn", "float8_e4m3fnuz"])
+def test_fp8_is_the_flavour_of_the_card_that_runs_it(arch, dtype, spelling):
+    text = EXPERTS.format("Silu", "bfloat16", spelling, spelling, "per_Token", "1,0")
+    requests = on_target(read_list(text, "").requests, TARGETS[arch])
+    assert {request.problem.dtype.name for request in requests} == {dtype}

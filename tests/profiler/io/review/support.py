@@ -20,3 +20,8 @@ def saved(path, content):
     runs = [content] if isinstance(content, dict) else content
     path.write_text(runs if isinstance(runs, str) else "".join(f"{json.dumps(r)}\n" for r in runs))
     return path
+
+
+def column(page, table, heading):
+    index = page.locator(f"#{table} thead th").all_text_contents().index(heading) + 1
+    return page.locator(f"#{table} tbody tr > :nth-child({index})").all_text_contents()

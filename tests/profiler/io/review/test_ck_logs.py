@@ -16,7 +16,7 @@ COMMAND = "+ ./bin/ckProfiler gemm 1 1 1 1 0 1 {m} 4096 4096 -1 -1 -1\n"
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda text: read_outcomes([str(saved(tmp_path / "log", text))])
+    return lambda text: read_outcomes([str(saved(tmp_path / "log", text))])[0]
 
 
 @pytest.mark.parametrize("prefix", ["", "[12:00:01] 0: "])

@@ -5,19 +5,10 @@ import pytest
 
 from tests.profiler.cli.support import EMULATOR as ON_EMULATOR
 from tests.profiler.cli.support import LINE
-from tests.profiler.io.review.support import EMULATOR, H100, result, run, saved
+from tests.profiler.io.review.support import EMULATOR, H100, result, run
 
 A, B = result("a", 100.0), result("b", 120.0)
 ESTIMATED = run(result("a", estimate_us=50.0), device=EMULATOR)
-
-
-@pytest.fixture
-def compare(cli, tmp_path):
-    def both(old, new, *options, columns=100):
-        files = saved(tmp_path / "old", old), saved(tmp_path / "new", new)
-        return cli("compare", *files, *options, columns=columns)
-
-    return both
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,11 @@ from math import log10
 
 import pytest
 
-from benchmarks.browser import browser_path, chromium
 from ckprof.profiler.select.store.database import Store
 from ckprof.profiler.select.store.records import Record
 from tests.profiler.cli.support import EMULATOR as ON_EMULATOR
 from tests.profiler.cli.support import LINE
-from tests.profiler.io.review.support import EMULATOR, result, run, saved
+from tests.profiler.io.review.support import EMULATOR, column, result, run, saved
 
 MARKUP = "</script><img src=x onerror=document.title=1><!--$&"
 PEER = {"name": "cuBLAS", "time_us": 300.0}
@@ -26,41 +25,6 @@ RUNS = [
     ),
     run(result("thin", 20.0), m=16, label="decode", count=30),
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    pytest.importorskip("playwright")
-    if not browser_path():
-        pytest.skip("needs Chromium")
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def opened(browser, cli, tmp_path):
-    """Opens a report, and at the end requires that it made no error and loaded nothing."""
-    troubles, pages = [], []
-
-    def open_report(runs, *options, **settings):
-        path = tmp_path / "report.html"
-        assert cli("report", saved(tmp_path / "runs", runs), "--out", path, *options).status == 0
-        pages.append(page := browser.new_page(**settings))
-        for event in ("pageerror", "console"):
-            page.on(event, troubles.append)
-        page.on("request", lambda it: it.url == path.as_uri() or troubles.append(it))
-        page.goto(path.as_uri())
-        return page
-
-    yield open_report
-    for page in pages:
-        page.close()
-    assert not troubles
-
-
-def column(page, table, heading):
-    index = page.locator(f"#{table} thead th").all_text_contents().index(heading) + 1
-    return page.locator(f"#{table} tbody tr > :nth-child({index})").all_text_contents()
 
 
 def test_layers_are_ranked_and_the_totals_count_every_call(opened):
