@@ -189,12 +189,14 @@ def _without_echoes(lines: Iterable[Line]) -> Iterator[Line]:
 
 
 def _repeats(line: str, previous: str) -> bool:
-    if not (found := _program_names().match(line)) or not command_in(previous):
+    """The echo has the program's bare name, and lacks the redirections that were typed."""
+    if not (found := _program_names().match(line)):
         return False
-    if not any(it.echoes and re.fullmatch(it.name, found[1]) for it in programs()):
+    words, typed = line.split()[1:], command_in(previous).split()[1:]
+    rest = " ".join(typed[len(words) :])
+    if not words or typed[: len(words)] != words or (rest and not _SHELL_OPERATOR.match(rest)):
         return False
-    typed = takewhile(lambda word: not _SHELL_OPERATOR.match(word), command_in(previous).split())
-    return list(typed)[1:] == line.split()[1:]
+    return any(it.echoes and re.fullmatch(it.name, found[1]) for it in programs())
 
 
 def _bare_command(line: str, op: str | None, listing: Listing) -> str:
