@@ -151,13 +151,14 @@ DEVICE void attend_backward(const Config& config) {
   const auto locate_resident = [&](const auto& tensor, int row) INLINE_LAMBDA {
     return locate(of_keys, tensor, sequence.batch, block.head, rows.first, row);
   };
-  const auto locate_streamed = [&](const auto& tensor, const KIterator& at, int row) INLINE_LAMBDA {
-    return locate(!of_keys, tensor, sequence.batch, at.head, at.first, row);
-  };
   if (rows.first >= (of_keys ? sequence.keys : sequence.queries)) return;
 
-  const Range tiles = (of_keys ? sequence.visible_queries(rows) : sequence.visible_keys(rows))
-                          .tiles(Config::step_rows);
+  using Tiles = typename Sequence<Config>::Tiles;
+  const Tiles tiles = of_keys ? Tiles{sequence.visible_queries(rows).tiles(Config::step_rows)}
+                              : sequence.key_tiles(rows, Config::step_rows);
+  const auto locate_streamed = [&](const auto& tensor, const KIterator& at, int row) INLINE_LAMBDA {
+    return locate(!of_keys, tensor, sequence.batch, at.head, tiles.start_of(at.first), row);
+  };
   const int count = tiles.end - tiles.first, heads_per_key = config.heads_per_key_head;
   const StepRange steps =
       slice_of(count * (of_keys ? heads_per_key : 1), block.slice, config.grid.slices.value);
@@ -201,10 +202,11 @@ DEVICE void attend_backward(const Config& config) {
 
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
     const int head = of_keys ? iterator.head : block.head;
+    const int first_column = tiles.start_of(iterator.first);
     const auto row_of = [&](int row) INLINE_LAMBDA { return ScoreRow{rows.first + row, head}; };
     Scores p, ds;
     p.template multiply<typename Config::StreamedSTile>(s_left, stage_address);
-    modifiers.apply_bias_and_mask(p, rows, iterator.first, row_of);
+    modifiers.apply_bias_and_mask(p, rows, first_column, row_of);
     // `ds` holds dP until the softmax's gradient is applied below.
     ds.template multiply<typename Config::StreamedDpTile>(dp_left, stage_address);
     statistics.template for_each<lse_index>(
@@ -222,7 +224,7 @@ DEVICE void attend_backward(const Config& config) {
     }
     // Dropout marks a dropped element of P by negating it.
     if constexpr (drops) {
-      modifiers.drop(p, head, rows.first, iterator.first, [](float p_ij) { return -p_ij; });
+      modifiers.drop(p, head, rows.first, first_column, [](float p_ij) { return -p_ij; });
     }
     statistics.template for_each<delta_index>(
         stage_address, [&](int down, int r, int i, float delta) INLINE_LAMBDA {
@@ -235,7 +237,7 @@ DEVICE void attend_backward(const Config& config) {
           }
         });
     if constexpr (present<decltype(config.dbias)>)
-      modifiers.store(ds, config.dbias, iterator.first, row_of);
+      modifiers.store(ds, config.dbias, first_column, row_of);
 
     if constexpr (of_keys) p.add_product_to(dv, stage_address);
     if constexpr (adds_dq) store_ds_to_shared<typename Config::DqProduct::ATile>(ds, dk_or_dq);

@@ -16,11 +16,14 @@ namespace ckprof {
 // that is out of range reads as zeros.
 template <class Config>
 class KeyIterator {
+  using Tiles = typename Sequence<Config>::Tiles;
+
  public:
   DEVICE KeyIterator(const Config& config, const Sequence<Config>& sequence, int index, int head,
-                     int first)
+                     const Tiles& tiles, int first)
       : config_(config),
         sequence_(sequence),
+        tiles_(tiles),
         index_(index),
         head_(head),
         first_(first),
@@ -41,27 +44,30 @@ class KeyIterator {
     bool exists = true;
     if constexpr (present<decltype(config_.cache_size)>)
       exists = inside(batch_, config_.cache_size);
-    const int rows = exists ? sequence_.keys - first_ : 0;
+    const int rows = exists ? sequence_.keys - first_key() : 0;
     auto where = locate_row<Config>(tensor, exists ? batch_ : 0, head_, start_, row, rows);
     if constexpr (!Config::padded_rows) where.valid = exists;
     return where;
   }
 
  private:
+  DEVICE int first_key() const { return tiles_.start_of(first_); }
+
   DEVICE void find_step() {
     if constexpr (present<decltype(config_.pages)>) {
       const auto& pages = config_.pages;
-      int page = first_;
+      int page = first_key();
       start_ = divmod(page, pages.size);
       const int64 entry = int64{index_} * pages.per_sequence + page;
-      batch_ = load_global<1>(pages.table, entry, first_ < sequence_.keys).get(0);
+      batch_ = load_global<1>(pages.table, entry, first_key() < sequence_.keys).get(0);
     } else {
-      start_ = sequence_.first_key + first_;
+      start_ = sequence_.first_key + first_key();
     }
   }
 
   const Config& config_;
   const Sequence<Config>& sequence_;
+  const Tiles tiles_;
   const int index_, head_;
   int first_, batch_, start_;
 };
@@ -91,13 +97,13 @@ DEVICE void attend(const Config& config) {
   const Range queries = {row_of(0).index, row_of(Config::block_rows - 1).index + 1};
   if (queries.first >= sequence.queries) return;
 
-  const Range tiles = sequence.visible_keys(queries).tiles(Config::step_rows);
+  const auto tiles = sequence.key_tiles(queries, Config::step_rows);
   const StepRange steps = slice_of(tiles.end - tiles.first, block.slice, config.grid.slices.value);
-  int first_key = (tiles.first + steps.first) * Config::step_rows;
+  int position = (tiles.first + steps.first) * Config::step_rows;
 
   int key_head = block.head;
   divmod(key_head, config.heads_per_key_head);
-  const KIterator iterator(config, sequence, block.sequence, key_head, first_key);
+  const KIterator iterator(config, sequence, block.sequence, key_head, tiles, position);
   const auto keys = head_view<Config>(config.k, [&](const KIterator& at, int line) INLINE_LAMBDA {
     return at.locate(config.k, Scores::source_of(line));
   });
@@ -127,6 +133,7 @@ DEVICE void attend(const Config& config) {
 
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
     if (!busy) return;
+    const int first_key = tiles.start_of(position);
     Scores scores;
     scores.template multiply<typename Config::KTile>(q, stage_address);
     modifiers.apply_bias_and_mask(scores, queries, first_key, row_of);
@@ -135,8 +142,17 @@ DEVICE void attend(const Config& config) {
       modifiers.drop(scores, block.head, first_row, first_key, [](float) { return 0.0f; });
     }
     scores.add_product_to(o, stage_address);
-    first_key += Config::step_rows;
+    position += Config::step_rows;
   });
+
+  if constexpr (present<decltype(config.sink_logits)>) {
+    if (block.slice == 0) {
+      Scores::for_each_row(o, [&](int row, int down, int r) INLINE_LAMBDA {
+        const float logit = load_global<1>(config.sink_logits, row_of(row).head, true).get(0);
+        softmax[down].add_sink(o.sums[down], r, logit);
+      });
+    }
+  }
 
   // The slices of split-KV are stacked along the batch axis.
   const int batch = sequence.batch + block.slice * config.batch;

@@ -16,6 +16,18 @@ inline constexpr int tile = 64, side = 16, each = tile / side;
 DEVICE int resident_row(int i) { return thread_index() / side + i * side; }
 DEVICE int streamed_row(int j) { return thread_index() % side + j * side; }
 
+template <class Accuracy>
+DEVICE float noise_of(const Accuracy& accuracy, float lse) {
+  const float size = magnitude(lse);
+  return accuracy.per_score * ((size < accuracy.absorbing ? size : 0) + accuracy.score_size);
+}
+
+template <class Accuracy>
+DEVICE float allowance(const Accuracy& accuracy, float expected, float error) {
+  return accuracy.deviations * error + accuracy.negligible +
+         (accuracy.rounding + accuracy.summing) * magnitude(expected);
+}
+
 // Rows of 128 bytes in shared memory, with a gap that spreads them over the banks.
 template <class Real>
 struct Panel {
@@ -142,11 +154,7 @@ struct Block {
     }
   }
 
-  DEVICE float noise(Real lse) const {
-    const auto& accuracy = config.accuracy;
-    const float size = magnitude<float>(lse);
-    return accuracy.per_score * ((size < accuracy.absorbing ? size : 0) + accuracy.score_size);
-  }
+  DEVICE float noise(Real lse) const { return noise_of(config.accuracy, lse); }
 
   DEVICE float error_of(float p, float noise, float unit) const {
     const auto& accuracy = config.accuracy;
@@ -155,9 +163,7 @@ struct Block {
   }
 
   DEVICE float allowed(float expected, float error) const {
-    const auto& accuracy = config.accuracy;
-    return accuracy.deviations * error + accuracy.negligible +
-           (accuracy.rounding + accuracy.summing) * magnitude(expected);
+    return allowance(config.accuracy, expected, error);
   }
 
   DEVICE void store(Real factor) const {
@@ -231,10 +237,20 @@ DEVICE void reference_forward(const Config& config) {
   using namespace reference;
   for_each_block(config, [&](Block<Config>& block) {
     Real maxima[each], logs[each], lse[each];
+    Real shares[each];  // The part of each row's softmax that the sink logit leaves to the keys.
     row_statistics(block, maxima, logs);
     UNROLL for (int i = 0; i < each; ++i) {
-      const Real stored = lse[i] = maxima[i] + logs[i];
-      if (stored == minus_infinity()) lse[i] = logs[i] = 0;
+      Real stored = maxima[i] + logs[i];
+      if (stored == minus_infinity()) logs[i] = 0;
+      shares[i] = 1;
+      if constexpr (present<decltype(config.sink_logits)>) {
+        const Real of_keys = stored, logit = read(config.sink_logits, block.block_head);
+        if (logit != minus_infinity()) {
+          stored = larger(of_keys, logit) + logarithm(1 + exponential(-magnitude(of_keys - logit)));
+          shares[i] = exponential(of_keys - stored);
+        }
+      }
+      lse[i] = stored == minus_infinity() ? 0 : stored;
       if constexpr (present<decltype(config.lse)>) {
         const int row = block.first_row + resident_row(i);
         if (row >= block.rows.queries || block.first_column + streamed_row(0) > 0) continue;
@@ -254,8 +270,10 @@ DEVICE void reference_forward(const Config& config) {
       UNROLL for (int n = 0; n < each * each; ++n) {
         const int i = n / each, j = n % each;
         const int query = block.query(first, i, j), key = block.key(first, i, j);
-        const Real p = exponential(scores.score(terms[i][j], query, key) - maxima[i] - logs[i]);
-        const Real dropout = scores.dropout(query, key), largest = exponential(-logs[i]);
+        const Real p =
+            shares[i] * exponential(scores.score(terms[i][j], query, key) - maxima[i] - logs[i]);
+        const Real dropout = scores.dropout(query, key),
+                   largest = shares[i] * exponential(-logs[i]);
         terms[i][j] = dropout * p;
         errors[i][j] = dropout * block.error_of(p, block.noise(lse[i]), largest);
       }
@@ -286,6 +304,23 @@ DEVICE void reference_remainders(const Config& config) {
       write(config.result, offset, is_rounding ? remainder : 0);
     }
   });
+}
+
+// Computes each row's term of the gradient of its head's sink logit.
+template <class Config>
+DEVICE void reference_sink_gradient(const Config& config) {
+  using namespace reference;
+  const auto solve = [&](const Rows<Config>& rows, int head, int row, int) {
+    const int64 offset = rows.template offset<false>(config.lse, head, row, 0);
+    const float given = read(config.lse.tensor, offset), delta = read(config.deltas, offset);
+    const double lse = given == minus_infinity() ? 0 : given;
+    const float share = exponential(read(config.sink_logits, head) - lse);
+    const auto& accuracy = config.accuracy;
+    const float error = noise_of(accuracy, lse) * magnitude(delta) + accuracy.cancellation;
+    write(config.result, offset, -share * delta);
+    write(config.allowed, offset, allowance(accuracy, share * delta, share * error));
+  };
+  for_each_element<false>(config, config.heads, 1, solve);
 }
 
 // Computes one gradient: dV = P^T dO, or else dQ or dK as the product of dS and `factors`.

@@ -11,6 +11,11 @@ DEVICE T read(const Global<T>& tensor, int64 offset, bool exists = true) {
   return load_global<1>(tensor, offset, exists).get(0);
 }
 
+// A boolean mask is read as bytes, because only 0 and 1 are valid values of a `bool`.
+DEVICE bool read(const Global<bool>& tensor, int64 offset) {
+  return read(Global<uint8>{reinterpret_cast<uint8*>(tensor.data), tensor.size}, offset) != 0;
+}
+
 template <class T>
 DEVICE void write(const Global<T>& tensor, int64 offset, float value) {
   store_global(tensor, offset, Vector<T, 1>{{from_float<T>(value)}}, true);
@@ -146,18 +151,21 @@ DEVICE void reference_deltas(const Config& config) {
   for_each_element<false>(config, config.heads, 1, sum);
 }
 
-// Copies a bias, and plants the masks that `AttentionReference` describes, unless `lowest` is 0.
+// Copies a bias, and plants the masks that `AttentionReference` describes.
 template <class Config>
 DEVICE void reference_plant(const Config& config) {
   using namespace reference;
   const int64 step = int64{block_count()} * Config::threads;
   for (int64 index = int64{block_index()} * Config::threads + thread_index();
        index < config.result.size; index += step) {
-    const int key = index % config.keys, row = index / config.keys % config.queries;
+    const int64 key = index % config.row_stride, row = index / config.row_stride % config.queries;
     const int phase = config.lowest < 0 ? row % 7 : 0;
     float value = to_float(read(config.source, index));
     if (phase == 3 || (phase == 5 && key % 3 == 0)) value = config.lowest;
     if (phase == 5 && key % 3 == 1) value = -infinity;
+    const int band = row / 256 % 2, stripe = key / 128 % 3;
+    if (config.sharp && band == 0 && stripe == 1) value = -infinity;
+    if (config.sharp && band == 1 && stripe == 0) value = 0;
     write(config.result, index, value);
   }
 }

@@ -65,8 +65,8 @@ struct Scores {
   // True if the mask leaves any element of the `size` by `size` square that starts here.
   DEVICE bool any_seen(int query, int key, int size) const {
     const int distance = key - query - diagonal;
-    return query < rows.queries && key < rows.keys && distance + size > -config.left &&
-           distance - size < config.right;
+    return query < rows.queries && key < rows.keys && distance - size < config.right &&
+           (distance + size > -config.left || key < config.sinks);
   }
 
   DEVICE Real score(Real product, int query, int key) const {
@@ -76,8 +76,13 @@ struct Scores {
       x = config.cap * (1 - 2 / (1 + exponential<Real>(2 * x / config.cap)));
     if constexpr (present<decltype(config.bias)>) {
       const auto& bias = config.bias;
-      x += to_float(
-          read(bias.tensor, rows.number * bias.batch + head * bias.head + query * bias.row + key));
+      const auto value =
+          read(bias.tensor, rows.number * bias.batch + head * bias.head + query * bias.row + key);
+      if constexpr (is_same<decltype(value), const bool>) {
+        if (!value) return minus_infinity();
+      } else {
+        x += to_float(value);
+      }
     } else if constexpr (present<decltype(config.slopes)>) {
       const Real slope = read(config.slopes, rows.number * config.slopes_apart + head);
       x -= slope * magnitude(key - query - diagonal);

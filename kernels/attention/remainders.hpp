@@ -10,11 +10,8 @@
 
 namespace ckprof {
 
-// Below this size, rounding the log-sum-exp changes P by a relative error of at most 2^-15.
-inline constexpr float coarse_lse = 1024;
-
 template <int step_rows>
-struct KeyTiles {
+struct StepIterator {
   int first;
 
   DEVICE void advance() { first += step_rows; }
@@ -26,7 +23,7 @@ DEVICE void find_remainders(const Config& config) {
   using Product = typename Config::Product;
   using Scores = ScoreTile<Product, Config::step_rows, false>;
   using Layout = typename Scores::Layout;
-  using KIterator = KeyTiles<Config::step_rows>;
+  using KIterator = StepIterator<Config::step_rows>;
   static_assert(fits_in_stage<Config, typename Config::KTile>);
 
   const BlockTile block(config, Sequence<Config>::masked);
@@ -44,19 +41,19 @@ DEVICE void find_remainders(const Config& config) {
   // Each wave looks at all the rows, so the whole block comes to the same decision.
   float coarse_rows = 0;
   for (int row = lane_index(); row < Config::block_rows; row += Target::wave_size) {
-    const float lse = lse_of(row), size = maximum(lse, -lse);
-    coarse_rows += size >= coarse_lse && size < infinity;
+    coarse_rows += is_coarse(lse_of(row));
   }
   if (sum_across_lanes<Target::wave_size>(coarse_rows) == 0) return;
 
-  const Range tiles = sequence.visible_keys(rows).tiles(Config::step_rows);
+  const auto tiles = sequence.key_tiles(rows, Config::step_rows);
   KIterator iterator{tiles.first * Config::step_rows};
   load_resident<Config, typename Config::QTile>(head_view<Config>(
       config.q, [&](int, int row) INLINE_LAMBDA { return locate_query(config.q, row); }));
   const int key_head = block.head / config.heads_per_key_head;
   const auto keys = head_view<Config>(config.k, [&](const KIterator& at, int row) INLINE_LAMBDA {
-    return locate_row<Config>(config.k, sequence.batch, key_head, sequence.first_key + at.first,
-                              row, sequence.keys - at.first);
+    const int first = tiles.start_of(at.first);
+    return locate_row<Config>(config.k, sequence.batch, key_head, sequence.first_key + first, row,
+                              sequence.keys - first);
   });
   auto loader = row_loader<Config>(iterator, copy_of<typename Config::KTile>(keys), NoCopy{});
   Pipeline<Config, decltype(loader)> pipeline(loader, tiles.end - tiles.first);
@@ -73,9 +70,9 @@ DEVICE void find_remainders(const Config& config) {
   for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
     Scores scores;
     scores.template multiply<typename Config::KTile>(q, stage_address);
-    modifiers.apply_bias_and_mask(scores, rows, iterator.first, [&](int row) INLINE_LAMBDA {
-      return ScoreRow{rows.first + row, block.head};
-    });
+    modifiers.apply_bias_and_mask(
+        scores, rows, tiles.start_of(iterator.first),
+        [&](int row) INLINE_LAMBDA { return ScoreRow{rows.first + row, block.head}; });
     Scores::for_each_row(wave, [&](int, int down, int r) INLINE_LAMBDA {
       UNROLL for (int i = 0; i < Scores::per_row; ++i) {
         totals[down][r] += power_of_two((scores.at(down, r, i) - lse[down][r]) * log2_e);
@@ -93,9 +90,9 @@ DEVICE void find_remainders(const Config& config) {
     // log-sum-exp covers more keys than this problem has.
     const float ulp = 0x1p-23f * log2_e * maximum(lse[down][r], -lse[down][r]);
     const bool is_rounding = maximum(remainder, -remainder) <= ulp && ulp < infinity;
-    const auto where = locate_query(config.statistics, row);
-    store_global(config.statistics.data, where.offset + remainder_index,
-                 Vector<float, 1>{{remainder}}, where.valid && writes && is_rounding);
+    const auto where = locate_query(config.remainders, row);
+    store_global(config.remainders.data, where.offset,
+                 Vector<float, 1>{{is_rounding ? remainder : 0}}, where.valid && writes);
   });
 }
 

@@ -15,6 +15,18 @@ struct ScoreRow {
   int index, head;
 };
 
+template <class T, class Offset>
+DEVICE float load_bias(const Global<T>& bias, Offset offset, bool valid) {
+  return to_float(load_global<1>(bias, offset, valid).get(0));
+}
+
+// A boolean mask is read as bytes, because only 0 and 1 are valid values of a `bool`.
+template <class Offset>
+DEVICE float load_bias(const Global<bool>& mask, Offset offset, bool valid) {
+  const Global<uint8> bytes{reinterpret_cast<uint8*>(mask.data), mask.size};
+  return load_global<1>(bytes, offset, valid).get(0) ? 0 : -infinity;
+}
+
 template <class Config, class Scores>
 struct ScoreModifiers {
   using Layout = typename Scores::Layout;
@@ -32,11 +44,22 @@ struct ScoreModifiers {
   // The positive factor that still has to be applied to the scores before exponentiation.
   DEVICE float scale() const { return Config::scales_early ? 1 : scale_log2; }
 
-  // Adds the bias, and sets masked scores to minus infinity. `row_of(row)` returns a `ScoreRow`
-  // whose index lies in `row_range`.
+  // Applies the scale and the soft cap to one product, if the scores are scaled early.
+  DEVICE float scaled(float product) const {
+    constexpr float unit = natural ? ln_2 : 1;
+    if constexpr (present<decltype(config.cap)>) {
+      // tanh(x) = 1 - 2 / (1 + e^2x), which is right at both infinities.
+      const float power = power_of_two(product * (scale_log2 * config.cap.twice_inverse));
+      const float cap = config.cap.log2 * unit;
+      return cap - 2 * cap * reciprocal(1 + power);
+    } else {
+      return product * (scale_log2 * unit);
+    }
+  }
+
+  // `row_of(row)` returns the `ScoreRow` of a row of the block's tile.
   template <class RowOf>
-  DEVICE void apply_bias_and_mask(Scores& scores, Range row_range, int first_column,
-                                  RowOf row_of) const {
+  DEVICE void apply_bias(Scores& scores, int first_column, RowOf row_of) const {
     if constexpr (Config::scales_early) {
       Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {
         const auto bias = bias_of(row_of(row), first_column);
@@ -45,6 +68,13 @@ struct ScoreModifiers {
         }
       });
     }
+  }
+
+  // Adds the bias, and sets masked scores to minus infinity. All rows lie in `row_range`.
+  template <class RowOf>
+  DEVICE void apply_bias_and_mask(Scores& scores, Range row_range, int first_column,
+                                  RowOf row_of) const {
+    apply_bias(scores, first_column, row_of);
     if constexpr (Sequence<Config>::masked || Config::padded_rows) {
       const Range columns = {first_column, first_column + Config::step_rows};
       if (of_keys ? columns.end <= sequence.queries && sequence.is_unmasked(columns, row_range)
@@ -55,9 +85,11 @@ struct ScoreModifiers {
         const Range one = {row_of(row).index, row_of(row).index + 1};
         const Range seen = of_keys ? sequence.visible_queries(one) : sequence.visible_keys(one);
         const int first = seen.first - first_column, count = larger(seen.end - seen.first, 0);
+        const int sinks = sequence.visible_sinks(one) - first_column;
         UNROLL for (int i = 0; i < Scores::per_row; ++i) {
           float& score = scores.at(down, r, i);
-          score = inside(Scores::column(i) - first, count) ? score : -infinity;
+          const bool is_sink = Sequence<Config>::has_sinks && !of_keys && Scores::column(i) < sinks;
+          score = inside(Scores::column(i) - first, count) || is_sink ? score : -infinity;
         }
       });
     }
@@ -118,24 +150,12 @@ struct ScoreModifiers {
     return where;
   }
 
-  DEVICE float scaled(float product) const {
-    constexpr float unit = natural ? ln_2 : 1;
-    if constexpr (present<decltype(config.cap)>) {
-      // tanh(x) = 1 - 2 / (1 + e^2x), which is right at both infinities.
-      const float power = power_of_two(product * (scale_log2 * config.cap.twice_inverse));
-      const float cap = config.cap.log2 * unit;
-      return cap - 2 * cap * reciprocal(1 + power);
-    } else {
-      return product * (scale_log2 * unit);
-    }
-  }
-
   // Returns a function that maps a column of the tile to its bias, in the units of the scores.
   DEVICE auto bias_of(ScoreRow row, int first_column) const {
     if constexpr (present<decltype(config.bias)>) {
       return [this, row, first_column](int column) INLINE_LAMBDA {
         const auto where = locate_pair(config.bias, row, first_column + column);
-        return to_float(load_global<1>(config.bias.data, where.offset, where.valid).get(0));
+        return load_bias(config.bias.data, where.offset, where.valid);
       };
     } else if constexpr (present<decltype(config.alibi)>) {
       const auto& alibi = config.alibi;

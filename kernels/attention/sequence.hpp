@@ -19,13 +19,29 @@ struct Range {
   }
 };
 
+// The tiles that a block visits, numbered without a gap. Tiles of sink keys take the numbers just
+// below those of the window's tiles.
+template <bool has_sinks>
+struct VisitedTiles : Range {
+  int window = 0;   // The first key of the window's first tile.
+  int skipped = 0;  // The keys between the last tile of sinks and that one.
+
+  // The true position of a tile, given its number times its size.
+  DEVICE int start_of(int position) const {
+    return has_sinks && position < window ? position - skipped : position;
+  }
+};
+
 template <class Config>
 struct Sequence {
   static constexpr bool masked = present<decltype(Config::mask)>;
+  static constexpr bool has_sinks = present<decltype(Config::sink_keys)>;
+  using Tiles = VisitedTiles<has_sinks>;
 
   int batch;  // The index along the tensors' batch axis.
   int first_query = 0, queries, first_key = 0, keys;
   int lowest = 0, highest = 0;  // The bounds that a mask puts on `key - query`.
+  int sinks = 0;                // The first keys, to which `lowest` does not apply.
 
   Sequence() = default;
 
@@ -45,9 +61,10 @@ struct Sequence {
       lowest = diagonal - config.mask.left;
       highest = diagonal + config.mask.right;
     }
+    if constexpr (has_sinks) sinks = smaller(config.sink_keys, keys);
   }
 
-  // The keys that at least one of these queries sees.
+  // The keys that lie in the window of at least one of these queries.
   DEVICE Range visible_keys(Range rows) const {
     rows.end = smaller(rows.end, queries);
     if (rows.empty()) return {0, 0};
@@ -55,17 +72,38 @@ struct Sequence {
     return {larger(rows.first + lowest, 0), smaller(rows.end + highest, keys)};
   }
 
+  // The number of sink keys that at least one of these queries sees.
+  DEVICE int visible_sinks(Range rows) const {
+    rows.end = smaller(rows.end, queries);
+    return rows.empty() ? 0 : larger(smaller(rows.end + highest, sinks), 0);
+  }
+
+  // The tiles of `size` keys that these queries need.
+  DEVICE Tiles key_tiles(Range rows, int size) const {
+    const Range window = visible_keys(rows).tiles(size);
+    if constexpr (!has_sinks) return {window};
+    const Range of_sinks = Range{0, visible_sinks(rows)}.tiles(size);
+    if (window.empty()) return {of_sinks};
+    const int first = larger(window.first - of_sinks.end, 0);
+    return {{first, window.end}, window.first * size, first * size};
+  }
+
   // The queries that see at least one of these keys.
   DEVICE Range visible_queries(Range columns) const {
     columns.end = smaller(columns.end, keys);
     if (columns.empty()) return {0, 0};
     if constexpr (!masked) return {0, queries};
+    if (has_sinks && columns.first < sinks) return {larger(columns.first - highest, 0), queries};
     return {larger(columns.first - highest, 0), smaller(columns.end - lowest, queries)};
   }
 
   // Whether all these keys exist, and the mask hides none of them from these queries.
   DEVICE bool is_unmasked(Range rows, Range columns) const {
     if (columns.end > keys) return false;
+    if constexpr (has_sinks) {
+      if (columns.end <= sinks) return columns.end - rows.first <= highest + 1;
+      columns.first = larger(columns.first, sinks);
+    }
     return !masked ||
            (columns.first - rows.end >= lowest - 1 && columns.end - rows.first <= highest + 1);
   }

@@ -57,6 +57,17 @@ class OnlineSoftmax {
     UNROLL for (int down = 0; down < repeats; ++down) all[down].exponentiate(scores[down], scale);
   }
 
+  // Adds a sink logit to a row's softmax, after the last tile. It acts as a key whose value is
+  // zero.
+  template <int width>
+  DEVICE void add_sink(Fragment (&output)[width], int r, float logit) {
+    const float score = natural ? logit : logit * log2_e;
+    scale_row(output, r, update_max(r, natural ? score : score - max_offset));
+    const float excess = score - row_max_[r];
+    const float weight = power_of_two(natural ? excess * log2_e + max_offset : excess);
+    row_sum_[r] += weight / Layout::lane_groups;
+  }
+
   // Divides the output by the row sum, after the last tile. A row that saw no key stays zero.
   template <int width>
   DEVICE void normalise(Fragment (&output)[width], float gain) {

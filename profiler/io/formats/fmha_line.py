@@ -31,7 +31,9 @@ def _header(problem: Attention, split_k: int) -> Iterator[str]:
     ]
     dtype = "fp8bf16" if problem.dtype.bits == 8 else problem.dtype
     layout = "-".join(dict.fromkeys((problem.layout, problem.o_layout)))
-    word = next(word for word, it in BIASES.items() if it == (problem.bias, problem.bias_per))
+    # CK has no word for a boolean mask, or for a bias that only the heads share.
+    words = (word for word, it in BIASES.items() if it == (problem.bias, problem.bias_per))
+    word = next(words, f"{problem.bias}:{problem.bias_per}")
     kind, _, rank = word.partition(":")
     bias = f"bias:{'alibi' if kind == 'a' else kind}" + f"[{rank}]" * bool(rank)
     corner = f"{'tb'[mask.from_bottom]}({mask.left}:{mask.right})" if mask else "n"

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from math import inf
+from math import gcd
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
+from ckprof.profiler.runtime.arrays import ALIGNMENT
 from ckprof.profiler.torch.operators.kernels import Binding, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import Served, Step, define
@@ -32,12 +33,28 @@ def _layout(q: TensorMeta) -> str:
 
 
 def _like(q: TensorMeta, shape: Sequence[int]) -> TensorMeta:
+    """A dense tensor with the order of axes of Q, or of K or V."""
     return q.packed(shape, ["bhsd".index(axis) for axis in _layout(q)])
 
 
 def _outputs(q: TensorMeta, v: TensorMeta, with_lse: bool) -> dict[str, TensorMeta]:
     lse = q.packed(q.shape[:3] if with_lse else (0,))._replace(dtype=torch.float32)
     return {"o": _like(q, (*q.shape[:3], v.shape[3])), "lse": lse}
+
+
+def _strides(name: str, meta: TensorMeta) -> dict[str, object]:
+    """The field that lets kernels read a tensor in place. Without it, the tensor is copied.
+
+    Beyond a contiguous last axis, Q, K, V and dO need rows that are as well aligned as dense ones.
+    Otherwise only the slowest kernels could take them, which costs more than the copy.
+    """
+    *outer, (length, stride) = zip(meta.shape, meta.strides, strict=True)
+    in_place = stride == 1 or length == 1
+    if name != "bias":
+        vector = gcd(length, ALIGNMENT // meta.dtype.itemsize)
+        in_place &= all(size == 1 or step % vector == 0 for size, step in outer)
+        in_place &= meta.shape[2] == 1 or meta.strides[2] > 0
+    return {f"strides_{name}": meta.strides[:3]} if in_place else {}
 
 
 def _fields(
@@ -47,9 +64,6 @@ def _fields(
     refuse_unless(scale is None or scale > 0, "scale is not positive")
     fields = dict(zip(("b", "h", "s", "d"), q.shape, strict=True))
     shared = {"dtype": q.type_name(), "layout": _layout(q), "o_layout": _layout(q)}
-    sequences, heads = given[-1].shape[:2]
-    per = "batch_and_head" if sequences != 1 else "head" if heads > 1 else "all"
-    bias = {"bias": "added", "bias_per": per, "fp32_bias": given[-1].dtype == torch.float32}
     return {
         **fields,
         **shared,
@@ -58,7 +72,20 @@ def _fields(
         "d_v": v.shape[3],
         "mask": "causal" if causal else "none",
         "scale": float(scale or 0),
-        **(bias if has_bias else {}),
+        **_strides("q", q),
+        **_strides("k", k),
+        **_strides("v", v),
+        **(_bias_fields(given[-1]) if has_bias else {}),
+    }
+
+
+def _bias_fields(bias: TensorMeta) -> dict[str, object]:
+    axes = [name for name, size in zip(("batch", "head"), bias.shape, strict=False) if size != 1]
+    return {
+        "bias": "boolean" if bias.dtype == torch.bool else "added",
+        "bias_per": "_and_".join(axes) or "all",
+        "fp32_bias": bias.dtype == torch.float32,
+        **_strides("bias", bias),
     }
 
 
@@ -85,6 +112,9 @@ def _bind_backward(
 ) -> Binding:
     """`given` describes q, k, v, o, lse, do and an optional bias."""
     fields = _fields(given, len(given) == 7, causal, scale)
+    _, k, v, o, _, do = given[:6]
+    fields |= _strides("o", o) | _strides("do", do)
+    fields |= _strides("dk", _like(k, k.shape)) | _strides("dv", _like(v, v.shape))
     fields |= {"dbias": dbias, "deterministic": torch.are_deterministic_algorithms_enabled()}
     return _binding(validated(BackwardAttention, fields), given[0])
 
@@ -113,7 +143,7 @@ def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: object) -> tuple[Tenso
 
 def _fake_gradients(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
     bias, *_, dbias, _ = rest[3:]
-    found = [_like(TensorMeta.of(q), each.shape).empty() for each in (q, k, v)]
+    found = [_like(TensorMeta.of(each), each.shape).empty() for each in (q, k, v)]
     return [*found, bias.new_empty(*q.shape[:3], k.shape[2])] if dbias else found
 
 
@@ -161,17 +191,14 @@ def _require_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
 
 
 def _bias_of(mask: Tensor, q: Tensor, k: Tensor) -> Tensor:
-    """Turn a mask into a bias for all heads, for each head, or for each sequence and head.
+    """View a mask as a matrix of queries by keys, which sequences or heads may share.
 
     A floating-point mask is never rounded.
     """
-    if mask.dtype == torch.bool:
-        mask = q.new_zeros(mask.shape).masked_fill(~mask, -inf)
-    elif mask.dtype != q.dtype:
+    if mask.dtype not in (torch.bool, q.dtype):
         mask = mask.float()
     mask = mask[(None,) * (4 - mask.dim())]
-    heads = -1 if mask.shape[0] == 1 else q.shape[1]
-    return mask.expand(-1, heads, q.shape[2], k.shape[2])
+    return mask.expand(-1, -1, q.shape[2], k.shape[2])
 
 
 class _Options(NamedTuple):

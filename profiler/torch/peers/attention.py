@@ -29,7 +29,10 @@ def by_cudnn(problem: Attention, tensors: Mapping[str, Any]) -> Call:
     )
     q, k, v, scale = given["q"], given["k"], given["v"], problem.softmax_scale
     if isinstance(problem, ForwardAttention):
-        bias = given["bias"].expand(problem.b, problem.h, -1, -1) if "bias" in given else None
+        bias = given.get("bias")
+        if problem.bias == "boolean":  # PyTorch converts it in every call, which is not timed here.
+            bias = q.new_zeros(given["bias"].shape).masked_fill(~given["bias"], -torch.inf)
+        bias = None if bias is None else bias.expand(problem.b, problem.h, -1, -1)
 
         def forward() -> dict[str, Any]:
             o, lse, *_ = _ATEN._scaled_dot_product_cudnn_attention(
@@ -95,6 +98,9 @@ def _batched(problem: Attention, tensors: Mapping[str, Any]) -> dict[str, Any]:
     refuse_unless(not problem.p_drop, "PyTorch drops other scores, so it cannot be checked")
     refuse_unless(not problem.fp32_bias, "PyTorch's fused attention takes a bias of q's type")
     refuse_unless(problem.bias != "alibi", "PyTorch's attention has no ALiBi")
+    refuse_unless(
+        not (problem.sink_logit or problem.mask.sinks), "PyTorch's attention has no sinks"
+    )
     refuse_unless(
         not (problem.q_lengths or problem.k_lengths or problem.q_spans or problem.k_spans),
         "PyTorch's attention takes sequences of one length",

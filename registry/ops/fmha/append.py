@@ -35,7 +35,7 @@ def append_launches(problem: ForwardAttention) -> tuple[LaunchPlan, ...]:
     if problem.s_knew:
         moves["k"] = _Move("k_new", problem.h_k, problem.s_knew, problem.d)
         moves["v"] = _Move("v_new", problem.h_k, problem.s_knew, problem.d_v)
-    run = widest_vector(problem.dtype, problem.d, problem.d_v)
+    run = widest_vector(problem.dtype, problem.d, problem.d_v, *problem.head_strides)
     run = 1 if problem.s_knew and problem.v_layout == "c" else run
     threads = [problem.b * prod(move.counts(run).values()) for move in moves.values()]
     *first_blocks, blocks = accumulate((ceil_div(count, _THREADS) for count in threads), initial=0)

@@ -1,7 +1,7 @@
 """What forward and backward attention share: sequences, heads, the mask, bias and dropout."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from math import floor, isclose
@@ -13,9 +13,9 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.bounded_reference import BoundedReference
 from ckprof.registry.core.launch import Program
 from ckprof.registry.core.problem import Array, Changes, Problem, Sizes, Tensor
-from ckprof.registry.hardware.dtypes import BF16, FP32, INT32, DType
+from ckprof.registry.hardware.dtypes import BF16, BOOL, FP32, INT32, DType
 from ckprof.registry.model import AddedLater, derived
-from ckprof.registry.ops.fmha import shrink
+from ckprof.registry.ops.fmha import shrink, strides
 from ckprof.registry.ops.fmha.fields import (
     MAX_HEAD,
     MAX_LENGTH,
@@ -29,6 +29,7 @@ from ckprof.registry.ops.fmha.fields import (
     in_order,
 )
 from ckprof.registry.ops.fmha.mask import Mask, MaskField
+from ckprof.registry.ops.fmha.strides import Strides, given_strides
 
 if TYPE_CHECKING:
     import numpy as np
@@ -76,19 +77,36 @@ class Attention(Problem):
     )
     k_spans: tuple[Length, ...] = Field(default=(), description="The same for keys.")
     scale: Factor = Field(default=0.0, ge=0, le=2**16, description="0 means 1/sqrt(d).")
-    mask: MaskField = Field(default=Mask(), description="none, causal, t:LEFT,RIGHT or b:L,R.")
-    bias: Literal["none", "added", "alibi"] = Field(default="none", description="The scores' bias.")
-    bias_per: Literal["all", "head", "batch_and_head"] = Field(
+    mask: MaskField = Field(
+        default=Mask(),
+        description="none, causal, t:LEFT,RIGHT or b:L,R, then any sink keys: t:L,R,4.",
+    )
+    bias: Literal["none", "added", "boolean", "alibi"] = Field(
+        default="none", description="The scores' bias. A boolean one hides the keys that are false."
+    )
+    bias_per: Literal["all", "head", "batch", "batch_and_head"] = Field(
         default="all", description="Which heads get their own bias matrix or ALiBi slope."
     )
     fp32_bias: Annotated[bool, AddedLater] = Field(
         default=False, description="An added bias and its gradient are fp32 instead of O's type."
+    )
+    sink_logit: Annotated[bool, AddedLater] = Field(
+        default=False, description="Each head has a learned logit that joins every row's softmax."
     )
     p_drop: Real = Field(default=0.0, ge=0, lt=1, description="Probability of dropout.")
     drop_seed: Word = Field(default=1, description="Philox's key.")
     drop_offset: Word = Field(default=0, description="Added to Philox's counter.")
     layout: Layout = Field(default="bhsd", description="Memory order of Q, K and V.")
     o_layout: Layout = Field(default="bhsd", description="Memory order of O.")
+    strides_q: Annotated[Strides, AddedLater] = Field(
+        default=(), description="Q's batch, head and row strides; if left out, Q is dense."
+    )
+    strides_k: Annotated[Strides, AddedLater] = Field(default=(), description="The same for K.")
+    strides_v: Annotated[Strides, AddedLater] = Field(default=(), description="The same for V.")
+    strides_o: Annotated[Strides, AddedLater] = Field(default=(), description="The same for O.")
+    strides_bias: Annotated[Strides, AddedLater] = Field(
+        default=(), description="The same for the bias. A row stride of 0 repeats one row."
+    )
     wide_offsets: Annotated[bool, AddedLater] = Field(
         default=False, description="Use the kernels for tensors of 2 GiB or more, at any size."
     )
@@ -125,8 +143,8 @@ class Attention(Problem):
             self._canonicalize(fp32_bias=False)
         if self.bias == "none":
             self._canonicalize(bias_per="all")
-        elif (self.bias, self.bias_per) == ("alibi", "all"):
-            self._canonicalize(bias_per="head")
+        elif self.bias == "alibi":
+            self._canonicalize(bias_per="batch_and_head" if self.bias_per_batch else "head")
         if not self.p_drop:
             self._canonicalize(drop_seed=1, drop_offset=0)
         return self
@@ -160,6 +178,33 @@ class Attention(Problem):
                 spans_name: () if spans == lengths else spans,
             }
         )
+
+    def _canonicalize_strides(self, written: Container[str]) -> None:
+        """The last step of validation, because the tensors' shapes must be settled."""
+        for name, given in given_strides(self).items():
+            found = strides.canonical(name, given, self._dense.get(name), name in written)
+            self._canonicalize(**{strides.PREFIX + name: found})
+
+    @property
+    @abstractmethod
+    def _dense(self) -> dict[str, Tensor]:
+        """The tensors as they are if no strides are given."""
+
+    @property
+    def head_strides(self) -> tuple[int, ...]:
+        """All given strides of Q, K, V, O and their gradients. An access must divide them."""
+        given = given_strides(self).items()
+        return tuple(stride for name, each in given if name != "bias" for stride in each)
+
+    def changed(self, **values: Any) -> Self:
+        """Given strides follow a change of the sizes, unless they are changed too."""
+        fields = {strides.PREFIX + name: name for name in given_strides(self)}
+        if kept := {field: name for field, name in fields.items() if field not in values}:
+            dense = super().changed(**values | dict.fromkeys(fields, ())).tensors
+            for field, name in kept.items():
+                fits = name in dense and strides.fitted(self.tensors[name], dense[name].shape)
+                values[field] = fits or ()
+        return super().changed(**values)
 
     @property
     def softmax_scale(self) -> float:
@@ -235,7 +280,19 @@ class Attention(Problem):
 
     @property
     def bias_type(self) -> DType:
-        return FP32 if self.fp32_bias else self.output_type
+        return BOOL if self.bias == "boolean" else FP32 if self.fp32_bias else self.output_type
+
+    @property
+    def has_bias_matrix(self) -> bool:
+        return self.bias in ("added", "boolean")
+
+    @property
+    def bias_per_batch(self) -> bool:
+        return self.bias_per in ("batch", "batch_and_head")
+
+    @property
+    def bias_per_head(self) -> bool:
+        return self.bias_per in ("head", "batch_and_head")
 
     @property
     def _forward_tensors(self) -> dict[str, Tensor]:
@@ -252,30 +309,37 @@ class Attention(Problem):
     @property
     def _side_inputs(self) -> dict[str, Tensor]:
         found = {"sequences": Tensor.packed((self.b, 4), INT32)} if self.has_table else {}
-        batch = self.b if self.bias_per == "batch_and_head" else 1
-        if self.bias == "added":
-            shape = (batch, 1 if self.bias_per == "all" else self.h, self.s, self.s_k)
+        batch = self.b if self.bias_per_batch else 1
+        if self.has_bias_matrix:
+            shape = (batch, self.h if self.bias_per_head else 1, self.s, self.s_k)
             found["bias"] = Tensor.packed(shape, self.bias_type)
         elif self.bias == "alibi":
             found["slopes"] = Tensor.packed((batch, self.h), FP32)
+        if self.sink_logit:
+            found["sink_logits"] = Tensor.packed((self.h,), FP32)
         return found
 
     @property
     def _needed_bias_bytes(self) -> int:
-        if self.bias != "added":
+        if not self.has_bias_matrix:
             return 0
-        matrices, heads = self.inputs["bias"].shape[:2]
-        return matrices * heads * self.area // max(self.b, 1) * self.bias_type.bytes
+        bias = self.inputs["bias"]
+        visible = bias.shape[0] * bias.shape[1] * self.area // max(self.b, 1)
+        return min(visible, bias.distinct) * self.bias_type.bytes
 
     @property
     def reduction_length(self) -> int:
         return self.s_k
 
     def _features(self) -> list[str]:
-        bias = {"added": "fp32 " * self.fp32_bias + "bias", "alibi": "ALiBi"}.get(self.bias)
+        added = "fp32 " * self.fp32_bias + "bias"
+        bias = {"added": added, "boolean": "boolean mask", "alibi": "ALiBi"}.get(self.bias)
+        strided = "/".join(given_strides(self))
         return [
             f"mask {self.mask}" * bool(self.mask),
             f"{bias} per {self.bias_per.replace('_', ' ')}".removesuffix(" per all") * bool(bias),
+            "sink logit" * self.sink_logit,
+            f"strided {strided}" * bool(strided),
             f"scale {self.scale:g}" * bool(self.scale),
             f"dropout {self.p_drop:g}" * bool(self.p_drop),
         ]
@@ -326,7 +390,7 @@ class Attention(Problem):
     def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
         from ckprof.registry.ops.fmha.side_inputs import drawn_inputs
 
-        return drawn_inputs(self, random)
+        return drawn_inputs(self, random, sharp=exact)
 
     @abstractmethod
     def bounded_reference(self, second: bool) -> BoundedReference: ...

@@ -9,6 +9,8 @@ from ckprof.registry.ops.fmha.fields import MAX_LENGTH
 from ckprof.registry.ops.fmha.mask import UNBOUNDED
 from ckprof.registry.ops.fmha.problem import Attention
 
+_MOST_DECODED_ROWS = 32
+
 
 def geometry(problem: Attention) -> Config:
     """The config members for `Sequence`. No length is compiled in."""
@@ -30,6 +32,7 @@ def geometry(problem: Attention) -> Config:
         "scale_log2": Runtime(problem.softmax_scale * log2(e), "float"),
         "table": table if problem.has_table else None,
         "mask": mask if problem.mask else None,
+        "sink_keys": Runtime(problem.mask.sinks) if problem.mask.sinks else None,
     }
 
 
@@ -45,6 +48,11 @@ def head_strides(name: str, tensor: Tensor) -> Config:
     return {"data": buffer, "batch_stride": batch, "head_stride": head, "row_stride": row}
 
 
+def is_decoding(problem: Attention) -> bool:
+    """Whether so few queries share each key that a slice's results cost little beside its keys."""
+    return problem.s * problem.h // problem.h_k <= _MOST_DECODED_ROWS
+
+
 def tiles_visited(problem: Attention, queries: int, keys: int) -> float:
     """Estimate how many tiles of this size are not fully masked, over all heads and sequences."""
     whole = sum(
@@ -54,4 +62,5 @@ def tiles_visited(problem: Attention, queries: int, keys: int) -> float:
     if not problem.mask:
         return problem.h * whole
     edges = problem.total_queries * (1 / queries + 1 / keys)
+    edges += 2 * bool(problem.mask.sinks) * problem.total_queries / queries
     return problem.h * min(whole, problem.area / (queries * keys) + edges / 2)

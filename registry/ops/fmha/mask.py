@@ -15,21 +15,24 @@ class Mask(NamedTuple):
     """Query i sees key j when `i + o - left <= j <= i + o + right`.
 
     The offset o is 0 for a mask aligned to the top left corner. For one aligned to the bottom right
-    corner, it is the number of keys minus the number of queries.
+    corner, it is the number of keys minus the number of queries. The left bound does not apply to
+    the first `sinks` keys.
     """
 
     from_bottom: bool = False
     left: int = UNBOUNDED
     right: int = UNBOUNDED
+    sinks: int = 0
 
     def __bool__(self) -> bool:
         return (self.left, self.right) != (UNBOUNDED, UNBOUNDED)
 
     def __str__(self) -> str:
-        return f"{'tb'[self.from_bottom]}:{self.left},{self.right}" if self else "none"
+        sinks = f",{self.sinks}" if self.sinks else ""
+        return f"{'tb'[self.from_bottom]}:{self.left},{self.right}{sinks}" if self else "none"
 
     def diagonals(self, queries: int, keys: int) -> tuple[int, int]:
-        """The smallest and the largest `j - i` that the mask leaves visible."""
+        """The smallest and the largest `j - i` in the window."""
         offset = keys - queries if self.from_bottom else 0
         return (
             -queries if self.left == UNBOUNDED else max(offset - self.left, -queries),
@@ -39,25 +42,25 @@ class Mask(NamedTuple):
     def area(self, queries: int, keys: int) -> int:
         """The number of unmasked query-key pairs."""
 
-        def up_to(diagonal: int) -> int:
-            """Count pairs up to a diagonal. Row i has `i + diagonal + 1`, clamped to the keys."""
+        def up_to(diagonal: int, columns: int) -> int:
+            """Count pairs up to a diagonal. Row i has `i + diagonal + 1`, at most `columns`."""
             return sum(
                 sign * (_triangle(reach + queries) - _triangle(reach))
-                for sign, reach in ((1, diagonal), (-1, diagonal - keys))
+                for sign, reach in ((1, diagonal), (-1, diagonal - columns))
             )
 
         lowest, highest = self.diagonals(queries, keys)
-        return max(up_to(highest) - up_to(lowest - 1), 0)
+        window = max(up_to(highest, keys) - up_to(lowest - 1, keys), 0)
+        return window + up_to(lowest - 1, min(self.sinks, keys))
 
     def reach(self, queries: int, keys: int) -> tuple[int, int]:
         """How many queries see a key, and how many keys are seen."""
         if not self.area(queries, keys):
             return 0, 0
         lowest, highest = self.diagonals(queries, keys)
-        return (
-            min(queries, keys - lowest) - max(-highest, 0),
-            min(keys, queries + highest) - max(lowest, 0),
-        )
+        last_query = queries if self.sinks else min(queries, keys - lowest)
+        unseen_keys = max(lowest - self.sinks, 0)
+        return last_query - max(-highest, 0), min(keys, queries + highest) - unseen_keys
 
 
 def _triangle(side: int) -> int:
@@ -76,8 +79,9 @@ def mask_of(value: object) -> Mask:
     word = str(value).lower().replace(" ", "")
     if word in _WORDS:
         return _WORDS[word]
-    if found := re.fullmatch(r"([tb]):(-1|[0-9]{1,9}),(-1|[0-9]{1,9})", word):
-        return Mask(found[1] == "b", int(found[2]), int(found[3])) or Mask()
+    if found := re.fullmatch(r"([tb]):(-1|[0-9]{1,9}),(-1|[0-9]{1,9})(?:,([0-9]{1,9}))?", word):
+        left, right, sinks = (int(number or 0) for number in found.groups()[1:])
+        return Mask(found[1] == "b", left, right, 0 if left == UNBOUNDED else sinks) or Mask()
     if found := re.fullmatch(r"x([tb]):(-?[0-9]{1,9})", word):
         if (width := int(found[2])) <= 0:
             return _WORDS[found[1]]
@@ -85,8 +89,8 @@ def mask_of(value: object) -> Mask:
     if found := re.fullmatch(r"g:([1-9][0-9]{0,8}),([1-9][0-9]{0,8})", word):
         return Mask(False, int(found[1]) - 1, int(found[2]) - 1)
     raise InputError(
-        "expected none, causal (or t), b, t:LEFT,RIGHT, b:LEFT,RIGHT, xt:WIDTH, xb:WIDTH or "
-        f"g:Y,X, with -1 for no left or right bound; found {quoted(value)}"
+        "expected none, causal (or t), b, t:LEFT,RIGHT[,SINKS], b:LEFT,RIGHT[,SINKS], xt:WIDTH, "
+        f"xb:WIDTH or g:Y,X, with -1 for no left or right bound; found {quoted(value)}"
     )
 
 

@@ -1,6 +1,6 @@
 """Attention problems: `o = softmax(scale * q k^T + bias) v`, and its gradients."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,7 +8,7 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.bounded_reference import BoundedReference
 from ckprof.registry.core.problem import Array, Tensor
 from ckprof.registry.hardware.dtypes import BF16, FP8, FP8_FNUZ, FP16, FP32, INT32
-from ckprof.registry.model import derived
+from ckprof.registry.model import AddedLater, derived
 from ckprof.registry.ops.fmha.base import Attention
 from ckprof.registry.ops.fmha.fields import (
     DESCALES,
@@ -18,6 +18,7 @@ from ckprof.registry.ops.fmha.fields import (
     Length,
     in_order,
 )
+from ckprof.registry.ops.fmha.strides import Strides, with_strides
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,7 +29,7 @@ __all__ = ["Attention", "BackwardAttention", "ForwardAttention"]
 class ForwardAttention(Attention):
     """The forward pass of attention: O = softmax(Q K^T) V for each head.
 
-    A row that sees no key gives zeros, and a log-sum-exp of minus infinity.
+    A row that sees no key gives zeros, and a log-sum-exp of minus infinity or its sink logit.
     """
 
     op = "fmha_fwd"
@@ -81,11 +82,23 @@ class ForwardAttention(Attention):
             )
         if self._needed_entries > MAX_LENGTH:
             raise ValueError(f"page_block_size gives more than {MAX_LENGTH} pages")
+        if self.strides_v and self.v_layout == "c":
+            raise ValueError("strides_v needs v_layout r")
         if self.cache_size == self._needed_entries:
             self._canonicalize(cache_size=0)
         if not self.rotary_dim:
             self._canonicalize(rotary_interleaved=True)
+        self._canonicalize_strides(written=("o", *self._in_place))
         return self
+
+    @property
+    def _in_place(self) -> str:
+        """Appending and rotating work in place, so their tensors are inputs and outputs."""
+        return "q" * bool(self.rotary_dim) + "kv" * bool(self.s_knew)
+
+    @property
+    def _dense(self) -> dict[str, Tensor]:
+        return self._forward_tensors | self._dense_inputs
 
     @property
     def _packs_keys(self) -> bool:
@@ -111,8 +124,8 @@ class ForwardAttention(Attention):
         shape = (entries, self.h_k, rows, self.d if name == "k" else self.d_v)
         return in_order(shape, order, self.dtype)
 
-    @derived
-    def inputs(self) -> dict[str, Tensor]:
+    @property
+    def _dense_inputs(self) -> dict[str, Tensor]:
         entries, _, rows = self.extents
         if self.page_block_size or self.cache_batch_idx:
             entries, rows = self.cache_entries, self.page_block_size or rows
@@ -135,13 +148,13 @@ class ForwardAttention(Attention):
         return found | dict.fromkeys(DESCALES * self.descale, Tensor.packed((1,), FP32))
 
     @derived
+    def inputs(self) -> dict[str, Tensor]:
+        return with_strides(self, self._dense_inputs)
+
+    @derived
     def outputs(self) -> dict[str, Tensor]:
-        """Appending and rotating work in place, so their tensors are inputs too."""
-        in_place = "q" * bool(self.rotary_dim) + "kv" * bool(self.s_knew)
-        return {
-            **{name: self._forward_tensors[name] for name in ("o", "lse")[: 1 + self.lse]},
-            **{name: self.inputs[name] for name in in_place},
-        }
+        tensors = with_strides(self, self._forward_tensors) | self.inputs
+        return {name: tensors[name] for name in ("o", *["lse"] * self.lse, *self._in_place)}
 
     @property
     def flop(self) -> int:
@@ -164,7 +177,7 @@ class ForwardAttention(Attention):
     def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
         from ckprof.registry.ops.fmha.side_inputs import drawn_forward_inputs
 
-        return drawn_forward_inputs(self, random)
+        return drawn_forward_inputs(self, random, sharp=exact)
 
     def bounded_reference(self, second: bool) -> BoundedReference:
         from ckprof.registry.ops.fmha.reference.cases import ForwardReference
@@ -192,7 +205,8 @@ class ForwardAttention(Attention):
 class BackwardAttention(Attention):
     """The backward pass of attention: the gradients of Q, K and V.
 
-    `o` and `lse` are the forward pass's results. Each gradient is laid out as its tensor.
+    `o` and `lse` are the forward pass's results. The gradients have the layouts of dense tensors,
+    unless they are given strides of their own.
     """
 
     op = "fmha_bwd"
@@ -200,11 +214,16 @@ class BackwardAttention(Attention):
 
     dbias: bool = Field(default=False, description="Also store the gradient of an added bias.")
     deterministic: bool = Field(default=False, description="No atomics: results repeat exactly.")
+    strides_do: Annotated[Strides, AddedLater] = Field(default=(), description="The strides of dO.")
+    strides_dq: Annotated[Strides, AddedLater] = Field(default=(), description="The strides of dQ.")
+    strides_dk: Annotated[Strides, AddedLater] = Field(default=(), description="The strides of dK.")
+    strides_dv: Annotated[Strides, AddedLater] = Field(default=(), description="The strides of dV.")
 
     @model_validator(mode="after")
     def _has_a_bias(self) -> Self:
         if self.dbias and self.bias != "added":
             raise ValueError(f"dbias needs an added bias, but bias is {self.bias}")
+        self._canonicalize_strides(written=("dq", "dk", "dv"))
         return self
 
     @property
@@ -213,15 +232,24 @@ class BackwardAttention(Attention):
         shared = {name: getattr(self, name) for name in Attention.model_fields}
         return ForwardAttention(**shared, lse=True)
 
+    @property
+    def _dense(self) -> dict[str, Tensor]:
+        forward = self._forward_tensors
+        return forward | {f"d{name}": forward[name] for name in "oqkv"} | self._side_inputs
+
     @derived
     def inputs(self) -> dict[str, Tensor]:
-        return {**self._forward_tensors, "do": self._forward_tensors["o"], **self._side_inputs}
+        forward = self._forward_tensors
+        return with_strides(self, {**forward, "do": forward["o"], **self._side_inputs})
 
     @derived
     def outputs(self) -> dict[str, Tensor]:
-        found = {f"d{name}": self._forward_tensors[name] for name in "qkv"}
+        forward = self._forward_tensors
+        found = with_strides(self, {f"d{name}": forward[name] for name in "qkv"})
         if self.dbias:
             found["dbias"] = Tensor.packed((self.b, self.h, self.s, self.s_k), self.bias_type)
+        if self.sink_logit:
+            found["dsink_logits"] = forward["lse"]
         return found
 
     @property

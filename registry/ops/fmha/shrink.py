@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ckprof.registry.core.problem import Changes
 from ckprof.registry.ops.fmha.fields import SIDES
+from ckprof.registry.ops.fmha.strides import PREFIX, given_strides, tightened
 
 if TYPE_CHECKING:
     from ckprof.registry.ops.fmha.problem import Attention
@@ -26,11 +27,11 @@ def without_sizes(problem: Attention, fields: dict[str, Any]) -> dict[str, Any]:
     unimportant = (*sizes, "drop_seed", "drop_offset")
     mask = problem.mask
     return {
-        name: bool(value) if name in optional else value
+        name: bool(value) if name in optional or name.startswith(PREFIX) else value
         for name, value in fields.items()
         if name not in unimportant
     } | {
-        "mask": (mask.from_bottom, min(mask.left, 1), min(mask.right, 1)),
+        "mask": (mask.from_bottom, min(mask.left, 1), min(mask.right, 1), min(mask.sinks, 1)),
         "shares_heads": problem.h > problem.h_k,
         "has_table": problem.has_table,
     }
@@ -45,6 +46,8 @@ def cuts(problem: Attention, flop: int) -> Iterator[Changes]:
         return
     if any(tensor.span_bytes >= 2**31 for tensor in problem.tensors.values()):
         yield {"wide_offsets": True}  # The small problem then runs the same binaries.
+    strided = {name: problem.tensors[name] for name in given_strides(problem)}
+    yield {PREFIX + name: tightened(tensor, tensor.shape) for name, tensor in strided.items()}
     if getattr(problem, "cache_size", 0):
         yield {"cache_size": 0}
     yield dict(problem.with_batch(min(problem.b, 2)))
@@ -79,8 +82,8 @@ def _shorter(problem: Attention, period: int) -> Changes:
             lengths: tuple(map(cut, before)),
             spans: tuple(cut(length) + cut(span - length) for length, span in pairs),
         }
-    left, right = (it if it <= 0 else (it - 1) % period + 1 for it in problem.mask[1:])
-    values["mask"] = problem.mask._replace(left=left, right=right)
+    left, right, sinks = (it if it <= 0 else (it - 1) % period + 1 for it in problem.mask[1:])
+    values["mask"] = problem.mask._replace(left=left, right=right, sinks=sinks)
     if new_keys := getattr(problem, "s_knew", 0):
         values["s_knew"] = min(map(cut, (new_keys, *(problem.k_lengths or (problem.s_k,)))))
     if page_size := getattr(problem, "page_block_size", 0):

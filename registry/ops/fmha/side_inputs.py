@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.problem import Array
+from ckprof.registry.core.problem import Array, Tensor
 from ckprof.registry.ops.fmha.fields import DESCALES
+from ckprof.registry.ops.fmha.reference.accuracy import SHARP
 
 if TYPE_CHECKING:
     from ckprof.registry.ops.fmha.problem import Attention, ForwardAttention
@@ -33,17 +34,47 @@ def default_inputs(problem: Attention) -> dict[str, Array]:
     return found
 
 
-def drawn_inputs(problem: Attention, random: np.random.Generator) -> dict[str, Array]:
+def plant_blocks(bias: Array, masked: float, unmasked: float) -> None:
+    """Make some blocks of a bias wholly masked, and some wholly unmasked, for kernels that skip
+    such tiles. `reference_plant` does the same on the device.
+    """
+    bands, stripes = (
+        np.arange(bias.shape[2])[:, None] // 256 % 2,
+        np.arange(bias.shape[3]) // 128 % 3,
+    )
+    np.copyto(bias, masked, where=(bands == 0) & (stripes == 1))
+    np.copyto(bias, unmasked, where=(bands == 1) & (stripes == 0))
+
+
+def _boolean_mask(tensor: Tensor, random: np.random.Generator, sharp: bool) -> Array:
+    """The flat case is also timed, so only the sharp one has tiles that a kernel can skip."""
+    shape = [
+        length if stride else 1 for length, stride in zip(tensor.shape, tensor.strides, strict=True)
+    ]
+    mask = random.integers(0, 4, shape, np.uint8) > 0
+    if sharp:
+        mask[..., 3::7, :] = False
+        plant_blocks(mask, masked=False, unmasked=True)
+    return np.broadcast_to(mask, tensor.shape)
+
+
+def drawn_inputs(problem: Attention, random: np.random.Generator, sharp: bool) -> dict[str, Array]:
     found = default_inputs(problem)
+    if problem.bias == "boolean":
+        found["bias"] = _boolean_mask(problem.inputs["bias"], random, sharp)
+    if problem.sink_logit:
+        # A logit near the keys' log-sum-exp takes a share of the softmax that the check notices.
+        usual = np.log1p(problem.area / max(problem.total_queries, 1)) + SHARP * sharp
+        found["sink_logits"] = usual + random.uniform(-1, 1, problem.h)
     if "slopes" in found:
         found["slopes"] = found["slopes"] * random.uniform(0.5, 1, found["slopes"].shape)
     return found
 
 
 def drawn_forward_inputs(
-    problem: ForwardAttention, random: np.random.Generator
+    problem: ForwardAttention, random: np.random.Generator, sharp: bool
 ) -> dict[str, Array]:
-    found = drawn_inputs(problem, random)
+    found = drawn_inputs(problem, random, sharp)
     if problem.page_block_size:
         used = [ceil_div(it.keys, problem.page_block_size) for it in problem.sequences]
         table = found["block_table"] = np.full(problem.inputs["block_table"].shape, -1)

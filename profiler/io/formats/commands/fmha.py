@@ -37,7 +37,7 @@ _SHARED = {
     "operm": Flag("1", "the same for O"),
     "prec": Flag("fp16", "fp16, bf16, fp32; forward also fp8bf16"),
     "bias": Flag("n", "n; e added, e:1 per head, e:2 per batch and head; a ALiBi, a:1 per batch"),
-    "mask": Flag("0", "0; 1 or t, 2 or b; t:L,R; b:L,R; xt:W; xb:W; g:Y,X"),
+    "mask": Flag("0", "0; 1 or t, 2 or b; t:L,R[,SINKS]; b:L,R[,SINKS]; xt:W; xb:W; g:Y,X"),
     "p_drop": Flag("0", "probability of dropout"),
     "drop_seed": Flag("1", "Philox's key"),
     "drop_offset": Flag("0", "added to Philox's counter"),
@@ -59,21 +59,21 @@ _FORWARD = {
     "page_block_size": Flag("0", "keys in a page of the cache"),
     "cache_batch_idx": Flag("0", "1 finds each sequence's cache through an index"),
     "squant": Flag("auto", "1 gives Q, K and V a descale factor each; auto does with -prec=fp8"),
-    "qscale": Flag("n", "pt does the same"),
-    "init_sink": Flag("0", "must be 0"),
+    "qscale": Flag("n", "pt or 1 does the same"),
+    "init_sink": Flag("0", "any other number gives each head a sink logit"),
 }
 _BACKWARD = {
     **_SHARED,
     "scale": _FORWARD["scale_s"],
     "dbias": Flag("0", "1 also stores the gradient of an added bias"),
+    "sink_grad": Flag("0", "1 gives each head a sink logit, and stores its gradient"),
     "deterministic": Flag("0", "1 uses no atomics"),
 }
 _LAYOUTS = {"0": "bshd", "1": "bhsd"}
 _TYPES = {"fp16": "fp16", "bf16": "bf16", "fp32": "fp32", "fp8bf16": "fp8", "fp8": "fp8"}
 _LACKING = {
     "prec": ("fp8fp32", "mxfp8", "mxfp4", "bf8"),
-    "qscale": ("bs", "kvbs", "mx", "pb"),
-    "init_sink": ("1",),
+    "qscale": ("bs", "2", "kvbs", "3", "mx", "4", "pth", "5", "pb"),
     "json": ("1",),
 }
 _FLAG_OF = {"dtype": "prec", "q_spans": "s_qpad", "k_spans": "s_kpad"}
@@ -104,6 +104,7 @@ def _read(model: type[Attention], name: str, words: Sequence[str]) -> Request:
         split_k = _forward_fields(flags, fields, notes)
     else:
         fields |= {key: flags.truth(key) for key in ("dbias", "deterministic")}
+        fields["sink_logit"] = flags.truth("sink_grad")
     _lengths(flags, fields, notes)
     lists = ("s", "s_k") if fields["mode"] == "group" else ("q_eff_lens", "kv_eff_lens")
     labels = _FLAG_OF | dict(zip(("q_lengths", "k_lengths"), lists, strict=True))
@@ -131,9 +132,9 @@ def _forward_fields(flags: Flags, fields: dict[str, Any], notes: list[str]) -> S
         "logits_soft_cap": flags["logits_soft_cap"],
         "v_layout": flags.choice("vlayout", {"r": "r", "c": "c"}),
         "descale": flags.choice("squant", {"auto": auto, "0": False, "1": True})
-        | flags.choice("qscale", {"n": False, "pt": True}),
+        | flags.choice("qscale", {"n": False, "0": False, "pt": True, "1": True}),
+        "sink_logit": flags.number("init_sink") != 0,
     }
-    flags.choice("init_sink", {"0": None})
     if is_old_fp8:
         notes.append("-prec=fp8 gives bf16 output, as -prec=fp8bf16 does")
     if fields["cache_batch_idx"] and (fields["page_block_size"] or fields["mode"] == "group"):

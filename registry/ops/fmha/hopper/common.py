@@ -35,6 +35,10 @@ def require_supported(problem: Attention, head: int, head_v: int, split_k: int) 
     refuse_unless(problem.d <= head and problem.d_v <= head_v, "has a smaller head size")
     refuse_unless(2 * problem.d > head or head <= 64, "is for larger heads")
     refuse_unless(problem.bias == "none" and not problem.p_drop, "has no bias or dropout")
+    refuse_unless(
+        not (problem.sink_logit or problem.mask.sinks or problem.head_strides),
+        "has no sinks or strides",
+    )
     refuse_unless(problem.s > 0 and problem.s_k > 0, "needs queries and keys")
     refuse_unless(split_k == 1, "does not split the keys")
 

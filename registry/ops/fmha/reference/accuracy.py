@@ -66,8 +66,8 @@ def score_magnitude(problem: Attention, deviation: float) -> float:
 
 
 def lowest_bias(problem: Attention) -> float:
-    """The lowest finite number of the bias's type."""
-    return float(_limits(problem.bias_type.numpy).min)
+    """The lowest finite number of an added bias's type, or 0 if there is no such bias."""
+    return float(_limits(problem.bias_type.numpy).min) if problem.bias == "added" else 0.0
 
 
 def accuracy_of(problem: Attention, deviation: float, terms: int, cap: float = 0) -> Accuracy:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ckprof.registry.core.bounded_reference import Answer, BoundedReference
 from ckprof.registry.core.launch import Program
@@ -21,6 +22,7 @@ from ckprof.registry.ops.fmha.reference.accuracy import (
     lowest_bias,
     score_magnitude,
 )
+from ckprof.registry.ops.fmha.side_inputs import plant_blocks
 
 if TYPE_CHECKING:
     from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention  # noqa: F401
@@ -35,7 +37,8 @@ class AttentionReference(BoundedReference, Generic[_Problem]):
 
     In the sharp case, a bias in bf16 or fp32 also holds masks as models write them. Of every seven
     rows, the fourth holds only the type's lowest number. In the sixth, that number masks one third
-    of the keys and minus infinity masks another third.
+    of the keys and minus infinity masks another third. In any type, some whole blocks of the bias
+    hold minus infinity, and some hold zero.
     """
 
     problem: _Problem
@@ -68,21 +71,18 @@ class AttentionReference(BoundedReference, Generic[_Problem]):
         )
 
     @property
-    def _lowest_bias(self) -> float | None:
-        """The number to plant in the bias. It is 0 in the flat case, and None if neither plants
-        any.
+    def _lowest_bias(self) -> float:
+        """The number to plant in an added bias, or 0 for none.
 
         None is planted in fp16. Its lowest number would blur the scores without absorbing them,
         which would hide faults.
         """
         lowest = lowest_bias(self.problem)
-        if self.problem.bias != "added" or -lowest < ABSORBING:
-            return None
-        return lowest if self.sharp else 0.0
+        return lowest if self.sharp and -lowest >= ABSORBING else 0.0
 
     @property
     def completed(self) -> tuple[str, ...]:
-        return self._padded + ("bias",) * (self._lowest_bias is not None)
+        return self._padded + ("bias",) * (self.problem.bias == "added")
 
     def complete(self, drawn: Mapping[str, Array]) -> dict[str, Array]:
         found = {name: np.full(drawn[name].shape, np.nan) for name in self._padded}
@@ -90,15 +90,21 @@ class AttentionReference(BoundedReference, Generic[_Problem]):
             for name, values in found.items():
                 batch, row = (it[self._old_keys] for it in keys) if name in ("k", "v") else queries
                 values[batch, :, row] = drawn[name][batch, :, row]
-        if self._lowest_bias is not None:
-            bias = found["bias"] = drawn["bias"].astype(np.float64)
-            if self.sharp:
+        if self.problem.bias == "added":
+            # With the tensor's own strides, elements that share their memory stay equal.
+            tensor = self.problem.inputs["bias"]
+            strides = [8 * stride for stride in tensor.strides]
+            bias = found["bias"] = as_strided(np.zeros(tensor.span), tensor.shape, strides)
+            bias[...] = drawn["bias"]
+            if self._lowest_bias and tensor.strides[2]:
                 bias[..., 3::7, :] = bias[..., 5::7, ::3] = self._lowest_bias
                 bias[..., 5::7, 1::3] = -np.inf
+            if self.sharp:
+                plant_blocks(bias, masked=-np.inf, unmasked=0)
         return found
 
     def completing_program(self) -> Program:
-        return device.completing_program(self.problem, self._padded, self._lowest_bias)
+        return device.completing_program(self.problem, self._padded, self._lowest_bias, self.sharp)
 
 
 class ForwardReference(AttentionReference["ForwardAttention"]):

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.bounded_reference import allowed_name, drawn_name, expected_name
-from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Value
+from ckprof.registry.core.launch import (
+    WORKSPACE,
+    AnyLaunch,
+    Buffer,
+    Config,
+    Launch,
+    Program,
+    Runtime,
+    Value,
+)
 from ckprof.registry.core.problem import Tensor
 from ckprof.registry.hardware.dtypes import FP32, FP64
 from ckprof.registry.ops.fmha.fields import DESCALES, MAX_LENGTH
@@ -21,26 +30,27 @@ _THREADS, _TILE, _ROW_BYTES = 256, 64, 144
 _MOST_BLOCKS = 2**20
 _OPTIONAL = (
     *DESCALES, "cap", "bias", "slopes", "dropout", "lse", "lse_allowed", "allowed", "remainders",
-    "dbias",
+    "dbias", "sink_logits",
 )  # fmt: skip
 
 
 def completing_program(
-    problem: Attention, padded: tuple[str, ...], lowest_bias: float | None
+    problem: Attention, padded: tuple[str, ...], lowest_bias: float, sharp: bool
 ) -> Program:
-    """Write the padded inputs and the bias. The bias is only copied if `lowest_bias` is 0."""
+    """Write the padded inputs and an added bias, which is only copied in the flat case."""
     launches = [
         _copy(problem, name, drawn_name(name), {"result": problem.inputs[name].buffer(name)})
         for name in padded
     ]
-    if lowest_bias is not None:
+    if problem.bias == "added":
         bias = problem.inputs["bias"]
         planting: Config = {
             "source": bias.buffer(drawn_name("bias")),
             "result": bias.buffer("bias"),
-            "queries": Runtime(problem.s),
-            "keys": Runtime(problem.s_k),
+            "queries": Runtime(problem.s if bias.strides[2] else 1),
+            "row_stride": Runtime(bias.strides[2] or problem.s_k, "int64"),
             "lowest": Runtime(lowest_bias, "float"),
+            "sharp": Runtime(int(sharp)),
         }
         launches.append(_by_element("plant", planting, bias.size))
     return program_of(launches)
@@ -94,6 +104,18 @@ def _backward(problem: BackwardAttention, accuracy: Accuracy) -> Iterator[Launch
         "deltas": Buffer(WORKSPACE, FP32, inputs["lse"].span),
     }
     yield _by_element("deltas", {**_rows(problem), **config}, inputs["lse"].size)
+    if problem.sink_logit:
+        of_sinks = {
+            **_answer("dsink_logits", outputs["dsink_logits"]),
+            "sink_logits": inputs["sink_logits"].buffer("sink_logits"),
+            "accuracy": _bounds(accuracy),
+        }
+        yield _by_element(
+            "sink_gradient",
+            {**_rows(problem), **config, **of_sinks},
+            inputs["lse"].size,
+            "reference",
+        )
     if problem.bias == "added":
         remainders = Buffer(WORKSPACE, FP32, inputs["lse"].span, inputs["lse"].span)
         yield _pass(problem, accuracy, "remainders", remainders, config)
@@ -121,8 +143,6 @@ def _pass(problem: Attention, accuracy: Accuracy, name: str, result: Value, more
     columns = 128 if width > 64 and real == FP32 else 64
     tiles, chunks = ceil_div(longest, _TILE), ceil_div(width, columns)
     work_tiles = problem.b * heads * tiles * chunks
-    constants = {"deviations": DEVIATIONS, "negligible": NEGLIGIBLE, "absorbing": ABSORBING}
-    bounds = accuracy._asdict() | constants
     config: Config = {
         "Real": real,
         "rows_are_keys": rows_are_keys,
@@ -131,7 +151,7 @@ def _pass(problem: Attention, accuracy: Accuracy, name: str, result: Value, more
         "chunks": Runtime(chunks),
         "work_tiles": Runtime(work_tiles, "int64"),
         "result": result,
-        "accuracy": {key: Runtime(value, "float") for key, value in bounds.items()},
+        "accuracy": _bounds(accuracy),
         **_rows(problem),
         **_scores(problem),
         **more,
@@ -144,6 +164,11 @@ def _pass(problem: Attention, accuracy: Accuracy, name: str, result: Value, more
         _THREADS,
         shared_bytes=(2 * _TILE + columns) * _ROW_BYTES,
     )
+
+
+def _bounds(accuracy: Accuracy) -> Config:
+    constants = {"deviations": DEVIATIONS, "negligible": NEGLIGIBLE, "absorbing": ABSORBING}
+    return {key: Runtime(value, "float") for key, value in (accuracy._asdict() | constants).items()}
 
 
 def _copy(problem: Attention, name: str, source: str, more: Config) -> Launch:
@@ -159,9 +184,11 @@ def _copy(problem: Attention, name: str, source: str, more: Config) -> Launch:
     return _by_element("copy", _or_absent(config, "fresh", "rotary", "allowed"), tensor.size)
 
 
-def _by_element(entry: str, config: Config, elements: int) -> Launch:
+def _by_element(
+    entry: str, config: Config, elements: int, header: str = "reference_rows"
+) -> Launch:
     blocks = min(ceil_div(elements, 4 * _THREADS), _MOST_BLOCKS)
-    return Launch("attention/reference_rows.hpp", f"reference_{entry}", config, blocks, _THREADS)
+    return Launch(f"attention/{header}.hpp", f"reference_{entry}", config, blocks, _THREADS)
 
 
 def _rows(problem: Attention) -> Config:
@@ -189,8 +216,11 @@ def _scores(problem: Attention) -> Config:
         "from_bottom": Runtime(int(mask.from_bottom or not mask)),
         "left": Runtime(4 * MAX_LENGTH if mask.left == UNBOUNDED else mask.left),
         "right": Runtime(4 * MAX_LENGTH if mask.right == UNBOUNDED else mask.right),
+        "sinks": Runtime(mask.sinks),
     }
-    if problem.bias == "added":
+    if problem.sink_logit:
+        config["sink_logits"] = inputs["sink_logits"].buffer("sink_logits")
+    if problem.has_bias_matrix:
         config["bias"] = _view("bias", inputs["bias"])
     elif problem.bias == "alibi":
         config["slopes"] = inputs["slopes"].buffer("slopes")
@@ -231,5 +261,5 @@ def _or_absent(config: Config, *optional: str) -> Config:
     return {**config, **{key: config.get(key) for key in optional}}
 
 
-def program_of(launches: Iterable[Launch], workspace_bytes: int = 0) -> Program:
+def program_of(launches: Iterable[AnyLaunch], workspace_bytes: int = 0) -> Program:
     return Program(tuple(launch for launch in launches if launch.blocks), workspace_bytes)

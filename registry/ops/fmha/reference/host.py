@@ -76,15 +76,17 @@ def _strips(problem: Attention, inputs: Mapping[str, Array], cap: float = 0) -> 
             distance = np.arange(length) - np.arange(rows.start, rows.stop)[:, None] - diagonal
             if cap:
                 scores = cap * np.tanh(scores / cap)
-            if problem.bias == "added":
+            if problem.has_bias_matrix:
                 bias = inputs["bias"]
                 own = bias[number % len(bias), head % bias.shape[1], rows, :length]
-                scores += own.astype(np.float64)
+                scores += (
+                    own.astype(np.float64) if problem.bias == "added" else np.where(own, 0, -np.inf)
+                )
             elif problem.bias == "alibi":
                 slopes = inputs["slopes"]
                 scores -= float(slopes[number % len(slopes), head]) * np.abs(distance)
             if mask.left != UNBOUNDED:
-                scores[distance < -mask.left] = -np.inf
+                scores[(distance < -mask.left) & (np.arange(length) >= mask.sinks)] = -np.inf
             if mask.right != UNBOUNDED:
                 scores[distance > mask.right] = -np.inf
             dropout = np.ones(1)
@@ -136,6 +138,9 @@ def forward(
             lse[strip.queries] = row_max + np.log(
                 np.exp(strip.scores - row_max[:, None]).sum(axis=1)
             )
+        if problem.sink_logit:
+            logit = float(inputs["sink_logits"][strip.head])
+            lse[strip.queries] = np.logaddexp(lse[strip.queries], logit)
         p, errors, noise[strip.queries] = _softmax(strip, lse[strip.queries], accuracy, True)
         v = inputs["v"][strip.keys].astype(np.float64) * _descale(problem, inputs, "v")
         o[strip.queries] = (p * strip.dropout) @ v
@@ -203,8 +208,9 @@ def backward(
             inputs[name][strip.queries].astype(np.float64) for name in ("q", "o", "do", "lse")
         )
         k, v = (inputs[name][strip.keys].astype(np.float64) for name in "kv")
-        p, errors, _ = _softmax(strip, lse, accuracy, False)
-        excess = strip.dropout * (do @ v.T) - (do * o).sum(axis=1, keepdims=True)
+        p, errors, noise = _softmax(strip, lse, accuracy, False)
+        delta = (do * o).sum(axis=1)
+        excess = strip.dropout * (do @ v.T) - delta[:, None]
         ds = p * excess
         # A kernel rounds dS, and may also round the P that dS is computed from.
         ds_errors = np.sqrt(2) * errors * np.abs(excess) + p * accuracy.cancellation
@@ -214,4 +220,10 @@ def backward(
         add("dv", strip.keys, (p * strip.dropout).T, (errors * strip.dropout).T, do)
         if problem.dbias:
             sums["dbias"][:, strip.number, strip.head, strip.rows, : len(k)] = ds, ds_errors**2
+        if problem.sink_logit:
+            logit = float(inputs["sink_logits"][strip.head])
+            share = np.exp(logit - np.where(lse == -np.inf, 0, lse))
+            sums["dsink_logits"][0][strip.queries] = -share * delta
+            error = share * (noise * np.abs(delta) + accuracy.cancellation)
+            sums["dsink_logits"][1][strip.queries] = error**2
     return {name: Answer(it[0], _allowed(it[0], it[1], accuracy)) for name, it in sums.items()}

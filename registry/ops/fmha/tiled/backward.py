@@ -1,24 +1,26 @@
 """Attention's backward pass on every target."""
 
-from math import prod
+from math import gcd, prod
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import Config, Runtime, Symbol, Value, Work
+from ckprof.registry.core.launch import Config, Runtime, Symbol, Value
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import Grid
+from ckprof.registry.ops.fmha import rows
 from ckprof.registry.ops.fmha.geometry import tiles_visited
 from ckprof.registry.ops.fmha.problem import BackwardAttention
-from ckprof.registry.ops.fmha.tiled import rows
+from ckprof.registry.ops.fmha.rows import Rows, allocate_panels, allocate_rows
+from ckprof.registry.ops.fmha.scoring import scoring
 from ckprof.registry.ops.fmha.tiled.fields import TILED_IDENTITY, TiledAttention
 from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, Heads, SharedTile
-from ckprof.registry.ops.fmha.tiled.rows import Rows, allocate_panels, allocate_rows
-from ckprof.registry.ops.fmha.tiled.scoring import block_grid, head_tensor, offset_type, scoring
+from ckprof.registry.ops.fmha.tiled.remainders import FindRemainders
+from ckprof.registry.ops.fmha.tiled.views import block_grid, head_tensor, is_packed, offset_type
 from ckprof.registry.parts.clear import clear
 from ckprof.registry.parts.workspace import Workspace
 
@@ -26,6 +28,7 @@ from ckprof.registry.parts.workspace import Workspace
 _BYTES_PER_ATOMIC = 8
 # Columns of dQ that one atomic instruction covers in a row.
 _QUAD_PANEL, _PANEL = 8, 4
+_REMAINDER_INDEX = 2  # See `Statistic` in `kernels/attention/rows.hpp`.
 
 
 class _Tiles(NamedTuple):
@@ -118,7 +121,8 @@ class TiledBackward(TiledAttention[BackwardAttention]):
         cleared = tensors["dq"] if atomic else None
         launches = rows.prepare_gradients(problem, tensors["statistics"], cleared)
         if problem.bias == "added" and problem.s and problem.s_k:
-            launches += (_Remainders(over_queries).launch(),)
+            remainders = tensors["statistics"].column(_REMAINDER_INDEX)
+            launches += (FindRemainders(loop, problem, target, remainders).launch(),)
         if problem.dbias and (problem.mask or problem.has_table):
             # The main kernel skips the tiles that are fully masked.
             launches += clear(problem.outputs["dbias"].buffer("dbias"))
@@ -158,7 +162,7 @@ class _Sweep(NamedTuple):
         (m, n), blocks = loop.block, problem.b * prod(self.grid)
         steps = tiles_visited(problem, *((n, m) if of_keys else (m, n)))
         results = ("dk", "dv") * of_keys + ("dq",) * (adds_dq or not of_keys)
-        moved = sum(tensors[name].tensor.span_bytes for name in ("q", "k", "v", "do", *results))
+        moved = sum(tensors[name].dense_bytes for name in ("q", "k", "v", "do", *results))
         products = heads.d + heads.d_v, heads.d + heads.d_v * of_keys
         work = loop.work(problem, target, blocks, steps, heads, products, moved)
         if adds_dq:
@@ -172,38 +176,32 @@ class _Sweep(NamedTuple):
         launch = loop.launch("backward", "attend_backward", self, blocks, tiles.shared_bytes, work)
         return launch._replace(deterministic=not adds_dq)
 
-    def loop_config(self) -> Config:
-        """The members that `find_remainders` needs too."""
-        return {
-            **self.loop.loop_config(self.tiles.statistics.end),
-            **scoring(self.problem),
-            "Offset": offset_type(self.problem, self.tensors.values()),
-            "rows_are_keys": self.of_keys,
-            "grid": block_grid(self.problem, self.target, *self.grid),
-            "heads_per_key_head": Runtime(self.problem.h // self.problem.h_k),
-        }
-
     def config(self) -> Config:
-        loop, problem, _, _, tiles, tensors, of_keys, adds_dq, _ = self
+        loop, problem, target, _, tiles, tensors, of_keys, adds_dq, _ = self
         baked = loop.bakes_head
         roles = ("resident_s", "resident_dp", "streamed_s", "streamed_dp")
         names = ("k", "v", "q", "do") if of_keys else ("q", "do", "k", "v")
         config: dict[str, Value] = {
-            **self.loop_config(),
+            **loop.loop_config(tiles.statistics.end),
+            **scoring(problem),
+            "Offset": offset_type(problem, tensors.values()),
+            "rows_are_keys": of_keys,
+            "grid": block_grid(problem, target, *self.grid),
+            "heads_per_key_head": Runtime(problem.h // problem.h_k),
             "statistics": head_tensor(tensors["statistics"], baked=True, packed=True),
             "statistics_tile": loop.tile_config(tiles.statistics),
         }
         for role, name in zip(roles, names, strict=True):
-            layout = problem.o_layout if name == "do" else problem.layout
-            config[role] = head_tensor(tensors[name], baked=baked, packed=layout == "bhsd")
+            config[role] = head_tensor(tensors[name], baked=baked, packed=is_packed(problem, name))
             config[f"{role}_tile"] = loop.tile_config(getattr(tiles, role))
         for role, name, right, factor in (
             ("dk_or_dq", "dk" if of_keys else "dq", tiles.streamed_s, problem.softmax_scale),
             ("dv", "dv", tiles.streamed_dp, 1 / (1 - problem.p_drop)),
         ):
             result = tensors[name].tensor
+            run = gcd(result.shape[3], *problem.head_strides)
             config[f"{role}_product"] = loop.result_config(
-                loop.transposed(right), result.element, result.shape[3], tiles.shared_bytes
+                loop.transposed(right), result.element, run, tiles.shared_bytes
             )
             scaled = {"factor": Runtime(factor, "float")}
             config[role] = {**head_tensor(tensors[name], baked=baked), **scaled}
@@ -212,33 +210,6 @@ class _Sweep(NamedTuple):
         if adds_dq:
             config["dq_product"] = _dq_product(loop, tiles)
         return config
-
-
-class _Remainders(NamedTuple):
-    """The launch of `find_remainders`, which has the tiles of the sweep over queries."""
-
-    sweep: _Sweep
-
-    def launch(self) -> LaunchPlan:
-        """The work is estimated for the usual case, in which every block exits at once."""
-        loop, problem, _, _, tiles, *_ = self.sweep
-        blocks = problem.b * prod(self.sweep.grid)
-        work = Work(memory_bytes=problem.inputs["lse"].span_bytes)
-        return loop.launch("remainders", "find_remainders", self, blocks, tiles.shared_bytes, work)
-
-    def config(self) -> Config:
-        loop, problem, _, _, tiles, tensors, *_ = self.sweep
-        baked, packed, k = loop.bakes_head, problem.layout == "bhsd", tiles.streamed_s
-        return {
-            **self.sweep.loop_config(),
-            **{name: head_tensor(tensors[name], baked, packed) for name in "qk"},
-            "padded_rows": True,
-            "lse": Rows.of(problem, "lse").config(),
-            "statistics": tensors["statistics"].config(),
-            "q_tile": loop.tile_config(tiles.resident_s),
-            "k_tile": loop.tile_config(k),
-            "product": loop.product_config(loop.block.m, loop.transposed(k), loop.waves),
-        }
 
 
 def _dq_waves(loop: AttentionLoop, d: int) -> Grid:

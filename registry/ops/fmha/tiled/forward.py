@@ -1,5 +1,6 @@
 """Attention's forward pass on every target."""
 
+from math import gcd
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
@@ -9,12 +10,13 @@ from ckprof.registry.hardware.dtypes import FP8, FP8_FNUZ
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.ops.fmha.append import append_launches
 from ckprof.registry.ops.fmha.fields import DESCALES, MAX_LENGTH
-from ckprof.registry.ops.fmha.geometry import input_buffer, tiles_visited
+from ckprof.registry.ops.fmha.geometry import input_buffer, is_decoding, tiles_visited
 from ckprof.registry.ops.fmha.problem import ForwardAttention
+from ckprof.registry.ops.fmha.rows import Rows, allocate_slices, combine_slices
+from ckprof.registry.ops.fmha.scoring import scoring
 from ckprof.registry.ops.fmha.tiled.fields import TILED_IDENTITY, TiledAttention
 from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, Heads, SharedTile
-from ckprof.registry.ops.fmha.tiled.rows import Rows, allocate_rows, combine_slices
-from ckprof.registry.ops.fmha.tiled.scoring import block_grid, head_tensor, offset_type, scoring
+from ckprof.registry.ops.fmha.tiled.views import block_grid, head_tensor, is_packed, offset_type
 from ckprof.registry.parts.divisor import divisor
 from ckprof.registry.parts.workspace import Workspace
 
@@ -48,8 +50,9 @@ class TiledForward(TiledAttention[ForwardAttention]):
     def split_choices(self, problem: ForwardAttention, target: Target) -> tuple[int, ...]:
         heads, tiles = self._grid(problem)
         steps = ceil_div(problem.s_k, self.block.n)
+        blocks, shared_bytes = problem.b * heads * tiles, self._most_shared_bytes
         return self.main_loop.split_choices(
-            target, self._most_shared_bytes, problem.b * heads * tiles, steps
+            target, shared_bytes, blocks, steps, is_decoding(problem)
         )
 
     def _grid(self, problem: ForwardAttention) -> tuple[int, int]:
@@ -83,13 +86,7 @@ class TiledForward(TiledAttention[ForwardAttention]):
         if split_k == 1:
             results = {name: Rows.of(problem, name) for name in ("o", "lse")[: 1 + problem.lse]}
         else:
-            shape = problem.outputs["o"].shape
-            results = {
-                "o": allocate_rows(workspace, *shape, slices=split_k),
-                "lse": allocate_rows(workspace, *shape[:3], slices=split_k),
-            }
-            if problem.bias == "added":
-                results["remainders"] = allocate_rows(workspace, *shape[:3], slices=split_k)
+            results = allocate_slices(workspace, problem, split_k)
         shared = self._tiles(heads, problem.v_layout == "c")
         loop.require_shared(shared.shared_bytes, target)
         attend = _Attend(loop, problem, target, shared, results, *self._grid(problem), split_k)
@@ -131,12 +128,12 @@ class _Attend(NamedTuple):
 
     def config(self) -> Config:
         loop, problem, target, (q, k, v, shared_bytes), results, groups, tiles, slices = self
-        baked, dense = loop.bakes_head, problem.layout == "bhsd"
+        baked, dense = loop.bakes_head, {name: is_packed(problem, name) for name in "qkv"}
         packed, output = problem.h // groups, results["o"].tensor.element
         return {
             **loop.loop_config(v.end),
             **scoring(problem, problem.logits_soft_cap, problem.descale),
-            **{name: input_buffer(problem, name) for name in DESCALES},
+            **{name: input_buffer(problem, name) for name in (*DESCALES, "sink_logits")},
             **_kv_cache(problem),
             "Offset": offset_type(problem, results.values()),
             "rows_are_keys": False,
@@ -147,10 +144,12 @@ class _Attend(NamedTuple):
             "heads_per_key_head": divisor(groups // problem.h_k, baked=groups == problem.h_k),
             "q_tile": loop.tile_config(q),
             "k_tile": loop.tile_config(k),
-            "o_product": loop.result_config(v, output, problem.d_v, shared_bytes),
-            "q": head_tensor(Rows.of(problem, "q"), baked, dense),
-            "k": head_tensor(Rows.of(problem, "k"), baked, dense),
-            "v": head_tensor(Rows.of(problem, "v"), baked, dense, problem.v_layout == "c"),
+            "o_product": loop.result_config(
+                v, output, gcd(problem.d_v, *problem.head_strides), shared_bytes
+            ),
+            "q": head_tensor(Rows.of(problem, "q"), baked, dense["q"]),
+            "k": head_tensor(Rows.of(problem, "k"), baked, dense["k"]),
+            "v": head_tensor(Rows.of(problem, "v"), baked, dense["v"], problem.v_layout == "c"),
             "o": head_tensor(results["o"], baked=baked),
             "lse": results["lse"].config() if "lse" in results else None,
             "remainders": results["remainders"].config() if "remainders" in results else None,

@@ -21,14 +21,12 @@ from ckprof.registry.mainloops.shared_tile import tile_bytes
 from ckprof.registry.model import Grid
 from ckprof.registry.ops.fmha.fields import PAGE_GRANULE
 from ckprof.registry.ops.fmha.problem import Attention
-from ckprof.registry.parts.split_k import split_choices
+from ckprof.registry.ops.fmha.rows import slice_counts
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 
 HEAD_GRANULE = 16
-# Slices are combined one after the other. This limit on the steps keeps their number to 128.
-_MOST_SPLIT_STEPS = 512
 # The estimated instructions for each score.
-_BIAS_INSTRUCTIONS = {"none": 0, "alibi": 3, "added": 30}
+_BIAS_INSTRUCTIONS = {"none": 0, "alibi": 3, "added": 30, "boolean": 30}
 _DROPOUT_INSTRUCTIONS = 20
 
 
@@ -152,8 +150,8 @@ class AttentionLoop:
         heads = Heads(
             round_up(problem.d, d_granule),
             round_up(problem.d_v, self.result_granule),
-            widest_vector(self.element, problem.d),
-            widest_vector(self.element, v_run),
+            widest_vector(self.element, problem.d, *problem.head_strides),
+            widest_vector(self.element, v_run, *problem.head_strides),
         )
         refuse_unless(max(heads[:2]) <= self.max_head, f"takes head sizes up to {self.max_head}")
         refuse_unless(
@@ -220,7 +218,10 @@ class AttentionLoop:
         }
 
     def result_config(self, right: SharedTile, output: DType, size: int, room: int) -> Config:
-        """Describe a result's product and its epilogue, which may use `room` shared bytes."""
+        """Describe a result's product and its epilogue, which may use `room` shared bytes.
+
+        A store must divide `size` elements.
+        """
         row_block_rows = self.waves.m * self.atom.tile[0]
         row_blocks = self.block.m // row_block_rows
         row_bytes = right.extent * output.bytes + WIDEST_ACCESS_BYTES
@@ -294,10 +295,9 @@ class AttentionLoop:
         return LaunchPlan(f"attention/{name}.hpp", entry, (part,), *shape, work)
 
     def split_choices(
-        self, target: Target, shared_bytes: int, blocks: int, steps: int
+        self, target: Target, shared_bytes: int, blocks: int, steps: int, decodes: bool = False
     ) -> tuple[int, ...]:
-        """Decoding has few queries, so even the default splits the keys until the card is full."""
         registers = target.register_budget(self.threads, self.pipeline.blocks_per_unit)
         resident = target.resident_blocks(self.threads, shared_bytes, registers)
         active = target.card.compute_units * max(resident, 1)
-        return split_choices(blocks, min(steps, _MOST_SPLIT_STEPS), active, fills_first=True)
+        return slice_counts(blocks, steps, active, decodes)

@@ -180,3 +180,44 @@ def hostile_backward_cases(large=False):
         cases["more sequences than a grid's y"] = backward(**_MANY_SEQUENCES), 1
         cases["an area past 2^31"] = backward("bf16", s=46341), 1
     return cases
+
+
+def sliced(h, s, d):
+    """The strides of Q, K and V where they are thirds of one projection's output."""
+    return {f"strides_{name}": (3 * s * h * d, d, 3 * h * d) for name in "qkv"}
+
+
+def serving_cases():
+    """Sinks, strides, masks that are read in place, and many slices. Each has its split-K."""
+    shared = {"h": 2, "h_k": 1, "sink_logit": True}
+    decoding = {"h": 3, "h_k": 1, "s": 2, "s_k": 700, "mask": "b:200,0,70", "sink_logit": True}
+    rows = {"b": 2, "h": 2, "s": 19, "s_k": 40, "bias_per": "batch"}
+    return {
+        "sinks": (forward(**shared, s=300, mask="t:5,0,3", lse=True), 1),
+        "sinks in fp8": (forward("fp8", **shared, s=40, mask="b:5,2,3", descale=True), 1),
+        "sinks in pages": (forward(**decoding, page_block_size=128, lse=True), 21),
+        "sinks with a bias": (forward("bf16", **decoding, bias="added", lse=True), 5),
+        "gradients of sinks": (backward(**shared, s=300, mask="t:5,0,3"), 1),
+        "repeatable gradients of sinks": (
+            backward("bf16", **shared, s=200, mask="b:5,1,3", bias="added", deterministic=True),
+            1,
+        ),
+        "strided": (
+            forward(**rows | sliced(2, 40, 32), bias="boolean", strides_o=(32, 64, 264)),
+            1,
+        ),
+        "oddly strided gradients": (
+            backward(
+                **rows,
+                bias="added",
+                dbias=True,
+                strides_bias=(43, 0, 0),
+                strides_q=(19 * 385, 32, 385),
+                strides_k=(0, 0, 32),
+                strides_do=(0, 0, 0),
+                strides_dq=(32, 64, 130),
+                strides_dk=(32, 64, 130),
+            ),
+            2,
+        ),
+    }

@@ -93,6 +93,8 @@ _ROTARY = {"s_knew": 7, "rotary_dim": 16, "d": 24}
 @pytest.mark.parametrize(
     "problem",
     [
+        forward(h=2, s=70, s_k=80, mask="b:3,1,2", sink_logit=True, bias="boolean", lse=True),
+        backward("bf16", h=2, s=70, s_k=9, mask="t:3,1,2", sink_logit=True, strides_q=(0, 32, 72)),
         forward(
             "fp32",
             **_GROUPS,

@@ -13,6 +13,7 @@ from ckprof.profiler.io.formats.commands import commands
 from ckprof.profiler.io.formats.lists import read_list
 from ckprof.profiler.measure.results import Report, Result, Timing
 from ckprof.registry.errors import InputError
+from ckprof.registry.ops.fmha.mask import Mask
 from tests.profiler.cli.test_docs import example
 from tests.profiler.measure.flawed import Flawed
 from tests.registry.ops.fmha.support import EMULATOR, backward, forward
@@ -44,6 +45,10 @@ def read(flags, op="fmha_fwd"):
         ),
         ("-prec=fp8 -range_q=8", {"dtype": "fp8", "descale": True}),
         ("-prec=fp8bf16", {"dtype": "fp8"}),
+        ("-prec=fp8bf16 -qscale=0 -init_sink=0", {"dtype": "fp8"}),
+        ("-prec=fp8bf16 -vlayout=r -qscale=1", {"dtype": "fp8", "descale": True}),
+        ("-mask=t:5,0,3", {"mask": Mask(False, 5, 0, sinks=3)}),
+        ("-mask=b:2,0,4 -init_sink=1", {"mask": Mask(True, 2, 0, sinks=4), "sink_logit": True}),
         (
             "-prec=fp8bf16 -qscale=pt -logits_soft_cap=30",
             {"dtype": "fp8", "descale": True, "logits_soft_cap": 30},
@@ -72,6 +77,18 @@ def read(flags, op="fmha_fwd"):
 )
 def test_forward_flags(flags, fields):
     assert read(flags).problem == forward(**USUAL | fields)
+
+
+def test_the_backward_flag_for_sink_logits():
+    assert read("-sink_grad=1", "fmha_bwd").problem == backward(**USUAL, sink_logit=True)
+
+
+def test_named_options_for_sinks_strides_and_masks():
+    words = "--b 2 --h 3 --s 9 --d 8 --mask b:5,0,2 --sink-logit 1 --strides-k 648,8,72"
+    problem = read(f"{words} --bias boolean --bias-per batch --strides-bias 9,0,0").problem
+    assert (problem.mask.sinks, problem.inputs["k"].strides) == (2, (648, 8, 72, 1))
+    assert problem.inputs["bias"].span == 18
+    assert type(problem).model_validate_json(problem.model_dump_json()) == problem
 
 
 def test_backward_flags():
@@ -138,7 +155,7 @@ def test_a_bad_flag_is_named(flags, message):
     assert message in str(caught.value)
 
 
-@pytest.mark.parametrize("flag", ["-prec=mxfp4", "-qscale=bs", "-init_sink=1", "-json=1"])
+@pytest.mark.parametrize("flag", ["-prec=mxfp4", "-qscale=bs", "-qscale=2", "-qscale=5", "-json=1"])
 def test_a_feature_that_is_lacking_is_refused(flag):
     with pytest.raises(NotBuiltError, match=flag):
         read(flag)

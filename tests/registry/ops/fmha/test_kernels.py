@@ -9,7 +9,7 @@ import pytest
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.profiler.select.plan import Plan
-from ckprof.registry.ops.fmha.tiled import scoring
+from ckprof.registry.ops.fmha.tiled import views
 from tests.judging import assert_all_pass, sample
 from tests.registry.ops.fmha.support import (
     backward,
@@ -19,6 +19,7 @@ from tests.registry.ops.fmha.support import (
     forward,
     hostile_backward_cases,
     hostile_forward_cases,
+    serving_cases,
 )
 from tests.registry.ops.fmha.tiled import MAKERS, job, ragged_problem, shipped, supporting
 
@@ -107,6 +108,22 @@ def test_options():
     assert_all_pass(device, [job(*case, device.target, rng) for case in cases])
 
 
+def test_sinks_strides_and_masks():
+    for arch in sample(list(DEVICES), 1):
+        device, rng = DEVICES[arch], random.Random(0)
+        cases = [(p.native(device.target), split_k) for p, split_k in serving_cases().values()]
+        assert_all_pass(device, [job(*case, device.target, rng) for case in cases])
+
+
+def test_a_sink_logit_of_minus_infinity_changes_nothing():
+    plain = forward(s=6, s_k=4, mask="b", lse=True)
+    inputs = random_inputs(plain)
+    logits = {"sink_logits": np.array([-np.inf], np.float32)}
+    found = run(plain.changed(sink_logit=True), inputs | logits)
+    for name, expected in run(plain, inputs).items():
+        np.testing.assert_array_equal(found[name], expected)
+
+
 def test_instances_without_padding():
     device, jobs = DEVICES["gfx942"], []
     for op in MAKERS:
@@ -117,7 +134,7 @@ def test_instances_without_padding():
 
 
 def test_offsets_of_64_bits(monkeypatch):
-    monkeypatch.setattr(scoring, "_OFFSET_LIMIT_BYTES", 0)
+    monkeypatch.setattr(views, "_OFFSET_LIMIT_BYTES", 0)
     device, rng = DEVICES["gfx942"], random.Random(0)
     jobs = [job(make(**_SMALL), 1, device.target, rng) for make in MAKERS.values()]
     for problem, [instance], _ in jobs:

@@ -23,12 +23,14 @@ from tests.registry.ops.fmha.support import (
 
 
 def test_areas_are_those_of_the_drawn_mask():
-    for queries, keys, from_bottom, left, right in product(
-        (0, 1, 4, 7), (0, 1, 3, 9), (False, True), (-1, 0, 2, 20), (-1, 0, 3)
+    for queries, keys, from_bottom, left, right, sinks in product(
+        (0, 1, 4, 7), (0, 1, 3, 9), (False, True), (-1, 0, 2, 20), (-1, 0, 3), (0, 2, 5)
     ):
         ahead = np.arange(keys) - np.arange(queries)[:, None] - (keys - queries) * from_bottom
-        seen = ((ahead >= -left) | (left < 0)) & ((ahead <= right) | (right < 0))
-        mask = Mask(from_bottom, left, right)
+        seen = ((ahead >= -left) | (left < 0) | (np.arange(keys) < sinks)) & (
+            (ahead <= right) | (right < 0)
+        )
+        mask = Mask(from_bottom, left, right, sinks)
         assert mask.area(queries, keys) == seen.sum()
         assert mask.reach(queries, keys) == (seen.any(axis=1).sum(), seen.any(axis=0).sum())
 
@@ -43,6 +45,9 @@ def test_areas_are_those_of_the_drawn_mask():
         ("xb:-1", "b:-1,0"),
         ("b:-1,-1", "none"),
         ("g:3,1", "t:2,0"),
+        ("t:5,0,3", "t:5,0,3"),
+        ("b:5,0,0", "b:5,0"),
+        ("b:-1,0,4", "b:-1,0"),
     ],
 )
 def test_cks_forms_of_a_mask(word, meaning):

@@ -140,6 +140,26 @@ def test_pytorchs_autograd_agrees(fields):
         np.testing.assert_allclose(found[name], values.detach().numpy(), 1e-9, 1e-12, err_msg=name)
 
 
+def test_sinks_and_a_boolean_mask_agree_with_pytorchs_autograd():
+    torch = pytest.importorskip("torch")
+    problem = backward(b=2, h=3, s=13, s_k=30, mask="t:4,1,3", sink_logit=True, bias="boolean")
+    inputs = normal_inputs(problem)
+    names = ("q", "k", "v", "sink_logits")
+    q, k, v, logits = leaves = [torch.tensor(inputs[name], requires_grad=True) for name in names]
+    window = torch.ones(13, 30, dtype=torch.bool).triu(-4)
+    seen = (window | (torch.arange(30) < 3)).tril(1) & torch.tensor(inputs["bias"])
+    scores = (q @ k.mT / 32**0.5).masked_fill(~seen, -torch.inf)
+    scores = torch.cat([scores, logits[:, None, None].expand(2, 3, 13, 1)], dim=-1)
+    o = scores.softmax(-1)[..., :-1] @ v
+    o.backward(torch.tensor(inputs["do"]))
+    found = problem.forward.reference(inputs)
+    found |= problem.reference(inputs | found)
+    found["dsink_logits"] = found["dsink_logits"].sum(axis=(0, 2))
+    expected = {f"d{name}": leaf.grad for name, leaf in zip(names, leaves, strict=True)}
+    for name, values in (expected | {"o": o, "lse": scores.logsumexp(-1)}).items():
+        np.testing.assert_allclose(found[name], values.detach().numpy(), 1e-9, 1e-12, err_msg=name)
+
+
 def test_descale_factors_and_the_soft_cap_act_on_the_scores():
     problem = forward("fp8", s=5, s_k=9, descale=True, logits_soft_cap=2, bias="added")
     inputs = normal_inputs(problem)

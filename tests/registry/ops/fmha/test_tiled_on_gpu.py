@@ -13,6 +13,7 @@ from tests.registry.ops.fmha.support import (
     forward,
     hostile_backward_cases,
     hostile_forward_cases,
+    serving_cases,
 )
 from tests.registry.ops.fmha.tiled import MAKERS, job, ragged_problem, shipped
 
@@ -38,6 +39,10 @@ def test_shapes_of_cks_tests(gpu, cases):
 @pytest.mark.parametrize("cases", [hostile_forward_cases, hostile_backward_cases])
 def test_hostile_problems(gpu, cases):
     assert_cases_pass(gpu, cases(large=True).values())
+
+
+def test_sinks_strides_and_masks(gpu):
+    assert_cases_pass(gpu, [(p.native(gpu.target), k) for p, k in serving_cases().values()])
 
 
 def test_tensors_past_two_to_the_31(gpu):

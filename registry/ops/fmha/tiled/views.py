@@ -1,53 +1,16 @@
-"""The members of a config that `kernels/attention/scoring.hpp` and `views.hpp` read."""
+"""The members of a config that `kernels/attention/views.hpp` reads."""
 
 from collections.abc import Iterable
-from math import e, log2
 
 from ckprof.registry.core.launch import Config, Runtime, Symbol
 from ckprof.registry.hardware.targets import Target
-from ckprof.registry.ops.fmha.geometry import geometry, input_buffer
 from ckprof.registry.ops.fmha.problem import Attention
-from ckprof.registry.ops.fmha.tiled.rows import Rows
+from ckprof.registry.ops.fmha.rows import Rows
+from ckprof.registry.ops.fmha.strides import given_strides
 from ckprof.registry.parts.divisor import divisor, number
 
 _OFFSET_LIMIT_BYTES = 2**31 - 1
 _MOST_RASTER_HEADS = 32
-
-
-def scoring(problem: Attention, cap: float = 0, descale: bool = False) -> Config:
-    """The members for `ScoreModifiers`. `cap` is the soft cap, or 0 for none."""
-    alibi = {
-        "slopes": input_buffer(problem, "slopes"),
-        "batch_stride": Runtime(problem.h * (problem.bias_per == "batch_and_head")),
-        "from_bottom": Runtime(int(problem.mask.from_bottom or not problem.mask)),
-    }
-    dropout = {
-        "seed": Runtime(problem.drop_seed, "uint64"),
-        "offset": Runtime(problem.drop_offset, "uint64"),
-        "heads": Runtime(problem.h),
-        "highest_kept": Runtime(problem.drop_threshold, "uint32"),
-    }
-    return {
-        **geometry(problem),
-        "scales_early": problem.bias != "none" or bool(cap) or descale,
-        "adds_bias": problem.bias == "added",
-        "gain": Runtime(1 / (1 - problem.p_drop), "float"),
-        "batch": Runtime(problem.extents[0]),
-        "bias": _bias(Rows.of(problem, "bias")) if problem.bias == "added" else None,
-        "alibi": alibi if problem.bias == "alibi" else None,
-        "dropout": dropout if problem.p_drop else None,
-        "cap": _soft_cap(cap) if cap else None,
-    }
-
-
-def _bias(bias: Rows) -> Config:
-    """A bias that sequences or heads share has a stride of 0 along their axis."""
-    extents = zip(("batch_stride", "head_stride"), bias.tensor.shape, strict=False)
-    return {**bias.config(), **{name: Runtime(0, "int64") for name, size in extents if size == 1}}
-
-
-def _soft_cap(cap: float) -> Config:
-    return {"log2": Runtime(cap * log2(e), "float"), "twice_inverse": Runtime(2 / cap, "float")}
 
 
 def head_tensor(rows: Rows, baked: bool, packed: bool = False, by_columns: bool = False) -> Config:
@@ -57,6 +20,12 @@ def head_tensor(rows: Rows, baked: bool, packed: bool = False, by_columns: bool 
     if by_columns:
         return {**config, "row_stride": 1, "column_stride": Runtime(stride, "int64")}
     return {**config, "column_stride": 1, **({"row_stride": size} if baked and packed else {})}
+
+
+def is_packed(problem: Attention, name: str) -> bool:
+    """Whether the rows of an input lie end to end, whatever the problem's sizes are."""
+    layout = problem.o_layout if name == "do" else problem.layout
+    return layout == "bhsd" and name not in given_strides(problem)
 
 
 def offset_type(problem: Attention, more: Iterable[Rows]) -> Symbol:
