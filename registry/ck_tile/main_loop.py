@@ -28,12 +28,12 @@ _BYTES_IN_FLIGHT = 32 * 1024
 
 
 class Product(NamedTuple):
-    """The sizes of `count` equal GEMMs."""
+    """The sizes of one GEMM for each group."""
 
     m: int
     n: int
     k: int
-    count: int = 1
+    groups: int = 1
 
 
 BlockField = Annotated[TileField, Field(description="M, N and K handled by one block per step.")]
@@ -143,14 +143,14 @@ class CkLoop(NamedTuple):
         }
 
     def split_choices(self, product: Product, target: Target, *, first: bool) -> tuple[int, ...]:
-        tiles, steps = self._tiles(product) * product.count, self.steps(product, 1)
+        tiles, steps = self._tiles(product) * product.groups, self.steps(product, 1)
         active = target.card.compute_units * self.blocks_per_cu
         return split_choices(tiles, steps, active, fills_first=first)
 
     def shape(self, product: Product, split_k: int, memory_bytes: int) -> Shape:
         (m, n, k), steps = self.block, self.steps(product, split_k)
         tiles = self._tiles(product)
-        all_steps = tiles * product.count * split_k * steps
+        all_steps = tiles * product.groups * split_k * steps
         read_bytes = (m * self.warps.n + n * self.warps.m) * k * self.dtype.bytes
         work = Work(
             dtype=self.dtype,
@@ -161,7 +161,7 @@ class CkLoop(NamedTuple):
             registers=64 + (m * n + self._step_bytes // 4) // self.threads,
             round_trips=1 + steps / 2,
         )
-        return Shape((tiles, product.count, split_k), self.threads, self.shared_bytes, work)
+        return Shape((tiles, product.groups, split_k), self.threads, self.shared_bytes, work)
 
 
 def summed(output: Buffer, split_k: int, launch: Callable[[Buffer], ForeignLaunch]) -> ProgramPlan:

@@ -2,8 +2,9 @@
 
 The library forwards each C call to the method of `Runtime` with the same name. Those take HIP's C
 arguments as integers and return its status codes. Modules must be real code objects for the
-GPU's target; a launch runs their source on the emulator. Its clock counts launches, so its times
-mean nothing. Each copy of the library is a runtime of its own, as with the real one.
+GPU's target; a launch runs their source on the emulator, or a foreign kernel's machine code. Its
+clock counts launches, so its times mean nothing. Each copy of the library is a runtime of its own,
+as with the real one.
 
     STAND_IN_GPUS     target ids, separated by commas
     STAND_IN_MEMORY   bytes on each
@@ -25,7 +26,7 @@ from ckprof.profiler.runtime.compilers.code_object import CodeObject
 from ckprof.profiler.runtime.compilers.host import HostCompiler
 from ckprof.profiler.runtime.compilers.zig import run_zig
 from ckprof.profiler.runtime.devices.discovery import describe, open_device
-from ckprof.registry.core.launch import Launch
+from ckprof.registry.core.launch import ForeignLaunch, Launch, Unit
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
 from ckprof.registry.home import home
 
@@ -149,6 +150,7 @@ class Runtime:
         self.numbers = itertools.count(0x1000)
         self.clock_ms = 0.0
         self.capture_mode = 0
+        self.last_launch = None
         self.last_error = self.fault = self.modules_loaded = 0
 
     def dispatch(self, name, words):
@@ -271,8 +273,10 @@ class Runtime:
         _require(suits, NO_BINARY_FOR_GPU)
         cached = next(path for path in home().glob("*/*/kernel.bin") if path.read_bytes() == code)
         source = Binary("", cached, None).source_path.read_text()
-        twin = cached.with_name(f"host-{os.getpid()}-{next(self.numbers)}.so")
-        twin.write_bytes(HostCompiler(self.gpu.emulator.info.target).compile(source).code)
+        twin = cached
+        if source.startswith("struct Target"):
+            twin = cached.with_name(f"host-{os.getpid()}-{next(self.numbers)}.so")
+            twin.write_bytes(HostCompiler(self.gpu.emulator.info.target).compile(source).code)
         self.modules_loaded += 1
         self.create(out, (kernel, Binary("", twin, None)))
 
@@ -286,11 +290,16 @@ class Runtime:
         pointer_tag, pointer, size_tag, size_pointer, end_tag = _get(extra, "5Q")
         argument = ctypes.string_at(pointer, *_get(size_pointer, "Q"))
         _require((pointer_tag, size_tag, end_tag, params) == (1, 2, 3, 0), INVALID_VALUE)
-        _require([*map(_int, (gy, gz, by, bz, lds))] == [1, 1, 1, 1, 0], INVALID_VALUE)
-        _require(_int(bx) == kernel.threads, INVALID_VALUE)
-        _require(kernel.arguments == ((0, len(argument)),), INVALID_VALUE)
-        entry = kernel.symbol.removeprefix("ckprof_")
-        launch = Launch("", entry, {}, _int(gx), _int(bx), kernel.shared_bytes)
+        grid, block = tuple(map(_int, (gx, gy, gz))), tuple(map(_int, (bx, by, bz)))
+        _require(len(argument) == max(map(sum, kernel.arguments)), INVALID_VALUE)
+        if twin.path.suffix == ".so":
+            entry = kernel.symbol.removeprefix("ckprof_")
+            launch = Launch("", entry, {}, grid[0], kernel.threads, kernel.shared_bytes)
+            _require((grid, block, _int(lds)) == (launch.grid, launch.block, 0), INVALID_VALUE)
+        else:
+            launch = ForeignLaunch(Unit("", ""), kernel.symbol, (), grid, block, _int(lds))
+            _require(launch.threads <= kernel.threads, INVALID_VALUE)
+        self.last_launch = grid, block, argument
         emulator = self.gpu.emulator
 
         def run():
