@@ -14,6 +14,8 @@ from ckprof.registry.reading import counted
 
 MOST_PROBLEMS = 200_000
 """The limit on different lines, rows or items. Repeats take no memory, and so do not count."""
+_MOST_REQUESTS = 3 * MOST_PROBLEMS
+"""A line may ask for the three passes of a convolution, and a YAML document for many more."""
 MOST_FAULTS = 20
 _MOST_NAMED = 12
 _MOST_CAUSES = 4
@@ -133,6 +135,11 @@ class Listing:
         for entry, request in self.each(self.distinct(entries), op):
             key = request, entry.label or request.label, entry.spelling
             tallies.setdefault(key, [entry.line, 0])[1] += request.count * entry.repeats
+            if len(tallies) > _MOST_REQUESTS:
+                raise InputError(
+                    f"{self.source} expands to more than the limit of {_MOST_REQUESTS:,} problems; "
+                    "split it"
+                )
         self.requests = [
             replace(request, label=label, line=line, count=count)
             for (request, label, _), (line, count) in tallies.items()

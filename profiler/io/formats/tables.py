@@ -18,10 +18,12 @@ from ckprof.registry.reading import quoted
 if TYPE_CHECKING:
     from _csv import Reader
 
-_DELIMITERS = ",;\t"
+_DELIMITERS = ",;\t|"
 _MOST_HEADER_LENGTH = 4096
 _MOST_NAMED = 12
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?])")
+_MARKDOWN_RULE = re.compile(r"(?::?-{2,}:?)?")
 # The benchmark programs of ROCm number their results, as in `[0]:transA,transB`.
 _NUMBERED = re.compile(r"^\s*\[[0-9]+\]:")
 
@@ -40,7 +42,7 @@ class _Header:
         found = [
             cls(table, delimiter, columns, source)
             for delimiter in _DELIMITERS
-            if delimiter in line and not _is_comment(line)
+            if delimiter in line and (line.startswith(f"#{delimiter}") or not _is_comment(line))
             for columns in [tuple(map(heading, next(_rows([line], delimiter))))]
             for table in tables()
             if table.recognises(columns, source)
@@ -146,7 +148,7 @@ def _sheet_entries(
             cells = [cell.strip() for cell in row]
             if cells and _TOTAL.fullmatch(cells[0]):
                 listing.ignored["totals row"] += 1
-            elif any(cells) and not _is_remark(header, cells):
+            elif not all(map(_MARKDOWN_RULE.fullmatch, cells)) and not _is_remark(header, cells):
                 yield header.entry(number, cells, op, listing)
             number = start + reader.line_num + 1
     except csv.Error as error:
@@ -189,7 +191,7 @@ def _rows(lines: Iterable[str], delimiter: str) -> "Reader":
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
+    return line.lstrip().startswith("#") and not _SPREADSHEET_ERROR.match(line)
 
 
 FORMAT = Format(_evidence, _entries)

@@ -13,7 +13,7 @@ from ckprof.registry.errors import InputError
 from ckprof.registry.ops.conv.problem import ConvProblem
 from ckprof.registry.reading import quoted, validated
 
-_START = re.compile(r"^\s*(?P<record>(?:[0-9]+-){3,4}[0-9]+x[0-9][^=\s]*)")
+_START = re.compile(r'^\s*"?(?P<record>(?:[0-9]+-){3,4}[0-9]+x[0-9][^="\s]*)')
 _KEY = re.compile(
     r"(?P<read>[0-9]+(?:-[0-9]+){2,3})-(?P<filter>[0-9x]+)-(?P<written>[0-9]+(?:-[0-9]+){2,3})"
     r"-(?P<n>[0-9]+)-(?P<left_pads>[0-9x]+)-(?P<strides>[0-9x]+)-(?P<dilations>[0-9x]+)"

@@ -19,7 +19,7 @@ _PREFIX = r"MIOpen(?:\(\w+\)(?: +[0-9.]+)? *:|(?: +[0-9.]+)? *:(?= +\w+ \[))"
 _FUNCTION = r"\[(?:LogCmd\w*|\w+_logging_cmd)\]"
 _LOG_LINE = re.compile(
     rf"(?:{_PREFIX}(?: *(?:Command +|\w+: ))?|(?={_FUNCTION}))"
-    r"(?P<record>(?:\[\w+\] +)?\S*MIOpenDriver\S* +[^\s\[].*|)"
+    r"(?P<record>(?:\[\w+\] +)?\S{0,200}MIOpenDriver\S{0,5} +[^\s\[].*|)"
 )
 _WITH_DIRECTION = ("[LogCmdConvolution]", "[Pooling_logging_cmd]")
 _LOGGED_DIRECTION = re.compile(r" (?:-F|--forw) [0-9]")

@@ -37,6 +37,8 @@ FMHA = "fmha_fwd --b 2 --h 4 --s 16 --d 64"
         ("batch_size,m,n,k,dtype,lda\n6,3,4,5,bf16,8", f"{GEMM} --batch-count 6 --stride-a 8"),
         ("batch_size,num_heads,seq_len,head_dim,causal\n2,4,16,64,TRUE", f"{FMHA} --mask causal"),
         ("b,h,s,s_k,d,is_causal\n2,4,16,32,64,no", f"{FMHA} --s-k 32"),
+        ("#,m,n,k,dtype\n1,3,4,5,bf16", GEMM),
+        ("| M | N | K | dtype |\n|--:|--:|--:|---|\n| 3 | 4 | 5 | bf16 |", GEMM),
         ("- {M: 3, N: 4, K: 5, precision: bf16}", GEMM),
     ],
 )
@@ -77,6 +79,7 @@ def test_any_other_column_stops_the_table_until_it_is_ignored(column):
     ("text", "message"),
     [
         ("m,n,k,dtpye,foo\n3,4,5,bf16,1", r"columns 'dtpye' \(did you mean dtype\?\), 'foo'"),
+        ("m,n,k\n#DIV/0!,4,5\n3,4,5", "line 2: m is '#DIV/0!'"),
         ("m,n,k,precision\n3,4,5,", "missing dtype"),
         ("m,n,k,dtype,precision\n3,4,5,fp16,bf16", "dtype is given again"),
         ("m,n,k,layout,transA\n3,4,5,mk_kn,T", "transA gives layout"),
