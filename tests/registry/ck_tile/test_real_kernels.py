@@ -35,7 +35,7 @@ def test_forward(ck):
 
 
 def test_backward_weight_with_split_k(ck):
-    instance = one("grouped_conv_bwd_weight", block="64x16x32")
+    instance = one("grouped_conv_bwd_weight", block="16x32x32")
     check(
         instance, STRIDED.replace("--n 2", "--n 10"), DILATED.replace("--n 2", "--n 7"), split_k=2
     )
