@@ -23,6 +23,7 @@ rows:
   # Rows of C with any length and alignment.
   - {block: 128x192x64, waves: 4x1, stages: 5, teams: 2, cluster: 2x1, c_vector: 1}
   - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2, c_vector: 1}
+  - {block: 64x128x64, waves: 4x1, stages: 8, c_vector: 1}
 ---
 op: gemm
 kernel: hopper

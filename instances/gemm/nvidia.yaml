@@ -33,6 +33,15 @@ sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 128x128x32, waves: 2x2, pipeline: async, stages: 3, blocks_per_unit: 2}
 ---
+# Rows of C with any length and alignment.
+op: gemm
+kernel: tiled
+needs: {vendor: nvidia}
+fixed: {atom: mma_16x8x16, a_vector: 8, b_vector: 8, c_vector: 1, a_pack: 8, b_pack: 8, pipeline: async}
+sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
+rows:
+  - {block: 128x128x32, waves: 2x2, stages: 3, blocks_per_unit: 2}
+---
 # Any alignment.
 op: gemm
 kernel: tiled

@@ -33,6 +33,15 @@ sweep: {atom: [wmma_16x16x16_gfx11, wmma_16x16x16_gfx12], dtype: [fp16, bf16], l
 rows:
   - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 3}
 ---
+# Rows of C with any length and alignment.
+op: gemm
+kernel: tiled
+needs: {vendor: amd, wave_size: 32}
+fixed: {a_vector: 8, b_vector: 8, c_vector: 1, a_pack: 8, b_pack: 8, pipeline: double_buffer, stages: 2}
+sweep: {atom: [wmma_16x16x16_gfx11, wmma_16x16x16_gfx12], dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
+rows:
+  - {block: 128x128x32, waves: 4x2, blocks_per_unit: 3}
+---
 # Any alignment.
 op: gemm
 kernel: tiled

@@ -118,3 +118,49 @@ row_lists:
   rdna_int8_aligned_and_any:
     - {block: 128x64x64, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 16, b_vector: 16, c_vector: 16}
     - {block: 64x32x32, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+  nvidia_depthwise_channels_first:
+    - {thread_channels: 2, patch: 2x4, waves: 8, slab_channels: 32, tile_cells: 448, blocks_per_unit: 2}
+    - {thread_channels: 2, patch: 2x7, waves: 8, slab_channels: 64, tile_cells: 224, blocks_per_unit: 2}
+    - {thread_channels: 2, patch: 2x7, waves: 8, slab_channels: 16, tile_cells: 896, blocks_per_unit: 2}
+    - {thread_channels: 2, patch: 2x7, waves: 4, slab_channels: 32, tile_cells: 224, blocks_per_unit: 3}
+    - {thread_channels: 1, patch: 2x14, waves: 8, slab_channels: 32, tile_cells: 448, blocks_per_unit: 1}
+  amd_depthwise_channels_first:
+    - {thread_channels: 2, patch: 2x4, waves: 8, slab_channels: 32, tile_cells: 448, blocks_per_unit: 1}
+    - {thread_channels: 2, patch: 2x7, waves: 4, slab_channels: 16, tile_cells: 448, blocks_per_unit: 1}
+    - {thread_channels: 1, patch: 2x4, waves: 8, slab_channels: 16, tile_cells: 224, blocks_per_unit: 2}
+  direct_channels_first:
+    - {wave_channels: 16, strip: 4, waves: 8, slab_channels: 64, tile_cells: 224, blocks_per_unit: 1}
+    - {wave_channels: 16, strip: 4, waves: 4, slab_channels: 32, tile_cells: 224, blocks_per_unit: 2}
+  nvidia_direct_channels_first:
+    - {wave_channels: 8, strip: 7, waves: 8, slab_channels: 64, tile_cells: 224, blocks_per_unit: 2}
+    - {wave_channels: 8, strip: 4, waves: 8, slab_channels: 32, tile_cells: 448, blocks_per_unit: 2}
+    - {wave_channels: 16, strip: 7, waves: 4, slab_channels: 64, tile_cells: 224, blocks_per_unit: 2}
+    - {wave_channels: 24, strip: 4, waves: 6, slab_channels: 72, tile_cells: 256, blocks_per_unit: 1, weights: shared}
+    - {wave_channels: 32, strip: 4, waves: 8, slab_channels: 128, tile_cells: 256, blocks_per_unit: 1, weights: shared}
+  direct_32_bit:
+    - {wave_channels: 16, strip: 4, waves: 4, slab_channels: 32, tile_cells: 128, blocks_per_unit: 1}
+  nvidia_pointwise_16_bit:
+    - {block: 128x128x32, waves: 2x2, b_vector: 8, c_vector: 8, pipeline: async, stages: 3, blocks_per_unit: 2}
+    - {block: 128x128x32, waves: 2x2, b_vector: 4, c_vector: 4, pipeline: async, stages: 4, blocks_per_unit: 2}
+    - {block: 256x128x32, waves: 4x2, b_vector: 4, c_vector: 4, pipeline: async, stages: 4, blocks_per_unit: 1}
+    - {block: 64x128x32, waves: 1x4, b_vector: 4, c_vector: 4, pipeline: async, stages: 4, blocks_per_unit: 3}
+    - {block: 32x256x32, waves: 1x4, b_vector: 4, c_vector: 4, pipeline: async, stages: 3, blocks_per_unit: 3}
+    - {block: 128x64x32, waves: 4x2, b_vector: 1, c_vector: 1, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
+  nvidia_pointwise_tf32:
+    - {block: 128x128x16, waves: 2x2, b_vector: 4, c_vector: 4, pipeline: async, stages: 4, blocks_per_unit: 2}
+    - {block: 64x128x16, waves: 1x4, b_vector: 4, c_vector: 4, pipeline: async, stages: 4, blocks_per_unit: 3}
+    - {block: 128x64x16, waves: 2x2, b_vector: 1, c_vector: 1, pipeline: async, stages: 4, blocks_per_unit: 2}
+  cdna_pointwise_16_bit:
+    - {block: 128x128x32, waves: 2x2, b_vector: 8, c_vector: 8}
+    - {block: 128x128x32, waves: 2x2, b_vector: 4, c_vector: 4}
+    - {block: 64x128x32, waves: 1x4, b_vector: 4, c_vector: 4}
+    - {block: 32x256x32, waves: 1x4, b_vector: 4, c_vector: 4, pipeline: prefetch, stages: 1}
+    - {block: 128x64x32, waves: 2x2, b_vector: 1, c_vector: 1}
+  rdna_pointwise_16_bit:
+    - {block: 128x128x32, waves: 4x2, b_vector: 4, c_vector: 4}
+    - {block: 32x128x32, waves: 1x4, b_vector: 4, c_vector: 4}
+    - {block: 64x64x32, waves: 4x2, b_vector: 1, c_vector: 1}
+  cdna_pointwise_32_bit:
+    - {block: 128x128x16, waves: 2x2, b_vector: 4, c_vector: 4}
+    - {block: 64x128x16, waves: 1x4, b_vector: 4, c_vector: 4}
+    - {block: 128x64x16, waves: 2x2, b_vector: 1, c_vector: 1}

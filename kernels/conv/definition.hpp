@@ -25,6 +25,11 @@ class Definition {
  public:
   DEVICE explicit Definition(const Config& config) : config_(config) {}
 
+  // A weight's index within the filter of its output channel.
+  static DEVICE int position_of(int tap, int c) {
+    return Layer::taps_last ? c * taps + tap : tap * Layer::c + c;
+  }
+
   // Forward and backward data: computes and stores the result again, if it exists and is NaN.
   DEVICE void repair(const Point& point, int channel) const {
     const PredicatedOffset<int> place = result(point, channel);
@@ -39,10 +44,12 @@ class Definition {
   // Backward weight: returns what `count` neighbouring pixels of dy add to one weight. `channel` is
   // the weight's output channel, and `position` is its index within that channel's filter.
   DEVICE float gradient_of_run(Point point, int count, int channel, int position) const {
-    const int source_channel = channel / Layer::k * Layer::c + divmod(position, Layer::c);
+    const int fast = divmod(position, Layer::taps_last ? taps : Layer::c);
+    const int tap = Layer::taps_last ? fast : position;
+    const int source_channel = channel / Layer::k * Layer::c + (Layer::taps_last ? position : fast);
     float sum = 0;
     _Pragma("unroll 2") for (; count > 0; --count, ++point.x) {
-      sum += product_if_valid(config_.source_tensor, source(point, position, source_channel),
+      sum += product_if_valid(config_.source_tensor, source(point, tap, source_channel),
                               config_.result_tensor, result(point, channel));
     }
     return sum;
@@ -57,8 +64,8 @@ class Definition {
     NO_UNROLL for (int other = 0; other < group_sources && !is_nan(sum); ++other) {
       const int k = Layer::transposed ? other : own, c = Layer::transposed ? own : other;
       NO_UNROLL for (int tap = 0; tap < taps && !is_nan(sum); ++tap) {
-        const PredicatedOffset<int> weight{((group * Layer::k + k) * taps + tap) * Layer::c + c,
-                                           true};
+        const int row = group * Layer::k + k;
+        const PredicatedOffset<int> weight{row * taps * Layer::c + position_of(tap, c), true};
         sum +=
             product_if_valid(config_.source_tensor,
                              source(point, tap, group * group_sources + other), config_.w, weight);
@@ -71,9 +78,8 @@ class Definition {
     constexpr int channels = Layer::groups * group_results;
     const bool valid = (at.image < config_.images) & (at.z < Depth::results) &
                        (at.y < Height::results) & (at.x < Width::results) & (channel < channels);
-    const uint32 pixel = flatten<uint32>(at.image, at.z, Depth::results, at.y, Height::results,
-                                         at.x, Width::results);
-    return {static_cast<int>(pixel * channels + channel), valid};
+    return {offset_of<channels, Depth::results, Height::results, Width::results>(at, channel),
+            valid};
   }
 
   // The source element that the result at `at` reads through `tap`.
@@ -81,10 +87,17 @@ class Definition {
     const PredicatedOffset<int> x = linked<Width>(at.x, divmod(tap, Width::filter));
     const PredicatedOffset<int> y = linked<Height>(at.y, divmod(tap, Height::filter));
     const PredicatedOffset<int> z = linked<Depth>(at.z, tap);
-    const uint32 pixel = flatten<uint32>(at.image, z.offset, Depth::sources, y.offset,
-                                         Height::sources, x.offset, Width::sources);
-    return {static_cast<int>(pixel * (Layer::groups * group_sources) + channel),
+    constexpr int channels = Layer::groups * group_sources;
+    return {offset_of<channels, Depth::sources, Height::sources, Width::sources>(
+                {at.image, z.offset, y.offset, x.offset}, channel),
             static_cast<bool>(z.valid & y.valid & x.valid)};
+  }
+
+  template <int channels, int depth, int height, int width>
+  static DEVICE int offset_of(const Point& at, int channel) {
+    const uint32 outer = Layer::channels_first ? uint32(at.image) * channels + channel : at.image;
+    const uint32 pixel = flatten<uint32>(outer, at.z, depth, at.y, height, at.x, width);
+    return Layer::channels_first ? pixel : pixel * channels + channel;
   }
 
   template <class Axis>

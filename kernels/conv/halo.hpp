@@ -69,7 +69,12 @@ class HaloConsumer {
     NO_UNROLL for (int first = 0; first < Config::patches; first += Config::slots) {
       if (first + micro_.first_slot() < Config::patches) compute_round(stage, first, corner);
     }
-    if constexpr (staged) {
+    if constexpr (Config::Definition::channels_first) {
+      static_assert(staged);
+      block_sync();
+      ChannelsFirstBox<Config, Shape>::write(staging, config_.result_tensor, corner, iterator_.slab,
+                                             config_.images);
+    } else if constexpr (staged) {
       block_sync();
       Result::for_each_vector([&](int, const Point& point, int channel) INLINE_LAMBDA {
         const int address = staging + Result::address(point, channel);

@@ -14,7 +14,7 @@
 //           for a tile. A slot is a patch's number within its round.
 #pragma once
 
-#include "conv/box.hpp"
+#include "conv/channels_first.hpp"
 
 namespace ckprof {
 
@@ -77,8 +77,8 @@ struct HaloLoader {
 
   const Config& config;
   TileIterator<Config> iterator;
-  BoxLoader<Config, typename Config::Source> sources;
-  BoxLoader<Config, typename Config::Result> results;
+  LoaderOf<Config, typename Config::Source> sources;
+  LoaderOf<Config, typename Config::Result> results;
 
   DEVICE void fetch(int stage) {
     const int address = stage * Config::stage_bytes;

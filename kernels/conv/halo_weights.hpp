@@ -1,7 +1,7 @@
 // How the direct and depthwise kernels find and load their weights.
 #pragma once
 
-#include "tile/nan_repair.hpp"
+#include "conv/definition.hpp"
 #include "conv/stencil.hpp"
 
 namespace ckprof {
@@ -36,7 +36,7 @@ DEVICE WeightIndex weight_between(int tap, int source, int result) {
   }
   const int k = Config::transposed ? source_channel : result_channel;
   const int c = Config::transposed ? result_channel : source_channel;
-  return {group * Config::k + k, tap * Config::c + c, valid};
+  return {group * Config::k + k, Definition<Config>::position_of(tap, c), valid};
 }
 
 // A slab's weights are contiguous in `w`, but those that one thread needs are scattered. So the

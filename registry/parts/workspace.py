@@ -25,17 +25,21 @@ class Workspace:
 
 
 def relocated(
-    launch: LaunchPlan | ForeignLaunch, places: Mapping[str, Buffer]
+    launch: LaunchPlan | ForeignLaunch, places: Mapping[str, Buffer], *, resizes: bool = False
 ) -> LaunchPlan | ForeignLaunch:
-    """The same launch, in which each tensor that `places` names starts at that buffer instead."""
+    """The same launch, in which each tensor that `places` names starts at that buffer instead.
+
+    With `resizes`, the tensor also ends where that buffer does.
+    """
     if isinstance(launch, ForeignLaunch):
-        return replace(launch, parameters=_Relocated((), places).moved(launch.parameters))
-    return launch._replace(parts=(_Relocated(launch.parts, places),))
+        return replace(launch, parameters=_Relocated((), places, resizes).moved(launch.parameters))
+    return launch._replace(parts=(_Relocated(launch.parts, places, resizes),))
 
 
 class _Relocated(NamedTuple):
     parts: tuple[Part, ...]
     places: Mapping[str, Buffer]
+    resizes: bool
 
     def config(self) -> Config:
         return {name: self.moved(value) for name, value in config_of(self.parts).items()}
@@ -44,7 +48,8 @@ class _Relocated(NamedTuple):
         match value:
             case Buffer() if place := self.places.get(value.name):
                 offset = place.start_bytes // value.dtype.bytes + value.offset
-                return replace(value, name=place.name, offset=offset)
+                size = place.size - value.offset if self.resizes else value.size
+                return replace(value, name=place.name, offset=offset, size=size)
             case TensorMap():
                 return replace(value, buffer=self.moved(value.buffer))
             case Packed():

@@ -18,6 +18,11 @@ from ckprof.registry.ops.conv.hopper.weight import HopperBwdWeight
 from ckprof.registry.ops.conv.implicit_gemm.bwd_data import ImplicitGemm
 from ckprof.registry.ops.conv.implicit_gemm.bwd_weight import ImplicitGemmBwdWeight
 from ckprof.registry.ops.conv.implicit_gemm.fwd import ImplicitGemmFwd
+from ckprof.registry.ops.conv.pointwise.portable import (
+    PointwiseBwdData,
+    PointwiseBwdWeight,
+    PointwiseFwd,
+)
 from ckprof.registry.ops.conv.problem import (
     ConvBwdDataProblem,
     ConvBwdWeightProblem,
@@ -74,15 +79,19 @@ OPERATIONS = (
         DirectBwdData,
         DepthwiseBwdData,
         HopperBwdData,
+        PointwiseBwdData,
         CkTileBwdData,
     ),
-    _operation(ConvFwdProblem, ImplicitGemmFwd, DirectFwd, DepthwiseFwd, HopperFwd, CkTileFwd),
+    _operation(
+        ConvFwdProblem, ImplicitGemmFwd, DirectFwd, DepthwiseFwd, HopperFwd, PointwiseFwd, CkTileFwd
+    ),
     _operation(
         ConvBwdWeightProblem,
         ImplicitGemmBwdWeight,
         DirectBwdWeight,
         DepthwiseBwdWeight,
         HopperBwdWeight,
+        PointwiseBwdWeight,
         CkTileBwdWeight,
     ),
 )

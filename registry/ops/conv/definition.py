@@ -18,6 +18,8 @@ def definition_config(problem: ConvProblem) -> Config:
 
     return {
         "transposed": transposed,
+        "channels_first": problem.has_channels_first,
+        "taps_last": problem.has_taps_last,
         "groups": problem.g,
         "k": problem.k,
         "c": problem.c,

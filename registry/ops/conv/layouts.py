@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ckprof.registry.core.launch import Buffer
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.model import cached
+from ckprof.registry.ops.conv.channels import plan_on_padded_channels
 from ckprof.registry.ops.conv.patches import Conv, with_joined_pixels
 from ckprof.registry.ops.conv.problem import ConvProblem
 from ckprof.registry.parts.permute import Permutation, permute_launch
@@ -31,14 +32,20 @@ class _Swap(NamedTuple):
 
 
 def plan_in_nhwgc(
-    problem: Conv, plan: Callable[[Conv], ProgramPlan], *, joins_pixels: bool = True
+    problem: Conv,
+    plan: Callable[[Conv], ProgramPlan],
+    *,
+    joins_pixels: bool = True,
+    pads_channels: bool = False,
 ) -> ProgramPlan:
     """Put the transpositions around the `plan` of a kernel that knows only NHWGC.
 
-    With `joins_pixels`, the kernel sees a patch embedding `with_joined_pixels`.
+    With `joins_pixels`, the kernel sees a patch embedding `with_joined_pixels`. With
+    `pads_channels`, it sees a wide layer's channels rounded up to whole vectors.
     """
     native = _in_nhwgc(problem)
-    inner = plan(with_joined_pixels(native) if joins_pixels else native)
+    seen = with_joined_pixels(native) if joins_pixels else native
+    inner = plan_on_padded_channels(seen, plan) if pads_channels else plan(seen)
     if native is problem:
         return inner
     before, after, copies, workspace_bytes = _transpositions(problem, inner.workspace_bytes)

@@ -46,6 +46,11 @@ LayoutField = Annotated[
         "last (GKYXC) or first (GKCYX), unless another order is given after a slash."
     ),
 ]
+ChannelsFirstField = Annotated[
+    bool,
+    AddedLater,
+    Field(description="Reach NGCHW activations in place, and not through transposed copies."),
+]
 Size = Annotated[int, Field(ge=1, le=MAX_EXTENT)]
 Count = Annotated[int, Field(ge=0, le=MAX_EXTENT)]
 FilterSize = Annotated[int, Field(ge=1, le=MAX_FILTER)]
@@ -115,6 +120,16 @@ class ConvProblem(Problem):
     @property
     def orders(self) -> Orders:
         return _ORDERS[self.layout]
+
+    @property
+    def has_channels_first(self) -> bool:
+        """Whether the activations are PyTorch's NCHW."""
+        return self.orders.activations == "NGC*"
+
+    @property
+    def has_taps_last(self) -> bool:
+        """Whether the weights are PyTorch's KCYX."""
+        return self.orders.weights == "GKC*"
 
     @property
     def x(self) -> Tensor:

@@ -1,5 +1,6 @@
 """GEMM on the Hopper schedule."""
 
+from functools import partial
 from typing import NamedTuple
 
 from ckprof.registry.core.launch import Config, Runtime
@@ -10,7 +11,13 @@ from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
 from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
 from ckprof.registry.model import cached, derived
-from ckprof.registry.ops.gemm.matrices import require_alignment, result_names, staged_type
+from ckprof.registry.ops.gemm.copies import plan_on_padded
+from ckprof.registry.ops.gemm.matrices import (
+    has_aligned_lines,
+    require_alignment,
+    result_names,
+    staged_type,
+)
 from ckprof.registry.ops.gemm.partials import finish_launch, take_partials
 from ckprof.registry.ops.gemm.problem import GemmProblem, LayoutField, k_contiguous
 from ckprof.registry.ops.gemm.table import product_table, tile_count
@@ -44,7 +51,10 @@ class HopperGemm(HopperInstance[GemmProblem]):
     def _plan(self, problem: GemmProblem, target: Target, split_k: int) -> ProgramPlan:
         refuse_unless(not problem.needs_stream_k, "does not use stream-K")
         self.main_loop.require_accuracy(problem, problem.k)
-        return plan_hopper_gemm(self.main_loop, problem, target, split_k)
+        plan = partial(plan_hopper_gemm, self.main_loop, target=target, split_k=split_k)
+        # TMA stops at the end of a line by itself, so only the strides must be aligned.
+        padded = tuple(it for it in "ab" if not has_aligned_lines(problem, it))
+        return plan_on_padded(problem, padded, plan)
 
 
 def require_gemm_target(loop: HopperLoop, target: Target) -> None:

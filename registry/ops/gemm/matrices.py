@@ -7,6 +7,7 @@ from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
 from ckprof.registry.model import cached
 from ckprof.registry.ops.gemm.problem import GemmProblem, Products
+from ckprof.registry.parts.vectors import widest_vector
 
 _OFFSET_LIMIT_BYTES = 2**31 - 1
 
@@ -21,6 +22,16 @@ def staged_type(problem: Products, element: DType) -> DType:
     return element.sum_type if problem.fused else problem.output_type
 
 
+def is_aligned(problem: Products, name: str, vector: int) -> bool:
+    return gcd(*_common_factors(problem, name)) % vector == 0
+
+
+def has_aligned_lines(problem: Products, name: str) -> bool:
+    """Whether every line starts on a multiple of 16 bytes, wherever it ends."""
+    _, strides = _common_factors(problem, name)
+    return strides % widest_vector(problem.dtype) == 0
+
+
 def require_alignment(problem: Products, name: str, vector: int) -> None:
     """Refuse a matrix that cannot be read or written in whole, aligned vectors."""
     lengths, strides = _common_factors(problem, name)
@@ -31,13 +42,16 @@ def require_alignment(problem: Products, name: str, vector: int) -> None:
 
 
 def require_matrix(loop: PipelinedLoop, problem: Products, name: str) -> None:
-    """Refuse a matrix that the portable main loop cannot address.
-
-    Offsets count from a tile's corner. In A and B they must reach along the whole of K.
-    """
+    """Refuse a matrix that the portable main loop cannot address."""
     operand = {"a": loop.a, "b": loop.b}.get(name)
     vector = operand.vector if operand else loop.output_vector(staged_type(problem, loop.element))
     require_alignment(problem, name, vector)
+    require_reach(loop, problem, name)
+
+
+def require_reach(loop: PipelinedLoop, problem: Products, name: str) -> None:
+    """Offsets count from a tile's corner. In A and B they must reach along the whole of K."""
+    operand = {"a": loop.a, "b": loop.b}.get(name)
     for member in _huge_members(problem, name) if loop.offset_bits == 32 else ():
         count, length = member.lines(name)
         if not operand:

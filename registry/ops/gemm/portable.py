@@ -15,7 +15,12 @@ from ckprof.registry.mainloops.pipelined_fields import (
     PipelinedInstance,
     pipelined_loop,
 )
-from ckprof.registry.ops.gemm.matrices import require_matrix, result_names, staged_type
+from ckprof.registry.ops.gemm.matrices import (
+    require_matrix,
+    require_reach,
+    result_names,
+    staged_type,
+)
 from ckprof.registry.ops.gemm.partials import clear_launch, finish_launch, take_partials
 from ckprof.registry.ops.gemm.problem import Products, k_contiguous
 from ckprof.registry.ops.gemm.table import ProductTable, tile_count
@@ -46,9 +51,10 @@ def gemm_summary(loop: PipelinedLoop, note: str) -> str:
     return " ".join(filter(None, words))
 
 
-def require_matrices(loop: PipelinedLoop, problem: Products) -> None:
+def require_matrices(loop: PipelinedLoop, problem: Products, padded: tuple[str, ...] = ()) -> None:
+    """The `padded` matrices are copies, whose lines are aligned and may be read past their ends."""
     for name in ("a", "b", *result_names(problem)):
-        require_matrix(loop, problem, name)
+        (require_reach if name in padded else require_matrix)(loop, problem, name)
 
 
 def gemm_split_choices(loop: PipelinedLoop, problem: Products, target: Target) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
 from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance
 from ckprof.registry.model import derived
+from ckprof.registry.ops.gemm.copies import plan_on_padded, unaligned_operands
 from ckprof.registry.ops.gemm.grouped_problem import GroupedGemmProblem
 from ckprof.registry.ops.gemm.portable import (
     GEMM_IDENTITY,
@@ -21,6 +22,7 @@ from ckprof.registry.ops.gemm.portable import (
 )
 from ckprof.registry.ops.gemm.problem import GemmProblem, LayoutField
 from ckprof.registry.ops.gemm.table import product_table
+from ckprof.registry.parts.vectors import widest_vector
 
 
 class Tiled(PipelinedInstance[GemmProblem]):
@@ -54,9 +56,17 @@ class Tiled(PipelinedInstance[GemmProblem]):
 
     def _plan(self, problem: GemmProblem, target: Target, split_k: int) -> ProgramPlan:
         refuse_unless(not problem.needs_stream_k, "does not use stream-K")
-        require_matrices(self.main_loop, problem)
-        table = product_table(problem, self.block, offset_bits=self.offset_bits)
-        return plan_tiles(self.main_loop, table, target, split_k, atomic=self.reduction == "atomic")
+        loop, is_atomic = self.main_loop, self.reduction == "atomic"
+        # Instances with narrower loads are there to read such matrices in place.
+        is_wide = self.a_vector == self.b_vector == widest_vector(self.dtype)
+        padded = unaligned_operands(problem) if is_wide else ()
+
+        def plan(inner: GemmProblem) -> ProgramPlan:
+            require_matrices(loop, inner, padded)
+            table = product_table(inner, self.block, offset_bits=self.offset_bits)
+            return plan_tiles(loop, table, target, split_k, atomic=is_atomic)
+
+        return plan_on_padded(problem, padded, plan)
 
 
 class Grouped(PipelinedInstance[GroupedGemmProblem]):

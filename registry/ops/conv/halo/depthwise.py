@@ -10,7 +10,7 @@ from ckprof.registry.arithmetic import ceil_div, round_up
 from ckprof.registry.core.launch import Config, Work
 from ckprof.registry.core.planning import members
 from ckprof.registry.errors import refuse_unless
-from ckprof.registry.hardware.dtypes import FP32, TF32
+from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.model import Grid, GridField
 from ckprof.registry.ops.conv.copies import WEIGHT_KIND, Fp32WeightsField
@@ -70,7 +70,7 @@ class _Depthwise:
         """Every combination of the fields is a kernel."""
 
     def require_target(self, target: Target) -> None:
-        refuse_unless(self.loop.element != TF32, "tf32 is a type of the matrix unit; use fp32")
+        """Every target has fp32 multiply-adds, which serve tf32 too."""
 
     def partition(self, layer: Layer, target: Target) -> Partition:
         refuse_unless(layer.problem.c == 1, "needs one input channel per group")

@@ -183,7 +183,9 @@ class _Members(NamedTuple):
             "wave_channels": micro.wave_channels,
             "shared_weights": micro.shared_weights,
             "by_column": micro.shared_weights,
-            "weight_vector": widest_vector(dtype, problem.c, neighbours),
+            "weight_vector": 1
+            if problem.has_taps_last
+            else widest_vector(dtype, problem.c, neighbours),
             "weight_load_vector": widest_vector(dtype, layer.row_weights),
             "staged_row_bytes": self.staged_row_bytes,
             "result_piece": widest_vector(

@@ -107,7 +107,9 @@ class _Members(NamedTuple):
             "wave_results": results,
             "wave_sources": sources,
             "by_column": False,
-            "weight_vector": widest_vector(FP32, self.layer.sources, atom.c_per_lane),
+            "weight_vector": 1
+            if self.layer.problem.has_taps_last
+            else widest_vector(FP32, self.layer.sources, atom.c_per_lane),
         }
 
 

@@ -1,6 +1,7 @@
 """The fields that all direct and depthwise instances have."""
 
 from abc import abstractmethod
+from functools import partial
 from typing import Annotated, ClassVar, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
@@ -23,9 +24,14 @@ from ckprof.registry.ops.conv.halo.gradient import plan_gradient
 from ckprof.registry.ops.conv.halo.layer import Layer, Partition, layer_of
 from ckprof.registry.ops.conv.halo.loop import HaloLoop
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
-from ckprof.registry.ops.conv.problem import ConvBwdWeightProblem, ConvProblem, LayoutField
+from ckprof.registry.ops.conv.problem import (
+    ChannelsFirstField,
+    ConvBwdWeightProblem,
+    ConvProblem,
+    LayoutField,
+)
 
-HALO_IDENTITY = (*PIPELINE_IDENTITY, "waves", "slab_channels", "tile_cells")
+HALO_IDENTITY = (*PIPELINE_IDENTITY, "waves", "slab_channels", "tile_cells", "channels_first")
 GradientEpilogueField = Annotated[
     Literal["shuffle"], Field(description="A block always adds its sums in shared memory.")
 ]
@@ -68,6 +74,7 @@ class HaloInstance(Instance[ConvProblem]):
         description="The most cells in a tile. A cell is one output position, a pixel of y or dy. "
         "Kernels that read x divide this limit, and a patch's height, by the vertical stride.",
     )
+    channels_first: ChannelsFirstField = False
 
     @derived
     def main_loop(self) -> HaloLoop:
@@ -82,10 +89,16 @@ class HaloInstance(Instance[ConvProblem]):
     def _parts_are_valid(self) -> Self:
         self.main_loop.pipeline.validate()
         self.micro_kernel.validate()
+        is_staged = self.pipeline != "async" and self.epilogue == "shuffle"
+        if self.channels_first and not (is_staged and self.layout.startswith("NGCHW")):
+            raise ValueError(
+                "channels_first transposes in registers, so it needs the layout NGCHW, the shuffle "
+                "epilogue, and a pipeline other than async"
+            )
         return self
 
     def summary(self) -> str:
-        return self.micro_kernel.summary
+        return self.micro_kernel.summary + " cf" * self.channels_first
 
     def require_target(self, target: Target) -> None:
         self.micro_kernel.require_target(target)
@@ -101,6 +114,9 @@ class HaloInstance(Instance[ConvProblem]):
                 return plan_gradient(f"{self.kernel}_gradient", self.main_loop, partition, target)
             return self.main_loop.plan_activation(self.kernel, partition, target)
 
+        in_layout = (
+            plan if self.channels_first else partial(plan_in_nhwgc, plan=plan, joins_pixels=False)
+        )
         if isinstance(problem, ConvBwdWeightProblem):
-            return plan_weight_gradient(problem, plan, joins_pixels=False)
-        return plan_in_nhwgc(problem, plan, joins_pixels=False)
+            return plan_weight_gradient(problem, in_layout)
+        return in_layout(problem)

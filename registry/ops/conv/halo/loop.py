@@ -130,18 +130,26 @@ class HaloLoop:
         room_bytes = self._shared_room(target) - partition.resident_weight_bytes
         buffering = Buffering(results, self.pipeline.stages, room_bytes, 4 * target.shared_banks)
         most_cells = self.tile_cells // partition.layer.axes[1].source_step
-        return best_tiling(partition, buffering, most_cells)
+
+        def accepts(tiling: Tiling) -> bool:
+            """The squares of a channels-first box take so many registers that they limit it."""
+            if not partition.layer.problem.has_channels_first:
+                return True
+            threads = _threads(tiling, target)
+            return self._registers(tiling, threads) <= self.spare_registers(target, threads)
+
+        return best_tiling(partition, buffering, most_cells, accepts)
+
+    def _registers(self, tiling: Tiling, threads: int) -> int:
+        held = () if self.pipeline.is_async else tiling.loaded
+        return tiling.partition.registers + sum(box.held_registers(threads) for box in held)
 
     def launches(self, tiling: Tiling, target: Target) -> list[HaloLaunch]:
         partition, problem = tiling.partition, tiling.partition.layer.problem
-        lanes = tiling.slots // partition.slot_granule * partition.granule_threads
-        threads = round_up(lanes, target.wave_size)
-        loaded = [tiling.source] + [tiling.result] * (tiling.buffering.results == "loaded")
-        for box in loaded:
+        threads = _threads(tiling, target)
+        for box in tiling.loaded:
             self.pipeline.require_copy_width(target, box.piece * problem.dtype.bytes)
-        registers = partition.registers
-        if not self.pipeline.is_async:
-            registers += sum(box.held_registers(threads) for box in loaded)
+        registers = self._registers(tiling, threads)
         self._require_registers(registers, target, threads)
 
         slabs = ceil_div(problem.g, partition.groups)
@@ -163,3 +171,8 @@ class HaloLoop:
             return HaloLaunch(self.pipeline, tiling, tensors, *counts, work)
 
         return list(starmap(launch, batch_parts(problem)))
+
+
+def _threads(tiling: Tiling, target: Target) -> int:
+    lanes = tiling.slots // tiling.partition.slot_granule * tiling.partition.granule_threads
+    return round_up(lanes, target.wave_size)

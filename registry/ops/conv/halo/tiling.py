@@ -3,8 +3,9 @@
 The result depends on the layer but never on the batch, so that one binary serves every batch.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
-from math import prod
+from math import gcd, lcm, prod
 from operator import floordiv, itemgetter, mul
 from typing import Literal, NamedTuple
 
@@ -14,14 +15,21 @@ from ckprof.registry.core.planning import config_of
 from ckprof.registry.errors import UnsupportedError
 from ckprof.registry.ops.conv.axis import AXIS_NAMES
 from ckprof.registry.ops.conv.definition import definition_config
-from ckprof.registry.ops.conv.halo.box import SECTOR_BYTES, Box, Extents, Pitches, Pixels
+from ckprof.registry.ops.conv.halo.box import (
+    LONGEST_RUN,
+    SECTOR_BYTES,
+    Box,
+    Extents,
+    Pitches,
+    Pixels,
+)
 from ckprof.registry.ops.conv.halo.layer import Partition
 from ckprof.registry.ops.conv.halo.stencil import StencilAxis
-from ckprof.registry.parts.vectors import widest_vector
 
 # The unit of these costs is the arithmetic of one cell.
 _LOADED_PIXEL_COST = 0.5
 _TILE_COST = 24
+_SPLIT_ROW_COST = 12
 # With the direct epilogue, a sector may be written in several parts, and each costs a whole one.
 _SPLIT_SECTOR_COST = 3
 
@@ -49,28 +57,31 @@ class Tiling:
         self.patches = prod(self.patch_grid)
         _, self.slots = _rounds_and_slots(self.patches, partition.slots, partition.slot_granule)
 
-        def box(
-            extents: Extents, pixels: Pixels, channels: int, steps: list[int], by_rows: bool
-        ) -> Box:
-            problem, groups = layer.problem, partition.groups
-            pitches = self._pitches(extents, pixels, steps, by_rows)
-            piece = widest_vector(problem.dtype, groups * channels, problem.g * channels)
-            return Box(problem, extents, pitches, pixels, groups, channels, piece)
+        problem, groups, width = layer.problem, partition.groups, layer.axes[2]
+        across = tile.width * (self.counts[2] > 1)
 
         spans = Extents(tile.images, *[axis.span(extent) for axis, extent in extents])
         steps = [axis.source_step for axis in layer.axes]
-        self.source = box(
-            spans, partition.source, layer.sources, steps, partition.rows_side_by_side
-        )
+        pitches = self._pitches(spans, partition.source, steps, partition.rows_side_by_side)
+        rows = width.sources, width.origin, across * width.source_step
+        self.source = Box(problem, spans, pitches, partition.source, groups, layer.sources, *rows)
+
         steps = [axis.result_step for axis in layer.axes]
         spans = Extents(tile.images, *map(mul, tile[1:], steps))
-        self.result = box(spans, partition.result, layer.results, steps, by_rows=False)
+        pitches = self._pitches(spans, partition.result, steps, by_rows=False)
+        rows = width.results, 0, across * width.result_step
+        self.result = Box(problem, spans, pitches, partition.result, groups, layer.results, *rows)
 
         result_bytes = self.result.size_bytes
         self.stage_bytes = self.source.size_bytes + result_bytes * (results == "loaded")
         self.shared_bytes = buffering.stages * self.stage_bytes + result_bytes * (
             results == "staged"
         )
+
+    @property
+    def loaded(self) -> list[Box]:
+        """The boxes that the pipeline loads."""
+        return [self.source] + [self.result] * (self.buffering.results == "loaded")
 
     def config(self) -> Config:
         partition, layer, problem = self.partition, self.partition.layer, self.source.problem
@@ -112,17 +123,17 @@ class Tiling:
         source, result, results = self.source, self.result, self.buffering.results
         patches = tiles * round_up(self.patches, self.partition.slot_granule)
         size, each = source.problem.dtype.bytes, self.partition.patch_work
-        # How often a box's elements are written to or read from shared memory on their way.
-        trips = ((source, 1), (result, {"stored": 0, "loaded": 1, "staged": 2}[results]))
-        copies = sum(box.elements / box.piece for box, count in trips if count)
+        copies = [source.copy_work] + [result.copy_work] * (results != "stored")
+        staged_bytes = result.elements * size * (results == "staged")
         splits = results == "stored" and result.groups * result.group_channels * size % SECTOR_BYTES
         result_bytes = result.cache_bytes * (_SPLIT_SECTOR_COST if splits else 1)
         return each._replace(
             matrix_flop=patches * each.matrix_flop,
-            instructions=patches * each.instructions + 8 * tiles * copies,
+            instructions=patches * each.instructions
+            + tiles * sum(it.instructions for it in copies),
             cache_bytes=tiles * (source.cache_bytes + result_bytes),
             shared_bytes=patches * each.shared_bytes
-            + tiles * size * sum(box.elements * count for box, count in trips),
+            + tiles * (staged_bytes + sum(it.shared_bytes for it in copies)),
         )
 
     def _pitches(self, box: Extents, pixels: Pixels, steps: list[int], by_rows: bool) -> Pitches:
@@ -155,32 +166,45 @@ class Tiling:
         return Pitches(image, plane, row, pitch)
 
 
-def best_tiling(partition: Partition, buffering: Buffering, most_cells: int) -> Tiling:
-    """The cheapest tile that fits."""
+def best_tiling(
+    partition: Partition, buffering: Buffering, most_cells: int, accepts: Callable[[Tiling], bool]
+) -> Tiling:
+    """The cheapest tile that fits in shared memory, and that the caller `accepts`."""
     axes, (results, stages, room_bytes, _) = partition.layer.axes, buffering
     per_source = stages * partition.source.pitch_bytes
     copies = {"stored": 0, "staged": 1, "loaded": stages}[results]
     per_cell = copies * partition.result.pitch_bytes * prod(axis.result_step for axis in axes)
     slots = partition.slots, partition.slot_granule
-    for _, tile, sources, cells in _cheapest_first(axes, partition.patch, *slots, most_cells):
+    by_rows = partition.layer.problem.has_channels_first
+    tiles = _cheapest_first(axes, partition.patch, *slots, most_cells, by_rows)
+    for _, tile, sources, cells in tiles:
         # Most tiles that are too large can be ruled out without computing their padding.
         if sources * per_source + cells * per_cell <= room_bytes:
             tiling = Tiling(partition, buffering, Extents(*tile))
-            if tiling.shared_bytes <= room_bytes:
+            if tiling.shared_bytes <= room_bytes and accepts(tiling):
                 return tiling
     raise UnsupportedError("no tile with its halo fits in shared memory")
 
 
 @lru_cache(maxsize=1024)
 def _cheapest_first(
-    axes: tuple[StencilAxis, ...], patch: Extents, slots: int, granule: int, most_cells: int
+    axes: tuple[StencilAxis, ...],
+    patch: Extents,
+    slots: int,
+    granule: int,
+    most_cells: int,
+    by_rows: bool,
 ) -> list[tuple[float, tuple[int, ...], int, int]]:
-    """Every possible tile, as its cost per image, its extents, its sources and its cells."""
+    """Every possible tile, as its cost per image, its extents, its sources and its cells.
+
+    A tensor that is moved `by_rows` needs tiles of whole runs, and is cheaper in wide ones.
+    """
     patch_cells = prod(patch)
     most = max(most_cells, patch_cells)
     # A shape has the tile's extents, its cells, its sources, and the number of tiles in an image.
     shapes: list[tuple[tuple[int, ...], int, int, int]] = [((), 1, 1, 1)]
-    for axis, length in zip(axes, patch[1:], strict=True):
+    run = gcd(LONGEST_RUN, axes[2].cells) if by_rows else 1
+    for axis, length in zip(axes, (*patch[1:3], lcm(patch.width, run)), strict=True):
         options = _even_extents(axis, length, min(most, round_up(axis.cells, length)))
         shapes = [
             ((*extents, extent), cells * extent, sources * span, tiles * count)
@@ -196,6 +220,8 @@ def _cheapest_first(
             # A block with fewer slots than it may have leaves part of the unit idle.
             busy_slots = (used + slots) / 2
             per_tile = rounds * busy_slots * patch_cells + _LOADED_PIXEL_COST * images * sources
+            if by_rows and extents[2] < axes[2].cells:
+                per_tile += _SPLIT_ROW_COST * cells / extents[2]
             cost = (per_tile + _TILE_COST) * tiles / images
             costs.append((cost, (images, *extents), images * sources, images * cells))
     return sorted(costs, key=itemgetter(0))

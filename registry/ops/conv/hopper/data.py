@@ -65,7 +65,8 @@ class HopperFwd(HopperInstance[ConvFwdProblem]):
         _require_target(self.main_loop, self.halo, target)
 
     def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
-        return plan_in_nhwgc(problem, partial(_plan, self.main_loop, self.halo, target, split_k))
+        plan = partial(_plan, self.main_loop, self.halo, target, split_k)
+        return plan_in_nhwgc(problem, plan, pads_channels=True)
 
 
 class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
@@ -94,7 +95,8 @@ class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
         _require_target(self.main_loop, self.halo, target)
 
     def _plan(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> ProgramPlan:
-        return plan_in_nhwgc(problem, partial(_plan, self.main_loop, self.halo, target, split_k))
+        plan = partial(_plan, self.main_loop, self.halo, target, split_k)
+        return plan_in_nhwgc(problem, plan, pads_channels=True)
 
 
 def _require_target(loop: HopperLoop, halo: bool, target: Target) -> None:

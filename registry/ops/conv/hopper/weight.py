@@ -24,6 +24,7 @@ from ckprof.registry.ops.conv.copies import (
     sum_copies,
 )
 from ckprof.registry.ops.conv.hopper.window import WindowAxis, mapped_windows, require_channel_rows
+from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import ConvBwdWeightProblem, LayoutField
 
 
@@ -55,7 +56,8 @@ class HopperBwdWeight(HopperInstance[ConvBwdWeightProblem]):
         return self.main_loop.split_choices(tiles, problem.reduction_length, target)
 
     def _plan(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> ProgramPlan:
-        return plan_weight_gradient(problem, partial(self._plan_nhwgc, target, split_k))
+        plan = partial(self._plan_nhwgc, target, split_k)
+        return plan_weight_gradient(problem, partial(plan_in_nhwgc, plan=plan, pads_channels=True))
 
     def _plan_nhwgc(
         self, target: Target, split_k: int, problem: ConvBwdWeightProblem

@@ -22,7 +22,6 @@ from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     PointwiseField,
     Shape,
 )
-from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, LayoutField
 from ckprof.registry.parts.divisor import divisor, number
 
@@ -61,7 +60,7 @@ class ImplicitGemm(PipelinedInstance[ConvBwdDataProblem]):
         return self.main_loop.split_choices(tiles, depth, target)
 
     def _plan(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> ProgramPlan:
-        return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))
+        return self._gemm.in_any_layout(problem, partial(self._plan_nhwgc, target, split_k))
 
     def _plan_nhwgc(self, target: Target, split_k: int, problem: ConvBwdDataProblem) -> ProgramPlan:
         gemm, (_, n, k), shape = self._gemm, self.block, _shape(problem)

@@ -12,13 +12,12 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
 from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance, pipelined_loop
 from ckprof.registry.model import derived
-from ckprof.registry.ops.conv.batches import batch_parts
 from ckprof.registry.ops.conv.copies import (
     WEIGHT_KIND,
     Fp32WeightsField,
-    copies_of_dw,
+    gradient_split_choices,
     plan_weight_gradient,
-    sum_copies,
+    plan_weight_slices,
 )
 from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     IMPLICIT_GEMM_IDENTITY,
@@ -29,10 +28,7 @@ from ckprof.registry.ops.conv.implicit_gemm.gemm import (
 )
 from ckprof.registry.ops.conv.problem import ConvBwdWeightProblem, LayoutField
 from ckprof.registry.parts.divisor import divisor
-from ckprof.registry.parts.split_k import split_choices
 
-# Each slice writes a whole copy of dw, so it needs more steps than usual to pay for that.
-_FEWEST_STEPS = 6
 # Finding a row's window takes two divisions, for every load of x.
 _GATHER_COST = 1.6
 
@@ -68,16 +64,12 @@ class ImplicitGemmBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
         return self._gemm.summary
 
     def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
-        """A small dw has few tiles, so the default choice is the split that fills the card."""
-        loop = self.main_loop
         tiles = prod(self._tile_counts(problem)) * self._gemm.group_sets(problem)
-        resident = target.resident_blocks(loop.threads, loop.shared_bytes, loop.registers(target))
-        active = target.card.compute_units * max(resident, 1)
-        steps = problem.reduction_length // self.block.k
-        return split_choices(tiles, steps, active, fewest_steps=_FEWEST_STEPS, fills_first=True)
+        return gradient_split_choices(self.main_loop, problem, tiles, target)
 
     def _plan(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> ProgramPlan:
-        return plan_weight_gradient(problem, partial(self._plan_nhwgc, target, split_k))
+        plan = partial(self._plan_nhwgc, target, split_k)
+        return plan_weight_gradient(problem, partial(self._gemm.in_any_layout, plan=plan))
 
     def _plan_nhwgc(
         self, target: Target, split_k: int, problem: ConvBwdWeightProblem
@@ -85,26 +77,12 @@ class ImplicitGemmBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
         self._gemm.require_geometry(problem, problem.k, self.block.m)
         self._gemm.require_activation_vectors(problem, k=self.a_vector, c=self.b_vector)
         self._gemm.require_im2col(problem, self.c_vector)
-        parts = batch_parts(problem, self.offset_bits == 64)
-        if split_k == len(parts) == 1:
-            return ProgramPlan((self._launch(problem, target, 1, *parts[0]),))
-        launches: list[LaunchPlan] = []
-        copies = 0
-        for images, tensors in parts:
-            slices = min(split_k, self._steps(problem, images))
-            partials = {**tensors, "dw": copies_of_dw(problem, slices, first=copies)}
-            launches.append(self._launch(problem, target, slices, images, partials))
-            copies += slices
-        return sum_copies(launches, problem, copies)
+        launch = partial(self._launch, problem, target)
+        return plan_weight_slices(self.main_loop, problem, split_k, launch)
 
     def _tile_counts(self, problem: ConvBwdWeightProblem) -> tuple[int, int]:
         rows, columns = self.merged_groups * problem.k, self._gemm.im2col_columns(problem)
         return ceil_div(rows, self.block.m), ceil_div(columns, self.block.n)
-
-    def _steps(self, problem: ConvBwdWeightProblem, images: int) -> int:
-        steps = ceil_div(images * prod(problem.output), self.block.k)
-        refuse_unless(steps <= MAX_BLOCKS, "the reduction has more than 2^31 steps")
-        return steps
 
     def _launch(
         self,
@@ -115,8 +93,9 @@ class ImplicitGemmBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
         tensors: dict[str, Buffer],
     ) -> LaunchPlan:
         row_tiles, column_tiles = self._tile_counts(problem)
-        steps = self._steps(problem, images)
         rows = images * prod(problem.output)
+        steps = ceil_div(rows, self.block.k)
+        refuse_unless(steps <= MAX_BLOCKS, "the reduction has more than 2^31 steps")
         views = _Views(self._gemm, problem, tensors, rows, row_tiles, column_tiles, steps, slices)
         blocks = row_tiles * column_tiles * self._gemm.group_sets(problem) * slices
         work = self._gemm.work(target, blocks, steps / slices, tensors)

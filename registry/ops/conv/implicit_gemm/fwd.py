@@ -21,7 +21,6 @@ from ckprof.registry.ops.conv.implicit_gemm.gemm import (
     PointwiseField,
     Shape,
 )
-from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import ConvFwdProblem, LayoutField
 
 
@@ -59,7 +58,7 @@ class ImplicitGemmFwd(PipelinedInstance[ConvFwdProblem]):
         return self.main_loop.split_choices(tiles, self._gemm.im2col_columns(problem), target)
 
     def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
-        return plan_in_nhwgc(problem, partial(self._plan_nhwgc, target, split_k))
+        return self._gemm.in_any_layout(problem, partial(self._plan_nhwgc, target, split_k))
 
     def _plan_nhwgc(self, target: Target, split_k: int, problem: ConvFwdProblem) -> ProgramPlan:
         gemm, (_, n, k) = self._gemm, self.block

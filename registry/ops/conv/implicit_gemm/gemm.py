@@ -17,9 +17,12 @@ from ckprof.registry.mainloops.pipelined import PipelinedLoop
 from ckprof.registry.mainloops.pipelined_fields import TILE_IDENTITY
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts, bytes_of
+from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
+from ckprof.registry.ops.conv.patches import Conv
 from ckprof.registry.ops.conv.problem import ConvProblem
 from ckprof.registry.parts.divisor import divisor, number
 from ckprof.registry.parts.reduce import FEW_SLICES, sum_slices
+from ckprof.registry.parts.vectors import widest_vector
 from ckprof.registry.parts.workspace import Workspace
 
 _MOST_COLUMNS = 2**31 - 2**16
@@ -78,6 +81,13 @@ class ConvGemm:
         name = "wgmma" if loop.uses_wgmma else "gemm" + "32" * (loop.atom.m == 32)
         words = (word for word, applies in notes.items() if applies)
         return " ".join((name, str(loop.block), loop.pipeline.summary, *words))
+
+    def in_any_layout(self, problem: Conv, plan: Callable[[Conv], ProgramPlan]) -> ProgramPlan:
+        """Instances with narrow accesses are there to take odd channels in place."""
+        loop = self.loop
+        widths = {loop.a.vector, loop.b.vector, loop.c_vector}
+        is_wide = widths == {widest_vector(loop.element)} and self.merged_groups == 1
+        return plan_in_nhwgc(problem, plan, pads_channels=is_wide)
 
     def require_geometry(self, problem: ConvProblem, tile_channels: int, tile: int) -> None:
         """Each group has `tile_channels` along the side of the tile whose length is `tile`."""

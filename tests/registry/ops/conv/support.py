@@ -86,13 +86,8 @@ def supporting(problem, target, split_k=1, **fields):
     return [one for one in found if one.refusal(problem, target, split_k) is None]
 
 
-def emulated(instances):
-    """The Hopper schedule runs only on a GPU."""
-    return [one for one in instances if one.kernel != "hopper"]
-
-
 def best(problem, target, **fields):
-    found = emulated(supporting(problem, target, **fields))
+    found = supporting(problem, target, **fields)
     return min(found, key=lambda one: estimate_us(one.program(problem, target), target))
 
 
@@ -104,6 +99,8 @@ def run(problem, instance, device, inputs, split_k=1):
 def shapes_for(instance):
     """Shapes with tails along every axis, those that the instance is meant for first."""
     fields = instance.fields
+    if instance.kernel.endswith("pointwise"):
+        return PLANAR_SHAPES
     if instance.kernel == "hopper":
         return HOPPER_SHAPES
     if instance.kernel.startswith("depthwise"):
@@ -149,6 +146,12 @@ POINTWISE_SHAPES = (
     "1 3 5 136 88 1 61 1 1 0 0",
     "1 3 5 144 80 1 61 1 1 0 0",
     "3 2 2 16 176 1 1 1 3 5 7 1 1 1 1 1 1 0 0 0 0 0 0",
+)
+PLANAR_SHAPES = (
+    "2 2 3 72 40 1 1 12 14 1 1 1 1 0 0 0 0",
+    "3 1 2 280 136 1 1 1 2 6 26 1 1 1 1 1 1 0 0 0 0 0 0",
+    "2 1 5 21 48 1 1 14 14 1 1 1 1 0 0 0 0",
+    "2 3 4 24 16 1 1 7 7 1 1 1 1 0 0 0 0",
 )
 DIRECT_SHAPES = (
     "2 19 3 8 8 3 3 15 19 1 1 1 1 1 1 1 1",

@@ -19,7 +19,6 @@ from tests.registry.ops.conv.support import (
     OTHER_LAYOUTS,
     WEIGHT,
     conv,
-    emulated,
     problems_for,
     random_line,
     shipped,
@@ -30,12 +29,14 @@ INSTANCES = catalog().instances(op=list(MODELS))
 
 
 def is_of_main_job(instance):
-    return (instance.op, instance.layout, instance.dtype.bits) == (DATA, "NHWGC", 16)
+    """The Hopper schedule has tests of its own."""
+    kind = instance.op, instance.layout, instance.dtype.bits
+    return kind == (DATA, "NHWGC", 16) and instance.kernel != "hopper"
 
 
 RUN = [
-    *filter(is_of_main_job, emulated(INSTANCES)),
-    *sample([one for one in emulated(INSTANCES) if not is_of_main_job(one)], 50),
+    *filter(is_of_main_job, INSTANCES),
+    *sample([one for one in INSTANCES if not is_of_main_job(one)], 50),
 ]
 
 

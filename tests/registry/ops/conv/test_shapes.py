@@ -18,7 +18,6 @@ from tests.registry.ops.conv.support import (
     WEIGHT,
     ck_shapes,
     conv,
-    emulated,
     random_line,
     run,
     supporting,
@@ -34,7 +33,7 @@ def device(request):
 
 
 def one_per_family(problem, device, rng, split_k=1):
-    found = emulated(supporting(problem, device.target, split_k))
+    found = supporting(problem, device.target, split_k)
     assert found
     families = sorted({instance.kernel for instance in found})
     return [rng.choice([one for one in found if one.kernel == family]) for family in families]

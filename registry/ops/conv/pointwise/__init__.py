@@ -1,0 +1,1 @@
+"""1x1 convolutions on channels-first tensors, which are matrix products as they lie."""
