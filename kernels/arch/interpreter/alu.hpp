@@ -63,6 +63,7 @@ inline void execute_alu(Wave& wave, const Instruction& it) {
   const Instruction* halves[] = {&it, dispatch.code + it.second_half};
   const int count = it.second_half ? 2 : 1;
   Computed computed[2];
+  flushes_fp32 = !(wave.scalars[mode] >> 4 & 3);
   for (int half = 0; half < count; ++half) compute(wave, *halves[half], computed[half]);
   for (int half = 0; half < count; ++half) {
     const auto& [value, flag] = halves[half]->results;

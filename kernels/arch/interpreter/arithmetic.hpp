@@ -39,6 +39,9 @@ Flagged<T> nonzero(T value) {
   return {value, value != 0};
 }
 
+// Whether the running wave's MODE register makes fp32 subnormals zero.
+inline bool flushes_fp32;
+
 inline f32 flushed(f32 x) { return __builtin_fabsf(x) < 0x1p-126f ? __builtin_copysignf(0, x) : x; }
 
 template <class T>
@@ -46,7 +49,7 @@ T from_bits(u64 bits) {
   if constexpr (is_same<T, f16>) {
     return fp16_values[u16(bits)];
   } else if constexpr (is_same<T, f32>) {
-    return dispatch.flushes_fp32 ? flushed(bit_cast<f32>(u32(bits))) : bit_cast<f32>(u32(bits));
+    return flushes_fp32 ? flushed(bit_cast<f32>(u32(bits))) : bit_cast<f32>(u32(bits));
   } else if constexpr (is_same<T, f64>) {
     return bit_cast<f64>(bits);
   } else {
@@ -61,7 +64,7 @@ Result to_result(T value) {
   } else if constexpr (is_same<T, f16>) {
     return {round_to_fp16(value)};
   } else if constexpr (is_same<T, f32>) {
-    return {bit_cast<u32>(dispatch.flushes_fp32 ? flushed(value) : value)};
+    return {bit_cast<u32>(flushes_fp32 ? flushed(value) : value)};
   } else if constexpr (is_same<T, f64>) {
     return {bit_cast<u64>(value)};
   } else {

@@ -13,7 +13,7 @@ constexpr int wave_size = 64;
 enum class File : uint8 {
   none,
   constant,
-  scalar,  // The SGPRs, and VCC, M0, EXEC and SCC under the hardware's own operand numbers.
+  scalar,  // The SGPRs, and the special registers under the numbers in operands.py.
   vector,  // The VGPRs, followed by the AGPRs.
   lane,    // Each lane's own number.
 };
@@ -97,7 +97,7 @@ struct Dispatch {
   int grid[3], block[3];
   int block_id_registers[3];  // -1 for an axis that the kernel does not ask for.
   int vector_registers, shared_bytes, scratch_bytes;
-  bool flushes_fp32;
+  uint32 mode;  // The MODE register at the start.
 };
 
 inline Dispatch dispatch;

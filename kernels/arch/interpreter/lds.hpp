@@ -1,6 +1,7 @@
 // A block's LDS. Each byte records which waves have touched it since the last barrier, so a race is
-// found in whatever order the waves run. An access that no s_waitcnt has covered may still happen
-// after a barrier, so it is recorded again there.
+// found in whatever order the waves run. A write that no s_waitcnt has covered may still happen
+// after a barrier, so it is recorded again there. A read counts as made when it is issued, since
+// CK's attention relies on that: it waits for its reads only after the barrier that follows them.
 #pragma once
 
 #include "arch/emulator/banks.hpp"
@@ -79,6 +80,7 @@ class Lds {
   void pass_barrier() {
     ++interval;
     for (const Access& access : unfinished) {
+      if (access.action == Action::load) continue;
       for_each_cell(access, [&](Cell& cell) { record(access, cell); });
     }
   }

@@ -15,7 +15,7 @@ enum Queue { vector_memory, local_memory, scalar_memory, no_queue };
 using Lanes = uint64[wave_size];
 
 constexpr uint64 all_lanes = ~uint64{0};
-constexpr int m0 = 124, exec = 126;
+constexpr int m0 = 124, exec = 126, mode = 254;
 
 #define FOR_EACH_LANE(lane, mask) \
   for (uint64 left = (mask), lane; left && (lane = __builtin_ctzll(left), true); left &= left - 1)
@@ -33,6 +33,7 @@ class Wave {
     number = number_in_block;
     next = dispatch.code + dispatch.entry;
     __builtin_memset(scalars, 0xff, sizeof scalars);
+    scalars[mode] = dispatch.mode;
     __builtin_memset(vectors, 0xff, dispatch.vector_registers * sizeof vectors[0]);
     scratch.resize(dispatch.scratch_bytes * wave_size);
     for (uint8& byte : scratch) byte = 0xff;

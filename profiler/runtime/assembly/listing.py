@@ -15,6 +15,8 @@ _CODE = re.compile(r'(?:"(?:\\.|[^"\\])*"|[^;/]|/(?!/))*')
 _LABEL = re.compile(r"([\w.$]+):(?:\s+|$)")
 _TOKEN = re.compile(r"(,?)\s*((?:\[[^\]]*\]|\([^)]*\)|[^\s,])+)")
 _MODIFIER = re.compile(r"(\w+):(.+)|(\w+cnt)\((\d+)\)")
+# The assembler lets the comma before an operand be left out.
+_OPERAND = re.compile(r"[sva][\d[].*|m0|(vcc|exec)(_..)?|off|-?\d.*")
 _METADATA = re.compile(r"(?ms)^\s*\.amdgpu_metadata\s*$(.*?)^\s*\.end_amdgpu_metadata")
 _NUMBER_BYTES = {".byte": 1, ".short": 2, ".long": 4, ".quad": 8}
 
@@ -88,7 +90,7 @@ def _instruction(mnemonic: str, rest: str) -> Instruction:
     for place, (comma, token) in enumerate(_TOKEN.findall(rest)):
         if found := _MODIFIER.fullmatch(token):
             modifiers[found[1] or found[3]] = found[2] or found[4]
-        elif comma or not place:
+        elif comma or not place or _OPERAND.fullmatch(token):
             operands.append(token)
         elif token != "&":
             modifiers[token] = ""

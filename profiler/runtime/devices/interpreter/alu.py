@@ -24,6 +24,9 @@ from ckprof.profiler.runtime.devices.interpreter.operands import (
 Modifiers = dict[str, str]
 """A decoder removes those that it models, so that any other one is refused."""
 
+MODES = (0xC0, 0xF0)
+"""The float modes that are modelled: round to nearest, and flush or keep fp32 subnormals."""
+
 # The bits stand for less, equal, greater and unordered.
 _CONDITIONS = {
     "f": 0, "lt": 1, "eq": 2, "le": 3, "gt": 4, "lg": 5, "ne": 5, "ge": 6, "o": 7, "t": 7,
@@ -172,6 +175,17 @@ def save_exec(name: str, texts: Sequence[str], modifiers: Modifiers) -> list[Ste
         *plain("s_mov_b64", [saved, "exec"], modifiers),
         *plain(name.replace("_saveexec", ""), ["exec", mask, "exec"], modifiers),
     ]
+
+
+def set_mode(name: str, texts: Sequence[str], modifiers: Modifiers) -> list[Step]:
+    """Compilers change the mode around a division, if fp32 subnormals are flushed elsewhere."""
+    if not (field := re.fullmatch(r"hwreg\(HW_REG_MODE, *(\d+), *(\d+)\)", texts[0])):
+        raise UnknownError(f"the operand {texts[0]}")
+    mask, bits = 2 ** int(field[2]) - 1 << int(field[1]), integer(texts[1]) << int(field[1])
+    if any(mode & ~mask | bits & mask not in MODES for mode in MODES):
+        raise UnknownError(f"the mode {bits & mask:#x}")
+    [step] = plain("v_bfi_b32", ["mode", str(mask), str(bits), "mode"], modifiers)
+    return [step._replace(kind=Kind.SCALAR_ALU)]
 
 
 def swap(name: str, texts: Sequence[str], modifiers: Modifiers) -> list[Step]:

@@ -82,6 +82,7 @@ _DECODERS: dict[str, Decoder] = {
     r"s_barrier": _only(Kind.BARRIER),
     r"s_waitcnt": _wait,
     r"s_getpc_b64": lambda name, texts, modifiers: alu.plain("s_mov_b64", [*texts, "0"], modifiers),
+    r"s_setreg_imm32_b32": alu.set_mode,
     r"s_load_\w+": memory.scalar_load,
     r"buffer_(load|store|atomic)_\w+": memory.buffer,
     r"(global|flat|scratch)_(load|store|atomic)_\w+": memory.flat,
@@ -148,7 +149,10 @@ class Code:
         if "@" in text or ".L" in text:
             texts = tuple(map(self._relocated, texts))
         name, decoder = _decoder_of(mnemonic)
-        steps = decoder(name, texts, modifiers := dict(written_modifiers))
+        try:
+            steps = decoder(name, texts, modifiers := dict(written_modifiers))
+        except ValueError:  # The assembler took these operands, so it is of another form.
+            raise UnknownError from None
         if modifiers:
             raise UnknownError(f"the modifier {next(iter(modifiers))}")
         for step in steps:

@@ -14,12 +14,20 @@ from ckprof.profiler.runtime.devices.emu_runtime import (
     check_limits,
     run_engine,
 )
+from ckprof.profiler.runtime.devices.interpreter.alu import MODES
 from ckprof.profiler.runtime.devices.interpreter.decoding import Code, padded
 from ckprof.profiler.runtime.devices.interpreter.encoding import INTERPRETED, engine
 from ckprof.registry.core.launch import Dim3
 from ckprof.registry.errors import DeviceError, UnsupportedError
 
 _MOST_NAMED = 5
+# The low fields of the MODE register, of two bits each, with the assembler's defaults.
+_MODE_FIELDS = {
+    "round_mode_32": 0,
+    "round_mode_16_64": 0,
+    "denorm_mode_32": 0,
+    "denorm_mode_16_64": 3,
+}
 # What the runtime allows a kernel whose stack's size is not known, as with recursion.
 _DYNAMIC_STACK_BYTES = 1024
 
@@ -39,7 +47,7 @@ class _Dispatch(ctypes.Structure):
         ("vector_registers", ctypes.c_int),
         ("shared_bytes", ctypes.c_int),
         ("scratch_bytes", ctypes.c_int),
-        ("flushes_fp32", ctypes.c_bool),
+        ("mode", ctypes.c_uint32),
     )
 
 
@@ -52,6 +60,12 @@ class Kernel:
         self._descriptor = self._listing.descriptors[symbol]
         self._entry = self._listing.labels[symbol]
         self._code = Code(self._listing)
+        self._mode = sum(
+            self._setting(f"float_{name}", default) << 2 * place
+            for place, (name, default) in enumerate(_MODE_FIELDS.items())
+        )
+        if self._mode not in MODES:
+            raise UnsupportedError(f"the machine-code engine lacks the float mode {self._mode:#x}")
 
     def run(
         self,
@@ -96,7 +110,7 @@ class Kernel:
             vector_registers=self._code.vector_registers,
             shared_bytes=shared_bytes,
             scratch_bytes=scratch_bytes,
-            flushes_fp32=self._setting("float_denorm_mode_32") != 3,
+            mode=self._mode,
         )
         try:
             return run_engine(engine().ckprof_interpret, dispatch)

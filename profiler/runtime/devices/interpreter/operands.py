@@ -20,11 +20,11 @@ _FILES = {
     "v": (File.VECTOR, 0, 256),
     "a": (File.VECTOR, FIRST_AGPR, 256),
 }
-# The hardware's operand number, and the size in words.
+# The hardware's operand number, and the size in words. MODE has none, and takes a free one.
 _SPECIAL = {
     "vcc": (106, 2), "vcc_lo": (106, 1), "vcc_hi": (107, 1), "m0": (124, 1),
     "exec": (126, 2), "exec_lo": (126, 1), "exec_hi": (127, 1), "scc": (253, 1),
-    "src_scc": (253, 1),
+    "src_scc": (253, 1), "mode": (254, 1),
 }  # fmt: skip
 _WRAPPED = re.compile(r"(neg|abs|sext)\((.+)\)|(-)([^\d].*)|(\|)(.+)\|")
 _FLOAT_OF_BYTES = {2: "e", 4: "f", 8: "d"}
