@@ -73,7 +73,7 @@ def compile_command(
     families: Families = None,
     force: Force = False,
 ) -> Exit:
-    """Show registers and occupancy, with no GPU.
+    """Show registers, occupancy and hot loops, with no GPU.
 
     \b
     ckprof compile grouped_conv_bwd_data --arch gfx942

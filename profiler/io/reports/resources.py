@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal
 
@@ -13,7 +14,10 @@ from ckprof.profiler.io.reports.tables import (
     print_table,
 )
 from ckprof.profiler.io.reports.terminal import say, say_reasons
+from ckprof.profiler.runtime.assembly.hot_loop import HotLoop, hot_loop
+from ckprof.profiler.runtime.assembly.listing import parse
 from ckprof.profiler.runtime.compilers.base import Binary, Resources
+from ckprof.profiler.runtime.compilers.source import symbol_of
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.launch import AnyLaunch
@@ -57,6 +61,15 @@ class Compilation:
         )
         return min(waves, default=None)
 
+    @cached_property
+    def hot_loop(self) -> HotLoop | None:
+        if self.target.vendor != "amd":
+            return None
+        return hot_loop(
+            (parse(binary.assembly_path.read_text()), symbol_of(launch))
+            for launch, binary in zip(self.launches, self.binaries, strict=False)
+        )
+
     @property
     def record(self) -> dict[str, Any]:
         used = self.resources
@@ -69,18 +82,22 @@ class Compilation:
             **(asdict(used) if used else dict.fromkeys(each.name for each in fields(Resources))),
             "shared_bytes": max((launch.shared_bytes for launch in self.launches), default=None),
             "occupancy": self.occupancy,
+            "hot_loop": asdict(self.hot_loop) if self.hot_loop else None,
             "problem": self.problem.model_dump(mode="json"),
         }
 
 
 def print_compilations(compilations: Sequence[Compilation]) -> None:
-    """Print one table for each target."""
+    """Print one table for each target, and on AMD targets a second one for the hot loops."""
     for target, group in groupby(compilations, key=lambda each: each.target):
         tried = list(group)
         built = [each for each in tried if each.status == "ok"]
         say(f"For {target}", "bold")
         if built:
             _print_table(built, is_amd=target.vendor == "amd")
+        if looping := [(each.instance, each.hot_loop) for each in built if each.hot_loop]:
+            say()
+            _print_hot_loops(looping, "MFMA" if target.wave_size == 64 else "WMMA")
         say_reasons("Refused", (each.reason for each in tried if each.status == "unsupported"))
         say()
 
@@ -108,3 +125,27 @@ def _print_table(built: Sequence[Compilation], *, is_amd: bool) -> None:
         differences(instances),
     ]
     print_table(columns, ["red" * each.leaves_registers for each in built])
+
+
+def _print_hot_loops(looping: Sequence[tuple[Instance[Any], HotLoop]], matrix: str) -> None:
+    instances, loops = zip(*looping, strict=True)
+
+    def column(heading: str, name: str, form: str = "d") -> Column:
+        values = (getattr(loop, name) for loop in loops)
+        return Column(heading, ["" if value is None else format(value, form) for value in values])
+
+    say("One trip of the hot loop", "bold")
+    print_table(
+        [
+            *instance_columns(instances),
+            column(matrix, "matrix_instructions"),
+            column("Other", "other_instructions"),
+            column(f"Other\n/{matrix}", "others_per_matrix", ".1f"),
+            column("vmcnt\n(0)", "full_memory_waits"),
+            column("lgkm\n(0)", "full_lds_waits"),
+            column("Barr.", "barriers"),
+            column(f"Among\n{matrix}s", "interleaved_share", ".0%"),
+        ]
+    )
+    if any(loop.interleaved_share is not None for loop in loops):
+        say(f"Among {matrix}s is the share of loads and LDS writes that lie between two.", "dim")
