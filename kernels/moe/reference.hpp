@@ -25,6 +25,29 @@ DEVICE double reference_gelu(double x) {
   return x * (0.5 + 0.3989422804014327 * reference_exp(-x * x / 2) * sum);
 }
 
+// A thread rounds one block of a row to `Config::Narrow`, and keeps the values that it stands for.
+template <class Config>
+DEVICE void reference_quantise(const Config& config) {
+  const int64 index = int64{block_index()} * Config::threads + thread_index();
+  if (index >= config.count) return;
+  const int first = index % config.steps * config.depth;
+  const int64 start = index / config.steps * config.k + first;
+  const int length = smaller(config.k - first, config.depth);
+  const auto at = [&](int k) INLINE_LAMBDA {
+    return double{to_float(load_global<1>(config.a, start + k, true).get(0))};
+  };
+  double scale = 0x1p-126, spoilt = 0;
+  for (int k = 0; k < length; ++k) {
+    spoilt += 0 * at(k);
+    while (spoilt == 0 && larger(at(k), -at(k)) > scale * Config::largest) scale *= 2;
+  }
+  for (int k = 0; k < length; ++k) {
+    const float rounded = to_float(from_float<typename Config::Narrow>(at(k) / scale));
+    const float value = rounded * scale + spoilt;
+    store_global(config.values, start + k, Vector<float, 1>{{value}}, true);
+  }
+}
+
 template <class Scales>
 DEVICE double reference_scale(const Scales& scales, int batch, int line, int k) {
   if constexpr (present<Scales>) {

@@ -1,7 +1,8 @@
 """The mixture of experts as a loop of BLAS calls, between one gather and one scatter.
 
 The routing is sorted beforehand, which a real layer could not do. That favours the peer. Scales are
-treated as the peer of scaled GEMM treats them, and the library's name says how.
+treated as the peer of scaled GEMM treats them, and the library's name says how. An A of 16
+bits is converted to fp8 beforehand too.
 """
 
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ def prepare(problem: MoeProblem, tensors: Mapping[str, Any]) -> Call:
         b = scaled_lines(b.mT.float(), problem.scales.get("b"), tensors).to(c.dtype).mT
         library = f"{blas_library(problem.output_type)} in {problem.output_type}, unpacked before"
     elif problem.scales:
+        a = a.to(b.dtype)
         library, same_answer = f"{library}, without scales", False
 
     ids = tensors["expert_ids"].flatten()

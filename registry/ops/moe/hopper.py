@@ -1,6 +1,7 @@
 """The mixture of experts on the Hopper schedule."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
@@ -15,6 +16,7 @@ from ckprof.registry.model import derived
 from ckprof.registry.ops.moe.combine import plan_results
 from ckprof.registry.ops.moe.expert_tile import ExpertTile, column_run, require_exact_integers
 from ckprof.registry.ops.moe.problem import LayoutField, MoeProblem
+from ckprof.registry.ops.moe.quantise import plan_on_quantised
 from ckprof.registry.ops.moe.sorting import most_tiles, plan_sorting, usual_tiles
 from ckprof.registry.ops.scaled_gemm.hopper import scale_columns, what_is_scaled
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
@@ -54,6 +56,10 @@ class HopperMoe(HopperInstance[MoeProblem]):
         return self.main_loop.split_choices(tiles, problem.k, target)
 
     def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
+        plan = partial(self._plan_product, target=target, split_k=split_k)
+        return plan_on_quantised(problem, target, plan)
+
+    def _plan_product(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
         loop, rows, n, k = self.main_loop, self.block.m, problem.n, problem.k
         scales = problem.scales.reachable()
         if scales.depth:

@@ -1,7 +1,7 @@
 """A GEMM whose rows are tokens, each multiplied by the matrices of the experts that it chose."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -35,7 +35,7 @@ LayoutField = Annotated[
 _PERIOD = 64
 _FEWEST_EXPERTS = 4
 _LONGEST_KEPT_BLOCK = 256
-_HALF_TYPES = {dtype.name: dtype for dtype in (FP16, BF16)}
+_HalfType = Annotated[DType, ByName({dtype.name: dtype for dtype in (FP16, BF16)}, "data type")]
 _ACTIVATIONS = {
     "none": FUSIONS["none"],
     "silu": FUSIONS["silu"],
@@ -52,6 +52,8 @@ class MoeProblem(Problem):
 
     op = "moe_gemm"
     size_fields = ("top_k", "experts", "tokens", "n", "k")
+    load_spread: ClassVar[float] = 0.25
+    """The relative standard deviation of the experts' popularity, in the routing that is timed."""
 
     dtype: Annotated[DType, ByName(MOE_TYPES, "data type")] = Field(
         description="Element type of A and B, and of C unless it has 8 bits."
@@ -84,8 +86,12 @@ class MoeProblem(Problem):
         default="none",
         description="One scale of each expert's B for: none, tensor, column, or a block KxN.",
     )
-    c_dtype: Annotated[Annotated[DType, ByName(_HALF_TYPES, "data type")] | None, AddedLater] = (
-        Field(default=None, description="Of C, where A and B have 8 bits; if left out, bf16.")
+    c_dtype: Annotated[_HalfType | None, AddedLater] = Field(
+        default=None, description="Of C, where A and B have 8 bits; if left out, a_dtype or bf16."
+    )
+    a_dtype: Annotated[_HalfType | None, AddedLater] = Field(
+        default=None,
+        description="A is given in this type, and is quantised to fp8 on the device, by a_scale.",
     )
 
     @model_validator(mode="after")
@@ -112,6 +118,8 @@ class MoeProblem(Problem):
             raise ValueError(f"scales and c_dtype need an 8-bit dtype, but dtype is {self.dtype}")
         if block_of("a", self.a_scale)[0] > 1:
             raise ValueError(f"a_scale is {self.a_scale}, but tokens cannot share a block; use 1xK")
+        if self.a_dtype and not (self.dtype.is_fp8 and block_of("a", self.a_scale)[0]):
+            raise ValueError("a_dtype needs the dtype fp8, and an a_scale of row or 1xK")
         require_one_depth(self.a_scale, self.b_scale)
         if self.c_dtype == self._usual_output:
             self._canonicalize(c_dtype=None)
@@ -138,11 +146,20 @@ class MoeProblem(Problem):
 
     @property
     def _usual_output(self) -> DType:
-        return BF16 if self.dtype.bits == 8 else self.dtype
+        return (self.a_dtype or BF16) if self.dtype.bits == 8 else self.dtype
 
     @property
     def output_type(self) -> DType:
         return self.c_dtype or self._usual_output
+
+    @property
+    def largest_fp8(self) -> int:
+        return 240 if self.dtype == FP8_FNUZ else 448
+
+    @derived
+    def quantised(self) -> Self:
+        """The same product, of an A that has been quantised already."""
+        return self.changed(a_dtype=None, c_dtype=self.output_type)
 
     @derived
     def scales(self) -> OperandScales:
@@ -157,7 +174,8 @@ class MoeProblem(Problem):
 
     @property
     def a(self) -> Tensor:
-        return Tensor.packed((self.tokens, *[self.top_k] * self.combine, self.k), self.dtype)
+        shape = (self.tokens, *[self.top_k] * self.combine, self.k)
+        return Tensor.packed(shape, self.a_dtype or self.dtype)
 
     @property
     def b(self) -> Tensor:
@@ -179,7 +197,9 @@ class MoeProblem(Problem):
         if self.routing_weights:
             tensors["routing_weights"] = Tensor.packed((self.tokens, self.top_k), FP32)
         tensors |= {scales.name: scales.tensor for scales in self.scales.values()}
-        if (scales := self.scales.get("a")) and scales.lines:
+        if self.a_dtype:
+            del tensors["a_scale"]
+        elif (scales := self.scales.get("a")) and scales.lines:
             tensors["a_scale"] = Tensor.packed((*self.a.shape[:-1], scales.steps), FP32)
         return tensors
 
@@ -208,7 +228,8 @@ class MoeProblem(Problem):
 
     @property
     def factor_types(self) -> tuple[DType, ...]:
-        return self.dtype, self.dtype, *[FP32] * len(self.scales)
+        given_scales = len(self.scales) - bool(self.a_dtype)
+        return self.a.element, self.dtype, *[FP32] * given_scales
 
     @property
     def activation_function(self) -> Fused:
@@ -236,6 +257,7 @@ class MoeProblem(Problem):
             f"{self.tokens} tokens to {self.top_k} of {self.experts} experts",
             f"N={self.n} K={self.k}",
             *(f"scales of {name} per {getattr(self, it.name)}" for name, it in self.scales.items()),
+            f"a quantised from {self.a_dtype}" * bool(self.a_dtype),
             "weighted" * self.routing_weights,
             f"{'gated ' * self.gated}{self.activation}" * (self.activation != "none"),
             "combined" * self.combine,

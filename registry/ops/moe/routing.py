@@ -16,7 +16,7 @@ _MOST_DRAWN = 4096
 
 def usual_routing(problem: "MoeProblem", random: np.random.Generator) -> Array:
     """The experts' loads differ by about a quarter, and as many experts as possible get a token."""
-    ids = _choices(problem, random, random.normal(0, 0.25, problem.experts))
+    ids = _choices(problem, random, random.normal(0, problem.load_spread, problem.experts))
     if np.unique(ids).size < problem.busy_experts:
         covering = min(problem.tokens, ceil_div(problem.experts, problem.top_k))
         ids[:covering] = np.resize(random.permutation(problem.experts), (covering, problem.top_k))

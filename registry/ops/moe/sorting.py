@@ -1,5 +1,6 @@
 """The launch that sorts routes by expert, and what it leaves in the workspace."""
 
+from math import erfc, sqrt
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
@@ -25,7 +26,15 @@ def most_tiles(problem: MoeProblem, tile_rows: int) -> int:
 def usual_tiles(problem: MoeProblem, tile_rows: int) -> int:
     """About how many row tiles the routing has that is used for timing."""
     busy = problem.busy_experts
-    return max(busy, problem.routes // tile_rows + ceil_div(busy, 2))
+    load = problem.routes / (busy or 1)
+    spread = sqrt((problem.load_spread * load) ** 2 + load)
+    if load > 2 * tile_rows:
+        return problem.routes // tile_rows + ceil_div(busy, 2)
+    # Where a tile holds most of a load, it matters how many experts need one or two more.
+    more = sum(
+        erfc((count * tile_rows - load) / (spread or 1) / sqrt(2)) / 2 for count in (1, 2, 3)
+    )
+    return min(round(busy * (1 + more)), most_tiles(problem, tile_rows))
 
 
 def plan_sorting(

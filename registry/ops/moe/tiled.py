@@ -1,5 +1,6 @@
 """The mixture of experts on the portable main loop."""
 
+from functools import partial
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
@@ -18,6 +19,7 @@ from ckprof.registry.ops.gemm.portable import gemm_loop
 from ckprof.registry.ops.moe.combine import plan_results
 from ckprof.registry.ops.moe.expert_tile import ExpertTile, column_run, require_exact_integers
 from ckprof.registry.ops.moe.problem import LayoutField, MoeProblem
+from ckprof.registry.ops.moe.quantise import plan_on_quantised
 from ckprof.registry.ops.moe.sorting import most_tiles, plan_sorting, usual_tiles
 from ckprof.registry.ops.scaled_gemm.portable import scale_group, scale_stages, unpacking_work
 from ckprof.registry.parts.divisor import divisor
@@ -59,6 +61,10 @@ class TiledMoe(PipelinedInstance[MoeProblem]):
         return self.main_loop.split_choices(tiles, problem.k, target)
 
     def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
+        plan = partial(self._plan_product, target=target, split_k=split_k)
+        return plan_on_quantised(problem, target, plan)
+
+    def _plan_product(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
         loop, scales = self.main_loop, problem.scales.reachable()
         b_line = problem.k if self.layout == "mk_nk" else problem.width
         lines = {"a": (problem.k, self.a_vector), "b": (b_line, self.b_vector)}

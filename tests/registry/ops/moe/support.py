@@ -1,5 +1,6 @@
 import math
 
+import ml_dtypes
 import numpy as np
 
 from ckprof.profiler.select.plan import Plan
@@ -52,11 +53,25 @@ def scales_of(word, scales, rows, columns):
     return np.kron(scales, np.ones(block))[:rows, :columns]
 
 
+def requantised(problem, row):
+    """Each element becomes the nearest number of fp8 times its block's scale."""
+    depth = problem.k if problem.a_scale == "row" else int(problem.a_scale[2:])
+    fp8, values = problem.dtype.numpy, []
+    for block in np.split(row, range(depth, problem.k, depth)):
+        scale = 2.0**-126
+        while np.abs(block).max() / scale > float(ml_dtypes.finfo(fp8).max):
+            scale *= 2
+        values.append((block / scale).astype(fp8).astype(np.float64) * scale)
+    return np.concatenate(values)
+
+
 def by_definition(problem, inputs):
     """One route at a time."""
     c = np.zeros((problem.tokens, problem.top_k, problem.n))
     a, b = (inputs[name].astype(np.float64) for name in "ab")
-    if problem.a_scale != "none":
+    if problem.a_dtype:
+        a = np.apply_along_axis(lambda row: requantised(problem, row), -1, a) if a.size else a
+    elif problem.a_scale != "none":
         rows, scales = math.prod(a.shape[:-1]), inputs["a_scale"]
         scales = scales.reshape(math.prod(scales.shape[:-1]), scales.shape[-1])
         a *= scales_of(problem.a_scale, scales, rows, problem.k).reshape(a.shape)
@@ -81,8 +96,12 @@ def routed(problem, ids=None):
     drawn = problem.drawn_inputs(np.random.default_rng(1), exact=True)
     given = {} if ids is None else {"expert_ids": np.asarray(ids, np.int32)}
     inputs, random = small_integers(problem), np.random.default_rng(2)
-    for name in (it.name for it in problem.scales.values()):
+    for name in (name for name in problem.inputs if name.endswith("_scale")):
         inputs[name] = random.integers(1, 6, inputs[name].shape).astype(np.float32) / 16
+    if problem.a_dtype:
+        # Some of these are rounded, some are ties, and the rows reach different powers of two.
+        limits = np.resize((0, 3, 28, 29, 30, 31, 60), (*problem.a.shape[:-1], 1))
+        inputs["a"] = random.integers(-limits, limits + 1, problem.a.shape).astype(problem.a.dtype)
     if problem.activation != "none" and not (problem.scales or problem.dtype.is_integer):
         inputs["a"] = (inputs["a"] / 16).astype(problem.a.dtype)
     return inputs | drawn | given

@@ -55,7 +55,9 @@ def test_both_references_follow_the_definition(options):
         assert case.changed_input() == "expert_ids"
 
 
-@pytest.mark.parametrize("options", SERVING, ids=str)
+@pytest.mark.parametrize(
+    "options", [*SERVING, {"dtype": "fp8", "a_dtype": "bf16", "a_scale": "1x32"}], ids=str
+)
 def test_both_references_know_activations_and_scales(options):
     problem = moe(tokens=9, **options)
     inputs = routed(problem)
@@ -131,6 +133,8 @@ def test_the_other_routing_is_uneven_and_has_an_empty_expert_and_bad_ids():
         ({"c_dtype": "fp16"}, "8-bit"),
         ({"dtype": "fp8", "a_scale": "128x128"}, "tokens cannot share"),
         ({"dtype": "fp8", "a_scale": "1x64", "b_scale": "128x128"}, "same K"),
+        ({"dtype": "fp8", "a_dtype": "bf16", "a_scale": "tensor"}, "row or 1xK"),
+        ({"dtype": "int8", "a_dtype": "bf16", "a_scale": "row"}, "dtype fp8"),
     ],
 )
 def test_an_impossible_problem_names_its_cause(fields, cause):

@@ -90,8 +90,21 @@ def test_a_route_without_an_expert_gives_zeros_whatever_its_scales():
     assert_right(problem, smallest(problem, GFX942), GFX942, inputs=inputs)
 
 
+@pytest.mark.parametrize(
+    ("arch", "kernel", "fields"),
+    [
+        ("gfx942", "tiled", {"dtype": "fp8_fnuz", "a_dtype": "fp16", "a_scale": "row", "k": 1101}),
+        ("sm_90a", "hopper", {"dtype": "fp8", **SCALES["block"], **SECOND, "coarse_sums": True}),
+    ],
+)
+def test_a_is_quantised_on_the_device(arch, kernel, fields):
+    problem, device = moe(**{"n": 136, "k": 272, "a_dtype": "bf16", **fields}), device_for(arch)
+    assert "a_scale" not in problem.inputs
+    assert_right(problem, smallest(problem, device, 1, kernel), device)
+
+
 def test_the_profilers_check():
-    problem = moe(n=384, k=272, dtype="fp8_fnuz", **GATED, **SCALES["block"])
+    problem = moe(n=384, k=272, dtype="fp8_fnuz", a_dtype="bf16", **GATED, **SCALES["block"])
     assert_all_pass(GFX942, [(problem, [smallest(problem, GFX942)], 1)])
 
 
@@ -102,7 +115,9 @@ def test_sums_of_int8_that_could_overflow_are_refused():
     assert supporting(problem.changed(**SCALES["block"]), target)
 
 
-@pytest.mark.parametrize("fields", [{}, {"dtype": "fp8", **SCALES["block"]}], ids=["bf16", "fp8"])
+@pytest.mark.parametrize(
+    "fields", [{}, {"dtype": "fp8", "a_dtype": "bf16", **SCALES["block"]}], ids=["bf16", "fp8"]
+)
 @pytest.mark.parametrize(
     "sizes",
     [{"n": 28672, "k": 4096, **GATED}, {"n": 4096, "k": 14336, **SECOND}],
