@@ -11,17 +11,25 @@ namespace ckprof {
 
 // The ranges are proportional. So if all tiles have the same number of blocks, they are all cut at
 // the same places.
-template <class Config>
+template <class Wide = uint64, class Config>
 DEVICE int first_step_of(const Config& config, int block) {
   if (block >= config.sharing_blocks) {
     return (config.shared_tiles + block - config.sharing_blocks) * config.steps;
   }
-  return uint64{1} * block * config.shared_tiles * config.steps / config.sharing_blocks;
+  return Wide{1} * block * config.shared_tiles * config.steps / config.sharing_blocks;
 }
 
 template <class Config>
 DEVICE int block_with(const Config& config, int step) {
   return ((step + uint64{1}) * config.sharing_blocks - 1) / (config.shared_tiles * config.steps);
+}
+
+// Where a cluster works on a stack of tiles, the steps are those of stacks, and each place in a
+// stack has slots of its own.
+template <class Config>
+DEVICE int slot_of(const Config& config, int tile, int block) {
+  const int place = divmod(tile, Config::stacked);
+  return place * (config.shared_tiles + config.sharing_blocks) + block + tile;
 }
 
 // A block takes its last piece first. All blocks then start at k = 0 and advance at about the same
@@ -39,7 +47,7 @@ DEVICE void stream_k(const Config& config) {
     if (count == config.steps) {
       store_whole(tile, accumulator);
     } else {
-      store_partial<false>(tile, accumulator, block + index);
+      store_partial<false>(tile, accumulator, slot_of(config, index, block));
     }
     end -= count;
     if (end == begin) return;
@@ -50,10 +58,10 @@ DEVICE void stream_k(const Config& config) {
 template <class Config>
 DEVICE void stream_k_finish(const Config& config) {
   const SliceReducer<Config> reducer(config);
-  const int index = reducer.segment;
-  const int first = block_with(config, index * config.steps);
-  const int last = block_with(config, (index + 1) * config.steps - 1);
-  if (first < last) finish_tile(config, reducer, first + index, last - first + 1);
+  const int index = reducer.segment, stack = index / Config::stacked;
+  const int first = block_with(config, stack * config.steps);
+  const int last = block_with(config, (stack + 1) * config.steps - 1);
+  if (first < last) finish_tile(config, reducer, slot_of(config, index, first), last - first + 1);
 }
 
 }  // namespace ckprof

@@ -1,5 +1,5 @@
-// GEMM on the Hopper schedule. Tiles, fused epilogues and the partial sums of split-K are those of
-// the portable kernels.
+// GEMM, plain or grouped, on the Hopper schedule. Tiles, fused epilogues and the partial sums of
+// split-K are those of the portable kernels.
 #pragma once
 
 #include "gemm/product.hpp"
@@ -13,8 +13,8 @@ class GemmWorkTile : public WorkTileWithoutHalo {
   int steps;
 
   static DEVICE void prefetch(const Config& config) {
-    prefetch_tensor_map(config.a);
-    prefetch_tensor_map(config.b);
+    prefetch_tensor_map(maps_of(config, 0).a);
+    prefetch_tensor_map(maps_of(config, 0).b);
   }
 
   // Consecutive tiles lie above each other. Slices come last, so blocks that run at the same time
@@ -32,21 +32,20 @@ class GemmWorkTile : public WorkTileWithoutHalo {
 
   template <class Box>
   DEVICE void load_a(const Box& box, int row, int k) const {
-    load<typename Config::ATile>(box, tile_.config.a, tile_.first_row + row, k_ + k);
+    load<typename Config::ATile>(box, maps().a, tile_.first_row + row, k_ + k);
   }
 
   template <class Box>
   DEVICE void load_b(const Box& box, int column, int k) const {
-    load<typename Config::BTile>(box, tile_.config.b, tile_.first_column + column, k_ + k);
+    load<typename Config::BTile>(box, maps().b, tile_.first_column + column, k_ + k);
   }
 
   DEVICE void store(int address, int row, int column) const {
-    const Config& config = tile_.config;
     if constexpr (Config::whole) {
-      tma_store_box(config.c, address, tile_.first_column + column, tile_.first_row + row,
+      tma_store_box(maps().c, address, tile_.first_column + column, tile_.first_row + row,
                     tile_.batch, 0, 0);
     } else {
-      tma_store_box(config.c, address, column, row, index_ * config.slices + slice_, 0, 0);
+      tma_store_box(maps().c, address, column, row, index_ * tile_.config.slices + slice_, 0, 0);
     }
   }
 
@@ -56,6 +55,26 @@ class GemmWorkTile : public WorkTileWithoutHalo {
   }
 
  protected:
+  // Some steps of the tile `index`.
+  DEVICE GemmWorkTile(const Config& config, int index, StepRange range)
+      : steps(range.count),
+        slice_(0),
+        index_(index),
+        tile_(config, index),
+        k_(range.first * Config::block_k) {}
+
+  // Each group of a grouped GEMM has TMA descriptors of its own.
+  static DEVICE const auto& maps_of(const Config& config, int group) {
+    if constexpr (Config::capacity > 1) {
+      return config.maps[group];
+    } else {
+      return config;
+    }
+  }
+  DEVICE const auto& maps() const {
+    return maps_of(tile_.config, &tile_.product - tile_.config.products);
+  }
+
   template <class Operand, class Box>
   DEVICE void load(const Box& box, const TensorMap& map, int outer, int k) const {
     box.tile(map, Operand::k_contiguous ? k : outer, Operand::k_contiguous ? outer : k,

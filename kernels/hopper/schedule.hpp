@@ -93,6 +93,12 @@ DEVICE void consume(const Config& config, int wave) {
     if (ping_pong && !tiles.empty()) named_barrier_arrive(2 - consumer, both_consumers);
     finish_wgmma(accumulator);
     if (running >= 0) Stages::release(running);
+    if constexpr (StoresPartialSums<WorkTile, Config>) {
+      if (work_tile.is_partial()) {
+        work_tile.store_partial_sums(accumulator);
+        continue;
+      }
+    }
     if constexpr (FinishesSums<WorkTile, Config>) {
       epilogue.store(work_tile.finish(accumulator), work_tile);
     } else if constexpr (RepairsNans<WorkTile>) {

@@ -75,6 +75,13 @@ concept CountsOnDevice = requires(const Config& config) { T::count(config); };
 template <class T, class Config>
 concept FinishesSums = requires(const T& tile, TileSums<Config>& sums) { tile.finish(sums); };
 
+// A work tile that `is_partial` passes the epilogue by, and stores its unrounded sums itself.
+template <class T, class Config>
+concept StoresPartialSums = requires(const T& tile, const TileSums<Config>& sums) {
+  bool{tile.is_partial()};
+  tile.store_partial_sums(sums);
+};
+
 // `repair` computes a stored result again if it is NaN; see tile/nan_repair.hpp.
 template <class T>
 concept RepairsNans = requires(const T& tile, int row, int column) { tile.repair(row, column); };

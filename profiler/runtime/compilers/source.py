@@ -161,7 +161,14 @@ def _packed(parameter: Parameter) -> Packed:
 
 def _maps_first(config: Config) -> Config:
     """Put the tensor maps first, where they are aligned without padding between members."""
-    return {**{k: v for k, v in config.items() if isinstance(v, TensorMap)}, **config}
+    return {**{k: v for k, v in config.items() if _holds_maps(v)}, **config}
+
+
+def _holds_maps(value: Value) -> bool:
+    """Whether a member is a tensor map, or a table whose entries are made of tensor maps."""
+    if isinstance(value, tuple):
+        return all(isinstance(member, TensorMap) for member in value[0].values())
+    return isinstance(value, TensorMap)
 
 
 def _start(buffer: Buffer, addresses: Mapping[str, int]) -> int:
@@ -213,7 +220,7 @@ def _structure(config: Config) -> Any:
             fields.append((key, _structure(value)))
         elif isinstance(value, tuple):
             fields.append((key, _structure(value[0]) * len(value)))
-    if any(isinstance(value, TensorMap) for value in config.values()):
+    if any(map(_holds_maps, config.values())):
         size = ctypes.sizeof(_structure_of(*fields))
         fields.append(("padding", ctypes.c_uint8 * (-size % _MAP_ALIGNMENT)))
     return _structure_of(*fields)

@@ -7,6 +7,8 @@ from ckprof.registry.hardware.dtypes import BF16, DTYPES, FP16
 from ckprof.registry.ops.gemm.ck_tile import CkTileGemm
 from ckprof.registry.ops.gemm.grouped_problem import GroupedGemmProblem
 from ckprof.registry.ops.gemm.hopper import HopperGemm
+from ckprof.registry.ops.gemm.hopper_grouped import HopperGrouped
+from ckprof.registry.ops.gemm.hopper_stream_k import HopperStreamK
 from ckprof.registry.ops.gemm.problem import LAYOUT_LETTERS, GemmProblem
 from ckprof.registry.ops.gemm.stream_k import StreamK
 from ckprof.registry.ops.gemm.tiled import Grouped, Tiled
@@ -43,7 +45,7 @@ _KINDS: list[dict[str, Any]] = [
 OPERATIONS = (
     Operation(
         problem=GemmProblem,
-        kernels=(Tiled, StreamK, HopperGemm, CkTileGemm),
+        kernels=(Tiled, StreamK, HopperGemm, HopperStreamK, CkTileGemm),
         aliases=tuple(_GEMMS),
         presets=_GEMMS,
         example=GemmProblem(dtype=FP16, m=3840, n=4096, k=4096),
@@ -52,7 +54,10 @@ OPERATIONS = (
     ),
     Operation(
         problem=GroupedGemmProblem,
-        kernels=(Grouped,),
+        kernels=(
+            Grouped,
+            HopperGrouped,
+        ),
         aliases=tuple(_GROUPED),
         presets=_GROUPED,
         example=GroupedGemmProblem(

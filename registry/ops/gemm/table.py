@@ -74,6 +74,18 @@ def product_table(
     return ProductTable(problem, counts, *shape, tiles, steps / tiles, elements, memory_bytes)
 
 
+def grouped_tables(
+    problem: Products, block: Tile, capacity: int, *, offset_bits: int = 32, stacked: int = 1
+) -> list[ProductTable]:
+    """One table for each launch. Long reductions start first, so that none ends on one."""
+    order = sorted(problem.busy_members, key=lambda index: -problem.members[index].k)
+    shape = {"capacity": capacity, "offset_bits": offset_bits, "stacked": stacked}
+    return [
+        product_table(problem, block, indices=order[first : first + capacity], **shape)
+        for first in range(0, len(order), capacity)
+    ]
+
+
 def _product(problem: Products, index: int) -> Config:
     member = problem.members[index]
     config: dict[str, Any] = {name: Runtime(getattr(member, name)) for name in "mnk"}
