@@ -23,7 +23,7 @@ from ckprof.registry.ops.contraction.layouts import (
 from ckprof.registry.ops.contraction.matrices import Matrices
 from ckprof.registry.ops.contraction.permute import Staging, staged
 from ckprof.registry.ops.contraction.problem import ContractionProblem, TypeField
-from ckprof.registry.ops.gemm.hopper import plan_hopper_gemm, require_gemm_target
+from ckprof.registry.ops.gemm.hopper_tiles import plan_hopper_gemm, require_gemm_target
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 from ckprof.registry.parts.workspace import Workspace, relocated

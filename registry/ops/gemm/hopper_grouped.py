@@ -9,7 +9,7 @@ from ckprof.registry.model import derived
 from ckprof.registry.ops.gemm.grouped_problem import GroupedGemmProblem
 from ckprof.registry.ops.gemm.hopper_tiles import (
     hopper_split_choices,
-    plan_hopper_tiles,
+    plan_hopper_gemm,
     require_gemm_target,
 )
 from ckprof.registry.ops.gemm.problem import LayoutField, k_contiguous
@@ -49,7 +49,7 @@ class HopperGrouped(HopperInstance[GroupedGemmProblem]):
 
     def _plan_table(self, table: ProductTable, target: Target, split_k: int) -> ProgramPlan:
         """Tiles differ in length, and no launch is shorter than its longest tile."""
-        plan = plan_hopper_tiles(self.main_loop, table, target, split_k)
+        plan = plan_hopper_gemm(self.main_loop, table, target, split_k)
         multiply, *finish = plan.launches
         assert isinstance(multiply, LaunchPlan)
         longest = max(table.problem.members[index].k for index in table.tile_counts)

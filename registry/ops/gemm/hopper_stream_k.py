@@ -1,5 +1,7 @@
 """Stream-K on the Hopper schedule."""
 
+from functools import partial
+
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Runtime
 from ckprof.registry.core.planning import ProgramPlan, members
@@ -8,13 +10,17 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
 from ckprof.registry.model import derived
-from ckprof.registry.ops.gemm.hopper_tiles import require_gemm_target, tensor_maps
+from ckprof.registry.ops.gemm.hopper_tiles import plan_on_aligned, require_gemm_target, tensor_maps
 from ckprof.registry.ops.gemm.matrices import staged_type
 from ckprof.registry.ops.gemm.partials import finish_launch, take_partials
 from ckprof.registry.ops.gemm.problem import GemmProblem, LayoutField, k_contiguous
 from ckprof.registry.ops.gemm.stream_k import share_out
 from ckprof.registry.ops.gemm.table import product_table
 from ckprof.registry.parts.workspace import Workspace
+
+# The estimate has not been fitted to times of this kernel, and a card at its power limit gains less
+# from a full last wave than the model says. So stream-K is preferred only where it clearly leads.
+_MARGIN = 1.03
 
 
 class HopperStreamK(HopperInstance[GemmProblem]):
@@ -42,6 +48,9 @@ class HopperStreamK(HopperInstance[GemmProblem]):
         require_gemm_target(self.main_loop, target)
 
     def _plan(self, problem: GemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        return plan_on_aligned(problem, partial(self._plan_pieces, target=target, split_k=split_k))
+
+    def _plan_pieces(self, problem: GemmProblem, target: Target, split_k: int) -> ProgramPlan:
         loop, stacked = self.main_loop, self.cluster.m
         table = product_table(problem, self.block, stacked=stacked)
         # Sharing only the last wave leaves the fewest partial sums for the second launch.
@@ -85,7 +94,7 @@ class HopperStreamK(HopperInstance[GemmProblem]):
         slot_bytes = stacked * self.block.m * self.block.n * partials.dtype.bytes
         work = multiply.work._replace(
             cache_bytes=multiply.work.cache_bytes + shares.cuts_tiles * shares.pieces * slot_bytes,
-            utilisation=all_steps / (clusters * most_steps),
+            utilisation=all_steps / (clusters * most_steps * _MARGIN),
         )
         launches = [multiply._replace(blocks=clusters * stacked, work=work)]
         if shares.cuts_tiles:

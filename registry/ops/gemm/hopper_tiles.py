@@ -1,5 +1,6 @@
 """Matrix products on the Hopper schedule: what plain, grouped and scaled GEMM share."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ckprof.registry.core.launch import Config, Runtime
@@ -9,10 +10,16 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
 from ckprof.registry.model import cached
-from ckprof.registry.ops.gemm.matrices import require_alignment, result_names, staged_type
+from ckprof.registry.ops.gemm.copies import plan_on_padded
+from ckprof.registry.ops.gemm.matrices import (
+    has_aligned_lines,
+    require_alignment,
+    result_names,
+    staged_type,
+)
 from ckprof.registry.ops.gemm.partials import finish_launch, take_partials
-from ckprof.registry.ops.gemm.problem import Products
-from ckprof.registry.ops.gemm.table import ProductTable, tile_count
+from ckprof.registry.ops.gemm.problem import GemmProblem, Products
+from ckprof.registry.ops.gemm.table import ProductTable, product_table, tile_count
 from ckprof.registry.parts.workspace import Workspace
 
 
@@ -26,9 +33,20 @@ def hopper_split_choices(loop: HopperLoop, problem: Products, target: Target) ->
     return loop.split_choices(tiles // loop.cluster.m, problem.reduction_length, target)
 
 
-def plan_hopper_tiles(
+def plan_on_aligned(
+    problem: GemmProblem, plan: Callable[[GemmProblem], ProgramPlan]
+) -> ProgramPlan:
+    """Run `plan` on copies of those operands that TMA cannot address.
+
+    TMA stops at the end of a line by itself, so only the strides must be aligned.
+    """
+    padded = tuple(it for it in "ab" if not has_aligned_lines(problem, it))
+    return plan_on_padded(problem, padded, plan)
+
+
+def plan_hopper_gemm(
     loop: HopperLoop,
-    table: ProductTable,
+    products: GemmProblem | ProductTable,
     target: Target,
     split_k: int,
     *,
@@ -37,6 +55,11 @@ def plan_hopper_tiles(
     scale_columns: int = 0,
 ) -> ProgramPlan:
     """Plan `kernels/hopper/gemm.hpp`, or the `kernel` that extends it with `scales`."""
+    table = (
+        products
+        if isinstance(products, ProductTable)
+        else product_table(products, loop.block, stacked=loop.cluster.m)
+    )
     (m, n, k), staged = loop.block, staged_type(table.problem, loop.element)
     workspace, slots = Workspace(), table.tiles * split_k
     if split_k == 1:

@@ -21,7 +21,7 @@ from ckprof.registry.ops.gemm.portable import (
     require_matrices,
 )
 from ckprof.registry.ops.gemm.problem import GemmProblem, LayoutField
-from ckprof.registry.ops.gemm.table import product_table
+from ckprof.registry.ops.gemm.table import grouped_tables, product_table
 from ckprof.registry.parts.vectors import widest_vector
 
 
@@ -96,18 +96,9 @@ class Grouped(PipelinedInstance[GroupedGemmProblem]):
         require_matrices(self.main_loop, problem)
         # A kernel's argument may have 4 KiB.
         capacity = 32 if len(problem.fusion.tensors) < 2 else 24
-        # Long reductions start first, so that a launch does not end on one.
-        order = sorted(problem.busy_members, key=lambda index: -problem.k[index])
-        plans = []
-        for first in range(0, len(order), capacity):
-            table = product_table(
-                problem,
-                self.block,
-                indices=order[first : first + capacity],
-                capacity=capacity,
-                offset_bits=self.offset_bits,
-            )
-            plans.append(
-                plan_tiles(self.main_loop, table, target, split_k, persistent=self.persistent)
-            )
+        tables = grouped_tables(problem, self.block, capacity, offset_bits=self.offset_bits)
+        plans = [
+            plan_tiles(self.main_loop, table, target, split_k, persistent=self.persistent)
+            for table in tables
+        ]
         return ProgramPlan.in_turn(plans)

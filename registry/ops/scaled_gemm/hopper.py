@@ -11,7 +11,7 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, Scaled
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
 from ckprof.registry.model import derived
-from ckprof.registry.ops.gemm.hopper import (
+from ckprof.registry.ops.gemm.hopper_tiles import (
     hopper_split_choices,
     plan_hopper_gemm,
     require_gemm_target,

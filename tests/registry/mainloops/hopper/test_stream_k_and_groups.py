@@ -52,8 +52,8 @@ def test_any_partition_and_grid():
             assert_exact(gemm(m, n, k, "bf16", partition=partition, grid=grid), PAIRS, device)
 
 
-def test_a_fused_epilogue_is_applied_once_to_a_batch():
-    problem = gemm(72, 104, 648, "bf16", fusion="add_relu", batch_count=(2,), partition="one_tile")
+def test_a_fused_epilogue_is_applied_once_to_a_batch_with_an_odd_k():
+    problem = gemm(72, 104, 645, "bf16", fusion="add_relu", batch_count=(2,), partition="one_tile")
     assert_exact(problem, PAIRS, small_hopper(6))
 
 
