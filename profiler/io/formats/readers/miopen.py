@@ -17,10 +17,9 @@ from ckprof.registry.reading import quoted, unknown
 _PREFIX = r"MIOpen(?:\(\w+\)(?: +[0-9.]+)? *:|(?: +[0-9.]+)? *:(?= +\w+ \[))"
 # The function that logged a command is named in brackets. Filters often cut off what precedes it.
 _FUNCTION = r"\[(?:LogCmd\w*|\w+_logging_cmd)\]"
-_LOG_LINE = re.compile(
-    rf"(?:{_PREFIX}(?: *(?:Command +|\w+: ))?|(?={_FUNCTION}))"
-    r"(?P<record>(?:\[\w+\] +)?\S{0,200}MIOpenDriver\S{0,5} +[^\s\[].*|)"
-)
+# The driver's own messages start with `MIOpenDriver [`.
+_CALL = rf"(?:{_FUNCTION}|MIOpenDriver(?! +\[))"
+_LOG_LINE = re.compile(rf"(?:{_PREFIX}(?:.*?(?={_CALL}))?|(?={_FUNCTION}))(?P<record>{_CALL}.*|)")
 _WITH_DIRECTION = ("[LogCmdConvolution]", "[Pooling_logging_cmd]")
 _LOGGED_DIRECTION = re.compile(r" (?:-F|--forw) [0-9]")
 _OUTPUT = re.compile(

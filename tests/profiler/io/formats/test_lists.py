@@ -22,6 +22,8 @@ FLAGS = "convfp16 -n 2 -g 4 -c 32 -k 32 -H 9 -W 9 -I NHWC -F 2"
         f'"C:\\Program Files\\MIOpenDriver.exe" {FLAGS}',
         f"{FLAGS} -# 0 '-$' 0 # A comment.",
         f"MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver {FLAGS}",
+        f"MIOpen(HIP): Info [Run] 4711 Command [LogCmdConvolution] ./bin/MIOpenDriver {FLAGS}",
+        f"MIOpen(HIP): miopenConvolutionBackwardData: ./bin/MIOpenDriver {FLAGS}",
         f"1234 MIOpen(OpenCL) 12.5: Command [LogCmdConvolution] ./bin/MIOpenDriver {FLAGS} -S 3",
         f"MIOpen: Command [LogCmdFindConvolution] MIOpenDriver {FLAGS}\nEpoch 1: it's done\n"
         f"MIOpen: Command [LogCmdConvolution] MIOpenDriver {FLAGS}",
