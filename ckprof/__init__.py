@@ -75,11 +75,12 @@ def instances(
     Each condition is one name or a list of alternatives, and an instance must meet all of them.
     """
     from ckprof.registry.catalog import catalog
+    from ckprof.registry.ck_tile.headers import is_asked_for
 
     for name, names in {"op": op, "arch": arch, "dtype": dtype, "layout": layout}.items():
         if not isinstance(names, Iterable | None):
             _require_text(name, names)
-    return catalog().instances(op, arch, dtype, layout)
+    return catalog().instances(op, arch, dtype, layout, with_ck=is_asked_for())
 
 
 def lookup(uid_or_type_string: str) -> Instance[Any]:
@@ -103,13 +104,14 @@ def profile(
     split_k: int | Literal["sweep"] = "sweep",
     top: int | None = None,
     peer: bool = False,
+    table: bool = False,
 ) -> Report:
     """Check and time the instances that suit `device`, as `ckprof run` does.
 
     `instance` is a UID, a prefix, a type string or a glob. `top` tries only that many candidates,
     the best by estimate. The report has `.results`, best first, and `.best`, which is None if no
     candidate passed. The emulator times nothing, and may check a smaller problem of the same kind:
-    `.checked_problem`.
+    `.checked_problem`. With `table`, the results are also printed.
     """
     from ckprof.profiler.measure.options import Options
     from ckprof.profiler.runtime.devices.discovery import describe_or_warn
@@ -127,7 +129,15 @@ def profile(
     patterns = () if instance is None else [with_stored(instance, catalog())]
     candidates = catalog().candidates(problem.op, info.target, patterns, problem.dtype.name)
     with Profiler(info) as profiler:
-        return profiler.profile(problem, candidates, options)
+        report = profiler.profile(problem, candidates, options)
+    if table:
+        from ckprof.profiler.io.reports import run_table
+        from ckprof.profiler.io.reports.terminal import say
+
+        say(f"{problem.op}: {problem.describe()}", "bold")
+        run_table.print_device(info)
+        run_table.print_report(report)
+    return report
 
 
 def select(
@@ -215,4 +225,6 @@ def _require_problem(problem: object) -> None:
     from ckprof.registry.core.problem import Problem
 
     if not isinstance(problem, Problem):
+        if isinstance(problem, type) and issubclass(problem, Problem):
+            raise InputError(f"expected one problem, such as {problem.__name__}(), found its class")
         raise InputError(f"expected one problem from ckprof.parse, found {type(problem).__name__}")

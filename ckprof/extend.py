@@ -1,8 +1,14 @@
-"""The stable public API for writing a kernel of your own; see docs/guide/extending.md."""
+"""The stable public API for kernels and operations of your own.
+
+See docs/guide/any_kernel.md and docs/guide/extending.md.
+"""
 
 from ckprof.registry.catalog.own_kernel import Kernel
 from ckprof.registry.core.launch import WORKSPACE, Buffer, Config, Launch, Program, Runtime, Work
 from ckprof.registry.core.problem import Problem, Tensor
+from ckprof.registry.declared.hip import hip_kernel
+from ckprof.registry.declared.operation import operation
+from ckprof.registry.declared.triton import triton_kernel
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.ops.contraction.problem import ContractionProblem
@@ -41,5 +47,8 @@ __all__ = [
     "Target",
     "Tensor",
     "Work",
+    "hip_kernel",
+    "operation",
     "refuse_unless",
+    "triton_kernel",
 ]

@@ -9,6 +9,10 @@ class InputError(CkprofError, ValueError):
     """An argument, a file or a declaration is wrong."""
 
 
+class DeclarationError(InputError):
+    """A fault in a user's Python module. The message starts with the file and the line."""
+
+
 class UnsupportedError(CkprofError):
     """An instance, or every instance, cannot run a problem. The message is the reason."""
 

@@ -9,6 +9,7 @@ import pytest
 
 from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.registry.catalog import extensions
+from ckprof.registry.catalog.operations import DECLARED
 
 
 def pytest_configure(config):
@@ -34,9 +35,10 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def forgotten_kernels():
-    """Unregister the user's kernels that a test loaded, since another may load its own copy."""
+    """Unregister the kernels and operations that a test loaded, since another may load a copy."""
     before = {op: dict(models) for op, models in extensions._models.items()}
     yield
+    DECLARED.clear()
     if any(models != before.get(op, {}) for op, models in extensions._models.items()):
         extensions._models.clear()
         extensions._models.update(before)

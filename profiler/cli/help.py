@@ -3,12 +3,14 @@
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from textwrap import fill
 
 from ckprof.profiler.io.formats.arguments import operation_names
 from ckprof.profiler.io.formats.commands import commands
 from ckprof.profiler.io.formats.flags import HELP
 from ckprof.profiler.io.formats.named import option_of
+from ckprof.registry.catalog.files import own_files
 from ckprof.registry.catalog.operations import operations
 
 _MOST_COLUMNS = 100
@@ -19,6 +21,8 @@ _NAME_COLUMN = re.compile(r"\s*(?:\S.{0,24}?\s{2,})?")
 
 def problem_help(command: str, words: Sequence[str]) -> str:
     """Describe the operation that `words` name, or list the operations if they name none."""
+    # The operation may be one that a file of the user's declares.
+    own_files(path for option, path in pairwise(words) if option == "--instances")
     name = next((word for word in words if word in operation_names()), None)
     parts = forms_of(name, brief_for=command) if name else _overview(command)
     # The backspace character keeps Typer from reflowing a paragraph.

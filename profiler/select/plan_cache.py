@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ckprof.profiler.select.plan import Plan
 from ckprof.profiler.select.store.database import ADDITIONS
 from ckprof.profiler.select.store.records import fields_of, problem_key
+from ckprof.registry.catalog.extensions import own_models
 from ckprof.registry.catalog.files import VARIABLE
 
 MOST_PLANS = 1024
@@ -30,7 +31,7 @@ def cached_plan(question: Hashable, make: Callable[[], Plan]) -> Plan:
     A plan is dropped when this process stores new results for its problem or sees its instance
     fail. The least recently used plan is dropped when the cache is full.
     """
-    key = question, os.environ.get("CKPROF_HOME"), os.environ.get(VARIABLE)
+    key = question, os.environ.get("CKPROF_HOME"), os.environ.get(VARIABLE), own_models()
     with _lock:
         if plan := _standing(key):
             return plan

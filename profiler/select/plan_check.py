@@ -14,6 +14,7 @@ from ckprof.profiler.select.profiling import Profiler
 from ckprof.profiler.select.stand_ins import CHECK_ONLY, StandIns
 from ckprof.profiler.select.store.records import Record, fields_of, problem_from
 from ckprof.profiler.select.store.verdicts import Verdicts
+from ckprof.registry.core.launch import ForeignLaunch
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CompileError, InputError, OutOfMemoryError
 
@@ -91,7 +92,9 @@ class PlanCheck:
             account.warnings.append(f"{uid} {error}")
             return False
         self.verdicts.add(verdict, self._binary_keys(candidate))
-        if verdict.status != "ok":
+        if verdict.status == "unsupported":
+            account.rule_out(candidate, verdict.status, verdict.reason)
+        elif verdict.status != "ok":
             checked = problem_from(verdict.op, verdict.checked_problem or verdict.problem)
             account.failures.append(account.rule_out(candidate, verdict.status, verdict.reason))
             account.warnings.append(
@@ -108,6 +111,7 @@ def _run_check(problem: Problem, candidate: Candidate, device: DeviceInfo) -> Re
     it, or admits only one process, the check runs in the caller's context, as the plan would.
     """
     stand_ins = StandIns(problem, candidate, device)
+    is_foreign = any(isinstance(launch, ForeignLaunch) for launch in candidate.plan.launches)
 
     def judge(worker: Worker, problems: Sequence[Problem]) -> Record:
         records: list[Record] = []
@@ -115,7 +119,8 @@ def _run_check(problem: Problem, candidate: Candidate, device: DeviceInfo) -> Re
             profiler.journal.sink = records.append
             for small in problems:
                 profiler.measure(small, [stand_ins.candidate_for(small)], CHECK_ONLY)
-                if records[-1].status == "unsupported":
+                # A foreign kernel may refuse once it is compiled. Our own can only lack memory.
+                if records[-1].status == "unsupported" and not is_foreign:
                     raise OutOfMemoryError(records[-1].reason)
                 if records[-1].status != "ok":
                     return _about(problem, small, records[-1])

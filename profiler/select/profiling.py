@@ -28,6 +28,7 @@ from ckprof.profiler.measure.results import USABLE, PeerResult, Report, Result, 
 from ckprof.profiler.measure.worker import SetUpError, Worker
 from ckprof.profiler.runtime.compilers.base import Compiler, Resources
 from ckprof.profiler.runtime.compilers.cache import Builder, usable_cores
+from ckprof.profiler.runtime.compilers.language import shared_bytes_of
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.base import Counts, DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for, cross_compiler
@@ -311,6 +312,9 @@ class Profiler:
             compile_key=joined_key([binary.key for binary in executable.binaries]),
             compiler=next((it.compiler for it in executable.binaries if it.compiler), None),
         )
+        if entry.result.compiler:
+            sizes = map(shared_bytes_of, program.launches, executable.binaries)
+            entry.result = replace(entry.result, shared_bytes=max(sizes))
 
         def trial() -> tuple[Timing | None, Counts | None]:
             deadline_s = self._deadline_s(task)

@@ -7,11 +7,12 @@ families are validated in full, once, into an index.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ckprof.registry.catalog.declarations import Declaration, collision, distinct, misfit
+from ckprof.registry.catalog.extensions import declarations_of, own_models
 from ckprof.registry.catalog.families import FamilyReader
 from ckprof.registry.catalog.files import SHIPPED, own_files, shipped_reader, yaml_files
 from ckprof.registry.catalog.index import Index
@@ -78,7 +79,7 @@ class Catalog:
         layouts: Sequence[str],
         with_ck: bool,
     ) -> list[Instance[Any]]:
-        query = op, targets, dtypes, layouts, with_ck
+        query = op, targets, dtypes, layouts, with_ck, own_models()
         if query not in self._offered:
             matching = (
                 found
@@ -95,9 +96,9 @@ class Catalog:
     def _declarations(self, op: str, dtypes: Sequence[str] = ()) -> Iterable[Declaration]:
         """Return the shipped ones, and those of the user's that have one of `dtypes`."""
         if not self._own:
-            return shipped(op)
+            return (*shipped(op), *declarations_of(op))
         own = {found.uid: found for found in self._own.declarations(op, dtypes)}
-        return (_shipped_by_uid(op) | own).values()
+        return (_by_uid(op) | own).values()
 
     def _layouts(self) -> Iterator[str]:
         declared = (found for each in operations() for found in self._declarations(each.name))
@@ -105,7 +106,7 @@ class Catalog:
 
     def declaration(self, instance: Instance[Any]) -> Declaration | None:
         mine = self._own.get(instance.uid) if self._own else None
-        return mine or _shipped_by_uid(instance.op).get(instance.uid)
+        return mine or _by_uid(instance.op).get(instance.uid)
 
     def archs(self, instance: Instance[Any]) -> tuple[str, ...]:
         """Return the targets that an instance suits. An undeclared one suits all that it fits."""
@@ -124,7 +125,8 @@ class Catalog:
         uids = self._own.starting_with(prefix) if self._own and prefix else []
         ours = {}
         if prefix and prefix not in uids:
-            ours = {found.uid: found for found in shipped() if found.uid.startswith(prefix)}
+            known = (pair for each in operations() for pair in _by_uid(each.name).items())
+            ours = {uid: found for uid, found in known if uid.startswith(prefix)}
         uids = list(dict.fromkeys((*ours, *uids)))
         if not uids:
             raise UnknownInstanceError(
@@ -202,6 +204,16 @@ def shipped(op: str | None = None) -> tuple[Declaration, ...]:
     if strays := [found for found in declared if found.model.op != op]:
         raise InputError(f"{strays[0].place}: belongs in {SHIPPED / strays[0].model.op}")
     return declared
+
+
+def _by_uid(op: str) -> dict[str, Declaration]:
+    """The shipped instances, and those that calls of `ckprof.extend` have declared."""
+    return _by_uid_with(op, own_models())
+
+
+@lru_cache(maxsize=64)
+def _by_uid_with(op: str, models: object) -> dict[str, Declaration]:
+    return _shipped_by_uid(op) | {found.uid: found for found in declarations_of(op)}
 
 
 @cache

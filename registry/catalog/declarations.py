@@ -1,10 +1,12 @@
 """A declared instance: its values, the targets that it is offered on, and where it is written."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any, NamedTuple, Self
 
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.errors import InputError, UnsupportedError
@@ -28,6 +30,25 @@ class Place(NamedTuple):
         row = f", row {self.row}" if self.row else ""
         origin = f" of {self.origin}" if self.origin else ""
         return f"{self.path}, line {self.line}{row}{origin}" + (f" ({values})" if values else "")
+
+
+class Site(NamedTuple):
+    """A call in a user's module that declares an operation or a kernel."""
+
+    place: Place
+    frame: FrameType
+
+    @classmethod
+    def of_caller(cls) -> Self:
+        """The site that called the function which calls this one."""
+        caller = inspect.stack(0)[2]
+        return cls(Place(Path(caller.filename).resolve(), caller.lineno, None, {}), caller.frame)
+
+    def repeats(self, earlier: "Site") -> bool:
+        """Whether this is a later run of the same module or function, or of a notebook's cell."""
+        names = {site.frame.f_code.co_qualname for site in (self, earlier)}
+        is_same_code = self.place.path == earlier.place.path or not earlier.place.path.is_file()
+        return is_same_code and len(names) == 1 and self.frame is not earlier.frame
 
 
 @dataclass

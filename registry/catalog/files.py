@@ -36,11 +36,13 @@ def own_files(paths: Iterable[Path | str] = ()) -> list[Path]:
 def family_files(path: Path | str) -> list[Path]:
     """Return a file itself, or the YAML files anywhere in a folder.
 
-    A Python file defines kernels. It is run, and then stands for its folder.
+    A Python file defines kernels. It is run, and then stands for its folder if it needs families.
     """
     path = Path(path)
     if path.suffix == ".py":
-        path = extensions.load(path)
+        if not (folder := extensions.load(path)):
+            return []
+        path = folder
     if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises on a name that is too long.)
         return [path]
     if not (files := yaml_files(path)):

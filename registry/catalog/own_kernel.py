@@ -67,12 +67,7 @@ class Kernel(Instance[ProblemType]):
         splits = self.split_choices(problem, target)
         refuse_unless(split_k in splits, f"takes a split-K of {', '.join(map(str, splits))}")
         program = self.launches(problem, target, split_k)
-        # A launch that gives no `work` gets a pessimistic one, so that it does not rank first.
-        naive = Work(
-            instructions=2 * problem.flop,
-            memory_bytes=problem.bytes,
-            cache_bytes=problem.bytes + problem.flop * problem.dtype.bytes,
-        )
+        naive = naive_work(problem)
         launches = (
             replace(self._located(it), work=naive if it.work == Work() else it.work)
             for it in program.launches
@@ -88,3 +83,12 @@ class Kernel(Instance[ProblemType]):
         if re.search(r'["\\>\n]', str(path)):
             raise InputError(f"C++ cannot include {quoted(path)}; rename it, or its folder")
         return replace(launch, header=str(path))
+
+
+def naive_work(problem: Problem) -> Work:
+    """For a launch that gives no `work`. It is pessimistic, so that it does not rank first."""
+    return Work(
+        instructions=2 * problem.flop,
+        memory_bytes=problem.bytes,
+        cache_bytes=problem.bytes + problem.flop * problem.dtype.bytes,
+    )

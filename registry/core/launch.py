@@ -1,11 +1,12 @@
 """What an instance does to solve a problem, as plain data."""
 
+import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Literal, NamedTuple, Self, TypeAlias
 
-from ckprof.registry.errors import InputError
+from ckprof.registry.errors import InputError, UnsupportedError
 from ckprof.registry.hardware.atoms import Atom
 from ckprof.registry.hardware.dtypes import DType
 
@@ -162,6 +163,8 @@ class Unit:
     flags: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
     """Absolute include folders. The content of the headers counts, and not where they lie."""
+    attachment: bytes = field(default=b"", compare=False, repr=False)
+    """Anything else that the language needs. It is no part of the compile key."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +175,15 @@ class Packed:
     places: tuple[tuple[int, Buffer], ...] = ()
     """The offsets at which the start of a buffer is written, as 8 bytes, before each launch."""
     alignment: int = 8
+
+    @classmethod
+    def of(cls, letter: str, number: int | float) -> Self:
+        """A number in the type that `letter` names in the `struct` module."""
+        try:
+            content = struct.pack(letter, number)
+        except (struct.error, OverflowError):
+            raise UnsupportedError(f"has a parameter whose type cannot hold {number}") from None
+        return cls(content, alignment=len(content))
 
 
 Parameter: TypeAlias = Buffer | Runtime | Packed

@@ -172,6 +172,8 @@ class Problem(Model):
     """How many libraries `--peer` times."""
     size_fields: ClassVar[tuple[str, ...]] = ()
     """The fields that only say how large the problem is."""
+    has_device_reference: ClassVar[bool] = True
+    """False if it has no `reference_program`, so that NumPy checks it at every size."""
 
     dtype: ElementField
 
@@ -271,6 +273,11 @@ class Problem(Model):
     def planting_sites(self) -> list[Sites]:
         """Where a check may plant Inf or NaN, and expect the reference's non-finite outputs."""
         return [Sites(name, tuple(map(range, it.shape))) for name, it in self.inputs.items()]
+
+    @property
+    def check_version(self) -> int:
+        """A number that changes when a user edits their own reference, so that verdicts expire."""
+        return 0
 
     def error_bounds(self, output: str, exact: bool) -> tuple[float, float] | None:
         """The absolute and relative error that a check allows. None means a sum of products."""

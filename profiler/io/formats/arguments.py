@@ -1,13 +1,12 @@
 """Reads the words that follow an operation's name, as CK's arguments or named options."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 from ckprof.profiler.io.formats.base import NotBuiltError, Request
 from ckprof.profiler.io.formats.ckprofiler import CK_OPERATIONS
 from ckprof.profiler.io.formats.commands import commands
 from ckprof.profiler.io.formats.named import read_named
-from ckprof.registry.catalog.operations import operations
+from ckprof.registry.catalog.operations import operations, per_table
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.errors import InputError
 from ckprof.registry.reading import quoted, unknown
@@ -20,7 +19,7 @@ _NEAREST = {
 }
 
 
-@cache
+@per_table
 def operation_names() -> dict[str, Operation]:
     return {name: found for found in operations() for name in (found.name, *found.aliases)}
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from ckprof.profiler.io.formats.arguments import operation_called
 from ckprof.profiler.io.formats.base import Request, integer, split_k_of
@@ -11,7 +11,7 @@ from ckprof.profiler.io.formats.columns import USUAL_NAMES, usual_field
 from ckprof.profiler.io.formats.commands import commands
 from ckprof.profiler.io.formats.named import problem_of
 from ckprof.profiler.io.formats.usual_forms import FORM_COLUMNS, implied_field, rewrite, type_name
-from ckprof.registry.catalog.operations import operations
+from ckprof.registry.catalog.operations import operations, per_table
 from ckprof.registry.core.operation import Operation
 from ckprof.registry.errors import InputError
 from ckprof.registry.model import Verbatim
@@ -25,7 +25,7 @@ _THOUSANDS = re.compile(r"(?![0-9]+\.000$)[1-9][0-9]{0,2}([,.' ])[0-9]{3}(?:\1[0
 _DECIMAL_COMMA = re.compile(r"-?(?:0,[0-9]+|[0-9]+,[0-9]{1,2})")
 
 
-@cache
+@per_table
 def known_columns() -> Collection[str]:
     fields = (name for it in operations() for name in (*it.problem.model_fields, *it.columns))
     return dict.fromkeys((*_OWN_COLUMNS, *fields, *USUAL_NAMES, *FORM_COLUMNS)).keys()

@@ -157,6 +157,9 @@ def _method(report: Report, usable: Sequence[Result]) -> str:
         sentences.append("= is within noise of the best.")
     if any(result.resources and result.resources.spills for result in usable[:_MOST_ROWS]):
         sentences.append("! marks spills.")
+    built = {f"{it.instance.kernel} by {it.compiler}": None for it in usable if it.compiler}
+    if built:
+        sentences.append(f"Compiled: {', '.join(built)}.")
     if any(result.counts for result in usable):
         sentences.append("Bytes moved is a multiple of those needed.")
     if report.checked_problem != report.problem:

@@ -61,6 +61,8 @@ def stays_on_device(problem: Problem, device: DeviceInfo) -> bool:
     Those kernels address elements by offset, so they cannot handle overlapping axes.
     """
     tensors = problem.tensors.values()
+    if not problem.has_device_reference:
+        return False
     large = sum(tensor.span for tensor in tensors) > _HOST_ELEMENTS or problem.flop > _HOST_FLOP
     return large and not device.emulated and not any(tensor.overlaps for tensor in tensors)
 

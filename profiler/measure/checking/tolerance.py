@@ -147,6 +147,8 @@ def tolerance_for(
 
 def bounded_tolerance(output: DType, slack: float = 1) -> Tolerance:
     """The error that a bounded reference allows, plus one rounding."""
+    if output.is_integer:
+        return EXACT
     smallest = float(_limits(output.numpy).smallest_subnormal)
     return Tolerance(smallest / 2, output.unit_roundoff, slack * (1 + output.unit_roundoff))
 

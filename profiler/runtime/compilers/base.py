@@ -43,6 +43,8 @@ class Compiled:
     """What a `Language` needs to complete a launch, such as metadata or a host library."""
     compiler: str = ""
     """For a foreign kernel, the compiler's name and version as the results show them."""
+    shared_bytes: int | None = None
+    """For a foreign kernel, the shared memory that the compiler has laid out."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Binary:
     """The loadable file."""
     resources: Resources | None
     compiler: str = ""
+    shared_bytes: int | None = None
 
     @property
     def companion_path(self) -> Path:

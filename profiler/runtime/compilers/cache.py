@@ -16,7 +16,7 @@ from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from ckprof.profiler.runtime.compilers import eviction
 from ckprof.profiler.runtime.compilers.base import (
@@ -36,6 +36,7 @@ from ckprof.registry.home import FILE_MODE, CacheError, in_home, location, make_
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _FOLDER_OF_INCLUDE = re.compile(rb'(?<=#include ")/[^"]*/')
+_FOREIGN_FACTS = ("compiler", "shared_bytes")
 _NO_ROOM = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 
 HeaderDigests: TypeAlias = dict[tuple[bytes | str, ...], bytes]
@@ -125,6 +126,8 @@ class Builder:
         self._pool.shutdown(cancel_futures=True)
         for compiler in {compiler for compiler, _ in self._builds}:
             compiler.release()
+        for language in {language_of(it) for _, it in self._builds if isinstance(it, Unit)}:
+            language.release()
 
 
 def _reached(
@@ -182,7 +185,7 @@ def _fill(entry: Binary, compiler: Compiler, source: Source) -> Binary | None:
     except OSError as error:
         raise unwritable(error) from error
     eviction.added(entry.path.parent)
-    return replace(entry, resources=compiled.resources, compiler=compiled.compiler)
+    return replace(entry, resources=compiled.resources, **_foreign_facts(compiled))
 
 
 def _compiled_unless_rejected(entry: Binary, compiler: Compiler, source: Source) -> Compiled:
@@ -212,6 +215,10 @@ def _compiled(compiler: Compiler, source: Source) -> Compiled:
         raise
 
 
+def _foreign_facts(compiled: Compiled) -> dict[str, Any]:
+    return {key: getattr(compiled, key) for key in _FOREIGN_FACTS}
+
+
 def _checksums(entry: Binary) -> list[str]:
     paths = [entry.path, entry.source_path, entry.assembly_path]
     if entry.companion_path.exists():
@@ -229,7 +236,8 @@ def _read(entry: Binary) -> Binary | None:
         if manifest["key"] != entry.key or manifest["checksums"] != _checksums(entry):
             return None
         resources = manifest["resources"] and Resources(**manifest["resources"])
-        return replace(entry, resources=resources, compiler=manifest.get("compiler", ""))
+        facts = {key: manifest[key] for key in _FOREIGN_FACTS if key in manifest}
+        return replace(entry, resources=resources, **facts)
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
@@ -243,5 +251,6 @@ def _write(entry: Binary, source: Source, compiled: Compiled) -> None:
     resources = asdict(compiled.resources) if compiled.resources else None
     manifest = {"key": entry.key, "checksums": _checksums(entry), "resources": resources}
     write_file(
-        _manifest_path(entry), json.dumps({**manifest, "compiler": compiled.compiler}).encode()
+        _manifest_path(entry),
+        json.dumps({**manifest, **_foreign_facts(compiled)}).encode(),
     )

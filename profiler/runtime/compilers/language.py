@@ -36,6 +36,9 @@ class Language(ABC):
         """Fill in what the binary's companion knows, or refuse with `UnsupportedError`."""
         return launch
 
+    def release(self) -> None:  # noqa: B027 - most languages hold nothing.
+        """Give back memory that was kept to speed up a batch of compiles."""
+
 
 def language_of(unit: Unit) -> Language:
     known: Sequence[Language] = discover("ckprof.profiler.runtime.compilers.languages", "LANGUAGES")
@@ -47,6 +50,13 @@ def completed(launch: AnyLaunch, binary: Binary) -> AnyLaunch:
     if isinstance(launch, ForeignLaunch):
         return language_of(launch.unit).complete(launch, binary)
     return launch
+
+
+def shared_bytes_of(launch: AnyLaunch, binary: Binary) -> int:
+    """All shared memory of a block. The compiler's figure replaces a launch's estimate."""
+    if isinstance(launch, ForeignLaunch) and binary.shared_bytes is not None:
+        return binary.shared_bytes + launch.dynamic_shared_bytes
+    return launch.shared_bytes
 
 
 def packed_by(fill: Callable[[Mapping[str, int]], bytes], buffers: Sequence[Buffer]) -> Packed:

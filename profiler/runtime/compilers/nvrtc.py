@@ -6,20 +6,17 @@ Each compile runs in a helper process instead, and helpers are kept for the next
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property
-from queue import Empty, SimpleQueue
 from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import KERNELS, Compiled, Compiler, Resources
-from ckprof.profiler.runtime.process import Arguments, Child, ChildDiedError, Returned
+from ckprof.profiler.runtime.compilers.helpers import Helpers
 from ckprof.registry.errors import CompileError
 from ckprof.registry.hardware.targets import Target
 
 # NVRTC's own cache is off, because a hit in it comes without the resource report.
 _FLAGS = ("-std=c++20", "-default-device", "-minimal", "-no-cache", "--ptxas-options=-v")
-_idle_helpers: "SimpleQueue[Child[_Helper]]" = SimpleQueue()
 
 
 class Nvrtc(Compiler):
@@ -37,52 +34,28 @@ class Nvrtc(Compiler):
         return (f"-arch={self._chip if known else f'compute_{newest}'}", *_FLAGS)
 
     @cached_property
-    def _version(self) -> str:
+    def version(self) -> str:
         """NVRTC's version with its build number, which only the header of generated PTX gives."""
-        return _ask_helper(_Helper.version)
+        return _helpers.ask(_Helper.version)
 
     @property
     def identity(self) -> str:
-        return " ".join(("nvrtc", self._version, *self._flags))
+        return " ".join(("nvrtc", self.version, *self._flags))
 
     @property
     def unused_headers(self) -> tuple[str, ...]:
         return (*super().unused_headers, "arch/emulator.hpp")
 
     def compile(self, source: str, flags: Sequence[str] = ()) -> Compiled:
-        return _ask_helper(_Helper.compile, source, (*self._flags, *flags, f"-I{KERNELS}"))
+        return _helpers.ask(_Helper.compile, source, (*self._flags, *flags, f"-I{KERNELS}"))
 
     def release(self) -> None:
-        with suppress(Empty):
-            while _idle_helpers.qsize() > 1:
-                _idle_helpers.get_nowait().close()
+        _helpers.release()
 
 
 def nvrtc_release() -> int:
     """The major number of the CUDA release that NVRTC belongs to, or `CompileError`."""
     return int(_call("nvrtcVersion")[0])
-
-
-def _take_helper() -> "Child[_Helper]":
-    """Helpers that were inherited through a fork count as dead, so no two processes share one."""
-    with suppress(Empty):
-        while True:
-            if (helper := _idle_helpers.get_nowait()).alive:
-                return helper
-    return Child(_Helper)
-
-
-def _ask_helper(
-    method: Callable[["_Helper", *Arguments], Returned], *arguments: *Arguments
-) -> Returned:
-    helper = _take_helper()
-    try:
-        return helper.call(method, *arguments)
-    except ChildDiedError as error:
-        raise CompileError(f"NVRTC failed: {error}") from None
-    finally:
-        if helper.alive:
-            _idle_helpers.put(helper)
 
 
 def _call(function: str, *arguments: object) -> list[Any]:
@@ -139,3 +112,6 @@ class _Helper:
             raise CompileError(_text(_fetch(program, "ProgramLog")).strip() or str(error)) from None
         finally:
             _call("nvrtcDestroyProgram", program)
+
+
+_helpers = Helpers(_Helper, "NVRTC")

@@ -6,7 +6,7 @@ from functools import cached_property
 from math import inf
 from typing import Any, Self
 
-from ckprof.profiler.measure.checking.version import CHECKER_VERSION
+from ckprof.profiler.measure.checking.version import checker_of
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for
 from ckprof.profiler.select.store.database import Store
@@ -151,11 +151,11 @@ def holds(
 
     `problem` is the record's own, if the caller has it already.
     """
-    if record.checker != CHECKER_VERSION:
-        return False
     try:
         if record.checked_problem or not problem:
             problem = problem_from(record.op, record.checked_problem or record.problem)
+        if record.checker != checker_of(problem):
+            return False
         program = instance.program(problem, toolchain.target, record.split_k)
     except (InputError, UnsupportedError):
         return False

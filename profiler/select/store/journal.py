@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
 
-from ckprof.profiler.measure.checking.version import CHECKER_VERSION
+from ckprof.profiler.measure.checking.version import checker_of
 from ckprof.profiler.measure.finals import Entry
 from ckprof.profiler.runtime.compilers.base import Compiler
 from ckprof.profiler.runtime.devices.base import DeviceInfo
@@ -67,7 +67,7 @@ class Journal:
             "compile_key": result.compile_key or toolchain.compile_key(program),
             "launch_key": launch_key(program),
             "environment": self._environment,
-            "checker": CHECKER_VERSION,
+            "checker": checker_of(problem),
         }
         if result.status == "wrong":
             keys = toolchain.binary_keys(program)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ckprof.profiler.measure.checking.version import CHECKER_VERSION
+from ckprof.profiler.measure.checking.version import checker_of
 from ckprof.profiler.runtime.compilers.cache import HeaderDigests, compile_key
 from ckprof.profiler.runtime.compilers.source import source_of
 from ckprof.profiler.runtime.devices.base import DeviceInfo
@@ -61,7 +61,7 @@ def check_key(
     key is not enough.
     """
     binaries = uid, split_k > 1, sorted(set(binary_keys))
-    subject = CHECKER_VERSION, Hardware.of(device).name, problem.op, problem.traits
+    subject = checker_of(problem), Hardware.of(device).name, problem.op, problem.traits
     return _key(json.dumps([binaries, subject], sort_keys=True))
 
 

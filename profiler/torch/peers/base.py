@@ -12,6 +12,7 @@ from ckprof.profiler.runtime.arrays import same_layout
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.registry.core.discovery import discover
 from ckprof.registry.core.problem import Problem, Tensor
+from ckprof.registry.declared.problem import DeclaredProblem
 from ckprof.registry.errors import refuse_unless
 
 
@@ -35,6 +36,18 @@ def libraries_for(op: str) -> list[Library]:
     return [each for each in discover("ckprof.profiler.torch.peers", "PEERS") if each.op == op]
 
 
+def own_reference(problem: DeclaredProblem, tensors: Mapping[str, Any]) -> Call:
+    """The peer of a user's operation is its own reference, in the problem's types."""
+    definition = problem.definition
+    refuse_unless(definition.arrays == "torch", "its reference is not written in PyTorch")
+
+    def run() -> dict[str, Any]:
+        answers = definition.by_name(definition.reference({**vars(problem), **tensors}))
+        return {name: torch.atleast_1d(answer) for name, answer in answers.items()}
+
+    return Call("the reference in PyTorch", run)
+
+
 class PyTorchPeer:
     """A `Peer`. Its first call runs the library's own search for its best kernel."""
 
@@ -52,6 +65,8 @@ class PyTorchPeer:
             f"the installed PyTorch cannot use {device.spec}",
         )
         libraries = libraries_for(problem.op)
+        if isinstance(problem, DeclaredProblem):
+            libraries = [Library(problem.op, own_reference)]
         refuse_unless(number < len(libraries), f"there is no peer for {problem.op}")
         torch.cuda.set_device(int(index))
         self._stream = torch.cuda.ExternalStream(stream)

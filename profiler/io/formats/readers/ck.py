@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
 
 from ckprof.profiler.io.formats.arguments import operation_names, read_arguments
 from ckprof.profiler.io.formats.base import NotBuiltError, Request
 from ckprof.profiler.io.formats.ckprofiler import CK_OPERATIONS
 from ckprof.profiler.io.formats.registration import Program
+from ckprof.registry.catalog.operations import per_table
 
 _PROFILER_OUTPUT = re.compile(
     r"found \d+ instances|Perf: +\S+ ms, |Best Perf|best perf = |Best configuration parameters"
@@ -26,7 +26,7 @@ def _read_example(name: str, words: Sequence[str]) -> list[Request]:
     return [read_arguments(name, words)]
 
 
-@cache
+@per_table
 def _operations() -> frozenset[str]:
     return frozenset((*CK_OPERATIONS, *operation_names()))
 

@@ -19,7 +19,7 @@ from ckprof.profiler.runtime.compilers.base import (
     RejectedError,
 )
 from ckprof.profiler.runtime.compilers.ck_toolchains import Toolchain, toolchain
-from ckprof.profiler.runtime.compilers.code_object import resources_in
+from ckprof.profiler.runtime.compilers.code_object import CodeObject
 from ckprof.profiler.runtime.compilers.language import Language, packed_by
 from ckprof.profiler.runtime.compilers.source import argument_of
 from ckprof.profiler.runtime.compilers.zig import run_zig
@@ -87,7 +87,8 @@ class CkTile(Language):
                     raise
                 reason = found["size"] or f"{found['place']}: {found['text']}"
                 raise RejectedError(f"CK rejects it: {reason}") from None
-        return Compiled(code, resources_in(code), assembly, library, tools.name)
+        kernel = CodeObject.read(code)
+        return Compiled(code, kernel.resources, assembly, library, tools.name, kernel.shared_bytes)
 
     def complete(self, launch: ForeignLaunch, binary: Binary) -> ForeignLaunch:
         answers: list[_Answer] = []

@@ -18,6 +18,8 @@ struct Module {
 int loaded_modules;
 void (*on_launch)(const char* path, const char* symbol, unsigned blocks, unsigned threads,
                   void* argument, hipStream_t stream);
+/* If this is set, it takes every launch. `shape` is the grid, the block and the dynamic LDS. */
+void (*on_any_launch)(const char* path, const char* symbol, unsigned* shape, void** parameters);
 
 static hipError_t hipModuleLoad(hipModule_t* module, const char* path) {
   FILE* file = fopen(path, "rb");
@@ -46,6 +48,11 @@ static hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned x, unsi
                                         unsigned threads_x, unsigned threads_y, unsigned threads_z,
                                         unsigned shared_bytes, hipStream_t stream,
                                         void** parameters, void** extra) {
+  if (on_any_launch) {
+    unsigned shape[] = {x, y, z, threads_x, threads_y, threads_z, shared_bytes};
+    on_any_launch(function->path, function->symbol, shape, parameters);
+    return hipSuccess;
+  }
   if (y * z * threads_y * threads_z != 1 || shared_bytes || extra) return hipErrorInvalidValue;
   on_launch(function->path, function->symbol, x, threads_x, parameters[0], stream);
   return hipSuccess;

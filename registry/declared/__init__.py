@@ -1,0 +1,1 @@
+"""Operations and kernels that users declare with one call of `ckprof.extend`."""
