@@ -19,6 +19,8 @@ from ckprof.registry.declared.triton import request_in
 from ckprof.registry.errors import CompileError, refuse_unless
 from ckprof.registry.hardware.targets import Target
 
+_FORMAT = 1
+"""The version of the companion, and of the way in which this module calls Triton."""
 _NULL = Packed(bytes(8))
 
 
@@ -28,7 +30,7 @@ class Triton(Language):
     def identity(self, unit: Unit, device: Identified) -> str:
         # A chip that is newer than its target is named only among the compiler's flags.
         chip = _chip(device)
-        return f"{_version()} {chip} {device.target.shared_bytes} {_switches()}"
+        return f"{_version()} {chip} {device.target.shared_bytes} {_switches()} {_FORMAT}"
 
     def compile(self, unit: Unit, device: Compiler) -> Compiled:
         return _helpers.ask(_Helper.compile, unit, device.target, _chip(device))
