@@ -39,11 +39,19 @@ from ckprof.registry.hardware.targets import TARGETS, Target, target_named
 from ckprof.registry.reading import counted
 
 _SUFFIXES = {"amd": (".s", ".hsaco"), "nvidia": (".ptx", ".cubin")}
+_KIND = "a file that `ckprof compile` wrote"
 # The source, the assembly and the code object all hold the kernel's symbol.
 _GENERATED = unless_it_matches(
     rb"_KERNEL\(ckprof_|\.(globl|entry)\s+ckprof_|\A\x7fELF(?s:.*)\0ckprof_",
-    "a file that `ckprof compile` wrote",
+    _KIND,
 )
+_FOREIGN_SOURCE = unless_it_matches(rb'\A# Built by ckprof|#include "(arch/plain|ck_glue)/', _KIND)
+
+
+def _loss(path: Path) -> str | None:
+    """The symbol of a foreign kernel is its own, so its files are known by their source."""
+    source = path.with_suffix(".cpp")
+    return _GENERATED(path) if not source.is_file() or _FOREIGN_SOURCE(source) else None
 
 
 def compile_command(
@@ -81,6 +89,7 @@ def compile_command(
     ckprof compile --all
     """
     refuse_misspelt(words or [], context)
+    known = load_catalog(families)
     request = _request(words or []) if words or not everything else None
     if not archs and not everything:
         raise InputError(f"--arch is missing; choose from {', '.join(TARGETS)}")
@@ -90,7 +99,6 @@ def compile_command(
     slices = asked if isinstance(asked, int) else 1
     # Someone who names an instance and no problem wants to see that instance.
     may_sample = everything or bool(patterns and len(words or ()) == 1)
-    known = load_catalog(families)
     op = request.problem.op if request else None
     planned = []
     for target in targets:
@@ -172,7 +180,7 @@ def _outputs(compilation: Compilation, number: int, out: Path, *, force: bool) -
     target = compilation.target
     stem = compilation.instance.uid + f"-{number}" * (number > 0)
     suffixes = (".cpp", *_SUFFIXES[target.vendor])
-    return [Output(out / target.name / (stem + suffix), _GENERATED, force) for suffix in suffixes]
+    return [Output(out / target.name / (stem + suffix), _loss, force) for suffix in suffixes]
 
 
 def _check_outputs(planned: Sequence[Compilation], out: Path, *, force: bool) -> None:

@@ -1,4 +1,4 @@
-// What a plain HIP or CUDA kernel may use without including anything. NVRTC and hiprtc bring most
+// What a plain HIP or CUDA kernel may use without including anything. NVRTC and hiprtc have most
 // of it, and for the bundled clang it is written out in this folder.
 #pragma once
 

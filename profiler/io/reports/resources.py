@@ -17,6 +17,7 @@ from ckprof.profiler.io.reports.terminal import say, say_reasons
 from ckprof.profiler.runtime.assembly.hot_loop import HotLoop, hot_loop
 from ckprof.profiler.runtime.assembly.listing import parse
 from ckprof.profiler.runtime.compilers.base import Binary, Resources
+from ckprof.profiler.runtime.compilers.language import shared_bytes_of
 from ckprof.profiler.runtime.compilers.source import symbol_of
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.instance import Instance
@@ -53,7 +54,9 @@ class Compilation:
         """The number of waves that can be resident on one SIMD."""
         target = self.target
         waves = (
-            target.resident_blocks(launch.threads, launch.shared_bytes, binary.resources.registers)
+            target.resident_blocks(
+                launch.threads, shared_bytes_of(launch, binary), binary.resources.registers
+            )
             * ceil_div(launch.threads, target.wave_size)
             / target.simds
             for launch, binary in zip(self.launches, self.binaries, strict=False)
@@ -80,7 +83,7 @@ class Compilation:
             "status": self.status,
             "reason": self.reason,
             **(asdict(used) if used else dict.fromkeys(each.name for each in fields(Resources))),
-            "shared_bytes": max((launch.shared_bytes for launch in self.launches), default=None),
+            "shared_bytes": max(map(shared_bytes_of, self.launches, self.binaries), default=None),
             "occupancy": self.occupancy,
             "hot_loop": asdict(self.hot_loop) if self.hot_loop else None,
             "problem": self.problem.model_dump(mode="json"),

@@ -79,7 +79,9 @@ def test_it_is_tuned_and_its_winner_is_selected(example, capsys, device, file, k
     assert (status, [it["status"] for it in own]) == (0, ["ok"] * count)
     assert all(it["compiler"] and (it["time_us"] or device == EMULATOR) for it in own)
     _, [chosen] = command(capsys, "select", example / file, *problem)
-    assert (chosen["source"], chosen["uid"]) == ("store", report["results"][0]["uid"])
+    figures = {it["uid"]: it["time_us"] or it["estimate_us"] for it in report["results"]}
+    assert chosen["source"] == "store"
+    assert figures[chosen["uid"]] == figures[report["best"]]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +125,13 @@ def test_a_missing_barrier_is_a_fault_on_the_emulator(example):
     edit(example / "distances.hip", "    __syncthreads();\n  }", "  }")
     [result] = judged(small_problem(example), EMULATOR, instance=ONE).results
     assert result.status in ("fault", "wrong")
+
+
+def test_compile_shows_the_kernels_own_shared_memory_and_may_write_twice(example, capsys):
+    words = ("distances", "--arch", "gfx942", "--instance", ONE, "--out", example / "build")
+    for _ in range(2):
+        status, [record] = command(capsys, "compile", example / "distances.py", *words)
+        assert (status, record["shared_bytes"]) == (0, 2 * 32 * 17 * 4)
 
 
 def test_a_plan_computes_the_operation(example):
@@ -192,7 +201,9 @@ def test_a_store_with_its_results_opens_without_the_operation(example, tmp_path)
     assert invoke(["store", "export", str(tmp_path / "all.jsonl")]) == 0
     assert ONE in (tmp_path / "all.jsonl").read_text()
     assert invoke(["store", "merge", str(tmp_path / "all.jsonl")]) == 0
-    assert invoke(["report", "--out", str(tmp_path / "report.html")]) == 0
+    extensions._run.cache_clear()
+    words = ("--out", tmp_path / "report.html", "--instances", example / "distances.py")
+    assert invoke(["report", *map(str, words)]) == 0
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
