@@ -147,6 +147,18 @@ DEVICE T square_root(T value) {
 #endif
 }
 
+// 1 / sqrt(value), right to about two ulps. The value must not be subnormal.
+DEVICE float reciprocal_root(float value) {
+#if defined(__CUDA_ARCH__)
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#elif defined(__AMDGCN__)
+  return __builtin_amdgcn_rsqf(value);
+#else
+  return 1 / square_root(value);
+#endif
+}
+
 // N elements in registers. Narrow elements share a word, as they do in the hardware, so that
 // compilers never unpack what is only moved.
 template <class T, int N>

@@ -6,10 +6,10 @@
 #include "arch/emulator/hopper_async.hpp"
 #else
 
-#define CKPROF_CLUSTER_KERNEL(symbol, function, Config, blocks)                                   \
-  extern "C" __global__ void __cluster_dims__(blocks, 1, 1) __launch_bounds__(Config::threads, 1) \
-      symbol(const __grid_constant__ Config config) {                                             \
-    function(config);                                                                             \
+#define CKPROF_CLUSTER_KERNEL(symbol, function, Config, blocks)                                 \
+  extern "C" __global__ void __cluster_dims__(blocks, 1, 1) __launch_bounds__(                  \
+      Config::threads, Config::blocks_per_unit) symbol(const __grid_constant__ Config config) { \
+    function(config);                                                                           \
   }
 
 namespace ckprof {
