@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ckprof.profiler.cli.ck_headers import CkHeaders
 from ckprof.profiler.cli.options import (
     Families,
     Force,
@@ -79,6 +80,7 @@ def compile_command(
     ] = None,
     as_json: Json = False,
     families: Families = None,
+    ck: CkHeaders = None,
     force: Force = False,
 ) -> Exit:
     """Show registers, occupancy and hot loops, with no GPU.
