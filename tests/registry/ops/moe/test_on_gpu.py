@@ -6,7 +6,7 @@ import pytest
 
 from ckprof.registry.catalog import catalog
 from tests.judging import assert_all_pass
-from tests.registry.ops.moe.support import moe, shape_for, supporting
+from tests.registry.ops.moe.support import SCALES, moe, shape_for, supporting
 
 pytestmark = pytest.mark.gpu
 
@@ -24,6 +24,22 @@ def test_every_tile_type_and_option(gpu):
             (shape_for(instance), 1) if instance.refusal(job[0], gpu.target, job[1]) else job
         )
         jobs.append((problem, [instance], split_k))
+    assert_all_pass(gpu, jobs)
+
+
+def test_gates_and_scales_on_every_tile(gpu):
+    rng, jobs = random.Random(0), []
+    found = list(catalog().instances("moe_gemm", gpu.target))
+    rng.shuffle(found)
+    for instance in {(one.kernel, one.block, one.dtype): one for one in found}.values():
+        for scales in ("token", "block") if instance.dtype.bits == 8 else ("none",):
+            fields = {"activation": rng.choice(("silu", "gelu")), "gated": True, **SCALES[scales]}
+            if instance.dtype.is_fp8 and rng.random() < 0.5:
+                fields["a_dtype"] = "bf16"
+            problem, split_k = shape_for(instance, **fields), rng.choice((1, 1, 2))
+            if not instance.refusal(problem, gpu.target, split_k):
+                jobs.append((problem, [instance], split_k))
+    assert len(jobs) > 10
     assert_all_pass(gpu, jobs)
 
 
