@@ -28,7 +28,7 @@ def tabled_outcomes(lines: Iterator[str], listing: Listing, op: str | None) -> l
 
 def _outcome(problem: Problem, timed: Timed, line: int, label: str) -> Outcome:
     name = timed.kernel or f"{timed.tool}'s kernel of line {line}"
-    units = timed.compute_units and f"{timed.compute_units} CUs"
+    units = f"{timed.compute_units} CUs" if timed.compute_units else ""
     return Outcome(
         problem,
         problem.describe(),

@@ -107,11 +107,10 @@ class _Example:
                 fields[key] = (flags.number(key),)
             elif key.startswith("stride_") and key not in _FIXED:
                 fields |= dict.fromkeys(_STRIDES.get(key, (key,)), flags.number(key) or PACKED)
-        slices = [
-            split_k_of(f"-{key}", flags[key]) for key in ("split_k", "kbatch") if key in flags
-        ]
+        key = "kbatch" if "kbatch" in self.known else "split_k"
+        split_k = split_k_of(f"-{key}", flags[key]) if key in flags else 1
         problem = product_of(fields, lambda key: f"-{key}")
-        return Request(problem, self.name, *slices or [1], verify=flags.number("v") != 0)
+        return Request(problem, self.name, split_k, verify=flags.number("v") != 0)
 
     def command(self) -> Command:
         usage = f"{usage_of(self.known)}\n-{', -'.join(_IGNORED)}:\n{'':24}accepted, with no effect"

@@ -154,7 +154,10 @@ def _read_moe(row: Mapping[str, str], op: str | None, source: str) -> list[Reque
     first = {"n": inner * (1 + is_gated), "k": model, "gated": is_gated}
     first |= {"routing_weights": weighs_first}
     second = {"n": model, "k": inner, "routing_weights": not weighs_first, "combine": True}
-    stages = [{**first, "activation": _ACTIVATIONS[activation.lower()]}, second]
+    stages: list[Mapping[str, object]] = [
+        {**first, "activation": _ACTIVATIONS[activation.lower()]},
+        second,
+    ]
     # A row whose one kernel computes the whole layer has no time for either product.
     is_staged = all(time_of(cells.get(key, "")) for key in ("us1", "us2"))
     return [

@@ -1,7 +1,7 @@
 """The files of PyTorch's TunableOp: its results, and its lists of untuned GEMMs."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from ckprof.profiler.io.formats.base import NotBuiltError, Request, Timed
@@ -43,13 +43,14 @@ def _entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator
         cells += [""] * (4 - len(cells))
         if cells[0].lower() != "validator":
             yield Entry(
-                number, partial(_read, *cells, arch), (*cells, arch), is_machine_written=True
+                number, partial(_read, cells, arch), (*cells, arch), is_machine_written=True
             )
         elif cells[1].upper() == "GCN_ARCH_NAME":
             arch = cells[2].partition(":")[0].lower()
 
 
-def _read(operator: str, parameters: str, kernel: str, time_ms: str, arch: str) -> list[Request]:
+def _read(cells: Sequence[str], arch: str) -> list[Request]:
+    operator, parameters, kernel, time_ms = cells
     named, found = _OPERATOR.fullmatch(operator), _PARAMETERS.fullmatch(parameters)
     if named and named[1].lower() not in _TYPE_COUNTS:
         raise NotBuiltError(f"TunableOp's {quoted(named[1])}")
