@@ -24,6 +24,7 @@ from ckprof.registry.reading import MOST_UNPACKED_MIB
 _NORMALISATION = "bnormfp16 -n 128 -c 256 -H 56 -W 56 -m 1 --forw 1 -b 0 -s 1 -r 1"
 _CONV = "MIOpenDriver convfp16 -n {0} -c 64 -H 56 -W 56 -k 64 -F 1 -t 1\n"
 _KEY = "64-56-56-1x1-64-56-56-{0}-0x0-1x1-1x1-0-NCHW-FP16-F=GemmFwd1x1_0_1:0.1,0,GEMM\n"
+_BENCH_HEADER = "transA,transB,M,N,K,a_type,us\n"
 SAMPLES = {
     "convolutions.log": ("", f"MIOpen(HIP): Command [LogCmdConvolution] ./bin/{_CONV}"),
     "pooling.txt": ("", "MIOpenDriver pool --input {0}x2x8x8,128x64x8x1 -F 1\n"),
@@ -32,6 +33,21 @@ SAMPLES = {
     "find_db.txt": ("", _KEY),
     "find_db.txt.bz2": ("", _KEY),
     "plain.csv": ("layer,m,n,k,precision,us\n", "fc{0},{0},64,64,bf16,1.5\n"),
+    "ckprofiler.txt": ("", "ckProfiler gemm_mx 2 1 1 1 0 1 {0} 64 64\nfound 9 instances\n"),
+    "tile_example.txt": ("", "tile_example_gemm_basic -m={0} -n=64 -k=64\n"),
+    "hipblaslt.log": ("", "hipblaslt-bench --api_method c -m {0} -n 64 -k 64 --transA T\n"),
+    "rocblas.yaml": ("", "- {{ rocblas_function: rocblas_sgemm, M: {0}, N: 64, K: 64 }}\n"),
+    "bench.csv": (_BENCH_HEADER, "T,N,{0},64,64,f16_r,1.5\n"),
+    "bench_session.txt": (
+        "",
+        f"rocblas-bench -f gemm -m {{0}} -n 64 -k 64\n{_BENCH_HEADER}N,N,{{0}},64,64,f32_r,1.5\n",
+    ),
+    "tunable_op.csv": ("", "GemmTunableOp_Half_TN,tn_{0}_64_64,Default,0.1\n"),
+    "aiter.csv": ("M,N,K,q_dtype_w,us\n", "{0},64,64,torch.int8,1.5\n"),
+    "aiter_moe.csv": (
+        "token,model_dim,inter_dim,expert,topk,act_type,dtype,q_type,use_g1u1\n",
+        "{0},64,64,8,2,Silu,bf16,No,1\n",
+    ),
 }
 """For each file, its header and the text of one problem, in which `{0}` is a size."""
 _PACKERS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".bz2": bz2.compress}
@@ -87,7 +103,7 @@ def _growth(folder: Path, arguments: argparse.Namespace) -> None:
     for name in arguments.samples:
         for problems in arguments.problems:
             counts, cost = _counts(_written(folder / name, _sample(name, problems)))
-            if counts != [1] * problems:
+            if set(counts) != {1} or len(counts) != problems * (2 if "moe" in name else 1):
                 raise CkprofError(f"{name} has {problems} calls, but {sum(counts)} were counted")
             print(f"| {name} | {problems:,} | {cost} |", flush=True)
 

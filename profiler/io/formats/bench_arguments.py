@@ -117,7 +117,7 @@ def request_of(tool: Tool, given: Cells, *, has_run: bool = False) -> Request:
         for name in "mnk":
             arguments.word(name)
     notes: list[str] = []
-    if arguments.get("grouped_gemm", "0").lower() in ("0", "false"):
+    if not arguments.is_set("grouped_gemm"):
         problem = _problem(tool, arguments, notes, has_run=has_run)
     elif has_run:
         raise NotBuiltError("a grouped GEMM without the command that gives all its sizes")

@@ -48,8 +48,11 @@ class Cells(dict[str, str]):
     def truth(self, key: str) -> bool:
         return self.choice(key, _TRUTHS, "0")
 
+    def is_set(self, key: str) -> bool:
+        """Whether a key holds anything but one of the words for off."""
+        return whole_number(self.get(key, "")).lower() not in ("", "0", "false", "none")
+
     def refuse_set(self, tool: str, *keys: str) -> None:
         """Each of these keys asks for something that ckprof lacks, unless it is off."""
-        for key in keys:
-            if whole_number(self.get(key, "")).lower() not in ("", "0", "false", "none"):
-                raise NotBuiltError(f"{tool}'s {key}")
+        if lacking := next(filter(self.is_set, keys), None):
+            raise NotBuiltError(f"{tool}'s {lacking}")

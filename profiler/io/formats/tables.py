@@ -24,6 +24,8 @@ _MOST_NAMED = 12
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?])")
 _MARKDOWN_RULE = re.compile(r"(?::?-{2,}:?)?")
+# No header has a number as a column, and this test is far quicker than recognising one.
+_WHOLE_CELL = re.compile(r"[,;\t|] *[0-9]+ *[,;\t|]")
 # The benchmark programs of ROCm number their results, as in `[0]:transA,transB`.
 _NUMBERED = re.compile(r"^\s*\[[0-9]+\]:")
 
@@ -172,11 +174,14 @@ def _output_entries(
     for number, line in lines:
         if not line.strip(f"{_DELIMITERS} \n") or _is_comment(line):
             continue
-        if (found := _Header.of(line, listing.source)) and found.table.is_machine_written:
+        found = None if _WHOLE_CELL.search(line) else _Header.of(line, listing.source)
+        if found and found.table.is_machine_written:
             if (header := found) not in readable:
                 readable[header] = _check(header, number, listing)
         elif not header or 2 * (line.count(header.delimiter) + 1) <= header.width:
             listing.ignored[OTHER_LOG_LINE.kind] += 1
+        elif _TOTAL.fullmatch(line.partition(header.delimiter)[0].strip('" ')):
+            listing.ignored["totals row"] += 1
         elif readable[header]:
             try:
                 cells = [cell.strip() for cell in next(_rows([line], header.delimiter))]

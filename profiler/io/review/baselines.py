@@ -14,13 +14,12 @@ from ckprof.registry.errors import InputError
 
 def tabled_outcomes(lines: Iterator[str], listing: Listing, op: str | None) -> list[Outcome]:
     """Return an outcome for each row that has a time. `listing` records what was skipped."""
-    outcomes = [
-        _outcome(request.problem, request.timed, line, request.label)
-        for line, request in requests_in(lines, op, listing)
-        if request.timed
-    ]
+    requests = list(requests_in(lines, op, listing))
+    outcomes = [_outcome(it.problem, it.timed, line, it.label) for line, it in requests if it.timed]
     if listing.faults:
         raise InputError(listing.faults[0])
+    if untimed := {it.problem for _, it in requests} - {it.key for it in outcomes}:
+        listing.ignored["untimed problem"] = len(untimed)
     if not outcomes:
         raise InputError("; ".join([f"{listing.source} holds no times", *listing.notes]))
     return outcomes

@@ -6,14 +6,17 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
 from ckprof.profiler.io.formats.arguments import operation_called
 from ckprof.profiler.io.formats.base import NotBuiltError, Request, Timed
 from ckprof.profiler.io.formats.cells import Cells, time_of
+from ckprof.profiler.io.formats.columns import is_label_or_result
 from ckprof.profiler.io.formats.products import product_of
 from ckprof.profiler.io.formats.registration import Table
+from ckprof.profiler.io.formats.rows import count_of, label_of
 from ckprof.profiler.io.formats.usual_forms import type_name
 from ckprof.registry.errors import InputError
 from ckprof.registry.ops.gemm.problem import GemmProblem
@@ -23,7 +26,7 @@ from ckprof.registry.reading import quoted, validated
 _RESULTS = """gfx cu_num libtype kernelid solidx splitk us kernelname tflops bw errratio err_ratio
 _tag"""
 _GEMM_COLUMNS = frozenset(
-    f"b m n k bias dtype outdtype scaleab bpreshuffle q_dtype_w {_RESULTS}".split()
+    f"name count b m n k bias dtype outdtype scaleab bpreshuffle q_dtype_w {_RESULTS}".split()
 )
 _GEMM_MARKS = frozenset(
     ("outdtype", "scaleab", "bpreshuffle", "q_dtype_w", "cu_num", "kernelid", "solidx", "errratio")
@@ -60,11 +63,11 @@ _QUANTISATIONS = {
 
 def _is_gemm_table(columns: Collection[str], source: str) -> bool:
     """Many of the tables have only sizes, and differ from a plain one in nothing but their name."""
-    given = set(columns) - {""}
+    given = {it for it in columns if it and (it in _GEMM_COLUMNS or not is_label_or_result(it))}
     if not given >= set("mnk"):
         return False
-    is_named = given == set("mnk") and _FILE_NAME.search(_name_of(source))
-    return bool(given & _GEMM_MARKS or given == set("bmnk") or is_named)
+    is_named = "dtype" not in given and _FILE_NAME.search(_name_of(source))
+    return bool(given & _GEMM_MARKS or (given <= _GEMM_COLUMNS and ("b" in given or is_named)))
 
 
 def _name_of(source: str) -> str:
@@ -91,7 +94,8 @@ def _read_gemm(row: Mapping[str, str], op: str | None, source: str) -> list[Requ
     problem = product_of(fields | {name: cells.number(name) for name in "mnk"}, str.upper)
     timed = _timed(cells, "us", cells.get("kernelname") or cells.get("libtype", ""))
     command = op if op and preset else problem.op
-    return [Request(problem, command, notes=notes, may_use_ocp=True, timed=timed)]
+    request = Request(problem, command, label=label_of(row), count=count_of(row), notes=notes)
+    return [replace(request, may_use_ocp=True, timed=timed)]
 
 
 def _preset_of(op: str | None) -> dict[str, Any]:

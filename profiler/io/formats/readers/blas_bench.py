@@ -108,6 +108,8 @@ def _tool_of(row: Mapping[str, str]) -> Tool:
 
 def _read_row(row: Mapping[str, str], op: str | None = None, source: str = "") -> list[Request]:
     tool, arguments, notes = _tool_of(row), arguments_of(row), tuple[str, ...]()
+    if empty := [name for name in ("transa", "transb") if not arguments.get(name)]:
+        raise InputError(f"{empty[0]} is missing")
     if not (arguments.get("a_type") or arguments.get("precision")):
         if not arguments.get("d_type"):
             raise InputError(

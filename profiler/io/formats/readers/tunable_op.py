@@ -7,6 +7,7 @@ from functools import partial
 from ckprof.profiler.io.formats.base import NotBuiltError, Request, Timed
 from ckprof.profiler.io.formats.blas import BlasGemm, Matrix, Scale
 from ckprof.profiler.io.formats.cells import time_of
+from ckprof.profiler.io.formats.lines import without_colours
 from ckprof.profiler.io.formats.listing import OTHER_LOG_LINE, Entry, Listing
 from ckprof.profiler.io.formats.registration import Evidence, Format, Head
 from ckprof.profiler.io.formats.usual_forms import type_name
@@ -33,7 +34,7 @@ def _evidence(head: Head) -> Evidence:
 
 def _entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator[Entry]:
     arch = ""
-    for number, line in enumerate(lines, start=1):
+    for number, line in enumerate(map(without_colours, lines), start=1):
         if not _ROW.match(line):
             if line.strip(",;\t \n") and not line.lstrip().startswith("#"):
                 listing.ignored[OTHER_LOG_LINE.kind] += 1

@@ -38,6 +38,8 @@ LAYER = "moe_gemm --tokens 18 --experts 6 --top-k 2"
         ("a8w8_blockscale_untuned_gemm", None, PLAIN, "gemm_ab_scale"),
         ("a4w4_blockscale_untuned_gemm", None, PLAIN, "gemm_mx --dtype fp4 --preshuffle true"),
         ("a8w8_untuned_gemm", None, PLAIN, f"{ROWS} --dtype int8"),
+        ("a8w8_untuned_gemm", None, "Layer,M,N,K\nqkv,6,256,1024\nTotal,6,256,1024",
+         f"{ROWS} --dtype int8"),
         ("a8w8/shapes", None, PLAIN, "gemm --dtype fp16"),
         ("x", None, "B,M,N,K\n5, 6, 256, 1024", "gemm --dtype bf16 --batch-count 5"),
         ("a8w8_untuned_batched_gemm", None, "B,M,N,K\n5,6,256,1024",

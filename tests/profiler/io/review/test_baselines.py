@@ -100,8 +100,9 @@ def test_an_example_that_failed_its_check_is_no_baseline(compare):
 
 
 def test_a_hot_run_leaves_the_store_alone(cli, uid):
-    assert cli(f"run {LINE} {EMULATOR} --instance {uid} --hot-cache").status == 0
-    assert not list(Store().contents())
+    before = Store().contents()
+    assert cli(f"run {LINE} {EMULATOR} --instance {uid} --batch 7 --hot-cache").status == 0
+    assert Store().contents() == before
 
 
 def test_a_file_without_times_says_so(compare):
