@@ -24,6 +24,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def prepare(problem: Products, tensors: Mapping[str, Any]) -> Call:
+    refuse_unless(len(set(problem.factor_types)) == 1, "PyTorch has no GEMM of two types")
     torch.backends.cuda.matmul.allow_tf32 = problem.dtype == TF32
     products = [
         _product(

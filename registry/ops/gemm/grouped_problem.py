@@ -1,12 +1,13 @@
 """Grouped GEMM: products that each have their own sizes and their own tensors."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
 from ckprof.registry.core.problem import Changes, Lists, Sizes, Tensor, member_name
-from ckprof.registry.model import derived
+from ckprof.registry.hardware.dtypes import BYTE_FLOATS, INT8, DType
+from ckprof.registry.model import AddedLater, ByName, derived
 from ckprof.registry.ops.gemm.problem import MATRICES, PACKED, Extent, GemmProblem, Products, Stride
 from ckprof.registry.reading import explained
 
@@ -14,6 +15,16 @@ MAX_GROUPS = 1024
 _STRIDES = tuple(f"stride_{name}" for name in MATRICES)
 _PER_GROUP = (*"mnk", *_STRIDES)
 _MOST_SHOWN = 8
+_NARROW_TYPES = {dtype.name: dtype for dtype in (INT8, *BYTE_FLOATS)}
+
+
+class _NarrowMember(GemmProblem):
+    """One group of a problem that has a `b_dtype`."""
+
+    b_dtype: DType
+
+    def element_of(self, name: str) -> DType:
+        return self.b_dtype if name == "b" else super().element_of(name)
 
 
 class GroupedGemmProblem(Products):
@@ -34,9 +45,14 @@ class GroupedGemmProblem(Products):
         default=(), description="The same for D0; 0 makes it a bias."
     )
     stride_d1: tuple[Stride, ...] = Field(default=(), description="The same for D1.")
+    b_dtype: Annotated[Annotated[DType, ByName(_NARROW_TYPES, "data type")] | None, AddedLater] = (
+        Field(default=None, description="An 8-bit type for B, beside fp16 or bf16 for A.")
+    )
 
     @model_validator(mode="after")
     def _every_group_is_a_product(self) -> Self:
+        if self.b_dtype and self.dtype.bits != 16:
+            raise ValueError(f"b_dtype needs a dtype of fp16 or bf16, but dtype is {self.dtype}")
         for name in _PER_GROUP:
             count = len(getattr(self, name))
             if count != len(self.m) and (count or name not in _STRIDES):
@@ -54,6 +70,8 @@ class GroupedGemmProblem(Products):
         shared = {name: getattr(self, name) for name in Products.model_fields}
         own = {name: values[group] for name in _PER_GROUP if (values := getattr(self, name))}
         try:
+            if self.b_dtype:
+                return _NarrowMember(**shared, **own, b_dtype=self.b_dtype)
             return GemmProblem(**shared, **own)
         except ValidationError as error:
             raise ValueError(f"group {group}: {explained(error, GemmProblem)}") from None
@@ -89,6 +107,10 @@ class GroupedGemmProblem(Products):
         return sum(member.needed_bytes for member in self.members)
 
     @property
+    def factor_types(self) -> tuple[DType, ...]:
+        return self.dtype, self.b_dtype or self.dtype
+
+    @property
     def reduction_length(self) -> int:
         return max(self.k)
 
@@ -100,7 +122,8 @@ class GroupedGemmProblem(Products):
 
         sizes = " ".join(f"{name.upper()}={listed(name)}" for name in "mnk")
         strides = (f"{name}={listed(name)}" for name in _STRIDES if getattr(self, name))
-        return self._describe(f"G={len(self.m)} {sizes}", *strides)
+        operands = f"{self.dtype} by {self.b_dtype}" if self.b_dtype else ""
+        return self._describe(f"G={len(self.m)} {sizes}", *strides, operands=operands)
 
     def with_batch(self, batch: int) -> Self:
         """Change the M of every group."""

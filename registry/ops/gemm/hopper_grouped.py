@@ -2,6 +2,7 @@
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
@@ -41,6 +42,7 @@ class HopperGrouped(HopperInstance[GroupedGemmProblem]):
         return hopper_split_choices(self.main_loop, problem, target)
 
     def _plan(self, problem: GroupedGemmProblem, target: Target, split_k: int) -> ProgramPlan:
+        refuse_unless(not problem.b_dtype, "does not convert the type of B")
         # The check's tolerance follows the longest reduction, and so do the largest errors.
         self.main_loop.require_accuracy(problem, problem.reduction_length)
         capacity = _FEW_GROUPS if len(problem.m) <= _FEW_GROUPS else _MANY_GROUPS

@@ -5,10 +5,11 @@ from typing import Literal
 from pydantic import Field
 
 from ckprof.registry.core.planning import ProgramPlan
-from ckprof.registry.errors import refuse_unless
+from ckprof.registry.errors import UnsupportedError, refuse_unless
+from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.pipelined import PipelinedLoop
-from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance
+from ckprof.registry.mainloops.pipelined_fields import PipelinedInstance, pipelined_loop
 from ckprof.registry.model import derived
 from ckprof.registry.ops.gemm.copies import plan_on_padded, unaligned_operands
 from ckprof.registry.ops.gemm.grouped_problem import GroupedGemmProblem
@@ -20,7 +21,7 @@ from ckprof.registry.ops.gemm.portable import (
     plan_tiles,
     require_matrices,
 )
-from ckprof.registry.ops.gemm.problem import GemmProblem, LayoutField
+from ckprof.registry.ops.gemm.problem import GemmProblem, LayoutField, k_contiguous
 from ckprof.registry.ops.gemm.table import grouped_tables, product_table
 from ckprof.registry.parts.vectors import widest_vector
 
@@ -93,12 +94,21 @@ class Grouped(PipelinedInstance[GroupedGemmProblem]):
         return gemm_split_choices(self.main_loop, problem, target)
 
     def _plan(self, problem: GroupedGemmProblem, target: Target, split_k: int) -> ProgramPlan:
-        require_matrices(self.main_loop, problem)
+        loop = self._unpacking_loop(problem.b_dtype) if problem.b_dtype else self.main_loop
+        require_matrices(loop, problem)
         # A kernel's argument may have 4 KiB.
         capacity = 32 if len(problem.fusion.tensors) < 2 else 24
         tables = grouped_tables(problem, self.block, capacity, offset_bits=self.offset_bits)
         plans = [
-            plan_tiles(self.main_loop, table, target, split_k, persistent=self.persistent)
-            for table in tables
+            plan_tiles(loop, table, target, split_k, persistent=self.persistent) for table in tables
         ]
         return ProgramPlan.in_turn(plans)
+
+    def _unpacking_loop(self, b_dtype: DType) -> PipelinedLoop:
+        """B is converted to A's type in registers, on its way to shared memory."""
+        loop = pipelined_loop(self, k_contiguous(self.layout), sources=(self.dtype, b_dtype))
+        try:
+            loop.validate()
+        except ValueError as error:
+            raise UnsupportedError(str(error)) from None
+        return loop

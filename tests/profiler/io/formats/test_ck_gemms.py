@@ -1,5 +1,7 @@
 """The arguments and output of ckProfiler's fused and scaled GEMMs, and of CK Tile's examples."""
 
+import ml_dtypes
+import numpy as np
 import pytest
 
 import ckprof
@@ -79,6 +81,8 @@ OTHERS = [
     (f"grouped_gemm_fastgelu 2 1 {ON} {GROUPS}", 1, f"grouped_gemm_fastgelu {GROUPED}"),
     (f"grouped_gemm_fixed_nk 4 1 {ON} {GROUPS} 2 1 10", 2, f"grouped_gemm {GROUPED}"),
     (f"grouped_gemm_tile_loop 0 1 {ON} {GROUPS} 1 10", 1, f"grouped_gemm --dtype fp16 {GROUPED}"),
+    (f"grouped_gemm_multiply_tile_loop 0 1 {ON} {GROUPS}", 1,
+     f"grouped_gemm --b-dtype int8 --fusion multiply --stride-d0=40,-1 {GROUPED}"),
     (f"conv_fwd 2 1 {ON} 2 1 {GEOMETRY}", 1, f"grouped_conv_fwd --dtype bf16 {LAYER}"),
     (f"conv_bwd_data 1 0 {ON} 2 1 {GEOMETRY}", 1, f"grouped_conv_bwd_data --layout NGCHW {LAYER}"),
     (f"conv_fwd_bias_relu 1 1 1 1 {ON} {GEOMETRY}", 1,
@@ -151,6 +155,22 @@ def test_the_fused_relu_passes_its_check(capsys):
     line = f"run conv_fwd_bias_relu 1 1 1 1 {ON} {GEOMETRY} --device emu:gfx942 --top 1"
     assert app.invoke([*line.split(), "--format", "ck"]) == 0
     assert capsys.readouterr().out.splitlines()[-1].startswith("Best Perf: ")
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "sm_80"])
+def test_groups_with_int8_weights_give_the_exact_product(arch):
+    [problem] = ckprof.parse(
+        f"grouped_gemm_multiply_tile_loop 0 0 {ON} 8,3 16,24 32,8 {'-1,-1 ' * 3}"
+    )
+    rng = np.random.default_rng(0)
+    shapes = list(zip(problem.m, problem.n, problem.k, strict=True))
+    a = [np.eye(m, k, 1, ml_dtypes.bfloat16) for m, _, k in shapes]
+    b = [rng.integers(-128, 128, (k, n), np.int8) for _, n, k in shapes]
+    d0 = [np.full((m, n), 0.5, ml_dtypes.bfloat16) for m, n, _ in shapes]
+    c = ckprof.select(problem, device=f"emu:{arch}")(a=a, b=b, d0=d0)["c"]
+    assert all(
+        (ours == weights[1 : len(ours) + 1] / 2).all() for ours, weights in zip(c, b, strict=True)
+    )
 
 
 def test_a_session_with_its_output_gives_its_commands():
