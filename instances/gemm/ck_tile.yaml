@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../schemas/family.schema.json
 # CK Tile's own kernel, compiled from the user's headers. These tiles are from its examples and from
-# tile_engine. As there, they have no padding, so N and K must be whole tiles.
+# tile_engine. As there, most have no padding, so N and K must be whole tiles.
 op: gemm
 kernel: ck_tile
 needs: {vendor: amd, wave_size: 64}
@@ -9,7 +9,7 @@ sweep: {dtype: [fp16, bf16]}
 rows:
   - {block: 256x256x64}
   - {block: 256x256x32, pipeline: compv4}
-  - {block: 64x192x64, warp_tile: 32x32x8, pipeline: compv4}
+  - {block: 64x192x64, warp_tile: 32x32x8, pipeline: compv4, pad_n: true}
   - {block: 128x128x64, warp_tile: 16x16x32, blocks_per_cu: 2}
   - {block: 16x64x128, warps: 1x4, warp_tile: 16x16x32}  # Few rows.
   - {block: 128x32x64, warps: 4x1, warp_tile: 32x32x8, pipeline: mem, scheduler: interwave}  # Few columns.

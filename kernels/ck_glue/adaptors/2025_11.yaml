@@ -88,6 +88,7 @@ parts:
 operations:
   gemm:
     includes: [ck_tile/ops/gemm.hpp, ck_tile/ops/epilogue.hpp]
+    flags: &gemm_flags [-mllvm, -enable-noalias-to-md-conversion=0]  # As in CK's examples and tests.
     type: |-
       $shape
       using Traits = ck_tile::TileGemmUniversalTraits<
@@ -113,6 +114,7 @@ operations:
   grouped_conv_fwd:
     includes: &convolution_includes
       [ck_tile/ops/gemm.hpp, ck_tile/ops/epilogue.hpp, ck_tile/ops/grouped_convolution.hpp]
+    flags: *gemm_flags
     type: |-
       $convolution
       using Kernel = ck_tile::GroupedConvolutionForwardKernel<Convolution, Partitioner, Pipeline, Epilogue>;
@@ -122,6 +124,7 @@ operations:
 
   grouped_conv_bwd_data:
     includes: *convolution_includes
+    flags: *gemm_flags
     type: |-
       $convolution
       using Kernel = ck_tile::GroupedConvolutionBackwardDataKernel<Convolution, Partitioner, Pipeline, Epilogue>;
@@ -131,6 +134,7 @@ operations:
 
   grouped_conv_bwd_weight:
     includes: *convolution_includes
+    flags: *gemm_flags
     type: |-
       $convolution
       using Kernel = ck_tile::GroupedConvolutionBackwardWeightKernel<Convolution, Partitioner, Pipeline, Epilogue>;
