@@ -19,7 +19,7 @@ def column_run(problem: MoeProblem, tile_columns: int, waves_n: int, grain: int)
     """The length of the aligned runs in which a tile's columns are neighbours in B.
 
     A gate cuts each wave's columns in two, and either part must be a multiple of `grain`. The
-    result is compiled in, so it is 1 unless blocks of scales can profit from it.
+    result is compiled in, so with a gate it is 1 unless blocks of scales can profit from it.
     """
     if not problem.gated:
         return tile_columns

@@ -47,7 +47,7 @@ class MoeProblem(Problem):
     """Tokens times the matrices of their top-k experts, with the sorting that this needs.
 
     A route is one choice of one token. One whose expert id is out of range gives zeros. Scales
-    and routing weights multiply a route's sums before the activation does its work, as in AITER.
+    and routing weights multiply a route's sums before the activation, as in AITER.
     """
 
     op = "moe_gemm"
