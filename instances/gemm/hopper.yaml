@@ -51,3 +51,16 @@ rows:
   - {block: 128x128x128, waves: 4x1, stages: 6, teams: 2}
   - {block: 64x128x128, waves: 4x1, stages: 8}
   - {block: 64x32x128, waves: 4x1, stages: 16}
+---
+op: gemm
+kernel: hopper
+needs: {atom: wgmma_64xNx8_tf32}
+fixed: {dtype: tf32, atom: wgmma_64xNx8_tf32}
+sweep: {layout: [mk_nk, mk_kn, km_kn, km_nk]}
+rows:
+  - {block: 128x256x32, waves: 8x1, stages: 4}
+  - {block: 128x256x32, waves: 8x1, stages: 4, cluster: 2x1}
+  - {block: 128x128x32, waves: 8x1, stages: 6}
+  - {block: 128x64x32, waves: 8x1, stages: 8}
+  - {block: 64x64x32, waves: 4x1, stages: 12}
+  - {block: 128x128x32, waves: 8x1, stages: 6, c_vector: 1}

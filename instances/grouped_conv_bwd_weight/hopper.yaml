@@ -16,3 +16,15 @@ rows:
   - {block: 64x576x32, waves: 4x3, stages: 5}
   - {block: 64x256x64, waves: 4x1, stages: 5}
   - {block: 64x192x64, waves: 4x1, stages: 6}
+---
+# In tf32, M runs over the taps and the channels of x.
+op: grouped_conv_bwd_weight
+kernel: hopper
+needs: {atom: wgmma_64xNx8_tf32}
+fixed: {dtype: tf32, atom: wgmma_64xNx8_tf32}
+sweep: {layout: [NHWGC, NGCHW]}
+rows:
+  - {block: 128x256x32, waves: 8x1, stages: 4}
+  - {block: 256x128x32, waves: 8x1, stages: 4}
+  - {block: 192x128x32, waves: 12x1, stages: 5}
+  - {block: 192x64x32, waves: 12x1, stages: 6}

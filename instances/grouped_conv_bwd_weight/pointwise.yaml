@@ -63,3 +63,30 @@ rows:
   - {block: 128x128x16, waves: 2x2, a_vector: 4, b_vector: 4}
   - {block: 64x64x32, waves: 2x2, a_vector: 4, b_vector: 4}
   - {block: 64x64x16, waves: 2x2, a_vector: 1, b_vector: 1}
+---
+# TMA needs images of a multiple of 16 bytes.
+op: grouped_conv_bwd_weight
+kernel: hopper_pointwise
+needs: {atom: wgmma_64xNx16}
+sweep: {dtype: [fp16, bf16]}
+rows:
+  - {block: 128x256x64, waves: 8x1, stages: 4}
+  - {block: 128x128x64, waves: 8x1, stages: 6}
+  - {block: 256x64x64, waves: 8x1, stages: 5}
+  - {block: 64x256x64, waves: 4x1, stages: 5}
+  - {block: 64x144x64, waves: 4x1, stages: 8}
+  - {block: 64x64x64, waves: 4x1, stages: 12}
+  - {block: 192x32x64, waves: 12x1, stages: 7}
+---
+op: grouped_conv_bwd_weight
+kernel: hopper_pointwise
+needs: {atom: wgmma_64xNx8_tf32}
+fixed: {dtype: tf32, atom: wgmma_64xNx8_tf32}
+rows:
+  - {block: 128x256x32, waves: 8x1, stages: 4}
+  - {block: 128x128x32, waves: 8x1, stages: 6}
+  - {block: 256x64x32, waves: 8x1, stages: 5}
+  - {block: 64x256x32, waves: 4x1, stages: 5}
+  - {block: 64x144x32, waves: 4x1, stages: 8}
+  - {block: 64x64x32, waves: 4x1, stages: 12}
+  - {block: 192x32x32, waves: 12x1, stages: 7}

@@ -41,3 +41,16 @@ needs: {atom: mfma_32x32x4_xf32}
 fixed: {atom: mfma_32x32x4_xf32, a_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 sweep: {dtype: [tf32]}
 rows: [cdna_pointwise_32_bit]
+---
+# TMA needs images of a multiple of 16 bytes.
+op: grouped_conv_fwd
+kernel: hopper_pointwise
+needs: {atom: wgmma_64xNx16}
+sweep: {dtype: [fp16, bf16]}
+rows: [hopper_pointwise]
+---
+op: grouped_conv_fwd
+kernel: hopper_pointwise
+needs: {atom: wgmma_64xNx8_tf32}
+fixed: {dtype: tf32, atom: wgmma_64xNx8_tf32}
+rows: [hopper_pointwise_tf32]

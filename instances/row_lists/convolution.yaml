@@ -164,3 +164,25 @@ row_lists:
     - {block: 128x128x16, waves: 2x2, b_vector: 4, c_vector: 4}
     - {block: 64x128x16, waves: 1x4, b_vector: 4, c_vector: 4}
     - {block: 128x64x16, waves: 2x2, b_vector: 1, c_vector: 1}
+  hopper_tf32:
+    - {block: 128x256x32, waves: 8x1, stages: 4}
+    - {block: 256x128x32, waves: 8x1, stages: 4}
+    - {block: 128x128x32, waves: 4x1, stages: 6, teams: 2}
+    - {block: 128x160x32, waves: 8x1, stages: 5}
+    - {block: 256x64x32, waves: 4x1, stages: 5, teams: 2}
+  hopper_pointwise:
+    - {block: 128x256x64, waves: 8x1, stages: 4}
+    - {block: 128x160x64, waves: 4x1, stages: 5, teams: 2}
+    - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2}
+    - {block: 64x256x64, waves: 4x1, stages: 4, teams: 2}
+    - {block: 64x160x64, waves: 4x1, stages: 6, teams: 2}
+    - {block: 64x256x32, waves: 4x1, stages: 7, teams: 2}  # Few source channels.
+    - {block: 128x128x32, waves: 4x1, stages: 8, teams: 2}
+  hopper_pointwise_tf32:
+    - {block: 128x256x32, waves: 8x1, stages: 4}
+    - {block: 128x224x32, waves: 8x1, stages: 4}
+    - {block: 128x128x32, waves: 8x1, stages: 5}
+    - {block: 256x128x32, waves: 8x1, stages: 4}
+    - {block: 256x96x32, waves: 8x1, stages: 4}
+    - {block: 256x64x32, waves: 8x1, stages: 4}
+    - {block: 256x32x32, waves: 8x1, stages: 5}

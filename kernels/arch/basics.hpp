@@ -308,6 +308,7 @@ struct mfma_16x16x4_f64 {};
 struct fma_8x4x4 {};
 struct wgmma_64xNx16 {};
 struct wgmma_64xNx32 {};
+struct wgmma_64xNx8_tf32 {};
 }  // namespace instruction
 
 // How an instruction spreads its operands over lanes; see `Atom.lanes`.

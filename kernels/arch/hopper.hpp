@@ -137,6 +137,7 @@ struct WgmmaTypes;
   };
 CKPROF_WGMMA_TYPES(fp16, fp16, "k16.f32.f16.f16")
 CKPROF_WGMMA_TYPES(bf16, bf16, "k16.f32.bf16.bf16")
+CKPROF_WGMMA_TYPES(tf32, tf32, "k8.f32.tf32.tf32")
 CKPROF_WGMMA_TYPES(fp8, fp8, "k32.f32.e4m3.e4m3")
 CKPROF_WGMMA_TYPES(fp8, bf8, "k32.f32.e4m3.e5m2")
 CKPROF_WGMMA_TYPES(bf8, fp8, "k32.f32.e5m2.e4m3")
@@ -169,8 +170,9 @@ DEVICE void group_multiply_add(const SharedMatrix& a, const SharedMatrix& b,
 
 // This form takes A in registers, laid out as for mma.sync. They must not change until the wait.
 template <class T, bool b_k_contiguous, class Right = T, int count>
-DEVICE void group_multiply_add(const Vector<T, 16 / sizeof(T)>& a, const SharedMatrix& b,
+DEVICE void group_multiply_add(const Vector<T, 16 / sizeof(T)>& left, const SharedMatrix& b,
                                Vector<float, 4> (&c)[count], bool adds = true) {
+  const auto a = bit_cast<Vector<uint32, 4>>(left);
   static_assert(sizeof(T) == 2 || b_k_contiguous);
   using Layouts = Conditional<sizeof(T) == 2, WgmmaLayouts<b_k_contiguous>, WgmmaLayouts<>>;
   CKPROF_EACH_WIDTH(CKPROF_FROM_REGISTERS);

@@ -78,8 +78,10 @@ class Definition {
     constexpr int channels = Layer::groups * group_results;
     const bool valid = (at.image < config_.images) & (at.z < Depth::results) &
                        (at.y < Height::results) & (at.x < Width::results) & (channel < channels);
-    return {offset_of<channels, Depth::results, Height::results, Width::results>(at, channel),
-            valid};
+    return {
+        offset_of<Layer::planar_results, channels, Depth::results, Height::results, Width::results>(
+            at, channel),
+        valid};
   }
 
   // The source element that the result at `at` reads through `tap`.
@@ -88,16 +90,17 @@ class Definition {
     const PredicatedOffset<int> y = linked<Height>(at.y, divmod(tap, Height::filter));
     const PredicatedOffset<int> z = linked<Depth>(at.z, tap);
     constexpr int channels = Layer::groups * group_sources;
-    return {offset_of<channels, Depth::sources, Height::sources, Width::sources>(
-                {at.image, z.offset, y.offset, x.offset}, channel),
-            static_cast<bool>(z.valid & y.valid & x.valid)};
+    return {
+        offset_of<Layer::channels_first, channels, Depth::sources, Height::sources, Width::sources>(
+            {at.image, z.offset, y.offset, x.offset}, channel),
+        static_cast<bool>(z.valid & y.valid & x.valid)};
   }
 
-  template <int channels, int depth, int height, int width>
+  template <bool channels_first, int channels, int depth, int height, int width>
   static DEVICE int offset_of(const Point& at, int channel) {
-    const uint32 outer = Layer::channels_first ? uint32(at.image) * channels + channel : at.image;
+    const uint32 outer = channels_first ? uint32(at.image) * channels + channel : at.image;
     const uint32 pixel = flatten<uint32>(outer, at.z, depth, at.y, height, at.x, width);
-    return Layer::channels_first ? pixel : pixel * channels + channel;
+    return channels_first ? pixel : pixel * channels + channel;
   }
 
   template <class Axis>

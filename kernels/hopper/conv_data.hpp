@@ -8,10 +8,10 @@
 // a filter plane. The rows that belong to the padding are computed and dropped.
 #pragma once
 
+#include "conv/channel_bias.hpp"
 #include "conv/definition.hpp"
 #include "conv/phase.hpp"
 #include "hopper/window.hpp"
-#include "tile/fusion.hpp"
 
 namespace ckprof {
 
@@ -30,6 +30,9 @@ class ConvDataWorkTile {
   static constexpr bool has_absent_terms =
       (Config::groups > 1 && chunks * Config::step_k > Config::source_channels) ||
       Config::reads_past_dy;
+
+  // A channels-first result is stored in vectors of neighbouring pixels.
+  static constexpr bool transposes = Config::Definition::planar_results;
 
   int steps, a_tiles;
 
@@ -100,15 +103,21 @@ class ConvDataWorkTile {
       const int channel = first_column_ + column;
       const bool exists = (image < config_.images) & (z < Depth::size) & (y < Height::size) &
                           (x < Width::size) & (channel < Config::result_channels);
-      const int pixel = ((image * Depth::size + z) * Height::size + y) * Width::size + x;
+      constexpr int channels = Config::groups * Config::result_channels;
       const int in_pixel = group_ * Config::result_channels + channel;
-      Addends<T, Config::CTile::vector> bias{};
-      if constexpr (Config::Fusion::tensors > 0) {
-        bias.d0 = load_global<Config::CTile::vector>(config_.bias, in_pixel, exists);
+      const int outer = transposes ? image * channels + in_pixel : image;
+      const int pixel = flatten(outer, z, Depth::size, y, Height::size, x, Width::size);
+      if constexpr (transposes) {
+        store_global(config_.result_tensor, pixel,
+                     fuse_channel<T>(config_, values, in_pixel, exists), exists);
+      } else {
+        Addends<T, Config::CTile::vector> bias{};
+        if constexpr (Config::Fusion::tensors > 0) {
+          bias.d0 = load_global<Config::CTile::vector>(config_.bias, in_pixel, exists);
+        }
+        store_global(config_.result_tensor, pixel * channels + in_pixel,
+                     fuse<T>(config_.fusion, values, bias), exists);
       }
-      store_global(config_.result_tensor,
-                   pixel * Config::groups * Config::result_channels + in_pixel,
-                   fuse<T>(config_.fusion, values, bias), exists);
     });
   }
 
@@ -158,6 +167,7 @@ template <class Config>
 DEVICE void hopper_conv_data(const Config& config) {
   using WorkTile = ConvDataWorkTile<Config>;
   static_assert(RepairsNans<WorkTile> == WorkTile::has_absent_terms);
+  static_assert(StoresTransposed<WorkTile> == Config::Definition::planar_results);
   run_schedule<WorkTile>(config);
 }
 

@@ -1,5 +1,8 @@
 // Backward weight on the Hopper main loop. M runs over a group's channels of dy, N over the taps
 // and the group's channels of x, and K over the output positions of all images.
+//
+// In tf32, wgmma cannot read a B whose k is not contiguous. There x is A, B is a copy of dy with
+// channels first, and the results are stored transposed.
 #pragma once
 
 #include "hopper/window.hpp"
@@ -14,6 +17,8 @@ class ConvWeightWorkTile : public WorkTileWithoutHalo {
   using Width = typename Config::Width;
 
  public:
+  static constexpr bool transposes = Config::BTile::k_contiguous;
+
   int steps;
 
   static DEVICE void prefetch(const Config& config) {
@@ -39,14 +44,34 @@ class ConvWeightWorkTile : public WorkTileWithoutHalo {
 
   template <class Box>
   DEVICE void load_a(const Box& box, int row, int k) const {
-    box.tile(config_.gradient, first_row_ + row, position_ + k, group_);
+    if constexpr (transposes) {
+      load_source(box, first_row_ + row, k);
+    } else {
+      box.tile(config_.gradient, first_row_ + row, position_ + k, group_);
+    }
   }
 
+  template <class Box>
+  DEVICE void load_b(const Box& box, int column, int k) const {
+    if constexpr (transposes) {
+      box.tile(config_.gradient, position_ + k, first_column_ + column, group_);
+    } else {
+      load_source(box, first_column_ + column, k);
+    }
+  }
+
+  DEVICE void store(int address, int row, int column) const {
+    int tap = transposes ? first_row_ + row : first_column_ + column;
+    const int channel = divmod(tap, Config::padded_channels);
+    const int filter = transposes ? first_column_ + column : first_row_ + row;
+    tma_store_box(config_.result, address, channel, filter, tap, group_, slice_);
+  }
+
+ private:
   // Each tap's channels are padded to whole TMA boxes. The padding, and taps past the last one,
   // load values that reach only results that are never stored.
   template <class Box>
-  DEVICE void load_b(const Box& box, int column, int k) const {
-    int tap = first_column_ + column;
+  DEVICE void load_source(const Box& box, int tap, int k) const {
     const int channel = group_ * Config::channels + divmod(tap, Config::padded_channels);
     const int right = divmod(tap, Width::filter) * Width::dilation;
     const int down = divmod(tap, Height::filter) * Height::dilation;
@@ -54,20 +79,15 @@ class ConvWeightWorkTile : public WorkTileWithoutHalo {
     load_windows(config_, box, position_of_row<Config>(position_ + k), channel, back, down, right);
   }
 
-  DEVICE void store(int address, int row, int column) const {
-    int tap = first_column_ + column;
-    const int channel = divmod(tap, Config::padded_channels);
-    tma_store_box(config_.result, address, channel, first_row_ + row, tap, group_, slice_);
-  }
-
- private:
   const Config& config_;
   int first_row_, first_column_, group_, slice_, position_;
 };
 
 template <class Config>
 DEVICE void hopper_conv_weight(const Config& config) {
-  run_schedule<ConvWeightWorkTile<Config>>(config);
+  using WorkTile = ConvWeightWorkTile<Config>;
+  static_assert(StoresTransposed<WorkTile> == Config::BTile::k_contiguous);
+  run_schedule<WorkTile>(config);
 }
 
 }  // namespace ckprof

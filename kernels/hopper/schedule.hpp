@@ -9,6 +9,7 @@
 
 #include "hopper/producer.hpp"
 #include "hopper/promotion.hpp"
+#include "hopper/register_operand.hpp"
 #include "hopper/wave_epilogue.hpp"
 #include "hopper/work_tile.hpp"
 #include "tile/wgmma_multiplier.hpp"
@@ -52,8 +53,12 @@ DEVICE int multiply_steps(Accumulator<Config>& accumulator, Ring<Config>& ring,
   NO_UNROLL for (int step = 0; step < work_tile.steps; ++step) {
     if (Stages::holds_a && work_tile.starts_a()) ring.next_a();
     Stages::full(ring.stage).wait(ring.parity);
-    start_wgmma<Config::step_k>(accumulator, ring.a_address() + work_tile.a_shift() * line_bytes,
-                                ring.b_address());
+    const int a_address = ring.a_address() + work_tile.a_shift() * line_bytes;
+    if constexpr (has_register_operand<Config>) {
+      multiply_from_registers(accumulator, a_address, ring.b_address());
+    } else {
+      start_wgmma<Config::step_k>(accumulator, a_address, ring.b_address());
+    }
     wait_group_products<1>();
     if (running >= 0) Stages::release(running);
     running = ring.stage;

@@ -10,6 +10,11 @@
 
 namespace ckprof {
 
+// If a work tile `transposes`, each line of a chunk holds one column. Its TMA store then takes the
+// chunk in that form, and its writer gets vectors that run down the rows.
+template <class WorkTile>
+concept StoresTransposed = WorkTile::transposes;
+
 template <class Config>
 class WaveEpilogue {
   using Sums = Accumulator<Config>;
@@ -17,6 +22,7 @@ class WaveEpilogue {
   using C = typename Config::CTile;
   using T = typename C::Staged;
   using Chunk = SharedTile<T, Layout::rows, C::chunk_columns, widest<T>, 0>;
+  using TransposedChunk = SharedTile<T, C::chunk_columns, Layout::rows, widest<T>, 0>;
 
  public:
   static constexpr int bytes = C::buffers * Chunk::bytes;  // Per wave.
@@ -27,6 +33,7 @@ class WaveEpilogue {
   // tile. Otherwise the lanes pass the chunk to the work tile's writer.
   template <class Results, class WorkTile>
   DEVICE void store(const Results& sums, const WorkTile& work_tile) {
+    constexpr bool transposed = StoresTransposed<WorkTile>;
     static_assert(Results::wave_columns % C::chunk_columns == 0);
     UNROLL for (int repeat = 0; repeat < Sums::row_repeats; ++repeat) {
       UNROLL for (int first = 0; first < Results::wave_columns; first += C::chunk_columns) {
@@ -35,14 +42,15 @@ class WaveEpilogue {
         next_ = next_ + 1 == C::buffers ? 0 : next_ + 1;
         if constexpr (C::tma_store) wait_tma_stores<C::buffers - 1>();
         wave_sync();
-        fill(address, sums.sums[repeat], first / Layout::columns);
+        fill<transposed>(address, sums.sums[repeat], first / Layout::columns);
         if constexpr (C::tma_store) publish_to_group_unit();
         wave_sync();
         if constexpr (C::tma_store) {
           if (elect_one()) work_tile.store(address, row, column);
         } else {
-          work_tile.with_writer([&](const auto& write)
-                                    INLINE_LAMBDA { drain(address, row, column, write); });
+          work_tile.with_writer([&](const auto& write) INLINE_LAMBDA {
+            drain<transposed>(address, row, column, write);
+          });
         }
       }
     }
@@ -68,35 +76,44 @@ class WaveEpilogue {
   }
 
  private:
-  template <class RowBlock>
+  template <bool transposed>
+  static DEVICE int offset_of(int row, int column) {
+    return transposed ? TransposedChunk::address(column, row) : Chunk::address(row, column);
+  }
+
+  template <bool transposed, class RowBlock>
   static DEVICE void fill(int address, const RowBlock& row_block, int first) {
-    constexpr int run = Layout::columns_per_lane;
+    constexpr int columns = Layout::columns_per_lane, run = transposed ? 1 : columns;
     const int lane = lane_index();
     UNROLL for (int across = 0; across < C::chunk_columns / Layout::columns; ++across) {
       UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
-        const int column = across * Layout::columns + Layout::sum_column(lane, 0);
-        store_shared(address + Chunk::address(Layout::sum_row(lane, r), column),
-                     round_to<T>(slice<run>(row_block[first + across], r * run)));
+        UNROLL for (int i = 0; i < columns; i += run) {
+          const int column = across * Layout::columns + Layout::sum_column(lane, i);
+          store_shared(address + offset_of<transposed>(Layout::sum_row(lane, r), column),
+                       round_to<T>(slice<run>(row_block[first + across], r * columns + i)));
+        }
       }
     }
   }
 
-  template <class Writer>
+  template <bool transposed, class Writer>
   static DEVICE void drain(int address, int first_row, int first_column, const Writer& write) {
     static_assert(IsWriter<Writer, Vector<T, C::vector>>);
     constexpr int passes = Layout::rows * C::chunk_columns / (C::vector * Target::wave_size);
     // The writer's loads are issued together, ahead of the stores that they might alias.
     constexpr int together = smaller(passes, 8);
     const auto visit = [](int pass, auto use) INLINE_LAMBDA {
-      int row = pass * Target::wave_size + lane_index();
-      const int column = divmod(row, C::chunk_columns / C::vector) * C::vector;
-      return use(row, column);
+      constexpr int length = transposed ? Layout::rows : C::chunk_columns;
+      int line = pass * Target::wave_size + lane_index();
+      const int position = divmod(line, length / C::vector) * C::vector;
+      return transposed ? use(position, line) : use(line, position);
     };
     NO_UNROLL for (int first = 0; first < passes; first += together) {
       const auto store = [&](int pass, const auto&... fetched) INLINE_LAMBDA {
         visit(first + pass, [&](int row, int column) INLINE_LAMBDA {
           write(first_row + row, first_column + column,
-                load_shared<T, C::vector>(address + Chunk::address(row, column)), fetched...);
+                load_shared<T, C::vector>(address + offset_of<transposed>(row, column)),
+                fetched...);
         });
       };
       if constexpr (IsFetchingWriter<Writer, Vector<T, C::vector>>) {

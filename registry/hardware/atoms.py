@@ -89,6 +89,7 @@ def _atom(name: str, wave_size: int, lanes: str, dtypes: tuple[DType, ...], *sev
 
 
 _MMA = _atom("mma_16x8x16", 32, "quads", _HALVES, 4, 2, 1, 2, 1, 2, 1)
+_MMA_TF32 = _atom("mma_16x8x8_tf32", 32, "quads", (TF32,), 2, 2, 1, 2, 1, 2, 1)
 
 ATOMS = {
     atom.name: atom
@@ -96,7 +97,8 @@ ATOMS = {
         _MMA,
         _MMA.model_copy(update={"name": "wgmma_64xNx16", "group_waves": 4}),
         _atom("mma_16x8x8", 32, "quads", _HALVES, 2, 1, 1, 1, 1, 2, 1),
-        _atom("mma_16x8x8_tf32", 32, "quads", (TF32,), 2, 2, 1, 2, 1, 2, 1),
+        _MMA_TF32,
+        _MMA_TF32.model_copy(update={"name": "wgmma_64xNx8_tf32", "group_waves": 4}),
         _atom("mfma_16x16x16", 64, "rows", _HALVES, 4, 1, 1, 1, 1, 4, 1),
         _atom("mfma_32x32x8", 64, "rows", _HALVES, 4, 1, 1, 1, 1, 16, 4),
         _atom("mfma_16x16x32", 64, "rows", _HALVES, 8, 1, 1, 1, 1, 4, 1),

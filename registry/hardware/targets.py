@@ -11,6 +11,7 @@ from ckprof.registry.model import ByName, Model, Named, cached, entry_named
 KIB = 1024
 MIB = 1024 * KIB
 MAX_THREADS = 1024
+_WGMMA = ("wgmma_64xNx16", "wgmma_64xNx32", "wgmma_64xNx8_tf32")
 _MMA_SYNC = (
     "mma_16x8x16",
     "mma_16x8x8",
@@ -125,7 +126,7 @@ def _nvidia(name: str, unit_shared_kib: int, simd_waves: int, card: Card) -> Tar
         name=name,
         vendor="nvidia",
         wave_size=32,
-        atoms=(*atoms, "wgmma_64xNx16", "wgmma_64xNx32") if name == "sm_90a" else atoms,
+        atoms=(*atoms, *_WGMMA) if name == "sm_90a" else atoms,
         base=None if name == "sm_80" else "sm_80",
         shared_bytes=(unit_shared_kib - 1) * KIB,
         unit_shared_bytes=unit_shared_kib * KIB,

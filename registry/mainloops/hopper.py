@@ -53,6 +53,8 @@ class WorkTiles(NamedTuple):
     steps_per_a: float = 1
     scale_columns: int = 0
     """Neighbouring columns that share a scale, where scales change from step to step."""
+    longest_vector: int = 8
+    """The most results that the writer takes at once."""
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,14 @@ class HopperLoop:
         return columns if fits or columns % (4 * self.atom.n) else columns // 2
 
     @property
+    def _reads_a_into_registers(self) -> bool:
+        return self.element.bits == 32 and not self.k_contiguous[0]
+
+    @property
     def fits_registers(self) -> bool:
-        return self._accumulators(self.part_columns) <= self._most_accumulators
+        rows = self.block.m // self.waves.m * self._reads_a_into_registers
+        operands = rows * self.block.k // self.atom.wave_size
+        return self._accumulators(self.part_columns) + operands <= self._most_accumulators
 
     # The boxes that TMA copies, and their room in shared memory.
 
@@ -145,8 +153,10 @@ class HopperLoop:
         columns = self.block.n // self.waves.n
         return min(columns & -columns, self.chunk_bytes // staged_type.bytes)
 
-    def store_map(self, results: Mapped) -> TensorMap:
-        return results.boxed((self.chunk_columns(results.buffer.dtype), _STORE_ROWS))
+    def store_map(self, results: Mapped, *, transposed: bool = False) -> TensorMap:
+        """The map's first axis runs along N or, if it is `transposed`, along M."""
+        columns = self.chunk_columns(results.buffer.dtype)
+        return results.boxed((_STORE_ROWS, columns) if transposed else (columns, _STORE_ROWS))
 
     def tile_bytes(self, extent: int) -> int:
         return tile_bytes(extent, self.block.k, self.element.bits, wgmma=True)
@@ -203,7 +213,9 @@ class HopperLoop:
         if self.consumer_waves not in REGISTERS:
             raise ValueError(f"teams times waves must be one of {list(REGISTERS)}")
         if element.bits == 8 and not self.takes_8_bits:
-            raise ValueError(f"this kernel takes fp16 and bf16, not {element}")
+            raise ValueError(f"this kernel takes fp16, bf16 and tf32, not {element}")
+        if element.bits == 32 and not self.k_contiguous[1]:
+            raise ValueError(f"{atom} cannot transpose; B must run along K")
         if element.bits == 8 and not all(self.k_contiguous):
             raise ValueError(f"{atom} cannot transpose; A and B must both run along K")
         # One wgmma must fit in the registers that a wave starts with, before setmaxnreg adds more.
@@ -275,13 +287,17 @@ class HopperLoop:
         stored = count * m * n * tiles.staged_type.bytes
         # Without ping-pong the tensor cores idle during the epilogue, for about this many steps.
         idle_steps = 0 if self.teams == 2 else (1.5 if tiles.tma_store else 3) * 64 / k
+        # A comes into registers with two-way bank conflicts.
+        reads += m * self.waves.n * self._reads_a_into_registers
         lockstep = _LOCKSTEP_COST if self.cluster_blocks > 1 else 1
         loaded = (a_lines / self.cluster.n + n / self.cluster.m) * k * size * steps
         passed = (reads * depth + (a_lines + n) * k) * size * steps
         return Work(
             dtype=self.element,
             matrix_flop=2 * m * n * busy_depth * (steps + count * idle_steps) * lockstep,
-            instructions=0 if tiles.tma_store else 12 * count * m * n / self.c_vector,
+            instructions=0
+            if tiles.tma_store
+            else 12 * count * m * n / min(self.c_vector, tiles.longest_vector),
             memory_bytes=tiles.memory_bytes,
             cache_bytes=_CACHE_WEIGHT * (loaded + 1.5 * stored),
             shared_bytes=_SHARED_WEIGHT * passed + 2 * stored,
@@ -335,7 +351,7 @@ class _Block(NamedTuple):
             "b_tile": self._tile(n, n, b_along_k, layout.a_slots * loop.tile_bytes(a_lines)),
             "c_tile": {
                 "Staged": tiles.staged_type,
-                "vector": loop.output_vector(tiles.staged_type),
+                "vector": min(loop.output_vector(tiles.staged_type), tiles.longest_vector),
                 "tma_store": tiles.tma_store,
                 "chunk_columns": loop.chunk_columns(tiles.staged_type),
                 "buffers": layout.buffers,

@@ -159,7 +159,7 @@ class PipelinedLoop:
 
     def _validate_wgmma(self) -> None:
         because = str(self.atom)
-        if self.element.bits == 8:
+        if self.element.bits != 16:
             raise ValueError(f"{self.atom} runs only in the kernel hopper")
         require_multiple("waves M", self.waves.m, of=self.atom.group_waves, because=because)
         columns = self.block.n // self.waves.n

@@ -26,6 +26,11 @@ class Run(NamedTuple):
     stride: int
 
 
+def copied_modes(axes: Iterable[tuple[int, int, int]]) -> list[Mode]:
+    """The modes of a copy. Each axis has an extent, and strides in the source and the target."""
+    return [Mode(size, {"source": old, "target": new}) for size, old, new in axes if size > 1]
+
+
 def size_of(modes: Iterable[Mode]) -> int:
     return prod([mode.extent for mode in modes])
 

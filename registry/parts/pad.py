@@ -1,6 +1,5 @@
 """The launch of `kernels/tile/pad.hpp`, which adds zeros to matrices or cuts them off again."""
 
-from math import prod
 from typing import NamedTuple, Self
 
 from ckprof.registry.arithmetic import ceil_div
@@ -15,21 +14,21 @@ _INSTRUCTIONS_PER_PIECE = 10
 
 
 class Matrices(NamedTuple):
-    """`count` matrices of `lines` lines, each with `length` contiguous elements."""
+    """`batch` matrices of `lines` lines, each with `length` contiguous elements."""
 
-    count: int
+    batch: int
     lines: int
     length: int
     matrix_stride: int
     line_stride: int
 
     @classmethod
-    def packed(cls, count: int, lines: int, length: int) -> Self:
-        return cls(count, lines, length, lines * length, length)
+    def packed(cls, batch: int, lines: int, length: int) -> Self:
+        return cls(batch, lines, length, lines * length, length)
 
     @property
     def size(self) -> int:
-        return prod(self[:3])
+        return self.batch * self.lines * self.length
 
 
 def pad_launch(source: Buffer, given: Matrices, target: Buffer, wanted: Matrices) -> LaunchPlan:
@@ -45,7 +44,7 @@ def pad_launch(source: Buffer, given: Matrices, target: Buffer, wanted: Matrices
         piece=piece,
         vectors_per_thread=_VECTORS_PER_THREAD,
         crosses_lines=wanted.length % vector != 0,
-        matrices=Runtime(wanted.count),
+        matrices=Runtime(wanted.batch),
         lines=divisor(wanted.lines, baked=False),
         length=divisor(wanted.length, baked=False),
         source={

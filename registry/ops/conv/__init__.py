@@ -18,6 +18,11 @@ from ckprof.registry.ops.conv.hopper.weight import HopperBwdWeight
 from ckprof.registry.ops.conv.implicit_gemm.bwd_data import ImplicitGemm
 from ckprof.registry.ops.conv.implicit_gemm.bwd_weight import ImplicitGemmBwdWeight
 from ckprof.registry.ops.conv.implicit_gemm.fwd import ImplicitGemmFwd
+from ckprof.registry.ops.conv.pointwise.hopper import (
+    HopperPointwiseBwdData,
+    HopperPointwiseBwdWeight,
+    HopperPointwiseFwd,
+)
 from ckprof.registry.ops.conv.pointwise.portable import (
     PointwiseBwdData,
     PointwiseBwdWeight,
@@ -80,10 +85,18 @@ OPERATIONS = (
         DepthwiseBwdData,
         HopperBwdData,
         PointwiseBwdData,
+        HopperPointwiseBwdData,
         CkTileBwdData,
     ),
     _operation(
-        ConvFwdProblem, ImplicitGemmFwd, DirectFwd, DepthwiseFwd, HopperFwd, PointwiseFwd, CkTileFwd
+        ConvFwdProblem,
+        ImplicitGemmFwd,
+        DirectFwd,
+        DepthwiseFwd,
+        HopperFwd,
+        PointwiseFwd,
+        HopperPointwiseFwd,
+        CkTileFwd,
     ),
     _operation(
         ConvBwdWeightProblem,
@@ -92,6 +105,7 @@ OPERATIONS = (
         DepthwiseBwdWeight,
         HopperBwdWeight,
         PointwiseBwdWeight,
+        HopperPointwiseBwdWeight,
         CkTileBwdWeight,
     ),
 )

@@ -5,8 +5,11 @@ from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, ConvProblem
 
 
-def definition_config(problem: ConvProblem) -> Config:
-    """The source is x and the result is y or dy. In backward data they are dy and dx."""
+def definition_config(problem: ConvProblem, *, planar_results: bool = False) -> Config:
+    """The source is x and the result is y or dy. In backward data they are dy and dx.
+
+    With `planar_results`, the result is channels-first whatever the problem's layout is.
+    """
     transposed = isinstance(problem, ConvBwdDataProblem)
 
     def axis_config(axis: Axis) -> Config:
@@ -19,6 +22,7 @@ def definition_config(problem: ConvProblem) -> Config:
     return {
         "transposed": transposed,
         "channels_first": problem.has_channels_first,
+        "planar_results": planar_results or problem.has_channels_first,
         "taps_last": problem.has_taps_last,
         "groups": problem.g,
         "k": problem.k,

@@ -37,18 +37,22 @@ def plan_in_nhwgc(
     *,
     joins_pixels: bool = True,
     pads_channels: bool = False,
+    in_place: str = "",
 ) -> ProgramPlan:
     """Put the transpositions around the `plan` of a kernel that knows only NHWGC.
 
     With `joins_pixels`, the kernel sees a patch embedding `with_joined_pixels`. With
-    `pads_channels`, it sees a wide layer's channels rounded up to whole vectors.
+    `pads_channels`, it sees a wide layer's channels rounded up to whole vectors. The kernel
+    reaches the tensor `in_place` in its own layout.
     """
     native = _in_nhwgc(problem)
     seen = with_joined_pixels(native) if joins_pixels else native
     inner = plan_on_padded_channels(seen, plan) if pads_channels else plan(seen)
     if native is problem:
         return inner
-    before, after, copies, workspace_bytes = _transpositions(problem, inner.workspace_bytes)
+    before, after, copies, workspace_bytes = _transpositions(
+        problem, inner.workspace_bytes, in_place
+    )
     launches = (relocated(launch, copies) for launch in inner.launches)
     return ProgramPlan((*before, *launches, *after), workspace_bytes)
 
@@ -59,7 +63,7 @@ def _in_nhwgc(problem: Conv) -> Conv:
 
 
 def _transpositions(
-    problem: ConvProblem, used_bytes: int
+    problem: ConvProblem, used_bytes: int, in_place: str
 ) -> tuple[list[LaunchPlan], list[LaunchPlan], dict[str, Buffer], int]:
     """The launches before and after the kernel, the copies, and the size of the whole workspace."""
     workspace = Workspace(used_bytes)
@@ -71,7 +75,7 @@ def _transpositions(
         role = name.removeprefix("d")
         swaps = _swaps(problem, role, problem.n), _swaps(problem, role, _HUGE_BATCH)
         for swap, huge in zip(*swaps, strict=True):
-            if not tensor.size or 1 in (huge.rows, huge.columns):
+            if name == in_place or not tensor.size or 1 in (huge.rows, huge.columns):
                 continue
             inner = workspace.take(tensor.element, tensor.size)
             if name in problem.inputs:

@@ -8,8 +8,10 @@ from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.model import cached
 from ckprof.registry.ops.gemm.matrices import is_aligned
-from ckprof.registry.ops.gemm.problem import GemmProblem
+from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
+from ckprof.registry.parts.modes import copied_modes
 from ckprof.registry.parts.pad import Matrices, pad_launch
+from ckprof.registry.parts.permute import Permutation, permute_launch
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 from ckprof.registry.parts.workspace import Workspace, relocated
 
@@ -42,6 +44,39 @@ def plan_on_padded(
         padding.append(pad_launch(problem.matrix(name).buffer(name), given, copies[name], wanted))
     launches = (relocated(launch, copies, resizes=True) for launch in inner.launches)
     return ProgramPlan((*padding, *launches), workspace.size_bytes)
+
+
+def plan_on_transposed_b(
+    problem: GemmProblem, plan: Callable[[GemmProblem], ProgramPlan]
+) -> ProgramPlan:
+    """Copy a B that runs along N into aligned lines along K, and run `plan` on the copy."""
+    refuse_unless(len(problem.batch_count) < 2, "cannot transpose a matrix with two batch axes")
+    refuse_unless(problem.k > 0, "leaves an empty reduction to kernels that copy nothing")
+    transposed = _with_transposed_b(problem)
+    inner = plan(transposed)
+    workspace, given = Workspace(inner.workspace_bytes), _given(problem, "b")
+    wanted = _padded(transposed, "b")
+    copy = workspace.take(problem.dtype, wanted.size)
+    sides = (
+        (given.batch, given.matrix_stride, wanted.matrix_stride),
+        (problem.k, given.line_stride, 1),
+        (problem.n, 1, wanted.line_stride),
+    )
+    source = problem.matrix("b").buffer("b")
+    copying = permute_launch(Permutation.of(copied_modes(sides)), source, copy)
+    launches = (relocated(launch, {"b": copy}) for launch in inner.launches)
+    return ProgramPlan((copying, *launches), workspace.size_bytes)
+
+
+@cached
+def _with_transposed_b(problem: GemmProblem) -> GemmProblem:
+    is_shared = problem.batch_count and not _given(problem, "b").matrix_stride
+    packed = problem.changed(
+        layout=problem.layout.replace("kn", "nk"),
+        stride_b=PACKED,
+        batch_stride_b=(0,) if is_shared else (),
+    )
+    return _with_padded_strides(packed, ("b",))
 
 
 def _given(problem: GemmProblem, name: str) -> Matrices:

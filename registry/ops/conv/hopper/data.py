@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import starmap
-from math import prod
+from math import gcd, prod
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
@@ -11,14 +11,16 @@ from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Runtime
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan, members
 from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.dtypes import TF32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
-from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
-from ckprof.registry.model import derived
+from ckprof.registry.mainloops.tma import Mapped, mapped_results
+from ckprof.registry.model import AddedLater, derived
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts
 from ckprof.registry.ops.conv.definition import definition_config
+from ckprof.registry.ops.conv.hopper.weights import weights_of
 from ckprof.registry.ops.conv.hopper.window import WindowAxis, mapped_windows, require_channel_rows
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import (
@@ -30,13 +32,18 @@ from ckprof.registry.ops.conv.problem import (
 from ckprof.registry.parts.divisor import divisor
 
 _MOST_POSITIONS = 1024
-_IDENTITY = ("dtype", "layout", *HOPPER_IDENTITY, "halo")
+_IDENTITY = ("dtype", "layout", *HOPPER_IDENTITY, "halo", "planar_result")
 HaloField = Annotated[
     bool,
     Field(
         description="Load a tile of the padded image once for all taps, rather than once per tap. "
         "This saves the traffic that limits narrow tiles, but also computes the rows of padding."
     ),
+]
+PlanarResultField = Annotated[
+    bool,
+    AddedLater,
+    Field(description="Write an NGCHW result in place, and not through a transposed copy."),
 ]
 
 
@@ -53,20 +60,23 @@ class HopperFwd(HopperInstance[ConvFwdProblem]):
 
     layout: LayoutField = "NHWGC"
     halo: HaloField = False
+    planar_result: PlanarResultField = False
 
     @derived
     def main_loop(self) -> HopperLoop:
         return hopper_loop(self, k_contiguous=(True, True), im2col_a=True)
 
     def summary(self) -> str:
-        return f"{'halo' if self.halo else 'tma'} {self.main_loop.summary}"
+        return (
+            f"{'halo' if self.halo else 'tma'} {self.main_loop.summary}"
+            + " cf" * self.planar_result
+        )
 
     def require_target(self, target: Target) -> None:
         _require_target(self.main_loop, self.halo, target)
 
     def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
-        plan = partial(_plan, self.main_loop, self.halo, target, split_k)
-        return plan_in_nhwgc(problem, plan, pads_channels=True)
+        return _plan(self.main_loop, self.halo, self.planar_result, problem, target, split_k)
 
 
 class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
@@ -83,20 +93,23 @@ class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
 
     layout: LayoutField = "NHWGC"
     halo: HaloField = False
+    planar_result: PlanarResultField = False
 
     @derived
     def main_loop(self) -> HopperLoop:
-        return hopper_loop(self, k_contiguous=(True, False), im2col_a=True)
+        return hopper_loop(self, k_contiguous=(True, self.dtype == TF32), im2col_a=True)
 
     def summary(self) -> str:
-        return f"{'halo' if self.halo else 'tma'} {self.main_loop.summary}"
+        return (
+            f"{'halo' if self.halo else 'tma'} {self.main_loop.summary}"
+            + " cf" * self.planar_result
+        )
 
     def require_target(self, target: Target) -> None:
         _require_target(self.main_loop, self.halo, target)
 
     def _plan(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> ProgramPlan:
-        plan = partial(_plan, self.main_loop, self.halo, target, split_k)
-        return plan_in_nhwgc(problem, plan, pads_channels=True)
+        return _plan(self.main_loop, self.halo, self.planar_result, problem, target, split_k)
 
 
 def _require_target(loop: HopperLoop, halo: bool, target: Target) -> None:
@@ -105,11 +118,19 @@ def _require_target(loop: HopperLoop, halo: bool, target: Target) -> None:
 
 
 def _plan(
-    loop: HopperLoop, halo: bool, target: Target, split_k: int, problem: ConvProblem
+    loop: HopperLoop, halo: bool, planar: bool, problem: ConvProblem, target: Target, split_k: int
+) -> ProgramPlan:
+    refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
+    refuse_unless(not planar or problem.has_channels_first, "planar_result needs the layout NGCHW")
+    plan = partial(_plan_nhwgc, loop, halo, planar, target)
+    [result] = problem.outputs
+    return plan_in_nhwgc(problem, plan, pads_channels=not planar, in_place=result * planar)
+
+
+def _plan_nhwgc(
+    loop: HopperLoop, halo: bool, planar: bool, target: Target, problem: ConvProblem
 ) -> ProgramPlan:
     require_channel_rows(problem)
-    refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
-
     forward = isinstance(problem, ConvFwdProblem)
     depth, height, width = map(
         WindowAxis.forward if forward else WindowAxis.backward, problem.volume
@@ -123,13 +144,16 @@ def _plan(
     g, k, c, taps = problem.g, problem.k, problem.c, prod(problem.filter)
     source_name, result_name = ("x", "y") if forward else ("dy", "dx")
     sources, results, phases = (c, k, 1) if forward else (k, c, problem.phases)
+    has_one_phase = forward or prod(problem.strides) == 1
+    refuse_unless(has_one_phase or not planar, "would scatter the stride phases of a planar result")
     # TMA can store the result only if the rows of M are exactly its pixels.
-    is_matrix = not (halo or problem.fused) and (forward or prod(problem.strides) == 1)
+    is_matrix = has_one_phase and not (halo or planar or problem.fused)
+    neighbours = 1 if halo else depth.extent * height.extent * width.extent
+    weights = weights_of(problem)
 
     def launch(images: int, tensors: dict[str, Buffer]) -> LaunchPlan:
         rows, result = images * depth.extent * height.extent * width.extent, tensors[result_name]
         source = mapped_windows(tensors[source_name], g * sources, windows[-max(problem.ndim, 2) :])
-        weights = mapped(tensors["w"], [(c, 1), (k, taps * c), (taps, c), (g, k * taps * c)])
         matrix_axes = [(results, 1), (rows, g * results), (g, results)]
         matrix = mapped_results(result, matrix_axes) if is_matrix and loop.c_vector == 8 else None
         row_tiles, column_tiles = loop.cluster_tiles(rows, results)
@@ -144,16 +168,17 @@ def _plan(
             depth=sources,
             halo_lines=halo_lines,
             steps_per_a=max(prod(problem.filter[-2:]) / phases, 1) if halo else 1,
+            longest_vector=gcd(8, neighbours) if planar else 8,
         )
-        operands = source, weights, matrix, result, tensors.get("bias")
+        operands = source, weights.tensor, matrix, tensors["w"], result, tensors.get("bias")
         parts = (
-            _Views(loop, problem, windows, lines, *operands, images),
+            _Views(loop, problem, windows, lines, *operands, images, planar),
             members(groups=g, source_channels=sources, result_channels=results),
             members(phases=phases, column_tiles=column_tiles),
         )
         return loop.launch("hopper/conv_data.hpp", "hopper_conv_data", parts, tiles, target)
 
-    return ProgramPlan(tuple(starmap(launch, batch_parts(problem))))
+    return weights.ahead_of(tuple(starmap(launch, batch_parts(problem))))
 
 
 class _Views(NamedTuple):
@@ -164,9 +189,11 @@ class _Views(NamedTuple):
     source: Mapped
     weights: Mapped
     matrix: Mapped | None
+    w: Buffer
     result: Buffer
     bias: Buffer | None
     images: int
+    planar: bool
 
     def config(self) -> Config:
         loop, problem, forward = self.loop, self.problem, isinstance(self.problem, ConvFwdProblem)
@@ -176,9 +203,9 @@ class _Views(NamedTuple):
             "weights": self.weights.boxed(loop.b_box),
             "result": loop.store_map(self.matrix) if self.matrix else None,
             "source_tensor": self.source.buffer,
-            "w": self.weights.buffer,
+            "w": self.w,
             "result_tensor": self.result,
-            "definition": definition_config(problem),
+            "definition": definition_config(problem, planar_results=self.planar),
             "reads_past_dy": not (forward or all(it.is_pointwise for it in problem.axes)),
             "images": Runtime(self.images),
             "volumetric": problem.ndim == 3,

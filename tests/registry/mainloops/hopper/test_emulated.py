@@ -6,7 +6,16 @@ import pytest
 
 import ckprof
 from tests.judging import assert_all_pass, assert_exact, sample, small_hopper
-from tests.registry.ops.conv.support import MODELS, WEIGHT, conv, random_line, supporting
+from tests.registry.ops.conv.support import (
+    DATA,
+    FWD,
+    MODELS,
+    WEIGHT,
+    conv,
+    problems_for,
+    random_line,
+    supporting,
+)
 from tests.registry.ops.fmha.support import backward, forward
 from tests.registry.ops.gemm.support import gemm
 from tests.registry.ops.moe.support import assert_right, shape_for
@@ -51,6 +60,33 @@ def test_convolution(op, seed):
     rng.shuffle(found)
     for instance in {one.fields.get("halo"): one for one in found}.values():
         assert_exact(problem, instance, DEVICE, split_k)
+
+
+def is_tf32_or_planar(instance):
+    is_planar = instance.kernel == "hopper_pointwise" or instance.fields.get("planar_result")
+    return "wgmma" in instance.type_string and (instance.dtype.name == "tf32" or is_planar)
+
+
+PLANAR = list(filter(is_tf32_or_planar, ckprof.instances(list(MODELS), "sm_90a")))
+
+
+@pytest.mark.parametrize("instance", sample(PLANAR, 8), ids=lambda one: one.uid)
+def test_tf32_and_channels_first_convolution(instance):
+    rng = random.Random(instance.uid)
+    problem = rng.choice(problems_for(instance, DEVICE.target))
+    if instance.op == FWD and rng.random() < 0.5:
+        problem = problem.changed(fusion="bias_relu")
+    split_k = rng.choice((1, 3)) if instance.op == WEIGHT else 1
+    assert_exact(problem.with_batch(min(problem.n, 4)), instance, DEVICE, split_k)
+
+
+@pytest.mark.parametrize("op", [FWD, DATA])
+def test_infinities_stay_in_their_group_of_a_planar_result(op):
+    """The profiler's check plants them."""
+    problem = conv("2 2 2 24 24 3 3 6 10 1 1 1 1 1 1 1 1", op=op, layout="NGCHW")
+    assert_all_pass(
+        DEVICE, [(problem, supporting(problem, DEVICE.target, planar_result=True)[:1], 1)]
+    )
 
 
 @instances(["fmha_fwd", "fmha_bwd"], 3)
