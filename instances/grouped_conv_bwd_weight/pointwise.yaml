@@ -50,7 +50,7 @@ needs: {atom: mfma_32x32x2}
 fixed: {atom: mfma_32x32x2, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 sweep: {dtype: [fp32]}
 rows:
-  - {block: 128x128x16, waves: 2x2, a_vector: 4, b_vector: 4}
+  - {block: 128x128x16, waves: 2x2, a_vector: 4, b_vector: 4, epilogue: direct}
   - {block: 64x64x32, waves: 2x2, a_vector: 4, b_vector: 4}
   - {block: 64x64x16, waves: 2x2, a_vector: 1, b_vector: 1}
 ---
@@ -60,7 +60,7 @@ needs: {atom: mfma_32x32x4_xf32}
 fixed: {atom: mfma_32x32x4_xf32, c_vector: 4, a_pack: 4, b_pack: 4, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 sweep: {dtype: [tf32]}
 rows:
-  - {block: 128x128x16, waves: 2x2, a_vector: 4, b_vector: 4}
+  - {block: 128x128x16, waves: 2x2, a_vector: 4, b_vector: 4, epilogue: direct}
   - {block: 64x64x32, waves: 2x2, a_vector: 4, b_vector: 4}
   - {block: 64x64x16, waves: 2x2, a_vector: 1, b_vector: 1}
 ---

@@ -161,7 +161,7 @@ row_lists:
     - {block: 32x128x32, waves: 1x4, b_vector: 4, c_vector: 4}
     - {block: 64x64x32, waves: 4x2, b_vector: 1, c_vector: 1}
   cdna_pointwise_32_bit:
-    - {block: 128x128x16, waves: 2x2, b_vector: 4, c_vector: 4}
+    - {block: 128x128x16, waves: 2x2, b_vector: 4, c_vector: 4, blocks_per_unit: 1}
     - {block: 64x128x16, waves: 1x4, b_vector: 4, c_vector: 4}
     - {block: 128x64x16, waves: 2x2, b_vector: 1, c_vector: 1}
   hopper_tf32:

@@ -26,12 +26,14 @@ class Predictor:
     @cached_property
     def ranker(self) -> Ranker | None:
         ranker, op, notes = None, self.problem.op, self.account.notes
+        hardware = Hardware.of(self.device)
         try:
-            ranker = ranker_for(Hardware.of(self.device).name, op)
+            ranker = ranker_for(hardware, op)
         except InputError as error:
             self.account.warnings.append(str(error))
         if ranker and ranker.knows(self.instances):
-            notes.append(f"a model that was trained on {ranker.problems} problems ranks")
+            other = f", timed on {ranker.device}," * (ranker.device != hardware.name)
+            notes.append(f"a model that was trained on {ranker.problems} problems{other} ranks")
             return ranker
         lacking = f"this kind of {op}" if ranker else op
         notes.append(f"the cost model ranks: {self.device.name} has no trained model for {lacking}")

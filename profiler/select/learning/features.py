@@ -15,7 +15,7 @@ from ckprof.registry.core.launch import Work
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.hardware.dtypes import DType
-from ckprof.registry.hardware.targets import Target
+from ckprof.registry.hardware.targets import Card, Target
 from ckprof.registry.model import Model, Named, cached
 
 Features: TypeAlias = dict[str, float]
@@ -25,6 +25,26 @@ _AMOUNTS = [name for name, default in Work._field_defaults.items() if default ==
 _MOST_AXES = 3
 _MOST_FACTORS = 6
 _MOST_ALIGNMENT = 128
+
+
+def rate_ratios(trained: Card, card: Card, dtype: DType) -> Features:
+    """The factors that turn a card's features into those of the card that a ranker was trained on.
+
+    Each of these features is then the same share of what the card can do. All others either do not
+    depend on the card, or are relative to it already.
+    """
+    memory = trained.bandwidth_gbps / card.bandwidth_gbps
+    matrix = trained.tflops(dtype) / card.tflops(dtype)
+    clocks = trained.compute_units * trained.clock_ghz / (card.compute_units * card.clock_ghz)
+    ratios = {
+        "matrix_flop": matrix,
+        "instructions": trained.scalar_tflops / card.scalar_tflops,
+        "memory_bytes": memory,
+        "cache_bytes": clocks,
+        "shared_bytes": clocks,
+    }
+    rates = {f"{name}_per_{unit}": ratios[name] for name in _AMOUNTS for unit in ("time", "floor")}
+    return {**rates, "intensity": matrix / memory}
 
 
 def problem_features(problem: Problem, target: Target) -> Features:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,16 +12,19 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from ckprof.profiler.select.candidates import Candidate
 from ckprof.profiler.select.learning.features import (
+    Features,
     features_of,
     instance_features,
     problem_features,
+    rate_ratios,
 )
 from ckprof.profiler.select.learning.forest import Forest, matrix
 from ckprof.profiler.select.proposals import Proposer
+from ckprof.profiler.select.store.records import Hardware
 from ckprof.registry.core.instance import Instance
-from ckprof.registry.core.problem import Problem
+from ckprof.registry.core.problem import Array, Problem
 from ckprof.registry.errors import InputError
-from ckprof.registry.hardware.targets import Target
+from ckprof.registry.hardware.targets import Card, Target
 from ckprof.registry.home import home
 from ckprof.registry.model import Model
 from ckprof.registry.reading import explained, read_file
@@ -44,6 +47,8 @@ class Ranker(Model):
 
     format: Literal[1]
     device: str
+    card: Card | None = None
+    """The rates of that device. Without them, the ranker serves no other card."""
     op: str
     problems: int
     """How many problems it was trained on."""
@@ -66,7 +71,8 @@ class Ranker(Model):
         known = [each for each in instances if each.uid in seen]
         if len(known) <= self.width:
             return proposer.propose(instances)
-        shared = matrix([problem_features(proposer.problem, proposer.target)], names)
+        problem, target = proposer.problem, proposer.target
+        shared = self._as_trained([problem_features(problem, target)], names, problem, target)
         standing = self.scout.predict(shared + matrix(list(map(instance_features, known)), names))
         favourites = (known[index] for index in np.argsort(-standing, kind="stable"))
         supported = islice(filter(proposer.supports, favourites), self.width)
@@ -79,10 +85,18 @@ class Ranker(Model):
         if not candidates:
             return []
         rows = features_of(problem_features(problem, target), candidates, target)
-        factors = np.exp(self.critic.predict(matrix(rows, self.critic.names)).clip(-20, 20))
+        values = self._as_trained(rows, self.critic.names, problem, target)
+        factors = np.exp(self.critic.predict(values).clip(-20, 20))
         times = factors * [candidate.estimate_us or 1 for candidate in candidates]
         scored = zip(candidates, (times.min() / times).tolist(), strict=True)
         return sorted(scored, key=lambda pair: -pair[1])
+
+    def _as_trained(
+        self, rows: Sequence[Features], names: Sequence[str], problem: Problem, target: Target
+    ) -> Array:
+        ratios = rate_ratios(self.card or target.card, target.card, problem.operand_type)
+        scaled: Array = matrix(rows, names) * [ratios.get(name, 1) for name in names]
+        return scaled
 
     def save(self, folder: Path) -> Path:
         path = folder / _file_name(self.device, self.op)
@@ -100,14 +114,34 @@ def own_models() -> Path:
     return home() / "models"
 
 
-def ranker_for(device: str, op: str) -> Ranker | None:
-    """The ranker from `ckprof train`, or else the shipped one. May raise `InputError`."""
-    return ranker_in(own_models(), device, op) or ranker_in(SHIPPED_MODELS, device, op)
+def ranker_for(hardware: Hardware, op: str) -> Ranker | None:
+    """The ranker from `ckprof train`, or else the shipped one. May raise `InputError`.
+
+    A card without a ranker takes that of another card with its architecture.
+    """
+    folders = own_models(), SHIPPED_MODELS
+    rankers = chain(
+        (ranker_in(folder, hardware.name, op) for folder in folders),
+        (ranker_of_architecture(folder, hardware, op) for folder in folders),
+    )
+    return next(filter(None, rankers), None)
+
+
+def ranker_of_architecture(folder: Path, hardware: Hardware, op: str) -> Ranker | None:
+    """Of several cards' rankers, the one that has seen the most problems."""
+    paths = () if hardware.emulated else sorted(folder.glob(f"*-{hardware.arch}-*-units-{op}.json"))
+    rankers = (_ranker_at(path) for path in paths)
+    portable = (ranker for ranker in rankers if ranker and ranker.card)
+    return max(portable, key=lambda ranker: ranker.problems, default=None)
 
 
 def ranker_in(folder: Path, device: str, op: str) -> Ranker | None:
+    return _ranker_at(folder / _file_name(device, op))
+
+
+def _ranker_at(path: Path) -> Ranker | None:
     try:
-        state = (path := folder / _file_name(device, op)).stat()
+        state = path.stat()
     except OSError:
         return None
     return _load(path, (state.st_ino, state.st_mtime_ns, state.st_size))

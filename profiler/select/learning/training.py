@@ -130,6 +130,7 @@ def fit(cases: Sequence[Case]) -> Ranker:
     return Ranker(
         format=1,
         device=cases[0].sample.hardware.name,
+        card=cases[0].proposer.target.card,
         op=cases[0].sample.problem.op,
         problems=len(cases),
         scout=_boost(scouted, standings, stakes, _SCOUT),

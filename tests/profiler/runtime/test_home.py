@@ -13,10 +13,12 @@ import pytest
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.runtime.compilers.amd_clang import AmdClang
 from ckprof.profiler.runtime.compilers.cache import build
+from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.profiler.select.fleet.payload import Payload
 from ckprof.profiler.select.fleet.workers import Order
 from ckprof.profiler.select.learning.ranker import ranker_for
 from ckprof.profiler.select.store.database import Store
+from ckprof.profiler.select.store.records import Hardware
 from ckprof.registry.catalog.index import Index
 from ckprof.registry.core.launch import Launch
 from ckprof.registry.hardware.targets import TARGETS
@@ -132,7 +134,8 @@ def test_the_store_the_rankers_and_the_index_are_guarded_too(home, tmp_path, nam
             part.parent / "newcomer"
         ).touch()  # A process looks at the files when their folder changes.
         os.utime(part.parent)
-    for load in (Store, lambda: ranker_for("card", "gemm"), lambda: index_in(tmp_path)):
+    hardware = Hardware.of(describe("emu:gfx942"))
+    for load in (Store, lambda: ranker_for(hardware, "gemm"), lambda: index_in(tmp_path)):
         with pytest.raises(CacheError, match=f"everyone can write to {part}"):
             load()
 

@@ -115,7 +115,8 @@ class Box(NamedTuple):
         """One thread's registers for a box in flight, as the kernel's loaders divide it."""
         if self.problem.has_channels_first:
             words = ceil_div(self.run * self.problem.dtype.bytes, 4)
-            return ceil_div(self._squares, threads) * self.vector * words
+            # Each square also keeps its offset.
+            return ceil_div(self._squares, threads) * (self.vector * words + 1)
         row_vectors = self.extents.width * self.pixels.channels // self.vector
         row_passes = ceil_div(self.extents.height, max(threads // row_vectors, 1))
         passes = ceil_div(row_vectors, threads) * prod(self.extents[:2]) * row_passes

@@ -12,9 +12,9 @@ from ckprof.profiler.measure.results import Timing
 from ckprof.profiler.runtime.devices.discovery import compiler_for, describe
 from ckprof.profiler.select.candidates import shortlist
 from ckprof.profiler.select.learning import training
-from ckprof.profiler.select.learning.features import features_of, problem_features
+from ckprof.profiler.select.learning.features import features_of, problem_features, rate_ratios
 from ckprof.profiler.select.learning.forest import Forest, matrix
-from ckprof.profiler.select.learning.ranker import own_models
+from ckprof.profiler.select.learning.ranker import own_models, ranker_for
 from ckprof.profiler.select.learning.samples import Sample
 from ckprof.profiler.select.selection import Selector
 from ckprof.profiler.select.store import keys
@@ -134,6 +134,40 @@ def test_a_ranker_must_beat_the_shipped_one_to_replace_it():
     first = training.train(given)
     assert first.rival is None
     assert training.train(given, shipped=first.ranker).rival == "shipped"
+
+
+def other_card(device, name, **rates):
+    card = device.target.card.model_copy(update={"name": name, **rates})
+    return replace(device, name=name, target=device.target.model_copy(update={"card": card}))
+
+
+def test_a_ranker_serves_the_other_cards_of_its_architecture():
+    training.train(list(samples())).ranker.save(own_models())
+    faster = other_card(GPU, "faster card", bandwidth_gbps=1.4 * GPU.target.card.bandwidth_gbps)
+    selector = Selector(layer(52, 20), OFFERED, faster)
+    [choice, *_], _ = selector.choose(check=False)
+    assert (choice.source, choice.candidate.instance.kernel) == ("actor_critic", "implicit_gemm")
+    assert f"timed on {Hardware.of(GPU).name}" in selector.notes[0]
+    older = replace(describe("emu:gfx90a"), emulated=False)
+    assert ranker_for(Hardware.of(older), OP) is None
+
+
+def test_a_card_that_is_twice_as_fast_in_everything_has_the_same_shares():
+    rates = {name: 2 * it for name, it in GPU.target.card if name.endswith(("ghz", "ps"))}
+    faster, problem, rows = other_card(GPU, "faster card", **rates).target, layer(20), []
+    for target in (GPU.target, faster):
+        candidates, _ = shortlist(problem, OFFERED[:1], target, Options(split_k=1))
+        [row] = features_of(problem_features(problem, target), candidates, target)
+        ratios = rate_ratios(GPU.target.card, target.card, problem.dtype)
+        shares = (name for name in ratios if not name.endswith("per_time"))
+        rows.append({name: row[name] * ratios[name] for name in shares})
+    assert rows[0] == pytest.approx(rows[1])
+
+
+def test_an_h200_gets_the_shipped_ranker():
+    h200 = other_card(replace(describe("emu:sm_90a"), emulated=False), "NVIDIA H200")
+    assert "H100" in ranker_for(Hardware.of(h200), "gemm").device
+    assert ranker_for(Hardware.of(describe("emu:sm_90a")), "gemm") is None
 
 
 def test_a_type_that_the_ranker_never_met_is_left_to_the_cost_model():

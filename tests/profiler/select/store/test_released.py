@@ -118,7 +118,7 @@ def test_a_model_s_later_keys_are_taken_and_a_later_format_is_left_alone():
     model, device = Ranker.model_validate_json(path.read_text()), Hardware.of(GPU).name
     own = (model := model.model_copy(update={"device": device})).save(own_models())
     own.write_text(own.read_text().replace('"format":1', '"format":1,"judge":{}'))
-    assert ranker_for(device, op).critic == model.critic
+    assert ranker_for(Hardware.of(GPU), op).critic == model.critic
 
     own.write_text(later := '{"format":2,"network":[]}')
     selector = Selector(operation_named(op).example, ckprof.instances(op, "sm_80"), GPU)
