@@ -15,6 +15,14 @@ from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, InputError
 
 WORKLOADS = {path.stem: path for path in sorted((Path(__file__).parent / "workloads").iterdir())}
+VARIANTS = {
+    f"{workload}_{suffix}": (workload, change)
+    for workload in WORKLOADS
+    if workload.startswith("conv_")
+    for suffix, change in (("nchw", {"layout": "NGCHW"}), ("tf32", {"dtype": "tf32"}))
+}
+"""Workloads that are another one's layers in another layout or type."""
+_NAMES = [*WORKLOADS, *VARIANTS]
 
 
 @dataclass(frozen=True)
@@ -32,9 +40,7 @@ class Layer:
 def common_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", help="a GPU; by default the first")
-    parser.add_argument(
-        "--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), help="only these"
-    )
+    parser.add_argument("--workload", nargs="+", choices=_NAMES, default=_NAMES, help="only these")
     parser.add_argument("--op", nargs="+", help="only these operations")
     parser.add_argument(
         "--name", nargs="+", default=[""], help="only layers whose name contains one of these"
@@ -45,10 +51,16 @@ def common_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def all_layers(workloads: Iterable[str] = WORKLOADS) -> list[Layer]:
+def all_layers(workloads: Iterable[str] = _NAMES) -> list[Layer]:
+    return [layer for workload in dict.fromkeys(workloads) for layer in _layers_of(workload)]
+
+
+def _layers_of(workload: str) -> list[Layer]:
+    if workload in VARIANTS:
+        base, change = VARIANTS[workload]
+        return [Layer(workload, it.name, it.problem.changed(**change)) for it in _layers_of(base)]
     return [
         Layer(workload, request.label, request.problem, _split_of(workload, request))
-        for workload in dict.fromkeys(workloads)
         for request in _requests(workload)
     ]
 

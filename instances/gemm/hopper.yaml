@@ -64,3 +64,12 @@ rows:
   - {block: 128x64x32, waves: 8x1, stages: 8}
   - {block: 64x64x32, waves: 4x1, stages: 12}
   - {block: 128x128x32, waves: 8x1, stages: 6, c_vector: 1}
+---
+# A K that is too short for the coarse sums of fp8. Copies in bf16 are then small beside C.
+op: gemm
+kernel: hopper
+needs: {atom: wgmma_64xNx16}
+sweep: {dtype: [fp8, bf8], layout: [mk_nk, mk_kn]}
+rows:
+  - {block: 128x256x64, waves: 8x1, stages: 4, cluster: 2x1}
+  - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2}

@@ -1,5 +1,6 @@
 // Copies matrices into packed ones of another size, adding zeros or dropping what does not fit.
 // That gives a tensor the aligned lines that TMA and wide loads need, and takes them away again.
+// The copy may have a wider type.
 //
 // A thread writes whole 16-byte vectors, and gathers each in pieces that the source's alignment
 // allows. The cache serves the pieces of one sector from a single read.
@@ -22,7 +23,7 @@ DEVICE auto gather_padded(const Config& config, int first, bool exists) {
     const bool valid =
         exists & (position < source.length) & (line < source.lines) & (matrix < config.matrices);
     const int64 offset = matrix * source.matrix_stride + line * source.line_stride + position;
-    insert(values, i, load_global<Config::piece>(source.tensor, offset, valid));
+    insert(values, i, convert_each<T>(load_global<Config::piece>(source.tensor, offset, valid)));
     position += Config::piece;
     if (Config::crosses_lines && position == config.length.value) {
       position = 0;

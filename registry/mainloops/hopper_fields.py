@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from ckprof.registry.core.instance import Instance, ProblemType
 from ckprof.registry.hardware.atoms import ATOMS, AtomField
+from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.mainloops.hopper import HopperLoop
 from ckprof.registry.model import Grid, GridField, TileField
 
@@ -52,10 +53,11 @@ def hopper_loop(
     *,
     takes_8_bits: bool = False,
     im2col_a: bool = False,
+    element: DType | None = None,
 ) -> HopperLoop:
     """The loop that an instance's fields describe. `HopperLoop` explains the other arguments."""
     return HopperLoop(
-        element=fields.dtype,
+        element=element or fields.dtype,
         **{name: getattr(fields, name) for name in HOPPER_IDENTITY},
         k_contiguous=k_contiguous,
         takes_8_bits=takes_8_bits,

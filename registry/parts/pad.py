@@ -37,7 +37,7 @@ def pad_launch(source: Buffer, given: Matrices, target: Buffer, wanted: Matrices
     Sizes are passed at launch; only their alignment is compiled in.
     """
     refuse_unless(wanted.size < 2**31, "would pad 2^31 elements or more")
-    dtype, vector = source.dtype, widest_vector(source.dtype)
+    dtype, vector = target.dtype, widest_vector(target.dtype)
     piece = widest_vector(dtype, *given[2:], wanted.length, source.offset)
     config = members(
         Element=dtype,
@@ -58,7 +58,7 @@ def pad_launch(source: Buffer, given: Matrices, target: Buffer, wanted: Matrices
     )
     work = Work(
         instructions=_INSTRUCTIONS_PER_PIECE * wanted.size / piece,
-        memory_bytes=(given.size + wanted.size) * dtype.bytes,
+        memory_bytes=given.size * source.dtype.bytes + wanted.size * dtype.bytes,
     )
     blocks = ceil_div(wanted.size, vector * _VECTORS_PER_THREAD * _THREADS)
     return LaunchPlan("tile/pad.hpp", "pad", (config,), blocks, _THREADS, work=work)

@@ -6,6 +6,7 @@ from ckprof.registry.arithmetic import round_up
 from ckprof.registry.core.launch import Buffer
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.model import cached
 from ckprof.registry.ops.gemm.matrices import is_aligned
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
@@ -25,22 +26,27 @@ def unaligned_operands(problem: GemmProblem) -> tuple[str, ...]:
 
 
 def plan_on_padded(
-    problem: GemmProblem, names: tuple[str, ...], plan: Callable[[GemmProblem], ProgramPlan]
+    problem: GemmProblem,
+    names: tuple[str, ...],
+    plan: Callable[[GemmProblem], ProgramPlan],
+    dtype: DType | None = None,
 ) -> ProgramPlan:
     """Copy these operands into lines that end with zeros, and run `plan` on the copies.
 
-    The problem keeps its sizes, so a kernel's last vector of a line reaches into those zeros.
+    The problem keeps its sizes, so a kernel's last vector of a line reaches into those zeros. If
+    both operands are copied, they may be widened to `dtype`.
     """
     if not names:
         return plan(problem)
     refuse_unless(len(problem.batch_count) < 2, "cannot pad a matrix with two batch axes")
-    inner = plan(_with_padded_strides(problem, names))
+    padded = _with_padded_strides(problem, names, dtype or problem.dtype)
+    inner = plan(padded)
     workspace = Workspace(inner.workspace_bytes)
     copies: dict[str, Buffer] = {}
     padding: list[LaunchPlan] = []
     for name in names:
-        given, wanted = _given(problem, name), _padded(problem, name)
-        copies[name] = workspace.take(problem.dtype, wanted.size)
+        given, wanted = _given(problem, name), _padded(padded, name)
+        copies[name] = workspace.take(padded.dtype, wanted.size)
         padding.append(pad_launch(problem.matrix(name).buffer(name), given, copies[name], wanted))
     launches = (relocated(launch, copies, resizes=True) for launch in inner.launches)
     return ProgramPlan((*padding, *launches), workspace.size_bytes)
@@ -76,7 +82,7 @@ def _with_transposed_b(problem: GemmProblem) -> GemmProblem:
         stride_b=PACKED,
         batch_stride_b=(0,) if is_shared else (),
     )
-    return _with_padded_strides(packed, ("b",))
+    return _with_padded_strides(packed, ("b",), problem.dtype)
 
 
 def _given(problem: GemmProblem, name: str) -> Matrices:
@@ -94,10 +100,11 @@ def _padded(problem: GemmProblem, name: str) -> Matrices:
 
 
 @cached
-def _with_padded_strides(problem: GemmProblem, names: tuple[str, ...]) -> GemmProblem:
+def _with_padded_strides(problem: GemmProblem, names: tuple[str, ...], dtype: DType) -> GemmProblem:
+    typed = problem.changed(dtype=dtype, c_dtype=problem.output_type)
     strides: dict[str, int | tuple[int, ...]] = {}
     for name in names:
         is_shared = problem.batch_count and not _given(problem, name).matrix_stride
-        strides[f"stride_{name}"] = _padded(problem, name).length
+        strides[f"stride_{name}"] = _padded(typed, name).length
         strides[f"batch_stride_{name}"] = (0,) if is_shared else ()
-    return problem.changed(**strides)
+    return typed.changed(**strides)

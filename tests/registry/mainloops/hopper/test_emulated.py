@@ -37,6 +37,15 @@ def test_gemm(instance):
     assert_exact(problem, instance, DEVICE, random.Random(instance.uid).choice((1, 1, 3)))
 
 
+def test_a_short_fp8_reduction_runs_on_bf16_copies():
+    problem = gemm(136, 72, 100, "fp8", c_dtype="fp32")
+    found = [
+        one for one in ckprof.instances("gemm", "sm_90a", dtype="fp8") if one.kernel == "hopper"
+    ]
+    instance = next(one for one in found if not one.refusal(problem, DEVICE.target))
+    assert_all_pass(DEVICE, [(problem, [instance], 1)])
+
+
 @instances("scaled_gemm", 1)
 def test_block_scales(instance):
     fields = {"b_dtype": instance.b_dtype, "c_dtype": "fp32", "coarse_sums": True}
