@@ -10,6 +10,7 @@ import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 
 from ckprof.profiler.runtime.compilers.base import HIP_STAND_IN, KERNELS
@@ -33,6 +34,8 @@ _AMD_INLINING = (
     "-amdgpu-function-calls=false",
 )
 _UPSTREAM_INLINING = ("-fgpu-inline-threshold=100000", "-mllvm", "-amdgpu-inline-max-bb=100000")
+TUNING_OPTIONS = (*chain(*_TUNING), *_AMD_INLINING, *_UPSTREAM_INLINING)
+"""All that a toolchain may choose from. The compile key has these, since choosing takes time."""
 # zig passes these to its copy of libc++, which has no file of settings.
 _LIBCXX_SETTINGS = (
     "ABI_VERSION=1", "ABI_NAMESPACE=__1", "HAS_THREADS", "HAS_MONOTONIC_CLOCK", "HAS_TERMINAL",
@@ -50,8 +53,9 @@ class Toolchain(ABC):
         """The compiler and its version, as the results show them."""
 
     @property
+    @abstractmethod
     def identity(self) -> str:
-        return self.name
+        """What tells it, and its headers of HIP, from any other."""
 
     @property
     @abstractmethod

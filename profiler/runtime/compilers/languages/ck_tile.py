@@ -18,7 +18,7 @@ from ckprof.profiler.runtime.compilers.base import (
     Identified,
     RejectedError,
 )
-from ckprof.profiler.runtime.compilers.ck_toolchains import Toolchain, toolchain
+from ckprof.profiler.runtime.compilers.ck_toolchains import TUNING_OPTIONS, Toolchain, toolchain
 from ckprof.profiler.runtime.compilers.code_object import CodeObject
 from ckprof.profiler.runtime.compilers.language import Language, packed_by
 from ckprof.profiler.runtime.compilers.source import argument_of
@@ -42,12 +42,8 @@ _HOST_FLAGS = (
     "-ftrivial-auto-var-init=zero",
 )  # fmt: skip
 _COMPILE_BYTES = 3 * 2**29
-# A fatal error, such as a missing file, is the machine's fault and not the tile's.
-_FIRST_ERROR = re.compile(
-    r"^(?:.*/)?(?P<place>[^/\n]*:\d+):\d+: error: (?P<text>.*)"
-    r"|error: .*?(?P<size>local memory .*)",
-    re.MULTILINE,
-)
+_FIRST_ERROR = re.compile(r"^(.*):(\d+):\d+: error: (.*)", re.MULTILINE)
+_TOO_MUCH_LDS = re.compile(r"error: .*?(local memory .*)")
 
 
 class _Answer(ctypes.Structure):
@@ -69,7 +65,8 @@ class CkTile(Language):
     _asking = Lock()
 
     def identity(self, unit: Unit, device: Identified) -> str:
-        return " ".join((toolchain().identity, *_FLAGS, *_DEVICE_FLAGS, *_HOST_FLAGS))
+        flags = (*_FLAGS, *_DEVICE_FLAGS, *_HOST_FLAGS, *TUNING_OPTIONS)
+        return " ".join((toolchain().identity, *flags))
 
     def compile(self, unit: Unit, device: Compiler) -> Compiled:
         tools, arch = toolchain(), device.target.name
@@ -83,10 +80,9 @@ class CkTile(Language):
                 library = _host_library(tools, text, (*flags, f'-DCKPROF_ARCH="{arch}"'))
                 code, assembly = _kernel(tools, text, flags, arch)
             except CompileError as error:
-                if not (found := _FIRST_ERROR.search(str(error))):
-                    raise
-                reason = found["size"] or f"{found['place']}: {found['text']}"
-                raise RejectedError(f"CK rejects it: {reason}") from None
+                if reason := _rejection(str(error), (*unit.folders, folder)):
+                    raise RejectedError(f"CK rejects it: {reason}") from None
+                raise
         kernel = CodeObject.read(code)
         return Compiled(code, kernel.resources, assembly, library, tools.name, kernel.shared_bytes)
 
@@ -107,6 +103,13 @@ class CkTile(Language):
         parameter = replace(packed, alignment=answer.alignment)
         grid, block = tuple(answer.grid), tuple(answer.block)
         return replace(launch, parameters=(parameter,), grid=grid, block=block)
+
+
+def _rejection(log: str, folders: tuple[str, ...]) -> str | None:
+    """The first error, if it is the tile's fault. One in the system's headers may not be."""
+    if (found := _FIRST_ERROR.search(log)) and found[1].startswith(folders):
+        return f"{Path(found[1]).name}:{found[2]}: {found[3]}"
+    return size[1] if (size := _TOO_MUCH_LDS.search(log)) else None
 
 
 def _host_library(tools: Toolchain, text: Path, flags: tuple[str, ...]) -> bytes:
