@@ -68,6 +68,9 @@ class CkTileForward(Instance[ForwardAttention]):
             raise ValueError("qk_block.m must be a multiple of warps times qk_warp_tile.m")
         if self.pipeline == "qr_async" and not (self.pad_s and self.pad_d and self.pad_d_v):
             raise ValueError("the pipeline qr_async needs pad_s, pad_d and pad_d_v")
+        # CK compiles such a tile, but copies only a part of K to LDS.
+        if self.pipeline == "qr_async" and self.qk_block.k > self.pv_block.k:
+            raise ValueError("with the pipeline qr_async, qk_block.k may be at most pv_block.k")
         if self.head_size == 96 and not self.pad_d:
             raise ValueError("the head_size 96 needs pad_d, because CK reads 128 elements")
         if not self.occupancy:

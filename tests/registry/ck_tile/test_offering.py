@@ -127,7 +127,7 @@ def test_show_prints_the_type_with_every_field(cli):
         (
             "fmha_fwd",
             {"pipeline": "qr"},
-            {"head_size": 192, "qk_block": "128x64x32", "pv_block": "128x256x16", "warps": 2,
+            {"head_size": 192, "qk_block": "128x64x32", "pv_block": "128x256x64", "warps": 2,
              "qk_warp_tile": "16x16x16", "pv_warp_tile": "16x16x16", "pipeline": "qr_async",
              "pad_s": False, "pad_s_k": False, "pad_d": False, "pad_d_v": False, "occupancy": 2},
         ),
@@ -160,6 +160,12 @@ def test_each_field_reaches_the_type(cli, op, base, changes):
 def test_planning_refuses_what_the_kernel_cannot_do(hollow, line, fields, reason):
     [problem] = ckprof.parse(f"{line} --dtype fp16")
     assert reason in one(problem.op, **fields).refusal(problem, GFX942)
+
+
+def test_a_tile_that_ck_would_compute_wrongly_is_invalid():
+    instance = one("fmha_fwd", head_size=64)
+    with pytest.raises(ValueError, match="may be at most"):
+        type(instance)(**instance.fields | {"qk_block": "128x64x64"})
 
 
 def test_sizes_share_a_binary_unless_the_main_loop_differs(hollow):
