@@ -6,7 +6,10 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from ckprof.profiler.measure.worker import SetUpError, Worker, kept_worker
+from ckprof.profiler.runtime.compilers.cache import build
+from ckprof.profiler.runtime.compilers.language import completed
 from ckprof.profiler.runtime.devices.base import DeviceInfo
+from ckprof.profiler.runtime.devices.discovery import compiler_for
 from ckprof.profiler.select.candidates import Candidate
 from ckprof.profiler.select.choices import Account, Choice
 from ckprof.profiler.select.measuring import measuring
@@ -16,7 +19,7 @@ from ckprof.profiler.select.store.records import Record, fields_of, problem_from
 from ckprof.profiler.select.store.verdicts import Verdicts
 from ckprof.registry.core.launch import ForeignLaunch
 from ckprof.registry.core.problem import Problem
-from ckprof.registry.errors import CompileError, InputError, OutOfMemoryError
+from ckprof.registry.errors import CompileError, InputError, OutOfMemoryError, UnsupportedError
 
 
 class TooLargeError(OutOfMemoryError):
@@ -45,6 +48,9 @@ class PlanCheck:
     def checked(self, choice: Choice) -> Choice | None:
         """The choice, or None if its binaries fail. They are run only if no verdict is known."""
         problem, candidate = self.problem, choice.candidate
+        if reason := self._late_refusal(candidate):
+            self.account.rule_out(candidate, "unsupported", reason)
+            return None
         verdict = self._verdict(candidate)
         if not (self._is_final(verdict) or choice.checked or problem.is_empty):
             problem, candidate = self._affordable(candidate)
@@ -61,13 +67,24 @@ class PlanCheck:
         self.account.notes.append(f"{verdict.uid} is passed over, since it failed {reason}")
         return None
 
+    def _late_refusal(self, candidate: Candidate) -> str | None:
+        """A foreign kernel may refuse the real problem, although it takes the checked ones."""
+        try:
+            with suppress(CompileError):  # The check reports that.
+                for launch in candidate.plan.launches:
+                    if isinstance(launch, ForeignLaunch):
+                        completed(launch, build(compiler_for(self.device), launch))
+        except UnsupportedError as error:
+            return str(error)
+        return None
+
     def _affordable(self, candidate: Candidate) -> tuple[Problem, Candidate]:
         """What to check. With `shrink`, the emulator may check another build of the same source."""
         if self.shrink and self.device.emulated:
             stand_ins = StandIns(self.problem, candidate, self.device)
             if small := stand_ins.for_source_only():
                 self.account.notes.append(
-                    f"{candidate.instance.uid} compiles in sizes that are too large for the "
+                    f"{candidate.instance.uid} needs a check that is too large for the "
                     f"emulator, so only its source was checked: {small.describe()}"
                 )
                 return small, stand_ins.candidate_for(small)
@@ -91,10 +108,11 @@ class PlanCheck:
             account.rule_out(candidate, "unsupported", str(error))
             account.warnings.append(f"{uid} {error}")
             return False
-        self.verdicts.add(verdict, self._binary_keys(candidate))
         if verdict.status == "unsupported":
             account.rule_out(candidate, verdict.status, verdict.reason)
-        elif verdict.status != "ok":
+            return False
+        self.verdicts.add(verdict, self._binary_keys(candidate))
+        if verdict.status != "ok":
             checked = problem_from(verdict.op, verdict.checked_problem or verdict.problem)
             account.failures.append(account.rule_out(candidate, verdict.status, verdict.reason))
             account.warnings.append(

@@ -29,6 +29,7 @@ class StandIns:
     """Finds small problems that have the same types, layouts, options and binaries as the real one.
 
     A size that a kernel compiles in therefore stays as it is, even if the problem remains large.
+    For an instance that may not know its limits, every size does.
     """
 
     def __init__(self, problem: Problem, candidate: Candidate, device: DeviceInfo) -> None:
@@ -56,7 +57,11 @@ class StandIns:
 
         Returns None unless the emulator would need minutes to check the binaries themselves.
         """
-        if self._problem.shrink(_MOST_EMULATED_FLOP, self._is_alike).flop <= _MOST_EMULATED_FLOP:
+        least = self._problem.shrink(_MOST_EMULATED_FLOP, self._is_alike)
+        # A user's operation need not have declared its FLOP, but its cuts show that it is large.
+        can_be_cut = any(least.cuts(_MOST_EMULATED_FLOP))
+        is_large = can_be_cut and not self._candidate.instance.knows_its_limits
+        if least.flop <= _MOST_EMULATED_FLOP and not is_large:
             return None
         return self._problem.shrink(_LEAST_FLOP, self._is_supported)
 
@@ -95,7 +100,7 @@ class StandIns:
         return other.traits == self._traits and not refusal
 
     def _is_alike(self, other: Problem) -> bool:
-        if not self._is_supported(other):
+        if not (self._candidate.instance.knows_its_limits and self._is_supported(other)):
             return False
         return self._sources_of(self.candidate_for(other).program) == self._sources
 

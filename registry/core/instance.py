@@ -35,6 +35,8 @@ class Instance(Model, Generic[ProblemType]):
     """The fields in which an instance must equal a problem."""
     keeps_subnormals: ClassVar[bool] = True
     """Gradients need subnormal fp16 operands, which cost gfx90a time. Forward passes do not."""
+    knows_its_limits: ClassVar[bool] = True
+    """Whether it refuses every size that it cannot solve, so that one pass counts for all sizes."""
 
     dtype: ElementField
 

@@ -4,10 +4,9 @@ import json
 import linecache
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from ckprof.registry.catalog.declarations import Site
 from ckprof.registry.core.instance import Instance
@@ -28,12 +27,12 @@ from ckprof.registry.hardware.dtypes import BF16, FP16, FP32, FP64, INT8, TF32, 
 from ckprof.registry.reading import quoted, read_file, spelling
 
 ORIGIN = "#line 1"
-"""It stands before an inline source. The attachment of the unit says where that really lies."""
+"""It stands before the source. The unit's attachment, which names the real file, replaces it."""
 _MOST_MIB = 16
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _BRACKETED = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 _KERNEL = re.compile(
-    rf"__global__(?:\s+|void\b|static\b|__\w+__\s*(?:{_BRACKETED})?)+?(?!__)(\w+)\s*({_BRACKETED})"
+    rf"__global__(?:\s|void\b|static\b|__\w+__\s*(?:{_BRACKETED})?)+?(?!__)(\w+)\s*({_BRACKETED})"
 )
 _FUNCTION = re.compile(r"(?:\w+::)*(\w+)\s*(<.*>)?", re.DOTALL)
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
@@ -41,7 +40,7 @@ _C_TYPES = {
     FP32: "float",
     TF32: "float",
     FP64: "double",
-    INT8: "int8_t",
+    INT8: "signed char",
     FP16: "__half",
     BF16: "__nv_bfloat16",
 }
@@ -76,8 +75,9 @@ def hip_kernel(
     site = Site.of_caller()
     with blaming(site.place):
         declarer = Declarer(Common(op, tune, restrict, dtypes, clear), site)
-        text, unit = _unit(str(source), listed(include), site)
-        code = _COMMENT.sub(" ", text)
+        kernel = _Source.of(str(source), site)
+        folders = (str(kernel.file.parent), *_folders(listed(include), site))
+        code = _COMMENT.sub(" ", kernel.text)
         kernels = dict(_KERNEL.findall(code))
         function = function or _only(kernels)
         if not (parts := _FUNCTION.fullmatch(function.strip())):
@@ -90,12 +90,9 @@ def hip_kernel(
 
         def launch(values: Values) -> ForeignLaunch:
             settings = {tunable: spelling(values[tunable]) for tunable in declarer.tunables}
+            text = _instantiated(kernel.text, function, settings, values["dtype"])
             return ForeignLaunch(
-                replace(
-                    unit,
-                    text=_instantiated(unit.text, function, settings, values["dtype"]),
-                    flags=options,
-                ),
+                Unit("hip", text, options, folders, kernel.origin),
                 symbol=parts[1],
                 parameters=tuple(_parameter(argument(each)) for each in passed.items(values)),
                 grid=padded(blocks.counts(values, 3)),
@@ -112,29 +109,39 @@ def hip_kernel(
         )
 
 
-def _unit(source: str, include: Iterable[str], site: Site) -> tuple[str, Unit]:
-    """The kernel's text, and a unit that holds or includes it."""
-    here = site.place.path.parent
-    folders = tuple(str((here / folder).resolve()) for folder in include)
-    if missing := [folder for folder in folders if not Path(folder).is_dir()]:
-        raise InputError(f"include: {missing[0]} is no folder")
-    if "__global__" in source:
-        origin = _line_directive(source, site).encode()
-        return source, Unit("hip", f"{ORIGIN}\n{source}", (), (str(here), *folders), origin)
-    path = (here / source).resolve()
-    if re.search(r'["\\\n]', path.name):
-        raise InputError(f"C++ cannot include {quoted(path.name)}; rename it")
-    unit = Unit("hip", f'#include "{path.name}"', (), (str(path.parent), *folders))
-    return read_file(path, _MOST_MIB), unit
+class _Source(NamedTuple):
+    """A kernel's text, and where it lies."""
+
+    file: Path
+    inline: str | None
+    line: int
+
+    @classmethod
+    def of(cls, source: str, site: Site) -> Self:
+        python = site.place.path
+        if "__global__" not in source:
+            return cls((python.parent / source).resolve(), None, 1)
+        # A text with escapes, or one that was put together, cannot be found in the file.
+        before, found, _ = "".join(linecache.getlines(str(python))).partition(source)
+        if not found:
+            return cls(python.with_name(f"the source in {python.name}"), source, 1)
+        return cls(python, source, before.count("\n") + 1)
+
+    @property
+    def text(self) -> str:
+        """A file is read each time, so that an edit counts at once."""
+        return self.inline or read_file(self.file, _MOST_MIB)
+
+    @property
+    def origin(self) -> bytes:
+        return f"#line {self.line} {json.dumps(str(self.file), ensure_ascii=False)}".encode()
 
 
-def _line_directive(source: str, site: Site) -> str:
-    """Make the compiler count the lines of an inline source as those of the Python file."""
-    python = "".join(linecache.getlines(str(site.place.path)))
-    if (start := python.find(source)) < 0:
-        return '#line 1 "source"'
-    name = json.dumps(str(site.place.path), ensure_ascii=False)
-    return f"#line {len(python[:start].splitlines()) or 1} {name}"
+def _folders(names: Iterable[str], site: Site) -> Iterator[str]:
+    for name in names:
+        if not (folder := (site.place.path.parent / name).resolve()).is_dir():
+            raise InputError(f"include: {folder} is no folder")
+        yield str(folder)
 
 
 def _only(kernels: Iterable[str]) -> str:
@@ -169,7 +176,14 @@ def _instantiated(body: str, function: str, settings: Mapping[str, str], dtype: 
         '#include "arch/plain/prelude.hpp"',
         _TYPE_HEADERS.get(dtype, ""),
         *(f"#define {it} {value}" for it, value in macros.items() if it not in template_arguments),
+        ORIGIN,
         body,
+        # A source that defines a tunable parameter itself would be the same for every setting.
+        *(
+            f"#if {it} != {value}\n#error the source defines {it}; put #ifndef around that\n#endif"
+            for it, value in macros.items()
+            if it not in template_arguments and value.lstrip("-").isdecimal()
+        ),
         '#line 1 "the function that hip_kernel names"',
         f"template __global__ decltype({kernel}) {kernel};" if bracket else "",
         f"CKPROF_DESCRIBE({kernel})",

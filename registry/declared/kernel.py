@@ -49,6 +49,9 @@ class DeclaredKernel(Instance[Problem]):
     cleared: ClassVar[tuple[str, ...]]
     launch: ClassVar[Callable[[Values], ForeignLaunch]]
 
+    # Source that was written for one shape often has limits that nobody has put in `restrict`.
+    knows_its_limits = False
+
     dtype: AnyTypeField = Field(description="Element type of the problem.")
 
     @model_validator(mode="after")

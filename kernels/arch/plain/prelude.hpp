@@ -12,18 +12,6 @@
 
 using size_t = decltype(sizeof(0));
 using ptrdiff_t = long;
-using int8_t = signed char;
-using uint8_t = unsigned char;
-using int16_t = short;
-using uint16_t = unsigned short;
-using int32_t = int;
-using uint32_t = unsigned;
-using uintptr_t = unsigned long;
-// hiprtc's own header declares these two as long long.
-#if !defined(__HIPCC_RTC__)
-using int64_t = long;
-using uint64_t = unsigned long;
-#endif
 
 #ifndef INFINITY
 #define INFINITY __int_as_float(0x7f800000)

@@ -7,6 +7,8 @@ from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import Resources
 
+# From sm_90 on, a kernel's shared section starts with the part that the system keeps.
+_RESERVED_BYTES = 1024
 _HAS_SIZE = 4
 _FRAME_BYTES, _REGISTERS = 0x11, 0x2F
 
@@ -33,7 +35,8 @@ def cubin_usage(code: bytes, symbol: str) -> tuple[Resources | None, int]:
     }
     shared = sections.get(f".nv.shared.{symbol}")
     resources = Resources(facts[_REGISTERS], scratch_bytes=facts.get(_FRAME_BYTES, 0))
-    return resources, shared["sh_size"] if shared else 0
+    reserved_bytes = _RESERVED_BYTES * (".nv.shared.reserved.0" in sections)
+    return resources, max(shared["sh_size"] - reserved_bytes, 0) if shared else 0
 
 
 def _facts(info: bytes) -> Iterator[tuple[int, int, int]]:

@@ -12,7 +12,7 @@ from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.select.store.database import Store, StoreError, count_addition
 from ckprof.profiler.select.store.history import History, holds, standing, toolchain_of
 from ckprof.profiler.select.store.keys import Toolchain, check_key, joined_key
-from ckprof.profiler.select.store.records import Record
+from ckprof.profiler.select.store.records import Record, fields_of
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.problem import Problem
 
@@ -42,6 +42,9 @@ class Verdicts:
         records = list(_unstored.get((self._store.path, key), ()))
         with suppress(StoreError):
             records[:0] = self._store.checks(key)
+        if not instance.knows_its_limits:
+            fields = fields_of(self._problem)
+            records = [it for it in records if it.status == "wrong" or it.problem == fields]
         shared = standing([each for each in records if holds(each, instance, self.toolchain)])
         if shared and shared.status == "wrong":
             return shared

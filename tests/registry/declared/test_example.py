@@ -27,6 +27,7 @@ from ckprof.profiler.select.store.history import History
 from ckprof.registry.catalog import catalog, extensions
 from ckprof.registry.catalog.operations import DECLARED
 from tests.profiler.cli.test_docs import example as code_block
+from tests.profiler.runtime.amd.conftest import on_stand_in, rocm_path  # noqa: F401
 from tests.registry.declared.conftest import EMULATOR, EXAMPLE, edit, judged, line_of
 
 SMALL = ("distances", "--m", "70", "--n", "45", "--k", "19")
@@ -121,6 +122,13 @@ def test_the_manuals_script(tmp_path):
     assert done.stdout.count(" ok") == 2, done.stderr
 
 
+def test_hip_python_launches_it_on_a_stand_in_for_the_runtime(on_stand_in):  # noqa: F811
+    words = ("--instances", EXAMPLE / "distances.py", "--device", "hip:0")
+    done = on_stand_in("-m", "ckprof", "select", *SMALL, *map(str, words), "--json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["checked"]
+
+
 def test_a_missing_barrier_is_a_fault_on_the_emulator(example):
     edit(example / "distances.hip", "    __syncthreads();\n  }", "  }")
     [result] = judged(small_problem(example), EMULATOR, instance=ONE).results
@@ -175,6 +183,8 @@ def test_a_verdict_expires_with_the_kernel_or_the_reference(example, file, old, 
 
 
 def test_a_fleet_node_needs_none_of_the_files(example):
+    (example / "step.h").write_text("constexpr int STEP = 16;")
+    edit(example / "distances.hip", "constexpr int STEP = 16;", '#include "step.h"')
     problem, device = small_problem(example), describe(EMULATOR)
     candidate = Candidate.of(ckprof.lookup(ONE), problem, device.target, 1)
     key = build(compiler_for(device), candidate.program.launches[0]).key

@@ -185,19 +185,28 @@ def test_every_compiler_builds_them_with_the_same_parameters(scale, sum_rows, ar
         assert (binary.compiler == "hiprtc") == (arch == "hiprtc")
 
 
+def test_a_file_as_visual_studio_saves_it(copy, tmp_path):
+    source = "// é\nstatic void __global__\n  k(const float *X_ptr, /* out, */ float y[]) { }\n"
+    (tmp_path / "my k.cu").write_text(source, "utf-8-sig", newline="\r\n")
+    hip_kernel(copy, tmp_path / "my k.cu", **SHAPE)
+    launch, _ = built(copy(), Nvrtc(TARGETS["sm_80"]))
+    assert [buffer.name for buffer in launch.parameters] == ["x", "y"]
+
+
 def test_nvrtc_keeps_a_templates_bounds_and_restrict(scale):
     ptx = built(scale(), Nvrtc(TARGETS["sm_80"]))[1].assembly_path.read_text()
     assert ".maxntid 128" in ptx
     assert "ld.global.nc" in ptx
 
 
-def test_a_cubin_gives_the_resources_that_ptxas_reports():
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a", "sm_120"])
+def test_a_cubin_gives_the_resources_that_ptxas_reports(arch):
     source = """extern "C" __global__ void k(float* x, int i) {
       __shared__ float s[100]; float own[64];
       for (int j = 0; j < 64; ++j) own[j] = x[j];
       for (int j = 0; j < i; ++j) own[j * i] += 1;
       s[threadIdx.x] = own[i]; __syncthreads(); x[0] = s[i]; }"""
-    compiled = Nvrtc(TARGETS["sm_80"]).compile(source)
+    compiled = Nvrtc(TARGETS[arch]).compile(source)
     assert compiled.resources.scratch_bytes == 256
     assert cubin_usage(compiled.code, "k") == (compiled.resources, 400)
 
@@ -252,13 +261,30 @@ def test_arguments_that_do_not_fit_are_never_launched(copy, arguments, reason):
 
 
 def test_selection_passes_over_a_kernel_that_refuses_once_it_is_compiled(copy):
-    source = """__global__ void k(const float* x, float* y, INDEX n) {
+    source = """#include <cstdint>
+    __global__ void k(const float* x, float* y, INDEX n) {
       const int i = blockIdx.x * 64 + threadIdx.x;
       if (i < n) y[i] = x[i]; }"""
     hip_kernel(copy, source, tune={"INDEX": ["int8_t", "char", "int"]}, **SHAPE)
     assert ckprof.select(copy(), EMULATOR, algo="actor_critic").instance.INDEX == "int"
     found = verdicts(judged(copy(), EMULATOR), "INDEX")
     assert found == {"int8_t": "unsupported", "char": "unsupported", "int": "ok"}
+
+
+def test_a_pass_at_one_size_does_not_vouch_for_another(copy):
+    source = """__global__ void k(const float* x, float* y, int n) {
+      const int i = blockIdx.x * 64 + threadIdx.x;
+      if (i < n) y[i] = x[i % 200]; }"""
+    hip_kernel(copy, source, **SHAPE)
+    assert ckprof.select(copy(), EMULATOR).checked
+    with pytest.raises(ckprof.CkprofError, match="no instance passed"):
+        ckprof.select(copy(n=201), EMULATOR)
+
+
+def test_a_source_that_overrides_a_tunable_parameter_is_refused(copy):
+    hip_kernel(copy, "#define A 1\n__global__ void k(float* y) { *y = A; }", tune={"A": 2}, **SHAPE)
+    with pytest.raises(ckprof.CompileError, match="the source defines A"):
+        built(copy(), cross_compiler(TARGETS["gfx942"]))
 
 
 def test_every_tunable_parameter_is_part_of_the_uid_and_restrictions_bind(copy):

@@ -33,7 +33,7 @@ def product_of(a, b, rows, columns, m, n, k, STEP: tl.constexpr):
     return sums
 
 
-@triton.autotune([triton.Config({"TILE": 32}, num_warps=2, num_stages=2)], key=["m"])
+@triton.autotune([triton.Config({"TILE": 32}, num_warps=2, num_stages=2)], key=["M"])
 @triton.jit
 def matmul(a_ptr, b_ptr, M, c_ptr, N, K, alpha, TILE: tl.constexpr, STEP: tl.constexpr = 32):
     rows = tl.program_id(0) * TILE + tl.arange(0, TILE)

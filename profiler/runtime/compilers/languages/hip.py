@@ -28,14 +28,19 @@ from ckprof.registry.core.launch import ForeignLaunch, Packed, Parameter, Runtim
 from ckprof.registry.declared.hip import ORIGIN
 from ckprof.registry.errors import CompileError
 
-_HALVES = KERNELS / "arch" / "plain" / "halves.hpp"
-# No compiler here has these headers. The prelude declares what kernels usually take from them.
-_COVERED = (
-    "hip/hip_runtime.h", "cuda_runtime.h", "cuda.h", "device_launch_parameters.h", "cstdint",
-    "stdint.h", "cstddef", "stddef.h", "cmath", "math.h", "cfloat", "float.h", "climits",
-    "limits.h",
+_PLAIN = KERNELS / "arch" / "plain"
+_INTEGERS = ("hip/hip_runtime.h", "cuda_runtime.h", "cuda.h", "cstdint", "stdint.h")
+_HALVES = ("hip/hip_fp16.h", "hip/hip_bf16.h", "cuda_fp16.h", "cuda_bf16.h")
+_IN_PRELUDE = (
+    "device_launch_parameters.h", "cstddef", "stddef.h", "cmath", "math.h", "cfloat", "float.h",
+    "climits", "limits.h",
 )  # fmt: skip
-_OF_HALVES = ("hip/hip_fp16.h", "hip/hip_bf16.h", "cuda_fp16.h", "cuda_bf16.h")
+# No compiler here has these headers, so each is written out as one line that includes ours.
+_STAND_INS = {
+    **dict.fromkeys(_INTEGERS, "integers.hpp"),
+    **dict.fromkeys(_HALVES, "halves.hpp"),
+    **dict.fromkeys(_IN_PRELUDE, "prelude.hpp"),
+}
 # Our own kernels are built without SLP vectors. A user's gets them, as it does from hipcc.
 _AMD_FLAGS = ("-fdeclspec", "-fslp-vectorize")
 _LETTERS = re.compile(r"ckprof_parametersIJLi0E((?:Li\d+E)*)")
@@ -47,17 +52,15 @@ class PlainHip(Language):
     def identity(self, unit: Unit, device: Identified) -> str:
         is_amd = device.target.vendor == "amd"
         flags = (*amd_flags(device.target, ""), *_AMD_FLAGS) if is_amd else ()
-        return " ".join((device.identity, *flags, *_COVERED, *_OF_HALVES, _halves_digest()))
+        return " ".join((device.identity, *flags, *_STAND_INS, _stand_ins_digest()))
 
     def compile(self, unit: Unit, device: Compiler) -> Compiled:
         compiler, is_amd = _real(device), device.target.vendor == "amd"
-        text = unit.text
-        if unit.attachment:
-            text = text.replace(f"\n{ORIGIN}\n", f"\n{unit.attachment.decode()}\n", 1)
+        text = unit.text.replace(f"\n{ORIGIN}\n", f"\n{unit.attachment.decode()}\n", 1)
         with TemporaryDirectory(prefix="ckprof-") as stand_ins:
             Path(stand_ins, "hip").mkdir()
-            for name in (*_COVERED, *_OF_HALVES):
-                Path(stand_ins, name).write_text(f'#include "{_HALVES}"\n' * (name in _OF_HALVES))
+            for name, ours in _STAND_INS.items():
+                Path(stand_ins, name).write_text(f'#include "arch/plain/{ours}"\n')
             folders = (f"-I{folder}" for folder in (*unit.folders, stand_ins))
             compiled = compiler.compile(text, (*_AMD_FLAGS * is_amd, *unit.flags, *folders))
         function = text.rpartition("// kernel: ")[2].strip()
@@ -97,8 +100,10 @@ class PlainHip(Language):
 
 
 @cache
-def _halves_digest() -> str:
-    return hashlib.sha256(_HALVES.read_bytes()).hexdigest()
+def _stand_ins_digest() -> str:
+    return hashlib.sha256(
+        b"".join((_PLAIN / it).read_bytes() for it in _STAND_INS.values())
+    ).hexdigest()
 
 
 def _real(device: Compiler) -> AmdClang | HiprtcOrClang | Nvrtc:
