@@ -93,7 +93,10 @@ def test_compile_reports_what_the_assembly_says(cli, uid, tmp_path):
     assert record["shared_bytes"] > 0 < record["occupancy"] <= 8
     assert stem.with_suffix(".hsaco").read_bytes().startswith(b"\x7fELF")
     assert "struct Config" in stem.with_suffix(".cpp").read_text()
-    assert re.search(rf"(?s)VGPRs +AGPRs +SGPRs.*{uid[:8]}", cli(command).out)
+    products = record["hot_loop"]["matrix_instructions"]
+    assert 0 < products <= stem.with_suffix(".s").read_text().count("v_mfma")
+    tables = rf"(?s)VGPRs +AGPRs +SGPRs.*{uid[:8]}.*hot loop.*{uid[:8]}[^\n]* {products} "
+    assert re.search(tables, cli(command).out)
 
 
 def test_compile_falls_back_on_a_sample_only_when_no_problem_is_given(cli):
