@@ -242,10 +242,13 @@ struct Division {
   }
 
   static T multiply_add(T a, T b, T quotient, bool is_scaled) {
-    if (!is_scaled)
-      return is_double ? __builtin_fma(a, b, quotient) : __builtin_fmaf(a, b, quotient);
-    return __builtin_ldexp(__builtin_fma(a, b, quotient),
-                           exponent_of(quotient) > 1 ? shift : -shift);
+    const T sum = is_double ? __builtin_fma(a, b, quotient) : __builtin_fmaf(a, b, quotient);
+    if (!is_scaled) return sum;
+    if (exponent_of(quotient) > 1) return __builtin_ldexp(sum, shift);
+    // The result may be subnormal, and must be rounded only once.
+    const T rough = __builtin_ldexp(quotient, -shift);
+    const f64 rest = __builtin_fma(a, b, quotient - __builtin_ldexp(rough, shift));
+    return __builtin_fma(rest, __builtin_ldexp(1, -shift), rough);
   }
 
   static T fix_up(T quotient, T denominator, T numerator) {
