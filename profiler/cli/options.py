@@ -72,8 +72,8 @@ DeviceSpec = Annotated[
     typer.Option(
         "--device",
         metavar="D",
-        help="hip:N, cuda:N, emu:ARCH, or emu:gfx942:isa for machine code. The default is the first "
-        "GPU, or emu:gfx942 with none.",
+        help="hip:N, cuda:N, emu:ARCH, or emu:gfx942:isa for machine code. The default is the "
+        "first GPU, or emu:gfx942 with none.",
     ),
 ]
 
