@@ -228,13 +228,7 @@ DEVICE void attend_backward(const Config& config) {
     }
     statistics.template for_each<delta_index>(
         stage_address, [&](int down, int r, int i, float delta) INLINE_LAMBDA {
-          float &p_ij = p.at(down, r, i), &ds_ij = ds.at(down, r, i);
-          if constexpr (drops) {
-            ds_ij = p_ij * (p_ij < 0 ? delta : ds_ij * config.gain - delta);
-            p_ij = p_ij < 0 ? 0 : p_ij;
-          } else {
-            ds_ij = p_ij * (ds_ij - delta);
-          }
+          modifiers.differentiate(p.at(down, r, i), ds.at(down, r, i), delta);
         });
     if constexpr (present<decltype(config.dbias)>)
       modifiers.store(ds, config.dbias, first_column, row_of);

@@ -15,16 +15,19 @@ struct ScoreRow {
   int index, head;
 };
 
-template <class T, class Offset>
-DEVICE float load_bias(const Global<T>& bias, Offset offset, bool valid) {
-  return to_float(load_global<1>(bias, offset, valid).get(0));
+template <int N, class T, class Offset>
+DEVICE Vector<float, N> load_bias(const Global<T>& bias, Offset offset, bool valid) {
+  return widen(load_global<N>(bias, offset, valid));
 }
 
 // A boolean mask is read as bytes, because only 0 and 1 are valid values of a `bool`.
-template <class Offset>
-DEVICE float load_bias(const Global<bool>& mask, Offset offset, bool valid) {
+template <int N, class Offset>
+DEVICE Vector<float, N> load_bias(const Global<bool>& mask, Offset offset, bool valid) {
   const Global<uint8> bytes{reinterpret_cast<uint8*>(mask.data), mask.size};
-  return load_global<1>(bytes, offset, valid).get(0) ? 0 : -infinity;
+  const auto kept = load_global<N>(bytes, offset, valid);
+  Vector<float, N> bias;
+  UNROLL for (int i = 0; i < N; ++i) bias.set(i, kept.get(i) ? 0 : -infinity);
+  return bias;
 }
 
 template <class Config, class Scores>
@@ -125,6 +128,16 @@ struct ScoreModifiers {
     }
   }
 
+  // Replaces an element of dP by that of dS. An element of P that dropout has negated becomes zero.
+  DEVICE void differentiate(float& p, float& dp, float delta) const {
+    if constexpr (drops) {
+      dp = p * (p < 0 ? delta : dp * config.gain - delta);
+      p = p < 0 ? 0 : p;
+    } else {
+      dp = p * (dp - delta);
+    }
+  }
+
   // If several waves hold the same scores, only the first stores them.
   template <class Strides, class RowOf>
   DEVICE void store(Scores& scores, const Strides& tensor, int first_column, RowOf row_of) const {
@@ -155,7 +168,7 @@ struct ScoreModifiers {
     if constexpr (present<decltype(config.bias)>) {
       return [this, row, first_column](int column) INLINE_LAMBDA {
         const auto where = locate_pair(config.bias, row, first_column + column);
-        return load_bias(config.bias.data, where.offset, where.valid);
+        return load_bias<1>(config.bias.data, where.offset, where.valid).get(0);
       };
     } else if constexpr (present<decltype(config.alibi)>) {
       const auto& alibi = config.alibi;

@@ -6,8 +6,9 @@
 // computes half of dQ = dS K, and a TMA reduction adds it to the workspace.
 #pragma once
 
-#include "hopper/attention_tiles.hpp"
+#include "hopper/attention_bias.hpp"
 #include "hopper/attention_workspace.hpp"
+#include "tile/split_k.hpp"
 
 namespace ckprof {
 
@@ -47,12 +48,14 @@ struct BackwardLayout : GradientWorkspace<Config> {
   }
 };
 
-// One tile of keys. It visits the queries of every head that shares those keys.
+// One tile of keys. It visits the queries of every head that shares those keys. A slice of split-K
+// takes some of those heads, and some of the queries of each.
 template <class Config>
 struct BackwardWorkTile {
   Sequence<Config> sequence;
-  int index, key_head, first_key;
-  Range tiles;  // The tiles of queries.
+  int index, key_head, first_key, slice = 0;
+  VisitedTiles<false> tiles;  // The tiles of queries.
+  Range heads;                // Counted from the first head that shares the keys.
 
   DEVICE bool fetch(AttentionScheduler<Config, 1>& scheduler, const Config& config) {
     constexpr int block_keys = BackwardLayout<Config>::block_keys;
@@ -61,22 +64,42 @@ struct BackwardWorkTile {
       sequence = Sequence<Config>(config, scheduler.sequence);
       first_key = scheduler.tile * block_keys;
     } while (first_key >= sequence.keys);
-    tiles =
-        sequence.visible_queries({first_key, first_key + block_keys}).tiles(Config::block_queries);
+    tiles = {
+        sequence.visible_queries({first_key, first_key + block_keys}).tiles(Config::block_queries)};
+    heads = {0, config.heads_per_key};
     index = scheduler.sequence;
     key_head = scheduler.head;
+    if constexpr (present<decltype(config.split)>) {
+      const auto& split = config.split;
+      int tile_slice = slice = divmod(key_head, split.slices);
+      heads.first = divmod(tile_slice, split.head_slices) * split.heads;
+      heads.end = heads.first + split.heads;
+      const StepRange steps = slice_of(tiles.end - tiles.first, tile_slice, split.tile_slices);
+      tiles.first += steps.first;
+      tiles.end = tiles.first + steps.count;
+    }
     return true;
   }
 
-  // Calls visit(head, tile, the tile's number in the workspace).
-  template <class Visit>
-  DEVICE void for_each_step(const Config& config, Visit visit) const {
+  DEVICE MaskRows<Config> mask_rows(const Config& config, int head) const {
+    return {config, index, head, static_cast<uint32>(first_key)};
+  }
+
+  DEVICE VisibleTile next_visible(const Config& config, int head, int tile) const {
+    return mask_rows(config, head).template next_visible<Config::block_queries>(tiles, tile);
+  }
+
+  // Calls visit(head, tile, the tile's number in the workspace), which returns the next tile.
+  // Before a head's first step, it calls begin(head, the first tile).
+  template <class Visit, class... Begin>
+  DEVICE void for_each_step(const Config& config, Visit visit, Begin... begin) const {
     const int first_head = key_head * config.heads_per_key;
-    NO_UNROLL for (int head = first_head; head < first_head + config.heads_per_key; ++head) {
+    NO_UNROLL for (int head = first_head + heads.first; head < first_head + heads.end; ++head) {
       const int first_slot = (index * config.query_heads.value + head) * config.query_tiles.value;
-      NO_UNROLL for (int tile = tiles.first; tile < tiles.end; ++tile) {
-        visit(head, tile, first_slot + tile);
-      }
+      const VisibleTile first = next_visible(config, head, tiles.first);
+      if (first.tile < tiles.end) (begin(head, first), ...);
+      NO_UNROLL for (int tile = first.tile; tile < tiles.end;) tile =
+          visit(head, tile, first_slot + tile);
     }
   }
 
@@ -119,6 +142,7 @@ DEVICE void produce_q_and_do(const Config& config) {
       load(1, config.d_o, config.d_o_rows);
       bulk_load(Layout::statistics_address(stage), ring.full(stage), config.statistics,
                 slot * Layout::statistics, Layout::statistics_bytes);
+      return work_tile.next_visible(config, head, tile + 1).tile;
     });
   }
 }
@@ -131,6 +155,8 @@ class BackwardConsumer {
   using Result = Accumulator<typename Config::Result>;
   using Scores = WaveAccumulator<Config::block_queries>;
   using Operand = WaveOperand<T, Config::block_queries>;
+  using ScoreView = WaveScores<Result, Config::block_queries>;
+  using Modifiers = ScoreModifiers<Config, ScoreView>;
 
  public:
   DEVICE BackwardConsumer(const Config& config, int wave)
@@ -142,17 +168,27 @@ class BackwardConsumer {
     for (WorkTile work_tile; work_tile.fetch(scheduler, config_);) {
       Result d_k, d_v;
       const int key_stage = key_ring.receive();
-      work_tile.for_each_step(config_, [&](int, int tile, int slot) INLINE_LAMBDA {
-        step(work_tile, key_stage, tile * Config::block_queries, slot, d_k.sums[0], d_v.sums[0]);
-      });
+      work_tile.for_each_step(
+          config_,
+          [&](int head, int tile, int slot) INLINE_LAMBDA {
+            return step(work_tile, key_stage, head, tile, slot, d_k.sums[0], d_v.sums[0]);
+          },
+          [&](int head, VisibleTile first) INLINE_LAMBDA { fetch_bias(work_tile, head, first); });
       key_ring.release(key_stage);
-      UNROLL for (int i = 0; i < Config::head / 2; ++i) d_k.sums[0][i / 4].words[i % 4] *=
-          config_.scale;
-      // The epilogue reuses dQ's buffers, so their reductions must finish first.
-      WaveEpilogue<typename Config::Result> epilogue(d_k.wave);
-      epilogue.finish();
-      store(epilogue, d_v, config_.d_v, work_tile.key_rows(config_.v_rows), work_tile.first_key);
-      store(epilogue, d_k, config_.d_k, work_tile.key_rows(config_.k_rows), work_tile.first_key);
+      scale(d_k, config_.scale);
+      if constexpr (Modifiers::drops) scale(d_v, config_.gain);
+      if constexpr (present<decltype(config_.split)>) {
+        store_slice_of(d_v, config_.split.d_v, work_tile);
+        store_slice_of(d_k, config_.split.d_k, work_tile);
+      } else {
+        // The epilogue reuses dQ's buffers, so their reductions must finish first.
+        WaveEpilogue<typename Config::Result> epilogue(d_k.wave);
+        epilogue.finish();
+        store(epilogue, d_v, config_.d_v,
+              gradient_rows(work_tile, config_.d_v_rows, config_.v_rows), work_tile.first_key);
+        store(epilogue, d_k, config_.d_k,
+              gradient_rows(work_tile, config_.d_k_rows, config_.k_rows), work_tile.first_key);
+      }
       // Without this, the compiler assumes that the loop diverges and keeps all its addresses in
       // vector registers.
       wave_sync();
@@ -161,8 +197,9 @@ class BackwardConsumer {
   }
 
  private:
-  DEVICE void step(const WorkTile& work_tile, int key_stage, int first_query, int slot,
-                   WaveAccumulator<Config::head>& d_k, WaveAccumulator<Config::head>& d_v) {
+  DEVICE int step(const WorkTile& work_tile, int key_stage, int head, int tile, int slot,
+                  WaveAccumulator<Config::head>& d_k, WaveAccumulator<Config::head>& d_v) {
+    const int first_query = tile * Config::block_queries;
     const int stage = query_ring_.receive();
     const auto q = Layout::queries(stage, 0), d_o = Layout::queries(stage, 1);
     const auto k = Layout::keys(key_stage, 0), v = Layout::keys(key_stage, 1);
@@ -170,20 +207,39 @@ class BackwardConsumer {
     start_scores(scores, k, warpgroup_ * warpgroup_rows, q);
     start_scores(ds, v, warpgroup_ * warpgroup_rows, d_o);
 
+    // This reads the map while wgmma runs.
+    const VisibleTile next = work_tile.next_visible(config_, head, tile + 1);
     wait_group_products<1>();
     claim_group_results(scores);
+    const typename ScoreView::Rows rows{wave_};
+    const Modifiers modifiers{config_, work_tile.sequence, work_tile.index, rows};
+    const auto row_of = [&](int row)
+                            INLINE_LAMBDA { return ScoreRow{work_tile.first_key + row, head}; };
+    ScoreView p_view{scores}, ds_view{ds};
+    bias_.apply(modifiers, p_view, first_query, row_of);
+    if (next.tile < work_tile.tiles.end) fetch_bias(work_tile, head, next);
     mask(scores, work_tile, first_query);
-    for_each_score(
-        Layout::statistics_address(stage), [&](int block, int i, float lse) INLINE_LAMBDA {
-          scores[block].words[i] = power_of_two(scores[block].words[i] * config_.scale_log2 - lse);
-        });
+    for_each_score<lse_index>(stage, [&](int block, int i, float lse) INLINE_LAMBDA {
+      float& p = scores[block].words[i];
+      p = Config::adds_bias ? p - lse : power_of_two(p * modifiers.scale() - lse);
+    });
+    if constexpr (Config::adds_bias) {
+      for_each_score<remainder_index>(stage, [&](int block, int i, float remainder) INLINE_LAMBDA {
+        scores[block].words[i] = power_of_two(scores[block].words[i] * log2_e - remainder);
+      });
+    }
+    // Dropout marks a dropped element of P by negating it.
+    if constexpr (Modifiers::drops) {
+      modifiers.drop(p_view, head, work_tile.first_key, first_query, [](float p) { return -p; });
+    }
 
     wait_group_products<0>();
     claim_group_results(ds);
-    const int deltas = Layout::statistics_address(stage) + Config::block_queries * sizeof(float);
-    for_each_score(deltas, [&](int block, int i, float delta) INLINE_LAMBDA {
-      ds[block].words[i] = scores[block].words[i] * (ds[block].words[i] - delta);
+    for_each_score<delta_index>(stage, [&](int block, int i, float delta) INLINE_LAMBDA {
+      modifiers.differentiate(scores[block].words[i], ds[block].words[i], delta);
     });
+    if constexpr (present<decltype(config_.dbias)>)
+      modifiers.store(ds_view, config_.dbias, first_query, row_of);
     Operand p, rounded_ds;
     round_operand(rounded_ds, ds);
     round_operand(p, scores);
@@ -199,6 +255,12 @@ class BackwardConsumer {
     claim_group_results(d_k);
     claim_group_results(d_v);
     query_ring_.release(stage);
+    return next.tile;
+  }
+
+  DEVICE void fetch_bias(const WorkTile& work_tile, int head, VisibleTile visible) {
+    bias_.fetch(work_tile.mask_rows(config_, head), wave_, visible.tile * Config::block_queries,
+                work_tile.sequence.queries, visible.is_biased);
   }
 
   // Queries past the end need no mask, because their statistics make P zero.
@@ -212,9 +274,11 @@ class BackwardConsumer {
   }
 
   // Calls visit(block, word, statistic) for each of this lane's scores. Shared memory holds one
-  // statistic for each column at `address`.
-  template <class Visit>
-  static DEVICE void for_each_score(int address, Visit visit) {
+  // statistic of each kind for each column.
+  template <Statistic which, class Visit>
+  static DEVICE void for_each_score(int stage, Visit visit) {
+    const int address =
+        Layout::statistics_address(stage) + which * Config::block_queries * sizeof(float);
     UNROLL for (int block = 0; block < Config::block_queries / 8; ++block) {
       const auto pair = load_shared<float, 2>(address + (8 * block + lane_first_column()) * 4);
       UNROLL for (int i = 0; i < 4; ++i) visit(block, i, pair.get(i % 2));
@@ -260,6 +324,35 @@ class BackwardConsumer {
     }
   }
 
+  static DEVICE void scale(Result& sums, float factor) {
+    UNROLL for (int i = 0; i < Config::head / 2; ++i) sums.sums[0][i / 4].words[i % 4] *= factor;
+  }
+
+  // A gradient has rows of its own only if its strides may differ from its tensor's.
+  template <class Own, class OfTensor>
+  static DEVICE MappedRows gradient_rows(const WorkTile& work_tile, const Own& own,
+                                         const OfTensor& of_tensor) {
+    if constexpr (present<Own>) {
+      return work_tile.key_rows(own);
+    } else {
+      return work_tile.key_rows(of_tensor);
+    }
+  }
+
+  // The slices of split-K are stacked along the batch axis.
+  template <class Slices>
+  DEVICE void store_slice_of(const Result& sums, const Slices& tensor,
+                             const WorkTile& work_tile) const {
+    const auto& sequence = work_tile.sequence;
+    const int batch = sequence.batch + work_tile.slice * config_.batch;
+    store_slice(sums.sums[0], tensor.data, tensor.columns,
+                [&](int r) INLINE_LAMBDA -> PredicatedOffset<int64> {
+                  const int key = work_tile.first_key + wave_ * wave_rows + lane_row(r);
+                  return {row_offset(tensor, batch, work_tile.key_head, sequence.first_key + key),
+                          key < sequence.keys};
+                });
+  }
+
   template <class Epilogue>
   static DEVICE void store(Epilogue& epilogue, const Result& sums, const TensorMap& map,
                            const MappedRows& rows, int first_key) {
@@ -271,6 +364,7 @@ class BackwardConsumer {
   const Config& config_;
   const int wave_, warpgroup_;
   typename Layout::QueryRing query_ring_;
+  WaveBias<Config, 1, Config::block_queries> bias_;
   int buffer_ = 0;
 };
 

@@ -8,7 +8,9 @@
 // tile into the next.
 #pragma once
 
+#include "hopper/attention_bias.hpp"
 #include "hopper/attention_softmax.hpp"
+#include "tile/split_k.hpp"
 
 namespace ckprof {
 
@@ -40,15 +42,19 @@ struct ForwardLayout {
   static DEVICE int rank() { return static_cast<uint32>(block_index()) % Config::cluster_blocks; }
 };
 
-// One tile of queries. Its rows interleave `Config::packed_heads` heads that share their keys.
+// One tile of queries, or one split-KV slice of it. Its rows interleave `Config::packed_heads`
+// heads that share their keys, of which the first `Config::tile_heads` exist.
 template <class Config>
 struct ForwardWorkTile {
   using Layout = ForwardLayout<Config>;
   static constexpr int block_queries = Layout::rows / Config::packed_heads;
+  static constexpr int block_keys = Config::block_keys;
 
   Sequence<Config> sequence;
-  int head, first_query;
-  Range tiles;  // The tiles of keys. There is at least one, and a whole cluster has the same.
+  int index, head, first_query, slice = 0;
+  // The tiles of keys. There is at least one, and a whole cluster has the same. The first and the
+  // last are visited, but a tile map may hide some between them.
+  typename Sequence<Config>::Tiles tiles;
 
   DEVICE bool fetch(typename Layout::Scheduler& scheduler, const Config& config) {
     constexpr int cluster_queries = Config::cluster_blocks * block_queries;
@@ -57,26 +63,81 @@ struct ForwardWorkTile {
       sequence = Sequence<Config>(config, scheduler.sequence);
       first_query = scheduler.tile * cluster_queries;
     } while (first_query >= sequence.queries);
-    tiles = sequence.visible_keys({first_query, first_query + cluster_queries})
-                .tiles(Config::block_keys);
+    tiles = sequence.key_tiles({first_query, first_query + cluster_queries}, block_keys);
     tiles.end = larger(tiles.end, 1);
     first_query += Layout::rank() * block_queries;
-    head = scheduler.head * Config::packed_heads;
+    index = scheduler.sequence;
+    head = scheduler.head;
+    if constexpr (present<decltype(config.split)>) take_slice(config.split.slices);
+    head *= Config::tile_heads;
+    if constexpr (MaskRows<Config>::has_map) trim(mask_rows(config));
     return true;
   }
 
+  DEVICE int first_key(int tile) const { return tiles.start_of(tile * block_keys); }
+
+  DEVICE VisibleTile tile_after(const Config& config, int tile) const {
+    return mask_rows(config).template next_visible<block_keys>(tiles, tile + 1);
+  }
+
   DEVICE int query_of(uint32 row) const { return first_query + row / Config::packed_heads; }
+
+  // A row whose head does not exist repeats the last head, and is never stored.
+  DEVICE int head_of(uint32 row) const {
+    return head + smaller<int>(row % Config::packed_heads, Config::tile_heads - 1);
+  }
+
+  DEVICE bool has_row(uint32 row) const {
+    return query_of(row) < sequence.queries && row % Config::packed_heads < Config::tile_heads;
+  }
+
+  DEVICE MaskRows<Config> mask_rows(const Config& config) const {
+    return {config, index, head, static_cast<uint32>(first_query)};
+  }
 
   template <class Map>
   DEVICE MappedRows query_rows(const Map& map) const {
     return {map, sequence.batch, head, sequence.first_query, sequence.queries};
   }
 
+  // The rows of K or V that belong to the sequence, or to the page that holds `key`. A page or a
+  // cache index that is out of range gets no rows, so that it reads as zeros.
   template <class Map>
-  DEVICE MappedRows key_rows(const Config& config, const Map& map) const {
-    int key_head = head;
+  DEVICE MappedRows key_rows(const Config& config, const Map& map, int key = 0) const {
+    int key_head = head, entry = sequence.batch, rows = sequence.keys;
     divmod(key_head, config.heads_per_key);
-    return {map, sequence.batch, key_head, sequence.first_key, sequence.keys};
+    if constexpr (present<decltype(config.pages)>) {
+      const auto& pages = config.pages;
+      int page = key;
+      rows = smaller(rows - (key - divmod(page, pages.size)), pages.size.value);
+      entry =
+          load_global<1>(pages.table, int64{index} * pages.per_sequence + page, rows > 0).get(0);
+    } else if constexpr (present<decltype(config.cache_entries)>) {
+      entry = load_global<1>(config.cache_entries, index, true).get(0);
+    }
+    if constexpr (present<decltype(config.cache_size)>) {
+      if (rows < 0 || !inside(entry, config.cache_size)) entry = rows = 0;
+    }
+    return {map, entry, key_head, sequence.first_key, rows};
+  }
+
+ private:
+  // An empty slice takes the tile past the last key, which is wholly masked.
+  template <class Slices>
+  DEVICE void take_slice(const Slices& slices) {
+    slice = divmod(head, slices);
+    const StepRange steps = slice_of(tiles.end - tiles.first, slice, slices.value);
+    tiles.first = steps.count ? tiles.first + steps.first : ceil_div(sequence.keys, block_keys);
+    tiles.end = tiles.first + larger(steps.count, 1);
+  }
+
+  DEVICE void trim(const MaskRows<Config>& rows) {
+    tiles.first =
+        smaller(rows.template next_visible<block_keys>(tiles, tiles.first).tile, tiles.end - 1);
+    NO_UNROLL while (tiles.end > tiles.first + 1 &&
+                     !(rows.flags(first_key(tiles.end - 1)) & visible_flag)) {
+      --tiles.end;
+    }
   }
 };
 
@@ -99,27 +160,35 @@ DEVICE void produce_kv(const Config& config) {
   typename Layout::Scheduler scheduler(config);
   typename Layout::KeyRing ring;
   const auto load = [&]<class Tile>(Tile*, const TensorMap& map, const MappedRows& rows,
-                                    int tile) INLINE_LAMBDA {
+                                    int first_key) INLINE_LAMBDA {
     const int stage = ring.claim(Tile::bytes);
     Tile(Layout::key_address(stage))
-        .template load<Config::cluster_blocks>(ring.full(stage), map, rows,
-                                               tile * Config::block_keys, Layout::rank());
+        .template load<Config::cluster_blocks>(ring.full(stage), map, rows, first_key,
+                                               Layout::rank());
   };
   constexpr typename Layout::Keys* keys = nullptr;
   constexpr typename Layout::Values* values = nullptr;
   MappedRows pending_rows(config.v_rows, 0, 0, 0, 0);
-  int pending_tile = -1;
+  int pending_key = -1;
   for (ForwardWorkTile<Config> work_tile; work_tile.fetch(scheduler, config);) {
-    const MappedRows key_rows = work_tile.key_rows(config, config.k_rows);
-    const MappedRows value_rows = work_tile.key_rows(config, config.v_rows);
-    NO_UNROLL for (int tile = work_tile.tiles.first; tile < work_tile.tiles.end; ++tile) {
-      load(keys, config.k, key_rows, tile);
-      if (pending_tile >= 0) load(values, config.v, pending_rows, pending_tile);
+    MappedRows key_rows = work_tile.key_rows(config, config.k_rows);
+    MappedRows value_rows = work_tile.key_rows(config, config.v_rows);
+    NO_UNROLL for (int tile = work_tile.tiles.first; tile < work_tile.tiles.end;
+                   tile = work_tile.tile_after(config, tile).tile) {
+      int first_key = work_tile.first_key(tile);
+      if constexpr (present<decltype(config.pages)>) {
+        key_rows = work_tile.key_rows(config, config.k_rows, first_key);
+        value_rows = work_tile.key_rows(config, config.v_rows, first_key);
+        int page = first_key;
+        first_key = divmod(page, config.pages.size);
+      }
+      load(keys, config.k, key_rows, first_key);
+      if (pending_key >= 0) load(values, config.v, pending_rows, pending_key);
       pending_rows = value_rows;
-      pending_tile = tile;
+      pending_key = first_key;
     }
   }
-  if (pending_tile >= 0) load(values, config.v, pending_rows, pending_tile);
+  if (pending_key >= 0) load(values, config.v, pending_rows, pending_key);
   ring.outlive_readers();
 }
 
@@ -129,7 +198,9 @@ class ForwardConsumer {
   using WorkTile = ForwardWorkTile<Config>;
   using T = typename Config::Element;
   using Result = Accumulator<typename Config::Result>;
-  using Softmax = DeferredSoftmax<typename Result::Layout>;
+  using Softmax = DeferredSoftmax<typename Result::Layout, Config::adds_bias>;
+  using Scores = WaveScores<Result, Config::block_keys>;
+  using Modifiers = ScoreModifiers<Config, Scores>;
 
  public:
   DEVICE ForwardConsumer(const Config& config, int wave)
@@ -143,8 +214,9 @@ class ForwardConsumer {
     receive_queries();
     step<true, false>(work_tile, work_tile.tiles.first, false);
     while (true) {
-      NO_UNROLL for (int tile = work_tile.tiles.first + 1; tile < work_tile.tiles.end; ++tile) {
-        step<false, true>(work_tile, tile, tile > work_tile.tiles.first + 1);
+      const int second = tile_after(work_tile.tiles.first);
+      NO_UNROLL for (int tile = second; tile < work_tile.tiles.end; tile = tile_after(tile)) {
+        step<false, true>(work_tile, tile, tile > second);
         softmax_.rescale_output(output());
       }
       const WorkTile finished = work_tile;
@@ -168,6 +240,11 @@ class ForwardConsumer {
   // `accumulates` is true if that product adds to O, and false if it is the first of its work tile.
   template <bool first, bool has_pending_p>
   DEVICE void step(const WorkTile& work_tile, int tile, bool accumulates) {
+    const int first_key = work_tile.first_key(tile);
+    if constexpr (first) {
+      fetch_bias(work_tile,
+                 {tile, (work_tile.mask_rows(config_).flags(first_key) & biased_flag) != 0});
+    }
     WaveAccumulator<Config::block_keys> scores;
     const int key_stage = key_ring_.receive();
     const typename Layout::Keys keys(Layout::key_address(key_stage));
@@ -179,17 +256,39 @@ class ForwardConsumer {
     }
     const int value_stage = has_pending_p ? start_pv(accumulates) : 0;
     pass_turn();
+    next_ = work_tile.tile_after(config_, tile);  // This reads the map while wgmma runs.
 
     wait_group_products<has_pending_p>();
     claim_group_results(scores);
     key_ring_.release(key_stage);
     if (!Config::holds_queries && tile + 1 == work_tile.tiles.end)
       query_ring_.release(query_stage_);
-    mask(scores, work_tile, tile * Config::block_keys);
-    softmax_.template step<first>(scores, config_.scale_log2);
+    const typename Scores::Rows rows{wave_};
+    const Modifiers modifiers{config_, work_tile.sequence, work_tile.index, rows};
+    Scores view{scores};
+    bias_.apply(modifiers, view, first_key, [&](int row) INLINE_LAMBDA {
+      return ScoreRow{work_tile.query_of(row), work_tile.head_of(row)};
+    });
+    if (next_.tile < work_tile.tiles.end) fetch_bias(work_tile, next_);
+    mask(scores, work_tile, first_key);
+    softmax_.template step<first>(scores, modifiers.scale());
+    if constexpr (Modifiers::drops) {
+      modifiers.drop(view, work_tile.head, work_tile.first_query, first_key,
+                     [](float) { return 0.0f; });
+    }
 
     if constexpr (has_pending_p) finish_pv(value_stage);
     round_operand(p_, scores);
+  }
+
+  // The tile of the next step, given that of the last.
+  DEVICE int tile_after(int tile) const {
+    return MaskRows<Config>::has_map ? next_.tile : tile + 1;
+  }
+
+  DEVICE void fetch_bias(const WorkTile& work_tile, VisibleTile visible) {
+    bias_.fetch(work_tile.mask_rows(config_), wave_, work_tile.first_key(visible.tile),
+                work_tile.sequence.queries, visible.is_biased);
   }
 
   DEVICE int start_pv(bool accumulates) {
@@ -211,10 +310,12 @@ class ForwardConsumer {
     const Range queries{work_tile.query_of(row), work_tile.query_of(row + wave_rows - 1) + 1};
     if (work_tile.sequence.is_unmasked(queries, {first_key, first_key + Config::block_keys}))
       return;
-    apply_mask<Sequence<Config>::masked>(scores, first_key, [&](int r) INLINE_LAMBDA {
+    const auto window = [&](int r) INLINE_LAMBDA {
       const int query = work_tile.query_of(row + lane_row(r));
       return work_tile.sequence.visible_keys({query, query + 1});
-    });
+    };
+    apply_mask<Sequence<Config>::masked, Sequence<Config>::has_sinks>(scores, first_key, window,
+                                                                      work_tile.sequence.sinks);
   }
 
   DEVICE typename Layout::Queries shared_queries() const {
@@ -234,22 +335,44 @@ class ForwardConsumer {
   }
 
   DEVICE void store(const WorkTile& work_tile, Softmax final_softmax) {
-    final_softmax.normalise(output(), 1);
-    if constexpr (present<decltype(config_.lse)>) {
+    const auto row_at = [&](int r)
+                            INLINE_LAMBDA -> uint32 { return wave_ * wave_rows + lane_row(r); };
+    // The slices of split-KV are stacked along the batch axis.
+    const auto locate = [&](const auto& tensor, int r) INLINE_LAMBDA -> PredicatedOffset<int64> {
+      const int batch = work_tile.sequence.batch + work_tile.slice * config_.batch;
+      const int row = work_tile.sequence.first_query + work_tile.query_of(row_at(r));
+      return {row_offset(tensor, batch, work_tile.head_of(row_at(r)), row),
+              work_tile.has_row(row_at(r))};
+    };
+    const auto store_statistic = [&](const auto& tensor, int r, float value) INLINE_LAMBDA {
+      const auto where = locate(tensor, r);
+      store_global(tensor.data, where.offset, Vector<float, 1>{{value}},
+                   lane_first_column() == 0 && where.valid);
+    };
+    if constexpr (present<decltype(config_.sink_logits)>) {
       UNROLL for (int r = 0; r < 2; ++r) {
-        const uint32 row = wave_ * wave_rows + lane_row(r);
-        const int query = work_tile.query_of(row),
-                  head = work_tile.head + row % Config::packed_heads;
-        const int64 offset = row_offset(config_.lse, work_tile.sequence.batch, head,
-                                        work_tile.sequence.first_query + query);
-        store_global(config_.lse.data, offset, Vector<float, 1>{{final_softmax.log_sum_exp(r)}},
-                     lane_first_column() == 0 && query < work_tile.sequence.queries);
+        const float logit =
+            load_global<1>(config_.sink_logits, work_tile.head_of(row_at(r)), true).get(0);
+        final_softmax.add_sink(output(), r, work_tile.slice == 0 ? logit : -infinity);
       }
     }
-    const MappedRows rows = work_tile.query_rows(config_.o_rows);
-    epilogue_.store(output_, TmaStore{[&](int address, int row, int column) INLINE_LAMBDA {
-                      rows.store(config_.o, address, column, work_tile.query_of(row));
-                    }});
+    final_softmax.normalise(output(), Modifiers::drops ? config_.gain : 1);
+    UNROLL for (int r = 0; r < 2; ++r) {
+      if constexpr (present<decltype(config_.lse)>)
+        store_statistic(config_.lse, r, final_softmax.log_sum_exp(r));
+      if constexpr (present<decltype(config_.remainders)>)
+        store_statistic(config_.remainders, r, final_softmax.remainder(r));
+    }
+    if constexpr (present<decltype(config_.split)>) {
+      const auto& split = config_.split;
+      store_slice(output(), split.o.data, split.columns,
+                  [&](int r) INLINE_LAMBDA { return locate(split.o, r); });
+    } else {
+      const MappedRows rows = work_tile.query_rows(config_.o_rows);
+      epilogue_.store(output_, TmaStore{[&](int address, int row, int column) INLINE_LAMBDA {
+                        rows.store(config_.o, address, column, work_tile.query_of(row));
+                      }});
+    }
   }
 
   DEVICE void await_turn() const {
@@ -273,6 +396,8 @@ class ForwardConsumer {
   int query_stage_;
   WaveOperand<T, Config::head> held_queries_;
   WaveOperand<T, Config::block_keys> p_;
+  WaveBias<Config, Config::packed_heads, Config::block_keys> bias_;
+  VisibleTile next_;
   Softmax softmax_;
   Result output_;
   WaveEpilogue<typename Config::Result> epilogue_;

@@ -6,8 +6,8 @@
 
 namespace ckprof {
 
-template <class Layout, int rescale_threshold = 8>
-class DeferredSoftmax : public OnlineSoftmax<Layout, 0, rescale_threshold> {
+template <class Layout, bool natural, int rescale_threshold = 8>
+class DeferredSoftmax : public OnlineSoftmax<Layout, 0, rescale_threshold, natural> {
   using Fragment = typename Layout::Sums;
   static constexpr int rows = Layout::rows_per_lane;
 
@@ -20,7 +20,11 @@ class DeferredSoftmax : public OnlineSoftmax<Layout, 0, rescale_threshold> {
     bool rescales = false;
     UNROLL for (int r = 0; r < rows; ++r) {
       tile_max[r] = scale * this->lane_max(scores, r);
-      rescales |= tile_max[r] > this->row_max_[r] + rescale_threshold;
+      if constexpr (natural) {
+        rescales |= tile_max[r] - this->row_max_[r] > rescale_threshold * ln_2;
+      } else {
+        rescales |= tile_max[r] > this->row_max_[r] + rescale_threshold;
+      }
     }
     rescales_ = first || in_any_lane(rescales);
     if (rescales_) {

@@ -33,9 +33,10 @@ DEVICE void round_operand(Vector<T, 8> (&operand)[blocks / 2],
 }
 
 // Sets masked scores to minus infinity. `visible(r)` is the range of unmasked columns in this
-// lane's row r.
-template <bool two_sided, int blocks, class Visible>
-DEVICE void apply_mask(Vector<float, 4> (&sums)[blocks], int first_column, Visible visible) {
+// lane's row r. Its start does not apply to the first `sinks` columns.
+template <bool two_sided, bool has_sinks = false, int blocks, class Visible>
+DEVICE void apply_mask(Vector<float, 4> (&sums)[blocks], int first_column, Visible visible,
+                       int sinks = 0) {
   const int origin = first_column + lane_first_column();
   UNROLL for (int r = 0; r < 2; ++r) {
     const Range columns = visible(r);
@@ -44,8 +45,9 @@ DEVICE void apply_mask(Vector<float, 4> (&sums)[blocks], int first_column, Visib
       UNROLL for (int i = 0; i < 2; ++i) {
         const int column = 8 * block + i;
         const float score = sums[block].get(2 * r + i);
-        sums[block].set(2 * r + i,
-                        (column >= end) | (two_sided & (column < first)) ? -infinity : score);
+        const bool is_before =
+            two_sided & (column < first) & (!has_sinks | (column >= sinks - origin));
+        sums[block].set(2 * r + i, (column >= end) | is_before ? -infinity : score);
       }
     }
   }
@@ -61,7 +63,9 @@ struct MappedRows {
   // `first_row` is where the sequence starts within its batch entry.
   template <class Map>
   DEVICE MappedRows(const Map& map, int batch, int head, int first_row, int rows)
-      : head(head), row(axis_rows - rows), end(batch * map.batch_rows + first_row + rows) {}
+      : head(head * map.head_step),
+        row(axis_rows - rows),
+        end(batch * map.batch_steps + first_row * map.row_steps + rows * map.row_steps) {}
 
   template <class Box>
   DEVICE void load(const Box& box, const TensorMap& map, int position, int first) const {
@@ -85,6 +89,20 @@ struct TmaStore {
 };
 template <class Store>
 TmaStore(Store) -> TmaStore<Store>;
+
+// Stores a wave's part of one slice of split-K, in fp32. `locate(r)` returns the predicated offset
+// of this lane's row r.
+template <int blocks, class Locate>
+DEVICE void store_slice(const Vector<float, 4> (&sums)[blocks], const Global<float>& tensor,
+                        int columns, Locate locate) {
+  UNROLL for (int r = 0; r < 2; ++r) {
+    const PredicatedOffset<int64> where = locate(r);
+    UNROLL for (int block = 0; block < blocks; ++block) {
+      store_global(tensor, where.offset + lane_first_column() + 8 * block,
+                   slice<2>(sums[block], 2 * r), where.valid && 8 * block < columns);
+    }
+  }
+}
 
 // `lines` rows of `length` elements in shared memory, in TMA's swizzled layout.
 template <class T, int lines, int length>

@@ -4,14 +4,16 @@
 // is contiguous.
 #pragma once
 
+#include "attention/rows.hpp"
 #include "hopper/attention_tiles.hpp"
 
 namespace ckprof {
 
 template <class Config>
 struct GradientWorkspace {
-  // Every row's log-sum-exp in base 2, and then every row's delta, the sum of O times dO.
-  static constexpr int statistics = 2 * Config::block_queries;
+  // Every row's log-sum-exp in base 2, and then every row's delta, the sum of O times dO. With an
+  // added bias, the log-sum-exp stays in natural units, and every row's remainder follows.
+  static constexpr int statistics = (Config::adds_bias ? 3 : 2) * Config::block_queries;
   static constexpr int parts = 8;
   static constexpr int part_size = Config::block_queries * Config::head / parts;
   static constexpr int part_columns = part_size / wave_rows;
@@ -76,10 +78,23 @@ DEVICE void prepare_gradient_workspace(const Config& config) {
         to_float(o[pass].get(i)) * to_float(d_o[pass].get(i));
     delta = sum_across_lanes<row_lanes>(delta);
     // Infinity makes P zero in a row that does not exist or sees no key.
-    const float lse_log2 = slot.has(row) && lse[pass] != -infinity ? lse[pass] / ln_2 : infinity;
+    constexpr float unit = Config::adds_bias ? 1 : ln_2;
+    const float stored = slot.has(row) && lse[pass] != -infinity ? lse[pass] / unit : infinity;
     const int64 offset = int64{block_index()} * Workspace::statistics + row;
     store_global(config.statistics, offset + (column ? Config::block_queries : 0),
-                 Vector<float, 1>{{column ? delta : lse_log2}}, column < 16);
+                 Vector<float, 1>{{column ? delta : stored}}, column < 16);
+    const bool is_first = slot.has(row) && column == 0;
+    if constexpr (Config::adds_bias) {
+      const auto& remainders = config.remainders;
+      store_global(config.statistics, offset + remainder_index * Config::block_queries,
+                   load_global<1>(remainders.data, slot.offset(remainders, row),
+                                  is_first && is_coarse(lse[pass])),
+                   column == 0);
+    }
+    if constexpr (present<decltype(config.sinks)>) {
+      store_sink_gradient(config.sinks, slot.head, slot.offset(config.lse, row), lse[pass], delta,
+                          is_first);
+    }
   }
 }
 

@@ -7,7 +7,8 @@ from ckprof.registry.core.launch import Buffer, Config, Runtime
 from ckprof.registry.core.problem import Tensor
 from ckprof.registry.ops.fmha.fields import MAX_LENGTH
 from ckprof.registry.ops.fmha.mask import UNBOUNDED
-from ckprof.registry.ops.fmha.problem import Attention
+from ckprof.registry.ops.fmha.problem import Attention, ForwardAttention
+from ckprof.registry.parts.divisor import divisor
 
 _MOST_DECODED_ROWS = 32
 
@@ -46,6 +47,22 @@ def head_strides(name: str, tensor: Tensor) -> Config:
     batch, head, row = (Runtime(stride, "int64") for stride in tensor.strides[:3])
     buffer = tensor.buffer(name)
     return {"data": buffer, "batch_stride": batch, "head_stride": head, "row_stride": row}
+
+
+def kv_cache(problem: ForwardAttention) -> Config:
+    """The members that say where a paged or indexed cache holds each sequence's keys."""
+    pages = None
+    if problem.page_block_size:
+        pages = {
+            "table": input_buffer(problem, "block_table"),
+            "size": divisor(problem.page_block_size, baked=False),
+            "per_sequence": Runtime(problem.inputs["block_table"].shape[1]),
+        }
+    return {
+        "pages": pages,
+        "cache_entries": input_buffer(problem, "cache_batch_idx"),
+        "cache_size": Runtime(problem.cache_entries) if pages or problem.cache_batch_idx else None,
+    }
 
 
 def is_decoding(problem: Attention) -> bool:

@@ -1,5 +1,6 @@
 """What attention's two Hopper kernels share; see `kernels/hopper/attention_tiles.hpp`."""
 
+from collections.abc import Callable
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -9,9 +10,13 @@ from ckprof.registry.core.launch import Config
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.atoms import ATOMS, Atom, AtomField
 from ckprof.registry.hardware.dtypes import DType
+from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.instructions import validate_atom_type
+from ckprof.registry.mainloops.tma import UNALIGNED
 from ckprof.registry.ops.fmha.hopper.tensor_maps import panel_length
 from ckprof.registry.ops.fmha.problem import Attention
+from ckprof.registry.ops.fmha.scoring import scoring
+from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 
 WARPGROUP_ROWS, WAVE_ROWS = 64, 16
 
@@ -30,17 +35,32 @@ class HopperAttention(Instance[ProblemType]):
         return self
 
 
-def require_supported(problem: Attention, head: int, head_v: int, split_k: int) -> None:
+def require_supported(problem: Attention, head: int, head_v: int) -> None:
     """Refuse what neither kernel implements."""
     refuse_unless(problem.d <= head and problem.d_v <= head_v, "has a smaller head size")
     refuse_unless(2 * problem.d > head or head <= 64, "is for larger heads")
-    refuse_unless(problem.bias == "none" and not problem.p_drop, "has no bias or dropout")
-    refuse_unless(
-        not (problem.sink_logit or problem.mask.sinks or problem.head_strides),
-        "has no sinks or strides",
-    )
     refuse_unless(problem.s > 0 and problem.s_k > 0, "needs queries and keys")
-    refuse_unless(split_k == 1, "does not split the keys")
+    vector = widest_vector(problem.dtype, problem.d, problem.d_v, *problem.head_strides)
+    refuse_unless(vector * problem.dtype.bytes == WIDEST_ACCESS_BYTES, UNALIGNED)
+
+
+def most_stages(stages: int, end_of: Callable[[int], int], target: Target) -> int:
+    """The instance's stages, less those whose shared memory an added bias needs."""
+    fitting = [count for count in range(2, stages + 1) if end_of(count) <= target.shared_bytes]
+    refuse_unless(bool(fitting), "has no shared memory left for this bias")
+    return fitting[-1]
+
+
+def score_instructions(problem: Attention, cap: float = 0) -> int:
+    """An estimate of what the bias, the soft cap and dropout add to each score."""
+    of_bias = {"none": 0, "boolean": 1, "alibi": 3, "added": 4}[problem.bias]
+    return of_bias + 5 * bool(cap) + 10 * bool(problem.p_drop)
+
+
+def modifiers_config(problem: Attention, cap: float = 0) -> Config:
+    """The members for `ScoreModifiers`, which leaves a bias matrix to `WaveBias`."""
+    scales_early = problem.bias in ("added", "alibi") or bool(cap)
+    return {**scoring(problem, cap), "bias": None, "scales_early": scales_early}
 
 
 def result_config(

@@ -5,38 +5,76 @@ from typing import Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple
-from ckprof.registry.core.launch import Config, Value, Work
+from ckprof.registry.core.launch import Config, Runtime, Value, Work
 from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.tma import require_tma_target
-from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, roles
-from ckprof.registry.model import GridField
+from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, REGISTERS, roles
+from ckprof.registry.model import Grid, GridField
 from ckprof.registry.ops.fmha.append import append_launches
-from ckprof.registry.ops.fmha.geometry import geometry, head_strides, tiles_visited
+from ckprof.registry.ops.fmha.geometry import (
+    geometry,
+    input_buffer,
+    is_decoding,
+    kv_cache,
+    tiles_visited,
+)
 from ckprof.registry.ops.fmha.hopper import common
+from ckprof.registry.ops.fmha.hopper.bias import BiasBuffer, TileMap, differs_by_head, tile_map
 from ckprof.registry.ops.fmha.hopper.common import WARPGROUP_ROWS, WAVE_ROWS, HopperAttention
-from ckprof.registry.ops.fmha.hopper.scheduler import tile_scheduler
+from ckprof.registry.ops.fmha.hopper.scheduler import TileScheduler, tile_scheduler
 from ckprof.registry.ops.fmha.hopper.tensor_maps import MappedRows, mapped_rows, panel_length
 from ckprof.registry.ops.fmha.problem import ForwardAttention
+from ckprof.registry.ops.fmha.rows import Rows, allocate_slices, combine_slices, slice_counts
 from ckprof.registry.parts.divisor import divisor
+from ckprof.registry.parts.split_k import split_choices
+from ckprof.registry.parts.workspace import Workspace
 
 HeadSize = Literal[64, 96, 128, 192, 256]
+# With fewer spare registers than this, a bias matrix or dropout makes the compiler spill.
+_BIAS_REGISTERS = 48
 
 
 class _Layout(NamedTuple):
-    """Shared memory holds the ring of keys and values, the queries, O's chunks, and barriers."""
+    """Shared memory holds the ring of keys and values, the queries, O's chunks, the bias and
+    the barriers.
+    """
 
+    stages: int
+    buffers: int
+    """The number of the epilogue's buffers."""
     query_offset: int
     result_offset: int
+    bias_offset: int
     barriers: int
     end: int
+
+
+class _Packing(NamedTuple):
+    """GQA packing: the rows of a tile interleave heads of Q that share their keys."""
+
+    rows: int
+    """The rows that one query takes, which is a power of two."""
+    heads: int
+
+
+def _packing(problem: ForwardAttention, splits: bool) -> _Packing:
+    """A TMA store would write every row, so only slices can leave some rows without a head."""
+    sharing = problem.h // problem.h_k
+    if problem.p_drop or differs_by_head(problem) or not problem.inputs["q"].strides[1]:
+        return _Packing(1, 1)
+    if splits and is_decoding(problem) and sharing <= WAVE_ROWS:
+        return _Packing(1 << (sharing - 1).bit_length(), sharing)
+    packed = min(sharing & -sharing, WAVE_ROWS)
+    return _Packing(packed, packed)
 
 
 class HopperForward(HopperAttention[ForwardAttention]):
     """Consumer warpgroups own 64 queries each, and share the keys and values that TMA streams in.
 
     A warpgroup takes one tile's softmax while wgmma multiplies the previous tile's P by V.
+    Split-K cuts the keys into slices, which a last launch combines.
     """
 
     op = "fmha_fwd"
@@ -72,57 +110,101 @@ class HopperForward(HopperAttention[ForwardAttention]):
         return " ".join((f"tma {self.block} d{self.head} s{self.stages}", *words))
 
     def require_target(self, target: Target) -> None:
-        require_tma_target(self.atom, self._layout(buffers=1).end, target)
+        require_tma_target(self.atom, self._layout(self.stages, 1, BiasBuffer()).end, target)
 
-    def _layout(self, buffers: int) -> _Layout:
+    def _layout(self, stages: int, buffers: int, bias: BiasBuffer) -> _Layout:
         size = self.dtype.bytes
-        queries = self.stages * self.block.n * max(self.head, self.head_v) * size
+        queries = stages * self.block.n * max(self.head, self.head_v) * size
         result = queries + self.query_stages * self.block.m * self.head * size
-        barriers = result + buffers * self.block.m * panel_length(self.head_v) * size
-        rings = (self.stages + self.query_stages) * BARRIER_BYTES
-        return _Layout(queries, result, barriers, barriers + rings)
+        of_bias = result + buffers * self.block.m * panel_length(self.head_v) * size
+        barriers = of_bias + self.block.m // WAVE_ROWS * bias.bytes
+        end = barriers + (stages + self.query_stages) * BARRIER_BYTES
+        return _Layout(stages, buffers, queries, result, of_bias, barriers, end)
+
+    def _fitting_layout(self, bias: BiasBuffer, target: Target) -> _Layout:
+        """The ring gets what the bias leaves, and the epilogue gets the rest."""
+        stages = common.most_stages(self.stages, lambda it: self._layout(it, 1, bias).end, target)
+        chunks = range(self.head_v // panel_length(self.head_v), 0, -1)
+        layouts = (self._layout(stages, count, bias) for count in chunks)
+        return next(layout for layout in layouts if layout.end <= target.shared_bytes)
+
+    @property
+    def _spare_registers(self) -> int:
+        """What O, S, P and a held Q leave of a consumer's registers."""
+        held = (
+            self.head_v // 2
+            + 3 * self.block.n // 4
+            + self.head // 4 * (self.queries == "registers")
+        )
+        return REGISTERS[self.block.m // WAVE_ROWS][1] - held
+
+    def _tiles(self, problem: ForwardAttention, packing: _Packing) -> int:
+        return ceil_div(problem.s * packing.rows, self.block.m * self.cluster)
+
+    def split_choices(self, problem: ForwardAttention, target: Target) -> tuple[int, ...]:
+        packing = _packing(problem, splits=True)
+        tiles = problem.b * problem.h // packing.heads * self._tiles(problem, packing)
+        steps, units = (
+            ceil_div(problem.s_k, self.block.n),
+            target.card.compute_units // self.cluster,
+        )
+        if is_decoding(problem):
+            return slice_counts(tiles, steps, units, decodes=True)
+        return split_choices(tiles, steps, units) if tiles < units else (1,)
 
     def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
-        common.require_supported(problem, self.head, self.head_v, split_k)
-        refuse_unless(not problem.logits_soft_cap, "has no soft cap")
-        refuse_unless(
-            not (problem.page_block_size or problem.cache_batch_idx),
-            "has no paged or indexed cache",
+        common.require_supported(problem, self.head, self.head_v)
+        rows, keys = self.block
+        refuse_unless(problem.page_block_size % keys == 0, f"needs pages of whole steps of {keys}")
+        packing, workspace = _packing(problem, split_k > 1), Workspace()
+        bias = BiasBuffer.of(problem, WAVE_ROWS, keys)
+        layout = self._fitting_layout(bias, target)
+        masks = tile_map(problem, Grid(rows * self.cluster // packing.rows, keys), workspace)
+        slices = allocate_slices(workspace, problem, split_k) if split_k > 1 else {}
+        heads, units = (
+            problem.h // packing.heads * split_k,
+            target.card.compute_units // self.cluster,
         )
-        rows = self.block.m
-        sharing = problem.h // problem.h_k
-        packed = min(sharing & -sharing, WAVE_ROWS)
-        chunks = range(1, self.head_v // panel_length(self.head_v) + 1)
-        buffers = max(count for count in chunks if self._layout(count).end <= target.shared_bytes)
-        layout = self._layout(buffers)
-        tiles = ceil_div(problem.s * packed, rows * self.cluster)
-        units = target.card.compute_units // self.cluster
-        scheduler = tile_scheduler(problem, tiles, problem.h // packed, units)
+        scheduler = tile_scheduler(problem, self._tiles(problem, packing), heads, units)
         tensors = {name: mapped_rows(problem, name) for name in "qkvo"}
+        parts = (
+            _Block(self, problem, tensors, scheduler, layout, packing),
+            _Options(problem, bias, layout.bias_offset, masks, slices, split_k),
+        )
         launch = LaunchPlan(
             "hopper/attention_forward.hpp",
             "hopper_attention_forward",
-            (_Block(self, problem, tensors, scheduler, layout, buffers, packed),),
+            parts,
             blocks=scheduler.clusters * self.cluster,
             threads=(rows // WAVE_ROWS + PRODUCER_WAVES) * self.atom.wave_size,
             shared_bytes=layout.end,
-            work=self._work(problem, packed, scheduler.utilisation),
+            work=self._work(problem, packing, scheduler, split_k),
             cluster_blocks=self.cluster,
         )
-        return ProgramPlan((*append_launches(problem), launch))
+        before = (*append_launches(problem), *([masks.launch()] if masks else []))
+        after = combine_slices(problem, slices, split_k) if slices else ()
+        return ProgramPlan((*before, launch, *after), workspace.size_bytes)
 
-    def _work(self, problem: ForwardAttention, packed: int, utilisation: float) -> Work:
+    def _work(
+        self, problem: ForwardAttention, packing: _Packing, scheduler: TileScheduler, split_k: int
+    ) -> Work:
         rows, keys = self.block
-        steps = tiles_visited(problem, rows * self.cluster // packed, keys) * self.cluster / packed
+        steps = tiles_visited(problem, rows * self.cluster // packing.rows, keys) / packing.heads
+        # Storing a slice takes about half as long as a step.
+        steps += scheduler.work_tiles / 2 * (split_k > 1)
+        steps *= self.cluster
         heads = self.head + self.head_v
+        per_score = 8 + common.score_instructions(problem, problem.logits_soft_cap)
+        if (problem.has_bias_matrix or problem.p_drop) and self._spare_registers < _BIAS_REGISTERS:
+            per_score += 2  # A few registers spill.
         return Work(
             dtype=self.dtype,
             matrix_flop=2 * rows * keys * heads * steps,
-            instructions=8 * rows * keys * steps,
+            instructions=per_score * rows * keys * steps,
             memory_bytes=problem.needed_bytes,
             cache_bytes=0.4 * keys * heads * self.dtype.bytes * steps / self.cluster,
             round_trips=3,
-            utilisation=utilisation,
+            utilisation=scheduler.utilisation,
         )
 
 
@@ -132,13 +214,10 @@ class _Block(NamedTuple):
     tensors: dict[str, MappedRows]
     scheduler: Part
     layout: _Layout
-    buffers: int
-    """The number of the epilogue's buffers."""
-    packed: int
-    """The query heads that share a tile's rows."""
+    packing: _Packing
 
     def config(self) -> Config:
-        instance, problem, tensors, scheduler, layout, buffers, packed = self
+        instance, problem, tensors, scheduler, layout, (packed, tile_heads) = self
         rows, keys = instance.block
         waves = rows // WAVE_ROWS
         config: dict[str, Value] = {
@@ -148,16 +227,22 @@ class _Block(NamedTuple):
             "warpgroups": rows // WARPGROUP_ROWS,
             "block_keys": keys,
             "packed_heads": packed,
+            "tile_heads": tile_heads,
             "heads_per_key": divisor(problem.h // problem.h_k, baked=False),
             "holds_queries": instance.queries == "registers",
             "cluster_blocks": instance.cluster,
-            "stages": instance.stages,
+            "stages": layout.stages,
             "query_stages": instance.query_stages,
             "query_offset": layout.query_offset,
             "key_barriers": layout.barriers,
-            "query_barriers": layout.barriers + instance.stages * BARRIER_BYTES,
+            "query_barriers": layout.barriers + layout.stages * BARRIER_BYTES,
             "result": common.result_config(
-                instance.dtype, instance.atom, waves, instance.head_v, layout.result_offset, buffers
+                instance.dtype,
+                instance.atom,
+                waves,
+                instance.head_v,
+                layout.result_offset,
+                layout.buffers,
             ),
             **roles(waves),
             **scheduler.config(),
@@ -171,5 +256,35 @@ class _Block(NamedTuple):
         }
         for name, box in boxes.items():
             config[name], config[f"{name}_rows"] = tensors[name].boxed(*box), tensors[name].config()
-        config["lse"] = head_strides("lse", problem.outputs["lse"]) if problem.lse else None
         return config
+
+
+class _Options(NamedTuple):
+    """The members for what only some problems have."""
+
+    problem: ForwardAttention
+    bias: BiasBuffer
+    bias_offset: int
+    masks: TileMap | None
+    slices: dict[str, Rows]
+    split_k: int
+
+    def config(self) -> Config:
+        problem, bias, bias_offset, masks, slices, split_k = self
+        lse = slices.get("lse") or (Rows.of(problem, "lse") if problem.lse else None)
+        split = slices and {
+            "slices": divisor(split_k, baked=False),
+            "o": slices["o"].config(),
+            "columns": Runtime(problem.d_v),
+        }
+        return {
+            "lse": lse.config() if lse else None,
+            "remainders": slices["remainders"].config() if "remainders" in slices else None,
+            "split": split or None,
+            "rows_are_keys": False,
+            **common.modifiers_config(problem, problem.logits_soft_cap),
+            **kv_cache(problem),
+            **bias.config(problem, bias_offset),
+            "tile_map": masks.config() if masks else None,
+            "sink_logits": input_buffer(problem, "sink_logits"),
+        }

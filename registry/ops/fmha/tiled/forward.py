@@ -4,13 +4,13 @@ from math import gcd
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
-from ckprof.registry.core.launch import Config, Runtime
+from ckprof.registry.core.launch import Config
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.hardware.dtypes import FP8, FP8_FNUZ
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.ops.fmha.append import append_launches
 from ckprof.registry.ops.fmha.fields import DESCALES, MAX_LENGTH
-from ckprof.registry.ops.fmha.geometry import input_buffer, is_decoding, tiles_visited
+from ckprof.registry.ops.fmha.geometry import input_buffer, is_decoding, kv_cache, tiles_visited
 from ckprof.registry.ops.fmha.problem import ForwardAttention
 from ckprof.registry.ops.fmha.rows import Rows, allocate_slices, combine_slices
 from ckprof.registry.ops.fmha.scoring import scoring
@@ -134,7 +134,7 @@ class _Attend(NamedTuple):
             **loop.loop_config(v.end),
             **scoring(problem, problem.logits_soft_cap, problem.descale),
             **{name: input_buffer(problem, name) for name in (*DESCALES, "sink_logits")},
-            **_kv_cache(problem),
+            **kv_cache(problem),
             "Offset": offset_type(problem, results.values()),
             "rows_are_keys": False,
             "max_offset": _MAX_OFFSET.get(loop.element, 0),
@@ -164,18 +164,3 @@ def _v_run(problem: ForwardAttention) -> int:
     if problem.v_layout == "r":
         return problem.d_v
     return 1 if problem.has_table else problem.s_k or problem.d_v
-
-
-def _kv_cache(problem: ForwardAttention) -> Config:
-    pages = None
-    if problem.page_block_size:
-        pages = {
-            "table": input_buffer(problem, "block_table"),
-            "size": divisor(problem.page_block_size, baked=False),
-            "per_sequence": Runtime(problem.inputs["block_table"].shape[1]),
-        }
-    return {
-        "pages": pages,
-        "cache_entries": input_buffer(problem, "cache_batch_idx"),
-        "cache_size": Runtime(problem.cache_entries) if pages or problem.cache_batch_idx else None,
-    }

@@ -5,12 +5,22 @@ from typing import NamedTuple
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Config, Runtime, Work
 from ckprof.registry.core.planning import LaunchPlan
+from ckprof.registry.hardware.atoms import ATOMS
+from ckprof.registry.hardware.dtypes import DType
 from ckprof.registry.hardware.targets import Target
+from ckprof.registry.mainloops.pipeline import Pipeline
+from ckprof.registry.model import Grid
 from ckprof.registry.ops.fmha.problem import BackwardAttention
 from ckprof.registry.ops.fmha.rows import Rows
 from ckprof.registry.ops.fmha.scoring import scoring
 from ckprof.registry.ops.fmha.tiled.loop import AttentionLoop, SharedTile
 from ckprof.registry.ops.fmha.tiled.views import block_grid, head_tensor, is_packed, offset_type
+
+
+def plain_loop(dtype: DType, head: int) -> AttentionLoop:
+    """A loop for NVIDIA targets, for an instance that has no `AttentionLoop` of its own."""
+    pipeline, atom = Pipeline("async", 2, "shuffle", 1), ATOMS["mma_16x8x16"]
+    return AttentionLoop(pipeline, dtype, atom, Grid(64, 64), Grid(4, 1), head, "psskddv", "shared")
 
 
 class FindRemainders(NamedTuple):

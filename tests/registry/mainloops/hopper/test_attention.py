@@ -49,7 +49,7 @@ def test_a_map_ends_where_the_sequence_does(layout, mode):
     reach = tensor_map.sizes[2]
     for index, (first, length, _, _) in enumerate(problem.sequences):
         batch = index if mode == "batch" else 0
-        end = batch * mapped.batch_rows + first + length
+        end = batch * mapped.batch_steps + (first + length) * mapped.row_steps
         for row in range(length + 2):
             at = (1, reach - length + row, end, reach)
             inside = all(i < size for i, size in zip(at, tensor_map.sizes[1:], strict=True))
@@ -62,10 +62,8 @@ def test_a_map_ends_where_the_sequence_does(layout, mode):
 @pytest.mark.parametrize(
     ("fields", "reason"),
     [
-        ({"bias": "alibi"}, "no bias or dropout"),
-        ({"p_drop": 0.1}, "no bias or dropout"),
-        ({"page_block_size": 128}, "no paged"),
-        ({"logits_soft_cap": 30}, "no soft cap"),
+        ({"strides_q": (0, 0, 0)}, "rows of q to differ"),
+        ({"strides_k": (0, 0, 68)}, "16 bytes"),
         ({"v_layout": "c"}, "along the head"),
         ({"d": 60}, "16 bytes"),
     ],
