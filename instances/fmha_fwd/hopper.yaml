@@ -19,3 +19,6 @@ rows:
   # Decoding: what counts is keeping loads of K and V in flight.
   - {head: 64, head_v: 64, block: 64x128, stages: 12}
   - {head: 128, head_v: 128, block: 64x128, stages: 6}
+  # Decoding a small batch, where a second launch would be a large part of the time.
+  - {head: 64, head_v: 64, block: 64x128, stages: 12, combine: cluster}
+  - {head: 128, head_v: 128, block: 64x128, stages: 6, combine: cluster}

@@ -1,6 +1,6 @@
 """Attention's forward pass on Hopper."""
 
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -8,10 +8,11 @@ from ckprof.registry.arithmetic import ceil_div, require_multiple
 from ckprof.registry.core.launch import Config, Runtime, Value, Work
 from ckprof.registry.core.planning import LaunchPlan, Part, ProgramPlan
 from ckprof.registry.errors import refuse_unless
+from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.tma import require_tma_target
 from ckprof.registry.mainloops.warpgroups import BARRIER_BYTES, PRODUCER_WAVES, REGISTERS, roles
-from ckprof.registry.model import Grid, GridField
+from ckprof.registry.model import AddedLater, Grid, GridField
 from ckprof.registry.ops.fmha.append import append_launches
 from ckprof.registry.ops.fmha.geometry import (
     geometry,
@@ -34,6 +35,7 @@ from ckprof.registry.parts.workspace import Workspace
 HeadSize = Literal[64, 96, 128, 192, 256]
 # With fewer spare registers than this, a bias matrix or dropout makes the compiler spill.
 _BIAS_REGISTERS = 48
+_MOST_CLUSTER_BLOCKS, _CLUSTER_FILL = 8, 0.85
 
 
 class _Layout(NamedTuple):
@@ -74,13 +76,14 @@ class HopperForward(HopperAttention[ForwardAttention]):
     """Consumer warpgroups own 64 queries each, and share the keys and values that TMA streams in.
 
     A warpgroup takes one tile's softmax while wgmma multiplies the previous tile's P by V.
-    Split-K cuts the keys into slices, which a last launch combines.
+    Split-K cuts the keys into slices, whose results are then combined.
     """
 
     op = "fmha_fwd"
     kernel = "hopper"
     identity = (
         "dtype", "atom", "head", "stages", "head_v", "block", "queries", "query_stages", "cluster",
+        "combine",
     )  # fmt: skip
 
     head: HeadSize = Field(description="Head size of Q and K. TMA pads a smaller one with zeros.")
@@ -93,6 +96,11 @@ class HopperForward(HopperAttention[ForwardAttention]):
     cluster: Literal[1, 2] = Field(
         default=1, description="Blocks that share the loads of K and V by multicast."
     )
+    combine: Annotated[Literal["launch", "cluster"], AddedLater] = Field(
+        default="launch",
+        description="What combines the slices of split-KV: a second launch, or for decoding the "
+        "blocks of a cluster, each of which has one slice.",
+    )
 
     @model_validator(mode="after")
     def _tile_suits_wgmma(self) -> Self:
@@ -102,10 +110,16 @@ class HopperForward(HopperAttention[ForwardAttention]):
         require_multiple("the block's keys", self.block.n, of=16, because=str(self.atom))
         if self.block.m > 4 * WARPGROUP_ROWS or self.block.n > 256:
             raise ValueError(f"a block may have 256 queries and keys; found {self.block}")
+        if self.combine == "cluster" and (self.block.m, self.cluster) != (WARPGROUP_ROWS, 1):
+            raise ValueError(f"combine=cluster needs {WARPGROUP_ROWS} queries and cluster=1")
         return self
 
     def summary(self) -> str:
-        notes = {"qr": self.queries == "registers", "c2": self.cluster == 2}
+        notes = {
+            "qr": self.queries == "registers",
+            "c2": self.cluster == 2,
+            "cc": self.combine == "cluster",
+        }
         words = (word for word, applies in notes.items() if applies)
         return " ".join((f"tma {self.block} d{self.head} s{self.stages}", *words))
 
@@ -148,6 +162,10 @@ class HopperForward(HopperAttention[ForwardAttention]):
             ceil_div(problem.s_k, self.block.n),
             target.card.compute_units // self.cluster,
         )
+        if self.combine == "cluster":
+            # Clusters do not fill a card, because each must lie within one GPC.
+            most = min(_MOST_CLUSTER_BLOCKS, steps, int(_CLUSTER_FILL * units) // max(tiles, 1))
+            return tuple(range(most, 1, -1)) if most > 1 and is_decoding(problem) else (1,)
         if is_decoding(problem):
             return slice_counts(tiles, steps, units, decodes=True)
         return split_choices(tiles, steps, units) if tiles < units else (1,)
@@ -160,12 +178,18 @@ class HopperForward(HopperAttention[ForwardAttention]):
         bias = BiasBuffer.of(problem, WAVE_ROWS, keys)
         layout = self._fitting_layout(bias, target)
         masks = tile_map(problem, Grid(rows * self.cluster // packing.rows, keys), workspace)
-        slices = allocate_slices(workspace, problem, split_k) if split_k > 1 else {}
+        in_cluster = split_k > 1 and self.combine == "cluster"
+        slices = (
+            allocate_slices(workspace, problem, split_k) if split_k > 1 and not in_cluster else {}
+        )
         heads, units = (
             problem.h // packing.heads * split_k,
             target.card.compute_units // self.cluster,
         )
         scheduler = tile_scheduler(problem, self._tiles(problem, packing), heads, units)
+        if in_cluster:
+            self._require_cluster_combine(problem, layout, scheduler, split_k)
+            scheduler = scheduler.without_persistence()
         tensors = {name: mapped_rows(problem, name) for name in "qkvo"}
         parts = (
             _Block(self, problem, tensors, scheduler, layout, packing),
@@ -179,11 +203,22 @@ class HopperForward(HopperAttention[ForwardAttention]):
             threads=(rows // WAVE_ROWS + PRODUCER_WAVES) * self.atom.wave_size,
             shared_bytes=layout.end,
             work=self._work(problem, packing, scheduler, split_k),
-            cluster_blocks=self.cluster,
+            cluster_blocks=split_k if in_cluster else self.cluster,
         )
         before = (*append_launches(problem), *([masks.launch()] if masks else []))
         after = combine_slices(problem, slices, split_k) if slices else ()
         return ProgramPlan((*before, launch, *after), workspace.size_bytes)
+
+    def _require_cluster_combine(
+        self, problem: ForwardAttention, layout: _Layout, scheduler: TileScheduler, split_k: int
+    ) -> None:
+        refuse_unless(
+            split_k <= _MOST_CLUSTER_BLOCKS, f"combines at most {_MOST_CLUSTER_BLOCKS} slices"
+        )
+        refuse_unless(scheduler.tiles == 1, "combines slices only for one tile of queries")
+        refuse_unless(problem.bias != "added", "does not combine slices with an added bias")
+        slice_bytes = self.block.m * (self.head_v + 8) * FP32.bytes
+        refuse_unless(slice_bytes <= layout.query_offset, "has too small a ring to hold a slice")
 
     def _work(
         self, problem: ForwardAttention, packing: _Packing, scheduler: TileScheduler, split_k: int
@@ -203,7 +238,7 @@ class HopperForward(HopperAttention[ForwardAttention]):
             instructions=per_score * rows * keys * steps,
             memory_bytes=problem.needed_bytes,
             cache_bytes=0.4 * keys * heads * self.dtype.bytes * steps / self.cluster,
-            round_trips=3,
+            round_trips=3 + (split_k > 1 and self.combine == "cluster"),
             utilisation=scheduler.utilisation,
         )
 
@@ -267,20 +302,23 @@ class _Options(NamedTuple):
     bias_offset: int
     masks: TileMap | None
     slices: dict[str, Rows]
+    """The slices' results in the workspace, unless a cluster combines them."""
     split_k: int
 
     def config(self) -> Config:
         problem, bias, bias_offset, masks, slices, split_k = self
         lse = slices.get("lse") or (Rows.of(problem, "lse") if problem.lse else None)
-        split = slices and {
-            "slices": divisor(split_k, baked=False),
-            "o": slices["o"].config(),
+        in_cluster = split_k > 1 and not slices
+        split = {
+            "slices": divisor(split_k, baked=in_cluster),
+            "o": (slices.get("o") or Rows.of(problem, "o")).config(),
             "columns": Runtime(problem.d_v),
         }
         return {
             "lse": lse.config() if lse else None,
             "remainders": slices["remainders"].config() if "remainders" in slices else None,
-            "split": split or None,
+            "split": split if split_k > 1 else None,
+            "combines_in_cluster": in_cluster,
             "rows_are_keys": False,
             **common.modifiers_config(problem, problem.logits_soft_cap),
             **kv_cache(problem),

@@ -20,6 +20,10 @@ class TileScheduler(NamedTuple):
     """The blocks or clusters that it keeps busy."""
     utilisation: float
 
+    def without_persistence(self) -> "TileScheduler":
+        """Give each work tile a block of its own."""
+        return self._replace(in_pairs=False, clusters=self.work_tiles, utilisation=1)
+
     def config(self) -> Config:
         return {
             "work_tiles": Runtime(self.work_tiles),

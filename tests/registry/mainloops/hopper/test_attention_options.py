@@ -54,6 +54,12 @@ CASES = {
     "dropout and ALiBi": (forward(**_RAGGED, **_SHARED, p_drop=0.3, bias="alibi"), "128x80", 1),
     "sinks": (forward(**_LONG | {"s_k": 600}, **_SINKS, **_BOOLEAN, lse=True), "128x128 d64", 1),
     "pages": (forward(**_DECODING | _SINKS, page_block_size=256, lse=True), "64x128 d64", 3),
+    "slices in a cluster": (forward(**_DECODING | _SINKS, d_v=24, lse=True), "d64 s12 cc", 5),
+    "uneven slices in a cluster": (
+        forward(**_DECODING | {"s": 5}, q_lengths=(5, 0), mode="group", **_BOOLEAN, d=128),
+        "d128 s6 cc",
+        2,
+    ),
     "pages in a cluster": (
         forward(**_RAGGED, page_block_size=128, mode="group", layout="bshd", d=96),
         "d96",
