@@ -100,6 +100,7 @@ class CkTileForward(Instance[ForwardAttention]):
     def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
         refuse_unless(split_k == 1, "has no split-K")
         require_plain(problem, _SUPPORTED)
+        refuse_unless(not problem.mask.sinks, "has no sink keys")
         self._require_sizes(problem)
         tensors = problem.tensors
         given: Given = {
@@ -108,7 +109,7 @@ class CkTileForward(Instance[ForwardAttention]):
             **{name: getattr(problem, name) for name in _SIZES},
             **{f"{name}_strides": tensors[name].strides[:3] for name in "qkvo"},
             "scale": problem.softmax_scale,
-            **{f"mask_{name}": value for name, value in problem.mask._asdict().items()},
+            **{f"mask_{it}": getattr(problem.mask, it) for it in ("from_bottom", "left", "right")},
         }
         grid = problem.h, ceil_div(problem.s, self.qk_block.m), problem.b
         shape = Shape(grid, self.threads, self.shared_bytes, self._work(problem))
