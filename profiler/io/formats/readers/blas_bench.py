@@ -32,7 +32,9 @@ from ckprof.registry.reading import quoted
 _TOOLS = {"hipblaslt-bench": HIPBLASLT, "rocblas-bench": ROCBLAS}
 _OPTION = re.compile(r"--?(?!inf$|nan$)([a-zA-Z][\w-]*)(?:=(.*))?")
 _FROM_FILE = {"yaml", "data"}
+# The same words are not a log's if they are continued, or if they are the item of a workload.
 _LOGGED_COMMAND = re.compile(
+    r"""^(?=.*-bench )(?!.*\bcommand["']? *:)[^#]*?"""
     r"(?P<record>(?:hipblaslt-bench +--api_method |(?<=\./)rocblas-bench -f \w+ -)[^#\\]*+)(?!\\)"
 )
 _FUNCTION = r"""(?:rocblas_function["']? *:|\bfunction["']? *: *["']?matmul)"""

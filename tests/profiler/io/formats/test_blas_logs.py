@@ -176,6 +176,11 @@ def test_what_cannot_run_as_written_is_refused(text, error, words):
         ckprof.parse(text)
 
 
+def test_a_logged_command_in_a_workload_keeps_its_name_and_count():
+    [request] = read_list(f"- {{name: qkv, count: 3, command: {LOGGED}}}", "").requests
+    assert (request.label, request.count) == ("qkv", 3)
+
+
 def test_a_bias_of_another_type_is_noted():
     [request] = read_list(f"{LOGGED} --bias_vector", "").requests
     assert request.notes == ("a bias in fp32 is read in the result's type, bf16",)
