@@ -177,3 +177,11 @@ def test_times_on_a_gpu_are_ranked_and_judged_again(gpu):
     assert report.floor_us < first.time_us <= second.time_us
     assert 0 < report.empty_launch_us < first.time_us
     assert (worn.status, worn.reason[:12]) == ("wrong", "after timing")
+
+
+@pytest.mark.gpu
+def test_a_hot_cache_on_a_gpu_gives_a_valid_time_that_says_so(gpu):
+    problem = pointwise(n=64, k=16, c=64, input=(1000,))
+    with Profiler(gpu) as profiler:
+        [result] = profiler.profile(problem, [Flawed()], Options(hot_cache=True)).results
+    assert (result.status, result.timing.cold) == ("ok", False)
