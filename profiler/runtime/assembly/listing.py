@@ -103,7 +103,8 @@ def _data(directive: str, rest: str) -> bytes:
         value = int(rest, 0) if re.fullmatch(r"-?(0x[\da-f]+|[1-9]\d*)", rest) else 0
         return (value % 256**size).to_bytes(size, "little")
     if directive in (".ascii", ".asciz"):
-        return codecs.escape_decode(rest[1:-1])[0] + b"\0" * (directive == ".asciz")
+        text: bytes = codecs.escape_decode(rest[1:-1])[0]
+        return text + b"\0" * (directive == ".asciz")
     if directive == ".zero":
         count, _, value_text = rest.partition(",")
         return bytes([int(value_text or "0", 0)]) * int(count, 0)

@@ -9,10 +9,12 @@ import numpy as np
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.problem import Array, Tensor
 from ckprof.registry.ops.fmha.fields import DESCALES
-from ckprof.registry.ops.fmha.reference.accuracy import SHARP
 
 if TYPE_CHECKING:
     from ckprof.registry.ops.fmha.problem import Attention, ForwardAttention
+
+FLAT, SHARP = 1.0, 7.0
+"""The scores' standard deviations. Every key matters with flat scores, and few with sharp ones."""
 
 
 def alibi_slopes(heads: int) -> Array:

@@ -309,7 +309,7 @@ class _Options(NamedTuple):
         problem, bias, bias_offset, masks, slices, split_k = self
         lse = slices.get("lse") or (Rows.of(problem, "lse") if problem.lse else None)
         in_cluster = split_k > 1 and not slices
-        split = {
+        split: Config = {
             "slices": divisor(split_k, baked=in_cluster),
             "o": (slices.get("o") or Rows.of(problem, "o")).config(),
             "columns": Runtime(problem.d_v),

@@ -22,8 +22,6 @@ NEGLIGIBLE = 1e-15
 """This error is always allowed, because the squares of smaller ones underflow in fp32."""
 ABSORBING = 2.0**64
 """A bias of this size absorbs any product in fp32 and fp64 alike, so it adds no noise."""
-FLAT, SHARP = 1.0, 7.0
-"""The scores' standard deviations. Every key matters with flat scores, and few with sharp ones."""
 
 _limits: Any = ml_dtypes.finfo
 _ULP = 2 * FP32.unit_roundoff

@@ -15,14 +15,12 @@ from ckprof.registry.core.problem import Array
 from ckprof.registry.ops.fmha.reference import device, host
 from ckprof.registry.ops.fmha.reference.accuracy import (
     ABSORBING,
-    FLAT,
-    SHARP,
     Accuracy,
     accuracy_of,
     lowest_bias,
     score_magnitude,
 )
-from ckprof.registry.ops.fmha.side_inputs import plant_blocks
+from ckprof.registry.ops.fmha.side_inputs import FLAT, SHARP, plant_blocks
 
 if TYPE_CHECKING:
     from ckprof.registry.ops.fmha.problem import Attention, BackwardAttention, ForwardAttention  # noqa: F401

@@ -105,7 +105,7 @@ def _backward(problem: BackwardAttention, accuracy: Accuracy) -> Iterator[Launch
     }
     yield _by_element("deltas", {**_rows(problem), **config}, inputs["lse"].size)
     if problem.sink_logit:
-        of_sinks = {
+        of_sinks: Config = {
             **_answer("dsink_logits", outputs["dsink_logits"]),
             "sink_logits": inputs["sink_logits"].buffer("sink_logits"),
             "accuracy": _bounds(accuracy),
