@@ -2,10 +2,12 @@
 
 import json
 import platform
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import inf
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -20,6 +22,7 @@ from ckprof.profiler.cli.options import (
     choose_instances,
     load_catalog,
 )
+from ckprof.profiler.cli.selftest_workload import print_workload, time_all, why_no_ck, workload
 from ckprof.profiler.cli.status import Exit
 from ckprof.profiler.io.outputs import Output, unless_it_matches
 from ckprof.profiler.io.reports.paths import without_folders
@@ -27,19 +30,25 @@ from ckprof.profiler.io.reports.progress import progress
 from ckprof.profiler.io.reports.records import device_record, report_record
 from ckprof.profiler.io.reports.run_table import print_device
 from ckprof.profiler.io.reports.tables import Column, print_table
-from ckprof.profiler.io.reports.terminal import error, gist, say
+from ckprof.profiler.io.reports.terminal import error, gist, say, say_reasons
 from ckprof.profiler.measure.options import Options
 from ckprof.profiler.measure.results import FAILED, Report, Result
-from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import compiler_for
+from ckprof.profiler.select.store.records import Record
+from ckprof.profiler.torch.peers import pytorch_peer
 from ckprof.registry.catalog.operations import operation_named
 from ckprof.registry.core.instance import Instance
 from ckprof.registry.core.package import VERSION
 from ckprof.registry.core.problem import Problem
-from ckprof.registry.errors import CkprofError, UnsupportedError
+from ckprof.registry.errors import CkprofError, InputError, UnsupportedError
 from ckprof.registry.hardware.targets import Target
 
+if TYPE_CHECKING:
+    from ckprof.profiler.select.profiling import Profiler
+
 _SPLITS = (1, 2)
+# A trial has few kernels, so it takes several trials to keep all cores compiling.
+_COMPILED_AHEAD = 12
 _REPORT = unless_it_matches(
     rb'(?s)\A\{\s*"ckprof": .*"families": \[', "a report that `ckprof selftest` wrote"
 )
@@ -67,16 +76,26 @@ def selftest_command(
     patterns: Patterns = None,
     families: Families = None,
     ck: CkHeaders = None,
+    budget: Annotated[
+        float,
+        typer.Option(metavar="SECONDS", help="Start no problem of the workload after this."),
+    ] = 540,
     force: Force = False,
 ) -> Exit:
-    """Check every family on your device.
+    """Check every family on your device, and time a small workload.
 
-    Each kernel runs in each type and with each matrix instruction, on sample problems. The report
-    holds the verdicts and the versions of ckprof, the compiler and the system. Nothing is sent.
+    Each kernel runs in each type and with each matrix instruction, on sample problems. A GPU then
+    times the workload beside the vendor's library and CK Tile's kernels, where those are installed.
+    The report holds no personal data, and nothing is sent.
     """
-    device = choose_device(device_spec)
+    from ckprof.profiler.select.profiling import Profiler
+
+    if not budget >= 0:
+        raise InputError(f"--budget is {budget}, but must be 0 or more seconds")
+    started_s, device, known = time.monotonic(), choose_device(device_spec), load_catalog(families)
+    chosen = choose_instances(known, None, device.target, patterns)
     kinds = defaultdict(list)
-    for instance in choose_instances(load_catalog(families), None, device.target, patterns):
+    for instance in chosen:
         kinds[Kind.of(instance)].append(instance)
     if not kinds:
         raise UnsupportedError(f"no instance suits {device.spec}")
@@ -84,17 +103,23 @@ def selftest_command(
     with blaming("--out"):
         output.check()
     print_device(device)
-    trials = defaultdict(list)
-    for instances in kinds.values():
-        for problem, split_k, instance in _trials(instances, device.target):
-            trials[problem, split_k].append(instance)
+    no_ck = why_no_ck()
+    jobs = [] if device.emulated else workload(known, chosen, device.target, with_ck=not no_ck)
+    # Without a workload, the checks may take all the time that they need.
+    checks_end_s = started_s + budget / 2 if jobs else inf
 
     reports: list[Report] = []
+    measurements: list[Record] = []
     compiler = trouble = None
     try:
         compiler = compiler_for(device).identity
-        for report in _run(trials, device):
-            reports.append(report)  # An error must not lose the reports before it.
+        with Profiler(device) as profiler, progress() as update:
+            for report in _run(profiler, kinds.values(), checks_end_s, update):
+                reports.append(report)  # An error must not lose the reports before it.
+            profiler.journal.listener = measurements.append
+            options = Options(peer=pytorch_peer, searched=not patterns)
+            for number in time_all(profiler, jobs, options, started_s + budget):
+                update("timing", number, len(jobs))
     except CkprofError as failure:
         trouble = str(failure)
 
@@ -103,25 +128,40 @@ def selftest_command(
         for result in report.results:
             results[Kind.of(result.instance)].append(result)
     verdicts = {kind: _verdict(found) for kind, found in results.items()}
+    card = device.target.card.model_dump(mode="json")
     record = {
         "ckprof": VERSION,
         "python": platform.python_version(),
         "system": platform.platform(),
-        "device": {**device_record(device), "target_id": device.target_id},
+        "device": {**device_record(device), "target_id": device.target_id, "card": card},
         "compiler": compiler,
         "error": without_folders(trouble),
         "families": [{**kind._asdict(), "verdict": verdict} for kind, verdict in verdicts.items()],
         "runs": list(map(report_record, reports)),
+        "with_ck_tile": not no_ck,
+        "workload": [job.record for job in jobs],
+        "records": list(map(_shareable, measurements)),
     }
     output.write(json.dumps(record, indent=1).encode() + b"\n")
     _print_verdicts(results, verdicts)
     passed = sum(verdict == "ok" for verdict in verdicts.values())
     where = "the emulator, which proves nothing about a GPU" if device.emulated else device.name
     say(f"{passed} of {len(verdicts)} families passed on {where}.", "bold")
+    if jobs:
+        say()
+        print_workload(jobs)
+        say_reasons("Without CK Tile", [no_ck] if no_ck else [])
     say(f"The report is {out}. Please send it to ckprof's maintainers, whatever it says.")
     if trouble:
         error(trouble)
-    return Exit.FINE if passed == len(verdicts) and not trouble else Exit.FAILED
+    has_failure = trouble or passed < len(verdicts) or any(job.failures for job in jobs)
+    return Exit.FAILED if has_failure else Exit.FINE
+
+
+def _shareable(record: Record) -> dict[str, Any]:
+    """The record as `store export` writes it."""
+    fields = record.model_dump(mode="json", exclude_unset=True)
+    return {**fields, "reason": without_folders(record.reason)}
 
 
 def _trials(
@@ -141,15 +181,27 @@ def _trials(
 
 
 def _run(
-    trials: dict[tuple[Problem, int], list[Instance[Any]]], device: DeviceInfo
+    profiler: "Profiler",
+    kinds: Iterable[Sequence[Instance[Any]]],
+    stop_at_s: float,
+    update: Callable[[str, int, int], None],
 ) -> Iterator[Report]:
-    from ckprof.profiler.select.profiling import Profiler
-
-    with Profiler(device) as profiler, progress() as update:
-        for number, ((problem, split_k), instances) in enumerate(trials.items()):
-            update("checking", number, len(trials))
+    """Every kind has its first trial. The further ones follow, for as long as there is time."""
+    trials = defaultdict(list)
+    for instances in kinds:
+        for turn, (problem, split_k, each) in enumerate(_trials(instances, profiler.device.target)):
             options = Options(split_k=split_k, shrink=True, resources=False)
-            yield profiler.profile(problem, instances, options)
+            trials[turn > 0, problem, options].append(each)
+    queue = sorted(trials.items(), key=lambda trial: trial[0][0])
+    submitted = 0
+    for number, ((is_further, problem, options), instances) in enumerate(queue):
+        if is_further and time.monotonic() >= stop_at_s:
+            return
+        update("checking", number, len(queue))
+        for (_, later, its_options), its_instances in queue[submitted : number + _COMPILED_AHEAD]:
+            profiler.compile_ahead(later, its_instances, its_options)
+        submitted = number + _COMPILED_AHEAD
+        yield profiler.profile(problem, instances, options)
 
 
 def _verdict(results: Sequence[Result]) -> str:

@@ -1,7 +1,7 @@
 """`ckprof store`."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -24,12 +24,12 @@ def store_command(
     files: Annotated[list[str], typer.Argument(metavar="FILE")],
     force: Force = False,
 ) -> Exit:
-    """Export the stored results as JSON Lines, or merge other machines' exports.
+    """Export the stored results as JSON Lines, or merge other machines' exports and selftests.
 
     FILE may be - for standard output or input. Merging a record twice changes nothing.
     """
     if action == "merge":
-        return worst([_merge(name) for name in files])
+        return worst([merge_file(name) for name in files])
     if len(files) > 1:
         raise InputError(f"export writes one file; found {len(files)}")
     note(f"exported {counted(_export(Store(), Path(files[0]), force=force), 'record')}")
@@ -73,10 +73,10 @@ def _shareable(line: str) -> str:
     return json.dumps({**record, "reason": reason}, separators=(",", ":"))
 
 
-def _merge(name: str) -> Exit:
+def merge_file(name: str, tell: Callable[[str], None] = say) -> Exit:
     try:
         merged = merge(Store(), file_lines(name), name_of_file(name))
     except InputError as error:
         return reported(error)
-    say(f"Merged {counted(merged.read, 'record')}, of which {merged.new} new.")
+    tell(f"Merged {counted(merged.read, 'record')}, of which {merged.new} new.")
     return worst([reported(InputError(fault)) for fault in merged.faults])

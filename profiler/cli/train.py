@@ -11,6 +11,7 @@ import typer
 
 from ckprof.profiler.cli.options import Force, Json
 from ckprof.profiler.cli.status import Exit, reported, worst
+from ckprof.profiler.cli.store import merge_file
 from ckprof.profiler.io.outputs import refusal
 from ckprof.profiler.io.reports.terminal import note, print_json
 from ckprof.profiler.io.reports.training import outcome_record, print_outcome
@@ -29,6 +30,14 @@ from ckprof.registry.reading import counted
 
 def train_command(
     op: Annotated[str | None, typer.Argument(metavar="OP", hidden=True)] = None,
+    sources: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from",
+            metavar="FILE",
+            help="First merge this report of selftest, or this export, into the store. Repeatable.",
+        ),
+    ] = None,
     as_json: Json = False,
     force: Force = False,
 ) -> Exit:
@@ -42,6 +51,8 @@ def train_command(
     from ckprof.profiler.select.learning.training import require_lightgbm, train
 
     wanted, store, trained = op and operation_named(op).name, Store(), 0
+    if (merged := worst([merge_file(name, note) for name in sources or ()])) != Exit.FINE:
+        return merged
     contents = [row for row in store.contents() if wanted in (None, row[1])]
     timed = [row for row in contents if not row[0].startswith("emulated ")]
     if not timed:

@@ -1,10 +1,11 @@
-"""Reads what `store export` wrote."""
+"""Reads the records that `store export` or `selftest` wrote."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,10 +15,13 @@ from ckprof.profiler.select.store.records import FORMAT, Record, fields_of, prob
 from ckprof.registry.catalog.operations import operation_named
 from ckprof.registry.core.package import VERSION
 from ckprof.registry.errors import InputError
+from ckprof.registry.hardware.targets import MIB
 from ckprof.registry.reading import explained
 
 _MOST_FAULTS = 20
 _BATCH = 1000
+_MOST_REPORT_MIB = 128
+_SELFTEST_REPORT = re.compile(r'\s*\{\s*"ckprof"\s*:')
 
 
 @dataclass
@@ -30,22 +34,43 @@ class Merged:
 def merge(store: Store, lines: Iterable[str], name: str) -> Merged:
     """Add every valid line. Merging a record again changes nothing, so a merge can be repeated."""
     merged = Merged()
-    records = _records(lines, name, merged.faults)
+    head = list(islice(rest := iter(lines), 3))
+    lines, unit = chain(head, rest), "line"
+    if _SELFTEST_REPORT.match("".join(head)):
+        lines, unit = _lines_of_report(lines, name), "record"
+    records = _records(lines, name, unit, merged.faults)
     while batch := list(islice(records, _BATCH)):
         merged.read += len(batch)
         merged.new += store.add(batch, merged=True)
     return merged
 
 
-def _records(lines: Iterable[str], name: str, faults: list[str]) -> Iterator[Record]:
+def _lines_of_report(lines: Iterable[str], name: str) -> Iterator[str]:
+    parts, room = [], _MOST_REPORT_MIB * MIB
+    for line in lines:
+        if (room := room - len(line)) < 0:
+            raise InputError(
+                f"{name} is larger than the limit of {_MOST_REPORT_MIB} MiB for a report"
+            )
+        parts.append(line)
+    try:
+        records = json.loads("".join(parts)).get("records")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not a whole report of `ckprof selftest`: {error}") from None
+    if not records or not isinstance(records, list):
+        raise InputError(f"{name} is a report of `ckprof selftest` that holds no times")
+    return map(json.dumps, records)
+
+
+def _records(lines: Iterable[str], name: str, unit: str, faults: list[str]) -> Iterator[Record]:
     for number, line in enumerate(lines, start=1):
         if line := line.strip():
             try:
                 yield record_in(line)
             except InputError as error:
-                faults.append(f"{name}, line {number}: {error}")
+                faults.append(f"{name}, {unit} {number}: {error}")
         if len(faults) == _MOST_FAULTS:
-            faults[3:] = [f"gave up on {name} after {_MOST_FAULTS} bad lines"]
+            faults[3:] = [f"gave up on {name} after {_MOST_FAULTS} bad {unit}s"]
             return
 
 

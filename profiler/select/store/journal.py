@@ -30,6 +30,8 @@ class Journal:
         self._run = uuid.uuid4().hex
         self.sink: Callable[[Record], None] | None = None
         """If this is set, it receives the records instead of the store."""
+        self.listener: Callable[[Record], None] | None = None
+        """If this is set, it receives the records too, even if the store cannot be written."""
         self.label = ""
         """The user's name for the current problem."""
 
@@ -41,7 +43,7 @@ class Journal:
         self, problem: Problem, checked: Problem, program: Program, entry: Entry, *, searched: bool
     ) -> None:
         """Record one verdict about `problem`. `program` is what ran, on the problem `checked`."""
-        if not (store := self._store):
+        if not ((store := self._store) or self.listener):
             return
         compiler, result, resources = self._compiler, entry.result, entry.result.resources
         toolchain = Toolchain(compiler.identity, compiler.unused_headers, self._device.target)
@@ -73,11 +75,14 @@ class Journal:
             keys = toolchain.binary_keys(program)
             fields["check_key"] = check_key(checked, self._device, result.uid, result.split_k, keys)
         record = Record.model_validate(fields)
+        if self.listener:
+            self.listener(record)
         if self.sink:
             self.sink(record)
             return
         try:
-            store.add([record])
+            if store:
+                store.add([record])
         except StoreError as error:
             if self._store:
                 self._store = None

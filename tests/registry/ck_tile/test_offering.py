@@ -6,6 +6,7 @@ import re
 import pytest
 
 import ckprof
+from ckprof.profiler.cli.selftest_workload import why_no_ck, workload
 from ckprof.registry.catalog import catalog
 from tests.registry.ck_tile.support import EMULATOR, GFX942, one, shipped
 
@@ -176,3 +177,11 @@ def test_sizes_share_a_binary_unless_the_main_loop_differs(hollow):
     compv3, compv4 = one("gemm", block="256x256x64"), one("gemm", block="64x192x64")
     assert len({unit(compv3, 64 * steps) for steps in range(1, 20)}) == 3
     assert len({unit(compv4, 64 * steps) for steps in range(1, 20)}) == 4
+
+
+def test_the_selftest_gives_one_problem_of_each_operation_to_ck(hollow):
+    known, target = catalog(), GFX942
+    jobs = workload(known, known.instances(None, target, "fp16"), target, with_ck=not why_no_ck())
+    theirs = [(job, [each for each in job.instances if each.kernel == "ck_tile"]) for job in jobs]
+    counts = [(job.request.problem.op, len(found)) for job, found in theirs if found]
+    assert sorted(counts) == sorted({(job.request.problem.op, 3) for job in jobs})
