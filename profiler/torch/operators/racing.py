@@ -20,11 +20,13 @@ from ckprof.profiler.runtime.devices.discovery import open_device
 from ckprof.profiler.select.choices import Choice
 from ckprof.profiler.select.store.races import Races
 from ckprof.profiler.select.store.records import Hardware, fields_of
+from ckprof.profiler.torch.operators.kernels import device_of
 from ckprof.profiler.torch.operators.registration import Step
 from ckprof.profiler.torch.operators.settings import (
     kernel_settings,
 )
 from ckprof.registry.core.cost import floor_us
+from ckprof.registry.core.problem import Problem
 
 
 class Race(NamedTuple):
@@ -60,22 +62,36 @@ def _key_of(step: Step, choices: Sequence[Choice], device: DeviceInfo) -> str:
 
 
 def _measured(step: Step, device: DeviceInfo) -> list[Timing]:
-    gpu, torch_device = open_device(device), step.operands[0].device
+    torch_device = step.operands[0].device
+    generator = torch.Generator(torch_device).manual_seed(0)
+
+    def operands() -> list[Tensor]:
+        return [meta.random(generator) for meta in step.operands]
+
+    return timed_in_turn((step.ours, step.theirs), operands, step.problems, torch_device)
+
+
+def timed_in_turn(
+    functions: Sequence[Callable[..., object]],
+    operands: Callable[[], Sequence[object]],
+    problems: Sequence[Problem],
+    torch_device: torch.device,
+) -> list[Timing]:
+    """Time functions that each solve `problems`. `operands` makes one set of their arguments."""
+    device = device_of(torch_device)
+    gpu = open_device(device)
     assert isinstance(gpu, Gpu)
-    set_bytes = sum(problem.bytes for problem in step.problems)
+    set_bytes = sum(problem.bytes for problem in problems)
     cache_bytes = device.target.card.cache_bytes
     count = sets_needed(set_bytes, cache_bytes)
-    least_us = sum(floor_us(problem, device.target) for problem in step.problems)
+    least_us = sum(floor_us(problem, device.target) for problem in problems)
     torch.cuda.synchronize(torch_device)
-    stream, generator = (
-        torch.cuda.Stream(torch_device),
-        torch.Generator(torch_device).manual_seed(0),
-    )
+    stream = torch.cuda.Stream(torch_device)
     with torch.cuda.stream(stream), torch.no_grad(), torch.autocast("cuda", enabled=False):
-        sets = [[meta.random(generator) for meta in step.operands] for _ in range(count)]
+        sets = [operands() for _ in range(count)]
         timer = Timer(gpu, stream.cuda_stream, count, count * set_bytes > cache_bytes, least_us)
         contenders = []
-        for function in (step.ours, step.theirs):
+        for function in functions:
             function(*sets[0])  # Compiles, or searches, which a capture does not allow.
             contenders.append(timer.enter(partial(_captured, function, sets), BRIEF))
         outcomes = timer.race(contenders, BRIEF)
