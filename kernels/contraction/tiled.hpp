@@ -115,8 +115,8 @@ struct ModeWriter {
 template <class Config>
 DEVICE void contract(const Config& argument) {
   const Config& config = in_place(argument);
-  int slice = block_index();
-  const int tile = Config::whole ? block_index() : divmod(slice, config.tiles);
+  int slice = ordered_block_index();
+  const int tile = Config::whole ? ordered_block_index() : divmod(slice, config.tiles);
   const TileCorner<Config> corner(config, tile);
   const ModeView<Config, typename Config::ATile, typename Config::Left> left{
       config.left, corner.start_of(config.left), corner.row, config.m};

@@ -15,6 +15,7 @@
 #pragma once
 
 #include "conv/channels_first.hpp"
+#include "tile/raster.hpp"
 
 namespace ckprof {
 
@@ -42,13 +43,13 @@ DEVICE Point first_result(const Point& cell) {
 }
 
 // A block takes every `step`-th tile of its slab. Neighbouring tiles are therefore loaded at the
-// same time, and find each other's halo in the cache.
+// same time, and find each other's halo in the cache. The first blocks may get one tile more.
 template <class Config>
 struct TileIterator {
   int slab, tile, step;
 
   static DEVICE TileIterator first() {
-    int tile = block_index();
+    int tile = ordered_block_index_in_runs();
     const int slab = divmod(tile, Config::slabs);
     return {slab, tile, block_count() / Config::slabs};
   }

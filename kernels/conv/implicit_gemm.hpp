@@ -7,6 +7,7 @@
 #include "conv/merged_groups.hpp"
 #include "conv/phase.hpp"
 #include "tile/matrix_view.hpp"
+#include "tile/raster.hpp"
 #include "tile/split_k.hpp"
 
 namespace ckprof {
@@ -133,7 +134,7 @@ DEVICE void implicit_gemm(const Config& config) {
   using Offset = typename Config::Offset;
 
   // The row tile varies slowest, so blocks that read the same pixels of dy run at the same time.
-  int rest = block_index();
+  int rest = ordered_block_index();
   const int first_column = divmod(rest, config.column_tiles) * Config::BTile::extent;
   const GroupSet set = decode_group_set(rest, config);
   Phase phase;

@@ -4,6 +4,7 @@
 
 #include "conv/im2col.hpp"
 #include "tile/gemm_block.hpp"
+#include "tile/raster.hpp"
 #include "tile/split_k.hpp"
 
 namespace ckprof {
@@ -90,7 +91,7 @@ DEVICE void implicit_gemm_bwd_weight(const Config& config) {
   constexpr int block_k = Config::block_k;
 
   // The split-K slice varies slowest, so blocks that read the same pixels run at the same time.
-  int slice = block_index();
+  int slice = ordered_block_index();
   const int first_column = divmod(slice, config.column_tiles) * Config::BTile::extent;
   const int first_row = divmod(slice, config.row_tiles) * Config::ATile::extent;
   const GroupSet set = decode_group_set(slice, config);

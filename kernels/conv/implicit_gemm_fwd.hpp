@@ -6,6 +6,7 @@
 #include "conv/im2col.hpp"
 #include "tile/fusion.hpp"
 #include "tile/matrix_view.hpp"
+#include "tile/raster.hpp"
 #include "tile/split_k.hpp"
 
 namespace ckprof {
@@ -80,7 +81,7 @@ DEVICE void implicit_gemm_fwd(const Config& config) {
   constexpr int block_k = Config::block_k;
 
   // The row tile varies slowest, so blocks that read the same pixels of x run at the same time.
-  int rest = block_index();
+  int rest = ordered_block_index();
   const int first_column = divmod(rest, config.column_tiles) * Config::BTile::extent;
   const GroupSet set = decode_group_set(rest, config);
   const int slice = divmod(rest, config.slices);

@@ -8,6 +8,7 @@
 
 #include "conv/channel_bias.hpp"
 #include "tile/gemm_block.hpp"
+#include "tile/raster.hpp"
 #include "tile/split_k.hpp"
 #include "tile/strided_view.hpp"
 
@@ -90,7 +91,7 @@ template <class Config>
 DEVICE void pointwise(const Config& config) {
   using T = typename Config::Element;
   constexpr bool along_k = Config::ATile::source_k_contiguous;
-  int tile = block_index();
+  int tile = ordered_block_index();
   const int first_row = divmod(tile, config.row_tiles) * Config::ATile::extent;
   const int group = divmod(tile, config.groups);
   const int first_pixel = tile * Config::BTile::extent, rows = config.results - first_row;
@@ -118,7 +119,7 @@ DEVICE void pointwise(const Config& config) {
 template <class Config>
 DEVICE void pointwise_gradient(const Config& config) {
   using T = typename Config::Element;
-  int slice = block_index();
+  int slice = ordered_block_index();
   const int first_column = divmod(slice, config.column_tiles) * Config::BTile::extent;
   const int first_row = divmod(slice, config.row_tiles) * Config::ATile::extent;
   const int group = divmod(slice, config.groups);

@@ -32,12 +32,22 @@ DEVICE int slot_of(const Config& config, int tile, int block) {
   return place * (config.shared_tiles + config.sharing_blocks) + block + tile;
 }
 
+// Blocks that share tiles and blocks that take whole ones differ in cost, so each XCD gets a share
+// of both.
+template <class Config>
+DEVICE int ordered_block(const Config& config) {
+  if constexpr (Target::xcds == 1) return block_index();
+  const int sharing = config.sharing_blocks, whole = block_index() - sharing;
+  return whole < 0 ? xcd_order(block_index(), sharing)
+                   : sharing + xcd_order(whole, block_count() - sharing);
+}
+
 // A block takes its last piece first. All blocks then start at k = 0 and advance at about the same
 // pace, so they find each other's operands in the cache. In the other order, each block would read
 // its own operands from memory.
 template <class Config>
 DEVICE void stream_k(const Config& config) {
-  const int block = block_index(), begin = uniform(first_step_of(config, block));
+  const int block = ordered_block(config), begin = uniform(first_step_of(config, block));
   for (int end = uniform(first_step_of(config, block + 1));;) {
     int index = end - 1;
     const int last = divmod(index, config.steps);

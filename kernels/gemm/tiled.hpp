@@ -13,7 +13,9 @@ concept MultipliesPiece = requires(T multiply, const ProductTile<Config>& tile, 
 
 template <class Config, MultipliesPiece<Config> Multiply>
 DEVICE void for_each_piece(const Config& config, Multiply multiply) {
-  for (int piece = block_index();;) {
+  // The groups of a grouped GEMM differ in the cost of a tile.
+  constexpr bool is_even = Config::capacity == 1 && !Config::persistent;
+  for (int piece = is_even ? ordered_block_index() : ordered_block_index_in_runs();;) {
     // The slice is the slowest index, so blocks that run at the same time read the same range of k.
     int slice = Config::whole ? 0 : piece;
     const int index = Config::whole ? piece : divmod(slice, config.tiles);

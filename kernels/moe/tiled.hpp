@@ -44,8 +44,8 @@ template <class Config>
 DEVICE void moe_tiled(const Config& config) {
   using Tile = ExpertTile<Config>;
   // An expert's row tiles are neighbours, so in raster order they read its weights together.
-  const TilePosition position =
-      rasterise<Config::ATile::extent>(block_index(), config.most_tiles, config.column_tiles);
+  const TilePosition position = rasterise<Config::ATile::extent>(
+      ordered_block_index_in_runs(), config.most_tiles, config.column_tiles);
   RowTile rows = load_record<RowTile>(config.row_tiles, position.row);
   rows = {uniform(rows.bucket), uniform(rows.first_row), uniform(rows.rows)};
   if (!rows.rows) return;

@@ -27,6 +27,10 @@ class Card(Model):
 
     name: str
     compute_units: int
+    xcds: int = Field(
+        default=1,
+        description="Chiplets that each have their own L2 cache, and take blocks in turn.",
+    )
     clock_ghz: float
     bandwidth_gbps: float
     cache_bytes: int = Field(description="Size of the last-level cache.")
@@ -111,12 +115,13 @@ def _card(
     *tflops: float,
     byte: int = 2,
     fp64: int = 1,
+    xcds: int = 1,
 ) -> Card:
     half, tf32, fp32, scalar = tflops
     return Card(
         name=name, compute_units=units, clock_ghz=ghz, bandwidth_gbps=gbps,
         cache_bytes=cache_mib * MIB, half_tflops=half, tf32_tflops=tf32, fp32_tflops=fp32,
-        scalar_tflops=scalar, byte_speedup=byte, fp64_slowdown=fp64,
+        scalar_tflops=scalar, byte_speedup=byte, fp64_slowdown=fp64, xcds=xcds,
     )  # fmt: skip
 
 
@@ -207,12 +212,13 @@ TARGETS = {
             flushes_subnormals=True,
         ),
         _cdna(
-            "gfx942", _XF32 + _BYTES, 64, _card("MI300X", 304, 2.1, 5300, 256, 1307, 654, 163, 82),
+            "gfx942", _XF32 + _BYTES, 64,
+            _card("MI300X", 304, 2.1, 5300, 256, 1307, 654, 163, 82, xcds=8),
             fp8=FP8_FNUZ,
         ),
         _cdna(
             "gfx950", _WIDE + _BYTES + _SCALED, 160,
-            _card("MI355X", 256, 2.4, 8000, 256, 2517, 839, 157, 79, fp64=2),
+            _card("MI355X", 256, 2.4, 8000, 256, 2517, 839, 157, 79, fp64=2, xcds=8),
             shared_banks=64, async_copy_bytes=(4, 16),
         ),
         _rdna("gfx1100", _GFX11, _card("RX 7900 XTX", 48, 2.5, 960, 96, 123, 61, 61, 61, byte=1)),

@@ -64,6 +64,7 @@ def source_of(launch: AnyLaunch, target: Target) -> Source:
         "wave_size": target.wave_size,
         "shared_banks": target.shared_banks,
         "simds": target.simds,
+        "xcds": target.card.xcds,
         "has_matrix_load": target.has_matrix_load,
         "guards_subnormals": target.flushes_subnormals and launch.keeps_subnormals,
         "counts_copies": target.vendor == "amd",
