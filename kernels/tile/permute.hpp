@@ -5,6 +5,7 @@
 #pragma once
 
 #include "tile/modes.hpp"
+#include "tile/unary.hpp"
 #include "tile/vector.hpp"
 
 namespace ckprof {
@@ -37,6 +38,21 @@ DEVICE auto offsets_from(const Side& side, int64 start, Index first_line, Index 
   const int64 corner = start + across.base() + along.base();
   return [=](int line, int position)
              INLINE_LAMBDA { return corner + across.step(line) + along.step(position); };
+}
+
+// Turns elements of the source into those of the target. Without `elementwise` they are only moved.
+template <class Config, class Source, int N>
+DEVICE auto transformed(const Config& config, const Vector<Source, N>& values) {
+  if constexpr (present<decltype(config.elementwise)>) {
+    using Step = typename Config::Elementwise;
+    auto exact = convert_each<Plain<decltype(config.elementwise.alpha)>>(values);
+    UNROLL for (auto& x : exact.words) {
+      x = Step::After::of(config.elementwise.alpha * Step::Before::of(x));
+    }
+    return convert_each<typename Config::Element>(exact);
+  } else {
+    return values;
+  }
 }
 
 // Calls visit(pass, line, position) for this thread's vectors in `lines` lines of `length`
@@ -79,7 +95,8 @@ DEVICE void permute_tiles(const Config& argument) {
     return column * Config::line_bytes + position * int{sizeof(T)};
   };
 
-  Vector<T, in> held[ceil_div(tile_rows * tile_columns * run / in, Config::threads)];
+  using Source = typename decltype(config.source.tensor)::Element;
+  Vector<Source, in> held[ceil_div(tile_rows * tile_columns * run / in, Config::threads)];
   for_each_vector<Config, tile_rows, tile_columns * run, in>(
       [&](int pass, int row, int position) INLINE_LAMBDA {
         held[pass] = load_global<in>(config.source.tensor, source(row, position),
@@ -87,10 +104,11 @@ DEVICE void permute_tiles(const Config& argument) {
       });
   for_each_vector<Config, tile_rows, tile_columns * run, in>(
       [&](int pass, int row, int position) INLINE_LAMBDA {
+        const Vector<T, in> values = transformed(config, held[pass]);
         UNROLL for (int i = 0; i < in; ++i) {
           int column = position + i;
           const int within = divmod(column, run);
-          store_shared(address_of(column, row * run + within), Vector<T, 1>{{held[pass].get(i)}});
+          store_shared(address_of(column, row * run + within), Vector<T, 1>{{values.get(i)}});
         }
       });
   block_sync();
@@ -116,13 +134,13 @@ DEVICE void permute_runs(const Config& argument) {
   const auto source = offsets_from(config.source, 0, Index{0}, first);
   const auto target = offsets_from(config.target, 0, Index{0}, first);
 
-  Vector<typename Config::Element, vector> held[count];
+  Vector<typename decltype(config.source.tensor)::Element, vector> held[count];
   UNROLL for (int pass = 0; pass < count; ++pass) {
     held[pass] = load_global<vector>(config.source.tensor, source(0, pass * step),
                                      first + pass * step < config.size);
   }
   UNROLL for (int pass = 0; pass < count; ++pass) {
-    store_global(config.target.tensor, target(0, pass * step), held[pass],
+    store_global(config.target.tensor, target(0, pass * step), transformed(config, held[pass]),
                  first + pass * step < config.size);
   }
 }
