@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ckprof.profiler.measure.checking.device_case import DeviceCase
-from ckprof.profiler.measure.checking.memory import Arena
+from ckprof.profiler.measure.checking.memory import Arena, poison_of
 from ckprof.profiler.measure.checking.tolerance import rounded, tolerance_for
 from ckprof.profiler.runtime.arrays import logical_view
 from ckprof.profiler.runtime.devices.discovery import describe, open_device
@@ -107,7 +107,11 @@ def assert_references_agree(problem):
         }
         for name, values in problem.reference(inputs).items():
             tensor = problem.outputs[name]
-            stored = np.empty(tensor.span, tensor.dtype)
-            logical_view(stored, tensor)[...] = values
+            stored = np.full(tensor.span_bytes, poison_of(tensor.element), np.uint8).view(
+                tensor.dtype
+            )
+            logical_view(stored, tensor)[...] = (
+                np.rint(values) if tensor.element.is_integer else values
+            )
             arena.write(output := arena.allocate(tensor.span_bytes), stored)
             assert case.mismatch(name, output, tolerance_for(problem, tensor.element)) is None

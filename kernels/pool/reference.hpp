@@ -54,4 +54,44 @@ DEVICE void reference_pool(const Config& config) {
   }
 }
 
+// What the window in which `element` of x is tap number `tap` adds to its gradient.
+template <class Config>
+DEVICE double reference_share(const Config& config, int64 element, int tap) {
+  int64 offset = element / config.x_image * config.y_image + element % config.inner;
+  double count = 1;
+  UNROLL for (int i = Config::ndim - 1; i >= 0; --i) {
+    const auto& axis = config.axes[i];
+    const int start = element / axis.x_stride % axis.input - tap % axis.filter * axis.dilation;
+    tap /= axis.filter;
+    const int output = (start + axis.left_pad) / axis.stride;
+    if (output < 0 || output >= axis.output || output * axis.stride - axis.left_pad != start) {
+      return 0;
+    }
+    offset += output * axis.y_stride;
+    int counted = 0;
+    for (int other = 0; other < axis.filter; ++other) {
+      const int input = start + other * axis.dilation;
+      counted += Config::count_pads ? input < axis.input + axis.right_pad
+                                    : input >= 0 && input < axis.input;
+    }
+    count *= counted;
+  }
+  const double dy = to_float(load_global<1>(config.dy, offset, true).get(0));
+  if constexpr (present<decltype(config.indices)>) {
+    return load_global<1>(config.indices, offset, true).get(0) == element ? dy : 0;
+  }
+  return dy / count;
+}
+
+template <class Config>
+DEVICE void reference_pool_gradient(const Config& config) {
+  const int64 first = int64{block_index()} * Config::threads + thread_index();
+  const int64 step = int64{block_count()} * Config::threads;
+  for (int64 element = first; element < config.dx.size; element += step) {
+    double sum = 0;
+    for (int tap = 0; tap < config.taps; ++tap) sum += reference_share(config, element, tap);
+    store_global(config.dx, element, Vector<float, 1>{{static_cast<float>(sum)}}, true);
+  }
+}
+
 }  // namespace ckprof

@@ -11,8 +11,9 @@ from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol, Work
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import KIB, MAX_THREADS, Target
-from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis, as_volume
+from ckprof.registry.ops.conv.axis import Axis, as_volume
 from ckprof.registry.ops.pool.problem import PoolProblem, PoolTypeField
+from ckprof.registry.ops.pool.window import axes_config, offset, require_channels, require_reach
 from ckprof.registry.parts.divisor import divisor, number
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, Width
 
@@ -79,21 +80,9 @@ class DirectPool(Instance[PoolProblem]):
 
     def _plan(self, problem: PoolProblem, target: Target, split_k: int) -> ProgramPlan:
         refuse_unless(split_k == 1, "has no split-K")
-        channels = problem.x.strides[-1]
-        refuse_unless(
-            channels % self.vector == 0,
-            "the channels are not a multiple of the vector width"
-            if problem.layout == "NHWC"
-            else "needs the channels last",
-        )
+        require_channels(problem, self.vector)
         refuse_unless(self.slices <= problem.taps, "has more slices than the window has taps")
-        tensors = problem.tensors
-        # Offsets are also computed for taps in the padding.
-        padded = problem.n * problem.c * prod(axis.padded for axis in problem.axes)
-        reach_bytes = max(padded * self.dtype.bytes, *(it.span_bytes for it in tensors.values()))
-        refuse_unless(
-            self.offset_bits == 64 or reach_bytes < 2**31 - MAX_THREADS, "needs 64-bit offsets"
-        )
+        require_reach(problem, self.offset_bits)
 
         _, height, _ = as_volume(problem.axes)
         strips = ceil_div(height.output, self.rows)
@@ -167,7 +156,7 @@ class _Windows(NamedTuple):
             **{name: getattr(problem, name) for name in options},
             "loads_in_flight": self.loads_in_flight,
             **{name: Buffer(name, it.element, it.size) for name, it in problem.tensors.items()},
-            **{name: self._axis(i) for i, name in enumerate(AXIS_NAMES)},
+            **axes_config(problem, instance.offset_bits, baked=instance.is_baked),
             "taps": number(problem.taps, baked=instance.is_baked),
             "vectors": divisor(channels // instance.vector, baked=False),
             "strips": divisor(self.strips, baked=False),
@@ -177,21 +166,4 @@ class _Windows(NamedTuple):
         }
 
     def _offset(self, value: int) -> Runtime:
-        return Runtime(value, "int32" if self.instance.offset_bits == 32 else "int64")
-
-    def _axis(self, index: int) -> Config:
-        problem, baked = self.problem, self.instance.is_baked
-        axis, *inner = as_volume(problem.axes)[index:]
-        channels, right_pad = problem.x.strides[-1], (0, 0, *problem.right_pads)[index - 3]
-        return {
-            "filter": divisor(axis.filter, baked=baked),
-            "dilation": divisor(axis.dilation, baked=baked),
-            "stride": number(axis.stride, baked=baked),
-            "left_pad": number(axis.left_pad, baked=baked),
-            "right_pad": number(right_pad, baked=baked),
-            "may_leave_image": not baked or bool(axis.left_pad or right_pad or problem.ceil_mode),
-            "input": Runtime(axis.input),
-            "output": divisor(axis.output, baked=False),
-            "x_stride": self._offset(channels * prod(each.input for each in inner)),
-            "y_stride": self._offset(channels * prod(each.output for each in inner)),
-        }
+        return offset(value, self.instance.offset_bits)

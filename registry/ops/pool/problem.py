@@ -33,13 +33,9 @@ _CHANNEL_PERIOD = 16
 _FEWEST_WINDOWS = 5
 
 
-class PoolProblem(Problem):
-    """The maximum or the average of each window, in one to three dimensions.
+class PoolWindows(Problem):
+    """The windows and the reduction that a pooling and its gradient share."""
 
-    Spatial values are in the order D, H, W. Padding never wins a maximum.
-    """
-
-    op = "pool_fwd"
     size_fields = ("n", "c", "input")
 
     dtype: PoolTypeField
@@ -62,15 +58,6 @@ class PoolProblem(Problem):
     ceil_mode: bool = Field(
         default=False, description="Keep a last, partial window, if it starts before the end of x."
     )
-    return_index: bool = Field(
-        default=False, description="Also give the offset in x of each window's first maximum."
-    )
-    propagate_nan: bool = Field(
-        default=True, description="If false, a maximum is NaN only if its whole window is."
-    )
-    count_pads: bool = Field(
-        default=True, description="Whether an average counts the pads, as zeros."
-    )
 
     @model_validator(mode="before")
     @classmethod
@@ -88,20 +75,6 @@ class PoolProblem(Problem):
                     f"with these pads and dilations, a window holds only padding along {letter}"
                 )
         check_sizes(self.x, self.y)
-        return self
-
-    @model_validator(mode="after")
-    def _options_suit_reduction(self) -> Self:
-        if self.is_max and not self.count_pads:
-            raise ValueError("count_pads can be false only for an average")
-        if not self.is_max and self.return_index:
-            raise ValueError("return_index needs a maximum; an average has no index")
-        if not self.is_max and not self.propagate_nan:
-            raise ValueError("propagate_nan can be false only for a maximum")
-        if self.return_index and self.x.size > 2**31:
-            raise ValueError(
-                "return_index needs an x of at most 2^31 elements, as indices are int32"
-            )
         return self
 
     @property
@@ -126,7 +99,7 @@ class PoolProblem(Problem):
     def output(self) -> tuple[int, ...]:
         return tuple(axis.output for axis in self.axes)
 
-    def _tensor(self, extents: tuple[int, ...], element: DType) -> Tensor:
+    def tensor(self, extents: tuple[int, ...], element: DType) -> Tensor:
         shape = (self.n, self.c, *extents)
         if self.layout == "NCHW":
             return Tensor(shape, packed_strides(shape), element)
@@ -135,20 +108,11 @@ class PoolProblem(Problem):
 
     @property
     def x(self) -> Tensor:
-        return self._tensor(self.input, self.dtype)
+        return self.tensor(self.input, self.dtype)
 
     @property
     def y(self) -> Tensor:
-        return self._tensor(self.output, self.dtype)
-
-    @property
-    def inputs(self) -> dict[str, Tensor]:
-        return {"x": self.x}
-
-    @property
-    def outputs(self) -> dict[str, Tensor]:
-        indices = {"indices": self._tensor(self.output, INT32)} if self.return_index else {}
-        return {"y": self.y, **indices}
+        return self.tensor(self.output, self.dtype)
 
     @property
     def flop(self) -> int:
@@ -159,6 +123,64 @@ class PoolProblem(Problem):
     def needed_flop(self) -> int:
         """Overlapping windows can share their work, so only the traffic sets the floor."""
         return 0
+
+    def with_batch(self, batch: int) -> Self:
+        return self.changed(n=batch)
+
+    def cuts(self, flop: int) -> Iterator[Changes]:
+        """Cut batch, image and channels, but keep the window, the pads and all remainders."""
+        if _EMULATED_TAP_FLOP * max(self.flop, self.x.size) <= flop:
+            return
+        if self.n > 2:
+            yield {"n": 2}
+        extents = tuple(
+            halved(axis.input, axis.stride, axis.window + _FEWEST_WINDOWS * axis.stride)
+            for axis in self.axes
+        )
+        yield {"input": extents}
+        yield {"c": halved(self.c, _CHANNEL_PERIOD, _CHANNEL_PERIOD)}
+
+
+class PoolProblem(PoolWindows):
+    """The maximum or the average of each window, in one to three dimensions.
+
+    Spatial values are in the order D, H, W. Padding never wins a maximum.
+    """
+
+    op = "pool_fwd"
+
+    return_index: bool = Field(
+        default=False, description="Also give the offset in x of each window's first maximum."
+    )
+    propagate_nan: bool = Field(
+        default=True, description="If false, a maximum is NaN only if its whole window is."
+    )
+    count_pads: bool = Field(
+        default=True, description="Whether an average counts the pads, as zeros."
+    )
+
+    @model_validator(mode="after")
+    def _options_suit_reduction(self) -> Self:
+        if self.is_max and not self.count_pads:
+            raise ValueError("count_pads can be false only for an average")
+        if not self.is_max and self.return_index:
+            raise ValueError("return_index needs a maximum; an average has no index")
+        if not self.is_max and not self.propagate_nan:
+            raise ValueError("propagate_nan can be false only for a maximum")
+        if self.return_index and self.x.size > 2**31:
+            raise ValueError(
+                "return_index needs an x of at most 2^31 elements, as indices are int32"
+            )
+        return self
+
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        return {"x": self.x}
+
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        indices = {"indices": self.tensor(self.output, INT32)} if self.return_index else {}
+        return {"y": self.y, **indices}
 
     @property
     def needed_bytes(self) -> int:
@@ -193,22 +215,6 @@ class PoolProblem(Problem):
             "pads not counted" * (not self.count_pads),
         )
         return ", ".join(filter(None, words))
-
-    def with_batch(self, batch: int) -> Self:
-        return self.changed(n=batch)
-
-    def cuts(self, flop: int) -> Iterator[Changes]:
-        """Cut batch, image and channels, but keep the window, the pads and all remainders."""
-        if _EMULATED_TAP_FLOP * max(self.flop, self.x.size) <= flop:
-            return
-        if self.n > 2:
-            yield {"n": 2}
-        extents = tuple(
-            halved(axis.input, axis.stride, axis.window + _FEWEST_WINDOWS * axis.stride)
-            for axis in self.axes
-        )
-        yield {"input": extents}
-        yield {"c": halved(self.c, _CHANNEL_PERIOD, _CHANNEL_PERIOD)}
 
     def reference(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         from ckprof.registry.ops.pool.reference import reference

@@ -1,17 +1,20 @@
 """References for pooling. They share no index arithmetic with the kernel that they check."""
 
+from collections.abc import Mapping
 from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Buffer, Config, Launch, Program, Runtime
 from ckprof.registry.core.problem import Array
+from ckprof.registry.mainloops.lines.problem import buffers
 
 if TYPE_CHECKING:
-    from ckprof.registry.ops.pool.problem import PoolProblem
+    from ckprof.registry.ops.pool.backward import PoolBackwardProblem
+    from ckprof.registry.ops.pool.problem import PoolProblem, PoolWindows
 
 _THREADS = 256
 _MOST_BLOCKS = 2**16
@@ -52,6 +55,26 @@ def reference(problem: "PoolProblem", x: Array) -> dict[str, Array]:
 def reference_program(problem: "PoolProblem") -> Program:
     if not problem.y.size:
         return Program(())
+    config: Config = {
+        "x": Buffer("x", problem.dtype, problem.x.size),
+        **({} if problem.return_index else {"indices": None}),
+        **{
+            name: Buffer(name, tensor.element.sum_type, tensor.size)
+            for name, tensor in problem.outputs.items()
+        },
+        "ndim": problem.ndim,
+        "axes": _axes(problem),
+        **{name: getattr(problem, name) for name in ("is_max", "propagate_nan", "count_pads")},
+        "taps": Runtime(problem.taps),
+        "inner": Runtime(inner := problem.x.strides[-1]),
+        "x_image": Runtime(inner * prod(problem.input), "int64"),
+        "y_image": Runtime(inner * prod(problem.output), "int64"),
+    }
+    blocks = min(ceil_div(problem.y.size, _THREADS), _MOST_BLOCKS)
+    return Program((Launch("pool/reference.hpp", "reference_pool", config, blocks, _THREADS),))
+
+
+def _axes(problem: "PoolWindows") -> tuple[Config, ...]:
     axes = [
         {
             **{name: Runtime(value) for name, value in axis._asdict().items()},
@@ -68,20 +91,39 @@ def reference_program(problem: "PoolProblem") -> Program:
             strict=True,
         )
     ]
+    return tuple(axes)
+
+
+def gradient(problem: "PoolBackwardProblem", inputs: Mapping[str, Array]) -> Array:
+    """Scatter each element of dy, whereas the kernel gathers."""
+    dy, x = inputs["dy"].astype(np.float64), problem.x
+    if problem.is_max:
+        flat = np.bincount(inputs["indices"].ravel(), dy.ravel(), x.size)
+        return as_strided(flat, x.shape, [flat.itemsize * stride for stride in x.strides])
+    for number, (axis, right_pad) in enumerate(zip(problem.axes, problem.right_pads, strict=True)):
+        starts = np.arange(axis.output) * axis.stride - axis.left_pad
+        taps = starts[:, None] + np.arange(axis.filter) * axis.dilation
+        is_real = (taps >= 0) & (taps < axis.input)
+        counts = (taps < axis.input + right_pad if problem.count_pads else is_real).sum(axis=1)
+        shares = np.moveaxis(dy, 2 + number, -1) / counts
+        spread = np.zeros((*shares.shape[:-1], axis.input))
+        for tap, exists in zip(taps.T, is_real.T, strict=True):
+            spread[..., tap[exists]] += shares[..., exists]
+        dy = np.moveaxis(spread, -1, 2 + number)
+    return dy
+
+
+def gradient_program(problem: "PoolBackwardProblem") -> Program:
     config: Config = {
-        "x": Buffer("x", problem.dtype, problem.x.size),
-        **({} if problem.return_index else {"indices": None}),
-        **{
-            name: Buffer(name, tensor.element.sum_type, tensor.size)
-            for name, tensor in problem.outputs.items()
-        },
+        **buffers(problem, "dy", "indices", "dx", summed=True),
         "ndim": problem.ndim,
-        "axes": tuple(axes),
-        **{name: getattr(problem, name) for name in ("is_max", "propagate_nan", "count_pads")},
+        "axes": _axes(problem),
+        "count_pads": problem.count_pads,
         "taps": Runtime(problem.taps),
         "inner": Runtime(inner := problem.x.strides[-1]),
         "x_image": Runtime(inner * prod(problem.input), "int64"),
         "y_image": Runtime(inner * prod(problem.output), "int64"),
     }
-    blocks = min(ceil_div(problem.y.size, _THREADS), _MOST_BLOCKS)
-    return Program((Launch("pool/reference.hpp", "reference_pool", config, blocks, _THREADS),))
+    blocks = min(ceil_div(max(problem.x.size, 1), _THREADS), _MOST_BLOCKS)
+    entry = "reference_pool_gradient"
+    return Program((Launch("pool/reference.hpp", entry, config, blocks, _THREADS),))

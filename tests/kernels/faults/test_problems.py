@@ -193,6 +193,16 @@ def test_two_instances_never_run_the_same_launches_on_every_problem(operation, t
         # Where shared memory is small, only a large filter gives a depthwise block all its waves.
         large = {"g": 64, "k": 1, "c": 1, "filter": (7, 7)}
         problems += [operation.example.changed(dtype=it, **large) for it in ("fp16", "bf16")]
+    if operation.kernels[0].kernel == "lines":
+        # Only columns that are long enough to fill the card tell the split instances apart.
+        long = (
+            {"norm": "batch", "n": 2**17}
+            if "norm" in operation.name
+            else {"lengths": (2**17, 768), "axes": (0,)}
+        )
+        problems += [
+            operation.example.changed(dtype=it, **long) for it in {it.dtype for it in problems}
+        ]
     for instance in catalog().candidates(operation.name, target):
         behaviour = []
         for problem in filter(instance.is_of_kind, problems):

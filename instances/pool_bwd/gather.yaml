@@ -1,0 +1,21 @@
+# yaml-language-server: $schema=../../schemas/family.schema.json
+row_lists:
+  gradient_blocks:
+    - {threads: 128}
+    - {threads: 256}
+    - {threads: 256, offset_bits: 64}
+---
+# Channels that are a multiple of 8.
+op: pool_bwd
+kernel: gather
+needs: {}
+fixed: {vector: 8}
+sweep: {dtype: [fp16, bf16]}
+rows: [gradient_blocks]
+---
+# A multiple of 4, and then any channels and NCHW.
+op: pool_bwd
+kernel: gather
+needs: {}
+sweep: {dtype: [fp16, bf16, fp32], vector: [4, 1]}
+rows: [gradient_blocks]
