@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from ckprof.profiler.io.formats.ck_coverage import ck_coverage
 from ckprof.registry.catalog import Catalog, shipped
 from ckprof.registry.catalog.operations import operations
 from ckprof.registry.catalog.schemas import schemas
@@ -57,6 +58,15 @@ def _support():
                     ", ".join(sorted({i.fields.get("atom", "") for i in offered[name]} - {""})),
                 ]
                 for name, target in TARGETS.items()
+            ],
+        ),
+        "## ckProfiler's operations",
+        "These are the names of CK's releases from 2024 to 2026.",
+        _table(
+            ["ckProfiler's operation", "In ckprof"],
+            [
+                [f"`{name}`", f"[`{op}`](#{op})" if op else "Not built"]
+                for name, op in ck_coverage().items()
             ],
         ),
     ]

@@ -12,6 +12,7 @@ from ckprof.profiler.cli.status import Exit, reported, worst
 from ckprof.profiler.io.reports.instances import (
     declaration_record,
     instance_record,
+    print_ck_operations,
     print_instance,
     print_instances,
 )
@@ -45,6 +46,9 @@ def list_command(
     layout: Annotated[
         list[str] | None, typer.Option("--layout", metavar="L", help="Only those of this layout.")
     ] = None,
+    only_operations: Annotated[
+        bool, typer.Option("--operations", help="List ckProfiler's operations, built or not.")
+    ] = False,
     as_json: Json = False,
     families: Families = None,
 ) -> None:
@@ -52,6 +56,11 @@ def list_command(
 
     An instance must meet every option that is given. Repeat an option to allow several values.
     """
+    if only_operations:
+        if op or arch or dtype or layout:
+            raise InputError("--operations takes no OP, --arch, --dtype or --layout")
+        print_ck_operations(as_json=as_json)
+        return
     with blaming("--arch"):
         targets = [target_named(name).name for name in arch or ()]
     known = load_catalog(families)
@@ -61,6 +70,9 @@ def list_command(
             print_json(instance_record(instance, known))
     else:
         print_instances(instances, known)
+        if not (op or arch or dtype or layout):
+            say()
+            print_ck_operations()
 
 
 def show_command(

@@ -32,6 +32,9 @@ CK_OPERATIONS = frozenset(
     groupnorm_bwd_data groupnorm_bwd_gamma_beta layernorm_bwd_data layernorm_bwd_gamma_beta
     layernorm_fwd max_pool2d_bwd max_pool2d_fwd max_pool3d_bwd permute_scale pool3d_fwd reduce
     softmax transpose gemm_blockscale_wp gemm_multi_abd gemm_multiply_multiply_wp gemm_quantization
+    gemm_multiply_multiply_weight_preshuffle grouped_conv_fwd_bias_clamp grouped_conv_fwd_clamp
+    grouped_conv_fwd_bias_bnorm_clamp grouped_conv_fwd_bilinear grouped_conv_fwd_convscale_add
+    grouped_conv_fwd_dynamic_op grouped_conv_fwd_scaleadd_scaleadd_relu
     """.split()  # noqa: SIM905
 )
 

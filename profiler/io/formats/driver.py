@@ -16,6 +16,11 @@ def steering(**letters: str) -> dict[str, tuple[str, str]]:
     return {name: (letter, "") for name, letter in letters.items()}
 
 
+def typed(stem: str) -> dict[str, str]:
+    """A driver's usual names, with the data type of each."""
+    return {stem: "fp32", f"{stem}fp16": "fp16", f"{stem}bfp16": "bf16"}
+
+
 COMMON_FLAGS = steering(iter="i", verify="V", time="t", wall="w", use_hip_graph="J")
 
 
@@ -46,7 +51,7 @@ class DriverFlags:
 
     def __init__(self, name: str, words: Sequence[str], *, is_logged: bool) -> None:
         self._driver = driver = drivers()[name]
-        self.dtype = driver.dtypes[name]
+        self.name, self.dtype = name, driver.dtypes[name]
         self.is_logged = is_logged
         """Whether MIOpen's logger wrote the command."""
         self.given: dict[str, str] = {}

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+from ckprof.profiler.io.formats.ck_coverage import ck_coverage
 from ckprof.profiler.io.reports.tables import Column, differences, instance_columns, print_table
-from ckprof.profiler.io.reports.terminal import console, say
+from ckprof.profiler.io.reports.terminal import console, print_json, say
 from ckprof.registry.catalog import Catalog
 from ckprof.registry.catalog.operations import operation_named
 from ckprof.registry.ck_tile.instance import CkTileInstance, cpp_type
@@ -54,6 +55,21 @@ def print_instances(instances: Sequence[Instance[Any]], known: Catalog) -> None:
         print_table([*instance_columns(group), differences(group)])
         say()
     say(f"{counted(len(instances), 'instance')}; `ckprof show UID` explains one.")
+
+
+def print_ck_operations(*, as_json: bool = False) -> None:
+    coverage = ck_coverage()
+    if as_json:
+        for name, op in coverage.items():
+            print_json({"name": name, "built": bool(op), "op": op})
+        return
+    print_table(
+        [
+            Column("ckProfiler's operation", list(coverage), numeric=False),
+            Column("In ckprof", [op or "not built" for op in coverage.values()], numeric=False),
+        ]
+    )
+    say(f"{sum(map(bool, coverage.values()))} of {len(coverage)} are built.")
 
 
 def print_instance(instance: Instance[Any], known: Catalog) -> None:

@@ -46,7 +46,7 @@ def test_a_mismatch_is_status_1(ckprof_ck, number, dropped_blocks):
     ("command", "status", "stream", "text"),
     [
         ("", 0, "out", OP),
-        ("softmax 1", 1, "err", "cannot find operation: softmax"),
+        ("gemm_reduce 1", 1, "err", "cannot find operation: gemm_reduce"),
         (f"{OP} 1 1", 1, "out", "dtype layout verify"),
         (
             f"grouped_conv_fwd 4 1 0 1 1 0 1 {TAIL}",

@@ -113,7 +113,7 @@ def test_a_list_with_nothing_to_run_is_no_success(cli, tmp_path):
     ("command", "named"),
     [
         ("run", "name an operation"),
-        ("run softmax 1 2", "does not have softmax"),
+        ("run gemm_reduce 1 2", "does not have gemm_reduce"),
         (f"run {OP} 1 1 1 1 0 1 2 x", "ndim"),
         (f"run {OP} --top 0", "--top"),
         (f"run {OP} --devic emu", "did you mean --device"),

@@ -6,13 +6,13 @@ from math import prod
 from typing import Any, NamedTuple
 
 from ckprof.profiler.io.formats.base import NotBuiltError, Request, integer
-from ckprof.profiler.io.formats.driver import COMMON_FLAGS, Driver, DriverFlags, steering
+from ckprof.profiler.io.formats.driver import COMMON_FLAGS, Driver, DriverFlags, steering, typed
 from ckprof.profiler.io.formats.miopen_layouts import IS_CHANNELS_LAST
 from ckprof.registry.errors import InputError
+from ckprof.registry.ops.pool.backward import PoolBackwardProblem
 from ckprof.registry.ops.pool.problem import PoolProblem
 from ckprof.registry.reading import quoted, validated
 
-_DTYPES = {"pool": "fp32", "poolfp16": "fp16", "poolbfp16": "bf16"}
 _FLAGS = {
     "input": ("", ""), "dinput": ("D", ""), "output": ("O", ""), "doutput": ("", ""),
     # Until 2022 these flags gave the sizes. Since then, -W is --input and -H is --doutput.
@@ -42,20 +42,21 @@ class _Tensor(NamedTuple):
     """The layouts that its strides allow."""
 
 
-def _read(flags: DriverFlags) -> Iterator[Request | NotBuiltError]:
+def _read(flags: DriverFlags) -> Iterator[Request]:
     """The driver runs both passes for `-F 0`, but the logger writes that for a backward call."""
     for old, new in (("in_w", "input"), ("in_h", "doutput")):
         if "x" in flags[old]:
             flags.given[new] = flags.given.pop(old)
     x = _input(flags)
     fields = {"dtype": flags.dtype, "layout": x.layouts[0], **_geometry(flags, x.lengths)}
-    problem = validated(PoolProblem, fields | _MODES[flags.word("mode", _MODES)])
+    fields |= _MODES[flags.word("mode", _MODES)]
+    problem = validated(PoolProblem, fields)
     _require_usual_tensors(flags, problem)
     direction = flags.number("forw", 0, 2)
     if direction == 1 or (direction == 0 and not flags.is_logged):
         yield Request(problem, problem.op)
     if direction != 1:
-        yield NotBuiltError("the gradient of pooling")
+        yield Request(validated(PoolBackwardProblem, fields), PoolBackwardProblem.op)
 
 
 def _input(flags: DriverFlags) -> _Tensor:
@@ -122,4 +123,4 @@ def _require_usual_tensors(flags: DriverFlags, problem: PoolProblem) -> None:
                 raise NotBuiltError(f"pooling whose --{name} has other sizes or strides than usual")
 
 
-DRIVERS = [Driver(_DTYPES, _FLAGS, _read)]
+DRIVERS = [Driver(typed("pool"), _FLAGS, _read)]

@@ -1,4 +1,4 @@
-"""hipTensor's YAML files of contraction tests. Every combination of their lists is a problem."""
+"""hipTensor's YAML files of tests. Every combination of their lists is a problem."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,22 +11,24 @@ from typing import Any
 
 from ckprof.profiler.io.formats.base import NotBuiltError, Request
 from ckprof.profiler.io.formats.documents import whole_text
+from ckprof.profiler.io.formats.hiptensor_lists import (
+    TYPES_KEY,
+    permutations_in,
+    reductions_in,
+    require_few,
+    require_keys,
+    type_of,
+)
 from ckprof.profiler.io.formats.listing import Entry, Listing
 from ckprof.profiler.io.formats.registration import Evidence, Format, Head
 from ckprof.registry.catalog.families_yaml import Block, documents_in
 from ckprof.registry.errors import InputError
 from ckprof.registry.ops.contraction.problem import ContractionProblem
-from ckprof.registry.reading import quoted, unknown, validated
-
-MOST_COMBINATIONS = 100_000
+from ckprof.registry.reading import quoted, validated
 
 _SIGNATURE = re.compile(r"(?m)^\W{0,9}Tensor Data Types\W{0,9}:")
-_LISTS = ("Tensor Data Types", "Operators", "Alphas", "Betas", "Lengths", "Strides", "Modes")
-# These keys configure hipTensor, and do not change the problems.
-_SETTINGS = ("Log Level", "Algorithm Types", "Worksize Prefs", "Memory Layouts")
-_OTHER_TESTS = {"Permuted Dims": "permutation", "Output Dims": "reduction"}
-_TYPE = re.compile(r"HIP(?:TENSOR)?_(?:([RC])_|COMPUTE_(?:DESC_)?(C?))(16F|16BF|32F|64F)")
-_PRECISIONS = {"16F": "fp16", "16BF": "bf16", "32F": "fp32", "64F": "fp64"}
+_LISTS = (TYPES_KEY, "Operators", "Alphas", "Betas", "Lengths", "Strides", "Modes")
+_OTHER_TESTS = {"Permuted Dims": permutations_in, "Output Dims": reductions_in}
 
 
 def _evidence(head: Head) -> Evidence:
@@ -41,12 +43,10 @@ def _entries(lines: Iterable[str], op: str | None, listing: Listing) -> Iterator
 
 
 def _requests(document: Block) -> list[Request]:
-    for key, kind in _OTHER_TESTS.items():
+    for key, read in _OTHER_TESTS.items():
         if key in document:
-            raise NotBuiltError(f"hipTensor's {kind}")
-    for key in document:
-        if key not in (*_LISTS, *_SETTINGS):
-            raise InputError(unknown("key", key, (*_LISTS, *_SETTINGS)))
+            return read(document)
+    require_keys(document, _LISTS)
     if re.search("_OP_(?!IDENTITY)", str(document.get("Operators"))):
         raise NotBuiltError("elementwise operators on a contraction's operands")
     if "ROW_MAJOR" in str(document.get("Memory Layouts")):
@@ -57,8 +57,7 @@ def _requests(document: Block) -> list[Request]:
     # A list that is as long as Lengths is paired with it. Any other is crossed with it.
     paired = [_choices_per_entry(rows, len(lengths)) for rows in (modes, strides)]
     counts = (len(types), len(alphas), len(betas), len(lengths), *(len(it[0]) for it in paired))
-    if prod(counts) > MOST_COMBINATIONS:
-        raise InputError(f"its lists make more than {MOST_COMBINATIONS} combinations")
+    require_few(counts)
     shapes = [
         _shape(index + 1, row, *others)
         for index, row in enumerate(lengths)
@@ -115,12 +114,6 @@ def _shape(number: int, lengths: list[Any], modes: list[Any], strides: list[Any]
     }
 
 
-def _type(word: object) -> str:
-    if not (match := _TYPE.fullmatch(str(word))):
-        raise InputError(f"unknown data type {quoted(word)}; expected one like HIP_R_32F")
-    return "c" * ("C" in match.groups()) + _PRECISIONS[match[3]]
-
-
 def _factor(key: str, parts: list[Any]) -> complex:
     try:
         return complex(float(parts[0]), *map(float, parts[1:]))
@@ -136,11 +129,11 @@ def _problem(
     if len(types) != 5:
         raise InputError(f"{_LISTS[0]} needs five in each row: A, B, C, D and the compute type")
     a, b, addend, result, compute = types
-    fields = {**shape, "dtype": _type(a), "compute_type": _type(compute)}
+    fields = {**shape, "dtype": type_of(a), "compute_type": type_of(compute)}
     fields["alpha"] = _factor("Alphas", alpha)
     if addend != "NONE_TYPE":
         fields |= {"beta": _factor("Betas", beta), "strides_d": shape["strides_e"]}
-    if len({_type(word) for word in (a, b, result, a if addend == "NONE_TYPE" else addend)}) > 1:
+    if len({type_of(word) for word in (a, b, result, a if addend == "NONE_TYPE" else addend)}) > 1:
         raise NotBuiltError("contractions of tensors of different types")
     return validated(ContractionProblem, fields)
 

@@ -59,13 +59,13 @@ def test_skips_are_summed_up(caplog):
     assert (
         len(
             ckprof.parse(
-                f"{FLAGS.replace('fp16', 'int8')} -F 3\n" * 50 + "ckProfiler softmax 1 2 3"
+                f"{FLAGS.replace('fp16', 'int8')} -F 3\n" * 50 + "ckProfiler gemm_reduce 1 2 3"
             )
         )
         == 50
     )
     assert caplog.messages == [
-        "skipped 51 problems, not built yet: grouped_conv_bwd_data in int8 (50), softmax (1)"
+        "skipped 51 problems, not built yet: grouped_conv_bwd_data in int8 (50), gemm_reduce (1)"
     ]
 
 

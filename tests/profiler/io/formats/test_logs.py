@@ -30,13 +30,13 @@ def test_a_log_is_counted_and_all_else_in_it_is_accounted_for():
     text = "Starting\n" * 300 + preamble + f"{CALL.replace('Cmd', 'CmdFind')} -F 1 -t 1\n"
     text += f"{CALL} -F 1 -t 1\n[rank3] 77 MIOpen 1.5: {CALL.split(': ')[1]} -F 1 -t 1 -S 5\n"
     text += f"\x1b[32m 10%|##  | 1/10\r\x1b[0m{CALL} -F 2 -t 1\n"
-    text += "MIOpen(HIP): Command [LogCmdBNorm] ./bin/MIOpenDriver bnormfp16 -n 2\n" * 2
+    text += "MIOpen(HIP): Command [LogCmdActivation] ./bin/MIOpenDriver activfp16 -n 2\n" * 2
     text += "MIOpen(HIP): Warning [SQLiteBase] Missing system database file: it's gone\n"
     listing = read_list(text, "log")
     assert counts(listing) == [("grouped_conv_fwd", 2, 604), ("grouped_conv_bwd_data", 1, 607)]
     assert not listing.faults
     assert listing.notes == [
-        "skipped 2 problems, not built yet: MIOpenDriver's 'bnormfp16' (2)",
+        "skipped 2 problems, not built yet: MIOpenDriver's 'activfp16' (2)",
         "ignored 604 other log lines",
         "ignored 1 logged search",
     ]

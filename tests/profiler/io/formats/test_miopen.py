@@ -160,7 +160,7 @@ def test_one_problem_per_direction(mask):
         ("conv -F 2 -I NHWC -O NCHW", "mix of layouts"),
         ("convint8 -F 2 -I NHWC", "int8"),
         ("conv -F 2 -I NHWC -Z 1", "tensor_vect"),
-        ("bnorm -n 1", "bnorm"),
+        ("lrn -n 1", "lrn"),
     ],
 )
 def test_what_is_not_built_is_named(command, lacking):

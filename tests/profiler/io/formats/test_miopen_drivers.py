@@ -48,7 +48,8 @@ def test_same_mode_gives_one_output_for_each_stride():
 )
 def test_the_passes_of_pooling(start, direction, forward, backward):
     listing = read_list(f"{start}MIOpenDriver pool -W 1x2x8x8 -F {direction}", "text")
-    assert (len(listing.requests), listing.lacking.total()) == (forward, backward)
+    ops = [request.problem.op for request in listing.requests]
+    assert ops == ["pool_fwd"] * forward + ["pool_bwd"] * backward
 
 
 @pytest.mark.parametrize(

@@ -80,8 +80,8 @@ def perf(time_ms, flop=2 * 4096**3):
         (perf(1) + perf(2), perf(1), [], 2),
         (perf(1), perf(2) + perf(1), [], 2),
         (
-            f"+ ckProfiler softmax 1\n{perf(1)}+ ckProfiler softmax 2\n{perf(2)}",
-            f"+ bin/ckProfiler softmax 2\n{perf(2)}+ bin/ckProfiler softmax 1\n{perf(1)}",
+            f"+ ckProfiler gemm_reduce 1\n{perf(1)}+ ckProfiler gemm_reduce 2\n{perf(2)}",
+            f"+ bin/ckProfiler gemm_reduce 2\n{perf(2)}+ bin/ckProfiler gemm_reduce 1\n{perf(1)}",
             [1, 1],
             0,
         ),

@@ -186,7 +186,10 @@ def test_faults_in_hiptensors_yaml(old, new, message):
 
 
 def test_what_hiptensors_yaml_asks_for_is_never_dropped_silently():
-    for text in (YAML.replace("IDENTITY", "SQRT"), YAML.replace("Modes", "Permuted Dims")):
+    for text in (
+        YAML.replace("IDENTITY", "SQRT"),
+        YAML.replace("Modes:", "Memory Layouts: [ROW_MAJOR]\nModes:"),
+    ):
         listing = read_list(text, "mine.yaml")
         assert (listing.requests, listing.lacking.total()) == ([], 1)
 
