@@ -32,6 +32,27 @@ class Library(NamedTuple):
     """Takes a problem and its tensors. Raises `UnsupportedError` if there is no fair equivalent."""
 
 
+def in_our_layout(
+    problem: Problem,
+    tensors: Mapping[str, Any],
+    run: Callable[[], dict[str, Any]],
+    for_check: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+) -> Callable[[], dict[str, Any]]:
+    """Wrap `run`, so that its results pass through `for_check` and into the problem's outputs.
+
+    Only the check needs that, so the peer is not timed on it.
+    """
+
+    def wrapped() -> dict[str, Any]:
+        results = run()
+        if next(iter(tensors.values())).is_cuda and torch.cuda.is_current_stream_capturing():
+            return results
+        results = for_check(results)
+        return {name: tensors[name].copy_(results[name]) for name in problem.outputs}
+
+    return wrapped
+
+
 def libraries_for(op: str) -> list[Library]:
     return [each for each in discover("ckprof.profiler.torch.peers", "PEERS") if each.op == op]
 

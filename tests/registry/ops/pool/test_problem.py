@@ -118,7 +118,7 @@ def test_the_check_passes_the_definition_and_fails_one_wrong_element(fields, on_
 @pytest.mark.parametrize("ndim", [1, 2, 3])
 def test_pytorch_agrees_with_the_reference(options, ndim):
     torch = pytest.importorskip("torch")
-    from ckprof.profiler.torch.peers.pool_fwd import prepare
+    from ckprof.profiler.torch.peers.pool import prepare
 
     geometry = ((6, 8, 7)[:ndim], (3, 2, 3)[:ndim], (2, 3, 1)[:ndim])
     pads = (1, 0, 1)[:ndim]
