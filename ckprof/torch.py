@@ -11,13 +11,25 @@ from pathlib import Path
 
 import torch
 
-from ckprof.profiler.torch.operators import swapping, tracing, workload_file
+from ckprof.profiler.torch.operators import normalisation, swapping, tracing, workload_file
 from ckprof.profiler.torch.operators.attention import Attention
 from ckprof.profiler.torch.operators.convolution import Convolution
 from ckprof.profiler.torch.operators.matmul import Matmul
+from ckprof.profiler.torch.operators.softmax import Softmax
 from ckprof.registry.errors import InputError
 
-__all__ = ["attention", "capture", "convolution", "matmul", "swap"]
+__all__ = [
+    "attention",
+    "batch_norm",
+    "capture",
+    "convolution",
+    "group_norm",
+    "layer_norm",
+    "matmul",
+    "rms_norm",
+    "softmax",
+    "swap",
+]
 
 
 def capture(
@@ -103,3 +115,69 @@ def attention(
     """As `scaled_dot_product_attention` on [b, h, s, d]. Key and value may have fewer heads."""
     call = Attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
     return call.run(check=check)
+
+
+def layer_norm(
+    input: torch.Tensor,
+    normalized_shape: Sequence[int],
+    weight: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    check: bool = True,
+) -> torch.Tensor:
+    """As `torch.nn.functional.layer_norm`."""
+    return normalisation.layer_norm(input, normalized_shape, weight, bias, eps).run(check=check)
+
+
+def rms_norm(
+    input: torch.Tensor,
+    normalized_shape: Sequence[int],
+    weight: torch.Tensor | None = None,
+    eps: float | None = None,
+    *,
+    check: bool = True,
+) -> torch.Tensor:
+    """As `torch.nn.functional.rms_norm`."""
+    return normalisation.rms_norm(input, normalized_shape, weight, eps).run(check=check)
+
+
+def group_norm(
+    input: torch.Tensor,
+    num_groups: int,
+    weight: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    check: bool = True,
+) -> torch.Tensor:
+    """As `torch.nn.functional.group_norm`. A channels-last input stays so."""
+    return normalisation.group_norm(input, num_groups, weight, bias, eps).run(check=check)
+
+
+def batch_norm(
+    input: torch.Tensor,
+    running_mean: torch.Tensor | None,
+    running_var: torch.Tensor | None,
+    weight: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+    *,
+    check: bool = True,
+) -> torch.Tensor:
+    """As `torch.nn.functional.batch_norm`. In training it updates the running statistics."""
+    tensors = input, weight, bias, running_mean, running_var
+    return normalisation.batch_norm(*tensors, training, momentum, eps).run(check=check)
+
+
+def softmax(
+    input: torch.Tensor,
+    dim: int | None = None,
+    dtype: torch.dtype | None = None,
+    *,
+    check: bool = True,
+) -> torch.Tensor:
+    """As `torch.nn.functional.softmax`."""
+    return Softmax(input, dim, dtype).run(check=check)

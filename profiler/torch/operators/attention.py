@@ -1,6 +1,6 @@
 """Attention. Its backward pass reads the forward's log-sum-exp, so the two are served together."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import gcd
 from typing import Any, NamedTuple
@@ -12,7 +12,13 @@ from torch.autograd.function import FunctionCtx
 from ckprof.profiler.runtime.arrays import ALIGNMENT
 from ckprof.profiler.torch.operators.kernels import Binding, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
-from ckprof.profiler.torch.operators.registration import Served, Step, define
+from ckprof.profiler.torch.operators.registration import (
+    JOINT_DIRECTIONS,
+    Served,
+    Step,
+    define,
+    joint_step,
+)
 from ckprof.profiler.torch.operators.settings import (
     autocast,
     autocast_type,
@@ -225,7 +231,7 @@ class _Options(NamedTuple):
 class Attention:
     """A call of `scaled_dot_product_attention`."""
 
-    directions: tuple[str, ...] = ("forward", "forward and backward")
+    directions: tuple[str, ...] = JOINT_DIRECTIONS
 
     def __init__(
         self,
@@ -264,21 +270,5 @@ class Attention:
             o, lse = _outputs(metas[0], metas[2], True).values()
             saved = [*metas[:3], o, lse, o, *metas[3:]]
             problems.append(_bind_backward(saved, causal, scale, needs_gradient(*mask)).problem)
-        pair = self._options.ours, partial(self._options.theirs, autocast_type(q) is not None)
-        requires_grad = [trains and each.requires_grad for each in given]
-        ours, theirs = (partial(_with_gradients, it, requires_grad) for it in pair)
-        operands = tuple(map(TensorMeta.of, given))
-        return [Step(self.directions[trains], tuple(problems), operands, ours, theirs)]
-
-
-def _with_gradients(
-    attend: Callable[..., Tensor], requires_grad: Sequence[bool], *tensors: Tensor
-) -> object:
-    """Run forward and backward. The output serves as its own gradient, whose layout is the same."""
-    leaves = [
-        each.detach().requires_grad_(it) for each, it in zip(tensors, requires_grad, strict=True)
-    ]
-    with torch.enable_grad():
-        o = attend(*leaves)
-    wanted = [each for each in leaves if each.requires_grad]
-    return torch.autograd.grad(o, wanted, o.detach()) if wanted else o
+        theirs = partial(self._options.theirs, autocast_type(q) is not None)
+        return [joint_step(problems, given, self._options.ours, theirs)]

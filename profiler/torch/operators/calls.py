@@ -10,10 +10,17 @@ from ckprof.profiler.torch.operators.attention import Attention
 from ckprof.profiler.torch.operators.convolution import Convolution, transposed_convolution
 from ckprof.profiler.torch.operators.internals import without_override
 from ckprof.profiler.torch.operators.matmul import Matmul, addmm, linear, mm
+from ckprof.profiler.torch.operators.normalisation import (
+    batch_norm,
+    group_norm,
+    layer_norm,
+    rms_norm,
+)
 from ckprof.profiler.torch.operators.registration import Call, Served, is_transformed
 from ckprof.profiler.torch.operators.settings import (
     autocast_type,
 )
+from ckprof.profiler.torch.operators.softmax import Softmax
 
 _OWNERS = (torch, torch.Tensor)
 CALLS: dict[object, Callable[..., Call]] = {
@@ -25,10 +32,26 @@ CALLS: dict[object, Callable[..., Call]] = {
     torch.Tensor.__matmul__: Matmul,
     functional.linear: linear,
     functional.scaled_dot_product_attention: Attention,
+    torch.layer_norm: layer_norm,
+    torch.rms_norm: rms_norm,
+    torch.group_norm: group_norm,
+    torch.batch_norm: batch_norm,
+    **{owner.softmax: Softmax for owner in _OWNERS},
 }
 UNSERVED = {torch.einsum, torch.tensordot, torch.baddbmm, torch.Tensor.baddbmm, torch.bilinear}
 """Products that are always left to PyTorch. Reports name them, so that users see what remains."""
-_MULTI_HEAD_ATTENTION = without_override(functional.multi_head_attention_forward)
+# `torch.compile` inlines these wrappers. Eager calls enter them too, so that both find one route.
+_WRAPPERS = {
+    wrapper: without_override(wrapper)
+    for wrapper in (
+        functional.multi_head_attention_forward,
+        functional.layer_norm,
+        functional.rms_norm,
+        functional.group_norm,
+        functional.batch_norm,
+        functional.softmax,
+    )
+}
 
 Function = Callable[..., object]
 Args = Sequence[object]
@@ -58,13 +81,14 @@ class InterceptingMode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         kwargs: Kwargs | None = None,
     ) -> object:
         kwargs = kwargs or {}
-        if function is functional.multi_head_attention_forward:
+        # Subclasses, such as sharded or quantised tensors, have their own meaning of a call.
+        are_plain = all(it is torch.Tensor for it in types)
+        if function in _WRAPPERS and are_plain:
             with self:
-                return _MULTI_HEAD_ATTENTION(*args, **kwargs)
+                return _WRAPPERS[function](*args, **kwargs)
         if function is torch.Tensor.unflatten:
             function = torch.unflatten  # Inside a mode, `torch.compile` cannot trace the method.
-        # Subclasses, such as sharded or quantised tensors, have their own meaning of a call.
-        if (function in CALLS or function in UNSERVED) and all(it is torch.Tensor for it in types):
+        if (function in CALLS or function in UNSERVED) and are_plain:
             return self.intercept(function, args, kwargs)
         return function(*args, **kwargs)
 

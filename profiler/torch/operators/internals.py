@@ -1,6 +1,6 @@
 """Every use of PyTorch's private interfaces, each with the reason for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 
 import torch
@@ -21,11 +21,23 @@ def in_func_transform() -> bool:
     return bool(torch._C._are_functorch_transforms_active())
 
 
+def copy_each(targets: Sequence[torch.Tensor], sources: Sequence[torch.Tensor]) -> None:
+    """The public `copy_` takes a launch for each tensor, where this takes one for all."""
+    torch._foreach_copy_(targets, sources)
+
+
+def has_autocast_rule(operator: str, device_type: str) -> bool:
+    """No public function says which operators autocast changes, and the list varies by version."""
+    key = f"Autocast{device_type.upper()}"
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{operator}", key))
+
+
 def without_override(function: FunctionType) -> Callable[..., object]:
     """Copy a function of `torch.nn.functional` so that a mode sees the calls inside it.
 
     The original hands itself to a `TorchFunctionMode` as a single call. The public way around
     that, `redispatch_function`, is missing from the oldest PyTorch that ckprof supports.
     """
-    names = {**function.__globals__, "has_torch_function": lambda tensors: False}
+    tests = (f"has_torch_function{ending}" for ending in ("", "_unary", "_variadic"))
+    names = {**function.__globals__, **dict.fromkeys(tests, lambda *tensors: False)}
     return FunctionType(function.__code__, names, function.__name__, function.__defaults__)

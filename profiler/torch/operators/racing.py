@@ -93,7 +93,7 @@ def timed_in_turn(
         contenders = []
         for function in functions:
             function(*sets[0])  # Compiles, or searches, which a capture does not allow.
-            contenders.append(timer.enter(partial(_captured, function, sets), BRIEF))
+            contenders.append(timer.enter(partial(captured, function, sets), BRIEF))
         outcomes = timer.race(contenders, BRIEF)
     del contenders, sets
     torch.cuda.empty_cache()  # Each graph had a pool of its own.
@@ -105,7 +105,7 @@ def timed_in_turn(
     return timings
 
 
-def _captured(
+def captured(
     function: Callable[..., object], sets: Sequence[Sequence[Tensor]], indices: Sequence[int]
 ) -> Callable[[], None]:
     # Keeping the latest outputs alive makes their buffers rotate as the inputs' buffers do.

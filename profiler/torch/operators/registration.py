@@ -1,6 +1,7 @@
 """Registers an operator with PyTorch, and describes its calls to `capture` and `swap`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -15,6 +16,8 @@ from ckprof.registry.errors import UnsupportedError, refuse_unless
 
 Served = tuple[bool, ...]
 """For each of a call's directions, whether our kernel serves it."""
+
+JOINT_DIRECTIONS = ("forward", "forward and backward")
 
 _LIBRARY = torch.library.Library("ckprof", "DEF")
 _PLAIN = {torch.Tensor, torch.nn.Parameter, type(None)}
@@ -42,8 +45,34 @@ class Call(Protocol):
     def run(self, served: Served) -> Tensor: ...
 
 
+def joint_step(
+    problems: Sequence[Problem],
+    given: Sequence[Tensor],
+    ours: Callable[..., Tensor],
+    theirs: Callable[..., Tensor],
+) -> Step:
+    """The one step of a call whose backward pass, if it has one, reads what its forward saved."""
+    trains = len(problems) > 1
+    requires_grad = [trains and each.requires_grad for each in given]
+    pair = (partial(_with_gradients, it, requires_grad) for it in (ours, theirs))
+    return Step(JOINT_DIRECTIONS[trains], tuple(problems), tuple(map(TensorMeta.of, given)), *pair)
+
+
+def _with_gradients(
+    function: Callable[..., Tensor], requires_grad: Sequence[bool], *tensors: Tensor
+) -> object:
+    """Run forward and backward. The output serves as its own gradient, whose layout is the same."""
+    leaves = [
+        each.detach().requires_grad_(it) for each, it in zip(tensors, requires_grad, strict=True)
+    ]
+    with torch.enable_grad():
+        o = function(*leaves)
+    wanted = [each for each in leaves if each.requires_grad]
+    return torch.autograd.grad(o, wanted, o.detach()) if wanted else o
+
+
 def _no_second_derivative(ctx: FunctionCtx, *gradients: Tensor) -> None:
-    raise UnsupportedError("ckprof's convolution and attention have no second derivative")
+    raise UnsupportedError("of ckprof's operators, only matmul has a second derivative")
 
 
 def define(

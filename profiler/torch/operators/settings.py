@@ -5,7 +5,15 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from ckprof.profiler.torch.operators.internals import has_autocast_rule
+
 _CAST_TYPES = {torch.float16, torch.bfloat16, torch.float32}
+_IN_FP32 = {
+    (operator, kind)
+    for operator in ("layer_norm", "rms_norm", "group_norm", "softmax.int")
+    for kind in ("cuda", "cpu")
+    if has_autocast_rule(operator, kind)
+}
 
 
 class PrecisionSettings(Protocol):
@@ -43,6 +51,14 @@ def autocast(*tensors: Tensor) -> list[Tensor]:
         each.to(dtype) if each is not None and each.dtype in _CAST_TYPES else each
         for each in tensors
     ]
+
+
+def autocast_to_fp32(operator: str, *tensors: Tensor) -> list[Tensor]:
+    """Cast the tensors to fp32 if autocast does so for this operator of PyTorch."""
+    kind = "cuda" if tensors[0].is_cuda else "cpu"
+    if (operator, kind) not in _IN_FP32 or not torch.is_autocast_enabled(kind):
+        return list(tensors)
+    return [it.float() if it is not None and it.dtype in _CAST_TYPES else it for it in tensors]
 
 
 def needs_gradient(*tensors: Tensor) -> bool:

@@ -113,7 +113,7 @@ def _chosen(calls: list[TracedCall], layers: Iterable[str] | None) -> list[Trace
     patterns = [layers] if isinstance(layers, str) else list(layers)
     for pattern in patterns:
         if not any(fnmatchcase(call.layer, pattern) for call in calls):
-            raise InputError(f"no layer named {pattern!r} convolves, multiplies or attends")
+            raise InputError(f"no layer named {pattern!r} has a call that ckprof could serve")
     return [call for call in calls if any(fnmatchcase(call.layer, it) for it in patterns)]
 
 

@@ -1,4 +1,4 @@
-"""Runs a model once, and records its convolutions, matrix products and attention calls."""
+"""Runs a model once, and records the calls that our operators could serve."""
 
 import logging
 from collections import Counter, defaultdict

@@ -44,6 +44,8 @@ def test_the_workload_has_each_direction_with_its_layers_and_count(tmp_path):
     assert [(each.problem.op, each.label, each.count) for each in requests] == [
         ("grouped_conv_fwd", "first and 1 more", 2),
         ("grouped_conv_bwd_weight", "first and 1 more", 2),
+        ("norm_fwd", "norm", 1),
+        ("norm_bwd", "norm", 1),
         ("grouped_conv_bwd_data", "second", 1),
         ("fmha_fwd", "Block", 1),
         ("fmha_bwd", "Block", 1),
@@ -74,7 +76,7 @@ def test_the_workload_holds_all_the_work_that_pytorch_counts():
     # PyTorch does not count its attention on the CPU.
     attention = [each.problem for each in requests if each.problem.op.startswith("fmha")]
     assert [(each.b, each.h, each.s, each.d) for each in attention] == [(3, 2, 5, 8)] * 2
-    counted = [it for it in requests if it.problem not in attention]
+    counted = [it for it in requests if it.problem.op.startswith(("gemm", "grouped_conv"))]
     assert sum(it.problem.flop * it.count for it in counted) == counter.get_total_flops()
 
 
@@ -89,7 +91,7 @@ def test_capture_follows_mode_and_autocast_and_leaves_no_trace():
     assert torch.equal(random, torch.get_rng_state())
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in model.modules())
     inference = ckprof.parse(ckprof.torch.capture(model.eval(), (x.float(),)))
-    assert [each.op for each in inference] == ["grouped_conv_fwd", "fmha_fwd", "gemm"]
+    assert [each.op for each in inference] == ["grouped_conv_fwd", "norm_fwd", "fmha_fwd", "gemm"]
 
 
 def test_capture_takes_arguments_in_any_form_that_pytorch_does():
@@ -141,7 +143,7 @@ def test_what_cannot_be_served_is_named(caplog):
 
 def test_a_swapped_model_has_pytorchs_gradients(swapped, launched):
     assert_same_step(step(*swapped), step(*block_and_input()))
-    assert len(launched) == 10
+    assert len(launched) == 12
 
 
 def test_other_shapes_go_to_pytorch(swapped, launched):
@@ -177,7 +179,7 @@ def test_a_swapped_model_compiles_into_one_graph(swapped, launched, dynamic):
     torch.compiler.reset()
     compiled = torch.compile(model, backend="aot_eager", fullgraph=True, dynamic=dynamic)
     assert_same_step(step(compiled, x), step(*block_and_input()))
-    assert len(launched) == 10
+    assert len(launched) == 12
 
 
 def test_undo_restores_the_model(swapped, launched):
@@ -227,7 +229,7 @@ def test_each_direction_is_decided_by_its_race(
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"layers": ["norm"]}, "no layer named"),
+        ({"layers": ["tail"]}, "no layer named"),
         ({"top": -1}, "top"),
         ({"min_gain_us": "5"}, "gain"),
     ],
