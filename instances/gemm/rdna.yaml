@@ -27,11 +27,20 @@ rows:
 # Stream-K.
 op: gemm
 kernel: stream_k
-needs: {vendor: amd, wave_size: 32}
+needs: {vendor: amd, wave_size: 32, simd_registers: 1536}
 fixed: {a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
 sweep: {atom: [wmma_16x16x16_gfx11, wmma_16x16x16_gfx12], dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
 rows:
   - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 3}
+---
+# With RDNA's smaller register file, fewer blocks share a compute unit.
+op: gemm
+kernel: stream_k
+targets: [gfx1102, gfx1103, gfx1150]
+fixed: {atom: wmma_16x16x16_gfx11, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
+sweep: {dtype: [fp16, bf16], layout: [mk_nk, mk_kn, km_kn, km_nk]}
+rows:
+  - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, blocks_per_unit: 2}
 ---
 # Rows of C with any length and alignment.
 op: gemm

@@ -70,14 +70,10 @@ needs: {atom: wmma_16x16x16_gfx11}
 fixed: {atom: wmma_16x16x16_gfx11, a_pack: 8, b_pack: 8}
 sweep: {dtype: [fp16, bf16]}
 rows:
-  - {block: 128x256x32, waves: 4x4, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 2}
-  - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4}
-  - {block: 256x64x32, waves: 8x1, pipeline: prefetch, stages: 1, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, scheduler: interwave}
   - {block: 64x64x64, waves: 2x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4}  # Few rows.
   - {block: 128x48x32, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, epilogue: direct}
   - {block: 128x16x32, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 8, epilogue: direct}
   - {block: 128x32x32, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, merged_groups: 4}
-  - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, pointwise: true}
   - {block: 128x64x32, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, bake: filter}
   - {block: 128x64x32, waves: 4x1, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, bake: nothing}
   # Channels that are not multiples of 8.
@@ -88,6 +84,28 @@ rows:
   # These two take any problem.
   - {block: 64x32x16, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 4, bake: nothing}
   - {block: 64x16x16, waves: 4x1, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, blocks_per_unit: 4, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+# These tiles need RDNA's larger register file.
+op: grouped_conv_bwd_data
+kernel: implicit_gemm
+needs: {atom: wmma_16x16x16_gfx11, simd_registers: 1536}
+fixed: {atom: wmma_16x16x16_gfx11, a_pack: 8, b_pack: 8}
+sweep: {dtype: [fp16, bf16]}
+rows:
+  - {block: 128x256x32, waves: 4x4, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 2}
+  - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4}
+  - {block: 256x64x32, waves: 8x1, pipeline: prefetch, stages: 1, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, scheduler: interwave}
+  - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 4, pointwise: true}
+---
+# With a smaller one, fewer blocks share a compute unit.
+op: grouped_conv_bwd_data
+kernel: implicit_gemm
+targets: [gfx1102, gfx1103, gfx1150]
+fixed: {atom: wmma_16x16x16_gfx11, a_pack: 8, b_pack: 8}
+sweep: {dtype: [fp16, bf16]}
+rows:
+  - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 2}
+  - {block: 128x128x32, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, blocks_per_unit: 2, pointwise: true}
 ---
 op: grouped_conv_bwd_data
 kernel: implicit_gemm

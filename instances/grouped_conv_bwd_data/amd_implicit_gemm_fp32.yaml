@@ -56,7 +56,6 @@ kernel: implicit_gemm
 needs: {vendor: amd, wave_size: 32}
 fixed: {dtype: fp32, atom: fma_8x4x4, a_pack: 4, b_pack: 4, blocks_per_unit: 3}
 rows:
-  - {block: 128x128x16, waves: 2x4, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}
   - {block: 128x64x16, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}
   - {block: 64x64x32, waves: 2x4, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}
   - {block: 128x32x16, waves: 4x2, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}
@@ -66,3 +65,11 @@ rows:
   - {block: 256x4x16, waves: 8x1, pipeline: prefetch, stages: 1, a_vector: 4, b_vector: 1, c_vector: 1, epilogue: direct}
   - {block: 64x32x8, waves: 4x2, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing}
   - {block: 64x16x8, waves: 8x1, pipeline: prefetch, stages: 1, a_vector: 1, b_vector: 1, c_vector: 1, bake: nothing, offset_bits: 64, epilogue: direct}
+---
+# This tile needs RDNA's larger register file.
+op: grouped_conv_bwd_data
+kernel: implicit_gemm
+needs: {vendor: amd, wave_size: 32, simd_registers: 1536}
+fixed: {dtype: fp32, atom: fma_8x4x4, a_pack: 4, b_pack: 4, blocks_per_unit: 3}
+rows:
+  - {block: 128x128x16, waves: 2x4, pipeline: double_buffer, stages: 2, a_vector: 4, b_vector: 4, c_vector: 4}

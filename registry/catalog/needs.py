@@ -26,6 +26,9 @@ class Needs(Model):
     shared_kib: int = Field(
         default=0, ge=0, description="The least shared memory (LDS) that one block may use, in KiB."
     )
+    simd_registers: int = Field(
+        default=0, ge=0, description="The least registers per lane that the waves of a SIMD share."
+    )
     not_on: list[TargetField] = Field(
         default=[], description="Targets to leave out, such as one on which a tile spills."
     )
@@ -38,5 +41,6 @@ class Needs(Model):
             and (not self.without_atom or self.without_atom.name not in target.atoms)
             and self.fp8 in (None, target.fp8.name)
             and target.shared_bytes >= self.shared_kib * KIB
+            and target.simd_registers >= self.simd_registers
             and target not in self.not_on
         )

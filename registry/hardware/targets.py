@@ -169,7 +169,7 @@ def _cdna(name: str, atoms: tuple[str, ...], shared_kib: int, card: Card, **more
     )
 
 
-def _rdna(name: str, atoms: tuple[str, ...], card: Card) -> Target:
+def _rdna(name: str, atoms: tuple[str, ...], card: Card, simd_registers: int = 1536) -> Target:
     # A block runs on a work-group processor, a pair of CUs, so that pair is the compute unit.
     return Target(
         name=name,
@@ -179,9 +179,9 @@ def _rdna(name: str, atoms: tuple[str, ...], card: Card) -> Target:
         shared_bytes=64 * KIB,
         unit_shared_bytes=128 * KIB,
         simd_waves=16,
-        simd_registers=1536,
+        simd_registers=simd_registers,
         lane_registers=256,
-        register_granule=24,
+        register_granule=simd_registers // 64,
         card=card.model_copy(update={"fp64_slowdown": 32}),
     )
 
@@ -222,7 +222,17 @@ TARGETS = {
             shared_banks=64, async_copy_bytes=(4, 16),
         ),
         _rdna("gfx1100", _GFX11, _card("RX 7900 XTX", 48, 2.5, 960, 96, 123, 61, 61, 61, byte=1)),
+        _rdna("gfx1101", _GFX11, _card("RX 7800 XT", 30, 2.43, 624, 64, 75, 37, 37, 37, byte=1)),
+        _rdna("gfx1102", _GFX11, _card("RX 7600", 16, 2.66, 288, 32, 44, 22, 22, 22, byte=1), 1024),
+        _rdna(
+            "gfx1103", _GFX11, _card("Radeon 780M", 6, 2.8, 120, 2, 17.2, 8.6, 8.6, 8.6, byte=1),
+            1024,
+        ),
+        _rdna(
+            "gfx1150", _GFX11, _card("Radeon 890M", 8, 2.9, 128, 2, 24, 12, 12, 12, byte=1), 1024
+        ),
         _rdna("gfx1151", _GFX11, _card("Radeon 8060S", 20, 2.9, 256, 32, 59, 30, 30, 30, byte=1)),
+        _rdna("gfx1200", _GFX12, _card("RX 9060 XT", 16, 3.13, 320, 32, 103, 26, 26, 26)),
         _rdna("gfx1201", _GFX12, _card("RX 9070 XT", 32, 2.97, 640, 64, 195, 49, 49, 49)),
     )
 }  # fmt: skip

@@ -16,13 +16,16 @@ from ckprof.profiler.runtime.compilers.source import parameter_offsets, symbol_o
 from ckprof.profiler.runtime.devices.base import Backend, DeviceInfo, Gpu, UnusableGpuError
 from ckprof.profiler.runtime.devices.presence import Vendor
 from ckprof.profiler.runtime.rocm import load_runtime
+from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import AnyLaunch, Launch
 from ckprof.registry.core.problem import Array
 from ckprof.registry.errors import DeviceError, OutOfMemoryError
-from ckprof.registry.hardware.targets import TARGETS, Target
+from ckprof.registry.hardware.targets import TARGETS, Card, Target
 
 _VISIBILITY = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 _KFD = Path("/dev/kfd")
+# HBM3 makes four transfers in each cycle of the clock that HIP reports.
+_HAS_HBM3 = ("gfx942", "gfx950")
 
 
 @cache
@@ -117,29 +120,45 @@ def _describe(index: int, properties: Any) -> DeviceInfo:
     return DeviceInfo(
         spec=f"hip:{index}",
         name=name,
-        target=_with_own_card(target, name, properties),
+        target=target.model_copy(update={"card": _own_card(target, name, index, properties)}),
         memory_bytes=properties.totalGlobalMem,
         target_id=properties.gcnArchName,
     )
 
 
-def _with_own_card(target: Target, name: str, properties: Any) -> Target:
-    """Scale the typical card's rates to this card. On RDNA, units are work-group processors."""
+def _own_card(target: Target, name: str, index: int, properties: Any) -> Card:
+    """Scale the typical card's rates to this card, or to this partition of one.
+
+    On RDNA, HIP counts work-group processors. A partition keeps the whole card's bandwidth and
+    cache, since it may use more than its share of both.
+    """
     card = target.card
     units, clock_ghz = properties.multiProcessorCount, properties.clockRate / 1e6 or card.clock_ghz
     scale = units * clock_ghz / (card.compute_units * card.clock_ghz)
-    # HIP's figures leave out the Infinity Cache and the faster signalling of newer memories, so
+    # HIP's figures leave out the Infinity Cache and the faster signalling of GDDR and LPDDR, so
     # they can only raise the typical card's.
-    bandwidth_gbps = 2 * properties.memoryClockRate * properties.memoryBusWidth / 8e6
+    transfers_khz = properties.memoryClockRate * (4 if target.name in _HAS_HBM3 else 2)
     own = {
         "name": name,
         "compute_units": units,
+        "xcds": _xcds(card, index, units),
         "clock_ghz": clock_ghz,
-        "bandwidth_gbps": max(card.bandwidth_gbps, bandwidth_gbps),
+        "bandwidth_gbps": max(card.bandwidth_gbps, transfers_khz * properties.memoryBusWidth / 8e6),
         "cache_bytes": max(card.cache_bytes, properties.l2CacheSize),
         **{key: rate * scale for key, rate in card if key.endswith("_tflops")},
     }
-    return target.model_copy(update={"card": card.model_copy(update=own)})
+    return card.model_copy(update=own)
+
+
+def _xcds(typical: Card, index: int, units: int) -> int:
+    """ROCm 6 cannot report them. There, each XCD is taken to be as large as the typical card's."""
+    if typical.xcds == 1:
+        return 1
+    attribute = _runtime().hipDeviceAttribute_t.hipDeviceAttributeNumberOfXccs
+    try:
+        return max(int(_call("hipDeviceGetAttribute", attribute, index)), 1)
+    except DeviceError:
+        return ceil_div(units * typical.xcds, typical.compute_units)
 
 
 @dataclass(frozen=True)

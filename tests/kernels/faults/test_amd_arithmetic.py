@@ -98,7 +98,8 @@ def test_only_narrow_floats_on_gfx11_may_drift():
         for dtype in ("fp16", "bf16", "fp8", "int8", "tf32", "fp32")
         if drift_on(target, gemm(8, 8, 8, dtype))
     }
-    assert drifting == {(it, d) for it in ("gfx1100", "gfx1151") for d in ("fp16", "bf16", "fp8")}
+    gfx11 = [name for name in TARGETS if name.startswith("gfx11")]
+    assert drifting == {(it, d) for it in gfx11 for d in ("fp16", "bf16", "fp8")}
 
 
 def test_fp16_attention_backward_passes_on_gfx90a():

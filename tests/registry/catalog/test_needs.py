@@ -10,7 +10,7 @@ from ckprof.registry.hardware.targets import TARGETS
 from tests.registry.catalog.families import OP, family
 
 CDNA = {"gfx90a", "gfx942", "gfx950"}
-RDNA = {"gfx1100", "gfx1151", "gfx1201"}
+RDNA = {"gfx1100", "gfx1102", "gfx1151", "gfx1201"}
 NVIDIA = {"sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"}
 
 
@@ -31,6 +31,7 @@ def needing(needs):
         ("needs: {vendor: amd, wave_size: 32}", RDNA),
         ("needs: {atom: wgmma_64xNx16}", {"sm_90a"}),
         ("needs: {vendor: nvidia, without_atom: mma_16x8x32_f8}", {"sm_80", "sm_86"}),
+        ("needs: {simd_registers: 1536}", RDNA - {"gfx1102"}),
         ("needs: {fp8: fp8_fnuz}", {"gfx942"}),
         ("needs: {shared_kib: 160}", {"sm_80", "sm_90a", "sm_100", "gfx950"}),
         ("needs: {vendor: nvidia, not_on: [sm_90]}", NVIDIA - {"sm_90a"}),

@@ -6,7 +6,9 @@ from ckprof.profiler.runtime.compilers.cache import build
 from ckprof.profiler.runtime.devices.discovery import cross_compiler
 from ckprof.registry.hardware.targets import TARGETS
 
-AMD_TARGETS = [target for target in TARGETS.values() if target.vendor == "amd"]
+ALL_AMD_TARGETS = [target for target in TARGETS.values() if target.vendor == "amd"]
+# Of the targets with the same instructions and registers, one stands for the others.
+AMD_TARGETS = list({(it.atoms, it.simd_registers): it for it in ALL_AMD_TARGETS}.values())
 MATRIX = re.compile(r"v_(mfma|wmma)_")
 
 

@@ -7,6 +7,7 @@ clock counts launches, so its times mean nothing. Each copy of the library is a 
 as with the real one.
 
     STAND_IN_GPUS     target ids, separated by commas
+    STAND_IN_CARDS    for each GPU `units MHz memory-MHz bus-bits [XCDs]`, separated by commas
     STAND_IN_MEMORY   bytes on each
     STAND_IN_FAIL     `call=status`, to make that call fail
 """
@@ -34,7 +35,7 @@ INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_DEVICE = 1, 2, 100, 101
 NO_BINARY_FOR_GPU, INVALID_HANDLE, NOT_FOUND, ILLEGAL_ADDRESS = 209, 400, 500, 700
 LAUNCH_FAILURE, CAPTURE_UNSUPPORTED, UNKNOWN = 719, 900, 999
 COMPUTE_UNITS = 38
-RELAXED = 2
+RELAXED, NUMBER_OF_XCCS = 2, 10018
 RUNTIMES = []
 """Those that this process has called."""
 
@@ -136,6 +137,12 @@ class Gpu:
         return self.opened
 
 
+def _card(index):
+    if cards := os.environ.get("STAND_IN_CARDS"):
+        return list(map(int, cards.split(",")[index].split()))
+    return [COMPUTE_UNITS, 2100, 0, 0]
+
+
 def _memory_bytes():
     return int(os.environ.get("STAND_IN_MEMORY", 2**31))
 
@@ -218,10 +225,19 @@ class Runtime:
         ctypes.memset(out, 0, 1472)
         _put(out, "256s", b"Stand-in")
         _put(out + 288, "Q", _memory_bytes())
-        _put(out + 348, "i", 2_100_000)
-        _put(out + 388, "i", COMPUTE_UNITS)
+        units, mhz, memory_mhz, bus_bits, *_ = _card(_int(index))
+        _put(out + 348, "i", mhz * 1000)
+        _put(out + 388, "i", units)
+        _put(out + 608, "i", memory_mhz * 1000)
+        _put(out + 612, "i", bus_bits)
         _put(out + 616, "i", 4 << 20)
         _put(out + 1160, "256s", self.gpus[_int(index)].target_id.encode())
+
+    def hipDeviceGetAttribute(self, out, attribute, index):
+        """A card without a count of XCDs answers as under ROCm 6, which lacks that attribute."""
+        xcds = _card(_int(index))[4:]
+        _require(_int(attribute) == NUMBER_OF_XCCS and xcds, INVALID_VALUE)
+        _put(out, "i", xcds[0])
 
     def hipGetDevice(self, out):
         _put(out, "i", self.current)

@@ -14,7 +14,12 @@ from ckprof.registry.errors import CompileError
 from ckprof.registry.hardware.atoms import ATOMS
 from ckprof.registry.hardware.dtypes import BF16, FP32
 from ckprof.registry.hardware.targets import TARGETS
-from tests.profiler.runtime.amd.assembly import AMD_TARGETS, MATRIX, count, instructions
+from tests.profiler.runtime.amd.assembly import (
+    ALL_AMD_TARGETS,
+    MATRIX,
+    count,
+    instructions,
+)
 from tests.profiler.runtime.amd.conftest import run_python
 from tests.registry.ops.conv.support import conv, supporting
 
@@ -75,7 +80,7 @@ def test_metadata_agrees_with_the_launch_and_the_assembly():
     assert f"; TotalNumVgprs: {compiled.resources.registers}\n" in compiled.assembly
 
 
-@pytest.mark.parametrize("target", AMD_TARGETS, ids=str)
+@pytest.mark.parametrize("target", ALL_AMD_TARGETS, ids=str)
 def test_occupancy_is_the_compilers(target):
     counts, threads = (64, 97, 121, 150, 200, 241), target.simds * target.wave_size
     compiler = AmdClang(target)

@@ -146,6 +146,30 @@ def test_discovery_keeps_hips_numbers(on_stand_in, variables, expected):
     ]
 
 
+def test_each_card_and_partition_gets_the_rates_of_its_data_sheet(on_stand_in):
+    # What HIP reports, and then the data sheet's XCDs, fp16 TFLOP/s and GB/s.
+    cards = {
+        "MI300X": ("gfx942", "304 2100 1300 8192 8", [8, 1307, 5300]),
+        "MI325X": ("gfx942", "304 2100 1500 8192 8", [8, 1307, 6000]),
+        "MI300A": ("gfx942", "228 2100 1300 8192 6", [6, 981, 5300]),
+        "MI300A under ROCm 6": ("gfx942", "228 2100 1300 8192", [6, 981, 5300]),
+        "MI300X in DPX mode under ROCm 6": ("gfx942", "152 2100 1300 8192", [4, 1307 / 2, 5300]),
+        "MI300X in CPX mode": ("gfx942", "38 2100 1300 8192 1", [1, 1307 / 8, 5300]),
+        "a card with smaller XCDs": ("gfx942", "80 2100 1300 8192 4", [4, 1307 * 80 / 304, 5300]),
+        "one die of an MI250X": ("gfx90a", "110 1700 1600 4096", [1, 383 / 2, 3277 / 2]),
+        "MI350X": ("gfx950", "256 2200 2000 8192 8", [8, 2310, 8000]),
+    }
+    script = """
+import json
+from ckprof.profiler.runtime.devices.hip import discover
+cards = [gpu.target.card for gpu in discover()]
+print(json.dumps([[card.xcds, card.half_tflops, card.bandwidth_gbps] for card in cards]))
+"""
+    archs, reported, expected = zip(*cards.values(), strict=True)
+    found = on_stand_in("-c", script, gpus=",".join(archs), STAND_IN_CARDS=",".join(reported))
+    assert json.loads(succeeded(found)) == [pytest.approx(each, rel=0.025) for each in expected]
+
+
 @pytest.mark.parametrize(
     ("setup", "words"),
     [
