@@ -5,7 +5,7 @@ row_lists:
     - {threads: 256}
     - {threads: 256, offset_bits: 64}
 ---
-# Channels that are a multiple of 8.
+# Channels that are a multiple of 8, or in NCHW such a width.
 op: pool_bwd
 kernel: gather
 needs: {}
@@ -13,9 +13,9 @@ fixed: {vector: 8}
 sweep: {dtype: [fp16, bf16]}
 rows: [gradient_blocks]
 ---
-# A multiple of 4, and then any channels and NCHW.
+# Any other size.
 op: pool_bwd
 kernel: gather
 needs: {}
-sweep: {dtype: [fp16, bf16, fp32], vector: [4, 1]}
+sweep: {dtype: [fp16, bf16, fp32], vector: [4, 2, 1]}
 rows: [gradient_blocks]

@@ -27,5 +27,7 @@ row_lists:
     - {schedule: registers, threads: 256, loads: 8, cluster: 2, row_bytes: 64}
     - {schedule: registers, threads: 256, loads: 8, cluster: 4, row_bytes: 64}
     - {schedule: registers, threads: 512, loads: 8, cluster: 8, row_bytes: 64}
+    - {schedule: shared, threads: 256, loads: 4, cluster: 2, row_bytes: 64}
     - {schedule: shared, threads: 256, loads: 4, cluster: 4, row_bytes: 64}
+    - {schedule: shared, threads: 256, loads: 4, cluster: 8, row_bytes: 64}
     - {schedule: shared, threads: 512, loads: 4, cluster: 8, row_bytes: 64}

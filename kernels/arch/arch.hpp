@@ -22,6 +22,7 @@
 //
 //   load_global<N>(tensor, offset, valid)        A predicated load. It gives zeros unless valid.
 //   load_global_once<N>(tensor, offset, valid)   A streaming load of 16 bytes, which L1 may drop.
+//   prefetch_global(tensor, offset, valid)       Asks the L2 for an element, where the target can.
 //   store_global(tensor, offset, vector, valid)  A predicated store.
 //   atomic_add(tensor, offset, value), atomic_max(tensor, offset, value)
 //   atomic_add_each(tensor, offset, floats, valid)   red, on neighbours aligned as one access.
@@ -70,4 +71,11 @@
 
 #if !defined(CKPROF_HAS_LOAD_ONCE)
 #define load_global_once load_global
+#endif
+
+#if !defined(CKPROF_HAS_PREFETCH)
+namespace ckprof {
+template <class T, class Offset>
+DEVICE void prefetch_global(const Global<T>&, Offset, bool) {}
+}  // namespace ckprof
 #endif

@@ -133,6 +133,14 @@ DEVICE Vector<T, N> load_global_once(const Global<T>& tensor, Offset offset, boo
   return bit_cast<Vector<T, N>>(bits);
 }
 
+#define CKPROF_HAS_PREFETCH
+template <class T, class Offset>
+DEVICE void prefetch_global(const Global<T>& tensor, Offset offset, bool valid) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p prefetch.global.L2 [%0];}" ::"l"(
+                   __cvta_generic_to_global(tensor.data + offset)),
+               "r"(int{valid}));
+}
+
 template <int N, class T, class Offset>
 DEVICE void store_global(const Global<T>& tensor, Offset offset, const Vector<T, N>& vector,
                          bool valid) {

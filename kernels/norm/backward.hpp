@@ -36,7 +36,7 @@ class NormBackward {
   }
 
   template <class Location, class Vectors, class Emit>
-  DEVICE void column_terms(const Location& location, const Vectors& vectors, Emit emit) const {
+  DEVICE void parameter_terms(const Location& location, const Vectors& vectors, Emit emit) const {
     const auto [z, dy, gamma] = factors(location, vectors);
     UNROLL for (int i = 0; i < Location::width; ++i) emit(i, term(dy.get(i), z.get(i)));
   }
@@ -69,7 +69,7 @@ class NormBackward {
   }
 
   template <class Location, class Vectors>
-  DEVICE void apply(const Location& location, const Vectors& vectors) const {
+  DEVICE auto apply(const Location& location, const Vectors& vectors) const {
     const auto [z, dy, gamma] = factors(location, vectors);
     const auto rstd = rstd_.at(location);
     // In a batch norm, gamma is the same all along a line, and the totals lack it.
@@ -77,20 +77,32 @@ class NormBackward {
     Vector<float, Location::width> dx;
     UNROLL for (int i = 0; i < Location::width; ++i) {
       float value = totals_have_gamma ? dy.get(i) * gamma.get(i) : dy.get(i);
-      if constexpr (Config::training)
+      if constexpr (Config::training) {
         value = value - offset_[i % lines] - z.get(i) * slope_[i % lines];
+      }
       value *= totals_have_gamma ? rstd.get(i) : rstd.get(i) * gamma.get(i);
-      if constexpr (Config::adds_dsum)
+      if constexpr (Config::adds_dsum) {
         value += to_float(vectors.of[Config::input_count - 1].get(i));
+      }
       dx.set(i, value);
     }
-    store_floats(config_.dx, location, dx);
-    if constexpr (present<decltype(config_.dresidual)>)
-      store_floats(config_.dresidual, location, dy);
+    return Results<Location::width>{round_to<Element>(dx), round_to<Element>(dy)};
+  }
+
+  template <class Location, class Stored>
+  DEVICE void store(const Location& location, const Stored& results) const {
+    store_at(config_.dx, location, results.dx);
+    store_at(config_.dresidual, location, results.dresidual);
   }
 
  private:
+  using Element = typename Config::Element;
   static constexpr int lines = LinePartition<Config>::lines;
+
+  template <int N>
+  struct Results {
+    Vector<Element, N> dx, dresidual;
+  };
 
   template <int N>
   struct Factors {

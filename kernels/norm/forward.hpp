@@ -62,7 +62,7 @@ class NormForward {
     reduce(
         largest,
         [&](const auto& location, const auto& vectors, auto emit) INLINE_LAMBDA {
-          const auto y = results(location, vectors);
+          const auto y = normalised(location, vectors);
           UNROLL for (int i = 0; i < y.size; ++i) emit(i, {maximum<true>(y.get(i), -y.get(i))});
         },
         [&](auto line, LargestMagnitude total) INLINE_LAMBDA {
@@ -76,21 +76,30 @@ class NormForward {
   }
 
   template <class Location, class Vectors>
-  DEVICE void apply(const Location& location, const Vectors& vectors) const {
-    if constexpr (present<decltype(config_.sum)>) {
-      store_global(config_.sum, location.offset, input(vectors), location.valid);
-    }
+  DEVICE auto apply(const Location& location, const Vectors& vectors) const {
+    const auto y = normalised(location, vectors);
     if constexpr (present<decltype(config_.scale)>) {
-      store_global(config_.y, location.offset, quantised(results(location, vectors)),
-                   location.valid);
+      return Results<Location::width>{quantised(y), input(vectors)};
     } else {
-      store_floats(config_.y, location, results(location, vectors));
+      return Results<Location::width>{round_to<Output>(y), input(vectors)};
     }
+  }
+
+  template <class Location, class Stored>
+  DEVICE void store(const Location& location, const Stored& results) const {
+    store_at(config_.y, location, results.y);
+    store_at(config_.sum, location, results.sum);
   }
 
  private:
   using Output = typename decltype(Config::y)::Element;
   static constexpr int lines = LinePartition<Config>::lines;
+
+  template <int N>
+  struct Results {
+    Vector<Output, N> y;
+    Vector<typename Config::Element, N> sum;
+  };
 
   static DEVICE float variance_of(const Config& config, const Reducer& total) {
     if constexpr (Config::centred) {
@@ -117,7 +126,7 @@ class NormForward {
   }
 
   template <class Location, class Vectors>
-  DEVICE auto results(const Location& location, const Vectors& vectors) const {
+  DEVICE auto normalised(const Location& location, const Vectors& vectors) const {
     auto values = widen(input(vectors));
     const auto gamma = gamma_.at(location), beta = beta_.at(location);
     UNROLL for (int i = 0; i < Location::width; ++i) {

@@ -1,5 +1,6 @@
-// The gradient of pooling. A task is one vector of channels in one pixel of dx, and gathers from
-// the windows that cover that pixel. Neighbouring tasks share windows, which the cache then serves.
+// The gradient of pooling. A task is one vector of dx, and gathers from the windows that cover it.
+// The vector holds channels of one pixel, or in a channels-first tensor `columns` of one row.
+// Neighbouring tasks share windows, which the cache then serves.
 #pragma once
 
 #include "pool/window.hpp"
@@ -7,20 +8,34 @@
 
 namespace ckprof {
 
-// Along one axis, one of the windows that may cover a position. They are counted back from the
-// last.
-template <class Axis>
+// Along one axis, one of the windows that may cover the `span` positions from `first` on. They are
+// counted back from the last, unless every window of the axis may cover them.
+template <class Axis, int span = 1>
 struct CoveringWindow {
   const Axis& axis;
-  int output;
-  bool covers;
+  int output, distance;  // The distance leads from the window's start to `first`.
 
-  DEVICE CoveringWindow(const Axis& axis, int position, int back) : axis(axis) {
-    const uint32 padded = position + Axis::left_pad;
-    output = smaller<int>(padded / Axis::stride, axis.output.value - 1) - back;
-    int tap = padded - output * Axis::stride;
-    const bool is_tap = divmod(tap, axis.dilation) == 0;
-    covers = output >= 0 && is_tap && tap < axis.filter.value;
+  DEVICE CoveringWindow(const Axis& axis, int first, int back) : axis(axis) {
+    const uint32 last = first + span - 1 + Axis::left_pad;
+    if constexpr (Axis::all_overlap) {
+      output = back;
+      distance = first + Axis::left_pad - back * Axis::stride;
+    } else {
+      // If the stride divides the span, the distance is a constant.
+      output = last / Axis::stride - back;
+      distance = last % Axis::stride + back * Axis::stride - (span - 1);
+    }
+  }
+
+  DEVICE bool has_tap_at(int i) const {
+    int tap = larger(distance + i, 0);
+    return distance + i >= 0 && divmod(tap, axis.dilation) == 0 && tap < axis.filter.value;
+  }
+
+  DEVICE bool covers() const {
+    bool has_tap = false;
+    UNROLL for (int i = 0; i < span; ++i) has_tap |= has_tap_at(i);
+    return has_tap && inside(output, axis.output.value);
   }
 
   DEVICE auto offset() const { return output * axis.y_stride; }
@@ -35,8 +50,8 @@ template <class Config>
 DEVICE void pool_gradient(const Config& config) {
   using Offset = typename Config::Offset;
   using T = typename decltype(config.dx)::Element;
-  constexpr int vector = Config::vector, loads = Config::loads_in_flight;
-  constexpr int index_run = smaller(vector, widest<int32>);
+  constexpr int vector = Config::vector, columns = Config::columns, channels = vector / columns;
+  constexpr int loads = Config::loads_in_flight, index_run = smaller(channels, widest<int32>);
   constexpr int windows =
       Config::Depth::overlapping * Config::Height::overlapping * Config::Width::overlapping;
   constexpr bool is_max = present<decltype(config.indices)>;
@@ -44,27 +59,29 @@ DEVICE void pool_gradient(const Config& config) {
   const Offset task = Offset{block_index()} * Config::threads + thread_index();
   if (task >= config.tasks) return;
   Offset image = task;
-  const int channel = divmod(image, config.vectors) * vector;
-  const int column = divmod(image, config.width.pixels), row = divmod(image, config.height.pixels);
-  const int plane = divmod(image, config.depth.pixels);
+  const int channel = divmod(image, config.vectors) * channels;
+  const int column = divmod(image, config.width.tasks) * columns;
+  const int row = divmod(image, config.height.tasks), plane = divmod(image, config.depth.tasks);
 
   Vector<float, vector> sums{};
   NO_UNROLL for (int first = 0; first < windows; first += loads) {
-    Vector<T, vector> dy[loads];
-    Vector<int32, vector> winners[loads];
+    Vector<T, channels> dy[loads];
+    Vector<int32, channels> winners[loads];
     float shares[loads];
+    bool reaches[loads][columns];
     UNROLL for (int load = 0; load < loads; ++load) {
       int rest = first + load;
-      const CoveringWindow<typename Config::Width> x(config.width, column,
-                                                     divmod(rest, Config::Width::overlapping));
+      const CoveringWindow<typename Config::Width, columns> x(
+          config.width, column, divmod(rest, Config::Width::overlapping));
       const CoveringWindow<typename Config::Height> y(config.height, row,
                                                       divmod(rest, Config::Height::overlapping));
       const CoveringWindow<typename Config::Depth> z(config.depth, plane, rest);
-      const bool valid = first + load < windows && x.covers && y.covers && z.covers;
+      const bool valid = first + load < windows && x.covers() && y.covers() && z.covers();
       const Offset offset = image * config.y_image + z.offset() + y.offset() + x.offset() + channel;
-      dy[load] = load_global<vector>(config.dy, offset, valid);
+      UNROLL for (int i = 0; i < columns; ++i) reaches[load][i] = columns == 1 || x.has_tap_at(i);
+      dy[load] = load_global<channels>(config.dy, offset, valid);
       if constexpr (is_max) {
-        UNROLL for (int i = 0; i < vector; i += index_run) {
+        UNROLL for (int i = 0; i < channels; i += index_run) {
           insert(winners[load], i, load_global<index_run>(config.indices, offset + i, valid));
         }
       } else {
@@ -76,9 +93,11 @@ DEVICE void pool_gradient(const Config& config) {
     }
     UNROLL for (int load = 0; load < loads; ++load) {
       UNROLL for (int i = 0; i < vector; ++i) {
-        const float value = to_float(dy[load].get(i));
+        if (!reaches[load][i % columns]) continue;
+        const float value = to_float(dy[load].get(i % channels));
         if constexpr (is_max) {
-          if (winners[load].get(i) == static_cast<int32>(task * vector + i)) sums.words[i] += value;
+          const auto index = static_cast<int32>(task * vector + i);
+          if (winners[load].get(i % channels) == index) sums.words[i] += value;
         } else {
           sums.words[i] += value * shares[load];
         }

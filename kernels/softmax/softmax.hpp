@@ -30,7 +30,7 @@ class SoftmaxForward {
   }
 
   template <class Location, class Vectors>
-  DEVICE void apply(const Location& location, const Vectors& vectors) const {
+  DEVICE auto apply(const Location& location, const Vectors& vectors) const {
     auto y = widen(vectors.of[0]);
     UNROLL for (int i = 0; i < Location::width; ++i) {
       y.set(i, exponential(y.get(i) - largest_[i % lines]) * factor_[i % lines]);
@@ -38,7 +38,12 @@ class SoftmaxForward {
         y.words[i] += config_.beta * to_float(vectors.of[1].get(i));
       }
     }
-    store_floats(config_.y, location, y);
+    return round_to<typename Config::Element>(y);
+  }
+
+  template <class Location, class Stored>
+  DEVICE void store(const Location& location, const Stored& y) const {
+    store_at(config_.y, location, y);
   }
 
  private:
@@ -70,12 +75,17 @@ class SoftmaxBackward {
   DEVICE void prepare(int i, const Reducer& total) { totals_[i] = total.values[0]; }
 
   template <class Location, class Vectors>
-  DEVICE void apply(const Location& location, const Vectors& vectors) const {
+  DEVICE auto apply(const Location& location, const Vectors& vectors) const {
     auto dx = widen(vectors.of[0]);
     UNROLL for (int i = 0; i < Location::width; ++i) {
       dx.words[i] *= to_float(vectors.of[1].get(i)) - totals_[i % lines];
     }
-    store_floats(config_.dx, location, dx);
+    return round_to<typename Config::Element>(dx);
+  }
+
+  template <class Location, class Stored>
+  DEVICE void store(const Location& location, const Stored& dx) const {
+    store_at(config_.dx, location, dx);
   }
 
  private:

@@ -26,6 +26,7 @@ class LineReader {
   static constexpr bool is_in = is_same<typename Config::Held, Where>;
 
   DEVICE explicit LineReader(const Partition& partition) : partition_(partition) {
+    if constexpr (Config::copies_async) start_copies();
     if constexpr (Config::ragged) edge_[0] = load(partition.edge());
   }
 
@@ -33,20 +34,41 @@ class LineReader {
   // All loads of a round are issued before the first is used.
   template <bool again, class Visit>
   DEVICE void read(Visit visit) {
+    constexpr bool from_shared = is_in<held_in::shared> && (again || Config::copies_async);
+    constexpr bool from_global = is_in<held_in::cache> || (!again && !from_shared);
     const int rounds = ceil_div(int{partition_.config.vectors_per_thread}, Config::loads);
     NO_UNROLL for (int done = 0; done < rounds; ++done) {
       const int round = again ? rounds - 1 - done : done;
       typename Partition::Location locations[Config::loads];
       UNROLL for (int i = 0; i < Config::loads; ++i) {
         locations[i] = partition_.location(round, i);
-        if (!again || is_in<held_in::cache>) round_[i] = load(locations[i]);
+        if constexpr (from_global) round_[i] = load(locations[i]);
       }
-      if constexpr (is_in<held_in::shared>) exchange<again>(round);
+      if constexpr (Config::copies_async && !again) wait_for_next_round();
+      if constexpr (is_in<held_in::shared>) {
+        for_each_held(round, [&](int i, int input, int address) INLINE_LAMBDA {
+          if constexpr (from_shared) {
+            round_[i].of[input] = load_shared<typename Config::Element, Config::vector>(address);
+          } else {
+            store_shared(address, round_[i].of[input]);
+          }
+        });
+      }
       visit(locations, round_);
     }
     if constexpr (Config::ragged) {
       const decltype(partition_.edge()) locations[]{partition_.edge()};
       visit(locations, edge_);
+    }
+  }
+
+  // Starts to bring another partition's first round into the L2, which takes no registers.
+  static DEVICE void prefetch(const Partition& partition) {
+    UNROLL for (int i = 0; i < Config::loads; ++i) {
+      const auto location = partition.location(0, i);
+      UNROLL for (const auto& input : partition.config.inputs) {
+        prefetch_global(input.tensor, location.offset, location.valid);
+      }
     }
   }
 
@@ -61,24 +83,40 @@ class LineReader {
     return vectors;
   }
 
-  // Writes a round to shared memory, or reads it back.
-  template <bool back>
-  DEVICE void exchange(int round) {
-    constexpr int bytes = sizeof(round_[0].of[0]), step_bytes = Config::threads * sizeof(round_[0]);
+  // Calls visit(load, input, address) for each vector that shared memory holds of a round.
+  template <class Visit>
+  static DEVICE void for_each_held(int round, Visit visit) {
+    constexpr int bytes = sizeof(typename Config::Element) * Config::vector;
+    constexpr int step_bytes = Config::threads * Config::input_count * bytes;
     static_assert(Config::merge_bytes + Config::vectors_per_thread * step_bytes <=
                   Config::shared_bytes);
     int address = Config::merge_bytes + round * Config::loads * step_bytes + thread_index() * bytes;
     UNROLL for (int i = 0; i < Config::loads; ++i) {
       if (round * Config::loads + i >= Config::vectors_per_thread) break;
-      UNROLL for (auto& vector : round_[i].of) {
-        if constexpr (back) {
-          vector = load_shared<typename Config::Element, Config::vector>(address);
-        } else {
-          store_shared(address, vector);
-        }
+      UNROLL for (int input = 0; input < Config::input_count; ++input) {
+        visit(i, input, address);
         address += Config::threads * bytes;
       }
     }
+  }
+
+  // Asynchronous copies need no registers, so the whole slice is in flight at once. Each round is
+  // one commit group.
+  DEVICE void start_copies() const {
+    NO_UNROLL for (int round = 0; round * Config::loads < Config::vectors_per_thread; ++round) {
+      for_each_held(round, [&](int i, int input, int address) INLINE_LAMBDA {
+        const auto location = partition_.location(round, i);
+        copy_async<Config::vector>(address, partition_.config.inputs[input].tensor, location.offset,
+                                   location.valid);
+      });
+      commit_copies();
+    }
+  }
+
+  // The count of a wait is a constant, so an empty group pushes the oldest one out of it.
+  static DEVICE void wait_for_next_round() {
+    commit_copies();
+    wait_copies<ceil_div(Config::vectors_per_thread, Config::loads), 0>();
   }
 
   // A reference would point into the object that holds this one, and keep it out of registers.

@@ -81,7 +81,7 @@ struct LinePartition {
   }
 };
 
-// Loads or stores N neighbours as floats, in as many accesses as their type needs.
+// Loads N neighbours as floats, in as many accesses as their type needs.
 template <int N, class T, class Offset>
 DEVICE Vector<float, N> load_floats(const Global<T>& tensor, Offset offset, bool valid) {
   constexpr int run = smaller(N, widest<T>);
@@ -92,10 +92,10 @@ DEVICE Vector<float, N> load_floats(const Global<T>& tensor, Offset offset, bool
   return values;
 }
 
-template <class T, class Location, int N>
-DEVICE void store_floats(const Global<T>& tensor, const Location& location,
-                         const Vector<float, N>& values) {
-  store_global(tensor, location.offset, round_to<T>(values), location.valid);
+// Stores a vector, unless the tensor is absent.
+template <class Tensor, class Location, class Values>
+DEVICE void store_at(const Tensor& tensor, const Location& location, const Values& values) {
+  if constexpr (present<Tensor>) store_global(tensor, location.offset, values, location.valid);
 }
 
 template <class T, class Offset, class Number>

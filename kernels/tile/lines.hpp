@@ -9,19 +9,21 @@
 //   Reducer, Term                       What a line is reduced to, and what each element adds to it.
 //   terms(location, vectors, emit)      Calls emit(i, term) for each element i of the vectors.
 //   store_results(config, line, total)  Static. Stores the line's own results, once per line.
-//   applies                             Whether there is an elementwise pass, which needs these two:
+//   applies                             Whether there is an elementwise pass, which needs these:
 //   prepare(i, total)                   Receives the total of the thread's i-th line.
-//   apply(location, vectors)            Computes and stores the results of one vector.
+//   apply(location, vectors)            Returns the results of one vector.
+//   store(location, results)            Stores them.
 //
 // Three hooks are optional:
 //
 //   scaled_slice(location, total)       Changes the total of a slice before it is merged.
 //   reduce_again(reduce)                Makes a second reduction, if `reduces_again` is true.
-//   column_terms(location, vectors, emit)   Gives the terms for `ColumnTotals`.
+//   parameter_terms(location, vectors, emit)   Gives the terms of the totals across lines.
 // clang-format on
 #pragma once
 
 #include "tile/line_reader.hpp"
+#include "tile/line_totals.hpp"
 
 namespace ckprof {
 
@@ -31,25 +33,6 @@ struct partial {};  // Stores the total of each slice.
 struct merge {};    // Reduces those totals, which are its inputs, and stores each line's.
 struct apply {};    // Applies the stored totals, in the reverse order of `partial`.
 }  // namespace stage
-
-// Reducers in the workspace are stored word by word, in planes of equal size.
-template <IsReducer Reducer, class Planes>
-DEVICE void store_reducer(const Planes& planes, int64 index, const Reducer& reducer) {
-  const auto words = bit_cast<WordsOf<Reducer>>(reducer);
-  static_assert(sizeof(planes) / sizeof(planes[0]) == words_in<Reducer>);
-  UNROLL for (int i = 0; i < words_in<Reducer>; ++i) {
-    store_global(planes[i].tensor, index, Vector<int32, 1>{{bit_cast<int32>(words.each[i])}}, true);
-  }
-}
-
-template <IsReducer Reducer, class Planes>
-DEVICE Reducer load_reducer(const Planes& planes, int64 index) {
-  WordsOf<Reducer> words;
-  UNROLL for (int i = 0; i < words_in<Reducer>; ++i) {
-    words.each[i] = load_global<1>(planes[i].tensor, index, true).get(0);
-  }
-  return bit_cast<Reducer>(words);
-}
 
 // Adds this thread's terms to the totals of its lines.
 template <class Term, bool again, class Config, IsReducer Reducer, int lines, class TermsOf>
@@ -70,28 +53,6 @@ DEVICE void reduce_partition(LineReader<Config>& reader, Reducer (&totals)[lines
   });
 }
 
-// Totals down the columns, which a block keeps in registers while it goes through many rows. This
-// gives a layer norm the gradients of gamma and beta without reading its inputs a second time.
-template <class Config, IsReducer Reducer>
-struct ColumnTotals {
-  using Groups = ThreadGroups<Config::threads, Config::threads / Config::threads_per_line, true,
-                              Config::vector>;
-  Reducer totals[Config::loads][Config::vector];
-
-  // Each block stores its totals as one slice, for a `merge` launch.
-  DEVICE void store(const Config& config) {
-    static_assert(Groups::template Parts<Reducer>::end <= Config::merge_bytes);
-    UNROLL for (int load = 0; load < Config::loads; ++load) {
-      block_sync();
-      Groups::merge_once(totals[load], [&](int slot, const Reducer& total) INLINE_LAMBDA {
-        const int position = load * Groups::slots + slot;
-        if (position >= config.length) return;
-        store_reducer(config.column_totals, int64{block_index()} * config.length + position, total);
-      });
-    }
-  }
-};
-
 template <class Operation, class Location>
 concept ScalesSlices =
     requires(Operation operation, Location location) { operation.scaled_slice(location, {}); };
@@ -108,14 +69,15 @@ class LineLoop {
         reader_(partition_),
         operation_(partition_) {}
 
-  template <class Columns>
-  DEVICE void run(Columns& columns) {
+  // `across` collects totals across the lines, unless it is absent.
+  template <class Across>
+  DEVICE void run(Across& across) {
     if constexpr (is<stage::apply>) {
       load_totals();
     } else {
       reduce();
     }
-    if constexpr (applies) apply(columns);
+    if constexpr (applies) apply(across);
   }
 
  private:
@@ -145,8 +107,9 @@ class LineLoop {
       if constexpr (present<decltype(config_.totals)>) {
         store_reducer(config_.totals, int64{partition_.slice} * config_.lines + line, total);
       }
-      if (!is<stage::partial> && partition_.slice == 0)
+      if (!is<stage::partial> && partition_.slice == 0) {
         Operation::store_results(config_, line, total);
+      }
     };
     if constexpr (applies) {
       Groups::merge_for_all(totals, store_results);
@@ -159,8 +122,9 @@ class LineLoop {
 
   template <class Location>
   DEVICE Reducer scaled_slice(const Location& location, const Reducer& total) const {
-    if constexpr (ScalesSlices<Operation, Location>)
+    if constexpr (ScalesSlices<Operation, Location>) {
       return operation_.scaled_slice(location, total);
+    }
     return total;
   }
 
@@ -187,20 +151,25 @@ class LineLoop {
     }
   }
 
-  template <class Columns>
-  DEVICE void apply(Columns& columns) {
+  // The compiler may not move a load above a store. So a round computes all of its results before
+  // it stores any, and its loads of small tensors such as gamma can be in flight together.
+  template <class Across>
+  DEVICE void apply(Across& across) {
     reader_.template read<true>([&]<class Location, int loads>(const Location(&locations)[loads],
                                                                const auto& vectors) INLINE_LAMBDA {
+      decltype(operation_.apply(locations[0], vectors[0])) results[loads];
       UNROLL for (int load = 0; load < loads; ++load) {
-        if constexpr (present<Columns>) {
-          auto& totals = columns.totals[load];
-          operation_.column_terms(locations[load], vectors[load],
-                                  [&](int i, const Reducer& term) INLINE_LAMBDA {
-                                    totals[i] = Reducer::merged(totals[i], term);
-                                  });
+        if constexpr (present<Across>) {
+          operation_.parameter_terms(locations[load], vectors[load],
+                                     [&](int i, const Reducer& term)
+                                         INLINE_LAMBDA { across.add(load, i, term); });
         }
-        operation_.apply(locations[load], vectors[load]);
+        results[load] = operation_.apply(locations[load], vectors[load]);
       }
+      UNROLL for (int load = 0; load < loads; ++load) {
+        operation_.store(locations[load], results[load]);
+      }
+      if constexpr (present<Across>) across.end_round(config_, locations);
     });
   }
 
@@ -215,9 +184,13 @@ template <template <class> class Operation, class Config>
 DEVICE void run_lines(const Config& argument) {
   const Config& config = in_place(argument);
   using Loop = LineLoop<Operation<Config>, Config>;
+  using Reducer = typename Operation<Config>::Reducer;
   if constexpr (present<decltype(config.column_totals)>) {
-    ColumnTotals<Config, typename Operation<Config>::Reducer> columns;
+    ColumnTotals<Config, Reducer> columns;
     NO_UNROLL for (int tile = block_index(); tile < config.tiles.value; tile += block_count()) {
+      // The totals leave room for only a few blocks, so memory would idle while they compute.
+      const int next = tile + block_count();
+      if (next < config.tiles.value) LineReader<Config>::prefetch({config, next, 0});
       Loop(config, tile, 0).run(columns);
     }
     columns.store(config);
@@ -229,8 +202,9 @@ DEVICE void run_lines(const Config& argument) {
     } else {
       slice = divmod(tile, Config::cluster);
     }
-    Absent none;
-    Loop(config, tile, slice).run(none);
+    Conditional<present<decltype(config.segment_totals)>, SegmentTotals<Config, Reducer>, Absent>
+        segments;
+    Loop(config, tile, slice).run(segments);
   }
 }
 

@@ -81,18 +81,23 @@ DEVICE void permute_tiles(const Config& argument) {
   // Shared memory holds the target's lines, which are padded and so aligned only to one word.
   constexpr int word = Vector<T, out>::per_word;
   static_assert(tile_rows * run * sizeof(T) <= Config::line_bytes);
-  static_assert(tile_columns * Config::line_bytes <= Config::shared_bytes);
+  static_assert(tile_columns * Config::line_bytes + (tile_columns - 1) / 32 * Config::skew_bytes <=
+                Config::shared_bytes);
 
   int matrix = block_index();
-  const Index first_row = Index{divmod(matrix, config.row_tiles)} * tile_rows;
-  const Index first_column = Index{divmod(matrix, config.column_tiles)} * tile_columns;
+  int column_tile = Config::columns_first ? divmod(matrix, config.column_tiles) : 0;
+  const int row_tile = divmod(matrix, config.row_tiles);
+  if constexpr (!Config::columns_first) column_tile = divmod(matrix, config.column_tiles);
+  const Index first_row = Index{row_tile} * tile_rows;
+  const Index first_column = Index{column_tile} * tile_columns;
   const int rows = smaller<Index>(config.rows - first_row, tile_rows);
   const int columns = smaller<Index>(config.columns - first_column, tile_columns);
   const int64 start = matrix * config.matrix_size;
   const auto source = offsets_from(config.source, start, first_row, first_column * run);
   const auto target = offsets_from(config.target, start, first_column, first_row * run);
-  const auto address_of = [](int column, int position) INLINE_LAMBDA {
-    return column * Config::line_bytes + position * int{sizeof(T)};
+  const auto address_of = [](uint32 column, int position) INLINE_LAMBDA {
+    return column * Config::line_bytes + column / 32 * Config::skew_bytes +
+           position * int{sizeof(T)};
   };
 
   using Source = typename decltype(config.source.tensor)::Element;

@@ -61,8 +61,8 @@ struct LargestMagnitude {
   }
 };
 
-// The mean and the sum of squared deviations from it. No square of a value itself is ever formed,
-// so both stay accurate when the mean is far larger than the spread.
+// Welford's state: the mean, and the sum of squared deviations from it. No square of a value itself
+// is ever formed, so both stay accurate when the mean is far larger than the spread.
 struct Moments {
   float count = 0, mean = 0, squares = 0;
 
@@ -97,8 +97,8 @@ struct Moments {
 
 DEVICE float exponential(float value) { return power_of_two(value * 1.44269504089f); }
 
-// The largest term, and the sum of exp(term - largest). The largest is never -inf, so a stretch of
-// -inf adds zero instead of NaN.
+// The state of an online softmax: the largest term, and the sum of exp(term - largest). The largest
+// is never -inf, so a stretch of -inf adds zero instead of NaN.
 struct Exponentials {
   float largest = lowest_float, sum = 0;
 

@@ -30,6 +30,9 @@ from ckprof.registry.parts.unary import UNARY, Unary, unary_type
 if TYPE_CHECKING:
     import numpy as np
 
+# A block loads, transposes and stores about this much in the time of one round trip to memory.
+_ROUND_TRIP_TILE_BYTES = 16 * KIB
+
 
 class PermuteProblem(ConvertingProblem):
     """A permutation of a tensor's axes, with scaling.
@@ -167,16 +170,25 @@ class TiledPermute(Instance[PermuteProblem]):
             elementwise=None if problem.only_moves else problem.elementwise_config(),
         )
         refuse_unless(launch.shared_bytes <= target.shared_bytes, "its tile does not fit")
-        # A block waits for its loads and then for its stores, however little of its tile is filled.
-        slots = launch.blocks * self.block_kib * KIB / wider.bytes
-        instructions = max(launch.work.instructions, 4 * slots) * self.offset_bits / 32
+        # A block works through its whole tile, however little of it is filled.
+        block_bytes = self.block_kib * KIB
+        slots = launch.blocks * block_bytes / wider.bytes
+        instructions = max(launch.work.instructions, 4 * slots)
+        instructions *= 1 if self.offset_bits == 32 else 4  # Only a 32-bit division is cheap.
+        # A thread holds its part of the tile, and each load takes at least one register.
+        vector = permutation.widest("source", wider, tiled=bool(launch.shared_bytes))
+        loads = block_bytes // (launch.threads * vector * wider.bytes)
+        registers = 24 + self.offset_bits // 2 + max(self.block_kib, loads) + 2 * loads
         work = launch.work._replace(
             instructions=instructions + 80 * launch.blocks * launch.threads,
             cache_bytes=problem.bytes,
-            registers=32 + self.block_kib,
-            round_trips=1.5,
+            registers=registers,
+            round_trips=1.5 + block_bytes / _ROUND_TRIP_TILE_BYTES,
         )
-        return ProgramPlan((launch._replace(work=work),))
+        # ptxas fits a kernel to the planned occupancy. Held to it, AMD's compiler would spill.
+        resident = target.resident_blocks(launch.threads, launch.shared_bytes, registers)
+        blocks_per_unit = max(resident, 1) if target.vendor == "nvidia" else 1
+        return ProgramPlan((launch._replace(work=work, blocks_per_unit=blocks_per_unit),))
 
 
 OPERATIONS = (

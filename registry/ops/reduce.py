@@ -244,6 +244,7 @@ class Reduce(LineInstance[ReduceProblem]):
             words=wide * (1 + problem.return_index),
             reduce_instructions=wide * (2 + 2 * problem.is_extreme + 6 * problem.return_index),
             element_registers=wide * (2 + problem.return_index),
+            uses_positions=problem.return_index,
         )
         return loop.plan(task)
 

@@ -88,6 +88,11 @@ class Permutation(NamedTuple):
         along, across = (self.columns, self.rows) if side == "source" else (self.rows, self.columns)
         return {"along": [*run, *along], "across": across}
 
+    def widest(self, side: str, dtype: DType, *, tiled: bool) -> int:
+        """The most elements that one access to the source or the target can take."""
+        along, across = (runs_of(modes, side) for modes in self.axes(side, tiled=tiled).values())
+        return widest_along(along, across, widest_vector(dtype))
+
 
 def permute_launch(
     permutation: Permutation,
@@ -115,11 +120,7 @@ def permute_launch(
     index: Literal["int32", "int64"] = "int64" if huge else "int32"
     tiled = bool(like.rows) and run * dtype.bytes < _LONG_RUN_BYTES
 
-    def widest(side: str) -> int:
-        along, across = (runs_of(modes, side) for modes in like.axes(side, tiled=tiled).values())
-        return widest_along(along, across, widest_vector(dtype))
-
-    vectors = {side: widest(side) for side in _SIDES}
+    vectors = {side: like.widest(side, dtype, tiled=tiled) for side in _SIDES}
     if tiled:
         edge = 64 if dtype.bytes <= 4 else 32
         tile_rows = tile_columns = edge
@@ -131,13 +132,19 @@ def permute_launch(
         word_bytes = max(dtype.bytes, 4)
         line_bytes = round_up(tile_rows * run * dtype.bytes, 2 * word_bytes) + word_bytes
         down, across = ceil_div(rows, tile_rows), ceil_div(columns, tile_columns)
-        entry, shared_bytes = "permute_tiles", tile_columns * line_bytes
+        # A wave writes to lines that are one vector apart. Lines 32 apart would share their banks.
+        skew_bytes = 2 * word_bytes
+        entry = "permute_tiles"
+        shared_bytes = tile_columns * line_bytes + (tile_columns - 1) // 32 * skew_bytes
         blocks = permutation.matrices * down * across
         shape = members(
             run=run,
             tile_rows=tile_rows,
             tile_columns=tile_columns,
             line_bytes=line_bytes,
+            skew_bytes=skew_bytes,
+            # Blocks that run together should cover one side whole, which keeps their runs long.
+            columns_first=bool(block_bytes) and across < down,
             rows=Runtime(rows, index),
             columns=Runtime(columns, index),
             matrix_size=Runtime(rows * columns * run, "int64"),
@@ -156,7 +163,8 @@ def permute_launch(
     # A packed transposition hardly computes offsets. Other permutations divide for each access.
     dividing = sum(30 / vector for vector in vectors.values()) + 4 * tiled
     memory_bytes = size * (source.dtype.bytes + target.dtype.bytes)
-    work = Work(instructions=size * (8 if huge else dividing), memory_bytes=memory_bytes)
+    is_packed = huge and not block_bytes
+    work = Work(instructions=size * (8 if is_packed else dividing), memory_bytes=memory_bytes)
 
     def side_config(side: str, tensor: Buffer) -> Config:
         axes, patterns = {}, like.axes(side, tiled=tiled)

@@ -1,10 +1,10 @@
 """One launch of the main loop: how its threads share the lines, and what that costs."""
 
-from math import log2
+from math import gcd, log2
 from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.core.launch import Buffer, Config, Runtime, Symbol, Work
+from ckprof.registry.core.launch import MAX_BLOCKS, Buffer, Config, Runtime, Symbol, Work
 from ckprof.registry.core.planning import LaunchPlan
 from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.targets import KIB, Target
@@ -17,12 +17,17 @@ Held = Literal["registers", "shared", "cache"]
 Planes = tuple[Buffer, ...]
 """Reducers in the workspace, with one buffer for each of their words."""
 
-# One compute unit moves about this much in the time of one round trip to memory.
-_ROUND_TRIP_BYTES = 64 * KIB
+# In the time of one round trip to memory, a compute unit moves about this much, or runs this long.
+_ROUND_TRIP_BYTES, _ROUND_TRIP_CLOCKS = 64 * KIB, 1200
 # Only this share of the last-level cache can be counted on to keep data for a second reading.
 _CACHE_SHARE = 0.5
-# On average, each separate run of memory wastes about half a sector.
-_WASTED_BYTES = 16
+# Unless it is whole cache lines, each separate run of memory wastes about half a sector.
+_WASTED_BYTES, _CACHE_LINE_BYTES = 16, 128
+
+_COMPILED_IN = (
+    "columns", "vector", "threads_per_line", "loads", "ragged", "cluster", "copies_async",
+    "segment_lanes",
+)  # fmt: skip
 
 
 class LineLaunch(NamedTuple):
@@ -46,6 +51,8 @@ class LineLaunch(NamedTuple):
     """Where the `partial` and `merge` stages write, and where `apply` reads."""
     sums_columns: bool = False
     """The blocks are persistent, and write totals for each position to `totals`."""
+    segment_lanes: int = 0
+    """Unless it is 0, so many lanes write one total to `totals` for each load."""
 
     @property
     def rounds(self) -> int:
@@ -71,6 +78,12 @@ class LineLaunch(NamedTuple):
     def cluster(self) -> int:
         """The slices of a single launch are the blocks of a cluster."""
         return self.slices if self.stage == "whole" else 1
+
+    @property
+    def copies_async(self) -> bool:
+        """The kernel's waits count empty commit groups, which AMD's counter would not see."""
+        is_offered = self.vector * self.task.dtype.bytes in self.target.async_copy_bytes
+        return self.held == "shared" and is_offered and self.target.vendor == "nvidia"
 
     @property
     def _applies(self) -> bool:
@@ -120,7 +133,8 @@ class LineLaunch(NamedTuple):
         for_lines = self.own_lines * (for_line + task.words * (self.stage != "apply"))
         for_columns = self.sums_columns * (self.loads * task.words + 2) * self.vector
         working = 14 + 6 * wide + self.vector * task.element_registers
-        return working + loaded + for_lines + for_columns
+        for_segments = bool(self.segment_lanes) * self.loads * task.words
+        return working + loaded + for_lines + for_columns + for_segments
 
     @property
     def resident(self) -> int:
@@ -142,32 +156,27 @@ class LineLaunch(NamedTuple):
             margin * self.registers <= target.register_budget(self.threads, 1),
             "would need more registers than its threads can have",
         )
-        refuse_unless(self.tiles < 2**31, "needs more blocks than one grid holds")
+        refuse_unless(self.tiles <= MAX_BLOCKS, "needs more blocks than one grid holds")
         shape = self.blocks, self.threads, self.shared_bytes, blocks_per_unit
         names = self.task.header, self.task.entry
         return LaunchPlan(*names, (self,), *shape, work=self._work(), cluster_blocks=self.cluster)
 
     def config(self) -> Config:
-        task = self.task
+        task, vectors = self.task, self.vectors_per_thread
         planes = tuple({"tensor": plane} for plane in self.totals) or None
         return {
             "Stage": Symbol(f"stage::{self.stage}"),
             "Held": Symbol(f"held_in::{self.held}"),
             "Element": task.dtype,
             "Offset": Symbol(f"int{self.offset_bits}"),
-            **{
-                name: getattr(self, name)
-                for name in ("columns", "vector", "threads_per_line", "loads", "ragged")
-            },
-            "vectors_per_thread": Runtime(self.vectors_per_thread)
-            if self.held == "cache"
-            else self.vectors_per_thread,
-            "cluster": self.cluster,
+            **{name: getattr(self, name) for name in _COMPILED_IN},
+            "vectors_per_thread": Runtime(vectors) if self.held == "cache" else vectors,
             "tiles": divisor(self.tiles, baked=False),
             "merge_bytes": self._merge_bytes,
             "input_count": len(task.inputs),
             "inputs": tuple({"tensor": each} for each in task.inputs),
-            "totals": None if self.sums_columns else planes,
+            "totals": None if self.sums_columns or self.segment_lanes else planes,
+            "segment_totals": planes if self.segment_lanes else None,
             "column_totals": planes if self.sums_columns else None,
             **task.view.config(self.offset_bits, columns=self.columns),
             **task.members,
@@ -188,17 +197,25 @@ class LineLaunch(NamedTuple):
         if self.stage == "merge" or (self.stage == "apply" and self.totals):
             missed = max(read - cache_bytes, 0)
 
-        tiles_per_block = ceil_div(self.tiles * self.slices, self.blocks)
-        waits = self.rounds * (1 + rereads / 2) + 0.3 * (self._waves > 1) + 0.3 * self._applies
-        waits = (waits + (self.cluster > 1)) * (1 if self.offset_bits == 32 else 1.25)
+        # A block waits, moves its data and computes in turn, so only other blocks fill its gaps.
+        tiles, instructions = self.tiles * self.slices, self._instructions(readings)
+        waits = (1 if self.copies_async else self.rounds) * (1 + rereads / 2)
+        waits += 0.3 * (self._waves > 1) + 0.3 * self._applies + (self.cluster > 1)
         moved_bytes = block_bytes * (1 + rereads + written / max(read, 1))
+        # One wave issues at most every other clock.
+        lanes_per_clock = min(self.threads / 2, self.target.simds * self.target.wave_size)
+        round_trips = (
+            waits * (1 if self.offset_bits == 32 else 1.25)
+            + moved_bytes / _ROUND_TRIP_BYTES
+            + instructions / tiles / lanes_per_clock / _ROUND_TRIP_CLOCKS
+        )
         return Work(
-            instructions=self._instructions(readings),
+            instructions=instructions,
             memory_bytes=(missed + written) * self._waste() + totals,
             cache_bytes=(read * (1 + rereads) + written) * self._waste() + totals,
             shared_bytes=read * readings * (self.held == "shared"),
             registers=self.registers,
-            round_trips=tiles_per_block * (waits + moved_bytes / _ROUND_TRIP_BYTES),
+            round_trips=ceil_div(tiles, self.blocks) * round_trips,
         )
 
     def _waste(self) -> float:
@@ -206,13 +223,13 @@ class LineLaunch(NamedTuple):
         (first, *others), element_bytes = self.task.view.runs, self.task.dtype.bytes
         if first.stride > 1:
             return min(first.stride, 2 * _WASTED_BYTES / element_bytes)
-        run = (
-            min(first.extent, self.threads // self.threads_per_line * self.vector)
-            if self.columns
-            else first.extent
-        )
-        is_whole = run == first.extent and (self.columns or not others)
-        return 1 if is_whole else 1 + _WASTED_BYTES / (max(run, 1) * element_bytes)
+        across = self.threads // self.threads_per_line * self.vector
+        run = min(first.extent, across) if self.columns else first.extent
+        if run == first.extent and (self.columns or not others):
+            return 1
+        if not gcd(run, first.extent) * element_bytes % _CACHE_LINE_BYTES:
+            return 1
+        return 1 + _WASTED_BYTES / (run * element_bytes)
 
     def _instructions(self, readings: int) -> float:
         task, reduces = self.task, self.stage != "apply"
@@ -221,6 +238,8 @@ class LineLaunch(NamedTuple):
         divisions = len(runs_of(task.view.reduced, "data")) - 1
         addressing = 4 + 2 * len(task.inputs) + divisions * (6 if self.offset_bits == 32 else 30)
         per_vector = addressing * self.offset_bits / 32 * readings
+        if self.segment_lanes:
+            per_vector += task.words * (self.vector + 2 * log2(self.segment_lanes) + 3)
         merges = self.rounds + log2(self.threads_per_line) if reduces else 0
         per_thread = 60 + self.own_lines * (4 * task.words * merges + 10 * task.line_registers)
         per_tile = self._block_elements * (per_element + per_vector / self.vector)

@@ -30,6 +30,8 @@ class LineTask(NamedTuple):
     """What a thread needs for each element of the vector that it is working on."""
     readings: int = 2
     """How often it goes through a line. A second reduction makes that 3."""
+    uses_positions: bool = False
+    """Whether its terms hold their positions along the line."""
 
     @property
     def dtype(self) -> DType:

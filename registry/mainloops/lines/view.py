@@ -1,6 +1,7 @@
 """A tensor as a set of lines, for `kernels/tile/line_view.hpp`."""
 
 from collections.abc import Callable, Sequence
+from math import gcd
 from typing import NamedTuple, Self
 
 from ckprof.registry.core.launch import Config, Launch, Runtime
@@ -78,6 +79,24 @@ class LineView(NamedTuple):
     def varies(self, side: str) -> bool:
         """Whether a tensor's index changes along a line."""
         return any(each.strides[side] for each in self.reduced)
+
+    def folded(self, unit: int) -> "LineView":
+        """Views several packed rows as one, so that its columns are a multiple of `unit`.
+
+        Each result then has several lines, which only a merge can combine.
+        """
+        if not (self.columns and self.reduced and self.length):
+            return self
+        (rows, *others), (width, stride) = self.reduced, self.runs[0]
+        if (stride, rows.strides["data"]) != (1, width):
+            return self
+        count = gcd(rows.extent, unit // gcd(width, unit))
+        if count in (1, rows.extent):
+            return self
+        inner = [each for each in self.kept if each.strides["data"] < width]
+        fewer = Mode(rows.extent // count, {side: count * it for side, it in rows.strides.items()})
+        kept = *inner, Mode(count, rows.strides), *self.kept[len(inner) :]
+        return LineView(kept, (fewer, *others))
 
     def slices(self, count: int, side: str) -> "LineView":
         """Views `count` packed totals of each line, as one line for each index of `side`."""

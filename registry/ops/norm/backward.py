@@ -11,7 +11,7 @@ from ckprof.registry.core.planning import ProgramPlan
 from ckprof.registry.core.problem import Array, Sites, Tensor
 from ckprof.registry.hardware.dtypes import FP32
 from ckprof.registry.mainloops.lines.instance import LineInstance
-from ckprof.registry.mainloops.lines.loop import LineLoop
+from ckprof.registry.mainloops.lines.loop import LineLoop, Slices
 from ckprof.registry.mainloops.lines.problem import buffers, with_rounding
 from ckprof.registry.mainloops.lines.task import LineTask
 from ckprof.registry.mainloops.lines.view import LineView
@@ -121,8 +121,8 @@ class NormBackward(LineInstance[NormBackwardProblem]):
     """A group of threads takes the elements that share a mean, for the gradient of the data.
 
     The gradients of gamma and beta come from the same reading of the inputs in a batch norm, in a
-    layer or RMS norm whose rows are in registers, and in a split group norm. Otherwise they take a
-    reading of their own.
+    layer or RMS norm whose rows are in registers, and in a group norm that is split or
+    channels-first. Otherwise they take a reading of their own.
     """
 
     op = NormBackwardProblem.op
@@ -134,26 +134,33 @@ class NormBackward(LineInstance[NormBackwardProblem]):
             return loop.plan(parameters, "channel")
         if problem.is_batch:
             return loop.plan(_task(problem, view, (*_OF_DATA, *_OF_PARAMETERS)))
-        data = _task(problem, view, _OF_DATA, gamma_in="terms")
         workspace = Workspace()
-        is_rows = problem.pixels == problem.groups == 1 and not view.columns
         if self.schedule == "split" and problem.pixels > 1:
             data = _task(problem, problem.planes, _OF_DATA, gamma_in="merge")
             slices = loop.partial(data, workspace)
             launches = [slices.launch, *loop.finish(data, slices, workspace)]
-        elif (
-            (self.schedule, self.cluster) == ("registers", 1) and is_rows and problem.of_parameters
-        ):
-            slices = loop.whole_with_columns(data, workspace)
-            launches = [slices.launch]
-        elif problem.of_parameters:
-            splitting = LineLoop(loop.target, loop.offset_bits)
-            return ProgramPlan.in_turn([loop.plan(data), splitting.plan(parameters, "channel")])
         else:
-            return loop.plan(data)
+            data = _task(problem, view, _OF_DATA, gamma_in="terms")
+            if not problem.of_parameters:
+                return loop.plan(data)
+            if not (together := self._in_one_reading(problem, data, loop, workspace)):
+                splitting = LineLoop(loop.target, loop.offset_bits)
+                return ProgramPlan.in_turn([loop.plan(data), splitting.plan(parameters, "channel")])
+            slices, launches = together, [together.launch]
         if problem.of_parameters:
             launches.append(loop.merge(parameters, slices, "channel"))
         return ProgramPlan(tuple(launches), workspace.size_bytes)
+
+    def _in_one_reading(
+        self, problem: NormBackwardProblem, data: LineTask, loop: LineLoop, workspace: Workspace
+    ) -> Slices | None:
+        """The launch for dx, if it can also leave totals for the gradients of gamma and beta."""
+        if self.schedule == "split" or data.view.columns:
+            return None
+        if problem.pixels > 1:
+            return loop.whole_with_segments(data, workspace) if problem.layout == "NCHW" else None
+        holds_rows = (self.schedule, self.cluster, problem.groups) == ("registers", 1, 1)
+        return loop.whole_with_columns(data, workspace) if holds_rows else None
 
 
 def _task(

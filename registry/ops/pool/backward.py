@@ -1,7 +1,7 @@
 """The gradient of pooling."""
 
 from collections.abc import Mapping
-from math import prod
+from math import gcd, prod
 from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     import numpy as np
 
 
-def overlapping(axis: Axis) -> int:
-    """The most windows that span one position."""
-    return min(ceil_div(axis.window, axis.stride), axis.output)
+def overlapping(axis: Axis, span: int = 1) -> int:
+    """The most windows that reach into `span` positions, which start at a multiple of `span`."""
+    nearest = (span - 1 + axis.left_pad) % gcd(span, axis.stride)
+    return min(ceil_div(axis.window + span - 1 - nearest, axis.stride), axis.output)
 
 
 class PoolBackwardProblem(PoolWindows):
