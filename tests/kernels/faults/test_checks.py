@@ -39,6 +39,11 @@ LINES = {
     'contraction "mk,nk->mn" m=5 n=8 k=4096 --dtype cfp32 --beta 1': ("a", 1),
     "moe_gemm --tokens 5 --experts 3 --top-k 2 --n 8 --k 4096 --combine true": ("a", -1),
     "pool_fwd --n 1 --c 8 --input 4096 --filter 4096 --reduce-op average --dtype bf16": ("x", 2),
+    "layernorm_fwd --n 5 --c 4096 --dtype bf16": ("x", 1),
+    "bnorm_bwd --n 4096 --c 8 --dtype bf16": ("dy", 0),
+    "softmax --lengths 5x4096": ("x", 1),
+    "softmax_bwd --lengths 5x4096": ("dy", 1),
+    "reduce --lengths 5x4096 --axes 1 --reduce-op mean --dtype bf16": ("x", 1),
     "fmha_fwd --b 1 --h 1 --s 5 --s-k 4096 --d 32": ("v", 2),
     "fmha_bwd --b 1 --h 1 --s 5 --s-k 4096 --d 32": ("k", 2),
 }
@@ -135,6 +140,8 @@ def test_what_cannot_be_shrunk_is_refused_before_any_work(cli, monkeypatch, line
         "fmha_fwd --b 1 --h 1 --s 1 --s-k 300 --d 64 --page-block-size 128 --cache-size 1000000",
         "moe_gemm --tokens 1000000 --experts 1024 --top-k 8 --n 65536 --k 65536",
         "pool_fwd --n 1000 --c 4096 --input 4096x4096 --filter 3",
+        "groupnorm_bwd --n 1000 --c 4096 --input 256x256 --groups 32",
+        "reduce --lengths 1000000,1000000 --axes 0",
         'contraction "mk,nk->mn" m=1000000 n=1000000 k=0',
     ],
 )

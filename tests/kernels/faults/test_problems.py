@@ -53,6 +53,8 @@ def what_runs(program, target):
         ("gemm_ab_scale --m 46341 --n 46341 --k 46341", 2 * 46341**3),
         ("moe_gemm --tokens 46341 --experts 2 --top-k 2 --n 46341 --k 46341", 4 * 46341**3),
         ("pool_fwd --n 46341 --c 46341 --input 9 --filter 3", 21 * 46341**2),
+        ("layernorm_fwd --n 46341 --c 46341", 8 * 46341**2),
+        ("softmax --lengths 46341,46341", 46341**2),
         *(
             (f"{op} --n 46341 --k 46341 --c 9 --filter 1 --input 1", 18 * 46341**2)
             for op in CONVOLUTIONS
@@ -159,6 +161,11 @@ def test_a_batch_that_no_card_holds_is_not_cut_into_endless_parts(op):
         'contraction "bmk,bnk->bmn" b=2 m=0 n=8 k=8',
         "moe_gemm --tokens 0 --experts 2 --top-k 1 --n 8 --k 8",
         "pool_fwd --n 0 --c 8 --input 4 --filter 1",
+        "pool_bwd --n 0 --c 8 --input 4 --filter 1",
+        "layernorm_fwd --n 0 --c 8",
+        "softmax --lengths 3,0",
+        "reduce --lengths 0,3 --axes 1",
+        "permute --lengths 3,0 --order 1,0",
         "fmha_fwd --b 1 --h 1 --s 0 --s-k 5 --d 8",
         "fmha_bwd --b 0 --h 1 --s 5 --d 8",
     ],

@@ -33,6 +33,7 @@ AWKWARD = 'a "deep" one */ ??/ \\ é %s'
 LINES = {
     AWKWARD: "gemm --m 16 --n 16 --k 4096",
     "ragged": "fmha_fwd -b=2 -h=1 -s=5,9 -mode=1 -d=32",
+    "norm": "bnorm_fwd --n 40 --c 16 --input 6 --momentum 0.5",
 }
 STREAM = 7
 
@@ -93,7 +94,7 @@ def call(program, name, folder, addresses, workspace=0, op=None):
     return status
 
 
-@pytest.mark.parametrize("name", LINES, ids=["split-K", "a table"])
+@pytest.mark.parametrize("name", LINES, ids=["split-K", "a table", "a norm"])
 def test_a_c_program_computes_the_problem(folder, program, name):
     [problem], [plan] = (
         ckprof.parse(LINES[name]),
@@ -136,7 +137,7 @@ def test_a_c_program_is_told_of_its_mistakes(folder, program):
 
 
 def test_the_manifest_does_not_claim_that_emulated_code_ran(folder):
-    assert [(plan["checked"], plan["time_us"]) for plan in plans_in(folder)] == [(False, None)] * 2
+    assert [(plan["checked"], plan["time_us"]) for plan in plans_in(folder)] == [(False, None)] * 3
 
 
 def contents(folder):
@@ -271,6 +272,7 @@ def test_the_example_runs_winners_on_the_gpu(gpu, tmp_path):
         "im2col": "grouped_conv_fwd --g 1 --n 32 --k 256 --c 128 --filter 3 --input 14x14",
         "tiles": "gemm --m 1024 --n 1024 --k 512",
         "ragged": "fmha_fwd -b=2 -h=16 -s=700,900 -mode=1 -d=128 -mask=2",
+        "cluster": "bnorm_fwd --n 32 --c 64 --input 56x56 --layout NCHW",
     }
     folder, main = tmp_path / "kernels", tmp_path / "main"
     assert export(lines, folder, "--device", gpu.spec) == 0
