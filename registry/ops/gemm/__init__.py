@@ -10,6 +10,7 @@ from ckprof.registry.ops.gemm.hopper import HopperGemm
 from ckprof.registry.ops.gemm.hopper_grouped import HopperGrouped
 from ckprof.registry.ops.gemm.hopper_stream_k import HopperStreamK
 from ckprof.registry.ops.gemm.problem import LAYOUT_LETTERS, GemmProblem
+from ckprof.registry.ops.gemm.skinny import Skinny
 from ckprof.registry.ops.gemm.stream_k import StreamK
 from ckprof.registry.ops.gemm.tiled import Grouped, Tiled
 
@@ -45,7 +46,7 @@ _KINDS: list[dict[str, Any]] = [
 OPERATIONS = (
     Operation(
         problem=GemmProblem,
-        kernels=(Tiled, StreamK, HopperGemm, HopperStreamK, CkTileGemm),
+        kernels=(Tiled, StreamK, Skinny, HopperGemm, HopperStreamK, CkTileGemm),
         aliases=tuple(_GEMMS),
         presets=_GEMMS,
         example=GemmProblem(dtype=FP16, m=3840, n=4096, k=4096),
