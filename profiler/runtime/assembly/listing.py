@@ -101,7 +101,7 @@ def _data(directive: str, rest: str) -> bytes:
     """The bytes that a directive emits. A value that only the linker knows is left as zeros."""
     if size := _NUMBER_BYTES.get(directive):
         value = int(rest, 0) if re.fullmatch(r"-?(0x[\da-f]+|[1-9]\d*)", rest) else 0
-        return (value % 256**size).to_bytes(size, "little")
+        return (value % (1 << 8 * size)).to_bytes(size, "little")
     if directive in (".ascii", ".asciz"):
         text: bytes = codecs.escape_decode(rest[1:-1])[0]
         return text + b"\0" * (directive == ".asciz")

@@ -121,7 +121,8 @@ class SkinnyLoop(NamedTuple):
             partials = take_partials(workspace, FP32, self.block, blocks)
             split = members(slices=Runtime(split_k), atomic=False, partials=partials)
             finish = [finish_launch("tiled", table, split, partials, table.tiles, vector=1)]
-        parts = _Block(self, problem), members(whole=split_k == 1), split, table, *more
+        own: Part = _Block(self, problem)
+        parts = own, members(whole=split_k == 1), split, table, *more
         shape = blocks, self._threads, self._shared_bytes, self.blocks_per_unit
         a_weight = _SHUFFLED_A_WEIGHT if preshuffled else _PLAIN_A_WEIGHT
         work = self._work(problem, table, target, split_k, a_weight)
