@@ -90,7 +90,7 @@ def _long_logs(folder: Path, arguments: argparse.Namespace) -> None:
         log, calls = folder / "train.log", 0
         with log.open("w") as file:
             for line in islice(training_log(arguments.batches), lines):
-                calls += "[LogCmdConvolution]" in line
+                calls += "[LogCmdConvolution]" in line or "[LogCmdBNorm]" in line
                 print(line, file=file)
         counts, cost = _counts(log)
         if sum(counts) != calls:

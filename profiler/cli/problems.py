@@ -48,7 +48,8 @@ def refuse_misspelt(words: Sequence[str], context: typer.Context) -> None:
     if not words or not (operation or words[0].startswith("--")):
         return
     own = [option for parameter in context.command.params for option in parameter.opts]
-    fields = set(map(option_of, operation.problem.model_fields if operation else ()))
+    # Some names of an operation, such as cgemm, take the options of another.
+    fields = {option_of(name) for each in operations() for name in each.problem.model_fields}
     for word in words:
         option = word.partition("=")[0]
         if option.replace("_", "-") in fields:

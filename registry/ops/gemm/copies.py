@@ -101,7 +101,8 @@ def _padded(problem: GemmProblem, name: str) -> Matrices:
 
 @cached
 def _with_padded_strides(problem: GemmProblem, names: tuple[str, ...], dtype: DType) -> GemmProblem:
-    typed = problem.changed(dtype=dtype, c_dtype=problem.output_type)
+    coarse_sums = problem.coarse_sums and dtype.is_fp8
+    typed = problem.changed(dtype=dtype, c_dtype=problem.output_type, coarse_sums=coarse_sums)
     strides: dict[str, int | tuple[int, ...]] = {}
     for name in names:
         is_shared = problem.batch_count and not _given(problem, name).matrix_stride

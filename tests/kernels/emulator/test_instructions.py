@@ -149,7 +149,7 @@ def product_of_constants(run, name, dtype, left, right):
     return float(total) / ATOMS[name].k
 
 
-@pytest.mark.parametrize("name", [name for name in ATOMS if name.endswith(("tf32", "xf32"))])
+@pytest.mark.parametrize("name", [name for name in MATRIX_ATOMS if name.endswith(("tf32", "xf32"))])
 def test_tf32_truncates_to_ten_bits(run, name):
     almost_next = 1 + 2**-9 - 2**-23
     assert product_of_constants(run, name, TF32, almost_next, 1) == 1 + 2**-10

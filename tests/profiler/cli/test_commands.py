@@ -10,6 +10,7 @@ import pytest
 
 import ckprof
 from ckprof.profiler.runtime.compilers.cache import Builder
+from ckprof.registry.catalog import catalog
 from ckprof.registry.catalog.files import SHIPPED
 from tests.profiler.cli.support import EMULATOR, LINE
 from tests.registry.catalog.families import OP, base_instance, family
@@ -26,7 +27,7 @@ def test_version(cli):
 
 
 def test_list(cli):
-    expected = ckprof.instances(OP, "gfx942")
+    expected = catalog().instances(OP, "gfx942", with_ck=True)
     records = cli(f"list {OP}_tile --arch gfx942 --json").records
     assert [(each["uid"], each["type_string"], each["fields"]) for each in records] == [
         (each.uid, each.type_string, each.fields) for each in expected

@@ -15,10 +15,12 @@ def test_the_commands_run_on_a_small_workload(cli, uid, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").mkdir()
     (tmp_path / "examples" / "resnext50.yaml").write_text(f"- {LINE}")
-    lines = re.findall(r"(?m)^ckprof (\w+) (.*?)(?: > (\S+))?$", PAGE.read_text())
-    assert len(lines) == 5
+    Path("a8w8_tuned_gemm.csv").write_text("M,N,K,q_dtype_w,us\n16,64,64,torch.int8,1.5\n")
+    lines = re.findall(r"(?m)^ckprof (run|compare|report) (.*?)(?: > (\S+))?$", PAGE.read_text())
+    assert len(lines) == 8
     for command, arguments, file in lines:
-        narrowed = f" {EMULATOR} --instance {uid}" * (command == "run")
+        only = f"--instance {uid}" if "resnext50" in arguments else "--top 1"
+        narrowed = f" {EMULATOR} {only}" * (command == "run")
         outcome = cli(command + narrowed, *shlex.split(arguments))
         assert outcome.status == 0
         (tmp_path / (file or "out")).write_text(outcome.out)
@@ -35,6 +37,6 @@ def test_the_tables_picture(cli, uid, monkeypatch):
 
 
 def test_the_reading_benchmark_counts_every_call(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["reading", "--lines", "1000", "--batches", "1"])
+    monkeypatch.setattr(sys, "argv", "reading --parts log --lines 1000 --batches 1".split())
     assert reading.main() == 0
     assert "| 1,000 |" in capsys.readouterr().out

@@ -222,7 +222,7 @@ def test_the_command_on_several_emulated_devices(cli):
 
 def test_all_means_every_gpu(cli, workers, monkeypatch):
     monkeypatch.setattr("ckprof.profiler.cli.tune.gpus", lambda: CARDS[:2])
-    monkeypatch.setattr("ckprof.registry.catalog.Catalog.instances", lambda *_: INSTANCES)
+    monkeypatch.setattr("ckprof.registry.catalog.Catalog.instances", lambda *_, **__: INSTANCES)
     line = "grouped_conv_bwd_data --n 2 --k 80 --c 5 --filter 1 --input 7"
     outcome = cli(f"tune {line} --json --devices all", columns=200)
     assert (outcome.records[0]["time_us"], "on emu:0 and emu:1" in outcome.err) == (10, True)

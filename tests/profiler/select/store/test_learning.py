@@ -141,22 +141,29 @@ def other_card(device, name, **rates):
     return replace(device, name=name, target=device.target.model_copy(update={"card": card}))
 
 
+def faster_card(factor):
+    rates = {name: factor * it for name, it in GPU.target.card if name.endswith(("ghz", "ps"))}
+    return other_card(GPU, "faster card", **rates)
+
+
 def test_a_ranker_serves_the_other_cards_of_its_architecture():
     training.train(list(samples())).ranker.save(own_models())
-    faster = other_card(GPU, "faster card", bandwidth_gbps=1.4 * GPU.target.card.bandwidth_gbps)
-    selector = Selector(layer(52, 20), OFFERED, faster)
+    twin = other_card(GPU, "another name")
+    assert chosen_kernel(layer(52, 20), twin) == ("implicit_gemm", "actor_critic", [])
+    # The made-up times follow the image's size, not the card's rates, so this choice is open.
+    selector = Selector(layer(52, 20), OFFERED, faster_card(1.4))
     [choice, *_], _ = selector.choose(check=False)
-    assert (choice.source, choice.candidate.instance.kernel) == ("actor_critic", "implicit_gemm")
+    assert choice.source == "actor_critic"
     assert f"timed on {Hardware.of(GPU).name}" in selector.notes[0]
     older = replace(describe("emu:gfx90a"), emulated=False)
     assert ranker_for(Hardware.of(older), OP) is None
 
 
 def test_a_card_that_is_twice_as_fast_in_everything_has_the_same_shares():
-    rates = {name: 2 * it for name, it in GPU.target.card if name.endswith(("ghz", "ps"))}
-    faster, problem, rows = other_card(GPU, "faster card", **rates).target, layer(20), []
-    for target in (GPU.target, faster):
-        candidates, _ = shortlist(problem, OFFERED[:1], target, Options(split_k=1))
+    instance = next(each for each in OFFERED if each.kernel == "implicit_gemm")
+    problem, rows = layer(20), []
+    for target in (GPU.target, faster_card(2).target):
+        candidates, _ = shortlist(problem, [instance], target, Options(split_k=1))
         [row] = features_of(problem_features(problem, target), candidates, target)
         ratios = rate_ratios(GPU.target.card, target.card, problem.dtype)
         shares = (name for name in ratios if not name.endswith("per_time"))

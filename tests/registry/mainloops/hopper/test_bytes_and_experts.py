@@ -32,7 +32,7 @@ ROWS_AND_COLUMNS = {"a_scale": "row", "b_scale": "column"}
 
 def shipped(op):
     found = [one for one in ckprof.instances(op, "sm_90a") if one.kernel == "hopper"]
-    return [one for one in found if op != "gemm" or one.dtype.bits == 8]
+    return [one for one in found if op != "gemm" or one.main_loop.element.bits == 8]
 
 
 def problem_for(instance):
@@ -82,7 +82,7 @@ def test_what_it_cannot_do_is_left_to_other_kernels(instance, problem, reason):
         (HopperGemm, {"layout": "mk_kn"}, "cannot transpose"),
         (HopperGemm, {"layout": "mk_nk", "block": "192x192x128", "waves": "12x1"}, "128 sums"),
         (HopperScaledGemm, {"layout": "mk_nk", "b_dtype": "int8"}, "fp8 or bf8"),
-        (HopperFwd, {}, "takes fp16 and bf16"),
+        (HopperFwd, {}, "takes fp16, bf16 and tf32"),
     ],
 )
 def test_an_impossible_instance_is_told_its_rule(model, change, rule):

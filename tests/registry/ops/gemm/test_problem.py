@@ -124,7 +124,8 @@ def test_the_check_on_the_device_passes_a_right_kernel_and_sees_one_wrong_byte(p
     loaded = Loaded(device, Executable.build(compiler, program))
     name, tensor = next(iter(problem.outputs.items()))
     with Arena(device, 0) as arena:
-        checker, workspace = Checker(arena, problem, 0, kit), arena.allocate(0)
+        checker = Checker(arena, problem, 0, kit)
+        workspace = arena.allocate(program.workspace_bytes)
         for case in checker.cases:
             checker.run(loaded, case, workspace)
             checker.judge(case, workspace)

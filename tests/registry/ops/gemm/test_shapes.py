@@ -70,9 +70,9 @@ def test_a_persistent_block_takes_several_tiles():
 
 
 def test_the_partition_keeps_active_blocks_apart_from_the_grid():
-    assert partition(300, 64, 132, two_tile=False) == (36, 108, 264)
-    assert partition(90, 64, 132, two_tile=True) == (90, 132, 0)
-    assert partition(300, 64, 132, two_tile=True) == (168, 132, 132)
+    assert partition(300, 64, 132, two_tile=False)[:3] == (36, 108, 264)
+    assert partition(90, 64, 132, two_tile=True)[:3] == (90, 132, 0)
+    assert partition(300, 64, 132, two_tile=True)[:3] == (168, 132, 132)
     assert partition(300, 64, 132, two_tile=True).grid == 264
-    assert partition(264, 64, 132, two_tile=True) == (0, 0, 264)
-    assert partition(2, 3, 132, two_tile=True, asked_blocks=1000) == (2, 6, 0)
+    assert partition(264, 64, 132, two_tile=True)[:3] == (0, 0, 264)
+    assert partition(2, 3, 132, two_tile=True, asked_blocks=1000)[:3] == (2, 6, 0)
