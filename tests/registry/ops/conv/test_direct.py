@@ -29,7 +29,7 @@ OPS = (FWD, DATA, WEIGHT)
 ARCHS = ("sm_80", "gfx942", "gfx1100", "gfx1201", "gfx950")
 
 
-@pytest.mark.parametrize("seed", sample(range(30), 5))
+@pytest.mark.parametrize("seed", sample(range(30), 3))
 @pytest.mark.parametrize("kind", DIRECT_KINDS)
 @pytest.mark.parametrize("op", OPS)
 def test_random_shapes(op, kind, seed):

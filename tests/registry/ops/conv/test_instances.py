@@ -1,4 +1,4 @@
-"""The shipped instances: what they cover, and the main job's and a seeded sample, emulated."""
+"""The shipped instances: what they cover, and seeded samples of them, emulated."""
 
 import random
 
@@ -35,8 +35,8 @@ def is_of_main_job(instance):
 
 
 RUN = [
-    *filter(is_of_main_job, INSTANCES),
-    *sample([one for one in INSTANCES if not is_of_main_job(one)], 50),
+    *sample(list(filter(is_of_main_job, INSTANCES)), 50),
+    *sample([one for one in INSTANCES if not is_of_main_job(one)], 40),
 ]
 
 

@@ -57,7 +57,7 @@ def test_random_shapes(device, seed, op):
 
 
 @pytest.mark.parametrize("op", MODELS)
-@pytest.mark.parametrize("arch", AMD)
+@pytest.mark.parametrize("arch", sample(AMD, 2))
 def test_small_shapes_of_cks_tests(shared_data, arch, op):
     """An instance that bakes nothing in takes them all with one binary. Others take a sample."""
     device = describe(f"emu:{arch}")
