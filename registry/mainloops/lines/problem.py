@@ -26,7 +26,9 @@ TypeField = Annotated[DType, ByName(TYPES, "data type"), _DESCRIBED]
 
 EMULATED_FLOP = 128
 """On the emulator, an element costs about as much as this many operations of a matrix product."""
-SAMPLE_SHAPES = (((13, 1048), (1,)), ((3, 45, 136), (1,)), ((3, 20011), (1,)), ((2, 76800), (1,)))
+SAMPLE_SHAPES = tuple(
+    (lengths, (1,)) for lengths in ((13, 1048), (3, 45, 136), (3, 20011), (2, 12008), (2, 200_008))
+)
 """Lengths and reduced axes: short rows, columns, unaligned rows and long rows."""
 _PERIOD = 8
 

@@ -41,6 +41,8 @@ _SAMPLES: tuple[dict[str, Any], ...] = (
     {"g": 12, "k": 4, "c": 4, "filter": (3, 2), "input": (11, 14), "strides": (2, 2)},
     {"g": 2, "k": 80, "c": 48, "filter": (1, 1), "input": (7, 11)},
     {"g": 1, "k": 32, "c": 3, "filter": (3, 3), "input": (21, 34), "strides": (2, 2)},
+    {"g": 1, "k": 80, "c": 48, "filter": (1, 1), "input": (8, 9), "layout": "NGCHW"},
+    {"g": 40, "k": 1, "c": 1, "filter": (3, 3), "input": (13, 10), "layout": "NGCHW"},
 )
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     ConvFwdProblem.op: {

@@ -37,10 +37,12 @@ _GROUPED: dict[str, dict[str, Any]] = {
     "grouped_gemm_fastgelu": {"fusion": "fastgelu"},
     "grouped_gemm_multi_d": {"fusion": "multiply_multiply"},
 }
-_KINDS: list[dict[str, Any]] = [
-    {"dtype": dtype, "layout": layout}
+# Each has a K and a kind. Stream-K and fp8 on wgmma need a long K.
+_SAMPLES: list[tuple[int, dict[str, Any]]] = [
+    (k, {"dtype": dtype, "layout": layout})
+    for k, layouts in ((208, LAYOUT_LETTERS.values()), (4304, ["mk_nk"]))
     for dtype in DTYPES.values()
-    for layout in LAYOUT_LETTERS.values()
+    for layout in layouts
 ]
 
 OPERATIONS = (
@@ -51,7 +53,9 @@ OPERATIONS = (
         presets=_GEMMS,
         example=GemmProblem(dtype=FP16, m=3840, n=4096, k=4096),
         example_name="CK's example GEMM",
-        samples=tuple(GemmProblem.model_construct(m=144, n=80, k=208, **kind) for kind in _KINDS),
+        samples=tuple(
+            GemmProblem.model_construct(m=144, n=80, k=k, **kind) for k, kind in _SAMPLES
+        ),
     ),
     Operation(
         problem=GroupedGemmProblem,
@@ -67,9 +71,9 @@ OPERATIONS = (
         example_name="eight experts with uneven loads",
         samples=tuple(
             GroupedGemmProblem.model_construct(
-                m=(144, 0, 16), n=(80, 32, 48), k=(48, 16, 144), **kind
+                m=(144, 0, 16), n=(80, 32, 48), k=(k + 48, k, k + 144), **kind
             )
-            for kind in _KINDS
+            for k, kind in _SAMPLES
         ),
     ),
 )

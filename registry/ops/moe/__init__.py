@@ -15,10 +15,11 @@ OPERATIONS = (
         example_name="Mixtral 8x7B's up projection",
         samples=tuple(
             MoeProblem.model_construct(
-                dtype=dtype, layout=layout, tokens=70, experts=3, top_k=2, n=80, k=144
+                dtype=dtype, layout=layout, tokens=70, experts=3, top_k=2, n=80, k=k
             )
             for dtype in MOE_TYPES.values()
-            for layout in ("mk_nk", "mk_kn")
+            # fp8 on wgmma needs a long K.
+            for layout, k in (("mk_nk", 144), ("mk_kn", 144), ("mk_nk", 4112))
         ),
     ),
 )

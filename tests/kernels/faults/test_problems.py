@@ -108,6 +108,16 @@ def test_no_value_is_narrowed_between_the_line_and_the_store(line, name, value):
 
 
 @every_operation
+def test_every_instance_takes_a_sample(operation):
+    """Otherwise `compile --all` would fail on it, and `selftest` might leave its kernel out."""
+    problems = (*operation.samples, operation.example)
+    for instance in catalog().instances(operation.name):
+        target = TARGETS[catalog().archs(instance)[0]]
+        refusals = (instance.refusal(instance.in_own_kind(it), target) for it in problems)
+        assert not all(refusals), instance.type_string
+
+
+@every_operation
 def test_whatever_adds_with_atomics_says_that_it_may_not_repeat(operation):
     for instance in catalog().candidates(operation.name, HOPPER):
         if "atomic" in instance.fields.values():
