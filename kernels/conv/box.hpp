@@ -27,6 +27,36 @@ struct Box {
            point.y * Shape::row_bytes + x * Shape::pixel_bytes + channel * int{sizeof(T)};
   }
 
+  // A padded pixel's pitch may be a multiple of only 8 bytes, and no access may be wider than that.
+  static constexpr int widest_access = Shape::pixel_bytes == Shape::channels * sizeof(T)
+                                           ? widest<T>
+                                           : (Shape::pixel_bytes & -Shape::pixel_bytes) / sizeof(T);
+
+  // These take an `address` plus the box's start, and split an access that would be too wide.
+  template <int count>
+  static DEVICE void store(int at, const Vector<T, count>& values) {
+    if constexpr (count <= widest_access) {
+      store_shared(at, values);
+    } else {
+      UNROLL for (int i = 0; i < count; i += widest_access) {
+        store_shared(at + i * sizeof(T), slice<widest_access>(values, i));
+      }
+    }
+  }
+
+  template <int count>
+  static DEVICE Vector<T, count> load(int at) {
+    if constexpr (count <= widest_access) {
+      return load_shared<T, count>(at);
+    } else {
+      Vector<T, count> values{};
+      UNROLL for (int i = 0; i < count; i += widest_access) {
+        insert(values, i, load_shared<T, widest_access>(at + i * sizeof(T)));
+      }
+      return values;
+    }
+  }
+
   // The offset in the tensor of `point`, for the box whose first pixel is `corner`.
   static DEVICE PredicatedOffset<int> locate(const Point& corner, const Point& point, int channel,
                                              int images) {
@@ -55,13 +85,30 @@ struct Box {
   static constexpr int planes = Shape::images * Shape::depth;
   static constexpr int passes = column_passes * planes * row_passes;
 
+  // Where a vector is moved in two halves, the lanes of one access use only every other pair of
+  // banks. So after each row of banks they go on to the pixel that is stored next, which starts in
+  // the other pairs.
+  static constexpr bool in_halves = Shape::vector == 2 * widest_access;
+  static constexpr int bank_row_vectors = 128 / (Shape::vector * sizeof(T));
+  static constexpr int side_by_side =
+      in_halves && pixel_vectors % bank_row_vectors == 0 ? bank_row_vectors : pixel_vectors;
+
+  static DEVICE int column_in_turn(int turn) {
+    constexpr int phases = Shape::column_phases, per_phase = ceil_div(Shape::width, phases);
+    // With more than one pixel missing from the phases, the stored row has gaps.
+    if constexpr (!in_halves || phases * per_phase > Shape::width + 1) return turn;
+    const int position = divmod(turn, per_phase);
+    return position * phases + turn;
+  }
+
   // Calls visit(pass, point, channel) for this thread's share of the box's vectors.
   template <class Visit>
   static DEVICE void for_each_vector(Visit visit) {
     UNROLL for (int column_pass = 0; column_pass < column_passes; ++column_pass) {
       int first_row = column_pass * Config::threads + thread_index();
-      const int channel = divmod(first_row, pixel_vectors) * Shape::vector;
-      const int x = divmod(first_row, Shape::width);
+      int channel = divmod(first_row, side_by_side) * Shape::vector;
+      const int x = column_in_turn(divmod(first_row, Shape::width));
+      channel += divmod(first_row, pixel_vectors / side_by_side) * side_by_side * Shape::vector;
       if (first_row >= rows_at_once) continue;
       UNROLL for (int plane = 0; plane < planes; ++plane) {
         UNROLL for (int row_pass = 0; row_pass < row_passes; ++row_pass) {
@@ -82,9 +129,6 @@ class BoxLoader {
   using Layout = Box<Config, Shape>;
   using T = typename Config::Element;
   static constexpr int pieces = Shape::vector / Shape::piece;
-  // A pixel pitch may be a multiple of only 8 bytes, and a store must not be wider than that.
-  static constexpr int aligned =
-      smaller<int>(Shape::vector, (Shape::pixel_bytes & -Shape::pixel_bytes) / sizeof(T));
 
  public:
   DEVICE void fetch(int address, const Global<T>& tensor, const Point& corner, int slab,
@@ -109,9 +153,7 @@ class BoxLoader {
     Layout::for_each_vector([&](int pass, const Point& point, int channel) INLINE_LAMBDA {
       Vector<T, Shape::vector> whole{};
       UNROLL for (int i = 0; i < pieces; ++i) insert(whole, i * Shape::piece, held_[pass][i]);
-      UNROLL for (int i = 0; i < Shape::vector; i += aligned) {
-        store_shared(address + Layout::address(point, channel + i), slice<aligned>(whole, i));
-      }
+      Layout::store(address + Layout::address(point, channel), whole);
     });
   }
 

@@ -78,7 +78,7 @@ class HaloConsumer {
       block_sync();
       Result::for_each_vector([&](int, const Point& point, int channel) INLINE_LAMBDA {
         const int address = staging + Result::address(point, channel);
-        write(corner, point, channel, load_shared<T, Shape::vector>(address), true);
+        write(corner, point, channel, Result::template load<Shape::vector>(address), true);
       });
     }
   }
@@ -100,7 +100,7 @@ class HaloConsumer {
           if constexpr (!staged) {
             write(corner, point, channel, slice<piece>(values, i), wanted);
           } else if (wanted) {
-            store_shared(staging + Result::address(point, channel), slice<piece>(values, i));
+            Result::store(staging + Result::address(point, channel), slice<piece>(values, i));
           }
         }
       }

@@ -80,6 +80,13 @@ DEVICE constexpr bool is_read(int source, int turn) {
   return read;
 }
 
+// The first source from `source` on that is read, or the end of the span.
+template <class Axis>
+DEVICE constexpr int next_read(int source, int turn) {
+  while (source < Axis::span && !is_read<Axis>(source, turn)) ++source;
+  return source;
+}
+
 // The number of taps that `for_each_product` unrolls. `Rows` and `Columns` are the unrolled parts
 // of the filter's height and width. They leave out filter rows that a loop or other threads handle,
 // and columns that are folded into the channels.
@@ -88,7 +95,8 @@ inline constexpr int unrolled_taps = Config::Rows::filter * Config::Columns::fil
 
 // Calls visit(y, x, tap, value) for each product within one plane of the filter, where `value` is
 // what read(offset in bytes) returned. The sources are visited row by row, or column by column if
-// `Config::by_column`. Each such line starts with a call of begin(line).
+// `Config::by_column`. Each such line starts with a call of begin(line). With
+// `Config::reads_ahead`, a line is read before the products of the line before it.
 template <class Config, int turn, class Begin, class Read, class Visit>
 DEVICE void for_each_product(Begin begin, Read read, Visit visit) {
   using Rows = typename Config::Rows;
@@ -97,14 +105,29 @@ DEVICE void for_each_product(Begin begin, Read read, Visit visit) {
   using Outer = Conditional<by_column, Columns, Rows>;
   using Inner = Conditional<by_column, Rows, Columns>;
   constexpr int outer_turn = by_column ? 0 : turn, inner_turn = by_column ? turn : 0;
+  const auto read_source = [&](int line, int along) INLINE_LAMBDA {
+    const Point source = by_column ? Point{0, 0, along, line} : Point{0, 0, line, along};
+    return read(Box<Config, typename Config::Source>::address(source));
+  };
+  decltype(read(0)) ahead[Outer::span][Inner::span];
+  const auto read_ahead = [&](auto from) INLINE_LAMBDA {
+    constexpr int line = next_read<Outer>(decltype(from)::value, outer_turn);
+    if constexpr (Config::reads_ahead && line < Outer::span) {
+      UNROLL for (int along = 0; along < Inner::span; ++along) {
+        if (is_read<Inner>(along, inner_turn)) ahead[line][along] = read_source(line, along);
+      }
+      schedule_barrier();
+    }
+  };
+  read_ahead(Constant<0>{});
   for_each_constant<Outer::span>([&](auto constant) INLINE_LAMBDA {
     constexpr int line = decltype(constant)::value;
     begin(constant);
     if constexpr (is_read<Outer>(line, outer_turn)) {
+      read_ahead(Constant<line + 1>{});
       UNROLL for (int along = 0; along < Inner::span; ++along) {
         if (!is_read<Inner>(along, inner_turn)) continue;
-        const Point source = by_column ? Point{0, 0, along, line} : Point{0, 0, line, along};
-        const auto value = read(Box<Config, typename Config::Source>::address(source));
+        const auto value = Config::reads_ahead ? ahead[line][along] : read_source(line, along);
         UNROLL for (int inner_tap = 0; inner_tap < Inner::filter; ++inner_tap) {
           const int inner = linked_result<Inner>(along, inner_tap, inner_turn);
           if (inner < 0) continue;

@@ -117,6 +117,9 @@ class _Direct:
         groups = sets * merged.merged_groups
         row_bytes = spread_pixels(layer.row_weights * size, WIDEST_ACCESS_BYTES)
         products = height.products(patch.height) * weights // height.filter
+        # Weights in shared memory are read column by column, and the sources follow that order.
+        line = height.reads(patch.height) if shared else merged.columns.reads(1)
+        fragment_bytes = rows * atom.k * size * atom.a_repeat
         phases = prod(axis.result_step for axis in layer.axes)
         further_taps = max(height.filter * merged.columns.filter - 9, 0)
         crowding = ((phases - 1) * patch.height + further_taps) * is_direct
@@ -134,7 +137,7 @@ class _Direct:
             source=merged.source_pixels(
                 sets, pixel_read_bytes(atom if whole else tail, loop.element, target)
             ),
-            result=merged.result_pixels(sets, self.wave_channels * size),
+            result=merged.staged_pixels(sets, atom, self.wave_channels),
             registers=(operands + sums) // atom.wave_size + _CROWDING_REGISTERS * crowding,
             patch_work=Work(
                 dtype=loop.element,
@@ -146,6 +149,7 @@ class _Direct:
             resident_weight_bytes=shared * weights * channel_waves * size * atom.a_repeat,
             staged_weight_bytes=0 if shared else groups * problem.k * row_bytes,
             can_gather=not shared,
+            read_ahead_registers=line * fragment_bytes // (4 * atom.wave_size),
         )
 
 

@@ -20,6 +20,7 @@ from ckprof.registry.ops.conv.halo.stencil import StencilAxis
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 _MOST_FOLDED_CHANNELS = 8
+_HALF_ACCESS_BYTES = WIDEST_ACCESS_BYTES // 2
 _TOO_WIDE = "a group is wider than its block"
 
 StripField = Annotated[
@@ -73,6 +74,17 @@ class GroupSet:
         least = count * self.results * self.layer.problem.dtype.bytes
         pitch = spread_pixels(least, access_bytes, self.layer.axes[2].result_step)
         return Pixels(count * self.results, pitch)
+
+    def staged_pixels(self, count: int, atom: Atom, wave_channels: int) -> Pixels:
+        """The results of a slab of `count` sets, on their way from `atom` to global memory."""
+        problem = self.layer.problem
+        if atom.lanes == "quads" or self.folded or problem.has_channels_first:
+            return self.result_pixels(count, wave_channels * problem.dtype.bytes)
+        # Neighbouring lanes write neighbouring cells, and later read neighbouring channels. Only
+        # with accesses of 8 bytes does one pitch keep both of these apart in AMD's banks.
+        pitch = spread_pixels(count * self.results * problem.dtype.bytes, _HALF_ACCESS_BYTES)
+        phases = self.layer.axes[2].result_step
+        return Pixels(count * self.results, pitch, _HALF_ACCESS_BYTES, phases)
 
 
 @dataclass(frozen=True)

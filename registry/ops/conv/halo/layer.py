@@ -77,5 +77,7 @@ class Partition(NamedTuple):
     """Shared memory for weights on their way to registers."""
     can_gather: bool = False
     """Whether threads can load their weights from `w` if there is no room to stage them."""
+    read_ahead_registers: int = 0
+    """What it costs to read each line of a patch one line early, or 0 if that does not help."""
     rows_side_by_side: bool = False
     """Whether neighbouring threads read neighbouring rows, rather than neighbouring patches."""

@@ -35,10 +35,16 @@ class HaloLaunch(NamedTuple):
     slabs: int
     blocks_per_slab: int
     threads: int
+    reads_ahead: bool
     work: Work
 
     def config(self) -> Config:
-        return {"slabs": self.slabs, "images": Runtime(self.images), "tiles": Runtime(self.tiles)}
+        return {
+            "slabs": self.slabs,
+            "images": Runtime(self.images),
+            "tiles": Runtime(self.tiles),
+            "reads_ahead": self.reads_ahead,
+        }
 
     def plan(self, entry: str, own: Part, shared_bytes: int) -> LaunchPlan:
         blocks, per_unit = self.slabs * self.blocks_per_slab, self.pipeline.blocks_per_unit
@@ -151,6 +157,10 @@ class HaloLoop:
             self.pipeline.require_copy_width(target, box.piece * problem.dtype.bytes)
         registers = self._registers(tiling, threads)
         self._require_registers(registers, target, threads)
+        # NVIDIA's assembler moves reads ahead by itself.
+        ahead = partition.read_ahead_registers * (target.vendor == "amd")
+        reads_ahead = 0 < ahead <= self.spare_registers(target, threads) - registers
+        registers += ahead * reads_ahead
 
         slabs = ceil_div(problem.g, partition.groups)
         simd_waves = threads * self.pipeline.blocks_per_unit / target.wave_size / target.simds
@@ -168,7 +178,7 @@ class HaloLoop:
                 utilisation=tiles / round_up(tiles, blocks) * busy,
             )
             counts = images, tiles, slabs, blocks, threads
-            return HaloLaunch(self.pipeline, tiling, tensors, *counts, work)
+            return HaloLaunch(self.pipeline, tiling, tensors, *counts, reads_ahead, work)
 
         return list(starmap(launch, batch_parts(problem)))
 
