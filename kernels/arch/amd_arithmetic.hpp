@@ -86,32 +86,48 @@ DEVICE void multiply_add_fp16(Vector<T, 4> a, Vector<T, 4> b, Vector<float, resu
   multiply_add(FlushingMfma<results>{}, a, b, c, caller...);
 }
 
-// The same for c[i][j] += a[j][step] * b[i][step], with one vote for all of the fragments.
-template <class T, int a_count, int b_count, int steps, int results>
-DEVICE void multiply_add_guarded(Vector<T, 4> (&a)[a_count][steps],
-                                 Vector<T, 4> (&b)[b_count][steps],
-                                 Vector<float, results> (&c)[b_count][a_count]) {
+// Calls visit(a[j][step], b[i][step], c[i][j]) for each product of some fragments.
+template <class A, class B, class C, int a_count, int b_count, int steps, class Visit>
+DEVICE void for_each_pair(A (&a)[a_count][steps], B (&b)[b_count][steps], C (&c)[b_count][a_count],
+                          Visit visit) {
+  UNROLL for (int step = 0; step < steps; ++step) {
+    UNROLL for (int i = 0; i < b_count; ++i) {
+      UNROLL for (int j = 0; j < a_count; ++j) visit(a[j][step], b[i][step], c[i][j]);
+    }
+  }
+}
+
+// One vote for all of those products. If a fragment holds a subnormal number, this adds them in
+// fp32 and clears the fragments. Either way, `multiply_add_flushing` may then do each product.
+template <class Fragment, int a_count, int b_count, int steps, class Sums>
+DEVICE void take_out_subnormals(Fragment (&a)[a_count][steps], Fragment (&b)[b_count][steps],
+                                Sums& c) {
   const auto for_each_fragment = [&](auto visit) INLINE_LAMBDA {
     UNROLL for (int step = 0; step < steps; ++step) {
       UNROLL for (auto& fragments : a) visit(fragments[step]);
       UNROLL for (auto& fragments : b) visit(fragments[step]);
     }
   };
-  const auto for_each_product = [&](auto visit) INLINE_LAMBDA {
-    UNROLL for (int step = 0; step < steps; ++step) {
-      UNROLL for (int i = 0; i < b_count; ++i) {
-        UNROLL for (int j = 0; j < a_count; ++j) visit(a[j][step], b[i][step], c[i][j]);
-      }
-    }
-  };
   SubnormalDetector<true> detector;
   for_each_fragment([&](auto& fragment) INLINE_LAMBDA { detector.add(fragment); });
   if (__builtin_expect(in_any_lane(detector.found()), false)) {
-    for_each_product([](auto&... operands) INLINE_LAMBDA { multiply_add_in_fp32(operands...); });
+    for_each_pair(a, b, c,
+                  [](auto&... operands) INLINE_LAMBDA { multiply_add_in_fp32(operands...); });
     for_each_fragment([](auto& fragment) INLINE_LAMBDA { fragment = {}; });
   }
-  for_each_product([](auto&... operands)
-                       INLINE_LAMBDA { multiply_add(FlushingMfma<results>{}, operands...); });
+}
+
+template <class Fragment, int results>
+DEVICE void multiply_add_flushing(const Fragment& a, const Fragment& b, Vector<float, results>& c) {
+  multiply_add(FlushingMfma<results>{}, a, b, c);
+}
+
+// The vote and all of the products.
+template <class A, class B, class Sums>
+DEVICE void multiply_add_guarded(A& a, B& b, Sums& c) {
+  take_out_subnormals(a, b, c);
+  for_each_pair(a, b, c,
+                [](auto&... operands) INLINE_LAMBDA { multiply_add_flushing(operands...); });
 }
 
 }  // namespace ckprof

@@ -6,6 +6,7 @@
 // tile can be filled even when each head has only one query.
 #pragma once
 
+#include "attention/interleaved_loop.hpp"
 #include "attention/scoring.hpp"
 #include "tile/split_k.hpp"
 
@@ -77,8 +78,9 @@ DEVICE void attend(const Config& config) {
   using Product = typename Config::OProduct;
   using Scores = ScoreTile<Product, Config::step_rows, true>;
   using Layout = typename Scores::Layout;
-  using Softmax =
-      OnlineSoftmax<Layout, Config::max_offset, Config::rescale_threshold, Config::adds_bias>;
+  using Softmax = Conditional<
+      Config::interleaved, PiecewiseSoftmax<Layout, Config::rescale_threshold, Config::adds_bias>,
+      OnlineSoftmax<Layout, Config::max_offset, Config::rescale_threshold, Config::adds_bias>>;
   using KIterator = KeyIterator<Config>;
   static_assert(fits_in_stage<Config, typename Config::KTile, typename Product::BTile>);
 
@@ -115,7 +117,9 @@ DEVICE void attend(const Config& config) {
       [&](int, int row) INLINE_LAMBDA { return locate_query(config.q, sequence.batch, row); }));
   auto loader = row_loader<Config>(iterator, copy_of<typename Config::KTile>(keys),
                                    copy_of<typename Product::BTile>(values));
-  Pipeline<Config, decltype(loader)> pipeline(loader, steps.count);
+  Conditional<Config::interleaved, InterleavedAttention<Config, decltype(loader)>,
+              Pipeline<Config, decltype(loader)>>
+      pipeline(loader, steps.count);
   await_residents<Config>();
 
   Accumulator<Product> o;
@@ -128,22 +132,29 @@ DEVICE void attend(const Config& config) {
   }
   const ScoreModifiers<Config, Scores> modifiers{config, sequence, block.sequence, o, scale_log2};
   Softmax softmax[Scores::repeats];
-  // A wave without queries only helps to load.
-  const bool busy = !Config::padded_rows || row_of(o.first_row(0)).index < sequence.queries;
-
-  for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
-    if (!busy) return;
-    const int first_key = tiles.start_of(position);
-    Scores scores;
-    scores.template multiply<typename Config::KTile>(q, stage_address);
-    modifiers.apply_bias_and_mask(scores, queries, first_key, row_of);
-    Softmax::step(softmax, scores.sums, o.sums, modifiers.scale());
-    if constexpr (ScoreModifiers<Config, Scores>::drops) {
-      modifiers.drop(scores, block.head, first_row, first_key, [](float) { return 0.0f; });
-    }
-    scores.add_product_to(o, stage_address);
-    position += Config::step_rows;
-  });
+  if constexpr (Config::interleaved) {
+    pipeline.run(q, o, softmax, modifiers.scale(), [&](Scores& scores) INLINE_LAMBDA {
+      modifiers.template apply_bias_and_mask<true>(scores, queries, tiles.start_of(position),
+                                                   row_of);
+      position += Config::step_rows;
+    });
+  } else {
+    // A wave without queries only helps to load.
+    const bool busy = !Config::padded_rows || row_of(o.first_row(0)).index < sequence.queries;
+    for_each_step(pipeline, [&](int stage_address) INLINE_LAMBDA {
+      if (!busy) return;
+      const int first_key = tiles.start_of(position);
+      Scores scores;
+      scores.template multiply<typename Config::KTile>(q, stage_address);
+      modifiers.apply_bias_and_mask(scores, queries, first_key, row_of);
+      Softmax::step(softmax, scores.sums, o.sums, modifiers.scale());
+      if constexpr (ScoreModifiers<Config, Scores>::drops) {
+        modifiers.drop(scores, block.head, first_row, first_key, [](float) { return 0.0f; });
+      }
+      scores.add_product_to(o, stage_address);
+      position += Config::step_rows;
+    });
+  }
 
   if constexpr (present<decltype(config.sink_logits)>) {
     if (block.slice == 0) {

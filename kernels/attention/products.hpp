@@ -61,6 +61,12 @@ class Resident {
     }
   }
 
+  // The operand of the index-th instruction along k, if the tile is held.
+  DEVICE typename Layout::Left at(int down, int index) const {
+    static_assert(Tile::held);
+    return held_[index / Tile::steps][down][index % Tile::steps];
+  }
+
  private:
   DEVICE void read(Slice& slice, int first_k) const {
     UNROLL for (int down = 0; down < Rows::row_repeats; ++down) {
@@ -163,6 +169,30 @@ struct ScoreTile {
     }
   }
 
+  // Rounds the scores that form the left operand of the index-th instruction along k.
+  DEVICE typename Layout::Left operand(int down, int index) {
+    constexpr int per_lane = Layout::depth / groups, piece = per_lane / Layout::left_runs;
+    Vector<float, per_lane * Layout::rows_per_lane> exact;
+    UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
+      UNROLL for (int i = 0; i < per_lane; ++i) {
+        // A lane's runs alternate between its rows.
+        const int position = (i / piece * Layout::rows_per_lane + r) * piece + i % piece;
+        exact.set(position, at(down, r, index * per_lane + i));
+      }
+    }
+    if constexpr (gathers) {
+      return gathered(round_to<T, true>(exact));
+    } else if constexpr (sizeof(T) == 1) {
+      typename Layout::Left rounded;
+      UNROLL for (int i = 0; i < rounded.size; i += 4) {
+        insert(rounded, i, pack_in_range<T>(slice<4>(exact, i)));
+      }
+      return rounded;
+    } else {
+      return round_to<T, true>(exact);
+    }
+  }
+
   typename Layout::Sums sums[repeats][columns / Layout::columns] = {};
 
  private:
@@ -189,30 +219,6 @@ struct ScoreTile {
           if constexpr (!Layout::swapped) settle(sums[down][across + i]);
         }
       }
-    }
-  }
-
-  // Rounds the scores that form the left operand of the index-th instruction along k.
-  DEVICE typename Layout::Left operand(int down, int index) {
-    constexpr int per_lane = Layout::depth / groups, piece = per_lane / Layout::left_runs;
-    Vector<float, per_lane * Layout::rows_per_lane> exact;
-    UNROLL for (int r = 0; r < Layout::rows_per_lane; ++r) {
-      UNROLL for (int i = 0; i < per_lane; ++i) {
-        // A lane's runs alternate between its rows.
-        const int position = (i / piece * Layout::rows_per_lane + r) * piece + i % piece;
-        exact.set(position, at(down, r, index * per_lane + i));
-      }
-    }
-    if constexpr (gathers) {
-      return gathered(round_to<T, true>(exact));
-    } else if constexpr (sizeof(T) == 1) {
-      typename Layout::Left rounded;
-      UNROLL for (int i = 0; i < rounded.size; i += 4) {
-        insert(rounded, i, pack_in_range<T>(slice<4>(exact, i)));
-      }
-      return rounded;
-    } else {
-      return round_to<T, true>(exact);
     }
   }
 

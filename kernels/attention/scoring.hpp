@@ -74,14 +74,16 @@ struct ScoreModifiers {
   }
 
   // Adds the bias, and sets masked scores to minus infinity. All rows lie in `row_range`.
-  template <class RowOf>
+  // With `out_of_line`, the masking is moved aside, so that a step without it takes no branch.
+  template <bool out_of_line = false, class RowOf>
   DEVICE void apply_bias_and_mask(Scores& scores, Range row_range, int first_column,
                                   RowOf row_of) const {
     apply_bias(scores, first_column, row_of);
     if constexpr (Sequence<Config>::masked || Config::padded_rows) {
       const Range columns = {first_column, first_column + Config::step_rows};
       if (of_keys ? columns.end <= sequence.queries && sequence.is_unmasked(columns, row_range)
-                  : sequence.is_unmasked(row_range, columns)) {
+          : out_of_line ? __builtin_expect(sequence.is_unmasked(row_range, columns), true)
+                        : sequence.is_unmasked(row_range, columns)) {
         return;
       }
       Scores::for_each_row(rows, [&](int row, int down, int r) INLINE_LAMBDA {

@@ -4,6 +4,7 @@
 #include "attention/sequence.hpp"
 #include "tile/concepts.hpp"
 #include "tile/epilogue.hpp"
+#include "tile/raster.hpp"
 #include "tile/tile_copy.hpp"
 
 namespace ckprof {
@@ -11,12 +12,17 @@ namespace ckprof {
 // Maps the block index to a tile of rows. Consecutive blocks take the same tile of a raster group
 // of heads, which is as large as the last-level cache allows. With `last_first`, the last tiles
 // start first, because they take longest under a causal mask.
+//
+// The blocks of one head should share an XCD, whose L2 cache then fetches that head alone. If all
+// blocks take equally long, each XCD gets a contiguous share of them. Otherwise the XCDs take the
+// heads of a raster group in turn; see `block_grid` in `registry/ops/fmha/tiled/views.py`.
 struct BlockTile {
   int sequence, head, tile, slice = 0;
 
   template <class Config>
   DEVICE BlockTile(const Config& config, bool last_first) {
-    sequence = block_index();
+    constexpr bool is_even = !Sequence<Config>::masked && !present<decltype(Config::table)>;
+    sequence = is_even ? ordered_block_index() : block_index();
     const int in_group = divmod(sequence, config.grid.raster_heads);
     tile = divmod(sequence, config.grid.tiles);
     if (last_first) tile = config.grid.tiles.value - 1 - tile;

@@ -18,10 +18,12 @@ DEVICE auto slot_view(const ProductTile<Config>& tile, int slot) {
 template <class Config>
 DEVICE Accumulator<Config> multiply_piece(const ProductTile<Config>& tile, StepRange steps) {
   const auto& product = tile.product;
+  constexpr bool repeats_edge = is_interleaved<Config>;
   return multiply_block<Config>(
-      tile.template operand<typename Config::ATile>(product.a, tile.first_row, tile.rows_left()),
-      tile.template operand<typename Config::BTile>(product.b, tile.first_column,
-                                                    tile.columns_left()),
+      tile.template operand<typename Config::ATile, repeats_edge>(product.a, tile.first_row,
+                                                                  tile.rows_left()),
+      tile.template operand<typename Config::BTile, repeats_edge>(product.b, tile.first_column,
+                                                                  tile.columns_left()),
       LinearKIterator<Config::block_k>{steps.first * Config::block_k, product.k}, steps.count);
 }
 

@@ -54,10 +54,10 @@ struct ProductTile {
   DEVICE uint32 row_in_a(uint32 row) const { return first_row + row; }
   DEVICE uint32 column_in_b(uint32 column) const { return first_column + column; }
 
-  template <class Operand, class Matrix>
+  template <class Operand, bool repeats_edge = false, class Matrix>
   DEVICE auto operand(const Matrix& matrix, int first, int left) const {
     constexpr bool along_k = Operand::source_k_contiguous;
-    return OperandView<typename decltype(Matrix::tensor)::Element, Offset, along_k>{
+    return OperandView<typename decltype(Matrix::tensor)::Element, Offset, along_k, repeats_edge>{
         from(matrix, along_k ? first : 0, along_k ? 0 : first), static_cast<Offset>(matrix.stride),
         left};
   }

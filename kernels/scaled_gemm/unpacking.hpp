@@ -23,14 +23,19 @@ template <class Config, class Tile, class ViewA, class ViewB>
 DEVICE FloatAccumulator<Config> multiply_scaled_block(
     const Tile& tile, const ViewA& a, const ViewB& b,
     const LinearKIterator<Config::block_k>& iterator, int steps) {
-  using Loader = GemmLoader<Config, ViewA, ViewB, LinearKIterator<Config::block_k>>;
-  Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), iterator};
-  Pipeline<Config, Loader> pipeline(loader, steps);
-  FloatAccumulator<Config> total;
-  SharedProducts<Config> products;
-  Promoter<Config, SharedProducts<Config>, Tile> promoter{products, {tile, iterator.k}, total};
-  pipeline.run(promoter);
-  return total;
+  if constexpr (is_interleaved<Config>) {
+    static_assert(!StepScales<Config, Tile>::any);
+    return as_floats<Config>(multiply_block<Config>(a, b, iterator, steps));
+  } else {
+    using Loader = GemmLoader<Config, ViewA, ViewB, LinearKIterator<Config::block_k>>;
+    Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), iterator};
+    Pipeline<Config, Loader> pipeline(loader, steps);
+    FloatAccumulator<Config> total;
+    SharedProducts<Config> products;
+    Promoter<Config, SharedProducts<Config>, Tile> promoter{products, {tile, iterator.k}, total};
+    pipeline.run(promoter);
+    return total;
+  }
 }
 
 template <class Config>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tile/epilogue.hpp"
+#include "tile/interleaved_loop.hpp"
 #include "tile/wave_multiplier.hpp"
 
 #if defined(CKPROF_HAS_GROUP_PRODUCTS)
@@ -37,6 +38,24 @@ struct GemmLoader {
     a.store_to_shared(stage * Config::stage_bytes);
     b.store_to_shared(stage * Config::stage_bytes);
   }
+
+  // These serve `InterleavedLoop`; see `TileCopy::move`. Its moves do not advance the iterator.
+  static constexpr int moves = CopyA::moves + CopyB::moves;
+
+  DEVICE void fetch_if(bool exists) {
+    a.fetch(0, iterator, exists);
+    b.fetch(0, iterator, exists);
+    iterator.advance();
+  }
+
+  template <int index>
+  DEVICE void move(int stage, bool exists) {
+    if constexpr (index < CopyA::moves) {
+      a.template move<index>(stage * Config::stage_bytes, iterator, exists);
+    } else {
+      b.template move<index - CopyA::moves>(stage * Config::stage_bytes, iterator, exists);
+    }
+  }
 };
 
 // With no steps, the accumulator is zero. Other waves may still be reading shared memory when this
@@ -50,12 +69,18 @@ DEVICE Accumulator<Config> multiply_block(const ViewA& a, const ViewB& b, const 
       Conditional<(Config::Atom::group_waves > 1), WgmmaMultiplier<Config>, WaveMultiplier<Config>>;
 
   Loader loader{typename Loader::CopyA(a), typename Loader::CopyB(b), iterator};
-  Pipeline<Config, Loader, Multiplier::lag> pipeline(loader, steps);
-  Accumulator<Config> accumulator;
-  Multiplier multiplier{accumulator};
-  pipeline.run(multiplier);
-  multiplier.drain();
-  return accumulator;
+  if constexpr (is_interleaved<Config>) {
+    Accumulator<Config> accumulator;
+    InterleavedLoop<Config, Loader>(loader, accumulator).run(steps);
+    return accumulator;
+  } else {
+    Pipeline<Config, Loader, Multiplier::lag> pipeline(loader, steps);
+    Accumulator<Config> accumulator;
+    Multiplier multiplier{accumulator};
+    pipeline.run(multiplier);
+    multiplier.drain();
+    return accumulator;
+  }
 }
 
 template <class Config, class ViewA, class ViewB, IsKIterator KIterator,

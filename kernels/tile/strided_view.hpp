@@ -20,7 +20,7 @@ struct LinearKIterator {
 };
 
 // The view of A or B. Its lines in memory run either along k or across it.
-template <class T, class Offset, bool along_k>
+template <class T, class Offset, bool along_k, bool repeats_edge = false>
 struct OperandView {
   static constexpr bool k_contiguous = along_k;
 
@@ -33,8 +33,11 @@ struct OperandView {
     int k;
   };
 
-  // Past the edge, the cursor gets a k so large that it is invalid in every step.
+  // Past the edge, the cursor gets a k so large that it is invalid in every step. With
+  // `repeats_edge` it takes the last line instead, whose extra results are never stored. All of a
+  // thread's cursors then have the same k, which saves a register and a comparison for each.
   DEVICE Cursor cursor(int outer, int k) const {
+    if constexpr (along_k && repeats_edge) return {smaller(outer, extent - 1) * stride + k, k};
     return {along_k ? outer * stride + k : k * stride + outer, outer < extent ? k : 0x7fffffff};
   }
 

@@ -65,6 +65,7 @@ class TileCopy {
   static constexpr int loaded = unpacks ? vector * bits_of<Stored> / (8 * sizeof(Stored)) : vector;
   // After unpacking, one load may need several stores.
   static constexpr bool splits = unpacks && !transposes && vector > Operand::pack;
+  static constexpr int pass_stores = transposes ? vector : splits ? vector / Operand::pack : 1;
   static_assert(!transposes || (Operand::k_contiguous && !is_async<Config>));
 
  public:
@@ -81,47 +82,32 @@ class TileCopy {
     }
   }
 
+  // Unless the iterator's step `exists`, loads to registers give zeros.
   template <class KIterator>
     requires IsOperandView<View, KIterator>
-  DEVICE void fetch(int stage_address, const KIterator& iterator) {
+  DEVICE void fetch(int stage_address, const KIterator& iterator, bool exists = true) {
     UNROLL for (int pass = 0; pass < passes; ++pass) {
-      UNROLL for (int i = 0; i < square; ++i) {
-        const auto place = view_.at(cursors_[pass][i], iterator);
-        if constexpr (is_async<Config>) {
-          if (!takes_part(pass)) continue;
-          copy_async<vector>(stage_address + slot_address(pass), view_.tensor, place.offset,
-                             place.valid);
-        } else {
-          held_[pass][i] =
-              load_run<loaded>(view_.tensor, place.offset, place.valid && takes_part(pass));
-        }
-      }
+      UNROLL for (int i = 0; i < square; ++i) load(stage_address, iterator, pass, i, exists);
     }
   }
 
   DEVICE void store_to_shared(int stage_address) const {
     UNROLL for (int pass = 0; pass < passes; ++pass) {
-      if (!takes_part(pass)) continue;
-      if constexpr (transposes) {
-        const Corner corner = corner_of(pass);
-        UNROLL for (int outer = 0; outer < vector; ++outer) {
-          Vector<T, square> along_k{};
-          UNROLL for (int i = 0; i < square; ++i) {
-            along_k.set(i, unpack<T>(held_[pass][i]).get(outer));
-          }
-          store_shared(stage_address + Tile::address_of(corner.outer + outer, corner.k), along_k);
-        }
-      } else if constexpr (splits) {
-        const Corner corner = corner_of(pass);
-        const auto numbers = unpack<T>(held_[pass][0]);
-        UNROLL for (int i = 0; i < vector; i += Operand::pack) {
-          const int address = Operand::k_contiguous ? Tile::address_of(corner.outer, corner.k + i)
-                                                    : Tile::address_of(corner.outer + i, corner.k);
-          store_shared(stage_address + address, slice<Operand::pack>(numbers, i));
-        }
-      } else {
-        store_shared(stage_address + slot_address(pass), unpack<T>(held_[pass][0]));
-      }
+      if (takes_part(pass)) store(stage_address, pass, 0, pass_stores);
+    }
+  }
+
+  // The same as `store_to_shared` and then `fetch`, one instruction at a time. Each register is
+  // loaded again as soon as it has been stored.
+  static constexpr int moves = passes * (pass_stores + square);
+
+  template <int index, class KIterator>
+  DEVICE void move(int stage_address, const KIterator& iterator, bool exists) {
+    constexpr int pass = index / (pass_stores + square), i = index % (pass_stores + square);
+    if constexpr (i < pass_stores) {
+      if (takes_part(pass)) store(stage_address, pass, i, i + 1);
+    } else {
+      load(stage_address, iterator, pass, i - pass_stores, exists);
     }
   }
 
@@ -129,6 +115,43 @@ class TileCopy {
   struct Corner {
     int outer, k;
   };
+
+  template <class KIterator>
+  DEVICE void load(int stage_address, const KIterator& iterator, int pass, int i, bool exists) {
+    const auto place = view_.at(cursors_[pass][i], iterator);
+    if constexpr (is_async<Config>) {
+      if (!takes_part(pass)) return;
+      copy_async<vector>(stage_address + slot_address(pass), view_.tensor, place.offset,
+                         place.valid);
+    } else {
+      held_[pass][i] =
+          load_run<loaded>(view_.tensor, place.offset, exists & (place.valid && takes_part(pass)));
+    }
+  }
+
+  // Issues a pass's stores from `first` up to `end`.
+  DEVICE void store(int stage_address, int pass, int first, int end) const {
+    if constexpr (transposes) {
+      const Corner corner = corner_of(pass);
+      UNROLL for (int outer = first; outer < end; ++outer) {
+        Vector<T, square> along_k{};
+        UNROLL for (int i = 0; i < square; ++i) {
+          along_k.set(i, unpack<T>(held_[pass][i]).get(outer));
+        }
+        store_shared(stage_address + Tile::address_of(corner.outer + outer, corner.k), along_k);
+      }
+    } else if constexpr (splits) {
+      const Corner corner = corner_of(pass);
+      const auto numbers = unpack<T>(held_[pass][0]);
+      UNROLL for (int i = first * Operand::pack; i < end * Operand::pack; i += Operand::pack) {
+        const int address = Operand::k_contiguous ? Tile::address_of(corner.outer, corner.k + i)
+                                                  : Tile::address_of(corner.outer + i, corner.k);
+        store_shared(stage_address + address, slice<Operand::pack>(numbers, i));
+      }
+    } else {
+      store_shared(stage_address + slot_address(pass), unpack<T>(held_[pass][0]));
+    }
+  }
 
   static DEVICE int index_of(int pass) { return pass * Config::threads + thread_index(); }
   static DEVICE bool takes_part(int pass) { return pass < copies || index_of(pass) < pieces; }

@@ -8,9 +8,13 @@
 namespace ckprof {
 
 namespace scheduler {
-struct intrawave {};  // Each wave mixes its memory instructions in among its matrix ones.
-struct interwave {};  // Each wave alternates between the two, and waves overlap each other.
+struct intrawave {};    // Each wave mixes its memory instructions in among its matrix ones.
+struct interwave {};    // Each wave alternates between the two, and waves overlap each other.
+struct interleaved {};  // The mix is placed by hand, and spans steps; see interleaved_loop.hpp.
 }  // namespace scheduler
+
+template <class Config>
+inline constexpr bool is_interleaved = is_same<typename Config::Scheduler, scheduler::interleaved>;
 
 template <class Config>
 struct WaveMultiplier {

@@ -16,6 +16,7 @@ from ckprof.registry.mainloops.instructions import (
     require_atom,
     validate_atom_type,
 )
+from ckprof.registry.mainloops.issue import Trip
 from ckprof.registry.mainloops.pipeline import Pipeline
 from ckprof.registry.mainloops.shared_tile import tile_bytes
 from ckprof.registry.model import Grid, Tile
@@ -23,6 +24,8 @@ from ckprof.registry.parts.split_k import split_choices
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
 
 _MOST_PACKED = 32
+# The load itself, its address, its wait, its store to shared memory and its share of the reads.
+_INSTRUCTIONS_PER_LOAD = 10
 
 
 class Operand(NamedTuple):
@@ -73,6 +76,15 @@ class PipelinedLoop:
     @property
     def uses_wgmma(self) -> bool:
         return self.atom.group_waves > 1
+
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether it is the loop of `kernels/tile/interleaved_loop.hpp`."""
+        return self.scheduler == "interleaved"
+
+    @property
+    def pipeline_summary(self) -> str:
+        return self.pipeline.summary + " il" * self.is_interleaved
 
     @property
     def steps_per_read(self) -> int:
@@ -136,6 +148,11 @@ class PipelinedLoop:
                 self._validate_operand(name, operand, source)
         if self.uses_wgmma:
             self._validate_wgmma()
+        if self.is_interleaved and (self.pipeline.is_async or self.atom.lanes != "rows"):
+            raise ValueError(
+                "the interleaved scheduler needs an MFMA or a WMMA, "
+                "and the pipeline prefetch or double_buffer"
+            )
 
     def _validate_operand(self, name: str, operand: Operand, source: DType) -> None:
         pack, unpacks = f"{name}_pack", source.bits < operand.bits
@@ -184,7 +201,7 @@ class PipelinedLoop:
             )
         refuse_unless(
             self.scheduler == "intrawave" or target.vendor == "amd",
-            f"{target} has no interwave scheduler",
+            f"{target} has no {self.scheduler} scheduler",
         )
         self.pipeline.require_room(target, self.threads, self.shared_bytes)
         refuse_unless(
@@ -205,6 +222,8 @@ class PipelinedLoop:
     def registers(self, target: Target) -> int:
         """An estimate for one lane."""
         wanted = self.block.m * self.block.n // self.threads + 64
+        if self.is_interleaved:
+            wanted += self.stage_bytes // (4 * self.threads)
         return min(wanted, target.register_budget(self.threads, self.pipeline.blocks_per_unit))
 
     def work(self, target: Target, blocks: int, steps: float, memory_bytes: float) -> Work:
@@ -215,12 +234,23 @@ class PipelinedLoop:
         shared_reads = m * waves.n + n * b_readers
         loads = m * k / self.a.vector + n * k / self.b.vector
         shuffles = self.pipeline.epilogue == "shuffle"
+        trip = Trip(
+            self.element,
+            matrix_flop=2 * m * n * k,
+            instructions=_INSTRUCTIONS_PER_LOAD * loads,
+            barriers=2 if self.pipeline.stages == 1 else 1,
+            awaited_bytes=self.stage_bytes * (not self.pipeline.is_async)
+            + (m + n) * atom.k * self.steps_per_read * size,
+            is_interleaved=self.is_interleaved,
+        )
+        sharing = min(self.pipeline.blocks_per_unit, ceil_div(blocks, target.card.compute_units))
         stores = m * n / (self.c_vector if shuffles else min(self.c_vector, 2))
         return Work(
             dtype=self.element,
-            matrix_flop=2 * m * n * k * total,
-            matrix_efficiency=matrix_efficiency(atom, target),
-            instructions=10 * loads * total + (25 * stores + 150 * self.threads) * blocks,
+            matrix_flop=trip.matrix_flop * total,
+            matrix_efficiency=matrix_efficiency(atom, target)
+            * trip.matrix_efficiency(target, max(sharing, 1)),
+            instructions=trip.instructions * total + (25 * stores + 150 * self.threads) * blocks,
             memory_bytes=memory_bytes,
             cache_bytes=((m + n) * k * total + m * n * blocks) * size,
             shared_bytes=((shared_reads + m + n) * k * total + 2 * m * n * blocks) * size,

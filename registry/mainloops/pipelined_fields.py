@@ -45,10 +45,12 @@ class PipelinedInstance(Instance[ProblemType]):
         default=0, ge=0, le=64, description="Elements after each shared line of A; 0 swizzles."
     )
     b_pad: int = Field(default=0, ge=0, le=64, description="The same for B.")
-    scheduler: Literal["intrawave", "interwave"] = Field(
+    scheduler: Literal["intrawave", "interwave", "interleaved"] = Field(
         default="intrawave",
         description="intrawave: each wave mixes memory and matrix instructions. "
-        "interwave (AMD): waves alternate between the two, and overlap each other.",
+        "interwave (AMD): waves alternate between the two, and overlap each other. "
+        "interleaved (AMD): loads, LDS writes and the next step's reads are spaced evenly among "
+        "the matrix instructions, as in CK's compute pipelines. It needs more registers.",
     )
     offset_bits: Literal[32, 64] = Field(
         default=32, description="64 is slower, and is for tensors that 32-bit offsets cannot reach."

@@ -88,6 +88,12 @@ struct Instruction {
   signed char source_lanes[wave_size];  // For DPP and ds_swizzle; -1 if there is none.
 };
 
+// For each cache line from `start` on, a byte with one bit for each XCD that has loaded from it.
+struct XcdReads {
+  uint8* readers;
+  uint64 start, lines, line_bytes, xcds;
+};
+
 struct Dispatch {
   const Instruction* code;
   const Allocation* allocations;
@@ -98,6 +104,7 @@ struct Dispatch {
   int block_id_registers[3];  // -1 for an axis that the kernel does not ask for.
   int vector_registers, shared_bytes, scratch_bytes;
   uint32 mode;  // The MODE register at the start.
+  XcdReads reads;
 };
 
 inline Dispatch dispatch;

@@ -28,6 +28,14 @@ inline uint8* in_global_memory(const Wave& wave, int lane, uint64 address, int b
             address);
 }
 
+// A card deals blocks to its XCDs in turn.
+inline void note_load(uint64 address) {
+  const XcdReads& reads = dispatch.reads;
+  if (!reads.readers) return;
+  const uint64 line = (address - reads.start) / reads.line_bytes;
+  if (line < reads.lines) reads.readers[line] |= 1 << place.block % reads.xcds;
+}
+
 inline Payload payload_of(const Wave& wave, const Instruction& it, int part, int lane) {
   Payload payload = {};
   const Operand& data = it.sources[part];
@@ -136,6 +144,7 @@ inline void execute_vector_memory(Wave& wave, const Instruction& it) {
     } else {
       transfer(it, in_global_memory(wave, lane, range.base + offset, bytes), payload.words, bytes);
       outcome.global_bytes += bytes;
+      if (it.action != Action::store) note_load(range.base + offset);
     }
     if (it.action == Action::load_to_lds) {
       __builtin_memcpy(lds.touch(wave, lane, payload.words), payload.words, 4);

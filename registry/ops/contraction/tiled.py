@@ -88,7 +88,7 @@ class TiledContraction(PipelinedInstance[ContractionProblem]):
         words = (
             self.layout,
             str(self.block),
-            self.main_loop.pipeline.summary,
+            self.main_loop.pipeline_summary,
             ("v" + ",".join(map(str, vectors))) * (min(vectors) * self.dtype.bytes < 16),
             "copy" * self.permutes,
             "i64" * (self.offset_bits == 64),

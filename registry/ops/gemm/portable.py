@@ -43,7 +43,7 @@ def gemm_summary(loop: PipelinedLoop, note: str) -> str:
     words = (
         "wgmma" if loop.uses_wgmma else "gemm",
         str(loop.block),
-        loop.pipeline.summary,
+        loop.pipeline_summary,
         ("v" + ",".join(map(str, vectors))) * is_narrow,
         "i64" * (loop.offset_bits == 64),
         note,

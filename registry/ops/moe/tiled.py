@@ -50,7 +50,7 @@ class TiledMoe(PipelinedInstance[MoeProblem]):
         words = (
             "wgmma" if self.main_loop.uses_wgmma else "gemm",
             str(self.block),
-            self.main_loop.pipeline.summary,
+            self.main_loop.pipeline_summary,
             f"v{self.a_vector}" * (self.a_vector * self.dtype.bytes < 16),
             "i64" * (self.offset_bits == 64),
         )

@@ -36,6 +36,8 @@ def validate_scaled_loop(kernel: str, loop: PipelinedLoop) -> None:
         raise ValueError("no matrix instruction multiplies fp16 by bf16")
     if loop.uses_wgmma:
         raise ValueError(f"{kernel} needs an instruction that reads registers")
+    if loop.is_interleaved and kernel != "unpacking":
+        raise ValueError(f"{kernel} has no interleaved scheduler")
     for name, source, operand in zip("ab", loop.sources, (loop.a, loop.b), strict=True):
         if loop.pipeline.is_async and not operand.source_k_contiguous:
             raise ValueError("the async pipeline needs the layout mk_nk")
@@ -48,6 +50,9 @@ def scale_group(loop: PipelinedLoop, scales: OperandScales, grain: int) -> int:
 
     `grain` is the shortest range that the kernel can sum apart from the rest.
     """
+    refuse_unless(
+        not (loop.is_interleaved and scales.depth), "cannot interleave scales that change along K"
+    )
     group = gcd(scales.depth, loop.block.k)
     refuse_unless(group % grain == 0, f"needs scale blocks of {grain} along K")
     return group

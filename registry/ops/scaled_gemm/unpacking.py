@@ -67,7 +67,7 @@ class Unpacking(PipelinedInstance[ScaledGemmProblem]):
         return self
 
     def summary(self) -> str:
-        return f"unpack {self.block} {self.main_loop.pipeline.summary}"
+        return f"unpack {self.block} {self.main_loop.pipeline_summary}"
 
     def split_choices(self, problem: ScaledGemmProblem, target: Target) -> tuple[int, ...]:
         return gemm_split_choices(self.main_loop, problem, target)

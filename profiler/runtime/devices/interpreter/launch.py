@@ -17,6 +17,7 @@ from ckprof.profiler.runtime.devices.emu_runtime import (
 from ckprof.profiler.runtime.devices.interpreter.alu import MODES
 from ckprof.profiler.runtime.devices.interpreter.decoding import Code, padded
 from ckprof.profiler.runtime.devices.interpreter.encoding import INTERPRETED, engine
+from ckprof.profiler.runtime.devices.interpreter.xcd_reads import XcdReads
 from ckprof.registry.core.launch import Dim3
 from ckprof.registry.errors import DeviceError, UnsupportedError
 
@@ -48,6 +49,7 @@ class _Dispatch(ctypes.Structure):
         ("shared_bytes", ctypes.c_int),
         ("scratch_bytes", ctypes.c_int),
         ("mode", ctypes.c_uint32),
+        ("reads", XcdReads),
     )
 
 
@@ -76,11 +78,13 @@ class Kernel:
         dynamic_shared_bytes: int = 0,
         allocations: Iterable[range] = ANYWHERE,
         seed: int = 0,
+        reads: XcdReads | None = None,
     ) -> Counts:
         """Run to the end, or to the first fault, which is raised as `KernelError`.
 
         `argument` has the explicit parameters, whose pointers are host addresses. An instruction
-        that the engine lacks raises `UnsupportedError`. `seed` orders the waves.
+        that the engine lacks raises `UnsupportedError`. `seed` orders the waves. `reads` is filled
+        in with the XCDs that load each cache line.
         """
         shared_bytes = self._metadata[".group_segment_fixed_size"] + dynamic_shared_bytes
         scratch_bytes = self._metadata[".private_segment_fixed_size"]
@@ -111,6 +115,7 @@ class Kernel:
             shared_bytes=shared_bytes,
             scratch_bytes=scratch_bytes,
             mode=self._mode,
+            reads=reads or XcdReads(),
         )
         try:
             return run_engine(engine().ckprof_interpret, dispatch)

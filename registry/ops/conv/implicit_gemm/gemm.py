@@ -80,7 +80,7 @@ class ConvGemm:
         }
         name = "wgmma" if loop.uses_wgmma else "gemm" + "32" * (loop.atom.m == 32)
         words = (word for word, applies in notes.items() if applies)
-        return " ".join((name, str(loop.block), loop.pipeline.summary, *words))
+        return " ".join((name, str(loop.block), loop.pipeline_summary, *words))
 
     def in_any_layout(self, problem: Conv, plan: Callable[[Conv], ProgramPlan]) -> ProgramPlan:
         """Instances with narrow accesses are there to take odd channels in place."""

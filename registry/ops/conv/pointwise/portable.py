@@ -149,7 +149,7 @@ class PointwiseBwdWeight(PipelinedInstance[ConvBwdWeightProblem]):
 
 def _summary(loop: PipelinedLoop) -> str:
     vectors = f"v{loop.a.vector},{loop.b.vector},{loop.c_vector}"
-    return f"1x1 cf {loop.block} {loop.pipeline.summary} {vectors}"
+    return f"1x1 cf {loop.block} {loop.pipeline_summary} {vectors}"
 
 
 def _require_vectors(

@@ -57,7 +57,12 @@ class TiledAttention(Instance[ProblemType]):
     def main_loop(self) -> AttentionLoop:
         pipeline = Pipeline(self.pipeline, self.stages, self.epilogue, self.blocks_per_unit)
         tile = self.atom, self.block, self.waves, self.max_head
-        return AttentionLoop(pipeline, self.dtype, *tile, self.padding, self.resident)
+        choices = self.padding, self.resident, self.is_interleaved
+        return AttentionLoop(pipeline, self.dtype, *tile, *choices)
+
+    @property
+    def is_interleaved(self) -> bool:
+        return False
 
     @model_validator(mode="after")
     def _main_loop_is_valid(self) -> Self:

@@ -1,13 +1,17 @@
 """Attention's forward pass on every target."""
 
 from math import gcd
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div
 from ckprof.registry.core.launch import Config
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
+from ckprof.registry.errors import refuse_unless
 from ckprof.registry.hardware.dtypes import FP8, FP8_FNUZ
 from ckprof.registry.hardware.targets import Target
+from ckprof.registry.model import AddedLater
 from ckprof.registry.ops.fmha.append import append_launches
 from ckprof.registry.ops.fmha.fields import DESCALES, MAX_LENGTH
 from ckprof.registry.ops.fmha.geometry import input_buffer, is_decoding, kv_cache, tiles_visited
@@ -35,7 +39,18 @@ class TiledForward(TiledAttention[ForwardAttention]):
 
     op = ForwardAttention.op
     kernel = "tiled"
-    identity = TILED_IDENTITY
+    identity = (*TILED_IDENTITY, "scheduler")
+
+    scheduler: Annotated[Literal["intrawave", "interleaved"], AddedLater] = Field(
+        default="intrawave",
+        description="intrawave: a step's copies, products and softmax follow each other. "
+        "interleaved, for AMD targets: the copies and the softmax lie among the matrix "
+        "instructions. It has no dropout.",
+    )
+
+    @property
+    def is_interleaved(self) -> bool:
+        return self.scheduler == "interleaved"
 
     def summary(self) -> str:
         return self.main_loop.summary()
@@ -78,6 +93,7 @@ class TiledForward(TiledAttention[ForwardAttention]):
 
     def _plan(self, problem: ForwardAttention, target: Target, split_k: int) -> ProgramPlan:
         loop = self.main_loop
+        refuse_unless(not (loop.is_interleaved and problem.p_drop), "has no dropout")
         loop.require_lengths(problem, self.block.m, self.block.n)
         heads = loop.heads(problem, target, loop.depth_granule, _v_run(problem))
         if not problem.outputs["o"].size:
@@ -120,7 +136,8 @@ class _Attend(NamedTuple):
         steps = tiles_visited(problem, ceil_div(m, packed), n) / packed
         last_rows = problem.s * packed - (tiles - 1) * m
         busy_waves = min(ceil_div(last_rows, loop.atom.tile[0]), loop.waves.m)
-        busy_share = (tiles - 1 + busy_waves / loop.waves.m) / tiles
+        # In the interleaved loop, even a wave without queries multiplies.
+        busy_share = 1 if loop.is_interleaved else (tiles - 1 + busy_waves / loop.waves.m) / tiles
         partial_bytes = sum(it.tensor.span_bytes for it in results.values()) * (slices > 1)
         products, moved = (heads.d, heads.d_v), problem.needed_bytes + partial_bytes
         work = loop.work(problem, target, blocks, steps, heads, products, moved, busy_share)
@@ -137,6 +154,7 @@ class _Attend(NamedTuple):
             **kv_cache(problem),
             "Offset": offset_type(problem, results.values()),
             "rows_are_keys": False,
+            "interleaved": loop.is_interleaved,
             "max_offset": _MAX_OFFSET.get(loop.element, 0),
             "rescale_threshold": 0 if loop.element in _MAX_OFFSET else _RESCALE_THRESHOLD,
             "grid": block_grid(problem, target, groups, tiles, slices),

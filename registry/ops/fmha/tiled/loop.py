@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import lcm
 from typing import NamedTuple
 
-from ckprof.registry.arithmetic import require_multiple, round_up
+from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
 from ckprof.registry.core.launch import Config, Symbol, Work
 from ckprof.registry.core.planning import LaunchPlan, Part
 from ckprof.registry.errors import refuse_unless
@@ -16,6 +16,7 @@ from ckprof.registry.mainloops.instructions import (
     require_atom,
     validate_atom_type,
 )
+from ckprof.registry.mainloops.issue import Trip
 from ckprof.registry.mainloops.pipeline import Pipeline
 from ckprof.registry.mainloops.shared_tile import tile_bytes
 from ckprof.registry.model import Grid
@@ -78,6 +79,8 @@ class AttentionLoop:
     max_head: int
     padding: str
     resident: str
+    is_interleaved: bool = False
+    """Whether it is the loop of `kernels/attention/interleaved_loop.hpp`."""
 
     def validate(self) -> None:
         self.pipeline.validate()
@@ -97,6 +100,14 @@ class AttentionLoop:
             raise ValueError(
                 f"waves={self.waves} makes {self.threads} threads; {MAX_THREADS} is the most"
             )
+        suits = self.atom.lanes == "rows" and self.dtype.bits == 16
+        if self.is_interleaved and not (
+            suits and self.pipeline.stages == 1 and self.resident == "registers"
+        ):
+            raise ValueError(
+                "the interleaved scheduler needs an MFMA or a WMMA, a 16-bit type, "
+                "the pipeline prefetch, and resident=registers"
+            )
 
     @property
     def threads(self) -> int:
@@ -110,7 +121,8 @@ class AttentionLoop:
     def summary(self, *more: str) -> str:
         held = "r" * (self.resident == "registers")
         words = (str(self.block), f"w{self.threads // self.atom.wave_size}{held}", self.padding)
-        bounds = (self.pipeline.summary, f"d{self.max_head}", f"b{self.pipeline.blocks_per_unit}")
+        pipeline = self.pipeline.summary + " il" * self.is_interleaved
+        bounds = (pipeline, f"d{self.max_head}", f"b{self.pipeline.blocks_per_unit}")
         return " ".join(filter(None, (*words, *bounds, *more)))
 
     @property
@@ -178,7 +190,7 @@ class AttentionLoop:
 
     def tile(self, extent: int, depth: int, vector: int, offset: int = 0) -> SharedTile:
         """A tile with k contiguous. Its lines are padded, so a lane's addresses differ by
-        constants.
+        constants. The interleaved loop swizzles them instead, so that two blocks fit in 64 KiB.
         """
         if self.atom.lanes == "quads":
             steps, pack = 1, self._widest
@@ -186,9 +198,8 @@ class AttentionLoop:
             instructions = depth // self.atom.k
             steps = max(min(self._widest // self.atom.k_per_lane, instructions & -instructions), 1)
             pack = min(self._widest, steps * self.atom.k_per_lane)
-        return SharedTile(
-            self.element, extent, depth, vector, self._widest, pack, steps, offset=offset
-        )
+        pad = 0 if self.is_interleaved else self._widest
+        return SharedTile(self.element, extent, depth, vector, pad, pack, steps, offset=offset)
 
     def transposed(self, tile: SharedTile) -> SharedTile:
         """The same memory as the operand of a product that reduces over its lines."""
@@ -272,12 +283,21 @@ class AttentionLoop:
         loads = n * (heads.d / heads.vector + heads.d_v / heads.v_vector)
         extra = _BIAS_INSTRUCTIONS[problem.bias] + _DROPOUT_INSTRUCTIONS * bool(problem.p_drop)
         per_score = (8 + extra + (self.padding != "npad") / 8) * self.waves.n * busy_share
+        trip = Trip(
+            self.element,
+            matrix_flop=2 * m * n * columns,
+            instructions=per_score * m * n + 6 * loads + 100 * self.threads,
+            barriers=2 if self.pipeline.stages == 1 else 1,
+            awaited_bytes=streamed * size,
+            is_interleaved=self.is_interleaved,
+        )
+        sharing = min(self.pipeline.blocks_per_unit, ceil_div(blocks, target.card.compute_units))
         return Work(
             dtype=self.element,
-            matrix_flop=2 * m * n * columns * steps,
-            matrix_efficiency=matrix_efficiency(self.atom, target),
-            instructions=(per_score * m * n + 6 * loads + 100 * self.threads) * steps
-            + 600 * self.threads * blocks,
+            matrix_flop=trip.matrix_flop * steps,
+            matrix_efficiency=matrix_efficiency(self.atom, target)
+            * trip.matrix_efficiency(target, max(sharing, 1)),
+            instructions=trip.instructions * steps + 600 * self.threads * blocks,
             memory_bytes=memory_bytes,
             cache_bytes=(streamed * steps + m * (depth + width) * blocks) * size,
             shared_bytes=(read + streamed) * size * steps,

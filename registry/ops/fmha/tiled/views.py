@@ -1,9 +1,10 @@
 """The members of a config that `kernels/attention/views.hpp` reads."""
 
 from collections.abc import Iterable
+from math import gcd
 
 from ckprof.registry.core.launch import Config, Runtime, Symbol
-from ckprof.registry.hardware.targets import Target
+from ckprof.registry.hardware.targets import Card, Target
 from ckprof.registry.ops.fmha.problem import Attention
 from ckprof.registry.ops.fmha.rows import Rows
 from ckprof.registry.ops.fmha.strides import given_strides
@@ -35,10 +36,23 @@ def offset_type(problem: Attention, more: Iterable[Rows]) -> Symbol:
 
 
 def block_grid(problem: Attention, target: Target, heads: int, tiles: int, slices: int) -> Config:
-    """The members for `BlockTile`. Under a mask, a raster group's heads fill half of the cache."""
-    head_bytes = max(problem.s, problem.s_k) * (problem.d + problem.d_v) * problem.dtype.bytes
-    fitting = target.card.cache_bytes // 2 // head_bytes if problem.mask else 1
-    counts = range(1, min(fitting, _MOST_RASTER_HEADS) + 1)
-    raster_heads = max((n for n in counts if problem.b * heads % n == 0), default=1)
+    """The members for `BlockTile`."""
+    raster_heads = _raster_heads(problem, target.card, heads)
     extents = {"raster_heads": raster_heads, "tiles": tiles, "slices": slices, "heads": heads}
     return {name: divisor(extent, baked=False) for name, extent in extents.items()}
+
+
+def _raster_heads(problem: Attention, card: Card, heads: int) -> int:
+    """Under a mask, a raster group's heads fill half of the cache.
+
+    XCDs take blocks in turn, so the more factors a group has in common with their number, the fewer
+    of them fetch each head. But sequences of different lengths must each be spread over all XCDs.
+    """
+    if not (problem.mask or problem.has_table):
+        return 1
+    head_bytes = max(problem.s, problem.s_k) * (problem.d + problem.d_v) * problem.dtype.bytes
+    fitting = card.cache_bytes // 2 // head_bytes if problem.mask else 1
+    common = gcd(heads if problem.has_table else problem.b * heads, card.xcds)
+    counts = range(1, min(fitting, _MOST_RASTER_HEADS) + 1)
+    suitable = (n for n in counts if problem.b * heads % n == 0 and gcd(n, card.xcds) == common)
+    return max(suitable, default=common)

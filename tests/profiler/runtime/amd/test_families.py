@@ -32,7 +32,7 @@ def test_each_type_has_eight_tiles_on_the_best_instruction(target):
 def test_every_pipeline_scheduler_and_epilogue_is_shipped():
     instances = shipped(TARGETS["gfx950"], kernel="implicit_gemm", dtype="fp16")
     assert {one.pipeline for one in instances} == {"prefetch", "double_buffer", "async"}
-    assert {one.scheduler for one in instances} == {"intrawave", "interwave"}
+    assert {one.scheduler for one in instances} == {"intrawave", "interwave", "interleaved"}
     assert {one.epilogue for one in instances} == {"direct", "shuffle"}
     assert {one.atom.name for one in instances} >= {"mfma_16x16x32", "mfma_32x32x16"}
 

@@ -1,0 +1,26 @@
+# yaml-language-server: $schema=../../schemas/family.schema.json
+# 16-bit types with aligned channels, on gfx90a and gfx942.
+op: grouped_conv_bwd_weight
+kernel: implicit_gemm
+needs: {vendor: amd, wave_size: 64, without_atom: mfma_32x32x16}
+fixed: {scheduler: interleaved, atom: mfma_16x16x16, pipeline: prefetch, stages: 1, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
+sweep: {dtype: [fp16, bf16]}
+rows:
+  - interleaved_cdna
+  - {block: 128x256x64, waves: 2x4, blocks_per_unit: 1}
+  - {block: 64x128x64, waves: 2x2, blocks_per_unit: 2}
+---
+# gfx950 has wider instructions, and room for two stages.
+op: grouped_conv_bwd_weight
+kernel: implicit_gemm
+needs: {atom: mfma_32x32x16}
+fixed: {scheduler: interleaved, atom: mfma_16x16x32, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
+sweep: {dtype: [fp16, bf16]}
+rows: [interleaved_cdna]
+---
+op: grouped_conv_bwd_weight
+kernel: implicit_gemm
+needs: {vendor: amd, wave_size: 32}
+fixed: {scheduler: interleaved, pipeline: double_buffer, stages: 2, a_vector: 8, b_vector: 8, c_vector: 8, a_pack: 8, b_pack: 8}
+sweep: {atom: [wmma_16x16x16_gfx11, wmma_16x16x16_gfx12], dtype: [fp16, bf16]}
+rows: [interleaved_rdna]
