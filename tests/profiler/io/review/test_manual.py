@@ -37,6 +37,8 @@ def test_the_tables_picture(cli, uid, monkeypatch):
 
 
 def test_the_reading_benchmark_counts_every_call(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", "reading --parts log --lines 1000 --batches 1".split())
+    monkeypatch.setattr(
+        sys, "argv", ["reading", "--parts", "log", "--lines", "1000", "--batches", "1"]
+    )
     assert reading.main() == 0
     assert "| 1,000 |" in capsys.readouterr().out
