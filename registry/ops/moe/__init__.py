@@ -19,7 +19,8 @@ OPERATIONS = (
             )
             for dtype in MOE_TYPES.values()
             # fp8 on wgmma needs a long K.
-            for layout, k in (("mk_nk", 144), ("mk_kn", 144), ("mk_nk", 4112))
+            for k in (144, 4112)
+            for layout in ("mk_nk", "mk_kn")
         ),
     ),
 )
