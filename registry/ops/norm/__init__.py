@@ -28,7 +28,7 @@ _SAMPLES: tuple[dict[str, Any], ...] = (
     {"norm": "layer", "n": 13, "c": 1048},
     {"norm": "batch", "n": 3, "c": 136, "input": (9, 5)},
     {"norm": "group", "n": 2, "c": 6, "groups": 2, "input": (88, 80), "layout": "NCHW"},
-    *({"norm": "rms", "n": 2, "c": c} for c in (6008, 12008, 300_008)),
+    *({"norm": "layer", "n": 2, "c": c} for c in (6008, 12008, 300_008)),
     {"norm": "batch", "n": 48, "c": 2, "input": (40, 40), "layout": "NCHW"},
 )
 
