@@ -1,6 +1,6 @@
 """A compiled program, before and after it is loaded on a device."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
@@ -29,17 +29,20 @@ class Loaded:
     """An executable on a device. `enqueue` neither loads nor allocates, so it can be captured."""
 
     def __init__(self, device: Device, executable: Executable) -> None:
-        self._device = device
-        self._launches = list(map(completed, executable.program.launches, executable.binaries))
-        self._functions = list(map(device.load, executable.binaries, self._launches))
-        packers = [packer_of(launch, device.encode_map) for launch in self._launches]
+        launches = list(map(completed, executable.program.launches, executable.binaries))
+        functions = list(map(device.load, executable.binaries, launches))
+        packers = [packer_of(launch, device.encode_map) for launch in launches]
+
         # Packing the arguments takes longer than launching, and callers usually reuse their
         # buffers.
-        self._arguments = lru_cache(maxsize=256)(
-            lambda addresses: [pack(dict(addresses)) for pack in packers]
-        )
+        @lru_cache(maxsize=256)
+        def bound(names: tuple[str, ...], *addresses: int) -> list[Callable[[int], None]]:
+            named = dict(zip(names, addresses, strict=True))
+            return list(map(device.bound, functions, launches, (pack(named) for pack in packers)))
+
+        self.bound = bound
+        """Gives the launches for the named buffers at these addresses. Each takes a stream."""
 
     def enqueue(self, addresses: Mapping[str, int], stream: int = 0) -> None:
-        arguments = self._arguments(tuple(addresses.items()))
-        for call in zip(self._functions, self._launches, arguments, strict=True):
-            self._device.launch(*call, stream)
+        for launch in self.bound(tuple(addresses), *addresses.values()):
+            launch(stream)

@@ -7,7 +7,7 @@ and the names in ckprof's own tables reach the text.
 import ctypes
 import struct
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias, overload
 
 from ckprof.registry.core.launch import (
@@ -106,6 +106,13 @@ def packer_of(
 ) -> Callable[[Mapping[str, int]], bytes]:
     """A reusable `argument_of`, which fills in only the addresses at each call."""
     blank, places = blank_argument(launch)
+    maps = {offset: value for offset, value in places if isinstance(value, TensorMap)}
+
+    # Encoding is slow, and a tensor such as a weight stays in place while the others move.
+    @lru_cache(maxsize=512)
+    def encoded(offset: int, start: int) -> bytes:
+        assert encode is not None, "only a device can encode a tensor map"
+        return encode(maps[offset], start)
 
     def pack(addresses: Mapping[str, int]) -> bytes:
         argument = bytearray(blank)
@@ -113,9 +120,8 @@ def packer_of(
             if isinstance(value, Buffer):
                 struct.pack_into("Q", argument, offset, _start(value, addresses))
             else:
-                assert encode is not None, "only a device can encode a tensor map"
-                encoded = encode(value, _start(value.buffer, addresses))
-                argument[offset : offset + _MAP_BYTES] = encoded
+                start = _start(value.buffer, addresses)
+                argument[offset : offset + _MAP_BYTES] = encoded(offset, start)
         return bytes(argument)
 
     return pack

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import Binary, Compiler
@@ -86,6 +87,10 @@ class Device(ABC):
     def launch(
         self, function: Any, launch: AnyLaunch, argument: bytes, stream: int = 0
     ) -> None: ...
+
+    def bound(self, function: Any, launch: AnyLaunch, argument: bytes) -> Callable[[int], None]:
+        """A launch that lacks only its stream, for callers that repeat it."""
+        return partial(self.launch, function, launch, argument)
 
     @abstractmethod
     def synchronize(self, stream: int = 0) -> None:

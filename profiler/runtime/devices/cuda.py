@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import Binary
@@ -71,9 +71,13 @@ def _require_driver_for_nvrtc() -> None:
 def _call(function: str, *arguments: object) -> Any:
     status, *results = getattr(_driver(), function)(*arguments)
     if status:
-        kind = OutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else DeviceError
-        raise kind(f"{function} failed with {status.name}")
+        raise _error(function, status)
     return results[0] if results else None
+
+
+def _error(function: str, status: Any) -> Exception:
+    kind = OutOfMemoryError if status.name == "CUDA_ERROR_OUT_OF_MEMORY" else DeviceError
+    return kind(f"{function} failed with {status.name}")
 
 
 def discover() -> list[DeviceInfo]:
@@ -212,11 +216,30 @@ class CudaDevice(Gpu):
     def launch(
         self, function: _Function, launch: AnyLaunch, argument: bytes, stream: int = 0
     ) -> None:
+        self.bound(function, launch, argument)(stream)
+
+    def bound(
+        self, function: _Function, launch: AnyLaunch, argument: bytes
+    ) -> Callable[[int], None]:
         # The driver takes the address of an array of pointers, one to each argument.
         each = [argument[offset:] for offset in function.offsets]
         pointers = (ctypes.c_char_p * len(each))(*each)
         shape = (*launch.grid, *launch.block, _dynamic_shared_bytes(launch))
-        self._call("cuLaunchKernel", function.handle, *shape, stream, ctypes.addressof(pointers), 0)
+        start = partial(_driver().cuLaunchKernel, function.handle, *shape)
+        push, pop = _driver().cuCtxPushCurrent, _driver().cuCtxPopCurrent
+
+        def enqueue(stream: int) -> None:
+            """This is `_call` written out, since its layers would cost as much as the launch."""
+            [status] = push(self._context)
+            if not status:
+                try:
+                    [status] = start(stream, ctypes.addressof(pointers), 0)
+                finally:
+                    pop()
+            if status:
+                raise _error("cuLaunchKernel", status)
+
+        return enqueue
 
     def synchronize(self, stream: int = 0) -> None:
         self._call("cuStreamSynchronize", stream)

@@ -214,17 +214,16 @@ def test_a_cubin_gives_the_resources_that_ptxas_reports(arch):
 def test_the_cuda_driver_gets_a_pointer_to_each_parameter(scale, monkeypatch):
     seen = []
 
-    def call(function, *arguments):
-        if function == "cuLaunchKernel":
-            pointers = (ctypes.c_void_p * 6).from_address(arguments[-2])
-            for letter, pointer in zip("Q?QhdQ", pointers, strict=True):
-                seen.extend(
-                    struct.unpack(letter, ctypes.string_at(pointer, struct.calcsize(letter)))
-                )
-            seen.append(arguments[1:8])
+    def launch(*arguments):
+        pointers = (ctypes.c_void_p * 6).from_address(arguments[-2])
+        for letter, pointer in zip("Q?QhdQ", pointers, strict=True):
+            seen.extend(struct.unpack(letter, ctypes.string_at(pointer, struct.calcsize(letter))))
+        seen.append(arguments[1:8])
+        return (0,)
 
-    monkeypatch.setattr(cuda, "_call", call)
-    monkeypatch.setattr(cuda, "_driver", MagicMock())
+    driver = MagicMock(cuLaunchKernel=launch, cuCtxPushCurrent=lambda context: (0,))
+    monkeypatch.setattr(cuda, "_call", lambda *_: None)
+    monkeypatch.setattr(cuda, "_driver", lambda: driver)
     target = TARGETS["sm_80"]
     program = ckprof.instances("scale", dtype="fp32")[0].program(scale(), target)
     device = cuda.CudaDevice(DeviceInfo("cuda:0", "a stand-in", target, 0))
