@@ -25,9 +25,9 @@ from benchmarks.layers import run
 from ckprof.profiler.runtime.compilers.eviction import KERNEL_FOLDER
 from ckprof.profiler.select.profiling import Profiler
 from ckprof.profiler.select.stand_ins import CHECK_ONLY
-from ckprof.profiler.torch.operators.calls import CALLS
+from ckprof.profiler.torch.models.calls import CALLS
+from ckprof.profiler.torch.models.racing import timed_in_turn
 from ckprof.profiler.torch.operators.kernels import choice_for, device_of
-from ckprof.profiler.torch.operators.racing import timed_in_turn
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError, InputError
 from ckprof.registry.home import in_home, make_folder

@@ -16,8 +16,8 @@ from torch.nn import functional
 import ckprof
 from benchmarks.layers import WORKLOADS, run
 from ckprof.profiler.io.formats.lists import read_source
+from ckprof.profiler.torch.models.racing import timed_in_turn
 from ckprof.profiler.torch.operators.kernels import device_of
-from ckprof.profiler.torch.operators.racing import timed_in_turn
 from ckprof.registry.core.cost import floor_us
 from ckprof.registry.core.problem import Problem, Tensor
 from ckprof.registry.errors import InputError

@@ -103,7 +103,9 @@ def measured(model: Any, step: Step, is_offered: Callable[[Any], bool], **option
     swapped = copy.deepcopy(model)
     layers = [name for name, layer in convolutions(model).items() if is_offered(layer)]
     with step.autocast():
-        decisions = ckprof.torch.swap(swapped, step.images, layers=layers, **options).decisions
+        decisions = ckprof.torch.swap(
+            swapped, step.images, layers=layers, wall_clock=False, **options
+        ).decisions
     won = {(each.layer, each.direction) for each in decisions if each.swapped}
     note(f"{len(won)} of {len(decisions)} directions swapped")
     rounds = [[times_ms(each, step) for each in (model, swapped)] for _ in range(_ROUNDS)]

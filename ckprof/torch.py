@@ -5,16 +5,19 @@ by what `select` chooses, which has passed a check unless the call says `check=F
 the CPU run on the emulator.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
 import torch
 
-from ckprof.profiler.torch.operators import normalisation, swapping, tracing, workload_file
+from ckprof.profiler.torch.models import forwards, swapping, tracing, workload_file
+from ckprof.profiler.torch.models.steps import ModelStep
+from ckprof.profiler.torch.operators import kernels, normalisation
 from ckprof.profiler.torch.operators.attention import Attention
 from ckprof.profiler.torch.operators.convolution import Convolution
 from ckprof.profiler.torch.operators.matmul import Matmul
+from ckprof.profiler.torch.operators.registration import Call
 from ckprof.profiler.torch.operators.softmax import Softmax
 from ckprof.registry.errors import InputError
 
@@ -24,11 +27,13 @@ __all__ = [
     "capture",
     "convolution",
     "group_norm",
+    "launches",
     "layer_norm",
     "matmul",
     "rms_norm",
     "softmax",
     "swap",
+    "unswap",
 ]
 
 
@@ -47,30 +52,47 @@ def capture(
     Without `force`, an existing file is replaced only if `capture` wrote it, nobody has edited it
     since, and the model has problems.
     """
-    calls = tracing.trace(model, inputs)
+    calls = tracing.trace(ModelStep(model, inputs))
     text = workload_file.marked(tracing.workload_of(calls))
     if path is not None:
-        has_problems = any(call.steps for call in calls)
+        has_problems = any(call.problems for call in calls)
         workload_file.write(Path(path), text, has_problems=has_problems, force=force)
     return text
 
 
 def swap(
     model: torch.nn.Module,
-    inputs: object,
+    inputs: object = (),
     *,
+    step: Callable[[], object] | None = None,
     layers: Iterable[str] | None = None,
     top: int = 4,
-    min_gain_us: float | None = 10.0,
+    min_gain_us: float | None = 0.0,
+    wall_clock: bool = True,
+    budget_s: float | None = None,
+    progress: bool = True,
 ) -> swapping.Swap:
-    """Let our kernels serve the model's calls, per layer and direction, where they win.
+    """Let our kernels serve the model's calls, where that makes its whole step faster.
 
     Call it as the model will be called: in its mode, under its autocast, with `inputs` of its
-    shapes. `layers` has names or globs. The `top` best-looking candidates of each problem are tried
-    if the store has no winner. The stored winner must save `min_gain_us` a call against PyTorch's
-    own kernel; with None it is swapped in untimed. The result has `.decisions` and `.undo()`.
+    shapes, or with your own `step`. `layers` has names or globs. The `top` best-looking candidates
+    of each problem are tried if the store has no winner. That winner must save `min_gain_us` a call
+    against PyTorch's own kernel; with None it is swapped in untimed. `wall_clock=False` decides by
+    those races alone. The result has `.decisions`, `.hits`, `.misses` and `.undo()`.
     """
-    return swapping.swap(model, inputs, layers, top, min_gain_us)
+    settings = swapping.Settings(layers, top, min_gain_us, wall_clock, budget_s, progress)
+    return swapping.swap(ModelStep(model, inputs, step), settings)
+
+
+def unswap(model: torch.nn.Module) -> None:
+    """Give all of a model's layers back to PyTorch, even if it is a copy of a swapped model."""
+    for module in model.modules():
+        forwards.uninstall(module)
+
+
+def launches() -> int:
+    """How many calls our kernels have served in this process. A graph's replays are not counted."""
+    return kernels.launches()
 
 
 def convolution(
@@ -92,14 +114,14 @@ def convolution(
         raise InputError("output_padding needs transposed=True")
     extra = output_padding if transposed else None
     call = Convolution(input, weight, bias, stride, padding, dilation, groups, extra)
-    return call.run(check=check)
+    return _run(call, check)
 
 
 def matmul(
     a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None = None, *, check: bool = True
 ) -> torch.Tensor:
     """As `torch.matmul`. `bias` is added to each row before it is rounded."""
-    return Matmul(a, b, bias).run(check=check)
+    return _run(Matmul(a, b, bias), check)
 
 
 def attention(
@@ -114,7 +136,7 @@ def attention(
 ) -> torch.Tensor:
     """As `scaled_dot_product_attention` on [b, h, s, d]. Key and value may have fewer heads."""
     call = Attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
-    return call.run(check=check)
+    return _run(call, check)
 
 
 def layer_norm(
@@ -127,7 +149,7 @@ def layer_norm(
     check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.layer_norm`."""
-    return normalisation.layer_norm(input, normalized_shape, weight, bias, eps).run(check=check)
+    return _run(normalisation.layer_norm(input, normalized_shape, weight, bias, eps), check)
 
 
 def rms_norm(
@@ -139,7 +161,7 @@ def rms_norm(
     check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.rms_norm`."""
-    return normalisation.rms_norm(input, normalized_shape, weight, eps).run(check=check)
+    return _run(normalisation.rms_norm(input, normalized_shape, weight, eps), check)
 
 
 def group_norm(
@@ -152,7 +174,7 @@ def group_norm(
     check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.group_norm`. A channels-last input stays so."""
-    return normalisation.group_norm(input, num_groups, weight, bias, eps).run(check=check)
+    return _run(normalisation.group_norm(input, num_groups, weight, bias, eps), check)
 
 
 def batch_norm(
@@ -169,7 +191,7 @@ def batch_norm(
 ) -> torch.Tensor:
     """As `torch.nn.functional.batch_norm`. In training it updates the running statistics."""
     tensors = input, weight, bias, running_mean, running_var
-    return normalisation.batch_norm(*tensors, training, momentum, eps).run(check=check)
+    return _run(normalisation.batch_norm(*tensors, training, momentum, eps), check)
 
 
 def softmax(
@@ -180,4 +202,8 @@ def softmax(
     check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.softmax`."""
-    return Softmax(input, dim, dtype).run(check=check)
+    return _run(Softmax(input, dim, dtype), check)
+
+
+def _run(call: Call, check: bool) -> torch.Tensor:
+    return call.operator((True, True, True), "checked" if check else "unchecked")(*call.tensors)

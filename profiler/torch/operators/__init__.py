@@ -1,1 +1,1 @@
-"""The implementation of `ckprof.torch`. Importing any of these modules imports PyTorch."""
+"""Our kernels as operators of PyTorch. Importing any of these modules imports PyTorch."""

@@ -1,6 +1,6 @@
 """Attention. Its backward pass reads the forward's log-sum-exp, so the two are served together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import gcd
 from typing import Any, NamedTuple
@@ -8,22 +8,26 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ckprof.profiler.runtime.arrays import ALIGNMENT
-from ckprof.profiler.torch.operators.kernels import Binding, run
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import (
     JOINT_DIRECTIONS,
+    Derivative,
     Served,
     Step,
     define,
     joint_step,
+    recomputed_gradients,
 )
 from ckprof.profiler.torch.operators.settings import (
     autocast,
     autocast_type,
     needs_gradient,
 )
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.core.problem import Tensor as ProblemTensor
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.ops.fmha.fields import MAX_HEAD
@@ -35,7 +39,7 @@ _OPTIONS = "Tensor? bias, bool causal, float? scale"
 
 def _layout(q: TensorMeta) -> str:
     """A projection's output is bshd. O gets Q's layout, which is what the next projection needs."""
-    return "bshd" if q.strides[1] < q.strides[2] else "bhsd"
+    return "bshd" if q.shape[2] > 1 and q.strides[1] < q.strides[2] else "bhsd"
 
 
 def _like(q: TensorMeta, shape: Sequence[int]) -> TensorMeta:
@@ -129,15 +133,13 @@ def _present(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tensors[:-1] if tensors[-1] is None else tensors
 
 
-def _forward(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: object) -> object:
-    o, *lse = run(_bind, _present(q, k, v, bias), *options[:-1], check=bool(options[-1]))
+def _forward(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: Any) -> object:
+    o, *lse = run(_bind, _present(q, k, v, bias), *options[:-1], policy=options[-1])
     return o, lse[0] if lse else o.new_empty(0, dtype=torch.float32)
 
 
-def _gradients(*arguments: object) -> list[Tensor]:
-    return run(
-        _bind_backward, _present(*arguments[:7]), *arguments[7:-1], check=bool(arguments[-1])
-    )
+def _gradients(*arguments: Any) -> list[Tensor]:
+    return run(_bind_backward, _present(*arguments[:7]), *arguments[7:-1], policy=arguments[-1])
 
 
 def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: object) -> tuple[Tensor, ...]:
@@ -154,33 +156,48 @@ def _fake_gradients(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]
 
 
 def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Sequence[Tensor]) -> None:
-    q, k, v, bias, *ctx.options, _, ctx.check = inputs
+    q, k, v, bias, *ctx.options, _, ctx.policy = inputs
     ctx.save_for_backward(q, k, v, *output, bias)
     ctx.mark_non_differentiable(output[1])
     ctx.set_materialize_grads(False)
 
 
-def _backward(ctx: FunctionCtx, do: Tensor, _: Tensor) -> Sequence[Tensor]:
-    if do is None:
-        return [None] * 8
-    *saved, bias = ctx.saved_tensors
-    dq, dk, dv, *dbias = _GRADIENTS(
-        *saved, do, bias, *ctx.options, ctx.needs_input_grad[3], ctx.check
-    )
-    return dq, dk, dv, dbias[0].sum_to_size(bias.shape) if dbias else None, *[None] * 4
+def _backward(ctx: FunctionCtx, do: Tensor) -> Sequence[Tensor]:
+    q, k, v, o, lse, bias = ctx.saved_tensors
+    if ctx.policy == "loaded" and do.stride() != o.stride():  # Kernels were loaded for this layout.
+        do = torch.empty_like(o).copy_(do)
+    options = *ctx.options, ctx.needs_input_grad[3], ctx.policy
+    dq, dk, dv, *dbias = _GRADIENTS(q, k, v, o, lse, do, bias, *options)
+    return dq, dk, dv, *(each.sum_to_size(bias.shape) for each in dbias)
+
+
+def _their_backward(ctx: FunctionCtx, do: Tensor) -> Sequence[Tensor]:
+    """Of PyTorch's kernels, only the unfused one has a second derivative."""
+    q, k, v, _, _, bias = ctx.saved_tensors
+    theirs = partial(_unfused, *ctx.options)
+    return recomputed_gradients(theirs, (q, k, v, bias), ctx.needs_input_grad, do)
+
+
+def _unfused(
+    causal: bool, scale: float | None, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None
+) -> Tensor:
+    if causal and bias is not None:  # PyTorch takes only one of the two.
+        seen = torch.ones(bias.shape[2:], dtype=torch.bool, device=bias.device).tril()
+        bias = bias.masked_fill(~seen, False if bias.dtype == torch.bool else -torch.inf)
+    with sdpa_kernel(SDPBackend.MATH):
+        return _Options(causal and bias is None, scale, True).theirs(False, q, k, v, bias)
 
 
 _ATTENTION = define(
-    f"attention(Tensor q, Tensor k, Tensor v, {_OPTIONS}, bool with_lse, bool check) "
+    f"attention(Tensor q, Tensor k, Tensor v, {_OPTIONS}, bool with_lse, str policy) "
     "-> (Tensor, Tensor)",
     _forward,
     _fake_forward,
-    _backward,
-    _save,
+    Derivative(_save, _backward, _their_backward),
 )
 _GRADIENTS = define(
     "attention_gradients(Tensor q, Tensor k, Tensor v, Tensor o, Tensor lse, Tensor do, "
-    f"{_OPTIONS}, bool dbias, bool check) -> Tensor[]",
+    f"{_OPTIONS}, bool dbias, str policy) -> Tensor[]",
     _gradients,
     _fake_gradients,
 )
@@ -214,9 +231,9 @@ class _Options(NamedTuple):
     scale: float | None
     trains: bool
 
-    def ours(self, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor, check: bool = True) -> Tensor:
+    def ours(self, policy: Policy, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor) -> Tensor:
         bias = _bias_of(mask[0], q, k) if mask else None
-        return _ATTENTION(q, k, v, bias, self.causal, self.scale, self.trains, check)[0]
+        return _ATTENTION(q, k, v, bias, self.causal, self.scale, self.trains, policy)[0]
 
     def theirs(self, is_autocast: bool, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor) -> Tensor:
         """Round the mask as PyTorch does under autocast, so that a race includes that time."""
@@ -255,20 +272,34 @@ class Attention:
         )
         if attn_mask is not None:
             _require_mask(attn_mask, (*query.shape[:3], key.shape[2]))
-        self._tensors = _present(*autocast(query, key, value), attn_mask)
-        self._options = _Options(is_causal, scale, needs_gradient(*self._tensors))
+        self.tensors = _present(*autocast(query, key, value), attn_mask)
+        self.options = _Options(is_causal, scale, needs_gradient(*self.tensors))
 
-    def run(self, served: Served = (), check: bool = True) -> Tensor:
-        return self._options.ours(*self._tensors, check=check)
+    def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        return partial(self.options.ours, policy)
+
+    def later_problems(self) -> list[Problem]:
+        (q, k, v, *mask), (causal, scale, trains) = self.tensors, self.options
+        metas = [*map(TensorMeta.of, (q, k, v, *(_bias_of(it, q, k) for it in mask)))]
+        if trains:
+            return [_bind(metas, causal, scale, False).problem]
+        if not (causal or mask):
+            return []
+        # One query sees a dense cache. Its length is odd, so the kernel will take any other too.
+        keys = k.shape[2] + 1 | 1
+        query = _like(metas[0], (*q.shape[:2], 1, q.shape[3]))
+        cache = [it.packed((*it.shape[:2], keys, it.shape[3])) for it in metas[1:3]]
+        rows = [it.packed((*it.shape[:2], 1, keys)) for it in metas[3:]]
+        return [_bind([query, *cache, *rows], False, scale, False).problem]
 
     def steps(self) -> list[Step]:
-        q, k, v, *mask = given = self._tensors
+        q, k, v, *mask = given = self.tensors
         metas = [*map(TensorMeta.of, (q, k, v, *(_bias_of(it, q, k) for it in mask)))]
-        causal, scale, trains = self._options
+        causal, scale, trains = self.options
         problems = [_bind(metas, causal, scale, trains).problem]
         if trains:
             o, lse = _outputs(metas[0], metas[2], True).values()
             saved = [*metas[:3], o, lse, o, *metas[3:]]
             problems.append(_bind_backward(saved, causal, scale, needs_gradient(*mask)).problem)
-        theirs = partial(self._options.theirs, autocast_type(q) is not None)
-        return [joint_step(problems, given, self._options.ours, theirs)]
+        theirs = partial(self.options.theirs, autocast_type(q) is not None)
+        return [joint_step(problems, given, self.operator((), "loaded"), theirs)]

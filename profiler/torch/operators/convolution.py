@@ -1,7 +1,7 @@
 """Convolution and its transpose. Each direction is served by our kernel or by PyTorch's."""
 
 import operator
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from ckprof.profiler.torch.operators.kernels import Binding, run
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
-from ckprof.profiler.torch.operators.registration import Served, Step, define
+from ckprof.profiler.torch.operators.registration import Derivative, Served, Step, define
 from ckprof.profiler.torch.operators.settings import (
     autocast,
     convolution_settings,
@@ -157,39 +157,38 @@ def _in_layout(result: Tensor, wanted: TensorMeta) -> Tensor:
 
 
 def _forward(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
-    geometry, (served, check) = Geometry.of(rest[:-2]), rest[-2:]
+    geometry, (served, policy) = Geometry.of(rest[:-2]), rest[-2:]
     if not served[FORWARD]:
         wanted = _results(TensorMeta.of(x), TensorMeta.of(w), geometry)[FORWARD]
         return _in_layout(torch.convolution(x, w, bias, *geometry), wanted)
     if bias is None:
-        return run(_bind, (x, w), FORWARD, geometry, check=check)[0]
+        return run(_bind, (x, w), FORWARD, geometry, policy=policy)[0]
     if not geometry.transposed:
-        return run(_bind_with_bias, (x, w, bias), geometry, check=check)[0]
-    return _transposed_with_bias(x, w, bias, geometry, check)
+        return run(_bind_with_bias, (x, w, bias), geometry, policy=policy)[0]
+    return _transposed_with_bias(x, w, bias, geometry, policy)
 
 
 def _transposed_with_bias(
-    x: Tensor, w: Tensor, bias: Tensor, geometry: Geometry, check: bool
+    x: Tensor, w: Tensor, bias: Tensor, geometry: Geometry, policy: Policy
 ) -> Tensor:
     """Backward data has no epilogue for a bias, so its sums stay in fp32 until that is added."""
     if x.dtype == torch.float32:
-        [sums] = run(_bind, (x, w), FORWARD, geometry, check=check)
+        [sums] = run(_bind, (x, w), FORWARD, geometry, policy=policy)
         y = sums
     else:
         metas = TensorMeta.of(x), TensorMeta.of(w)
         wide_x, wide_w = _widened(*metas, geometry)
-        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), geometry, check=check)
+        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), geometry, policy=policy)
         y = _results(*metas, geometry)[FORWARD].empty()
     return torch.add(sums, bias.view(-1, *[1] * (y.dim() - 2)), out=y)
 
 
 def _gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
-    *geometry, direction, check = rest
+    *geometry, direction, policy = rest
     known, other = (w, x) if direction == DATA else (x, w)
     unread = other.shape, other.stride()
-    return run(_bind_gradient, (known, dy), direction, unread, Geometry.of(geometry), check=check)[
-        0
-    ]
+    options = direction, unread, Geometry.of(geometry)
+    return run(_bind_gradient, (known, dy), *options, policy=policy)[0]
 
 
 def _fake_forward(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
@@ -202,7 +201,7 @@ def _fake_gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
 
 
 def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Tensor) -> None:
-    x, w, _, *ctx.geometry, ctx.served, ctx.check = inputs
+    x, w, _, *ctx.geometry, ctx.served, ctx.policy = inputs
     ctx.save_for_backward(x, w)
 
 
@@ -213,27 +212,26 @@ def _their_gradients(
     return [each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=False)]
 
 
-def _backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
-    (x, w), needed = ctx.saved_tensors, ctx.needs_input_grad
-    theirs = [needed[index] and not ctx.served[index + 1] for index in range(2)]
+def _backward(ctx: FunctionCtx, dy: Tensor, served: Served | None = None) -> Sequence[Tensor]:
+    (x, w), needed, served = ctx.saved_tensors, ctx.needs_input_grad, served or ctx.served
+    theirs = needed[0] and not served[DATA], needed[1] and not served[WEIGHT]
     found = list(_their_gradients(x, w, dy, ctx.geometry, theirs)) if any(theirs) else [None] * 2
     for index in range(2):
         if needed[index] and not theirs[index]:
-            found[index] = _GRADIENT(x, w, dy, *ctx.geometry, index + 1, ctx.check)
-    return *found, dy.sum((0, *range(2, dy.dim()))) if needed[2] else None, *[None] * 8
+            found[index] = _GRADIENT(x, w, dy, *ctx.geometry, index + 1, ctx.policy)
+    return *found, dy.sum((0, *range(2, dy.dim()))) if needed[2] else None
 
 
 _CONVOLUTION = define(
-    f"convolution(Tensor x, Tensor w, Tensor? bias, {_GEOMETRY}, bool[] served, bool check) "
+    f"convolution(Tensor x, Tensor w, Tensor? bias, {_GEOMETRY}, bool[] served, str policy) "
     "-> Tensor",
     _forward,
     _fake_forward,
-    _backward,
-    _save,
+    Derivative(_save, _backward, partial(_backward, served=(False,) * 3)),
 )
 _GRADIENT = define(
     f"convolution_gradient(Tensor x, Tensor w, Tensor dy, {_GEOMETRY}, int direction, "
-    "bool check) -> Tensor",
+    "str policy) -> Tensor",
     _gradient,
     _fake_gradient,
 )
@@ -311,10 +309,11 @@ class Convolution:
             is_even = all(reach % 2 == 0 for reach in reaches)
             refuse_unless(padding == "valid" or is_even, "padding 'same' is uneven here")
             padding = [reach // 2 if padding == "same" else 0 for reach in reaches]
-        x, self._w, self._bias = autocast(input if self._has_batch else input[None], weight, bias)
-        _require_alike(x, weight=self._w, bias=self._bias)
+        x, w, bias = autocast(input if self._has_batch else input[None], weight, bias)
+        _require_alike(x, weight=w, bias=bias)
         extra = _per_axis("output_padding", 0 if output_padding is None else output_padding, axes)
-        self._x, extra = _reduce_output_padding(x, extra, stride, dilation)
+        x, extra = _reduce_output_padding(x, extra, stride, dilation)
+        self.tensors: tuple[Tensor, ...] = (x, w) if bias is None else (x, w, bias)
         self._geometry = Geometry(
             stride,
             _per_axis("padding", padding, axes),
@@ -324,30 +323,38 @@ class Convolution:
             operator.index(groups),
         )
 
-    def run(self, served: Served = (True, True, True), check: bool = True) -> Tensor:
-        y = _CONVOLUTION(self._x, self._w, self._bias, *self._geometry, served, check)
-        return y if self._has_batch else y[0]
+    def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        options, has_batch = (*self._geometry, served, policy), self._has_batch
+
+        def convolve(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+            y = _CONVOLUTION(x, w, bias, *options)
+            return y if has_batch else y[0]
+
+        return convolve
+
+    def later_problems(self) -> list[Problem]:
+        return []
 
     def steps(self) -> list[Step]:
         """The operands are x, w and the optional bias forward, and x, w and dy backward."""
-        metas, geometry = (TensorMeta.of(self._x), TensorMeta.of(self._w)), self._geometry
+        with_bias, geometry = tuple(map(TensorMeta.of, self.tensors)), self._geometry
+        metas = with_bias[0], with_bias[1]
         problems = [_bind(metas, direction, geometry).problem for direction in (DATA, WEIGHT)]
-        with_bias = metas if self._bias is None else (*metas, TensorMeta.of(self._bias))
         problems.insert(FORWARD, _forward_problem(with_bias, geometry))
         with_dy = (*metas, _results(*metas, geometry)[FORWARD])
         operands = with_bias, with_dy, with_dy
 
         def ours(direction: int, x: Tensor, w: Tensor, last: Tensor | None = None) -> object:
             if direction == FORWARD:
-                return _forward(x, w, last, *geometry, (True,), True)
-            return _gradient(x, w, last, *geometry, direction, True)
+                return _forward(x, w, last, *geometry, (True,), "loaded")
+            return _gradient(x, w, last, *geometry, direction, "loaded")
 
         def theirs(direction: int, x: Tensor, w: Tensor, last: Tensor | None = None) -> object:
             if direction == FORWARD:
                 return torch.convolution(x, w, last, *geometry)
             return _their_gradients(x, w, last, geometry, (direction == DATA, direction == WEIGHT))
 
-        needed = True, needs_gradient(self._x), needs_gradient(self._w)
+        needed = True, *map(needs_gradient, self.tensors[:2])
         return [
             Step(name, (problems[i],), operands[i], partial(ours, i), partial(theirs, i))
             for i, name in enumerate(self.directions)
@@ -367,3 +374,19 @@ def transposed_convolution(
 ) -> Convolution:
     """A call of `torch.conv_transpose2d` and its like."""
     return Convolution(input, weight, bias, stride, padding, dilation, groups, output_padding)
+
+
+def general_convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: PerAxis,
+    padding: PerAxis,
+    dilation: PerAxis,
+    transposed: bool,
+    output_padding: PerAxis,
+    groups: int,
+) -> Convolution:
+    """A call of `torch.convolution`."""
+    extra = output_padding if transposed else None
+    return Convolution(input, weight, bias, stride, padding, dilation, groups, extra)

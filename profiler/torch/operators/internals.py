@@ -1,14 +1,10 @@
 """Every use of PyTorch's private interfaces, each with the reason for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
+from typing import Any
 
 import torch
-
-
-def current_stream(device: torch.device) -> int:
-    """`torch.cuda.current_stream` builds an object, which takes as long as a launch."""
-    return int(torch._C._cuda_getCurrentRawStream(device.index))
 
 
 def in_dispatch_mode() -> bool:
@@ -41,3 +37,28 @@ def without_override(function: FunctionType) -> Callable[..., object]:
     tests = (f"has_torch_function{ending}" for ending in ("", "_unary", "_variadic"))
     names = {**function.__globals__, **dict.fromkeys(tests, lambda *tensors: False)}
     return FunctionType(function.__code__, names, function.__name__, function.__defaults__)
+
+
+def inductor_options(mode: str | None) -> dict[str, Any]:
+    """The options that a mode of `torch.compile` stands for."""
+    from torch import _inductor
+
+    return dict(_inductor.list_mode_options(mode or "default"))
+
+
+def compile_with_inductor(
+    graph: torch.fx.GraphModule,
+    inputs: Sequence[object],
+    options: Mapping[str, Any],
+    stage: str,
+    rewrite: Callable[[torch.fx.Graph], None],
+) -> Callable[..., object]:
+    """Inductor's interface for other back ends, and for their passes, lies in its own package."""
+    from torch import _inductor
+    from torch._inductor.custom_graph_pass import CustomGraphPass
+
+    # Without a uuid Inductor caches no graph, which would outlive the decisions that it holds.
+    methods = {"__call__": staticmethod(rewrite), "uuid": lambda _: None}
+    custom = type("CkprofPass", (CustomGraphPass,), methods)()
+    compiled: Callable[..., object] = _inductor.compile(graph, inputs, {**options, stage: custom})
+    return compiled

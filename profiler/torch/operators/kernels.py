@@ -1,9 +1,9 @@
 """Runs the selected instance on PyTorch's tensors, with PyTorch's stream and allocator."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,24 +11,38 @@ from torch import Tensor
 
 from ckprof.profiler.runtime.arrays import ALIGNMENT, logical_view
 from ckprof.profiler.runtime.devices.base import DeviceInfo
-from ckprof.profiler.runtime.devices.discovery import compiler_for, open_device
-from ckprof.profiler.runtime.executable import Executable, Loaded
+from ckprof.profiler.runtime.devices.discovery import open_device
+from ckprof.profiler.runtime.executable import Loaded
 from ckprof.profiler.select.choices import Choice
+from ckprof.profiler.select.nearby import Built, Neighbours
 from ckprof.profiler.select.plan import Plan
 from ckprof.profiler.select.plan_cache import MOST_PLANS
 from ckprof.profiler.select.proposals import Limits
 from ckprof.profiler.select.selection import Selector, device_named
-from ckprof.profiler.torch.operators.internals import current_stream
 from ckprof.profiler.torch.operators.metadata import TensorMeta
-from ckprof.profiler.torch.operators.settings import (
-    kernel_settings,
-)
+from ckprof.profiler.torch.operators.settings import kernel_settings
 from ckprof.registry.catalog import catalog
 from ckprof.registry.core.launch import WORKSPACE
 from ckprof.registry.core.problem import Problem
-from ckprof.registry.errors import refuse_unless
+from ckprof.registry.errors import UnsupportedError, refuse_unless
 
 _MetaFields = tuple[tuple[int, ...], tuple[int, ...], torch.dtype, torch.device]
+
+
+Policy = Literal["checked", "unchecked", "nearby", "loaded"]
+"""How a call with new shapes gets its kernel.
+
+"checked" and "unchecked" select one. "nearby" first looks for a kernel that `load` has left for
+another size. "loaded" takes only such a kernel, so it never compiles or checks.
+"""
+
+_neighbours = Neighbours()
+_streams: dict[tuple[int, int], int] = {}
+_launches = 0
+
+
+class NotLoadedError(UnsupportedError):
+    """Under the policy "loaded", there is no kernel for the call."""
 
 
 class Binding(NamedTuple):
@@ -51,8 +65,11 @@ def device_of(torch_device: torch.device) -> DeviceInfo:
 
 def selector_for(problem: Problem, device: DeviceInfo) -> Selector:
     offered = catalog().instances(problem.op, device.target, problem.dtype.name)
-    limits = Limits(deterministic=torch.are_deterministic_algorithms_enabled())
-    return Selector(problem, offered, device, limits)
+    return Selector(problem, offered, device, _limits())
+
+
+def _limits() -> Limits:
+    return Limits(deterministic=torch.are_deterministic_algorithms_enabled())
 
 
 def choice_for(problem: Problem, device: DeviceInfo, check: bool) -> Choice:
@@ -64,63 +81,101 @@ def choice_for(problem: Problem, device: DeviceInfo, check: bool) -> Choice:
     return choice
 
 
-def _is_readable(tensor: Tensor) -> bool:
-    """Whether a kernel can read the tensor's values from aligned memory.
+def load(problem: Problem, device: DeviceInfo) -> Choice:
+    """Select, compile and check now, so that later calls of this and other sizes need not."""
+    choice = choice_for(problem, device, True)
+    _neighbours.add(problem, device, choice.candidate)
+    forget_kernels()
+    return choice
 
-    PyTorch may mark a tensor as negated without changing its memory, or as all zeros without giving
-    it any.
-    """
-    address = tensor.data_ptr()
-    return bool(address) and not address % ALIGNMENT and not tensor.is_neg()
+
+def is_loaded(problem: Problem, device: DeviceInfo) -> bool:
+    """Whether the policy "loaded" has a kernel for the problem."""
+    return problem.is_empty or _nearest(problem, device, _limits()) is not None
+
+
+@lru_cache(maxsize=MOST_PLANS)
+def _nearest(problem: Problem, device: DeviceInfo, limits: Limits) -> Built | None:
+    return _neighbours.nearest(problem, device, limits)
+
+
+def _built(problem: Problem, device: DeviceInfo, policy: Policy) -> Built | None:
+    if policy in ("checked", "unchecked"):
+        return Built.of(choice_for(problem, device, policy == "checked").candidate, device)
+    if policy == "nearby" and not is_loaded(problem, device):
+        load(problem, device)
+    return _nearest(problem, device, _limits())
+
+
+def launches() -> int:
+    return _launches
+
+
+def _current_stream(index: int) -> int:
+    """`torch.cuda.current_stream` takes as long as a launch, so each stream is asked for once."""
+    key = index, torch.accelerator.current_stream(index).stream_id
+    if key not in _streams:
+        _streams[key] = torch.cuda.current_stream(index).cuda_stream
+    return _streams[key]
 
 
 class Kernel:
     """A kernel that is selected and loaded once, for all tensors with the given metadata."""
 
-    def __init__(self, binding: Binding, given: list[TensorMeta], check: bool) -> None:
+    def __init__(self, binding: Binding, given: list[TensorMeta], policy: Policy) -> None:
         pairs = list(zip(binding.inputs.items(), given, strict=True))
         for (name, wanted), meta in pairs:
             meta.require(name, wanted)
         self._inputs = [(wanted, meta.has_layout_of(wanted)) for (_, wanted), meta in pairs]
         self._outputs = list(binding.outputs.values())
-        self._names = [*binding.inputs, *binding.outputs]
+        self._names = (*binding.inputs, *binding.outputs)
         self._problem, self._torch_device = binding.problem, given[0].device
-        self._run: Callable[[Mapping[str, Tensor]], None] = lambda tensors: None
+        self._run: Callable[[list[Tensor]], None] = lambda tensors: None
         if self._problem.is_empty:
             return
         device = device_of(self._torch_device)
-        best = choice_for(self._problem, device, check).candidate
-        if device.emulated:
+        if not (built := _built(self._problem, device, policy)):
+            self._run = _refuse
+        elif device.emulated:
+            best = built.candidate
             self._plan = Plan(self._problem, best.instance, device, best.split_k)
             self._run = self._emulate
         else:
-            executable = Executable.build(compiler_for(device), best.program)
-            self._loaded = Loaded(open_device(device), executable)
-            self._workspace_bytes = best.program.workspace_bytes
+            self._bound = Loaded(open_device(device), built.executable).bound
+            self._workspace_bytes = built.executable.program.workspace_bytes
+            self._names += (WORKSPACE,) * bool(self._workspace_bytes)
+            self._index = self._torch_device.index
             self._run = self._launch
 
-    def __call__(self, *tensors: Tensor) -> list[Tensor]:
-        inputs = [
-            each if fits and _is_readable(each) else wanted.copy_of(each)
-            for each, (wanted, fits) in zip(tensors, self._inputs, strict=True)
-        ]
-        outputs = [meta.empty() for meta in self._outputs]
-        self._run(dict(zip(self._names, inputs + outputs, strict=True)))
+    def __call__(self, *given: Tensor) -> list[Tensor]:
+        """Copy each input whose values do not lie in aligned memory, in the wanted layout.
+
+        PyTorch may mark a tensor as negated without changing its memory, or as all zeros without
+        giving it any.
+        """
+        global _launches
+        tensors = []
+        for each, (wanted, fits) in zip(given, self._inputs, strict=True):
+            address = each.data_ptr()
+            in_place = fits and address and not address % ALIGNMENT and not each.is_neg()
+            tensors.append(each if in_place else wanted.copy_of(each))
+        outputs = list(map(TensorMeta.empty, self._outputs))
+        self._run(tensors + outputs)
+        _launches += 1
         return outputs
 
-    def _launch(self, tensors: Mapping[str, Tensor]) -> None:
-        addresses = {name: each.data_ptr() for name, each in tensors.items()}
-        if self._workspace_bytes:
+    def _launch(self, tensors: list[Tensor]) -> None:
+        if size := self._workspace_bytes:
             # After it is freed, the allocator reuses it only for later work on this stream.
-            workspace = torch.empty(
-                self._workspace_bytes, dtype=torch.uint8, device=self._torch_device
-            )
-            addresses[WORKSPACE] = workspace.data_ptr()
-        self._loaded.enqueue(addresses, current_stream(self._torch_device))
+            tensors.append(torch.empty(size, dtype=torch.uint8, device=self._torch_device))
+        stream = _current_stream(self._index)
+        for launch in self._bound(self._names, *map(Tensor.data_ptr, tensors)):
+            launch(stream)
 
-    def _emulate(self, tensors: Mapping[str, Tensor]) -> None:
+    def _emulate(self, given: list[Tensor]) -> None:
         """Read memory by the problem's strides, as a GPU would, instead of the tensors' own."""
         arrays: dict[str, Any] = {}
+        tensors = dict(zip(self._names, given, strict=True))
         for name, tensor in self._problem.tensors.items():
             flat = tensors[name].detach().as_strided((tensor.span,), (1,))
             memory = flat.view(torch.uint8).numpy() if tensor.span else np.empty(0, np.uint8)
@@ -128,25 +183,31 @@ class Kernel:
         self._plan(**arrays)
 
 
+def _refuse(tensors: list[Tensor]) -> None:
+    raise NotLoadedError("no kernel that is loaded takes this call")
+
+
 def run(
-    bind: Callable[..., Binding], tensors: tuple[Tensor, ...], *options: object, check: bool
+    bind: Callable[..., Binding], tensors: Sequence[Tensor], *options: object, policy: Policy
 ) -> list[Tensor]:
     """Run the problem that `bind(metadata, *options)` gives. Its kernel is cached."""
-    metas = tuple([(each.shape, each.stride(), each.dtype, each.device) for each in tensors])
-    return _kernel(bind, metas, options, kernel_settings(metas[0][2]), check)(*tensors)
+    metas = [(each.shape, each.stride(), each.dtype, each.device) for each in tensors]
+    return _kernel(bind, options, kernel_settings(metas[0][2]), policy, *metas)(*tensors)
 
 
-@lru_cache(maxsize=MOST_PLANS)
+@lru_cache(maxsize=4 * MOST_PLANS)
 def _kernel(
     bind: Callable[..., Binding],
-    metas: tuple[_MetaFields, ...],
     options: tuple[object, ...],
     settings: object,
-    check: bool,
+    policy: Policy,
+    *metas: _MetaFields,
 ) -> Kernel:
     given = [TensorMeta(tuple(shape), *rest) for shape, *rest in metas]
-    return Kernel(bind(given, *options), given, check)
+    return Kernel(bind(given, *options), given, policy)
 
 
-forget_kernels = _kernel.cache_clear
-"""Makes every call select again. Binaries stay loaded, so captured graphs are not harmed."""
+def forget_kernels() -> None:
+    """Make every call choose again. Binaries stay loaded, so captured graphs are not harmed."""
+    _kernel.cache_clear()
+    _nearest.cache_clear()

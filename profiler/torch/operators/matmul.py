@@ -1,20 +1,28 @@
 """Matrix products, with the strides that their operands have. Gradients are products too."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from math import prod
 
 import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from ckprof.profiler.torch.operators.kernels import Binding, run
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
-from ckprof.profiler.torch.operators.registration import Served, Step, define
+from ckprof.profiler.torch.operators.registration import (
+    Derivative,
+    Served,
+    Step,
+    define,
+    reshaped,
+)
 from ckprof.profiler.torch.operators.settings import (
     autocast,
     needs_gradient,
 )
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.reading import validated
@@ -71,21 +79,21 @@ def _theirs(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.addmm(bias, a, b) if a.dim() == 2 else torch.baddbmm(bias, a, b)
 
 
-def _ours(*tensors: Tensor, check: bool = True) -> Tensor:
-    return run(_bind, tensors, check=check)[0]
+def _ours(*tensors: Tensor) -> Tensor:
+    return run(_bind, tensors, policy="loaded")[0]
 
 
-def _forward(a: Tensor, b: Tensor, bias: Tensor | None, served: Served, check: bool) -> Tensor:
+def _forward(a: Tensor, b: Tensor, bias: Tensor | None, served: Served, policy: Policy) -> Tensor:
     tensors = (a, b) if bias is None else (a, b, bias)
-    return _ours(*tensors, check=check) if served[0] else _theirs(*tensors)
+    return run(_bind, tensors, policy=policy)[0] if served[0] else _theirs(*tensors)
 
 
-def _fake(a: Tensor, b: Tensor, bias: Tensor | None, served: Served, check: bool) -> Tensor:
+def _fake(a: Tensor, b: Tensor, *_: object) -> Tensor:
     return _product_meta(TensorMeta.of(a), TensorMeta.of(b)).empty()
 
 
 def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Tensor) -> None:
-    a, b, _, ctx.served, ctx.check = inputs
+    a, b, _, ctx.served, ctx.policy = inputs
     ctx.save_for_backward(a, b)
 
 
@@ -100,32 +108,35 @@ def _factors(a: Tensor, b: Tensor, dc: Tensor, index: int) -> tuple[Tensor, Tens
     return left, right, False
 
 
-def _backward(ctx: FunctionCtx, dc: Tensor) -> Sequence[Tensor]:
-    (a, b), found = ctx.saved_tensors, [None, None]
+def _backward(ctx: FunctionCtx, dc: Tensor, served: Served | None = None) -> Sequence[Tensor]:
+    (a, b), needed, found = ctx.saved_tensors, ctx.needs_input_grad, [None, None]
+    served = served or ctx.served
+    if ctx.policy == "loaded":  # Kernels were loaded for this layout.
+        dc = dc.contiguous()
     for index in range(2):
-        if ctx.needs_input_grad[index]:
+        if needed[index]:
             left, right, transposed = _factors(a, b, dc, index)
-            if ctx.served[index + 1]:
-                served = [True, all(ctx.served), all(ctx.served)]
-                result = _MATMUL(left, right, None, served, ctx.check)
+            if served[index + 1]:
+                result = _MATMUL(left, right, None, (True,), ctx.policy)
             else:
                 result = _theirs(left, right)
             found[index] = result.mT if transposed else result
-    return *found, dc.flatten(0, -2).sum(0) if ctx.needs_input_grad[2] else None, None, None
+    return *found, dc.sum(tuple(range(dc.dim() - 1))) if needed[2] else None
 
 
 _MATMUL = define(
-    "matmul(Tensor a, Tensor b, Tensor? bias, bool[] served, bool check) -> Tensor",
+    "matmul(Tensor a, Tensor b, Tensor? bias, bool[] served, str policy) -> Tensor",
     _forward,
     _fake,
-    _backward,
-    _save,
+    Derivative(_save, _backward, partial(_backward, served=(False,) * 3)),
 )
 
 
 def _can_multiply(a: Sequence[int], b: Sequence[int]) -> bool:
     if not (len(a) and len(b)) or a[-1] != b[-min(len(b), 2)]:
         return False
+    if len(b) <= 2:
+        return True
     batches = zip(a[:-2][::-1], b[:-2][::-1], strict=False)
     return all(ours == theirs or 1 in (ours, theirs) for ours, theirs in batches)
 
@@ -136,30 +147,43 @@ class Matmul:
     directions: tuple[str, ...] = ("forward", "backward data", "backward weight")
 
     def __init__(self, input: Tensor, other: Tensor, bias: Tensor | None = None) -> None:
-        a, b, self._bias = autocast(input, other, bias)
-        if not _can_multiply(a.shape, b.shape):
-            raise InputError(f"cannot multiply shapes {tuple(a.shape)} and {tuple(b.shape)}")
-        columns = tuple(b.shape[-1:]) if b.dim() > 1 else ()
+        a, b, bias = autocast(input, other, bias)
+        left, right = a.shape, b.shape
+        if not _can_multiply(left, right):
+            raise InputError(f"cannot multiply shapes {tuple(left)} and {tuple(right)}")
+        self._shape: tuple[int, ...] | None = None
+        columns: tuple[int, ...]
+        if len(left) == len(right) == 2:
+            columns = (right[1],)
+        elif len(right) <= 2:
+            columns = tuple(right[1:])
+            self._shape = (*left[:-1], *columns)
+            a, b = a.reshape(prod(left[:-1]), left[-1]), b if columns else b[:, None]
+        else:
+            batch, columns = torch.broadcast_shapes(left[:-2], right[:-2]), (right[-1],)
+            self._shape = (*batch, *left[-2:-1], *columns)
+            a, b = [
+                each.expand(*batch, -1, -1).reshape(prod(batch), *each.shape[-2:])
+                for each in (a if len(left) > 1 else a[None], b)
+            ]
         refuse_unless(bias is None or tuple(bias.shape) == columns != (), "the bias is not a row")
-        if b.dim() <= 2:
-            self._shape = (*a.shape[:-1], *columns)
-            self._a = a if a.dim() == 2 else a.reshape(prod(a.shape[:-1]), a.shape[-1])
-            self._b = b if b.dim() == 2 else b[:, None]
-            return
-        batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        self._shape = (*batch, *a.shape[-2:-1], *columns)
-        self._a, self._b = [
-            each.expand(*batch, -1, -1).reshape(prod(batch), *each.shape[-2:])
-            for each in (a if a.dim() > 1 else a[None], b)
-        ]
+        self.tensors: tuple[Tensor, ...] = (a, b) if bias is None else (a, b, bias)
 
-    def run(self, served: Served = (True, True, True), check: bool = True) -> Tensor:
-        c = _MATMUL(self._a, self._b, self._bias, served, check)
-        return c if c.shape == self._shape else c.view(self._shape)
+    def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+            return _MATMUL(a, b, bias, served, policy)
+
+        return product if self._shape is None else reshaped(product, self._shape)
+
+    def later_problems(self) -> list[Problem]:
+        a, *others = map(TensorMeta.of, self.tensors)
+        if len(a.shape) > 2 or needs_gradient(*self.tensors):
+            return []
+        return [_bind([a.packed((1, a.shape[1])), *others]).problem]
 
     def steps(self) -> list[Step]:
-        a, b = self._a, self._b
-        operands = {0: (a, b) if self._bias is None else (a, b, self._bias)}
+        a, b, *_ = self.tensors
+        operands = {0: self.tensors}
         dc = _product_meta(TensorMeta.of(a), TensorMeta.of(b)).empty()
         for index, each in enumerate((a, b)):
             if needs_gradient(each):

@@ -3,9 +3,10 @@
 The four functions at the end have the signatures of `torch.layer_norm` and its siblings.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,16 +14,20 @@ from torch.autograd.function import FunctionCtx
 from torch.nn import functional
 
 from ckprof.profiler.torch.operators.internals import copy_each
-from ckprof.profiler.torch.operators.kernels import Binding, run
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import (
     JOINT_DIRECTIONS,
+    Derivative,
     Served,
     Step,
     define,
     joint_step,
+    recomputed_gradients,
+    reshaped,
 )
 from ckprof.profiler.torch.operators.settings import autocast_to_fp32, needs_gradient
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.core.problem import Tensor as Described
 from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.ops.norm.backward import NormBackwardProblem
@@ -86,13 +91,13 @@ def _bind_backward(given: Sequence[TensorMeta], *options: object) -> Binding:
 
 
 def _present(*tensors: Tensor | None) -> tuple[Tensor, ...]:
-    return tuple(each for each in tensors if each is not None)
+    return tuple([each for each in tensors if each is not None])
 
 
-def _forward(x: Tensor, *arguments: object) -> tuple[Tensor, ...]:
+def _forward(x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     """Results that the call does not have are empty."""
-    tensors, (*options, check) = _present(x, *arguments[:4]), arguments[4:]
-    y, *statistics = run(_bind, tensors, *options, check=bool(check))
+    tensors, (*options, policy) = _present(x, *arguments[:4]), arguments[4:]
+    y, *statistics = run(_bind, tensors, *options, policy=policy)
     if options[0] == "rms":
         statistics.insert(0, x.new_empty(0, dtype=torch.float32))
     missing = len(_RESULTS) - 1 - len(statistics)
@@ -111,9 +116,9 @@ def _fake_forward(x: Tensor, *arguments: object) -> tuple[Tensor, ...]:
 
 
 def _gradients(
-    x: Tensor, dy: Tensor, mean: Tensor, rstd: Tensor, gamma: Tensor | None, *options: object
+    x: Tensor, dy: Tensor, mean: Tensor, rstd: Tensor, gamma: Tensor | None, *options: Any
 ) -> list[Tensor]:
-    *shared, gradients, check = options
+    *shared, gradients, policy = options
     needed = (
         mean if shared[0] != "rms" else None,
         rstd,
@@ -121,7 +126,7 @@ def _gradients(
     )
     parameter_type = x.dtype if gamma is None else gamma.dtype
     tensors = _present(x, dy, *needed)
-    return run(_bind_backward, tensors, *shared, gradients, parameter_type, check=bool(check))
+    return run(_bind_backward, tensors, *shared, gradients, parameter_type, policy=policy)
 
 
 def _fake_gradients(
@@ -139,37 +144,46 @@ def _which(of_data: bool, of_parameters: bool) -> str:
 
 
 def _save(ctx: FunctionCtx, inputs: Sequence[Tensor], output: Sequence[Tensor]) -> None:
-    x, gamma, _, running_mean, running_var, *ctx.options, _, epsilon, ctx.check = inputs
+    x, gamma, _, running_mean, running_var, *ctx.options, _, ctx.epsilon, ctx.policy = inputs
     mean, rstd = output[1:3]
     if not ctx.options[-1]:  # A later call in training may change the running statistics.
-        mean, rstd = running_mean.clone(), (running_var + epsilon).rsqrt()
+        mean, rstd = running_mean.clone(), (running_var + ctx.epsilon).rsqrt()
     ctx.save_for_backward(x, mean, rstd, gamma)
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
 
 
-def _backward(ctx: FunctionCtx, dy: Tensor, *_: Tensor) -> Sequence[Tensor]:
-    found: list[Tensor] = []
-    if dy is not None:
-        x, *saved = ctx.saved_tensors
-        gradients = _which(ctx.needs_input_grad[0], any(ctx.needs_input_grad[1:3]))
-        found = _NORM_GRADIENTS(x, dy, *saved, *ctx.options, gradients, ctx.check)
-        found = [None] * (gradients == "parameters") + found
-    return *found, *[None] * (12 - len(found))
+def _backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
+    (x, *saved), needed = ctx.saved_tensors, ctx.needs_input_grad
+    gradients = _which(needed[0], needed[1] or needed[2])
+    found = _NORM_GRADIENTS(x, dy, *saved, *ctx.options, gradients, ctx.policy)
+    return *[None] * (gradients == "parameters"), *found
+
+
+def _their_backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
+    """No gradient depends on the value of beta, so zeros stand in for it."""
+    x, mean, rstd, gamma = ctx.saved_tensors
+    options = _Options._make([*ctx.options, None, ctx.epsilon])
+    beta = torch.zeros_like(gamma, requires_grad=True) if options.affine == "gamma_beta" else None
+    running = () if options.training else (mean, rstd**-2 - options.epsilon)
+
+    def normalised(*tensors: Tensor) -> Tensor:
+        return options.theirs(*(each.float() for each in tensors), *running).to(x.dtype)
+
+    return recomputed_gradients(normalised, _present(x, gamma, beta), ctx.needs_input_grad, dy)
 
 
 _NORM = define(
     "norm(Tensor x, Tensor? gamma, Tensor? beta, Tensor? running_mean, Tensor? running_var, "
-    f"{_OPTIONS}, float? momentum, float epsilon, bool check) "
+    f"{_OPTIONS}, float? momentum, float epsilon, str policy) "
     "-> (Tensor, Tensor, Tensor, Tensor, Tensor)",
     _forward,
     _fake_forward,
-    _backward,
-    _save,
+    Derivative(_save, _backward, _their_backward),
 )
 _NORM_GRADIENTS = define(
     "norm_gradients(Tensor x, Tensor dy, Tensor mean, Tensor rstd, Tensor? gamma, "
-    f"{_OPTIONS}, str gradients, bool check) -> Tensor[]",
+    f"{_OPTIONS}, str gradients, str policy) -> Tensor[]",
     _gradients,
     _fake_gradients,
 )
@@ -190,12 +204,12 @@ class _Options(NamedTuple):
         count = {"none": 0, "gamma": 1, "gamma_beta": 2}[self.affine]
         return [*tensors[:count], *[None] * (2 - count), *(tensors[count:] or (None, None))]
 
-    def ours(self, x: Tensor, *tensors: Tensor, check: bool = True) -> Tensor:
+    def ours(self, policy: Policy, x: Tensor, *tensors: Tensor) -> Tensor:
         gamma, beta, *running = self._spread(tensors)
         wide = [each if each is None else each.float() for each in running]
-        y, _, _, *updated = _NORM(x, gamma, beta, *wide, *self, check)
+        y, _, _, *updated = _NORM(x, gamma, beta, *wide, *self, policy)
         if self.momentum is not None:
-            copy_each([each.detach() for each in running], updated)
+            copy_each(running, updated)
         return y
 
     def theirs(self, x: Tensor, *tensors: Tensor) -> Tensor:
@@ -233,24 +247,31 @@ class Normalisation:
         epsilon = options.epsilon or LEAST_EPSILON
         self._options = options._replace(affine=affine, epsilon=float(epsilon))
         self._shape = input.shape
-        self._tensors = x, *(each.flatten() for each in given), *running
+        self.tensors = x, *(each.flatten() for each in given), *running
 
-    def run(self, served: Served = (), check: bool = True) -> Tensor:
-        x = self._tensors[0]
-        if not prod(x.shape[1:]):  # No problem has empty images, and PyTorch launches nothing.
-            return self._options.theirs(*self._tensors).view(self._shape)
-        y = self._options.ours(*self._tensors, check=check)
-        return y if y.shape == self._shape else y.view(self._shape)
+    def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        options = self._options
+        # No problem has empty images, and PyTorch launches nothing.
+        is_empty = not prod(self.tensors[0].shape[1:])
+        return reshaped(options.theirs if is_empty else partial(options.ours, policy), self._shape)
+
+    def later_problems(self) -> list[Problem]:
+        (x, *others), options = map(TensorMeta.of, self.tensors), self._options
+        if options.momentum is not None:
+            return [_bind([x, *others], *options._replace(training=False, momentum=None)).problem]
+        if options.norm in ("layer", "rms") and not needs_gradient(*self.tensors):
+            return [_bind([x.packed((1, x.shape[1])), *others], *options).problem]
+        return []
 
     def steps(self) -> list[Step]:
-        given, options = self._tensors, self._options
+        given, options = self.tensors, self._options
         x, *metas = map(TensorMeta.of, given)
         problems = [_bind([x, *metas], *options).problem]
         if needs_gradient(*given):
             gradients = _which(needs_gradient(given[0]), needs_gradient(*given[1:]))
             parameter_type = (metas or [x])[0].dtype
             problems.append(_bind_backward([x], *options[:4], gradients, parameter_type).problem)
-        return [joint_step(problems, given, options.ours, options.theirs)]
+        return [joint_step(problems, given, partial(options.ours, "loaded"), options.theirs)]
 
 
 def _require_shape(shape: Sequence[int], **tensors: Tensor | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -10,9 +11,11 @@ from torch.autograd.forward_ad import unpack_dual
 from torch.autograd.function import FunctionCtx
 
 from ckprof.profiler.torch.operators.internals import in_dispatch_mode, in_func_transform
+from ckprof.profiler.torch.operators.kernels import NotLoadedError, Policy
 from ckprof.profiler.torch.operators.metadata import TensorMeta
+from ckprof.profiler.torch.operators.settings import needs_gradient
 from ckprof.registry.core.problem import Problem
-from ckprof.registry.errors import UnsupportedError, refuse_unless
+from ckprof.registry.errors import UnsupportedError
 
 Served = tuple[bool, ...]
 """For each of a call's directions, whether our kernel serves it."""
@@ -20,7 +23,7 @@ Served = tuple[bool, ...]
 JOINT_DIRECTIONS = ("forward", "forward and backward")
 
 _LIBRARY = torch.library.Library("ckprof", "DEF")
-_PLAIN = {torch.Tensor, torch.nn.Parameter, type(None)}
+_PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter, type(None)}
 
 
 class Step(NamedTuple):
@@ -38,11 +41,27 @@ class Call(Protocol):
     """One call of a PyTorch function. Its constructor may raise `UnsupportedError`."""
 
     directions: tuple[str, ...]
+    tensors: tuple[Tensor, ...]
+    """The operands. Each comes from one argument, by steps such as casts, which take no other."""
 
     def steps(self) -> list[Step]:
         """The forward step, and those of the gradients that are needed."""
 
-    def run(self, served: Served) -> Tensor: ...
+    def later_problems(self) -> list[Problem]:
+        """What the same layer is likely to meet later, in inference or when it decodes a token."""
+
+    def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        """A function that gives the result, for any operands with the metadata of `tensors`."""
+
+
+def reshaped(function: Callable[..., Tensor], shape: Sequence[int]) -> Callable[..., Tensor]:
+    """Give a function's result the shape that the caller expects."""
+
+    def call(*tensors: Tensor) -> Tensor:
+        result = function(*tensors)
+        return result if result.shape == shape else result.view(shape)
+
+    return call
 
 
 def joint_step(
@@ -71,61 +90,117 @@ def _with_gradients(
     return torch.autograd.grad(o, wanted, o.detach()) if wanted else o
 
 
-def _no_second_derivative(ctx: FunctionCtx, *gradients: Tensor) -> None:
-    raise UnsupportedError("of ckprof's operators, only matmul has a second derivative")
+def recomputed_gradients(
+    function: Callable[..., Tensor], tensors: Sequence[Tensor], needed: Sequence[bool], dy: Tensor
+) -> list[Tensor]:
+    """Run PyTorch's `function` again, and let autograd give the gradients that are `needed`."""
+    is_differentiable = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Views keep the gradients apart where one tensor is given twice.
+        views = [each if each is None else each.view_as(each) for each in tensors]
+        wanted = list(compress(views, needed))
+        found = torch.autograd.grad(function(*views), wanted, dy, create_graph=is_differentiable)
+    remaining = iter(found)
+    return [next(remaining) if is_needed else None for is_needed in needed[: len(tensors)]]
+
+
+class Derivative(NamedTuple):
+    """How to differentiate an operator's first result."""
+
+    save: Callable[..., None]
+    ours: Callable[[FunctionCtx, Tensor], Sequence[Tensor]]
+    """Takes that result's gradient, and returns those of the leading arguments."""
+    theirs: Callable[[FunctionCtx, Tensor], Sequence[Tensor]]
+    """The same by PyTorch's operators, which can be differentiated again, or batched."""
+
+    def backward(self, ctx: FunctionCtx, dy: Tensor | None, *_: Tensor) -> Sequence[Tensor]:
+        found: Sequence[Tensor] = ()
+        if dy is not None:
+            try:
+                found = self.ours(ctx, dy) if _is_ordinary(dy) else self.theirs(ctx, dy)
+            except NotLoadedError:  # A setting such as tf32 has changed since the forward pass.
+                found = self.theirs(ctx, dy)
+        return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
+
+
+def _is_ordinary(dy: Tensor) -> bool:
+    """False if the backward pass is itself differentiated, or runs on a batch of gradients."""
+    if torch.is_grad_enabled() or in_func_transform():
+        return False
+    if type(dy) is not torch.Tensor:
+        return True
+    try:
+        dy.data_ptr()
+    except RuntimeError:
+        return False
+    return not _have_tangents([dy])
+
+
+def register(
+    schema: str, compute: Callable[..., object], fake: Callable[..., object], *tags: torch.Tag
+) -> Any:
+    """Register an operator in `torch.ops.ckprof`."""
+    name = _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag, *tags])
+    _LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
+    operator = getattr(torch.ops.ckprof, name).default
+    torch.library.register_fake(operator, fake, lib=_LIBRARY)
+    return operator
 
 
 def define(
     schema: str,
     compute: Callable[..., object],
     fake: Callable[..., object],
-    backward: Callable[..., Sequence[Tensor] | None] = _no_second_derivative,
-    save: Callable[..., None] | None = None,
+    derivative: Derivative | None = None,
 ) -> Callable[..., Any]:
-    """Register an operator in `torch.ops.ckprof`, and return a function that calls it.
+    """Register an operator, and return a function that calls it.
 
     The schema must list its tensors first. A round trip through the dispatcher to an operator in
     Python takes longer than most kernels run, so calls that nothing traces or intercepts bypass it.
+    An operator without a derivative serves only in backward passes that are not differentiated.
     """
-    name = _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag])
-    _LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
-    operator = getattr(torch.ops.ckprof, name).default
-    torch.library.register_fake(operator, fake, lib=_LIBRARY)
-    torch.library.register_autograd(operator, backward, setup_context=save, lib=_LIBRARY)
+    operator = register(schema, compute, fake)
     tensor_count = schema.partition("->")[0].count("Tensor")
+    differentiable = _with_autograd(operator, compute, derivative) if derivative else compute
 
-    def forward(ctx: FunctionCtx, *arguments: object) -> object:
-        output = compute(*arguments)
-        if save:
-            save(ctx, arguments, output)
-        return output
-
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    function: Any = type(f"ckprof_{name}", (torch.autograd.Function,), methods)
-
-    def call(*arguments: object) -> object:
+    def call(*arguments: Any) -> object:
         if torch.compiler.is_compiling():
             return operator(*arguments)
-        # Without a forward-mode formula, PyTorch would silently use a derivative of zero.
         tensors = arguments[:tensor_count]
-        refuse_unless(not _have_tangents(tensors), "ckprof.torch has no forward-mode derivatives")
+        # Without a forward-mode formula, PyTorch would silently use a derivative of zero.
+        if derivative and _have_tangents(tensors):
+            raise UnsupportedError("ckprof.torch has no forward-mode derivatives")
         if _is_intercepted(tensors):
             return operator(*arguments)
-        return function.apply(*arguments) if torch.is_grad_enabled() else compute(*arguments)
+        return (differentiable if needs_gradient(*tensors) else compute)(*arguments)
 
     return call
 
 
-def is_transformed(arguments: Sequence[object]) -> bool:
-    """Whether a call is made under `torch.func` or forward-mode differentiation."""
-    if torch.compiler.is_compiling():
+def _with_autograd(
+    operator: Any, compute: Callable[..., object], derivative: Derivative
+) -> Callable[..., object]:
+    """Register the derivative, and return `compute` with it, for calls that bypass the operator."""
+    save, backward = derivative.save, derivative.backward
+    torch.library.register_autograd(operator, backward, setup_context=save, lib=_LIBRARY)
+
+    def forward(ctx: FunctionCtx, *arguments: object) -> object:
+        output = compute(*arguments)
+        save(ctx, arguments, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    name = f"ckprof_{operator.overloadpacket.__name__}"
+    function: Any = type(name, (torch.autograd.Function,), methods)
+    apply: Callable[..., object] = function.apply
+    return apply
+
+
+def _have_tangents(tensors: Sequence[Tensor | None]) -> bool:
+    # Outside of forward-mode differentiation, a tensor is its own primal.
+    if unpack_dual(tensors[0]).primal is tensors[0]:
         return False
-    return in_func_transform() or _have_tangents(arguments)
-
-
-def _have_tangents(arguments: Sequence[object]) -> bool:
-    tensors = (each for each in arguments if isinstance(each, torch.Tensor))
-    return any(unpack_dual(each).tangent is not None for each in tensors)
+    return any(each is not None and unpack_dual(each).tangent is not None for each in tensors)
 
 
 def _is_intercepted(tensors: Sequence[Tensor]) -> bool:
@@ -133,5 +208,5 @@ def _is_intercepted(tensors: Sequence[Tensor]) -> bool:
         in_dispatch_mode()
         or in_func_transform()
         or torch.jit.is_tracing()
-        or not _PLAIN.issuperset(map(type, tensors))
+        or not _PLAIN_TYPES.issuperset(map(type, tensors))
     )

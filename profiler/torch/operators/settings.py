@@ -62,4 +62,9 @@ def autocast_to_fp32(operator: str, *tensors: Tensor) -> list[Tensor]:
 
 
 def needs_gradient(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+    """Any of the tensors may be None."""
+    if torch.is_grad_enabled():
+        for each in tensors:
+            if each is not None and each.requires_grad:
+                return True
+    return False

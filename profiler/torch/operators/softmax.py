@@ -1,6 +1,6 @@
 """Softmax along one axis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 
@@ -8,16 +8,19 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from ckprof.profiler.torch.operators.kernels import Binding, run
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import (
     JOINT_DIRECTIONS,
+    Derivative,
     Served,
     Step,
     define,
     joint_step,
+    reshaped,
 )
 from ckprof.profiler.torch.operators.settings import autocast_to_fp32, needs_gradient
+from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError
 from ckprof.registry.ops.softmax import SoftmaxBackwardProblem, SoftmaxProblem
 from ckprof.registry.reading import validated
@@ -32,7 +35,7 @@ def _bind(given: Sequence[TensorMeta]) -> Binding:
 
 
 def _compute(*arguments: Tensor) -> Tensor:
-    return run(_bind, arguments[:-1], check=arguments[-1])[0]
+    return run(_bind, arguments[:-1], policy=arguments[-1])[0]
 
 
 def _fake(first: Tensor, *_: object) -> Tensor:
@@ -40,20 +43,31 @@ def _fake(first: Tensor, *_: object) -> Tensor:
 
 
 def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Tensor) -> None:
-    ctx.check = inputs[-1]
+    ctx.policy = inputs[-1]
     ctx.save_for_backward(output)
 
 
 def _backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
-    return _GRADIENT(*ctx.saved_tensors, dy, ctx.check), None
+    return [_GRADIENT(*ctx.saved_tensors, dy, ctx.policy)]
 
 
-_SOFTMAX = define("softmax(Tensor x, bool check) -> Tensor", _compute, _fake, _backward, _save)
-_GRADIENT = define("softmax_gradient(Tensor y, Tensor dy, bool check) -> Tensor", _compute, _fake)
+def _their_backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
+    [y] = ctx.saved_tensors
+    weighted = y.float() * dy
+    return [(weighted - y * weighted.sum(1, keepdim=True)).to(y.dtype)]
 
 
-def _ours(x: Tensor, check: bool = True) -> Tensor:
-    return _SOFTMAX(x, check)
+_SOFTMAX = define(
+    "softmax(Tensor x, str policy) -> Tensor",
+    _compute,
+    _fake,
+    Derivative(_save, _backward, _their_backward),
+)
+_GRADIENT = define("softmax_gradient(Tensor y, Tensor dy, str policy) -> Tensor", _compute, _fake)
+
+
+def _ours(policy: Policy, x: Tensor) -> Tensor:
+    return _SOFTMAX(x, policy)
 
 
 class Softmax:
@@ -75,12 +89,18 @@ class Softmax:
         [x] = autocast_to_fp32("softmax.int", input) if dtype is None else [input.to(dtype)]
         shape, dim = x.shape or (1,), dim % rank
         self._shape = x.shape
-        self._x = x.reshape(prod(shape[:dim]), shape[dim], prod(shape[dim + 1 :]))
+        self.tensors: tuple[Tensor, ...] = (
+            x.reshape(prod(shape[:dim]), shape[dim], prod(shape[dim + 1 :])),
+        )
 
-    def run(self, served: Served = (), check: bool = True) -> Tensor:
-        return _ours(self._x, check).view(self._shape)
+    def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        return reshaped(partial(_ours, policy), self._shape)
+
+    def later_problems(self) -> list[Problem]:
+        return []
 
     def steps(self) -> list[Step]:
-        x = TensorMeta.of(self._x)
-        problems = [_bind([x] * count).problem for count in (1, 2)[: 1 + needs_gradient(self._x)]]
-        return [joint_step(problems, [self._x], _ours, partial(torch.softmax, dim=1))]
+        [x] = self.tensors
+        metas = [TensorMeta.of(x)]
+        problems = [_bind(metas * count).problem for count in (1, 2)[: 1 + needs_gradient(x)]]
+        return [joint_step(problems, [x], partial(_ours, "loaded"), partial(torch.softmax, dim=1))]

@@ -10,9 +10,11 @@ import pytest
 from tests.profiler.torch.support import assert_agrees, randoms, torch
 
 import ckprof.torch  # isort: skip
+from ckprof.profiler.torch.models.forwards import install
+from ckprof.profiler.torch.models.routing import Route, Router
+from ckprof.profiler.torch.models.steps import ModelStep
+from ckprof.profiler.torch.models.tracing import trace
 from ckprof.profiler.torch.operators import kernels
-from ckprof.profiler.torch.operators.swapping import Swap
-from ckprof.profiler.torch.operators.tracing import trace
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +26,7 @@ def by_reference(monkeypatch):
 
         return plan
 
-    monkeypatch.setattr(kernels, "choice_for", lambda *_: SimpleNamespace(candidate=Mock()))
+    monkeypatch.setattr(kernels, "_built", lambda *_: SimpleNamespace(candidate=Mock()))
     monkeypatch.setattr(kernels, "Plan", plan_for)
     kernels.forget_kernels()
     yield
@@ -77,8 +79,9 @@ def test_the_calls_inside_multi_head_attention_are_served_when_compiled(monkeypa
     layer = torch.nn.MultiheadAttention(16, 2, batch_first=True)
     [x] = randoms((2, 5, 16), dtype=torch.float32)
     expected, _ = layer(x, x, x, need_weights=False)
-    seen = trace(layer, {"query": x, "key": x, "value": x, "need_weights": False})
-    Swap([], {layer: {call.signature: (True,) * 3 for call in seen}})
+    seen = trace(ModelStep(layer, {"query": x, "key": x, "value": x, "need_weights": False}))
+    routes = [Route(it.outline, frozenset(step.direction for step in it.steps)) for it in seen]
+    install(layer, Router(routes))
     monkeypatch.setattr(kernels, "Plan", plans := Mock(wraps=kernels.Plan))
     found, _ = torch.compile(layer, backend="eager", fullgraph=True)(x, x, x, need_weights=False)
     torch.testing.assert_close(found, expected)

@@ -12,22 +12,10 @@ from tests.profiler.torch.support import assert_same_step, block_and_input, rand
 import ckprof.torch  # isort: skip
 from ckprof.profiler.io.formats.lists import read_list, read_source
 from ckprof.profiler.measure.results import Timing
-from ckprof.profiler.torch.operators import kernels, racing, swapping
+from ckprof.profiler.torch.models import deciding, racing
+from ckprof.profiler.torch.operators import kernels
 
 CONVOLUTIONS = ["grouped_conv_fwd", "grouped_conv_bwd_data", "grouped_conv_bwd_weight"]
-
-
-@pytest.fixture
-def launched(monkeypatch):
-    """The operations that our kernels have served."""
-    found, call = [], kernels.Kernel.__call__
-
-    def noted(kernel, *tensors):
-        found.append(kernel._problem.op)
-        return call(kernel, *tensors)
-
-    monkeypatch.setattr(kernels.Kernel, "__call__", noted)
-    return found
 
 
 @pytest.fixture(scope="module")
@@ -146,12 +134,6 @@ def test_a_swapped_model_has_pytorchs_gradients(swapped, launched):
     assert len(launched) == 12
 
 
-def test_other_shapes_go_to_pytorch(swapped, launched):
-    model, x = swapped
-    model(x[:1])
-    assert not launched
-
-
 def test_forward_mode_derivatives_go_to_pytorch(swapped, launched):
     model, x = swapped
     found, expected = (
@@ -171,6 +153,11 @@ def test_a_copy_is_swapped_and_has_its_own_weights(swapped, launched, clone):
     torch.nn.init.zeros_(twin.first.weight)
     assert not twin.first(x).any()
     assert launched == ["grouped_conv_fwd"]
+    ckprof.torch.unswap(twin)
+    twin(x)
+    assert launched == ["grouped_conv_fwd"]
+    assert not any("forward" in vars(each) for each in twin.modules())
+    assert "forward" in vars(model.first)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -185,6 +172,7 @@ def test_a_swapped_model_compiles_into_one_graph(swapped, launched, dynamic):
 def test_undo_restores_the_model(swapped, launched):
     model, x = block_and_input()
     with ckprof.torch.swap(model, x, layers=["sec*"], top=0, min_gain_us=None) as swap:
+        launched.clear()
         assert {each.layer for each in swap.decisions} == {"second"}
         step(model, x)
         assert launched == CONVOLUTIONS
@@ -215,15 +203,17 @@ def test_each_direction_is_decided_by_its_race(
     """Against 100 us, by a clock that is made up. The second swap finds the races stored."""
     clock = [[Timing(it, 0.01, 8, True) for it in (each, 100)] for each in ours_us]
     monkeypatch.setattr(racing, "_measured", lambda step, device: clock.pop(0))
-    monkeypatch.setattr(swapping, "_device_for", lambda step, _: kernels.device_named("emu"))
+    monkeypatch.setattr(deciding, "_device_for", lambda step, _: kernels.device_named("emu"))
     monkeypatch.setattr(torch, "__version__", f"{torch.__version__}.{id(request)}")
     model, x = block_and_input()
-    with ckprof.torch.swap(model, x, layers="second", top=0) as swap:
+    options = {"layers": "second", "top": 0, "min_gain_us": 10, "wall_clock": False}
+    with ckprof.torch.swap(model, x, **options) as swap:
         assert [each.reason for each in swap.decisions] == reasons
         assert [each.time_us for each in swap.decisions] == list(ours_us)
+        launched.clear()
         assert_same_step(step(model, x), step(*block_and_input()))
     assert launched == [CONVOLUTIONS[reasons.index(None)]]
-    assert ckprof.torch.swap(model, x, layers="second", top=0).decisions == swap.decisions
+    assert ckprof.torch.swap(model, x, **options).decisions == swap.decisions
 
 
 @pytest.mark.parametrize(
@@ -232,6 +222,8 @@ def test_each_direction_is_decided_by_its_race(
         ({"layers": ["tail"]}, "no layer named"),
         ({"top": -1}, "top"),
         ({"min_gain_us": "5"}, "gain"),
+        ({"budget_s": -1}, "budget_s"),
+        ({"step": 3}, "step must be a function"),
     ],
 )
 def test_bad_options_are_named(options, message):

@@ -36,7 +36,7 @@ def test_a_convolution_with_a_workspace_on_a_side_stream():
 
 
 def test_each_step_is_raced_beside_pytorch(swapped):
-    swap = ckprof.torch.swap(*block_and_input("cuda"), top=0, min_gain_us=0)
+    swap = ckprof.torch.swap(*block_and_input("cuda"), top=0, wall_clock=False)
     assert len(swap.decisions) == 9
     for each in swap.decisions:
         assert each.time_us and each.torch_us, each.reason

@@ -125,9 +125,9 @@ def test_schemas_fake_tensors_and_autograd_are_as_pytorch_demands():
     )
     geometry = [2, 1], [1, 2], [1, 2], False, [0, 0], 2
     for operator, arguments in {
-        torch.ops.ckprof.convolution: (x, w, None, *geometry, [True] * 3, False),
-        torch.ops.ckprof.matmul: (a, b, b[0].detach(), [True] * 3, False),
-        torch.ops.ckprof.attention: (q, k, k, None, True, 0.25, True, False),
+        torch.ops.ckprof.convolution: (x, w, None, *geometry, [True] * 3, "unchecked"),
+        torch.ops.ckprof.matmul: (a, b, b[0].detach(), [True] * 3, "unchecked"),
+        torch.ops.ckprof.attention: (q, k, k, None, True, 0.25, True, "unchecked"),
     }.items():
         assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
 

@@ -9,6 +9,7 @@ from ckprof.profiler.select.candidates import Candidate
 from ckprof.profiler.select.profiling import Profiler
 from ckprof.profiler.select.store.database import Store, StoreError
 from ckprof.profiler.select.store.records import Record
+from ckprof.profiler.torch.models.effort import SPENT, Effort
 from ckprof.profiler.torch.operators.kernels import selector_for
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import CkprofError
@@ -21,7 +22,9 @@ def _keep(record: Record) -> None:
     Store().add([record])
 
 
-def search(device: DeviceInfo, labels: Mapping[Problem, str], top: int) -> dict[Problem, str]:
+def search(
+    device: DeviceInfo, labels: Mapping[Problem, str], top: int, effort: Effort
+) -> dict[Problem, str]:
     """Check and time each problem's `top` candidates. Return a reason wherever none passes."""
     due: dict[Problem, list[Candidate]] = {}
     reasons: dict[Problem, str] = {}
@@ -37,7 +40,10 @@ def search(device: DeviceInfo, labels: Mapping[Problem, str], top: int) -> dict[
             if first.source != "store":
                 due[problem] = [each.candidate for each in islice(chain([first], others), top)]
                 profiler.compile_candidates(problem, due[problem], _OPTIONS)
-        for problem, candidates in due.items():
+        for problem, candidates in effort.through("searching", list(due.items())):
+            if effort.is_spent:
+                reasons[problem] = SPENT
+                continue
             profiler.journal.label = labels[problem]
             try:
                 report = profiler.measure(problem, candidates, _OPTIONS)

@@ -87,7 +87,8 @@ def timed_in_turn(
     least_us = sum(floor_us(problem, device.target) for problem in problems)
     torch.cuda.synchronize(torch_device)
     stream = torch.cuda.Stream(torch_device)
-    with torch.cuda.stream(stream), torch.no_grad(), torch.autocast("cuda", enabled=False):
+    no_autocast = torch.autocast("cuda", enabled=False)
+    with torch.cuda.device(torch_device), torch.cuda.stream(stream), torch.no_grad(), no_autocast:
         sets = [operands() for _ in range(count)]
         timer = Timer(gpu, stream.cuda_stream, count, count * set_bytes > cache_bytes, least_us)
         contenders = []

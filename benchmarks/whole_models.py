@@ -1,0 +1,145 @@
+"""Whole steps by the wall clock, under `swap` and under the back end of `torch.compile`.
+
+Each side takes turns with its baseline in one process. The exit status is 1 if the outputs or the
+gradients of a model are much further from fp32's than its baseline's are.
+"""
+
+import argparse
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+import ckprof.torch
+from benchmarks.layers import run
+from benchmarks.models import BF16, MODELS, Subject, built, images, vision
+from ckprof.profiler.torch.models.backend import backend
+
+COMPILED: dict[str, Callable[[], Subject]] = {
+    **{
+        name: partial(vision, name, images(batch), BF16, True)
+        for name, batch in (
+            ("mobilenet_v2", 128),
+            ("convnext_tiny", 128),
+            ("resnext50_32x4d", 128),
+            ("regnet_y_8gf", 64),
+        )
+    },
+    **{name: MODELS[name] for name in ("vit_b train bf16", "llama train")},
+}
+_MOST_ERROR_RATIO = 2
+_LEAST_ERROR = 2**-9
+"""tf32 differs from fp32 by about this much, and our kernels may use it where PyTorch's do not."""
+
+
+def _swapped(subject: Subject) -> tuple[Subject, Subject]:
+    ours = subject.copied()
+    ckprof.torch.swap(ours.model, ours.inputs)
+    return subject, ours
+
+
+def _compiled(subject: Subject) -> tuple[Subject, Subject]:
+    torch.compiler.reset()
+    theirs, ours = (
+        replace(it, model=torch.compile(it.model, backend=name, mode="reduce-overhead"))
+        for it, name in ((subject.copied(), "inductor"), (subject.copied(), backend))
+    )
+    return theirs, ours
+
+
+def _results(subject: Subject) -> list[Any]:
+    """The output, and all gradients as one vector. Dropout draws the same numbers each time."""
+    torch.manual_seed(0)
+    output = subject.step().float().clone()
+    gradients = [it.grad.flatten() for it in subject.model.parameters() if it.grad is not None]
+    return [output, *([torch.cat(gradients).float()] if gradients else [])]
+
+
+def compared(subject: Subject, theirs: Subject, ours: Subject, rounds: int) -> dict[str, Any]:
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
+        exact = _results(subject.copied(torch.float32))
+    their_errors, our_errors = (
+        [
+            ((it - right).norm() / right.norm()).item()
+            for it, right in zip(found, exact, strict=True)
+        ]
+        for found in map(_results, (theirs, ours))
+    )
+    bounds = [_MOST_ERROR_RATIO * max(each, _LEAST_ERROR) for each in their_errors]
+    their_s, our_s = _in_turn([theirs.step, ours.step], rounds)
+    return {
+        "torch_ms": round(1e3 * their_s, 3),
+        "ours_ms": round(1e3 * our_s, 3),
+        "speedup": round(their_s / our_s, 3),
+        "errors": our_errors,
+        "torch_errors": their_errors,
+        "passed": all(it <= bound for it, bound in zip(our_errors, bounds, strict=True)),
+    }
+
+
+def _in_turn(steps: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """Medians by the wall clock. The first rounds record the CUDA graphs, and do not count."""
+
+    def seconds(step: Callable[[], object]) -> float:
+        torch.compiler.cudagraph_mark_step_begin()
+        started_s = _when_idle()
+        step()
+        return _when_idle() - started_s
+
+    times = [list(map(seconds, steps)) for _ in range(3 + rounds)][3:]
+    return list(map(statistics.median, zip(*times, strict=True)))
+
+
+def _when_idle() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def _host_time(device: str) -> dict[str, Any]:
+    """The product is so small that the card waits for the host."""
+    a, calls = torch.randn(64, 64, dtype=BF16, device=device), 200
+
+    def repeated(function: Callable[..., object]) -> None:
+        for _ in range(calls):
+            function(a, a)
+
+    times_s = _in_turn([partial(repeated, it) for it in (torch.matmul, ckprof.torch.matmul)], 20)
+    torch_us, ours_us = (round(1e6 * each / calls, 2) for each in times_s)
+    return {"torch_us": torch_us, "ours_us": ours_us, "passed": True}
+
+
+def _findings(arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    if "host" in arguments.parts:
+        yield {"part": "host", **_host_time(arguments.device)}
+    for part, models, pair_of in (("swap", MODELS, _swapped), ("compile", COMPILED, _compiled)):
+        for name, make in models.items():
+            if part in arguments.parts and any(it in name for it in arguments.name):
+                subject = built(make, arguments.device)
+                found = compared(subject, *pair_of(subject), arguments.rounds)
+                yield {"part": part, "model": name, **found}
+
+
+def main() -> int:
+    parser, parts = argparse.ArgumentParser(description=__doc__), ["host", "swap", "compile"]
+    parser.add_argument("--parts", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--name", nargs="+", default=[""], help="only models that contain these")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--device", default="cuda")
+    arguments, passed = parser.parse_args(), True
+    torch.backends.cudnn.benchmark = True
+    # Both compiled sides then draw the random numbers that eager PyTorch draws.
+    with torch._inductor.config.patch(fallback_random=True):
+        for finding in _findings(arguments):
+            print(json.dumps(finding | {"card": torch.cuda.get_device_name(arguments.device)}))
+            passed &= finding["passed"]
+    return int(not passed)
+
+
+if __name__ == "__main__":
+    run(main)

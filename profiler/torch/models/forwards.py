@@ -1,0 +1,137 @@
+"""The `forward` methods that swapped modules get, which hand their calls to a `Router`.
+
+PyTorch's own layers make one known call, which is handed over directly. Any other module runs under
+a mode, which costs a few microseconds for each call of PyTorch that it or its children make.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import Module
+from torch.overrides import handle_torch_function, has_torch_function_unary
+
+from ckprof.profiler.torch.models.calls import CALLS, Args, Function, InterceptingMode, Kwargs
+from ckprof.profiler.torch.models.routing import Router
+
+Described = tuple[Function, Args]
+
+
+def _linear(it: Any, x: Tensor) -> Described:
+    return nn.functional.linear, (x, it.weight, it.bias)
+
+
+def _convolution(it: Any, x: Tensor) -> Described:
+    """All three functions of convolution are served alike."""
+    return torch.conv2d, (x, it.weight, it.bias, it.stride, it.padding, it.dilation, it.groups)
+
+
+def _layer_norm(it: Any, x: Tensor) -> Described:
+    return torch.layer_norm, (x, it.normalized_shape, it.weight, it.bias, it.eps)
+
+
+def _rms_norm(it: Any, x: Tensor) -> Described:
+    return torch.rms_norm, (x, it.normalized_shape, it.weight, it.eps)
+
+
+def _group_norm(it: Any, x: Tensor) -> Described:
+    return torch.group_norm, (x, it.num_groups, it.weight, it.bias, it.eps)
+
+
+def _batch_norm(it: Any, x: Tensor) -> Described:
+    tensors = x, it.weight, it.bias, it.running_mean, it.running_var
+    return torch.batch_norm, (*tensors, it.training, it.momentum, it.eps)
+
+
+_CALL_OF: dict[type, Callable[[Any, Tensor], Described]] = {
+    nn.Linear: _linear,
+    **dict.fromkeys((nn.Conv1d, nn.Conv2d, nn.Conv3d), _convolution),
+    nn.LayerNorm: _layer_norm,
+    nn.RMSNorm: _rms_norm,
+    nn.GroupNorm: _group_norm,
+    **dict.fromkeys((nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d), _batch_norm),
+}
+
+
+def _makes_its_usual_call(layer: Any, describe: Function) -> bool:
+    if describe is _batch_norm:
+        return bool(layer.track_running_stats and layer.momentum is not None)
+    return describe is not _convolution or layer.padding_mode == "zeros"
+
+
+def _direct(
+    router: Router, own: Function | None, layer: Any, /, *args: Any, **kwargs: object
+) -> object:
+    describe = _CALL_OF[type(layer)]
+    is_usual = len(args) == 1 and not kwargs and type(args[0]) is Tensor
+    if not (is_usual and _makes_its_usual_call(layer, describe)):
+        return _under_mode(router, own, layer, *args, **kwargs)
+    result = _served(router, *describe(layer, args[0]))
+    if result is None:
+        return type(layer).forward(layer, *args)
+    if describe is _batch_norm and layer.training:
+        layer.num_batches_tracked.add_(1)
+    return result
+
+
+def _served(router: Router, function: Function, args: Args) -> Tensor | None:
+    """A mode would slow down every step of the operator, so this is one call to it."""
+    if not torch.compiler.is_compiling() and has_torch_function_unary(args[0]):
+        return handle_torch_function(_served, args[:1], router, function, args)
+    return router.serve(function, args, {})
+
+
+class _RoutingMode(InterceptingMode):
+    def __init__(self, router: Router) -> None:
+        super().__init__()
+        self.router = router
+
+    def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> object:
+        result = self.router.serve(function, args, kwargs) if function in CALLS else None
+        return function(*args, **kwargs) if result is None else result
+
+
+def _under_mode(
+    router: Router, own: Function | None, module: Module, /, *args: object, **kwargs: object
+) -> object:
+    """`own` is the `forward` that the module had as an attribute, instead of from its class."""
+    with _RoutingMode(router):
+        return own(*args, **kwargs) if own else type(module).forward(module, *args, **kwargs)
+
+
+def install(module: Module, router: Router) -> None:
+    own = vars(module).get("forward")
+    forward = _direct if type(module) in _CALL_OF and not own else _under_mode
+    # Unlike a closure, a partial follows its module through `deepcopy` and `pickle`.
+    module.forward = partial(forward, router, own, module)
+
+
+def router_of(module: Module) -> Router | None:
+    forward: Any = vars(module).get("forward")
+    return forward.args[0] if getattr(forward, "func", None) in (_direct, _under_mode) else None
+
+
+def uninstall(module: Module) -> None:
+    if router_of(module) and (own := vars(module).pop("forward").args[1]):
+        module.forward = own
+
+
+@contextmanager
+def installed(routers: Mapping[Module, Router | None]) -> Iterator[None]:
+    """Give these modules these routers, or none, for a while."""
+
+    def put(wanted: Mapping[Module, Router | None]) -> None:
+        for module, router in wanted.items():
+            uninstall(module)
+            if router:
+                install(module, router)
+
+    earlier = {module: router_of(module) for module in routers}
+    put(routers)
+    try:
+        yield
+    finally:
+        put(earlier)

@@ -1,0 +1,117 @@
+"""Lets a model run without a trace: it works on copies of everything that a step may change."""
+
+import copy
+import random
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from enum import Enum
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import Module, Parameter
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from ckprof.registry.errors import InputError
+
+_MOST_LEVELS = 5
+"""A cache keeps its tensors within a few levels. What lies deeper is shared, and not copied."""
+_BOOKKEEPING = frozenset(vars(Module())) | {"forward"}
+
+
+class Copies:
+    """Copies tensors, and the containers and objects that may hold them. Weights are shared.
+
+    `copy.deepcopy` would refuse a tensor that is part of a graph, and copy any model that it meets.
+    """
+
+    def __init__(self) -> None:
+        self._made: dict[int, tuple[object, object]] = {}
+
+    def of(self, value: Any, levels: int = _MOST_LEVELS) -> Any:
+        if id(value) not in self._made:
+            # The original is kept, so that nothing else gets its id.
+            self._made[id(value)] = value, self._copy(value, levels - 1) if levels else value
+        return self._made[id(value)][1]
+
+    def _copy(self, value: Any, levels: int) -> Any:
+        if isinstance(value, Tensor):
+            return value if isinstance(value, Parameter) else _twin_of(value)
+        if isinstance(value, list | tuple):
+            items = [self.of(each, levels) for each in value]
+            if type(value) in (list, tuple):
+                return type(value)(items)
+            return value._make(items) if hasattr(value, "_make") else value
+        if isinstance(value, set | deque):
+            return copy.copy(value)
+        if not (isinstance(value, dict) or _is_record(value)):
+            return value
+        twin = copy.copy(value)
+        if twin is not value:
+            members = twin if isinstance(twin, dict) else vars(twin)
+            for key, each in list(members.items()):
+                members[key] = self.of(each, levels)
+        return twin
+
+
+def _twin_of(tensor: Tensor) -> Tensor:
+    """It has the tensor's strides, since they are part of a problem."""
+    plain = tensor.detach()
+    if type(plain) is Tensor and plain.layout is torch.strided and not plain.is_nested:
+        axes = zip(plain.shape, plain.stride(), strict=True)
+        span = plain.numel() and 1 + sum((length - 1) * stride for length, stride in axes)
+        twin = plain.as_strided((span,), (1,)).clone().as_strided(plain.shape, plain.stride())
+    else:
+        twin = plain.clone()
+    return twin.detach().requires_grad_(tensor.requires_grad)
+
+
+def _is_record(value: object) -> bool:
+    """Whether it is an ordinary object, which owns no resource such as a file."""
+    is_special = callable(value) or isinstance(value, ModuleType | Enum)
+    return hasattr(value, "__dict__") and not (is_special or hasattr(value, "__del__"))
+
+
+@contextmanager
+def isolated(model: Module) -> Iterator[Copies]:
+    """Afterwards the model's gradients, buffers and attributes, and the random state, are as they
+    were. The result copies the inputs.
+    """
+    copies = Copies()
+    with ExitStack() as cleanup:
+        for module in model.modules():
+            if not isinstance(module, torch.jit.ScriptModule):
+                cleanup.callback(_restore, module, dict(vars(module)))
+                own = {name: it for name, it in vars(module).items() if name not in _BOOKKEEPING}
+                vars(module).update({name: copies.of(it) for name, it in own.items()})
+            for name, buffer in list(module.named_buffers(recurse=False, remove_duplicate=False)):
+                cleanup.callback(setattr, module, name, buffer)
+                setattr(module, name, copies.of(buffer))
+        for parameter in model.parameters():
+            cleanup.callback(setattr, parameter, "grad", parameter.grad)
+            parameter.grad = None
+        cleanup.callback(random.setstate, random.getstate())
+        cleanup.callback(np.random.set_state, np.random.get_state())
+        cleanup.enter_context(torch.random.fork_rng(gpus_of(model)))
+        cleanup.enter_context(register_optimizer_step_pre_hook(_refuse_update))
+        yield copies
+
+
+def gpus_of(model: Module) -> list[torch.device]:
+    """A model without weights may still work on the current GPU."""
+    devices = {each.device for each in (*model.parameters(), *model.buffers())}
+    if not devices and torch.cuda.is_initialized():
+        devices.add(torch.device("cuda", torch.cuda.current_device()))
+    return [each for each in devices if each.type == "cuda"]
+
+
+def _restore(module: Module, attributes: dict[str, object]) -> None:
+    vars(module).clear()
+    vars(module).update(attributes)
+
+
+def _refuse_update(*_: object) -> None:
+    raise InputError("the step runs many times, so it must not call the optimiser")

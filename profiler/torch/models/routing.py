@@ -1,0 +1,137 @@
+"""Decides, for each call of a swapped module, whether our kernels or PyTorch's serve it."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ckprof.profiler.select.nearby import distance
+from ckprof.profiler.torch.models.calls import (
+    CALLS,
+    Args,
+    Function,
+    Kwargs,
+    Outline,
+    is_plain,
+    outline_of,
+    signature_of,
+)
+from ckprof.profiler.torch.operators.internals import in_func_transform
+from ckprof.profiler.torch.operators.kernels import device_of, is_loaded
+from ckprof.profiler.torch.operators.registration import JOINT_DIRECTIONS, Call
+from ckprof.profiler.torch.operators.settings import needs_gradient
+from ckprof.registry.errors import InputError, UnsupportedError
+
+_MOST_SIGNATURES = 4096
+
+
+class Route(NamedTuple):
+    """A call that `swap` has seen. Calls of its kind with the nearest sizes follow it."""
+
+    outline: Outline
+    won: frozenset[str] = frozenset()
+    """The directions that our kernels serve."""
+
+
+class Router:
+    """The routes of one module. It never compiles or checks: without a loaded kernel, a call is
+    left to PyTorch, and counts as a miss.
+    """
+
+    def __init__(self, routes: Sequence[Route]) -> None:
+        self.routes = tuple(routes)
+        self.hits: Counter[Outline] = Counter()
+        self.misses: Counter[Outline] = Counter()
+        self._known: dict[Hashable, tuple[Route | None, Callable[..., Tensor] | None]] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy of a model has the same routes, and counts its own calls."""
+        return Router, (self.routes,)
+
+    def serve(self, function: Function, args: Args, kwargs: Kwargs) -> Tensor | None:
+        """The result of a call of one of `CALLS`, or None if PyTorch must compute it."""
+        if torch.compiler.is_compiling():
+            return self._compiled(function, args, kwargs)
+        is_transformed = in_func_transform() or torch.jit.is_tracing()
+        if is_transformed or (key := signature_of(function, args, kwargs)) is None:
+            route, run = self._nearest(function, args, kwargs), None
+        else:
+            route, run = self._known.get(key) or self._learn(key, function, args, kwargs)
+        if route is None:
+            return None
+        if run is not None:
+            try:
+                result = run(*args, **kwargs)
+            except UnsupportedError:  # This is forward-mode differentiation, or a changed setting.
+                pass
+            else:
+                self.hits[route.outline] += 1
+                return result
+        self.misses[route.outline] += 1
+        return None
+
+    def _nearest(self, function: Function, args: Args, kwargs: Kwargs) -> Route | None:
+        """The call's route, unless it leaves every direction to PyTorch."""
+        if any(isinstance(it, Tensor) and it.is_nested for it in (*args, *kwargs.values())):
+            return None
+        kind, sizes = outline_of(function, args, kwargs)
+        alike = (each for each in self.routes if each.outline.kind[0] == kind[0])
+        route = min(
+            alike,
+            key=lambda it: (it.outline.kind != kind, distance(it.outline.sizes, sizes)),
+            default=None,
+        )
+        return route if route and route.won else None
+
+    def _learn(
+        self, key: Hashable, function: Function, args: Args, kwargs: Kwargs
+    ) -> tuple[Route | None, Callable[..., Tensor] | None]:
+        if len(self._known) >= _MOST_SIGNATURES:
+            self._known.clear()
+        route, run = self._nearest(function, args, kwargs), None
+        # PyTorch knows more arguments than we do, and has its own message for a wrong one.
+        with suppress(InputError, UnsupportedError, TypeError):
+            run = route and _loaded(CALLS[function], args, kwargs, route.won)
+        self._known[key] = route, run
+        return route, run
+
+    def _compiled(self, function: Function, args: Args, kwargs: Kwargs) -> Tensor | None:
+        """Sizes are compared only where routes differ, since a graph then holds for those alone."""
+        if not all(is_plain(it) for it in (*args, *kwargs.values()) if isinstance(it, Tensor)):
+            return None
+        kind, sizes = outline_of(function, args, kwargs)
+        routes = [each for each in self.routes if each.outline.kind == kind]
+        if any(each.won != routes[0].won for each in routes):
+            routes = [each for each in routes if each.outline.sizes == sizes]
+        if not (routes and (won := routes[0].won)):
+            return None
+        call = CALLS[function](*args, **kwargs)
+        is_joint = call.directions == JOINT_DIRECTIONS
+        if is_joint and JOINT_DIRECTIONS[needs_gradient(*call.tensors)] not in won:
+            return None
+        served = tuple([it in won for it in call.directions])
+        return call.operator(served, "nearby")(*call.tensors)
+
+
+def _loaded(
+    make: Callable[..., Call], args: Args, kwargs: Kwargs, won: frozenset[str]
+) -> Callable[..., Tensor] | None:
+    """A function for all calls with this one's signature, if a direction of it has its kernels."""
+    call = make(*args, **kwargs)
+    device = device_of(call.tensors[0].device)
+    ours = {
+        step.direction
+        for step in call.steps()
+        if step.direction in won and all(is_loaded(it, device) for it in step.problems)
+    }
+    if not ours:
+        return None
+    operator = call.operator(tuple(it in ours for it in call.directions), "loaded")
+    # If the operands are arguments as they stand, later calls need not be parsed again.
+    places = [[i for i, it in enumerate(args) if it is each] for each in call.tensors]
+    if all(len(found) == 1 for found in places):
+        return lambda *args, **_: operator(*[args[index] for [index] in places])
+    return lambda *args, **kwargs: operator(*make(*args, **kwargs).tensors)
