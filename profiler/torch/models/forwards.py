@@ -65,9 +65,9 @@ def _makes_its_usual_call(layer: Any, describe: Function) -> bool:
 def _direct(
     router: Router, own: Function | None, layer: Any, /, *args: Any, **kwargs: object
 ) -> object:
-    describe = _CALL_OF[type(layer)]
+    describe = _CALL_OF.get(type(layer))  # A parametrisation changes a layer's class.
     is_usual = len(args) == 1 and not kwargs and type(args[0]) is Tensor
-    if not (is_usual and _makes_its_usual_call(layer, describe)):
+    if not (describe and is_usual and _makes_its_usual_call(layer, describe)):
         return _under_mode(router, own, layer, *args, **kwargs)
     result = _served(router, *describe(layer, args[0]))
     if result is None:
@@ -102,9 +102,13 @@ def _under_mode(
         return own(*args, **kwargs) if own else type(module).forward(module, *args, **kwargs)
 
 
+def needs_mode(module: Module) -> bool:
+    return type(module) not in _CALL_OF
+
+
 def install(module: Module, router: Router) -> None:
     own = vars(module).get("forward")
-    forward = _direct if type(module) in _CALL_OF and not own else _under_mode
+    forward = _under_mode if own or needs_mode(module) else _direct
     # Unlike a closure, a partial follows its module through `deepcopy` and `pickle`.
     module.forward = partial(forward, router, own, module)
 

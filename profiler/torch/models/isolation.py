@@ -19,7 +19,8 @@ from ckprof.registry.errors import InputError
 
 _MOST_LEVELS = 5
 """A cache keeps its tensors within a few levels. What lies deeper is shared, and not copied."""
-_BOOKKEEPING = frozenset(vars(Module())) | {"forward"}
+_SHARED = {name for name in vars(Module()) if "buffers" not in name} | {"forward"}
+"""These attributes hold a module's weights, children and hooks."""
 
 
 class Copies:
@@ -83,13 +84,14 @@ def isolated(model: Module) -> Iterator[Copies]:
     copies = Copies()
     with ExitStack() as cleanup:
         for module in model.modules():
-            if not isinstance(module, torch.jit.ScriptModule):
+            if isinstance(module, torch.jit.ScriptModule):
+                for name, buffer in list(module.named_buffers(recurse=False)):
+                    cleanup.callback(setattr, module, name, buffer)
+                    setattr(module, name, copies.of(buffer))
+            else:
                 cleanup.callback(_restore, module, dict(vars(module)))
-                own = {name: it for name, it in vars(module).items() if name not in _BOOKKEEPING}
+                own = {name: it for name, it in vars(module).items() if name not in _SHARED}
                 vars(module).update({name: copies.of(it) for name, it in own.items()})
-            for name, buffer in list(module.named_buffers(recurse=False, remove_duplicate=False)):
-                cleanup.callback(setattr, module, name, buffer)
-                setattr(module, name, copies.of(buffer))
         for parameter in model.parameters():
             cleanup.callback(setattr, parameter, "grad", parameter.grad)
             parameter.grad = None

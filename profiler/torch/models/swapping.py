@@ -11,12 +11,19 @@ from math import inf
 from typing import NamedTuple, Self
 
 from torch.nn import Module
+from torch.utils.checkpoint import CheckpointError
 
 from ckprof.profiler.torch.models import wall_clock
 from ckprof.profiler.torch.models.calls import Outline
 from ckprof.profiler.torch.models.deciding import Decision, decide, key_of
 from ckprof.profiler.torch.models.effort import Effort
-from ckprof.profiler.torch.models.forwards import install, installed, router_of, uninstall
+from ckprof.profiler.torch.models.forwards import (
+    install,
+    installed,
+    needs_mode,
+    router_of,
+    uninstall,
+)
 from ckprof.profiler.torch.models.routing import Route, Router
 from ckprof.profiler.torch.models.steps import ModelStep
 from ckprof.profiler.torch.models.tracing import TracedCall, trace
@@ -125,7 +132,14 @@ def swap(step: ModelStep, settings: Settings) -> Swap:
             raise InputError(f"{name or 'the model'} is swapped already; undo that first")
     calls = trace(step)
     choice = _Choice(calls, settings, effort.share(_SHARE_OF_RACES))
-    choice.keep(_reached(step, choice), "the model does not call it, but takes a fused path")
+    try:
+        reached = _reached(step, choice)
+    except CheckpointError:
+        # A part of a module's forward is repeated in the backward pass, where no mode is active.
+        direct = frozenset(it for it in choice.won if not needs_mode(it.module))
+        choice.keep(direct, "a checkpoint would repeat it with PyTorch's kernel")
+        reached = _reached(step, choice)
+    choice.keep(reached, "the model does not call it, but takes a fused path")
     times_ms: list[float | None] = [None, None]
     if choice.won and settings.wall_clock and settings.min_gain_us is not None:
         routers_for = cache(choice.routers)
@@ -214,7 +228,7 @@ def _reached(step: ModelStep, choice: _Choice) -> frozenset[Site]:
     if not (routers := choice.routers(sites := frozenset(choice.won))):
         return sites
     with installed(routers):
-        step.seconds(backward=False)
+        step.seconds()
     return frozenset(it for it in sites if it.outline in routers[it.module].hits)
 
 

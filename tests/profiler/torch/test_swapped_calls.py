@@ -125,6 +125,30 @@ def test_second_derivatives_and_torch_func_keep_working(swapped):
     assert_same_step(per_sample(model), per_sample(plain))
 
 
+def test_a_checkpoint_inside_a_modules_forward_keeps_working():
+    class Saving(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(32, 32)
+
+        def attend(self, x):
+            return torch.nn.functional.scaled_dot_product_attention(*[self.layer(x)] * 3)
+
+        def forward(self, x):
+            return torch.utils.checkpoint.checkpoint(self.attend, x, use_reentrant=False)
+
+    model, [x] = Saving().half(), randoms((2, 1, 30, 32))
+    expected, swap = step(model, x), ckprof.torch.swap(model, x, **FORCED)
+    assert_same_step(step(model, x), expected)
+    assert {it.layer: it.swapped for it in swap.decisions} == {"layer": True, "Saving": False}
+
+
+def test_a_layer_may_be_parametrised_after_the_swap(swapped):
+    model, x, _ = swapped
+    layer = torch.nn.utils.parametrizations.weight_norm(copy.deepcopy(model.first))
+    assert_same_step([layer(x)], [model.first(x)])
+
+
 def test_a_swapped_model_can_be_captured(swapped):
     model, x, _ = swapped
     assert ckprof.torch.capture(model, x) == ckprof.torch.capture(block_and_input()[0], x)

@@ -109,6 +109,7 @@ class Stateful(torch.nn.Module):
 
     def forward(self, x, past):
         self.seen = self.seen + 1
+        self.register_buffer("late", x)
         self.history.append(x)
         self.recent.append(x)
         self.total += 1
