@@ -3,7 +3,14 @@ op: norm_bwd
 kernel: lines
 needs: {}
 sweep: {dtype: [fp16, bf16, fp32]}
-rows: [lines_in_registers, lines_in_shared_memory, streamed_lines]
+rows: [lines_in_registers, streamed_lines]
+---
+# The 64 KiB of AMD's targets hold hardly more of two inputs than a block's registers do.
+op: norm_bwd
+kernel: lines
+needs: {vendor: nvidia}
+sweep: {dtype: [fp16, bf16, fp32]}
+rows: [lines_in_shared_memory]
 ---
 op: norm_bwd
 kernel: lines

@@ -112,9 +112,9 @@ def test_every_instance_takes_a_sample(operation):
     """Otherwise `compile --all` would fail on it, and `selftest` might leave its kernel out."""
     problems = (*operation.samples, operation.example)
     for instance in catalog().instances(operation.name):
-        target = TARGETS[catalog().archs(instance)[0]]
-        refusals = (instance.refusal(instance.in_own_kind(it), target) for it in problems)
-        assert not all(refusals), instance.type_string
+        for target in map(TARGETS.get, sample(catalog().archs(instance), 1)):
+            refusals = (instance.refusal(instance.in_own_kind(it), target) for it in problems)
+            assert not all(refusals), (target, instance.type_string)
 
 
 @every_operation

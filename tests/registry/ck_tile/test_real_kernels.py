@@ -85,8 +85,8 @@ print(json.dumps([grid, block, len(argument), struct.unpack_from("15i", argument
 def test_hip_python_launches_it_with_ck_s_grid_and_argument(ck, on_stand_in):
     launched = on_stand_in("-c", _LAUNCH, f"{DATA.op} {STRIDED}", DATA.uid)
     grid, block, size_bytes, lengths = json.loads(succeeded(launched))
-    # Each of the four stride phases has 2 x 5 x 6 rows, which make four tiles of 16.
-    assert (grid, block) == ([4 * 4, 2, 1], [256, 1, 1])
+    # CK gives each of the four stride phases 2 x 6 x 7 rows, which make six tiles of 16.
+    assert (grid, block) == ([4 * 6, 2, 1], [256, 1, 1])
     assert size_bytes == 77_000
     # CK's argument starts with the shapes of dx, w and dy.
     assert lengths == [2, 2, 24, 9, 11, 2, 40, 24, 3, 3, 2, 2, 40, 5, 6]

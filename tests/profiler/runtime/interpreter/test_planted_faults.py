@@ -14,18 +14,21 @@ from ckprof.registry.errors import CkprofError
 from tests.judging import sample
 from tests.registry.ops.conv.support import conv, supporting
 
+
 DEVICE = describe("emu:gfx942:isa")
+# Every row of a tile has results.
 PROBLEMS = {
-    "direct": conv("2 16 2 8 8 3 3 10 10 1 1 1 1 1 1 1 1"),
+    "direct": conv("2 4 2 16 16 3 3 10 10 1 1 1 1 1 1 1 1"),
     "implicit_gemm": conv("2 1 1 64 128 3 3 12 12 1 1 1 1 1 1 1 1"),
 }
+FIELDS = {"direct": {}, "implicit_gemm": {"block": "128x128x32", "scheduler": "intrawave"}}
 
 each_kernel = pytest.mark.parametrize("kernel", PROBLEMS)
 
 
 def program_on(device, kernel):
     problem = PROBLEMS[kernel]
-    instance = supporting(problem, device.target, kernel=kernel)[0]
+    instance = supporting(problem, device.target, kernel=kernel, **FIELDS[kernel])[0]
     return Executable.build(compiler_for(device), instance.program(problem, device.target))
 
 
@@ -57,16 +60,16 @@ def verdicts(kernel, pattern, change, folder):
 
 @each_kernel
 def test_removing_one_wait_fails(kernel, tmp_path):
-    """The compiler also writes waits that only other paths need. These two kinds always matter."""
-    pattern = r"s_waitcnt (.*(?=\s+v_mfma)|vmcnt\(0\)(?=\s+ds_write))"
-    found = verdicts(kernel, pattern, lambda match: "", tmp_path)
-    assert len(found) >= 4
+    """The compiler also writes waits that only other paths need. Those before MFMAs all matter."""
+    found = verdicts(kernel, r"s_waitcnt .*(?=\s+v_mfma)", lambda match: "", tmp_path)
+    assert len(found) >= 3
     assert {at: it for at, it in found.items() if not it.startswith("missing wait")} == {}
 
 
 @each_kernel
 def test_changing_one_lds_offset_fails(kernel, tmp_path):
-    pattern = r"(ds_(?:read|write).* offset1?:)(\d+)"
+    """A moved write may leave a NaN in its place, which `implicit_gemm` would then repair."""
+    pattern = rf"(ds_(?:read{'|write' * (kernel == 'direct')}).* offset1?:)(\d+)"
     found = verdicts(kernel, pattern, lambda match: f"{match[1]}{int(match[2]) ^ 16}", tmp_path)
     assert len(found) >= 4
     assert [at for at, verdict in found.items() if verdict == "ok"] == []

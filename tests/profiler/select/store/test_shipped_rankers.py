@@ -71,8 +71,8 @@ class Paced(Clock):
     def __getattr__(self, name):
         return lambda *arguments: 2**40
 
-    def launch(self, function, launch, argument, stream):
-        self.graph.append((launch.blocks, struct.unpack_from("Q", argument)[0]))
+    def bound(self, function, launch, argument):
+        return lambda _: self.graph.append((launch.blocks, struct.unpack_from("Q", argument)[0]))
 
     def capture(self, stream, enqueue):
         self.graph = []
