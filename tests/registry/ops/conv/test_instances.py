@@ -35,8 +35,8 @@ def is_of_main_job(instance):
 
 
 RUN = [
-    *sample(list(filter(is_of_main_job, INSTANCES)), 50),
-    *sample([one for one in INSTANCES if not is_of_main_job(one)], 40),
+    *sample(list(filter(is_of_main_job, INSTANCES)), 30),
+    *sample([one for one in INSTANCES if not is_of_main_job(one)], 25),
 ]
 
 

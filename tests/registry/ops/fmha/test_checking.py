@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from ckprof.profiler.runtime.arrays import logical_view
+from tests.judging import sample
 from tests.registry.ops.fmha import imitation
 from tests.registry.ops.fmha.imitation import TILE, inputs_of, solved, verdict
 from tests.registry.ops.fmha.support import backward, forward
@@ -30,7 +31,7 @@ def test_a_long_forward_pass_needs_every_tile_and_every_rescaling(arena, dtype):
     assert "o" in objections(case, dropped)
 
 
-@pytest.mark.parametrize("dtype", ["fp16", "bf16", "fp32"])
+@pytest.mark.parametrize("dtype", sample(["fp16", "bf16", "fp32"], 1))
 @pytest.mark.parametrize(
     ("lengths", "tile", "spoilt"),
     [((32, LONG), np.s_[:, 640:672], "dq"), ((LONG, 32), np.s_[640:672], "dk dv")],

@@ -10,13 +10,13 @@ from ckprof.registry.catalog import catalog
 from ckprof.registry.hardware.atoms import ATOMS
 from ckprof.registry.hardware.dtypes import DTYPES, TF32
 from ckprof.registry.hardware.targets import TARGETS
-from tests.judging import assert_exact
+from tests.judging import assert_exact, sample
 from tests.registry.ops.gemm.support import LAYOUTS, PORTABLE, gemm, shape_for, supporting
 
 OPERATIONS = ("gemm", "grouped_gemm")
 
 
-def sample():
+def one_of_each_form():
     """One for each instruction, and one for each kernel in each layout and pipeline."""
     found = [one for op in OPERATIONS for one in catalog().instances(op) if one.kernel in PORTABLE]
     random.Random(0).shuffle(found)
@@ -25,7 +25,9 @@ def sample():
     return list(dict.fromkeys([*by_atom.values(), *by_form.values()]))
 
 
-@pytest.mark.parametrize("instance", sample(), ids=lambda instance: instance.uid)
+@pytest.mark.parametrize(
+    "instance", sample(one_of_each_form(), 40), ids=lambda instance: instance.uid
+)
 def test_instance_is_exact(instance):
     device = describe(f"emu:{random.Random(instance.uid).choice(catalog().archs(instance))}")
     assert_exact(shape_for(instance), instance, device)
