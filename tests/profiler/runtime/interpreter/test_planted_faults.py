@@ -14,7 +14,6 @@ from ckprof.registry.errors import CkprofError
 from tests.judging import sample
 from tests.registry.ops.conv.support import conv, supporting
 
-
 DEVICE = describe("emu:gfx942:isa")
 # Every row of a tile has results.
 PROBLEMS = {
