@@ -68,7 +68,7 @@ def main(arguments: list[str]) -> None:
     if arguments[:1] == ["test"]:
         install({"test"})
         os.chdir(ROOT)
-        command = ["pytest", "--numprocesses", "auto", *arguments[1:]]
+        command = ["pytest", "--numprocesses", "auto", "--dist", "worksteal", *arguments[1:]]
     else:
         install(gpu_extras())
         if (rocm := rocm_folder()) and not rocm.is_relative_to(VENV):

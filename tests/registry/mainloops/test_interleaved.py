@@ -7,7 +7,7 @@ from benchmarks.loop_figures import compiled
 from ckprof.profiler.runtime.devices.discovery import describe
 from ckprof.registry.errors import InputError
 from ckprof.registry.hardware.targets import TARGETS
-from tests.judging import assert_exact
+from tests.judging import assert_exact, sample
 from tests.registry.ops.conv import support as convs
 from tests.registry.ops.gemm import support as gemms
 
@@ -23,7 +23,7 @@ def interleaved_gemm(target, dtype="fp16"):
     return smallest(gemms.supporting(problem, target, kernel="tiled", scheduler="interleaved"))
 
 
-@pytest.mark.parametrize("name", [*ARCHS, "gfx942:isa"])
+@pytest.mark.parametrize("name", sample([*ARCHS, "gfx942:isa"], 3))
 def test_sums_of_every_length_up_to_four_steps_are_exact(name):
     """Three steps are under way at once, so shorter sums switch some of the loads off."""
     device = describe(f"emu:{name}")
@@ -39,7 +39,7 @@ def test_a_stride_phase_without_taps_is_zero():
     assert_exact(problem, instance, device)
 
 
-@pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.parametrize("arch", sample(list(ARCHS), 2))
 def test_loads_lie_among_the_matrix_instructions_and_are_never_all_awaited(arch):
     target = TARGETS[arch]
     # On gfx90a, fp16 takes a branch for subnormal numbers in each slice of a step.

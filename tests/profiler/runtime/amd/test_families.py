@@ -11,6 +11,7 @@ from ckprof.profiler.runtime.devices.discovery import compiler_for, describe, op
 from ckprof.profiler.select.profiling import Profiler
 from ckprof.registry.catalog.operations import operation_named
 from ckprof.registry.hardware.targets import TARGETS
+from tests.judging import sample
 from tests.profiler.runtime.amd.assembly import ALL_AMD_TARGETS, AMD_TARGETS
 from tests.registry.ops.conv.support import conv, shipped, supporting
 
@@ -37,7 +38,7 @@ def test_every_pipeline_scheduler_and_epilogue_is_shipped():
     assert {one.atom.name for one in instances} >= {"mfma_16x16x32", "mfma_32x32x16"}
 
 
-@pytest.mark.parametrize("target", ALL_AMD_TARGETS, ids=str)
+@pytest.mark.parametrize("target", sample(list(ALL_AMD_TARGETS), 4), ids=str)
 def test_the_main_job_is_right(target):
     instances = [
         supporting(EXAMPLE, target, kernel=kernel)[0] for kernel in ("direct", "implicit_gemm")

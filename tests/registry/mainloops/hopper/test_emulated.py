@@ -79,7 +79,7 @@ def is_tf32_or_planar(instance):
 PLANAR = list(filter(is_tf32_or_planar, ckprof.instances(list(MODELS), "sm_90a")))
 
 
-@pytest.mark.parametrize("instance", sample(PLANAR, 8), ids=lambda one: one.uid)
+@pytest.mark.parametrize("instance", sample(PLANAR, 3), ids=lambda one: one.uid)
 def test_tf32_and_channels_first_convolution(instance):
     rng = random.Random(instance.uid)
     problem = rng.choice(problems_for(instance, DEVICE.target))

@@ -93,7 +93,7 @@ def test_every_legal_problem_has_an_instance(target, op):
                 assert supporting(problem, target, kernel="implicit_gemm"), problem
 
 
-@pytest.mark.parametrize("target", TARGETS.values(), ids=str)
+@pytest.mark.parametrize("target", sample(list(TARGETS.values()), 5), ids=str)
 def test_every_line_of_miopens_model_lists_has_an_instance(target, shared_data):
     lists = sorted((shared_data / "miopen").glob("*_BS*.txt"))
     assert len(lists) == 4

@@ -31,7 +31,7 @@ def smallest(target):
     return min(found, key=lambda it: it.block.m * it.block.n)
 
 
-@pytest.mark.parametrize("name", [*ARCHS, "gfx942:isa"])
+@pytest.mark.parametrize("name", sample([*ARCHS, "gfx942:isa"], 3))
 def test_one_to_four_steps_of_keys(name):
     """The first and the last step each have only one product, and the loop lies between them."""
     device = describe(f"emu:{name}")

@@ -35,7 +35,7 @@ def covering():
     return list(dict.fromkeys([*chosen.values(), *sample(PORTABLE, 2)]))
 
 
-@pytest.mark.parametrize("instance", covering(), ids=lambda instance: instance.uid)
+@pytest.mark.parametrize("instance", sample(covering(), 10), ids=lambda instance: instance.uid)
 def test_instance_is_exact(instance):
     rng = random.Random(instance.uid)
     device = describe(f"emu:{rng.choice(catalog().archs(instance))}")

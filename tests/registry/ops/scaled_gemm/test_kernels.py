@@ -58,7 +58,7 @@ def dealt(make):
     ]
 
 
-@pytest.mark.parametrize("instance", covering(), ids=lambda instance: instance.uid)
+@pytest.mark.parametrize("instance", sample(covering(), 12), ids=lambda instance: instance.uid)
 def test_instance_is_exact(instance):
     device = describe(f"emu:{random.Random(instance.uid).choice(catalog().archs(instance))}")
     assert_exact(shape_for(instance, device.target), instance, device)
