@@ -20,6 +20,7 @@ from ckprof.profiler.torch.operators.registration import (
     Step,
     define,
     joint_step,
+    present,
     recomputed_gradients,
 )
 from ckprof.profiler.torch.operators.settings import (
@@ -129,17 +130,13 @@ def _bind_backward(
     return _binding(validated(BackwardAttention, fields), given[0])
 
 
-def _present(*tensors: Tensor) -> tuple[Tensor, ...]:
-    return tensors[:-1] if tensors[-1] is None else tensors
-
-
 def _forward(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: Any) -> object:
-    o, *lse = run(_bind, _present(q, k, v, bias), *options[:-1], policy=options[-1])
+    o, *lse = run(_bind, present(q, k, v, bias), *options[:-1], policy=options[-1])
     return o, lse[0] if lse else o.new_empty(0, dtype=torch.float32)
 
 
 def _gradients(*arguments: Any) -> list[Tensor]:
-    return run(_bind_backward, _present(*arguments[:7]), *arguments[7:-1], policy=arguments[-1])
+    return run(_bind_backward, present(*arguments[:7]), *arguments[7:-1], policy=arguments[-1])
 
 
 def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: object) -> tuple[Tensor, ...]:
@@ -272,15 +269,20 @@ class Attention:
         )
         if attn_mask is not None:
             _require_mask(attn_mask, (*query.shape[:3], key.shape[2]))
-        self.tensors = _present(*autocast(query, key, value), attn_mask)
+        self.tensors = present(*autocast(query, key, value), attn_mask)
         self.options = _Options(is_causal, scale, needs_gradient(*self.tensors))
 
     def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
         return partial(self.options.ours, policy)
 
+    def _metas(self) -> list[TensorMeta]:
+        """Describe Q, K, V and the optional bias as the operator gets them."""
+        q, k, v, *mask = self.tensors
+        return [*map(TensorMeta.of, (q, k, v, *(_bias_of(it, q, k) for it in mask)))]
+
     def later_problems(self) -> list[Problem]:
-        (q, k, v, *mask), (causal, scale, trains) = self.tensors, self.options
-        metas = [*map(TensorMeta.of, (q, k, v, *(_bias_of(it, q, k) for it in mask)))]
+        (q, k, _, *mask), (causal, scale, trains) = self.tensors, self.options
+        metas = self._metas()
         if trains:
             return [_bind(metas, causal, scale, False).problem]
         if not (causal or mask):
@@ -293,8 +295,8 @@ class Attention:
         return [_bind([query, *cache, *rows], False, scale, False).problem]
 
     def steps(self) -> list[Step]:
-        q, k, v, *mask = given = self.tensors
-        metas = [*map(TensorMeta.of, (q, k, v, *(_bias_of(it, q, k) for it in mask)))]
+        q, _, _, *mask = given = self.tensors
+        metas = self._metas()
         causal, scale, trains = self.options
         problems = [_bind(metas, causal, scale, trains).problem]
         if trains:

@@ -23,6 +23,7 @@ from ckprof.profiler.torch.operators.registration import (
     Step,
     define,
     joint_step,
+    present,
     recomputed_gradients,
     reshaped,
 )
@@ -90,13 +91,9 @@ def _bind_backward(given: Sequence[TensorMeta], *options: object) -> Binding:
     return _binding(validated(NormBackwardProblem, fields | {"gradients": gradients}), given[0])
 
 
-def _present(*tensors: Tensor | None) -> tuple[Tensor, ...]:
-    return tuple([each for each in tensors if each is not None])
-
-
 def _forward(x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     """Results that the call does not have are empty."""
-    tensors, (*options, policy) = _present(x, *arguments[:4]), arguments[4:]
+    tensors, (*options, policy) = present(x, *arguments[:4]), arguments[4:]
     y, *statistics = run(_bind, tensors, *options, policy=policy)
     if options[0] == "rms":
         statistics.insert(0, x.new_empty(0, dtype=torch.float32))
@@ -125,7 +122,7 @@ def _gradients(
         None if gradients == "parameters" else gamma,
     )
     parameter_type = x.dtype if gamma is None else gamma.dtype
-    tensors = _present(x, dy, *needed)
+    tensors = present(x, dy, *needed)
     return run(_bind_backward, tensors, *shared, gradients, parameter_type, policy=policy)
 
 
@@ -170,7 +167,7 @@ def _their_backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
     def normalised(*tensors: Tensor) -> Tensor:
         return options.theirs(*(each.float() for each in tensors), *running).to(x.dtype)
 
-    return recomputed_gradients(normalised, _present(x, gamma, beta), ctx.needs_input_grad, dy)
+    return recomputed_gradients(normalised, present(x, gamma, beta), ctx.needs_input_grad, dy)
 
 
 _NORM = define(
@@ -238,7 +235,7 @@ class Normalisation:
         running: Sequence[Tensor] = (),
     ) -> None:
         weight, bias = parameters
-        given = _present(
+        given = present(
             torch.ones_like(bias) if weight is None and bias is not None else weight, bias
         )
         if any(each.dtype != x.dtype for each in given):
@@ -345,7 +342,7 @@ def batch_norm(
     cudnn_enabled: bool = True,
 ) -> Normalisation:
     x = _images(input, weight=weight, bias=bias, running_mean=running_mean, running_var=running_var)
-    running = _present(running_mean, running_var)
+    running = present(running_mean, running_var)
     if len(running) == 1 or not (running or training):
         raise InputError("give both running_mean and running_var, or in training neither")
     if training and x.numel() == x.shape[1] > 0:

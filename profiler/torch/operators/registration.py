@@ -54,6 +54,11 @@ class Call(Protocol):
         """A function that gives the result, for any operands with the metadata of `tensors`."""
 
 
+def present(*tensors: Tensor | None) -> tuple[Tensor, ...]:
+    """Leave out the optional tensors that a call does not have."""
+    return tuple([each for each in tensors if each is not None])
+
+
 def reshaped(function: Callable[..., Tensor], shape: Sequence[int]) -> Callable[..., Tensor]:
     """Give a function's result the shape that the caller expects."""
 
