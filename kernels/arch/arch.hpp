@@ -5,6 +5,7 @@
 //   CKPROF_KERNEL(symbol, function, Config)   The entry point, which calls function(config).
 //   thread_index(), block_index(), block_count()   threadIdx.x, blockIdx.x and gridDim.x.
 //   uniform(x)                 readfirstlane: x is equal in all lanes, so it may be a scalar.
+//                              On NVIDIA it is a shuffle, so the whole wave must take part.
 //   block_sync()               __syncthreads or s_barrier. It orders accesses to shared memory, but
 //                              does not wait for asynchronous copies.
 //   block_sync_global()        The same, and it also orders the block's global accesses.

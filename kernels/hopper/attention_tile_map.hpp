@@ -73,7 +73,8 @@ DEVICE void map_tiles(const Config& config) {
 
   const int of_wave =
       in_any_lane(any_visible) * visible_flag | in_any_lane(any_biased) * biased_flag;
-  if (lane_index() == 0) store_shared(4 * wave_index(), Vector<int32, 1>{{of_wave}});
+  const int slot = 4 * wave_index();
+  if (lane_index() == 0) store_shared(slot, Vector<int32, 1>{{of_wave}});
   block_sync();
   if (thread_index() > 0) return;
   Vector<int32, 1> flags{};

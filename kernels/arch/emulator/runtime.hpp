@@ -21,6 +21,10 @@ namespace ckprof::emulator {
 
 int uniform(int value, Site site) {
   wave_log.add_uniform(call_path(), value, site);
+  // NVIDIA's is a shuffle, which waits for every lane. AMD's reads the first active lane.
+  static constexpr Stop stop = {"uniform", [](Thread*) {}};
+  const Thread* wave = threads + place.thread - lane_index();
+  if (!request.is_amd && lanes_of(wave) == request.wave_size) stop_at(stop, site);
   return value;
 }
 

@@ -352,6 +352,6 @@ def batch_norm(
     refuse_unless(
         not any(it.requires_grad for it in running), "running statistics have no gradient"
     )
-    updates = training and bool(running)
+    updates = training and len(running) > 0
     options = _Options("batch", 1, "", bool(training), float(momentum) if updates else None, eps)
     return Normalisation(input, x, (weight, bias), options, running)

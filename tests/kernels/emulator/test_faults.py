@@ -39,6 +39,7 @@ FAULTS = [
         ("load_shared<float, 4>(8);", "misaligned shared access .* 16 bytes at address 8"),
         ("load_matrices<fp16, 1, false>(lane * 8);", "misaligned shared access .* thread (1|33):"),
         ("uniform(thread / 16);", "value not uniform"),
+        ("if (!lane) uniform(0); block_sync();", "missing lanes .* waits at uniform"),
         ("uniform(1 / (thread - thread_index()));", "division by zero"),
         ("Quad four; four.set(thread, 0);", "register index out of bounds"),
         ("if (lane < 31) block_sync();", "divergent barrier .* is at the kernel's end"),

@@ -37,7 +37,7 @@ def test_a_convolution_with_a_workspace_on_a_side_stream():
 
 def test_each_step_is_raced_beside_pytorch(swapped):
     swap = ckprof.torch.swap(*block_and_input("cuda"), top=0, wall_clock=False)
-    assert len(swap.decisions) == 9
+    assert len(swap.decisions) == 10
     for each in swap.decisions:
         assert each.time_us and each.torch_us, each.reason
         assert each.swapped == (each.time_us < each.torch_us) or each.reason == "it is a tie"
