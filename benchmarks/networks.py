@@ -89,6 +89,28 @@ ResNeXt-26: bf16/NGCHW 128 32 8 1
     256 256 28x28 3 g32
 MnasNet: fp16/NGCHW 256 64 8 1
     240 240 28x28 5 gd s2; 576 576 14x14 3 gd
+ResNet-34: fp16/NGCHW 128 32 8 1
+    64 64 56x56 3; 128 256 28x28 3 s2; 512 512 7x7 3
+ResNet-101: bf16/NGCHW 192 48 12 2
+    64 256 56x56 1; 512 256 28x28 1; 512 2048 7x7 1
+EfficientNet-B0: bf16/NGCHW 256 64 16 2
+    16 96 112x112 1; 240 40 28x28 1; 96 96 112x112 3 gd s2; 1152 1152 7x7 5 gd
+*ShuffleNetV2: fp16/NGCHW 256 32 4
+    232 232 14x14 1; 176 176 28x28 3 gd
+Wide ResNet-28: tf32/NGCHW 256 64 16 2
+    160 160 32x32 3; 160 320 32x32 1
+DenseNet-201: tf32/NGCHW 96 24 6 1
+    128 32 28x28 3; 896 128 14x14 1
+RegNetY-4GF: tf32/NGCHW 96 24 6 1
+    192 192 28x28 3 g3
+MobileNetV4: tf32/NGCHW 128 32 4
+    192 192 28x28 3 gd
+*HRNet-W48: tf32 32 8 1
+    96 96 64x64 3
+Darknet-53: tf32 64 16 2
+    256 512 26x26 3; 256 128 52x52 1
+EDSR: bf16 64 16 4 1
+    64 64 96x96 3
 GoogLeNet: bf16 128 32 8 1
     3 64 224x224 7 s2
 MobileNetV2: fp16 256 64 8 1
@@ -147,6 +169,56 @@ OPT 1.3B: int8 4096 256 16
 Mistral 7B: fp8 4096 512 64 4
     6144x4096; 4096x14336; 1024x2048
 """
+# Network, mask, batch sizes, and layers as: heads of queries and of keys, head size, queries and
+# keys. A layer with one query decodes, and has no backward pass.
+_ATTENTION = """
+DeiT-S: none 512 128 32 4
+    6/6 64 197 197; 6/6 64 577 577
+*CLIP-L: none 256 32 4
+    16/16 64 257 257
+SDXL: none 16 4 2 1
+    10/10 64 4096 4096; 20/20 64 1024 1024; 20/20 64 1024 77
+SwinV2: none 2048 256 32
+    8/8 32 64 64; 4/4 32 256 256
+PixArt: none 16 4 1
+    16/16 72 1024 1024; 16/16 72 4096 300
+Wan: none 4 2 1
+    12/12 128 8192 8192; 12/12 128 8192 512; 40/40 128 900 900
+Whisper-small: none 64 16 4 1
+    12/12 64 1500 1500; 12/12 64 1 1500; 12/12 64 1 200
+Pythia: causal 32 8 2 1
+    16/16 64 2048 2048; 16/16 64 320 320; 8/8 256 2048 2048
+Llama-2 13B: causal 16 4 2 1
+    40/40 128 2048 2048; 40/40 128 160 160; 40/40 128 600 600
+Qwen3 32B: causal 8 2 1
+    64/8 128 4096 4096; 64/8 128 512 512; 8/1 128 6000 6000
+*Mistral Small: causal 8 2 1
+    48/8 128 1200 1200; 12/2 128 3500 3500
+*SmolLM: causal 64 8 1
+    9/3 64 1000 1000
+Qwen3 32B decoding: none 128 32 8 2 1
+    64/8 128 1 400; 64/8 128 1 5000; 8/1 128 1 30000
+Llama-2 13B decoding: none 64 16 4 1
+    40/40 128 1 1500; 40/40 128 1 250
+Llama-3.2 1B decoding: none 128 32 8 2 1
+    32/8 64 1 600; 32/8 64 1 9000
+*Mistral Small decoding: none 64 8 1
+    48/8 128 1 900; 12/2 128 1 12000
+RoBERTa: boolean 128 32 8 1
+    16/16 64 512 512; 16/16 64 128 128
+*MiniLM: boolean 256 32 2
+    12/12 32 256 256
+OLMo: boolean 16 4 1
+    16/16 128 1800 1800; 16/16 128 400 400
+T5-base: added 64 16 4 1
+    12/12 64 512 512
+"""
+_MASKS = {
+    "none": "",
+    "causal": "--mask causal",
+    "boolean": "--bias boolean --bias-per batch",
+    "added": "--bias added --bias-per head",
+}
 # Expression, type, lengths of the first mode that is listed, and the lengths of the others.
 _CONTRACTIONS = """
 abk,kcd->acbd: fp16 96 24 4
@@ -249,6 +321,7 @@ def entries() -> list[Entry]:
     for table, spell in (
         (_CONVOLUTIONS, _convolutions),
         (_LINEAR, _products),
+        (_ATTENTION, _attentions),
         (_CONTRACTIONS, _contractions),
     ):
         for first, (star, network, dtype, batches, text) in enumerate(_NETWORK.findall(table)):
@@ -290,6 +363,16 @@ def _products(network: str, dtype: str, tokens: list[str], layer: str) -> Iterat
     ):
         line = f"gemm --dtype {dtype} {product}"
         yield [line.format(tokens=count, outs=outs, ins=ins) for count in counts]
+
+
+def _attentions(network: str, mask: str, batches: list[str], layer: str) -> Iterator[list[str]]:
+    heads, key_heads, size, queries, keys = layer.replace("/", " ").split()
+    options = (
+        f"--dtype bf16 --h {heads} --h-k {key_heads} --d {size} --s {queries} --s-k {keys} "
+        f"{_MASKS[mask]}"
+    )
+    for op in ("fmha_fwd",) if queries == "1" else ("fmha_fwd", "fmha_bwd"):
+        yield [f"{op} --b {batch} {options}".strip() for batch in batches]
 
 
 def _contractions(

@@ -16,6 +16,8 @@ rows:
   - {block: 64x576x32, waves: 4x3, stages: 5}
   - {block: 64x256x64, waves: 4x1, stages: 5}
   - {block: 64x192x64, waves: 4x1, stages: 6}
+  - {block: 192x192x64, waves: 12x1, stages: 4, stacked_rows: true}
+  - {block: 192x96x64, waves: 12x1, stages: 5, stacked_rows: true}
 ---
 # In tf32, M runs over the taps and the channels of x.
 op: grouped_conv_bwd_weight

@@ -12,3 +12,4 @@ rows:
   # Up to 64 channels of dy: a tile spans several taps.
   - {block: 64x576x32, waves: 4x3, stages: 5}
   - {block: 64x192x64, waves: 4x1, stages: 6}
+  - {block: 192x192x64, waves: 12x1, stages: 4, stacked_rows: true}

@@ -73,7 +73,7 @@ class ConvDataWorkTile {
 
   template <class Box>
   DEVICE void load_a(const Box& box, int row, int) const {
-    load_windows(config_, box, position_of_row<Config>(first_row_ + row),
+    load_windows(config_.source, config_, box, position_of_row<Config>(first_row_ + row),
                  group_ * Config::source_channels + first_channel(), distance<Depth>(z_, tap_z_),
                  has_halo ? 0 : down(), has_halo ? 0 : right());
   }

@@ -16,18 +16,17 @@ DEVICE Point position_of_row(int row) {
 }
 
 // Loads the rows from `first` on. Each is the pixel at a distance of (back, down, right) from the
-// corner of its window.
-template <class Config, class Box>
-DEVICE void load_windows(const Config& config, const Box& box, const Point& first, int channel,
-                         int back, int down, int right) {
+// corner of its window. `axes` says where the windows of `map` lie.
+template <class Axes, class Box>
+DEVICE void load_windows(const TensorMap& map, const Axes& axes, const Box& box, const Point& first,
+                         int channel, int back, int down, int right) {
   const auto corner = [](const auto& axis, int position)
                           INLINE_LAMBDA { return axis.lower + position * axis.step; };
-  const int y = corner(config.height, first.y), x = corner(config.width, first.x);
-  if constexpr (Config::volumetric) {
-    box.im2col(config.source, channel, x, y, corner(config.depth, first.z), first.image, right,
-               down, back);
+  const int y = corner(axes.height, first.y), x = corner(axes.width, first.x);
+  if constexpr (Axes::volumetric) {
+    box.im2col(map, channel, x, y, corner(axes.depth, first.z), first.image, right, down, back);
   } else {
-    box.im2col(config.source, channel, x, y, first.image, right, down);
+    box.im2col(map, channel, x, y, first.image, right, down);
   }
 }
 

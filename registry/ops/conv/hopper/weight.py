@@ -2,10 +2,12 @@
 
 from functools import partial
 from math import prod
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
 
 from ckprof.registry.arithmetic import ceil_div, round_up
-from ckprof.registry.core.launch import Config, Runtime
+from ckprof.registry.core.launch import Buffer, Config, Runtime
 from ckprof.registry.core.planning import LaunchPlan, ProgramPlan
 from ckprof.registry.core.problem import Tensor
 from ckprof.registry.errors import refuse_unless
@@ -14,7 +16,7 @@ from ckprof.registry.hardware.targets import Target
 from ckprof.registry.mainloops.hopper import HopperLoop, WorkTiles
 from ckprof.registry.mainloops.hopper_fields import HOPPER_IDENTITY, HopperInstance, hopper_loop
 from ckprof.registry.mainloops.tma import Mapped, mapped, mapped_results
-from ckprof.registry.model import cached, derived
+from ckprof.registry.model import AddedLater, cached, derived
 from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.batches import batch_parts
 from ckprof.registry.ops.conv.copies import (
@@ -24,6 +26,7 @@ from ckprof.registry.ops.conv.copies import (
     plan_weight_gradient,
     sum_copies,
 )
+from ckprof.registry.ops.conv.definition import definition_config
 from ckprof.registry.ops.conv.hopper.window import WindowAxis, mapped_windows, require_channel_rows
 from ckprof.registry.ops.conv.layouts import plan_in_nhwgc
 from ckprof.registry.ops.conv.problem import ConvBwdWeightProblem, LayoutField
@@ -44,25 +47,38 @@ class HopperBwdWeight(HopperInstance[ConvBwdWeightProblem]):
 
     op = ConvBwdWeightProblem.op
     kernel = "hopper"
-    identity = (*WEIGHT_KIND, *HOPPER_IDENTITY)
+    identity = (*WEIGHT_KIND, *HOPPER_IDENTITY, "stacked_rows")
     kind = WEIGHT_KIND
 
     layout: LayoutField = "NHWGC"
     fp32_weights: Fp32WeightsField = False
+    stacked_rows: Annotated[bool, AddedLater] = Field(
+        default=False,
+        description="Stack the filter's rows along M, by shifting dy instead of x. A layer with "
+        "few channels of dy then fills a tall tile, and loads x less often.",
+    )
 
     @derived
     def main_loop(self) -> HopperLoop:
         return hopper_loop(self, k_contiguous=(False, self.dtype == TF32))
 
+    def summary(self) -> str:
+        return super().summary() + " stacked" * self.stacked_rows
+
     def require_target(self, target: Target) -> None:
+        refuse_unless(not self.stacked_rows or self.dtype != TF32, "stacks rows only in 16 bits")
         refuse_unless(self.c_vector == 8, "always stores through TMA, so c_vector must be 8")
         self.main_loop.require_target(target)
 
     def split_choices(self, problem: ConvBwdWeightProblem, target: Target) -> tuple[int, ...]:
-        tiles = problem.g * prod(_dw_tiles(self.main_loop, problem))
+        tiles = problem.g * prod(_dw_tiles(self.main_loop, problem, self.stacked_rows))
         return self.main_loop.split_choices(tiles, problem.reduction_length, target)
 
     def _plan(self, problem: ConvBwdWeightProblem, target: Target, split_k: int) -> ProgramPlan:
+        if self.stacked_rows:
+            _, height, _ = problem.volume
+            refuse_unless(height.filter > 1, "the filter has no rows to stack")
+            refuse_unless(height.stride == 1, "stacked rows need stride 1 down the image")
         return plan_weight_gradient(problem, partial(self._plan_images, target, split_k))
 
     def _plan_images(
@@ -80,7 +96,7 @@ class HopperBwdWeight(HopperInstance[ConvBwdWeightProblem]):
     ) -> ProgramPlan:
         """The copy of dy lies in the workspace after those of dw."""
         require_channel_rows(problem)
-        [(_, x), *others] = _operands(problem)
+        [(_, x), *others] = _operands(problem, False)
         refuse_unless(not others, "dy is too large to copy at once")
         workspace = Workspace(copies_of_dw(problem, split_k).size * FP32.bytes * (split_k > 1))
         copying, planes = _planar_copy(dy, workspace)
@@ -91,7 +107,7 @@ class HopperBwdWeight(HopperInstance[ConvBwdWeightProblem]):
         self, target: Target, split_k: int, problem: ConvBwdWeightProblem
     ) -> ProgramPlan:
         require_channel_rows(problem)
-        return self._plan_parts(problem, target, split_k, _operands(problem))
+        return self._plan_parts(problem, target, split_k, _operands(problem, self.stacked_rows))
 
     def _plan_parts(
         self,
@@ -112,11 +128,12 @@ class HopperBwdWeight(HopperInstance[ConvBwdWeightProblem]):
     def _launch(
         self, problem: ConvBwdWeightProblem, target: Target, dy: Mapped, x: Mapped, dw: Mapped
     ) -> LaunchPlan:
-        loop, images = self.main_loop, x.sizes[-1]
-        steps = ceil_div(images * prod(problem.output), self.block.k)
+        loop, images, stacked = self.main_loop, x.sizes[-1], self.stacked_rows
+        positions = images * prod(axis.extent for axis in _x_windows(problem, stacked))
+        steps = ceil_div(positions, self.block.k)
         part = problem if images == problem.n else problem.with_batch(images)
-        tiles = gradient_tiles(loop, part, dw, prod(_dw_tiles(loop, problem)), steps)
-        views = (_Views(loop, problem, dy, x, dw, steps),)
+        tiles = gradient_tiles(loop, part, dw, prod(_dw_tiles(loop, problem, stacked)), steps)
+        views = (_Views(loop, problem, dy, x, dw, steps, stacked),)
         return loop.launch("hopper/conv_weight.hpp", "hopper_conv_weight", views, tiles, target)
 
 
@@ -153,11 +170,13 @@ class _Views(NamedTuple):
     x: Mapped
     dw: Mapped
     steps: int
+    stacked: bool
 
     def config(self) -> Config:
-        loop, problem, dy, x, dw, steps = self
-        row_tiles, column_tiles = _dw_tiles(loop, problem)
+        loop, problem, dy, x, dw, steps, stacked = self
+        row_tiles, column_tiles = _dw_tiles(loop, problem, stacked)
         dy_box, x_box = _boxes(loop)
+        axes = zip(AXIS_NAMES, problem.volume, _x_windows(problem, stacked), strict=True)
         return {
             "gradient": dy.boxed(dy_box),
             "source": x.boxed(x_box),
@@ -170,7 +189,27 @@ class _Views(NamedTuple):
             "padded_channels": _padded_channels(loop, problem),
             "row_tiles": row_tiles,
             "column_tiles": column_tiles,
-            **dict(zip(AXIS_NAMES, map(_axis_config, problem.volume), strict=True)),
+            **{name: _axis_config(axis, window) for name, axis, window in axes},
+            **(self._stack_config() if stacked else {"stack": None}),
+        }
+
+    def _stack_config(self) -> Config:
+        """How dy is shifted, and what the repair of NaNs reads."""
+        problem, (_, height, _) = self.problem, self.problem.volume
+        windows = zip(AXIS_NAMES, _dy_windows(problem), strict=True)
+        return {
+            "stack": {
+                "rows": height.filter,
+                "dilation": height.dilation,
+                "padded_filters": _padded_filters(self.loop, problem),
+                "volumetric": problem.ndim == 3,
+                "results": self.dw.buffer,
+                **{name: window.config for name, window in windows},
+            },
+            "definition": definition_config(problem),
+            "source_tensor": self.x.buffer,
+            "result_tensor": self.dy.buffer,
+            "images": Runtime(self.x.sizes[-1]),
         }
 
 
@@ -184,21 +223,43 @@ def _padded_channels(loop: HopperLoop, problem: ConvBwdWeightProblem) -> int:
     return round_up(problem.c, channels)
 
 
-def _dw_tiles(loop: HopperLoop, problem: ConvBwdWeightProblem) -> tuple[int, int]:
+def _padded_filters(loop: HopperLoop, problem: ConvBwdWeightProblem) -> int:
+    (filters, _), _ = _boxes(loop)
+    return round_up(problem.k, filters)
+
+
+def _dw_tiles(loop: HopperLoop, problem: ConvBwdWeightProblem, stacked: bool) -> tuple[int, int]:
     sides = problem.k, prod(problem.filter) * _padded_channels(loop, problem)
+    if stacked:
+        rows = problem.volume[1].filter
+        sides = rows * _padded_filters(loop, problem), sides[1] // rows
     return loop.cluster_tiles(*(sides[::-1] if loop.element == TF32 else sides))
 
 
+def _x_windows(problem: ConvBwdWeightProblem, stacked: bool) -> tuple[WindowAxis, ...]:
+    depth, height, width = map(WindowAxis.forward, problem.volume)
+    return depth, WindowAxis.unshifted(height.source) if stacked else height, width
+
+
+def _dy_windows(problem: ConvBwdWeightProblem) -> tuple[WindowAxis, ...]:
+    """With stacked rows, there is one window for each row of x."""
+    depth, _, width = (WindowAxis.unshifted(axis.output) for axis in problem.volume)
+    return depth, WindowAxis.backward(problem.volume[1]), width
+
+
 @cached
-def _operands(problem: ConvBwdWeightProblem) -> list[tuple[Mapped, Mapped]]:
+def _operands(problem: ConvBwdWeightProblem, stacked: bool) -> list[tuple[Mapped, Mapped]]:
     """The tensor maps of dy and x, for each part of the batch."""
-    g, k = problem.g, problem.k
-    windows = tuple(map(WindowAxis.forward, problem.volume[-max(problem.ndim, 2) :]))
+    g, k, rank = problem.g, problem.k, max(problem.ndim, 2)
+
+    def mapped_dy(dy: Buffer) -> Mapped:
+        if stacked:
+            return mapped_windows(dy, g * k, _dy_windows(problem)[-rank:])
+        return mapped(dy, [(k, 1), (dy.size // (g * k), g * k), (g, k)])
+
+    windows = _x_windows(problem, stacked)[-rank:]
     return [
-        (
-            mapped(tensors["dy"], [(k, 1), (tensors["dy"].size // (g * k), g * k), (g, k)]),
-            mapped_windows(tensors["x"], g * problem.c, windows),
-        )
+        (mapped_dy(tensors["dy"]), mapped_windows(tensors["x"], g * problem.c, windows))
         for _, tensors in batch_parts(problem)
     ]
 
@@ -211,5 +272,10 @@ def mapped_gradient(problem: ConvBwdWeightProblem, slices: int, first_copy: int 
     return mapped_results(buffer, axes)
 
 
-def _axis_config(axis: Axis) -> Config:
-    return {**WindowAxis.forward(axis).config, "filter": axis.filter, "dilation": axis.dilation}
+def _axis_config(axis: Axis, window: WindowAxis) -> Config:
+    """An axis whose windows reach nowhere has only one tap along N."""
+    return {
+        **window.config,
+        "filter": axis.filter if window.reach else 1,
+        "dilation": axis.dilation,
+    }

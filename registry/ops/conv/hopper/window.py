@@ -38,6 +38,10 @@ class WindowAxis(NamedTuple):
     def backward(cls, axis: Axis) -> "WindowAxis":
         return cls(axis.output, axis.nearest, 1, axis.cells, axis.halo)
 
+    @classmethod
+    def unshifted(cls, size: int) -> "WindowAxis":
+        return cls(size, 0, 1, size, 0)
+
     def with_halo(self) -> "WindowAxis":
         """The same axis with enough windows that a tap is a constant shift along the rows of M.
 

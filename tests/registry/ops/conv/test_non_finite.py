@@ -32,6 +32,7 @@ KINDS = {
 HOPPER_KINDS = {
     "hopper": ({"kernel": "hopper"}, *HOPPER_WIDTHS),
     "hopper with a halo": ({"kernel": "hopper", "halo": True}, *HOPPER_WIDTHS),
+    "stacked rows": ({"kernel": "hopper", "stacked_rows": True}, *HOPPER_WIDTHS),
 }
 
 
@@ -178,6 +179,23 @@ def test_planted_values_on_the_emulator(op, kind, archs, seed):
     assert_planted_values_stay(random_plan(rng, describe(f"emu:{arch}"), op, kind), rng)
 
 
+@pytest.mark.parametrize("seed", sample(range(12), 1))
+def test_planted_values_with_stacked_rows(seed):
+    rng = random.Random(seed)
+    plan = random_plan(rng, describe("emu:sm_90a"), WEIGHT, "stacked rows")
+    assert_planted_values_stay(plan, rng)
+
+
+@pytest.mark.parametrize("split_k", [1, 2])
+def test_an_infinity_in_the_first_row_of_x_misses_the_last_row_of_the_filter(split_k):
+    problem, device = conv("2 1 2 8 8 3 3 9 9 1 1 1 1 1 1 1 1", op=WEIGHT), describe("emu:sm_90a")
+    inputs = ones_with_infinity(problem, "x", (0, 1, 5, 0, 4))
+    instance = best(problem, device.target, stacked_rows=True)
+    dw = run(problem, instance, device, inputs, split_k)
+    assert np.isposinf(dw[0, :, 5, :2]).all()
+    assert (dw[0, :, 5, 2] == [128, 144, 128]).all()
+
+
 @pytest.mark.parametrize("op", MODELS)
 def test_a_block_repairs_all_of_its_tiles(op):
     problem, device = conv("2 2 90 4 4 3 3 9 10 1 1 1 1 1 1 1 1", op=op), describe("emu:gfx1151")
@@ -197,7 +215,7 @@ def test_a_block_repairs_all_of_its_tiles(op):
         (op, kind)
         for op in MODELS
         for kind in (*KINDS, *HOPPER_KINDS)
-        if (op, kind) != (WEIGHT, "hopper with a halo")
+        if kind != ("hopper with a halo" if op == WEIGHT else "stacked rows")
     ],
 )
 def test_planted_values_on_the_gpu(gpu, op, kind, seed):
