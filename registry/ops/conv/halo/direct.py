@@ -1,7 +1,7 @@
 """The direct kernels of forward convolution and backward data, for narrow groups and stems."""
 
 from dataclasses import dataclass
-from math import prod
+from math import gcd, prod
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
@@ -23,6 +23,7 @@ from ckprof.registry.ops.conv.halo.direct_mma import (
 )
 from ckprof.registry.ops.conv.halo.instance import HALO_IDENTITY, HaloInstance
 from ckprof.registry.ops.conv.halo.layer import Layer, Partition
+from ckprof.registry.ops.conv.halo.stencil import StencilAxis
 from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, ConvFwdProblem
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES, widest_vector
 
@@ -32,6 +33,7 @@ _FEW_SUMS = 64
 # With the direct epilogue, a compiled kernel needs about this many more registers for each row of a
 # further stride phase, and for each tap beyond the ninth.
 _CROWDING_REGISTERS = 4
+_COARSEST_GRANULE = 4
 
 _IDENTITY = (
     "dtype",
@@ -150,7 +152,18 @@ class _Direct:
             staged_weight_bytes=0 if shared else groups * problem.k * row_bytes,
             can_gather=not shared,
             read_ahead_registers=line * fragment_bytes // (4 * atom.wave_size),
+            width_granule=1 if atom.lanes == "quads" else _width_granule(height, patch.height),
         )
+
+
+def _width_granule(rows: StencilAxis, patch_height: int) -> int:
+    """The widths at which a row pitch can keep lanes apart that wrap to the next row of patches.
+
+    That wrap moves by a patch's rows, so with an even number of them it reaches only every second
+    or fourth position in AMD's banks. A coarser granule would add too many cells to be worth it.
+    """
+    granule = gcd(patch_height * rows.source_step, 2 * _COARSEST_GRANULE)
+    return granule if patch_height < rows.cells and granule <= _COARSEST_GRANULE else 1
 
 
 def _tail_atom(atom: Atom, dtype: DType, remainder: int, target: Target) -> Atom:

@@ -81,3 +81,5 @@ class Partition(NamedTuple):
     """What it costs to read each line of a patch one line early, or 0 if that does not help."""
     rows_side_by_side: bool = False
     """Whether neighbouring threads read neighbouring rows, rather than neighbouring patches."""
+    width_granule: int = 1
+    """A tile's width is a multiple of this."""

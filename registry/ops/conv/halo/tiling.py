@@ -176,7 +176,9 @@ def best_tiling(
     per_cell = copies * partition.result.pitch_bytes * prod(axis.result_step for axis in axes)
     slots = partition.slots, partition.slot_granule
     by_rows = partition.layer.problem.has_channels_first
-    tiles = _cheapest_first(axes, partition.patch, *slots, most_cells, by_rows)
+    tiles = _cheapest_first(
+        axes, partition.patch, *slots, most_cells, by_rows, partition.width_granule
+    )
     for _, tile, sources, cells in tiles:
         # Most tiles that are too large can be ruled out without computing their padding.
         if sources * per_source + cells * per_cell <= room_bytes:
@@ -194,17 +196,18 @@ def _cheapest_first(
     granule: int,
     most_cells: int,
     by_rows: bool,
+    width_granule: int,
 ) -> list[tuple[float, tuple[int, ...], int, int]]:
     """Every possible tile, as its cost per image, its extents, its sources and its cells.
 
     A tensor that is moved `by_rows` needs tiles of whole runs, and is cheaper in wide ones.
     """
     patch_cells = prod(patch)
-    most = max(most_cells, patch_cells)
+    most = max(most_cells, patch_cells * width_granule)
     # A shape has the tile's extents, its cells, its sources, and the number of tiles in an image.
     shapes: list[tuple[tuple[int, ...], int, int, int]] = [((), 1, 1, 1)]
     run = gcd(LONGEST_RUN, axes[2].cells) if by_rows else 1
-    for axis, length in zip(axes, (*patch[1:3], lcm(patch.width, run)), strict=True):
+    for axis, length in zip(axes, (*patch[1:3], lcm(patch.width, run, width_granule)), strict=True):
         options = _even_extents(axis, length, min(most, round_up(axis.cells, length)))
         shapes = [
             ((*extents, extent), cells * extent, sources * span, tiles * count)

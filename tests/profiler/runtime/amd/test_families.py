@@ -87,3 +87,12 @@ def test_direct_main_loops_have_no_bank_conflicts(arch):
     # Each block fetches its weights once, however many tiles follow.
     one, two = (conflicts(instance, EXAMPLE.with_batch(batch), target) for batch in (1, 2))
     assert two == one
+
+
+@pytest.mark.parametrize(("size", "strip"), [(7, 4), (14, 2)])
+def test_narrow_images_have_no_bank_conflicts_under_patches_of_an_even_height(size, strip):
+    target, problem = TARGETS["gfx942"], EXAMPLE.changed(g=8, n=1, input=(size, size))
+    instance = supporting(problem, target, kernel="direct", epilogue="direct", strip=strip)[0]
+    assert conflicts(instance, problem, target) == conflicts(
+        instance, problem.with_batch(4), target
+    )
