@@ -33,6 +33,7 @@ class MoeWorkTile : public WorkTileWithoutHalo {
     k_ = range.first * Config::block_k;
   }
 
+  DEVICE int rows() const { return tile_.rows.rows; }
   DEVICE void advance() { k_ += Config::block_k; }
 
   template <class Box>
@@ -97,6 +98,7 @@ template <class Config>
 DEVICE void hopper_moe(const Config& config) {
   using WorkTile = MoeWorkTile<Config>;
   static_assert(CountsOnDevice<WorkTile, Config> && FinishesSums<WorkTile, Config>);
+  static_assert(HasShortTiles<WorkTile>);
   run_schedule<WorkTile>(config);
 }
 

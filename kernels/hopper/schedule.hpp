@@ -89,6 +89,17 @@ DEVICE void consume(const Config& config, int wave) {
     // An mbarrier's parity tells only two laps of the ring apart, so a consumer must not wait on
     // the ring before its turn.
     if (waits) named_barrier_sync(1 + consumer, both_consumers);
+    if constexpr (HasShortTiles<WorkTile> && !ping_pong) {
+      const int first_row = accumulator.template first_row<Config::Atom::group_waves>(0);
+      if (uniform(first_row >= work_tile.rows())) {
+        NO_UNROLL for (int step = 0; step < work_tile.steps; ++step) {
+          const int stage = ring.receive();
+          wave_sync();
+          Stages::release(stage);
+        }
+        continue;
+      }
+    }
     int running = -1;
     if constexpr (Config::part_columns > 0) {
       promote_steps(accumulator, ring, work_tile.steps);

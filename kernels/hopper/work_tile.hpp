@@ -71,6 +71,10 @@ concept IsWorkTile =
 template <class T, class Config>
 concept CountsOnDevice = requires(const Config& config) { T::count(config); };
 
+// `rows` counts the rows of the tile that are stored. Warpgroups that have none of them rest.
+template <class T>
+concept HasShortTiles = requires(const T& tile) { int{tile.rows()}; };
+
 // `finish` makes the accumulator that is stored from the finished sums. It may have fewer columns.
 template <class T, class Config>
 concept FinishesSums = requires(const T& tile, TileSums<Config>& sums) { tile.finish(sums); };
