@@ -38,7 +38,10 @@ from ckprof.registry.hardware.targets import Target, target_named
 
 _HERE = Path(__file__).parent
 _MOST_PER_FAMILY = 3
-_TRAITS = ("pipeline", "atom", "reduction", "halo", "teams", "persistent", "schedule", "cluster")
+_TRAITS = (
+    *("pipeline", "atom", "reduction", "halo", "teams", "persistent", "schedule", "cluster"),
+    *("stacked_rows", "planar_source"),
+)
 _COMMON_FLAGS = (
     "--print-limit=0",
     "--show-backtrace=no",

@@ -42,3 +42,24 @@ fixed: {layout: NGCHW, dtype: tf32, atom: wgmma_64xNx8_tf32, halo: true, waves: 
 sweep: {planar_result: [false, true]}
 rows:
   - {block: 256x64x32, stages: 8}
+---
+# These transpose only the weights.
+op: grouped_conv_fwd
+kernel: hopper
+needs: {atom: wgmma_64xNx16}
+fixed: {layout: NGCHW, halo: true, planar_source: true, planar_result: true}
+sweep: {dtype: [fp16, bf16]}
+rows:
+  - {block: 128x256x64, waves: 8x1, stages: 4}
+  - {block: 128x128x64, waves: 4x1, stages: 6, teams: 2}
+  - {block: 128x160x64, waves: 4x1, stages: 6, teams: 2}
+  - {block: 256x128x64, waves: 8x1, stages: 6}
+---
+op: grouped_conv_fwd
+kernel: hopper
+needs: {atom: wgmma_64xNx8_tf32}
+fixed: {layout: NGCHW, dtype: tf32, atom: wgmma_64xNx8_tf32, halo: true, planar_source: true, planar_result: true}
+rows:
+  - {block: 128x256x32, waves: 8x1, stages: 4}
+  - {block: 128x128x32, waves: 4x1, stages: 6, teams: 2}
+  - {block: 256x64x32, waves: 4x1, stages: 8, teams: 2}

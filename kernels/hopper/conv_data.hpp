@@ -5,7 +5,8 @@
 //
 // Without a halo, every tap loads its own tile of A. With a halo, the rows of M run over the padded
 // image, so that a tap is a constant shift along them. One longer tile of A then serves all taps of
-// a filter plane. The rows that belong to the padding are computed and dropped.
+// a filter plane. The rows that belong to the padding are computed and dropped. Such a tile
+// can also be gathered from a channels-first source.
 #pragma once
 
 #include "conv/channel_bias.hpp"
@@ -37,7 +38,7 @@ class ConvDataWorkTile {
   int steps, a_tiles;
 
   static DEVICE void prefetch(const Config& config) {
-    prefetch_tensor_map(config.source);
+    if constexpr (!gathers_a<Config>) prefetch_tensor_map(config.source);
     prefetch_tensor_map(config.weights);
   }
 
@@ -74,8 +75,33 @@ class ConvDataWorkTile {
   template <class Box>
   DEVICE void load_a(const Box& box, int row, int) const {
     load_windows(config_.source, config_, box, position_of_row<Config>(first_row_ + row),
-                 group_ * Config::source_channels + first_channel(), distance<Depth>(z_, tap_z_),
-                 has_halo ? 0 : down(), has_halo ? 0 : right());
+                 group_ * Config::source_channels + first_channel(chunk_),
+                 distance<Depth>(z_, tap_z_), has_halo ? 0 : down(), has_halo ? 0 : right());
+  }
+
+  template <int count>
+  DEVICE Vector<T, count> gather_a(int a_tile, int line, int k) const {
+    using Layer = typename Config::Definition;
+    constexpr int depth = Layer::Depth::sources, height = Layer::Height::sources,
+                  width = Layer::Width::sources;
+    const int channel = first_channel(divmod(a_tile, chunks)) + k;
+    const Point at = position_of_row<Config>(first_row_ + line);
+    const int z = Depth::lower + at.z * Depth::step + distance<Depth>(z_, a_tile);
+    const int y = Height::lower + at.y, x = Width::lower + at.x;
+    const bool exists =
+        (at.image < config_.images) & inside(z, depth) & inside(y, height) & inside(x, width);
+    const uint32 plane = (at.image * Config::groups + group_) * Config::source_channels + channel;
+    const int first = flatten<uint32>(plane, z, depth, y, height, x, width);
+    Vector<T, count> values{};
+    // Under one branch, the loads share one address register.
+    if (!exists) return values;
+    UNROLL for (int i = 0; i < count; ++i) {
+      const bool is_own = Config::source_channels % Config::block_k == 0 ||
+                          inside(channel + i, Config::source_channels);
+      const int64 offset = int64{first} + i * depth * height * width;
+      values.set(i, load_global<1>(config_.source_tensor, offset, is_own).get(0));
+    }
+    return values;
   }
 
   template <class Box>
@@ -83,7 +109,7 @@ class ConvDataWorkTile {
     const int tap =
         (tap_of<Depth>(z_, tap_z_) * Height::filter + tap_of<Height>(y_, tap_y_)) * Width::filter +
         tap_of<Width>(x_, tap_x_);
-    const int source = first_channel() + k;
+    const int source = first_channel(chunk_) + k;
     const int result = first_column_ + column;
     if constexpr (Config::BTile::k_contiguous) {
       box.tile(config_.weights, source, result, tap, group_);
@@ -105,10 +131,12 @@ class ConvDataWorkTile {
                           (x < Width::size) & (channel < Config::result_channels);
       constexpr int channels = Config::groups * Config::result_channels;
       const int in_pixel = group_ * Config::result_channels + channel;
-      const int outer = transposes ? image * channels + in_pixel : image;
-      const int pixel = flatten(outer, z, Depth::size, y, Height::size, x, Width::size);
+      const int pixel =
+          flatten(transposes ? 0 : image, z, Depth::size, y, Height::size, x, Width::size);
       if constexpr (transposes) {
-        store_global(config_.result_tensor, pixel,
+        constexpr uint32 plane = Depth::size * Height::size * Width::size;
+        const int in_first = (image * channels + in_pixel - column) * plane + pixel;
+        store_global(config_.result_tensor, int64{in_first} + int64{column} * plane,
                      fuse_channel<T>(config_, values, in_pixel, exists), exists);
       } else {
         Addends<T, Config::CTile::vector> bias{};
@@ -136,12 +164,12 @@ class ConvDataWorkTile {
             position.y * Height::stride + y_.remainder, position.x * Width::stride + x_.remainder};
   }
 
-  // The first source channel of this step, within the group. If a group starts in the middle of a
+  // The first source channel of a chunk, within the group. If a group starts in the middle of a
   // 32-byte sector, loading starts at that sector's beginning, which TMA does much faster. The
   // weights for a neighbouring group's channels lie outside the tensor map, and load as zeros.
-  DEVICE int first_channel() const {
+  DEVICE int first_channel(int chunk) const {
     constexpr uint32 sector = 32 / sizeof(T);
-    return chunk_ * Config::block_k - group_ * Config::source_channels % sector;
+    return chunk * Config::block_k - group_ * Config::source_channels % sector;
   }
 
   template <class Axis>

@@ -19,7 +19,7 @@ class Producer {
   template <class WorkTile>
   DEVICE void feed(WorkTile work_tile) {
     NO_UNROLL for (int step = 0; step < work_tile.steps; ++step) {
-      const bool new_a = !Stages::holds_a || work_tile.starts_a();
+      const bool new_a = !gathers_a<Config> && (!Stages::holds_a || work_tile.starts_a());
       Stages::empty(ring_.stage).wait(ring_.parity ^ 1);
       if (Stages::holds_a && new_a) claim_a_slot();
       Stages::full(ring_.stage).arrive_expecting(B::loaded_bytes + (new_a ? A::loaded_bytes : 0));

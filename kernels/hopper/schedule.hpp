@@ -7,6 +7,7 @@
 // An operation supplies a work tile; see work_tile.hpp.
 #pragma once
 
+#include "hopper/gather.hpp"
 #include "hopper/producer.hpp"
 #include "hopper/promotion.hpp"
 #include "hopper/register_operand.hpp"
@@ -51,7 +52,11 @@ DEVICE int multiply_steps(Accumulator<Config>& accumulator, Ring<Config>& ring,
   constexpr int line_bytes = OperandTile<Config, typename Config::ATile>::line_bytes;
   int running = -1;
   NO_UNROLL for (int step = 0; step < work_tile.steps; ++step) {
-    if (Stages::holds_a && work_tile.starts_a()) ring.next_a();
+    const int last_slot = ring.a_slot;
+    if (Stages::holds_a && work_tile.starts_a()) {
+      ring.next_a();
+      if constexpr (gathers_a<Config>) SlotRing<Config>::full(ring.a_slot).wait(ring.a_parity);
+    }
     Stages::full(ring.stage).wait(ring.parity);
     const int a_address = ring.a_address() + work_tile.a_shift() * line_bytes;
     if constexpr (has_register_operand<Config>) {
@@ -61,6 +66,9 @@ DEVICE int multiply_steps(Accumulator<Config>& accumulator, Ring<Config>& ring,
     }
     wait_group_products<1>();
     if (running >= 0) Stages::release(running);
+    if constexpr (gathers_a<Config>) {
+      if (running >= 0 && work_tile.starts_a()) SlotRing<Config>::release(last_slot);
+    }
     running = ring.stage;
     ring.advance();
     if constexpr (Stages::holds_a) work_tile.advance();
@@ -109,6 +117,9 @@ DEVICE void consume(const Config& config, int wave) {
     if (ping_pong && !tiles.empty()) named_barrier_arrive(2 - consumer, both_consumers);
     finish_wgmma(accumulator);
     if (running >= 0) Stages::release(running);
+    if constexpr (gathers_a<Config>) {
+      if (running >= 0) SlotRing<Config>::release(ring.a_slot);
+    }
     if constexpr (StoresPartialSums<WorkTile, Config>) {
       if (work_tile.is_partial()) {
         work_tile.store_partial_sums(accumulator);
@@ -143,6 +154,9 @@ DEVICE void assert_layout() {
                 Config::barriers);
   static_assert(Config::barriers + Config::stages * Ring<Config>::barrier_bytes <= Config::scales);
   static_assert(Config::scales + StageScales<Config>::bytes <= Config::shared_bytes);
+  static_assert(Config::scales +
+                    gathers_a<Config> * Config::a_slots * Ring<Config>::barrier_bytes <=
+                Config::shared_bytes);
 }
 
 template <class WorkTile, class Config>
@@ -152,7 +166,10 @@ DEVICE void run_schedule(const Config& config) {
   constexpr int consumer_waves = Config::teams * Stages::waves_per_consumer;
   assert_layout<Config>();
   const int wave = wave_index();
-  if (thread_index() == 0) Stages::initialise();
+  if (thread_index() == 0) {
+    Stages::initialise();
+    if constexpr (gathers_a<Config>) SlotRing<Config>::initialise();
+  }
   if (wave == consumer_waves && elect_one()) WorkTile::prefetch(config);
   specialise_warpgroups<Config, consumer_waves, Stages::cluster_blocks>(
       wave,
@@ -165,11 +182,15 @@ DEVICE void run_schedule(const Config& config) {
       },
       [&]() INLINE_LAMBDA { consume<Config, WorkTile>(config, wave); },
       [&](int role) INLINE_LAMBDA {
-        if constexpr (scale_waves<Config> > 0) {
+        if constexpr (scale_waves<Config> > 0 || gathers_a<Config>) {
           if (role == 0) return;
           const int thread = (role - 1) * Target::wave_size + lane_index();
           TileScheduler<Config, WorkTile> tiles{config};
-          for (Stages ring; !tiles.empty();) StageScales<Config>::feed(ring, tiles.pop(), thread);
+          if constexpr (gathers_a<Config>) {
+            for (Gatherer<Config> gatherer(thread); !tiles.empty();) gatherer.feed(tiles.pop());
+          } else {
+            for (Stages ring; !tiles.empty();) StageScales<Config>::feed(ring, tiles.pop(), thread);
+          }
         }
       });
 }

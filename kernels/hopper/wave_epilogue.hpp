@@ -101,12 +101,19 @@ class WaveEpilogue {
     static_assert(IsWriter<Writer, Vector<T, C::vector>>);
     constexpr int passes = Layout::rows * C::chunk_columns / (C::vector * Target::wave_size);
     // The writer's loads are issued together, ahead of the stores that they might alias.
-    constexpr int together = smaller(passes, 8);
+    constexpr int together = transposed ? passes : smaller(passes, 8);
     const auto visit = [](int pass, auto use) INLINE_LAMBDA {
-      constexpr int length = transposed ? Layout::rows : C::chunk_columns;
-      int line = pass * Target::wave_size + lane_index();
-      const int position = divmod(line, length / C::vector) * C::vector;
-      return transposed ? use(position, line) : use(line, position);
+      if constexpr (transposed) {
+        // A lane keeps its row, and its columns are constants apart.
+        constexpr int per_line = Layout::rows / C::vector;
+        int line = lane_index();
+        const int position = divmod(line, per_line) * C::vector;
+        return use(position, line + pass * (Target::wave_size / per_line));
+      } else {
+        int line = pass * Target::wave_size + lane_index();
+        const int position = divmod(line, C::chunk_columns / C::vector) * C::vector;
+        return use(line, position);
+      }
     };
     NO_UNROLL for (int first = 0; first < passes; first += together) {
       const auto store = [&](int pass, const auto&... fetched) INLINE_LAMBDA {

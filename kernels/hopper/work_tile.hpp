@@ -42,6 +42,13 @@ concept HasBlockScales = requires(const T& tile, int row, int column, int step) 
   float{tile.column_scale(column, step)};
 };
 
+// With `Config::gathered_run`, `gather_a` loads that many elements from `k` on, of one line in the
+// work tile's `a_tile`-th tile of A; see gather.hpp.
+template <class T>
+concept GathersA = requires(const T& tile, int a_tile, int line, int k) {
+  tile.template gather_a<8>(a_tile, line, k);
+};
+
 template <class T, class Config>
 concept IsWorkTile =
     IsKIterator<T> &&
@@ -62,7 +69,7 @@ concept IsWorkTile =
       bool{tile.starts_a()};
       int{tile.a_shift()};
     } && (Config::CTile::tma_store ? StoresByTma<T> : StoresByWriter<T>) &&
-    (Config::scale_columns == 0 || HasBlockScales<T>);
+    (Config::scale_columns == 0 || HasBlockScales<T>) && (Config::gathered_run == 0 || GathersA<T>);
 
 // The remaining hooks are optional. A kernel that relies on one should `static_assert` its concept,
 // so that a misspelt name does not compile.

@@ -168,8 +168,6 @@ class Problem(Model):
     """One thing to compute. Two problems that differ in any field never share a result."""
 
     op: ClassVar[str]
-    peer_count: ClassVar[int] = 1
-    """How many libraries `--peer` times."""
     size_fields: ClassVar[tuple[str, ...]] = ()
     """The fields that only say how large the problem is."""
     has_device_reference: ClassVar[bool] = True
@@ -182,6 +180,11 @@ class Problem(Model):
         if self.allows_coarse_sums and not self.dtype.is_fp8:
             raise ValueError(f"coarse_sums needs an 8-bit float, but dtype is {self.dtype}")
         return self
+
+    @property
+    def peer_count(self) -> int:
+        """How many libraries `--peer` times."""
+        return 1
 
     @property
     @abstractmethod

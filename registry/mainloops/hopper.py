@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from typing import Literal, NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div, require_multiple, round_up
@@ -34,6 +35,9 @@ Scaled = Literal["nothing", "steps", "lines"]
 _CACHE_WEIGHT, _SHARED_WEIGHT, _LOCKSTEP_COST = 0.38, 0.65, 1.02
 # Adding a step's products in fp32 takes as long as multiplying this much of K.
 _PROMOTION_DEPTH = 88
+# Each thread that gathers A keeps a run of loads in flight. While it waits for one run, the tensor
+# cores could do about this many multiply-adds on 16-bit numbers.
+_GATHERED_RUN, _GATHERING_THREADS, _PRODUCTS_PER_RUN = 32, 96, 1.6e6
 
 
 class WorkTiles(NamedTuple):
@@ -55,6 +59,8 @@ class WorkTiles(NamedTuple):
     """Neighbouring columns that share a scale, where scales change from step to step."""
     longest_vector: int = 8
     """The most results that the writer takes at once."""
+    gathers_a: bool = False
+    """Whether threads load A and its halo, because its k is not contiguous."""
 
 
 @dataclass(frozen=True)
@@ -176,7 +182,7 @@ class HopperLoop:
         (m, n, _), staged_type, halo = self.block, tiles.staged_type, tiles.halo_lines
         a_bytes, a_slots = self.tile_bytes(m + halo), 2 if halo else self.stages
         scales = m + n // tiles.scale_columns if tiles.scale_columns else 0
-        scale_bytes = self.stages * scales * FP32.bytes
+        scale_bytes = self.stages * (scales * FP32.bytes + tiles.gathers_a * BARRIER_BYTES)
         room = target.shared_bytes - self._least_shared_bytes(staged_type, halo, a_slots)
         room -= scale_bytes
         refuse_unless(room >= 0, "its tiles do not fit in shared memory")
@@ -283,6 +289,9 @@ class HopperLoop:
         steps = count * tiles.steps
         busy_depth = max(depth, _PROMOTION_DEPTH) if self.part_columns else depth
         a_lines = (m + tiles.halo_lines) / tiles.steps_per_a
+        if tiles.gathers_a:
+            runs = a_lines * ceil_div(depth, _GATHERED_RUN) / _GATHERING_THREADS
+            busy_depth = max(depth, ceil(runs * _PRODUCTS_PER_RUN * 2 / (size * m * n)))
         reads = m * self.waves.n + n * m // (self.atom.group_waves * self.atom.m)
         stored = count * m * n * tiles.staged_type.bytes
         # Without ping-pong the tensor cores idle during the epilogue, for about this many steps.
@@ -346,7 +355,8 @@ class _Block(NamedTuple):
             "barriers": layout.barriers,
             "scales": layout.barriers + loop.stages * BARRIER_BYTES,
             "scale_columns": tiles.scale_columns,
-            **roles(loop.consumer_waves, busy_producer=tiles.scale_columns > 0),
+            "gathered_run": _GATHERED_RUN * tiles.gathers_a,
+            **roles(loop.consumer_waves, busy_producer=tiles.scale_columns > 0 or tiles.gathers_a),
             "a_tile": self._tile(m, a_lines, a_along_k, 0),
             "b_tile": self._tile(n, n, b_along_k, layout.a_slots * loop.tile_bytes(a_lines)),
             "c_tile": {

@@ -15,7 +15,7 @@ def roles(
 ) -> Config:
     """The members that tell `setmaxnreg` how the warpgroups divide the registers.
 
-    A lean producer is one thread with little state. A busy one has waves that load scales too.
+    A lean producer is one thread with little state. A busy one has waves that load scales or A too.
     """
     producer, consumer = REGISTERS[consumer_waves]
     spared = (producer - _FEWEST_REGISTERS) * PRODUCER_WAVES // consumer_waves // 8 * 8

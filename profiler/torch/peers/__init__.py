@@ -1,7 +1,7 @@
 """The vendor's libraries, called through PyTorch.
 
 Each module here lists its operations in `PEERS`, as `Library` entries. An operation whose problems
-have a `peer_count` of 2 has two entries. Only a worker imports these modules and PyTorch.
+can have a `peer_count` of 2 has two entries. Only a worker imports these modules and PyTorch.
 """
 
 from collections.abc import Mapping, Sequence

@@ -55,7 +55,8 @@ class Convolution:
         tensors = (self.y, self.x, self.w)
         return torch.ops.aten.convolution_backward(*tensors, *self.arguments, wanted)[which]
 
-    def call(self, compute: Callable[[], Any]) -> Call:
+    def call(self, compute: Callable[[], Any], *backend_arguments: Any) -> Call:
+        """Unless `backend_arguments` are given, those of the forward call choose the library."""
         [(name, tensor)] = self._problem.outputs.items()
         groups, outer, *rest = tensor.shape
 
@@ -64,7 +65,9 @@ class Convolution:
                 return {name: compute().view(tensor.shape)}
             return {name: compute().view(outer, groups, *rest).transpose(0, 1)}
 
-        backend = torch._C._select_conv_backend(self.x, self.w, *self.arguments)
+        backend = torch._C._select_conv_backend(
+            *backend_arguments or (self.x, self.w, *self.arguments)
+        )
         return Call(_library(backend.name), run)
 
     def _wrap(self, array: Any, rows: int, channels: int, extents: list[int]) -> Any:
@@ -104,8 +107,32 @@ def backward(which: int, problem: ConvProblem, tensors: Mapping[str, Any]) -> Ca
     return conv.call(partial(conv.backward, which))
 
 
+def transposed(problem: ConvProblem, tensors: Mapping[str, Any]) -> Call:
+    """The same direction of the convolution, asked for as one of its transpose.
+
+    PyTorch always gives a transposed convolution to the vendor's library, even a depthwise one.
+    """
+    conv = Convolution(problem, tensors)
+    _, strides, pads, dilations, _, _, groups = conv.arguments
+    unread = [
+        (axis.input + 2 * axis.left_pad - axis.window) % axis.stride
+        for axis in problem.volume[-len(strides) :]
+    ]
+    arguments = conv.y, conv.w, None, strides, pads, dilations, True, unread, groups
+
+    def compute() -> Any:
+        if "dx" in problem.outputs:
+            return torch.ops.aten.convolution(*arguments)
+        which = int("dw" in problem.outputs)
+        wanted = [index == which for index in range(3)]
+        return torch.ops.aten.convolution_backward(conv.x, *arguments, wanted)[which]
+
+    return conv.call(compute, *arguments)
+
+
 PEERS = (
     Library("grouped_conv_fwd", forward),
     Library("grouped_conv_bwd_data", partial(backward, 0)),
     Library("grouped_conv_bwd_weight", partial(backward, 1)),
+    *(Library(f"grouped_conv_{it}", transposed) for it in ("fwd", "bwd_data", "bwd_weight")),
 )

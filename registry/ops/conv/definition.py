@@ -5,10 +5,13 @@ from ckprof.registry.ops.conv.axis import AXIS_NAMES, Axis
 from ckprof.registry.ops.conv.problem import ConvBwdDataProblem, ConvProblem
 
 
-def definition_config(problem: ConvProblem, *, planar_results: bool = False) -> Config:
+def definition_config(
+    problem: ConvProblem, *, planar_sources: bool = False, planar_results: bool = False
+) -> Config:
     """The source is x and the result is y or dy. In backward data they are dy and dx.
 
-    With `planar_results`, the result is channels-first whatever the problem's layout is.
+    With `planar_sources` or `planar_results`, that tensor is channels-first
+    whatever the problem's layout is.
     """
     transposed = isinstance(problem, ConvBwdDataProblem)
 
@@ -21,7 +24,7 @@ def definition_config(problem: ConvProblem, *, planar_results: bool = False) -> 
 
     return {
         "transposed": transposed,
-        "channels_first": problem.has_channels_first,
+        "channels_first": planar_sources or problem.has_channels_first,
         "planar_results": planar_results or problem.has_channels_first,
         "taps_last": problem.has_taps_last,
         "groups": problem.g,

@@ -37,13 +37,13 @@ def plan_in_nhwgc(
     *,
     joins_pixels: bool = True,
     pads_channels: bool = False,
-    in_place: str = "",
+    in_place: tuple[str, ...] = (),
 ) -> ProgramPlan:
     """Put the transpositions around the `plan` of a kernel that knows only NHWGC.
 
     With `joins_pixels`, the kernel sees a patch embedding `with_joined_pixels`. With
     `pads_channels`, it sees a wide layer's channels rounded up to whole vectors. The kernel
-    reaches the tensor `in_place` in its own layout.
+    reaches the tensors named `in_place` in their own layout.
     """
     native = _in_nhwgc(problem)
     seen = with_joined_pixels(native) if joins_pixels else native
@@ -63,7 +63,7 @@ def _in_nhwgc(problem: Conv) -> Conv:
 
 
 def _transpositions(
-    problem: ConvProblem, used_bytes: int, in_place: str
+    problem: ConvProblem, used_bytes: int, in_place: tuple[str, ...]
 ) -> tuple[list[LaunchPlan], list[LaunchPlan], dict[str, Buffer], int]:
     """The launches before and after the kernel, the copies, and the size of the whole workspace."""
     workspace = Workspace(used_bytes)
@@ -75,7 +75,7 @@ def _transpositions(
         role = name.removeprefix("d")
         swaps = _swaps(problem, role, problem.n), _swaps(problem, role, _HUGE_BATCH)
         for swap, huge in zip(*swaps, strict=True):
-            if name == in_place or not tensor.size or 1 in (huge.rows, huge.columns):
+            if name in in_place or not tensor.size or 1 in (huge.rows, huge.columns):
                 continue
             inner = workspace.take(tensor.element, tensor.size)
             if name in problem.inputs:

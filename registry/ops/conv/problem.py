@@ -122,6 +122,11 @@ class ConvProblem(Problem):
         return _ORDERS[self.layout]
 
     @property
+    def peer_count(self) -> int:
+        """PyTorch has its own kernels for depthwise layers in NCHW, so the vendor's come second."""
+        return 2 if self.layout == "NGCHW" and self.c == 1 < self.g and not self.fused else 1
+
+    @property
     def has_channels_first(self) -> bool:
         """Whether the activations are PyTorch's NCHW."""
         return self.orders.activations == "NGC*"

@@ -47,7 +47,6 @@ class Sequence(NamedTuple):
 class Attention(Problem):
     """Validation canonicalizes the fields, so two ways to write one problem give equal models."""
 
-    peer_count = 2
     size_fields = ("b", "h_k", "s", "s_k")
     dtypes: ClassVar[tuple[DType, ...]]
 
@@ -184,6 +183,10 @@ class Attention(Problem):
         for name, given in given_strides(self).items():
             found = strides.canonical(name, given, self._dense.get(name), name in written)
             self._canonicalize(**{strides.PREFIX + name: found})
+
+    @property
+    def peer_count(self) -> int:
+        return 2
 
     @property
     @abstractmethod

@@ -32,10 +32,10 @@ LAYERS = {
 }
 
 
-def call_on_the_host(problem):
+def call_on_the_host(problem, number=0):
     from ckprof.profiler.torch.peers.base import libraries_for
 
-    [(_, prepare)] = libraries_for(problem.op)
+    prepare = libraries_for(problem.op)[number].prepare
     generator = torch.Generator().manual_seed(0)
     tensors = {
         name: torch.randint(-2, 3, (tensor.span,), generator=generator)
@@ -52,12 +52,10 @@ def test_each_operation_has_as_many_peers_as_its_problems_expect():
     from ckprof.profiler.torch.peers.base import libraries_for
 
     counts = {each.name: len(libraries_for(each.name)) for each in operations()}
-    assert (counts["grouped_gemm"], counts["grouped_conv_bwd_weight"], counts["fmha_bwd"]) == (
-        1,
-        1,
-        2,
-    )
-    assert all(counts[each.name] in (0, each.problem.peer_count) for each in operations())
+    assert (counts["grouped_gemm"], counts["fmha_bwd"]) == (1, 2)
+    assert all(counts[it.name] >= it.example.peer_count for it in operations() if counts[it.name])
+    depthwise = LAYERS["depthwise"]
+    assert (depthwise.peer_count, depthwise.changed(layout="NGCHW").peer_count) == (1, 2)
 
 
 def variants(layer):
@@ -75,6 +73,14 @@ def test_it_computes_the_reference(layer):
         for name, tensor in problem.outputs.items():
             assert np.array_equal(outputs[name].numpy(), expected[name])
             assert problem.ndim == 3 or same_layout(tensor, outputs[name].stride())
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_the_transposed_call_computes_the_reference(layer):
+    for problem in variants(LAYERS[layer])[:-1]:
+        tensors, outputs = call_on_the_host(problem, 1)
+        expected = problem.reference({name: tensor.numpy() for name, tensor in tensors.items()})
+        assert all(np.array_equal(outputs[name].numpy(), expected[name]) for name in expected)
 
 
 def test_pads_that_pytorch_cannot_express_give_a_reason():

@@ -32,7 +32,7 @@ from ckprof.registry.ops.conv.problem import (
 from ckprof.registry.parts.divisor import divisor
 
 _MOST_POSITIONS = 1024
-_IDENTITY = ("dtype", "layout", *HOPPER_IDENTITY, "halo", "planar_result")
+_IDENTITY = ("dtype", "layout", *HOPPER_IDENTITY, "halo", "planar_result", "planar_source")
 HaloField = Annotated[
     bool,
     Field(
@@ -45,6 +45,28 @@ PlanarResultField = Annotated[
     AddedLater,
     Field(description="Write an NGCHW result in place, and not through a transposed copy."),
 ]
+PlanarSourceField = Annotated[
+    bool,
+    AddedLater,
+    Field(description="Read an NGCHW source in place. It needs `halo`."),
+]
+
+
+class _Form(NamedTuple):
+    """The fields that both directions have beside those of the main loop."""
+
+    halo: bool
+    planar_source: bool
+    planar_result: bool
+
+    def summary(self, loop: HopperLoop) -> str:
+        notes = " gather" * self.planar_source + " cf" * self.planar_result
+        return f"{'halo' if self.halo else 'tma'} {loop.summary}{notes}"
+
+    def require_target(self, loop: HopperLoop, target: Target) -> None:
+        refuse_unless(not self.halo or loop.cluster.n == 1, "blocks cannot share a halo")
+        refuse_unless(self.halo or not self.planar_source, "planar_source needs a halo")
+        loop.require_target(target, a_slots=2 if self.halo else None)
 
 
 class HopperFwd(HopperInstance[ConvFwdProblem]):
@@ -61,22 +83,24 @@ class HopperFwd(HopperInstance[ConvFwdProblem]):
     layout: LayoutField = "NHWGC"
     halo: HaloField = False
     planar_result: PlanarResultField = False
+    planar_source: PlanarSourceField = False
 
     @derived
     def main_loop(self) -> HopperLoop:
         return hopper_loop(self, k_contiguous=(True, True), im2col_a=True)
 
+    @property
+    def _form(self) -> _Form:
+        return _Form(self.halo, self.planar_source, self.planar_result)
+
     def summary(self) -> str:
-        return (
-            f"{'halo' if self.halo else 'tma'} {self.main_loop.summary}"
-            + " cf" * self.planar_result
-        )
+        return self._form.summary(self.main_loop)
 
     def require_target(self, target: Target) -> None:
-        _require_target(self.main_loop, self.halo, target)
+        self._form.require_target(self.main_loop, target)
 
     def _plan(self, problem: ConvFwdProblem, target: Target, split_k: int) -> ProgramPlan:
-        return _plan(self.main_loop, self.halo, self.planar_result, problem, target, split_k)
+        return _plan(self.main_loop, self._form, problem, target, split_k)
 
 
 class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
@@ -94,42 +118,38 @@ class HopperBwdData(HopperInstance[ConvBwdDataProblem]):
     layout: LayoutField = "NHWGC"
     halo: HaloField = False
     planar_result: PlanarResultField = False
+    planar_source: PlanarSourceField = False
 
     @derived
     def main_loop(self) -> HopperLoop:
         return hopper_loop(self, k_contiguous=(True, self.dtype == TF32), im2col_a=True)
 
+    @property
+    def _form(self) -> _Form:
+        return _Form(self.halo, self.planar_source, self.planar_result)
+
     def summary(self) -> str:
-        return (
-            f"{'halo' if self.halo else 'tma'} {self.main_loop.summary}"
-            + " cf" * self.planar_result
-        )
+        return self._form.summary(self.main_loop)
 
     def require_target(self, target: Target) -> None:
-        _require_target(self.main_loop, self.halo, target)
+        self._form.require_target(self.main_loop, target)
 
     def _plan(self, problem: ConvBwdDataProblem, target: Target, split_k: int) -> ProgramPlan:
-        return _plan(self.main_loop, self.halo, self.planar_result, problem, target, split_k)
-
-
-def _require_target(loop: HopperLoop, halo: bool, target: Target) -> None:
-    refuse_unless(not halo or loop.cluster.n == 1, "blocks cannot share a halo")
-    loop.require_target(target, a_slots=2 if halo else None)
+        return _plan(self.main_loop, self._form, problem, target, split_k)
 
 
 def _plan(
-    loop: HopperLoop, halo: bool, planar: bool, problem: ConvProblem, target: Target, split_k: int
+    loop: HopperLoop, form: _Form, problem: ConvProblem, target: Target, split_k: int
 ) -> ProgramPlan:
     refuse_unless(split_k == 1, "the Hopper schedule does not split this reduction")
-    refuse_unless(not planar or problem.has_channels_first, "planar_result needs the layout NGCHW")
-    plan = partial(_plan_nhwgc, loop, halo, planar, target)
-    [result] = problem.outputs
-    return plan_in_nhwgc(problem, plan, pads_channels=not planar, in_place=result * planar)
+    in_place = ("x", "dy") * form.planar_source + ("y", "dx") * form.planar_result
+    refuse_unless(not in_place or problem.has_channels_first, "needs the layout NGCHW")
+    plan = partial(_plan_nhwgc, loop, form, target)
+    return plan_in_nhwgc(problem, plan, pads_channels=not in_place, in_place=in_place)
 
 
-def _plan_nhwgc(
-    loop: HopperLoop, halo: bool, planar: bool, target: Target, problem: ConvProblem
-) -> ProgramPlan:
+def _plan_nhwgc(loop: HopperLoop, form: _Form, target: Target, problem: ConvProblem) -> ProgramPlan:
+    halo, planar = form.halo, form.planar_result
     require_channel_rows(problem)
     forward = isinstance(problem, ConvFwdProblem)
     depth, height, width = map(
@@ -169,10 +189,11 @@ def _plan_nhwgc(
             halo_lines=halo_lines,
             steps_per_a=max(prod(problem.filter[-2:]) / phases, 1) if halo else 1,
             longest_vector=gcd(8, neighbours) if planar else 8,
+            gathers_a=form.planar_source,
         )
         operands = source, weights.tensor, matrix, tensors["w"], result, tensors.get("bias")
         parts = (
-            _Views(loop, problem, windows, lines, *operands, images, planar),
+            _Views(loop, problem, windows, lines, *operands, images, form),
             members(groups=g, source_channels=sources, result_channels=results),
             members(phases=phases, column_tiles=column_tiles),
         )
@@ -193,7 +214,7 @@ class _Views(NamedTuple):
     result: Buffer
     bias: Buffer | None
     images: int
-    planar: bool
+    form: _Form
 
     def config(self) -> Config:
         loop, problem, forward = self.loop, self.problem, isinstance(self.problem, ConvFwdProblem)
@@ -205,7 +226,11 @@ class _Views(NamedTuple):
             "source_tensor": self.source.buffer,
             "w": self.w,
             "result_tensor": self.result,
-            "definition": definition_config(problem, planar_results=self.planar),
+            "definition": definition_config(
+                problem,
+                planar_sources=self.form.planar_source,
+                planar_results=self.form.planar_result,
+            ),
             "reads_past_dy": not (forward or all(it.is_pointwise for it in problem.axes)),
             "images": Runtime(self.images),
             "volumetric": problem.ndim == 3,

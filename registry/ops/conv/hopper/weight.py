@@ -86,7 +86,7 @@ class HopperBwdWeight(HopperInstance[ConvBwdWeightProblem]):
     ) -> ProgramPlan:
         if self.dtype == TF32:
             plan = partial(self._plan_on_copy, target, split_k, problem.y)
-            return plan_in_nhwgc(problem, plan, in_place="dy")
+            return plan_in_nhwgc(problem, plan, in_place=("dy",))
         return plan_in_nhwgc(
             problem, partial(self._plan_nhwgc, target, split_k), pads_channels=True
         )

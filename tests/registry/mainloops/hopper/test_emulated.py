@@ -89,13 +89,23 @@ def test_tf32_and_channels_first_convolution(instance):
     assert_exact(problem.with_batch(min(problem.n, 4)), instance, DEVICE, split_k)
 
 
+@pytest.mark.parametrize("gathers", [False, True])
 @pytest.mark.parametrize("op", [FWD, DATA])
-def test_infinities_stay_in_their_group_of_a_planar_result(op):
+def test_infinities_stay_in_their_group_of_a_planar_result(op, gathers):
     """The profiler's check plants them."""
     problem = conv("2 2 2 24 24 3 3 6 10 1 1 1 1 1 1 1 1", op=op, layout="NGCHW")
-    assert_all_pass(
-        DEVICE, [(problem, supporting(problem, DEVICE.target, planar_result=True)[:1], 1)]
-    )
+    found = supporting(problem, DEVICE.target, planar_result=True, planar_source=gathers)
+    assert_all_pass(DEVICE, [(problem, found[:1], 1)])
+
+
+@pytest.mark.parametrize("seed", sample(range(16), 1))
+def test_a_gathered_source_over_many_work_tiles(seed):
+    rng, found = random.Random(seed), []
+    while not found:
+        op, dtype = rng.choice((FWD, DATA)), rng.choice(("fp16", "bf16", "tf32"))
+        problem = conv(random_line(rng, WIDTHS), dtype, op, layout="NGCHW").with_batch(5)
+        found = supporting(problem, DEVICE.target, planar_source=True)
+    assert_exact(problem, rng.choice(found), DEVICE, 1)
 
 
 @instances(["fmha_fwd", "fmha_bwd"], 3)
