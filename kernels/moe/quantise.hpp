@@ -11,7 +11,7 @@
 namespace ckprof {
 
 // `Config::lanes` neighbouring lanes share a block of `config.depth` elements. They read it twice,
-// the second time from the cache.
+// the second time from the cache. With `sorted_routes`, the results have a row for each of those.
 template <class Config>
 DEVICE void quantise_rows(const Config& config) {
   using Narrow = typename decltype(config.quantised)::Element;
@@ -22,6 +22,10 @@ DEVICE void quantise_rows(const Config& config) {
   const bool exists = index < config.scales.size;
   int row = index;
   const int first = divmod(row, config.steps) * config.depth;
+  const int64 place = int64{row} * config.k + first;
+  if constexpr (present<decltype(config.sorted_routes)>) {
+    row = load_global<1>(config.sorted_routes, row, exists).get(0) / config.routes_per_row;
+  }
   const int64 start = int64{row} * config.k + first;
   const int length = exists ? smaller(config.k - first, config.depth) : 0;
 
@@ -44,7 +48,7 @@ DEVICE void quantise_rows(const Config& config) {
   _Pragma("unroll 4") for (int64 k = own; k < length; k += lanes * vector) {
     auto values = widen(load_global<vector>(config.a, start + k, true));
     UNROLL for (float& value : values.words) value *= inverse;
-    store_global(config.quantised, start + k, round_to<Narrow>(values), true);
+    store_global(config.quantised, place + k, round_to<Narrow>(values), true);
   }
   // fp8 saturates, so it is the scale that carries an infinity or a NaN on.
   const uint32 scale = largest < 255 * one ? (127 + exponent) * one : largest;

@@ -1,7 +1,6 @@
 """The mixture of experts on the Hopper schedule."""
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from ckprof.registry.arithmetic import ceil_div
@@ -16,7 +15,7 @@ from ckprof.registry.model import derived
 from ckprof.registry.ops.moe.combine import plan_results
 from ckprof.registry.ops.moe.expert_tile import ExpertTile, column_run, require_exact_integers
 from ckprof.registry.ops.moe.problem import LayoutField, MoeProblem
-from ckprof.registry.ops.moe.quantise import plan_on_quantised
+from ckprof.registry.ops.moe.quantise import quantise_launch
 from ckprof.registry.ops.moe.sorting import most_tiles, plan_sorting, usual_tiles
 from ckprof.registry.ops.scaled_gemm.hopper import scale_columns, what_is_scaled
 from ckprof.registry.parts.vectors import WIDEST_ACCESS_BYTES
@@ -56,10 +55,10 @@ class HopperMoe(HopperInstance[MoeProblem]):
         return self.main_loop.split_choices(tiles, problem.k, target)
 
     def _plan(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
-        plan = partial(self._plan_product, target=target, split_k=split_k)
-        return plan_on_quantised(problem, target, plan)
-
-    def _plan_product(self, problem: MoeProblem, target: Target, split_k: int) -> ProgramPlan:
+        """An A that needs quantising is copied by the launch that does that, after the sort."""
+        refuse_unless(problem.k > 0, "TMA cannot describe a K of 0")
+        given, quantises = problem, problem.a_dtype is not None
+        problem = given.quantised if quantises else given
         loop, rows, n, k = self.main_loop, self.block.m, problem.n, problem.k
         scales = problem.scales.reachable()
         if scales.depth:
@@ -68,7 +67,11 @@ class HopperMoe(HopperInstance[MoeProblem]):
         loop.require_accuracy(problem, k, _what_is_scaled(problem))
         require_exact_integers(problem, self.block.k, split_k)
         workspace = Workspace()
-        sort, routes = plan_sorting(problem, target, workspace, rows, gathers=True)
+        sort, routes = plan_sorting(
+            problem, target, workspace, rows, gathers=True, leaves_a=quantises
+        )
+        copies = (routes[name] for name in ("sorted_a", "sorted_scales", "sorted_routes"))
+        before = (sort, quantise_launch(given, target, *copies)) if quantises else (sort,)
         results, combine = plan_results(problem, workspace, split_k)
         refuse_unless(
             problem.width % loop.output_vector(results.dtype) == 0,
@@ -101,7 +104,7 @@ class HopperMoe(HopperInstance[MoeProblem]):
         )
         views = ExpertTile(problem, routes, results, split_k, run), _Views(loop, problem, a, b)
         multiply = loop.launch("hopper/moe.hpp", "hopper_moe", views, tiles, target)
-        return ProgramPlan((sort, multiply, *combine), workspace.size_bytes)
+        return ProgramPlan((*before, multiply, *combine), workspace.size_bytes)
 
 
 def _what_is_scaled(problem: MoeProblem) -> Scaled:

@@ -178,6 +178,11 @@ class MoeProblem(Problem):
         return Tensor.packed(shape, self.a_dtype or self.dtype)
 
     @property
+    def routes_per_row(self) -> int:
+        """The routes that read one row of A."""
+        return 1 if self.combine else self.top_k
+
+    @property
     def b(self) -> Tensor:
         strides = (1, self.k) if self.layout == "mk_nk" else (self.n, 1)
         return Tensor((self.experts, self.k, self.n), (self.k * self.n, *strides), self.dtype)

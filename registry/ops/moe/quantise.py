@@ -28,12 +28,19 @@ def plan_on_quantised(
         "a": workspace.take(problem.dtype, problem.a.size),
         "a_scale": workspace.take(FP32, problem.scales["a"].tensor.size),
     }
-    quantise = _launch(problem, target, made["a"], made["a_scale"])
+    quantise = quantise_launch(problem, target, made["a"], made["a_scale"])
     launches = (relocated(launch, made) for launch in inner.launches)
     return ProgramPlan((quantise, *launches), workspace.size_bytes)
 
 
-def _launch(problem: MoeProblem, target: Target, quantised: Buffer, scales: Buffer) -> LaunchPlan:
+def quantise_launch(
+    problem: MoeProblem,
+    target: Target,
+    quantised: Buffer,
+    scales: Buffer,
+    sorted_routes: Buffer | None = None,
+) -> LaunchPlan:
+    """With `sorted_routes`, it writes one row for each route, in that order."""
     a, block = problem.buffers["a"], problem.scales["a"].depth
     vector = widest_vector(a.dtype, problem.k)
     lanes = min((block & -block) // vector or target.wave_size, target.wave_size)
@@ -42,6 +49,8 @@ def _launch(problem: MoeProblem, target: Target, quantised: Buffer, scales: Buff
         a=a,
         quantised=quantised,
         scales=scales,
+        sorted_routes=sorted_routes,
+        routes_per_row=Runtime(problem.routes_per_row),
         largest=problem.largest_fp8,
         vector=vector,
         lanes=lanes,
@@ -51,9 +60,9 @@ def _launch(problem: MoeProblem, target: Target, quantised: Buffer, scales: Buff
         steps=Runtime(problem.scales["a"].steps),
     )
     work = Work(
-        instructions=6 * a.size,
+        instructions=6 * quantised.size,
         memory_bytes=a.size * a.dtype.bytes,
-        cache_bytes=a.size * (a.dtype.bytes + quantised.dtype.bytes),
+        cache_bytes=quantised.size * (a.dtype.bytes + quantised.dtype.bytes),
         round_trips=1 + min(depth, problem.k) / (lanes * vector) / 2,
     )
     blocks = ceil_div(scales.size * lanes, _THREADS)

@@ -38,12 +38,19 @@ def usual_tiles(problem: MoeProblem, tile_rows: int) -> int:
 
 
 def plan_sorting(
-    problem: MoeProblem, target: Target, workspace: Workspace, tile_rows: int, *, gathers: bool
+    problem: MoeProblem,
+    target: Target,
+    workspace: Workspace,
+    tile_rows: int,
+    *,
+    gathers: bool,
+    leaves_a: bool = False,
 ) -> tuple[LaunchPlan, dict[str, Buffer]]:
     """Returns the launch, and its results by the names in `kernels/moe/routes.hpp`.
 
     Every block counts all routes, so that no block waits for another, and then places its own
     share. With `gathers` it also copies A's rows in sorted order, for a kernel that cannot gather.
+    With `leaves_a`, it makes room for those rows and their scales, but a later launch fills it.
     """
     results = {
         "starts": workspace.take(INT32, 2 * (problem.experts + 2)),
@@ -58,6 +65,11 @@ def plan_sorting(
         refuse_unless(problem.routes * steps * FP32.bytes < 2**31, "needs a smaller a_scale")
         results["sorted_scales"] = workspace.take(FP32, problem.routes * steps)
 
+    own = dict(results)
+    if leaves_a:
+        del own["sorted_a"], own["sorted_scales"]
+        gathers, steps = False, 0
+
     # A block should copy its scales in one round trip.
     fewest = _FEWEST_COPIED_ROWS if gathers else max(_THREADS // max(steps, 8), 1)
     share = max(fewest, ceil_div(problem.routes, target.card.compute_units))
@@ -71,7 +83,7 @@ def plan_sorting(
         cache_bytes=copied + 4 * blocks * problem.routes,
         round_trips=2 + gathers + bool(steps) + problem.routes / _THREADS / 4,
     )
-    parts = (_Sorting(problem, results, tile_rows, capacity, share),)
+    parts = (_Sorting(problem, own, tile_rows, capacity, share),)
     shape = blocks, _THREADS, 20 * capacity + 8 * _THREADS
     return LaunchPlan("moe/sort.hpp", "sort_routes", parts, *shape, work=work), results
 
@@ -91,7 +103,8 @@ class _Sorting(NamedTuple):
 
     def config(self) -> Config:
         problem, gathers = self.problem, "sorted_a" in self.results
-        steps, unread = _scale_steps(problem), ("b", "b_scale", "c")
+        steps = _scale_steps(problem) * ("sorted_scales" in self.results)
+        unread = ("b", "b_scale", "c", *["a"] * (not gathers), *["a_scale"] * (not steps))
         return {
             **{name: it for name, it in problem.buffers.items() if name not in unread},
             **self.results,
@@ -102,7 +115,7 @@ class _Sorting(NamedTuple):
             "scale_steps": Runtime(steps) if steps else None,
             "capacity": self.capacity,
             "vector": widest_vector(problem.dtype, problem.k or 1) if gathers else 0,
-            "routes_per_row": Runtime(1 if problem.combine else problem.top_k),
+            "routes_per_row": Runtime(problem.routes_per_row),
             "share": Runtime(self.share),
             "tile_rows": Runtime(self.tile_rows),
             "most_tiles": Runtime(most_tiles(problem, self.tile_rows)),

@@ -95,6 +95,7 @@ def test_a_route_without_an_expert_gives_zeros_whatever_its_scales():
     [
         ("gfx942", "tiled", {"dtype": "fp8_fnuz", "a_dtype": "fp16", "a_scale": "row", "k": 1101}),
         ("sm_90a", "hopper", {"dtype": "fp8", **SCALES["block"], **SECOND, "coarse_sums": True}),
+        ("sm_90a", "hopper", {"dtype": "fp8", "a_scale": "row", "coarse_sums": True}),
     ],
 )
 def test_a_is_quantised_on_the_device(arch, kernel, fields):
