@@ -23,6 +23,8 @@ VARIANTS = {
 }
 """Workloads that are another one's layers in another layout or type."""
 _NAMES = [*WORKLOADS, *VARIANTS]
+# These two have benchmarks of their own.
+_USUAL_NAMES = [name for name in _NAMES if name not in ("memory_bound", "moe_layer")]
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Layer:
 def common_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", help="a GPU; by default the first")
-    parser.add_argument("--workload", nargs="+", choices=_NAMES, default=_NAMES, help="only these")
+    parser.add_argument(
+        "--workload", nargs="+", choices=_NAMES, default=_USUAL_NAMES, help="only these"
+    )
     parser.add_argument("--op", nargs="+", help="only these operations")
     parser.add_argument(
         "--name", nargs="+", default=[""], help="only layers whose name contains one of these"

@@ -2,7 +2,7 @@
 //
 //   dx = rstd * (g - average(g) - z * average(g * z)),  dgamma = sum(dy * z),  dbeta = sum(dy)
 //
-// The averages run over the elements that partition a mean, and the sums over those that partition
+// The averages run over the elements that share a mean, and the sums over those that share
 // a gamma. So all four are totals of the same two terms, along different lines. The inputs are x,
 // dy, then y for a ReLU, and last the gradient of `sum`.
 #pragma once
