@@ -110,7 +110,7 @@ class Router:
             return None
         call = CALLS[function](*args, **kwargs)
         is_joint = call.directions == JOINT_DIRECTIONS
-        if is_joint and JOINT_DIRECTIONS[needs_gradient(*call.tensors)] not in won:
+        if is_joint and JOINT_DIRECTIONS[int(needs_gradient(*call.tensors))] not in won:
             return None
         served = tuple([it in won for it in call.directions])
         return call.operator(served, "nearby")(*call.tensors)
