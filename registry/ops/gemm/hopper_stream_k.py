@@ -18,8 +18,8 @@ from ckprof.registry.ops.gemm.stream_k import share_out
 from ckprof.registry.ops.gemm.table import product_table
 from ckprof.registry.parts.workspace import Workspace
 
-# The estimate has not been fitted to times of this kernel, and a card at its power limit gains less
-# from a full last wave than the model says. So stream-K is preferred only where it clearly leads.
+# A card at its power limit gains less from a full last wave than the model says. So stream-K is
+# preferred only where it clearly leads.
 _MARGIN = 1.03
 
 
