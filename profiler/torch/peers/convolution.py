@@ -36,7 +36,7 @@ class Convolution:
         os.environ["PYTORCH_MIOPEN_SUGGEST_NHWC"] = "1"
 
         # PyTorch has no channels-last layout in 1D, so that becomes 2D with one row.
-        axes = problem.volume[-max(problem.ndim, 2) :]
+        self.axes = axes = problem.volume[-max(problem.ndim, 2) :]
         g, n, k, c = problem.g, problem.n, problem.k, problem.c
         self._problem = problem
         arrays = {name.removeprefix("d"): array for name, array in tensors.items()}
@@ -114,10 +114,7 @@ def transposed(problem: ConvProblem, tensors: Mapping[str, Any]) -> Call:
     """
     conv = Convolution(problem, tensors)
     _, strides, pads, dilations, _, _, groups = conv.arguments
-    unread = [
-        (axis.input + 2 * axis.left_pad - axis.window) % axis.stride
-        for axis in problem.volume[-len(strides) :]
-    ]
+    unread = [(axis.input + 2 * axis.left_pad - axis.window) % axis.stride for axis in conv.axes]
     arguments = conv.y, conv.w, None, strides, pads, dilations, True, unread, groups
 
     def compute() -> Any:
