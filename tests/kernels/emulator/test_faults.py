@@ -91,7 +91,7 @@ CORRECT = [
     ("sm_80", "store_global(config.data, -1, Word{}, false);"),
     ("sm_80", "for (int i = 0; i < 3; ++i) uniform(thread / 32 + i);"),
     ("gfx942", "if (thread < 2) for (int i = 0; i < 300000; ++i) uniform(i);"),
-    ("sm_80", "if (lane > 3) uniform(7); uniform(8);"),
+    ("gfx1201", "if (lane > 3) uniform(7); uniform(8);"),
     ("sm_80", "if (thread >= 32) return; block_sync();"),
     ("gfx1201", "if (thread < 32) block_sync();\nelse block_sync();"),
     ("sm_80", WRITE_OWN + READ_OWN + WRITE_OWN),
