@@ -110,6 +110,7 @@ class Router:
             return None
         call = CALLS[function](*args, **kwargs)
         is_joint = call.directions == JOINT_DIRECTIONS
+        # PyTorch 2.11 cannot trace an index that is a bool.
         if is_joint and JOINT_DIRECTIONS[int(needs_gradient(*call.tensors))] not in won:
             return None
         served = tuple([it in won for it in call.directions])

@@ -352,6 +352,6 @@ def batch_norm(
     refuse_unless(
         not any(it.requires_grad for it in running), "running statistics have no gradient"
     )
-    updates = training and len(running) > 0
+    updates = training and len(running) > 0  # PyTorch 2.11 cannot trace `bool` of a tuple.
     options = _Options("batch", 1, "", bool(training), float(momentum) if updates else None, eps)
     return Normalisation(input, x, (weight, bias), options, running)

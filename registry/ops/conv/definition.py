@@ -10,8 +10,8 @@ def definition_config(
 ) -> Config:
     """The source is x and the result is y or dy. In backward data they are dy and dx.
 
-    With `planar_sources` or `planar_results`, that tensor is channels-first
-    whatever the problem's layout is.
+    With `planar_sources` or `planar_results`, that tensor is channels-first whatever the problem's
+    layout is.
     """
     transposed = isinstance(problem, ConvBwdDataProblem)
 
