@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import Any
 
 import torch
@@ -32,6 +33,7 @@ COMPILED: dict[str, Callable[[], Subject]] = {
     },
     **{name: MODELS[name] for name in ("vit_b train bf16", "llama train")},
 }
+_LEAST_ROUND_S, _MOST_REPEATS = 0.08, 20
 _MOST_ERROR_RATIO = 2
 _LEAST_ERROR = 2**-9
 """tf32 differs from fp32 by about this much, and our kernels may use it where PyTorch's do not."""
@@ -71,7 +73,7 @@ def compared(subject: Subject, theirs: Subject, ours: Subject, rounds: int) -> d
         for found in map(_results, (theirs, ours))
     )
     bounds = [_MOST_ERROR_RATIO * max(each, _LEAST_ERROR) for each in their_errors]
-    their_s, our_s = _in_turn([theirs.step, ours.step], rounds)
+    their_s, our_s = _in_turn([partial(Subject.step, it) for it in (theirs, ours)], rounds)
     return {
         "torch_ms": round(1e3 * their_s, 3),
         "ours_ms": round(1e3 * our_s, 3),
@@ -83,7 +85,7 @@ def compared(subject: Subject, theirs: Subject, ours: Subject, rounds: int) -> d
 
 
 def _in_turn(steps: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """Medians by the wall clock. The first rounds record the CUDA graphs, and do not count."""
+    """Medians by the wall clock. A short step gets more rounds, as its times are noisier."""
 
     def seconds(step: Callable[[], object]) -> float:
         torch.compiler.cudagraph_mark_step_begin()
@@ -91,8 +93,13 @@ def _in_turn(steps: Sequence[Callable[[], object]], rounds: int) -> list[float]:
         step()
         return _when_idle() - started_s
 
-    times = [list(map(seconds, steps)) for _ in range(3 + rounds)][3:]
-    return list(map(statistics.median, zip(*times, strict=True)))
+    # These rounds record the CUDA graphs, and do not count.
+    *_, round_s = (sum(map(seconds, steps)) for _ in range(4))
+    times: dict[Callable[[], object], list[float]] = {step: [] for step in steps}
+    for number in range(rounds * min(ceil(_LEAST_ROUND_S / round_s), _MOST_REPEATS)):
+        for step in steps[:: -1 if number % 2 else 1]:
+            times[step].append(seconds(step))
+    return [statistics.median(times[step]) for step in steps]
 
 
 def _when_idle() -> float:
@@ -136,7 +143,8 @@ def main() -> int:
     # Both compiled sides then draw the random numbers that eager PyTorch draws.
     with torch._inductor.config.patch(fallback_random=True):
         for finding in _findings(arguments):
-            print(json.dumps(finding | {"card": torch.cuda.get_device_name(arguments.device)}))
+            card = torch.cuda.get_device_name(arguments.device)
+            print(json.dumps(finding | {"card": card}), flush=True)
             passed &= finding["passed"]
     return int(not passed)
 

@@ -13,11 +13,10 @@ import torch
 
 from ckprof.profiler.torch.models import forwards, swapping, tracing, workload_file
 from ckprof.profiler.torch.models.steps import ModelStep
-from ckprof.profiler.torch.operators import kernels, normalisation
+from ckprof.profiler.torch.operators import eager, kernels, normalisation
 from ckprof.profiler.torch.operators.attention import Attention
 from ckprof.profiler.torch.operators.convolution import Convolution
 from ckprof.profiler.torch.operators.matmul import Matmul
-from ckprof.profiler.torch.operators.registration import Call
 from ckprof.profiler.torch.operators.softmax import Softmax
 from ckprof.registry.errors import InputError
 
@@ -113,15 +112,16 @@ def convolution(
     if any(pads) and not transposed:
         raise InputError("output_padding needs transposed=True")
     extra = output_padding if transposed else None
-    call = Convolution(input, weight, bias, stride, padding, dilation, groups, extra)
-    return _run(call, check)
+    return eager.call(
+        Convolution, check, input, weight, bias, stride, padding, dilation, groups, extra
+    )
 
 
 def matmul(
     a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None = None, *, check: bool = True
 ) -> torch.Tensor:
     """As `torch.matmul`. `bias` is added to each row before it is rounded."""
-    return _run(Matmul(a, b, bias), check)
+    return eager.call(Matmul, check, a, b, bias)
 
 
 def attention(
@@ -135,8 +135,7 @@ def attention(
     check: bool = True,
 ) -> torch.Tensor:
     """As `scaled_dot_product_attention` on [b, h, s, d]. Key and value may have fewer heads."""
-    call = Attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
-    return _run(call, check)
+    return eager.call(Attention, check, query, key, value, attn_mask, 0.0, is_causal, scale)
 
 
 def layer_norm(
@@ -149,7 +148,7 @@ def layer_norm(
     check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.layer_norm`."""
-    return _run(normalisation.layer_norm(input, normalized_shape, weight, bias, eps), check)
+    return eager.call(normalisation.layer_norm, check, input, normalized_shape, weight, bias, eps)
 
 
 def rms_norm(
@@ -161,7 +160,7 @@ def rms_norm(
     check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.rms_norm`."""
-    return _run(normalisation.rms_norm(input, normalized_shape, weight, eps), check)
+    return eager.call(normalisation.rms_norm, check, input, normalized_shape, weight, eps)
 
 
 def group_norm(
@@ -174,7 +173,7 @@ def group_norm(
     check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.group_norm`. A channels-last input stays so."""
-    return _run(normalisation.group_norm(input, num_groups, weight, bias, eps), check)
+    return eager.call(normalisation.group_norm, check, input, num_groups, weight, bias, eps)
 
 
 def batch_norm(
@@ -191,7 +190,7 @@ def batch_norm(
 ) -> torch.Tensor:
     """As `torch.nn.functional.batch_norm`. In training it updates the running statistics."""
     tensors = input, weight, bias, running_mean, running_var
-    return _run(normalisation.batch_norm(*tensors, training, momentum, eps), check)
+    return eager.call(normalisation.batch_norm, check, *tensors, training, momentum, eps)
 
 
 def softmax(
@@ -202,8 +201,4 @@ def softmax(
     check: bool = True,
 ) -> torch.Tensor:
     """As `torch.nn.functional.softmax`."""
-    return _run(Softmax(input, dim, dtype), check)
-
-
-def _run(call: Call, check: bool) -> torch.Tensor:
-    return call.operator((True, True, True), "checked" if check else "unchecked")(*call.tensors)
+    return eager.call(Softmax, check, input, dim, dtype)

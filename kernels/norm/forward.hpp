@@ -41,6 +41,7 @@ class NormForward {
     const float variance = variance_of(config, total);
     store_number(config.rstd, index, rstd_of(config, variance));
     if constexpr (Config::centred) store_number(config.mean, index, total.mean);
+    // Both statistics are read before either is written, so the new ones may overwrite the old.
     if constexpr (present<decltype(config.new_mean)>) {
       const float mean = load_floats<1>(config.running_mean, index, true).get(0);
       const float var = load_floats<1>(config.running_var, index, true).get(0);

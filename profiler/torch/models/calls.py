@@ -1,6 +1,6 @@
 """The PyTorch functions that we can serve, and the mode that intercepts them inside a model."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ from ckprof.profiler.torch.operators.convolution import (
     general_convolution,
     transposed_convolution,
 )
+from ckprof.profiler.torch.operators.eager import Args, Kwargs
 from ckprof.profiler.torch.operators.internals import without_override
 from ckprof.profiler.torch.operators.matmul import Matmul, addmm, linear, mm
 from ckprof.profiler.torch.operators.normalisation import (
@@ -25,8 +26,6 @@ from ckprof.profiler.torch.operators.registration import Call
 from ckprof.profiler.torch.operators.softmax import Softmax
 
 Function = Callable[..., object]
-Args = Sequence[object]
-Kwargs = Mapping[str, object]
 
 _MAKERS: dict[str, Callable[..., Call]] = {
     **{f"conv{axes}d": Convolution for axes in "123"},
@@ -86,27 +85,6 @@ def outline_of(function: Function, args: Args, kwargs: Kwargs) -> Outline:
     tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
     sizes = tuple([size for each in tensors for size in each.shape])
     return Outline((CALLS[function].__name__, tensors[0].dim()), sizes)
-
-
-def signature_of(function: Function, args: Args, kwargs: Kwargs) -> Hashable:
-    """A hashable key for a call. Calls with equal keys lead to the same problems."""
-    parts: list[Hashable] = [function, torch.is_grad_enabled(), *kwargs]
-    for kind in ("cuda", "cpu"):
-        parts.append(torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind))
-    for it in (*args, *kwargs.values()):
-        if not isinstance(it, Tensor):
-            parts.append(tuple(it) if isinstance(it, list) else it)
-        elif is_plain(it):
-            parts.append((it.shape, it.stride(), it.dtype, it.device, it.requires_grad))
-        else:
-            return None
-    return tuple(parts)
-
-
-def is_plain(tensor: Tensor) -> bool:
-    """Subclasses, such as sharded or quantised tensors, have their own meaning of a call."""
-    is_dense = tensor.layout is torch.strided and not tensor.is_nested
-    return is_dense and type(tensor) in (Tensor, torch.nn.Parameter)
 
 
 class InterceptingMode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from torch.nn import Module
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
-from ckprof.profiler.torch.models.calls import CALLS, Args, Function, InterceptingMode, Kwargs
+from ckprof.profiler.torch.models.calls import CALLS, Function, InterceptingMode
 from ckprof.profiler.torch.models.routing import Router
+from ckprof.profiler.torch.operators.eager import Args, Kwargs
 
 Described = tuple[Function, Args]
 

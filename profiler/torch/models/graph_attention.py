@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.fx import GraphModule
 from torch.nn import functional
 
-from ckprof.profiler.torch.models.calls import CALLS, Args, Function, InterceptingMode, Kwargs
+from ckprof.profiler.torch.models.calls import CALLS, Function, InterceptingMode
 from ckprof.profiler.torch.models.graph_judge import POLICY, Example, Judge, Question
 from ckprof.profiler.torch.operators.attention import Attention
+from ckprof.profiler.torch.operators.eager import Args, Kwargs
 from ckprof.profiler.torch.operators.registration import Step
 from ckprof.profiler.torch.operators.settings import needs_gradient
 from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless

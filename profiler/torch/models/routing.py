@@ -3,29 +3,26 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ckprof.profiler.select.nearby import distance
-from ckprof.profiler.torch.models.calls import (
-    CALLS,
+from ckprof.profiler.torch.models.calls import CALLS, Function, Outline, outline_of
+from ckprof.profiler.torch.operators.eager import (
+    MOST_SIGNATURES,
     Args,
-    Function,
     Kwargs,
-    Outline,
-    is_plain,
-    outline_of,
+    prepared,
     signature_of,
 )
-from ckprof.profiler.torch.operators.internals import in_func_transform
+from ckprof.profiler.torch.operators.interception import is_plain
 from ckprof.profiler.torch.operators.kernels import device_of, is_loaded
-from ckprof.profiler.torch.operators.registration import JOINT_DIRECTIONS, Call
+from ckprof.profiler.torch.operators.registration import JOINT_DIRECTIONS, Call, Served
 from ckprof.profiler.torch.operators.settings import needs_gradient
-from ckprof.registry.errors import InputError, UnsupportedError
-
-_MOST_SIGNATURES = 4096
+from ckprof.registry.errors import InputError, UnsupportedError, refuse_unless
 
 
 class Route(NamedTuple):
@@ -55,8 +52,7 @@ class Router:
         """The result of a call of one of `CALLS`, or None if PyTorch must compute it."""
         if torch.compiler.is_compiling():
             return self._compiled(function, args, kwargs)
-        is_transformed = in_func_transform() or torch.jit.is_tracing()
-        if is_transformed or (key := signature_of(function, args, kwargs)) is None:
+        if (key := signature_of(function, args, kwargs)) is None:
             route, run = self._nearest(function, args, kwargs), None
         else:
             route, run = self._known.get(key) or self._learn(key, function, args, kwargs)
@@ -64,8 +60,8 @@ class Router:
             return None
         if run is not None:
             try:
-                result = run(*args, **kwargs)
-            except UnsupportedError:  # This is forward-mode differentiation, or a changed setting.
+                result = run((*args, *kwargs.values()))
+            except UnsupportedError:  # This is forward-mode differentiation.
                 pass
             else:
                 self.hits[route.outline] += 1
@@ -89,12 +85,13 @@ class Router:
     def _learn(
         self, key: Hashable, function: Function, args: Args, kwargs: Kwargs
     ) -> tuple[Route | None, Callable[..., Tensor] | None]:
-        if len(self._known) >= _MOST_SIGNATURES:
+        if len(self._known) >= MOST_SIGNATURES:
             self._known.clear()
         route, run = self._nearest(function, args, kwargs), None
         # PyTorch knows more arguments than we do, and has its own message for a wrong one.
         with suppress(InputError, UnsupportedError, TypeError):
-            run = route and _loaded(CALLS[function], args, kwargs, route.won)
+            if route:
+                run = prepared(CALLS[function], args, kwargs, partial(_loaded, route.won), "loaded")
         self._known[key] = route, run
         return route, run
 
@@ -117,22 +114,13 @@ class Router:
         return call.operator(served, "nearby")(*call.tensors)
 
 
-def _loaded(
-    make: Callable[..., Call], args: Args, kwargs: Kwargs, won: frozenset[str]
-) -> Callable[..., Tensor] | None:
-    """A function for all calls with this one's signature, if a direction of it has its kernels."""
-    call = make(*args, **kwargs)
+def _loaded(won: frozenset[str], call: Call) -> Served:
+    """The directions that have won, and have their kernels."""
     device = device_of(call.tensors[0].device)
     ours = {
         step.direction
         for step in call.steps()
         if step.direction in won and all(is_loaded(it, device) for it in step.problems)
     }
-    if not ours:
-        return None
-    operator = call.operator(tuple(it in ours for it in call.directions), "loaded")
-    # If the operands are arguments as they stand, later calls need not be parsed again.
-    places = [[i for i, it in enumerate(args) if it is each] for each in call.tensors]
-    if all(len(found) == 1 for found in places):
-        return lambda *args, **_: operator(*[args[index] for [index] in places])
-    return lambda *args, **kwargs: operator(*make(*args, **kwargs).tensors)
+    refuse_unless(bool(ours), "no direction has a kernel")
+    return tuple(it in ours for it in call.directions)

@@ -18,17 +18,16 @@ from ckprof.profiler.io.formats.base import Request
 from ckprof.profiler.io.formats.readers.workloads import workload_text
 from ckprof.profiler.torch.models.calls import (
     CALLS,
-    Args,
     Function,
     InterceptingMode,
-    Kwargs,
     Outline,
-    is_plain,
     outline_of,
 )
 from ckprof.profiler.torch.models.forwards import installed
 from ckprof.profiler.torch.models.other_calls import is_heavy, name_of, reader_of
 from ckprof.profiler.torch.models.steps import ModelStep
+from ckprof.profiler.torch.operators.eager import Args, Kwargs
+from ckprof.profiler.torch.operators.interception import is_plain
 from ckprof.profiler.torch.operators.registration import Step
 from ckprof.profiler.torch.operators.settings import needs_gradient
 from ckprof.registry.core.problem import Problem

@@ -11,7 +11,8 @@ from torch.autograd.function import FunctionCtx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ckprof.profiler.runtime.arrays import ALIGNMENT
-from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
+from ckprof.profiler.torch.operators.eager import Backward, Passes, function_of
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, kernel_for, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import (
     JOINT_DIRECTIONS,
@@ -161,8 +162,6 @@ def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Sequence[Tensor]) 
 
 def _backward(ctx: FunctionCtx, do: Tensor) -> Sequence[Tensor]:
     q, k, v, o, lse, bias = ctx.saved_tensors
-    if ctx.policy == "loaded" and do.stride() != o.stride():  # Kernels were loaded for this layout.
-        do = torch.empty_like(o).copy_(do)
     options = *ctx.options, ctx.needs_input_grad[3], ctx.policy
     dq, dk, dv, *dbias = _GRADIENTS(q, k, v, o, lse, do, bias, *options)
     return dq, dk, dv, *(each.sum_to_size(bias.shape) for each in dbias)
@@ -176,8 +175,9 @@ def _their_backward(ctx: FunctionCtx, do: Tensor) -> Sequence[Tensor]:
 
 
 def _unfused(
-    causal: bool, scale: float | None, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None
+    causal: bool, scale: float | None, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None
 ) -> Tensor:
+    bias = None if mask is None else _bias_of(mask, q, k)
     if causal and bias is not None:  # PyTorch takes only one of the two.
         seen = torch.ones(bias.shape[2:], dtype=torch.bool, device=bias.device).tril()
         bias = bias.masked_fill(~seen, False if bias.dtype == torch.bool else -torch.inf)
@@ -211,14 +211,13 @@ def _require_mask(mask: Tensor, scores: tuple[int, ...]) -> None:
 
 
 def _bias_of(mask: Tensor, q: Tensor, k: Tensor) -> Tensor:
-    """View a mask as a matrix of queries by keys, which sequences or heads may share.
+    """View a mask as a matrix of queries by keys, which sequences or heads may share."""
+    return mask[(None,) * (4 - mask.dim())].expand(-1, -1, q.shape[2], k.shape[2])
 
-    A floating-point mask is never rounded.
-    """
-    if mask.dtype not in (torch.bool, q.dtype):
-        mask = mask.float()
-    mask = mask[(None,) * (4 - mask.dim())]
-    return mask.expand(-1, -1, q.shape[2], k.shape[2])
+
+def _metas_of(q: Tensor, k: Tensor, v: Tensor, *mask: Tensor) -> list[TensorMeta]:
+    """Describe Q, K, V and the optional bias as the kernels read them."""
+    return [*map(TensorMeta.of, (q, k, v, *(_bias_of(it, q, k) for it in mask)))]
 
 
 class _Options(NamedTuple):
@@ -231,6 +230,30 @@ class _Options(NamedTuple):
     def ours(self, policy: Policy, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor) -> Tensor:
         bias = _bias_of(mask[0], q, k) if mask else None
         return _ATTENTION(q, k, v, bias, self.causal, self.scale, self.trains, policy)[0]
+
+    def eager(self, policy: Policy, *tensors: Tensor) -> Callable[..., Tensor]:
+        given, needed = _metas_of(*tensors), list(map(needs_gradient, tensors))
+        causal, scale, trains = self
+        o, lse = _outputs(given[0], given[2], trains).values()
+
+        def backward_for(do: TensorMeta) -> Backward:
+            metas, options = [*given[:3], o, lse, do, *given[3:]], (causal, scale, any(needed[3:]))
+            kernel = kernel_for(_bind_backward, metas, *options, policy=policy)
+
+            def backward(do: Tensor, o: Tensor, lse: Tensor, *operands: Tensor) -> list[Tensor]:
+                found = kernel(*operands[:3], o, lse, do, *operands[3:])
+                return [*found[:3], *(it.sum_to_size(operands[3].shape) for it in found[3:])]
+
+            return backward
+
+        def their_backward(do: Tensor, o: Tensor, lse: Tensor, *operands: Tensor) -> list[Tensor]:
+            return recomputed_gradients(partial(_unfused, causal, scale), operands, needed, do)
+
+        def saved(operands: Sequence[Tensor], outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+            return *outputs, *operands
+
+        forward = kernel_for(_bind, given, *self, policy=policy)
+        return function_of(Passes(forward, o, saved, backward_for, their_backward), trains)
 
     def theirs(self, is_autocast: bool, q: Tensor, k: Tensor, v: Tensor, *mask: Tensor) -> Tensor:
         """Round the mask as PyTorch does under autocast, so that a race includes that time."""
@@ -267,22 +290,24 @@ class Attention:
         refuse_unless(
             max(query.shape[3], value.shape[3]) <= MAX_HEAD, f"a head is larger than {MAX_HEAD}"
         )
+        self.arguments: tuple[Tensor | None, ...] = present(*tensors, attn_mask)
+        q, k, v = autocast(*tensors)
         if attn_mask is not None:
             _require_mask(attn_mask, (*query.shape[:3], key.shape[2]))
-        self.tensors = present(*autocast(query, key, value), attn_mask)
+            if attn_mask.dtype not in (torch.bool, q.dtype):  # A mask is never rounded.
+                attn_mask = attn_mask.float()
+        self.tensors = present(q, k, v, attn_mask)
         self.options = _Options(is_causal, scale, needs_gradient(*self.tensors))
 
     def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
         return partial(self.options.ours, policy)
 
-    def _metas(self) -> list[TensorMeta]:
-        """Describe Q, K, V and the optional bias as the operator gets them."""
-        q, k, v, *mask = self.tensors
-        return [*map(TensorMeta.of, (q, k, v, *(_bias_of(it, q, k) for it in mask)))]
+    def eager(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        return self.options.eager(policy, *self.tensors)
 
     def later_problems(self) -> list[Problem]:
         (q, k, _, *mask), (causal, scale, trains) = self.tensors, self.options
-        metas = self._metas()
+        metas = _metas_of(*self.tensors)
         if trains:
             return [_bind(metas, causal, scale, False).problem]
         if not (causal or mask):
@@ -296,7 +321,7 @@ class Attention:
 
     def steps(self) -> list[Step]:
         q, _, _, *mask = given = self.tensors
-        metas = self._metas()
+        metas = _metas_of(*self.tensors)
         causal, scale, trains = self.options
         problems = [_bind(metas, causal, scale, trains).problem]
         if trains:
@@ -304,4 +329,4 @@ class Attention:
             saved = [*metas[:3], o, lse, o, *metas[3:]]
             problems.append(_bind_backward(saved, causal, scale, needs_gradient(*mask)).problem)
         theirs = partial(self.options.theirs, autocast_type(q) is not None)
-        return [joint_step(problems, given, self.operator((), "loaded"), theirs)]
+        return [joint_step(problems, given, self.options.eager, theirs)]

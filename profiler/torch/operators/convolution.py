@@ -1,7 +1,7 @@
 """Convolution and its transpose. Each direction is served by our kernel or by PyTorch's."""
 
 import operator
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -9,9 +9,17 @@ import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
+from ckprof.profiler.torch.operators.eager import Backward, Passes, function_of
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, kernel_for, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
-from ckprof.profiler.torch.operators.registration import Derivative, Served, Step, define
+from ckprof.profiler.torch.operators.registration import (
+    Derivative,
+    Served,
+    Step,
+    define,
+    present,
+    reshaped,
+)
 from ckprof.profiler.torch.operators.settings import (
     autocast,
     convolution_settings,
@@ -29,6 +37,8 @@ from ckprof.registry.reading import validated
 
 FORWARD, DATA, WEIGHT = range(3)
 PerAxis = int | Sequence[int]
+_Gradient = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""Takes x, w and dy."""
 
 _KINDS: tuple[type[ConvProblem], ...] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
 _GEOMETRY = (
@@ -114,7 +124,7 @@ def _bind(given: Sequence[TensorMeta], direction: int, geometry: Geometry, **mor
 
 def _bind_with_bias(given: Sequence[TensorMeta], geometry: Geometry) -> Binding:
     """`given` describes x, w and the bias of a convolution that is not transposed."""
-    problem, inputs, outputs = _bind(given, FORWARD, geometry, fusion="bias")
+    problem, inputs, outputs, _ = _bind(given, FORWARD, geometry, fusion="bias")
     bias = given[0].packed(given[1].shape[:1])
     return Binding(problem, inputs | {"bias": bias}, outputs)
 
@@ -140,14 +150,10 @@ def _forward_problem(given: Sequence[TensorMeta], geometry: Geometry) -> Problem
 
 
 def _bind_gradient(
-    given: Sequence[TensorMeta],
-    direction: int,
-    other: tuple[tuple[int, ...], ...],
-    geometry: Geometry,
+    given: Sequence[TensorMeta], direction: int, unread: TensorMeta, geometry: Geometry
 ) -> Binding:
-    """`other` is the shape and strides of the tensor whose gradient is asked for."""
+    """`unread` describes the tensor whose gradient is asked for."""
     known = given[0]
-    unread = known._replace(shape=tuple(other[0]), strides=other[1])
     return _bind((unread, known) if direction == DATA else (known, unread), direction, geometry)
 
 
@@ -183,12 +189,17 @@ def _transposed_with_bias(
     return torch.add(sums, bias.view(-1, *[1] * (y.dim() - 2)), out=y)
 
 
+def _gradient_function(
+    x: TensorMeta, w: TensorMeta, dy: TensorMeta, geometry: Geometry, direction: int, policy: Policy
+) -> _Gradient:
+    known, unread = (w, x) if direction == DATA else (x, w)
+    kernel = kernel_for(_bind_gradient, (known, dy), direction, unread, geometry, policy=policy)
+    return lambda x, w, dy: kernel(w if direction == DATA else x, dy)[0]
+
+
 def _gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
-    *geometry, direction, policy = rest
-    known, other = (w, x) if direction == DATA else (x, w)
-    unread = other.shape, other.stride()
-    options = direction, unread, Geometry.of(geometry)
-    return run(_bind_gradient, (known, dy), *options, policy=policy)[0]
+    metas = TensorMeta.of(x), TensorMeta.of(w), TensorMeta.of(dy)
+    return _gradient_function(*metas, Geometry.of(rest[:-2]), *rest[-2:])(x, w, dy)
 
 
 def _fake_forward(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
@@ -212,14 +223,59 @@ def _their_gradients(
     return [each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=False)]
 
 
+def _gradients(
+    ours: Mapping[int, _Gradient],
+    geometry: Sequence[object],
+    needed: Sequence[bool],
+    dy: Tensor,
+    x: Tensor,
+    w: Tensor,
+) -> Sequence[Tensor]:
+    """The gradients of x, w and the bias. PyTorch computes the directions that `ours` lacks."""
+    theirs = needed[0] and DATA not in ours, needed[1] and WEIGHT not in ours
+    found = list(_their_gradients(x, w, dy, geometry, theirs)) if any(theirs) else [None] * 2
+    for direction, gradient in ours.items():
+        found[direction - 1] = gradient(x, w, dy)
+    return [*found, dy.sum((0, *range(2, dy.dim())))] if any(needed[2:3]) else found
+
+
+def _own_directions(served: Served, needed: Sequence[bool]) -> list[int]:
+    return [it for it in (DATA, WEIGHT) if served[it] and needed[it - 1]]
+
+
 def _backward(ctx: FunctionCtx, dy: Tensor, served: Served | None = None) -> Sequence[Tensor]:
-    (x, w), needed, served = ctx.saved_tensors, ctx.needs_input_grad, served or ctx.served
-    theirs = needed[0] and not served[DATA], needed[1] and not served[WEIGHT]
-    found = list(_their_gradients(x, w, dy, ctx.geometry, theirs)) if any(theirs) else [None] * 2
-    for index in range(2):
-        if needed[index] and not theirs[index]:
-            found[index] = _GRADIENT(x, w, dy, *ctx.geometry, index + 1, ctx.policy)
-    return *found, dy.sum((0, *range(2, dy.dim()))) if needed[2] else None
+    def gradient(direction: int, *tensors: Tensor) -> Tensor:
+        return _GRADIENT(*tensors, *ctx.geometry, direction, ctx.policy)
+
+    needed = ctx.needs_input_grad
+    ours = {it: partial(gradient, it) for it in _own_directions(served or ctx.served, needed)}
+    return _gradients(ours, ctx.geometry, needed, dy, *ctx.saved_tensors)
+
+
+def _passes(
+    tensors: Sequence[Tensor], geometry: Geometry, served: Served, policy: Policy
+) -> Passes:
+    x, w, *bias = given = list(map(TensorMeta.of, tensors))
+    needed, y = list(map(needs_gradient, tensors)), _results(x, w, geometry)[FORWARD]
+
+    def in_parts(x: Tensor, w: Tensor, bias: Tensor | None = None) -> list[Tensor]:
+        if served[FORWARD]:
+            return [_transposed_with_bias(x, w, bias, geometry, policy)]
+        return [torch.convolution(x, w, bias, *geometry)]
+
+    def backward_for(dy: TensorMeta) -> Backward:
+        refuse_unless(dy.has_layout_of(y), "each gradient would copy dy for itself")
+        directions = _own_directions(served, needed)
+        ours = {it: _gradient_function(x, w, y, geometry, it, policy) for it in directions}
+        return partial(_gradients, ours, geometry, needed)
+
+    forward: Callable[..., list[Tensor]] = in_parts
+    if served[FORWARD] and not bias:
+        forward = kernel_for(_bind, given, FORWARD, geometry, policy=policy)
+    elif served[FORWARD] and not geometry.transposed:
+        forward = kernel_for(_bind_with_bias, given, geometry, policy=policy)
+    theirs = partial(_gradients, {}, geometry, needed)
+    return Passes(forward, y, lambda operands, _: operands[:2], backward_for, theirs)
 
 
 _CONVOLUTION = define(
@@ -294,6 +350,7 @@ class Convolution:
     ) -> None:
         axes = weight.dim() - 2
         self._has_batch = input.dim() == axes + 2
+        self.arguments: tuple[Tensor | None, ...] = present(input, weight, bias)
         if not (1 <= axes <= 3 and (self._has_batch or input.dim() == axes + 1)):
             raise InputError(f"the input has {input.dim()} axes, and the weight {weight.dim()}")
         filters = weight.shape[0] if output_padding is None else weight.shape[1] * groups
@@ -313,7 +370,7 @@ class Convolution:
         _require_alike(x, weight=w, bias=bias)
         extra = _per_axis("output_padding", 0 if output_padding is None else output_padding, axes)
         x, extra = _reduce_output_padding(x, extra, stride, dilation)
-        self.tensors: tuple[Tensor, ...] = (x, w) if bias is None else (x, w, bias)
+        self.tensors = present(x, w, bias)
         self._geometry = Geometry(
             stride,
             _per_axis("padding", padding, axes),
@@ -331,6 +388,11 @@ class Convolution:
             return y if has_batch else y[0]
 
         return convolve
+
+    def eager(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        passes = _passes(self.tensors, self._geometry, served, policy)
+        function = function_of(passes, needs_gradient(*self.tensors))
+        return reshaped(function, None if self._has_batch else passes.result.shape[1:])
 
     def later_problems(self) -> list[Problem]:
         return []

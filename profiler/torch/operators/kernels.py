@@ -1,9 +1,10 @@
 """Runs the selected instance on PyTorch's tensors, with PyTorch's stream and allocator."""
 
+import copy
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -26,9 +27,6 @@ from ckprof.registry.core.launch import WORKSPACE
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import UnsupportedError, refuse_unless
 
-_MetaFields = tuple[tuple[int, ...], tuple[int, ...], torch.dtype, torch.device]
-
-
 Policy = Literal["checked", "unchecked", "nearby", "loaded"]
 """How a call with new shapes gets its kernel.
 
@@ -39,6 +37,8 @@ another size. "loaded" takes only such a kernel, so it never compiles or checks.
 _neighbours = Neighbours()
 _streams: dict[tuple[int, int], int] = {}
 _launches = 0
+prepared_calls: dict[Hashable, Callable[..., Tensor]] = {}
+"""The eager functions of `ckprof.torch`'s operators, by signature. Each holds its kernels."""
 
 
 class NotLoadedError(UnsupportedError):
@@ -51,6 +51,8 @@ class Binding(NamedTuple):
     problem: Problem
     inputs: dict[str, TensorMeta]
     outputs: dict[str, TensorMeta]
+    in_place: Mapping[str, str] = {}
+    """Further outputs, each with the input that it overwrites."""
 
 
 def device_of(torch_device: torch.device) -> DeviceInfo:
@@ -120,23 +122,28 @@ def _current_stream(index: int) -> int:
 
 
 class Kernel:
-    """A kernel that is selected and loaded once, for all tensors with the given metadata."""
+    """A kernel that is selected and loaded once, for all tensors with the given metadata.
 
-    def __init__(self, binding: Binding, given: list[TensorMeta], policy: Policy) -> None:
+    It needs only their addresses, so a caller may pass a tensor in the place of a view of it.
+    """
+
+    def __init__(self, binding: Binding, given: Sequence[TensorMeta], policy: Policy) -> None:
         pairs = list(zip(binding.inputs.items(), given, strict=True))
         for (name, wanted), meta in pairs:
             meta.require(name, wanted)
-        self._inputs = [(wanted, meta.has_layout_of(wanted)) for (_, wanted), meta in pairs]
+        self._given, self._wanted = given, list(binding.inputs.values())
+        self._all_fit = all(map(TensorMeta.has_layout_of, given, self._wanted))
         self._outputs = list(binding.outputs.values())
-        self._names = (*binding.inputs, *binding.outputs)
+        self._overwritten = list(map(list(binding.inputs).index, binding.in_place.values()))
+        self._names = (*binding.inputs, *binding.outputs, *binding.in_place)
         self._problem, self._torch_device = binding.problem, given[0].device
         self._run: Callable[[list[Tensor]], None] = lambda tensors: None
         if self._problem.is_empty:
             return
         device = device_of(self._torch_device)
         if not (built := _built(self._problem, device, policy)):
-            self._run = _refuse
-        elif device.emulated:
+            raise NotLoadedError("no kernel that is loaded takes this call")
+        if device.emulated:
             best = built.candidate
             self._plan = Plan(self._problem, best.instance, device, best.split_k)
             self._run = self._emulate
@@ -147,20 +154,20 @@ class Kernel:
             self._index = self._torch_device.index
             self._run = self._launch
 
-    def __call__(self, *given: Tensor) -> list[Tensor]:
-        """Copy each input whose values do not lie in aligned memory, in the wanted layout.
+    def giving(self, result: TensorMeta) -> Self:
+        """A twin whose first output has another shape, over the same memory."""
+        twin = copy.copy(self)
+        twin._outputs = [result, *self._outputs[1:]]
+        return twin
 
-        PyTorch may mark a tensor as negated without changing its memory, or as all zeros without
-        giving it any.
-        """
+    def __call__(self, *given: Tensor) -> list[Tensor]:
         global _launches
-        tensors = []
-        for each, (wanted, fits) in zip(given, self._inputs, strict=True):
-            address = each.data_ptr()
-            in_place = fits and address and not address % ALIGNMENT and not each.is_neg()
-            tensors.append(each if in_place else wanted.copy_of(each))
+        is_usual = self._all_fit and all(map(_is_in_memory, given))
+        inputs = given if is_usual else list(map(_readable, given, self._given, self._wanted))
         outputs = list(map(TensorMeta.empty, self._outputs))
-        self._run(tensors + outputs)
+        self._run([*inputs, *outputs, *map(inputs.__getitem__, self._overwritten)])
+        for index in () if is_usual else self._overwritten:
+            given[index].copy_(inputs[index])
         _launches += 1
         return outputs
 
@@ -183,16 +190,33 @@ class Kernel:
         self._plan(**arrays)
 
 
-def _refuse(tensors: list[Tensor]) -> None:
-    raise NotLoadedError("no kernel that is loaded takes this call")
+def _is_in_memory(tensor: Tensor) -> bool:
+    """Whether its values lie in aligned memory.
+
+    PyTorch may mark a tensor as negated without changing its memory, or as all zeros without giving
+    it any.
+    """
+    address = tensor.data_ptr()
+    return bool(address and not address % ALIGNMENT and not tensor.is_neg())
+
+
+def _readable(tensor: Tensor, given: TensorMeta, wanted: TensorMeta) -> Tensor:
+    if given.has_layout_of(wanted) and _is_in_memory(tensor):
+        return tensor
+    return wanted.copy_of(given.view_of(tensor))
+
+
+def kernel_for(
+    bind: Callable[..., Binding], given: Sequence[TensorMeta], *options: object, policy: Policy
+) -> Kernel:
+    """The kernel of the problem that `bind(given, *options)` gives. It is cached."""
+    return _kernel(bind, options, kernel_settings(given[0].dtype), policy, *given)
 
 
 def run(
     bind: Callable[..., Binding], tensors: Sequence[Tensor], *options: object, policy: Policy
 ) -> list[Tensor]:
-    """Run the problem that `bind(metadata, *options)` gives. Its kernel is cached."""
-    metas = [(each.shape, each.stride(), each.dtype, each.device) for each in tensors]
-    return _kernel(bind, options, kernel_settings(metas[0][2]), policy, *metas)(*tensors)
+    return kernel_for(bind, list(map(TensorMeta.of, tensors)), *options, policy=policy)(*tensors)
 
 
 @lru_cache(maxsize=4 * MOST_PLANS)
@@ -201,9 +225,8 @@ def _kernel(
     options: tuple[object, ...],
     settings: object,
     policy: Policy,
-    *metas: _MetaFields,
+    *given: TensorMeta,
 ) -> Kernel:
-    given = [TensorMeta(tuple(shape), *rest) for shape, *rest in metas]
     return Kernel(bind(given, *options), given, policy)
 
 
@@ -211,3 +234,4 @@ def forget_kernels() -> None:
     """Make every call choose again. Binaries stay loaded, so captured graphs are not harmed."""
     _kernel.cache_clear()
     _nearest.cache_clear()
+    prepared_calls.clear()

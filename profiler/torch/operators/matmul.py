@@ -4,18 +4,22 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from math import prod
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
-from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
+from ckprof.profiler.torch.operators.eager import Backward, Passes, function_of
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, kernel_for, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import (
     Derivative,
     Served,
     Step,
     define,
+    present,
+    recomputed_gradients,
     reshaped,
 )
 from ckprof.profiler.torch.operators.settings import (
@@ -27,12 +31,15 @@ from ckprof.registry.errors import InputError, refuse_unless
 from ckprof.registry.ops.gemm.problem import PACKED, GemmProblem
 from ckprof.registry.reading import validated
 
+_Matrix = TypeVar("_Matrix", Tensor, TensorMeta)
+
 
 def _product_meta(a: TensorMeta, b: TensorMeta) -> TensorMeta:
     return a.packed((*a.shape[:-1], b.shape[-1]))
 
 
-def _is_column_major(shape: Sequence[int], strides: Sequence[int]) -> bool:
+def _is_column_major(matrix: TensorMeta) -> bool:
+    shape, strides = matrix.shape, matrix.strides
     return strides[-2] == 1 and (strides[-1] != 1 or shape[-1] == 1 < shape[-2])
 
 
@@ -51,7 +58,7 @@ def _bind(given: Sequence[TensorMeta]) -> Binding:
     fields["dtype"] = a.type_name(torch.backends.cuda.matmul)
     if bias:
         fields |= {"fusion": "add", "stride_d0": 0, "batch_stride_d0": (0,) * len(batch)}
-    a_transposed, b_transposed = (_is_column_major(it.shape, it.strides) for it in (a, b))
+    a_transposed, b_transposed = map(_is_column_major, (a, b))
     fields["layout"] = f"{'km' if a_transposed else 'mk'}_{'nk' if b_transposed else 'kn'}"
     problem = validated(GemmProblem, fields)
     for name, meta, transposed in (("a", a, a_transposed), ("b", b, b_transposed)):
@@ -73,10 +80,12 @@ def _bind(given: Sequence[TensorMeta]) -> Binding:
     return Binding(problem, inputs, {"c": _product_meta(a, b)})
 
 
-def _theirs(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def _theirs(
+    a: Tensor, b: Tensor, bias: Tensor | None = None, *, out: Tensor | None = None
+) -> Tensor:
     if bias is None:
-        return torch.mm(a, b) if a.dim() == 2 else torch.bmm(a, b)
-    return torch.addmm(bias, a, b) if a.dim() == 2 else torch.baddbmm(bias, a, b)
+        return (torch.mm if a.dim() == 2 else torch.bmm)(a, b, out=out)
+    return (torch.addmm if a.dim() == 2 else torch.baddbmm)(bias, a, b, out=out)
 
 
 def _ours(*tensors: Tensor) -> Tensor:
@@ -97,31 +106,35 @@ def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Tensor) -> None:
     ctx.save_for_backward(a, b)
 
 
-def _factors(a: Tensor, b: Tensor, dc: Tensor, index: int) -> tuple[Tensor, Tensor, bool]:
-    """Return the factors of a's or b's gradient, and whether their product is its transpose.
+def _factors(
+    a: _Matrix, b: _Matrix, dc: _Matrix, index: int, transposed: bool
+) -> tuple[_Matrix, _Matrix]:
+    """The factors of a's or b's gradient, or of its transpose.
 
-    The gradient then has the layout of its tensor, so a weight's gradient needs no copy.
+    A column-major tensor gets the transpose. Its gradient then has its layout, so a weight's
+    gradient needs no copy.
     """
-    left, right, like = (a.mT, dc, b) if index else (dc, b.mT, a)
-    if _is_column_major(like.shape, like.stride()):
-        return right.mT, left.mT, True
-    return left, right, False
+    left, right = (a.mT, dc) if index else (dc, b.mT)
+    return (right.mT, left.mT) if transposed else (left, right)
 
 
 def _backward(ctx: FunctionCtx, dc: Tensor, served: Served | None = None) -> Sequence[Tensor]:
     (a, b), needed, found = ctx.saved_tensors, ctx.needs_input_grad, [None, None]
     served = served or ctx.served
-    if ctx.policy == "loaded":  # Kernels were loaded for this layout.
-        dc = dc.contiguous()
-    for index in range(2):
+    for index, each in enumerate((a, b)):
         if needed[index]:
-            left, right, transposed = _factors(a, b, dc, index)
+            transposed = _is_column_major(TensorMeta.of(each))
+            left, right = _factors(a, b, dc, index, transposed)
             if served[index + 1]:
                 result = _MATMUL(left, right, None, (True,), ctx.policy)
             else:
                 result = _theirs(left, right)
             found[index] = result.mT if transposed else result
-    return *found, dc.sum(tuple(range(dc.dim() - 1))) if needed[2] else None
+    return *found, _bias_gradient(dc) if needed[2] else None
+
+
+def _bias_gradient(dc: Tensor) -> Tensor:
+    return dc.sum(tuple(range(dc.dim() - 1)))
 
 
 _MATMUL = define(
@@ -130,6 +143,82 @@ _MATMUL = define(
     _fake,
     Derivative(_save, _backward, partial(_backward, served=(False,) * 3)),
 )
+
+
+class _Views(NamedTuple):
+    """How operands are viewed as the matrices of the product.
+
+    An eager call makes no such views, since each would cost as much as a launch.
+    """
+
+    folded: bool = False
+    """a is contiguous, and all its leading axes are rows."""
+    transposed: bool = False
+    """b is given as a linear layer's weight."""
+
+    def matrices(self, a: Tensor, b: Tensor, *bias: Tensor) -> tuple[Tensor, ...]:
+        return a.flatten(0, -2) if self.folded else a, b.mT if self.transposed else b, *bias
+
+    def unfolded(self, product: Tensor, a: Tensor) -> Tensor:
+        return product.view(*a.shape[:-1], product.shape[-1]) if self.folded else product
+
+
+def _product(
+    factors: Sequence[TensorMeta], result: TensorMeta, policy: Policy | None
+) -> Callable[..., list[Tensor]]:
+    """Multiplies tensors whose memory `factors` describe. Without a policy, PyTorch does so."""
+    if policy:
+        return kernel_for(_bind, factors, policy=policy).giving(result)
+    matrix = _product_meta(*factors[:2])
+
+    def theirs(*tensors: Tensor) -> list[Tensor]:
+        output = result.empty()
+        _theirs(*map(TensorMeta.view_of, factors, tensors), out=matrix.view_of(output))
+        return [output]
+
+    return theirs
+
+
+def _passes(tensors: Sequence[Tensor], views: _Views, served: Served, policy: Policy) -> Passes:
+    given, needed = list(map(TensorMeta.of, tensors)), list(map(needs_gradient, tensors))
+    a, b, *_ = matrices = list(map(TensorMeta.of, views.matrices(*tensors)))
+    result, policies = _product_meta(given[0], b), [policy if it else None for it in served]
+
+    def gradient(dc: TensorMeta, index: int) -> Callable[[Tensor, Tensor], Tensor]:
+        """The function takes dc and the other operand."""
+        transposed = _is_column_major(matrices[index])
+        factors = _factors(a, b, dc, index, transposed)
+        meta = _product_meta(*factors)
+        if index == 0 and views.folded:
+            meta = a.packed(given[0].shape)
+        elif transposed != (index == 1 and views.transposed):
+            meta = meta.mT
+        product = _product(factors, meta, policies[index + 1])
+        if transposed == bool(index):
+            return lambda dc, other: product(dc, other)[0]
+        return lambda dc, other: product(other, dc)[0]
+
+    def backward_for(dc: TensorMeta) -> Backward:
+        if views.folded:
+            refuse_unless(dc.has_layout_of(result), "the rows of dc cannot be folded")
+            dc = _product_meta(a, b)
+        of_a, of_b = (gradient(dc, index) if needed[index] else None for index in range(2))
+        of_bias = [_bias_gradient] * any(needed[2:])
+        return lambda dc, a, b: [
+            of_a and of_a(dc, b),
+            of_b and of_b(dc, a),
+            *[each(dc) for each in of_bias],
+        ]
+
+    def their_product(*operands: Tensor) -> Tensor:
+        return views.unfolded(_theirs(*views.matrices(*operands)), operands[0])
+
+    def their_backward(dc: Tensor, *operands: Tensor) -> Sequence[Tensor]:
+        found = recomputed_gradients(their_product, operands, needed, dc)
+        return [*found, _bias_gradient(dc)] if any(needed[2:]) else found
+
+    forward = _product(matrices, result, policies[0])
+    return Passes(forward, result, lambda operands, _: operands[:2], backward_for, their_backward)
 
 
 def _can_multiply(a: Sequence[int], b: Sequence[int]) -> bool:
@@ -146,14 +235,19 @@ class Matmul:
 
     directions: tuple[str, ...] = ("forward", "backward data", "backward weight")
 
-    def __init__(self, input: Tensor, other: Tensor, bias: Tensor | None = None) -> None:
+    def __init__(
+        self, input: Tensor, other: Tensor, bias: Tensor | None = None, transposed: bool = False
+    ) -> None:
+        """With `transposed`, `other` is the transpose of a matrix."""
+        self.arguments: tuple[Tensor | None, ...] = present(input, other, bias)
         a, b, bias = autocast(input, other, bias)
-        left, right = a.shape, b.shape
+        left, right = a.shape, b.shape[::-1] if transposed else b.shape
         if not _can_multiply(left, right):
             raise InputError(f"cannot multiply shapes {tuple(left)} and {tuple(right)}")
+        self._views = _Views(len(left) > 2 == len(right) and a.is_contiguous(), transposed)
         self._shape: tuple[int, ...] | None = None
         columns: tuple[int, ...]
-        if len(left) == len(right) == 2:
+        if self._views.folded or len(left) == len(right) == 2:
             columns = (right[1],)
         elif len(right) <= 2:
             columns = tuple(right[1:])
@@ -167,36 +261,41 @@ class Matmul:
                 for each in (a if len(left) > 1 else a[None], b)
             ]
         refuse_unless(bias is None or tuple(bias.shape) == columns != (), "the bias is not a row")
-        self.tensors: tuple[Tensor, ...] = (a, b) if bias is None else (a, b, bias)
+        self.tensors = present(a, b, bias)
 
     def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
-        def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-            return _MATMUL(a, b, bias, served, policy)
+        views = self._views
 
-        return product if self._shape is None else reshaped(product, self._shape)
+        def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+            return views.unfolded(_MATMUL(*views.matrices(a, b), bias, served, policy), a)
+
+        return reshaped(product, self._shape)
+
+    def eager(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        passes = _passes(self.tensors, self._views, served, policy)
+        return reshaped(function_of(passes, needs_gradient(*self.tensors)), self._shape)
 
     def later_problems(self) -> list[Problem]:
-        a, *others = map(TensorMeta.of, self.tensors)
+        a, *others = map(TensorMeta.of, self._views.matrices(*self.tensors))
         if len(a.shape) > 2 or needs_gradient(*self.tensors):
             return []
         return [_bind([a.packed((1, a.shape[1])), *others]).problem]
 
     def steps(self) -> list[Step]:
-        a, b, *_ = self.tensors
-        operands = {0: self.tensors}
-        dc = _product_meta(TensorMeta.of(a), TensorMeta.of(b)).empty()
+        a, b, *_ = matrices = tuple(map(TensorMeta.of, self._views.matrices(*self.tensors)))
+        operands = {0: matrices}
         for index, each in enumerate((a, b)):
-            if needs_gradient(each):
-                operands[index + 1] = _factors(a, b, dc, index)[:2]
-        metas = {index: tuple(map(TensorMeta.of, tensors)) for index, tensors in operands.items()}
+            if needs_gradient(self.tensors[index]):
+                dc = _product_meta(a, b)
+                operands[index + 1] = _factors(a, b, dc, index, _is_column_major(each))
         return [
             Step(self.directions[index], (_bind(each).problem,), each, _ours, _theirs)
-            for index, each in metas.items()
+            for index, each in operands.items()
         ]
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Matmul:
-    return Matmul(input, weight.t(), bias)
+    return Matmul(input, weight, bias, transposed=weight.dim() == 2)
 
 
 def mm(input: Tensor, mat2: Tensor) -> Matmul:

@@ -36,6 +36,16 @@ class TensorMeta(NamedTuple):
         axes = zip(self.shape, self.strides, other.strides, strict=True)
         return all(length == 1 or ours == theirs for length, ours, theirs in axes)
 
+    @property
+    def mT(self) -> Self:  # noqa: N802
+        """The last two axes change places, as in `Tensor.mT`."""
+        shape, strides = ((*it[:-2], it[-1], it[-2]) for it in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+    def view_of(self, tensor: Tensor) -> Tensor:
+        """Read a tensor's memory, from its first element on, in this shape and layout."""
+        return tensor.as_strided(self.shape, self.strides)
+
     def empty(self) -> Tensor:
         return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)
 

@@ -1,20 +1,21 @@
-"""Layer, RMS, group and batch norm. One operator serves them all, on tensors [n, c, ...].
+"""Layer, RMS, group and batch norm. One operator serves them all.
 
+A layer or RMS norm works along the last axis, and the others take tensors [n, c, ...].
 The four functions at the end have the signatures of `torch.layer_norm` and its siblings.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 from torch.nn import functional
 
-from ckprof.profiler.torch.operators.internals import copy_each
-from ckprof.profiler.torch.operators.kernels import Binding, Policy, run
+from ckprof.profiler.torch.operators.eager import Backward, Passes, function_of
+from ckprof.profiler.torch.operators.kernels import Binding, Policy, kernel_for, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import (
     JOINT_DIRECTIONS,
@@ -36,34 +37,42 @@ from ckprof.registry.ops.norm.forward import LEAST_EPSILON, NormForwardProblem
 from ckprof.registry.ops.norm.problem import NormProblem
 from ckprof.registry.reading import validated
 
+_Small = TypeVar("_Small", Tensor, TensorMeta)
 _RESULTS = ("y", "mean", "rstd", "new_mean", "new_var")
 _OPTIONS = "str norm, int groups, str affine, bool training"
+_OVER_ROWS = ("layer", "rms")
+_UPDATES = {"new_mean": "running_mean", "new_var": "running_var"}
 
 
-def _in_layout(x: TensorMeta) -> tuple[str, TensorMeta]:
-    """A tensor runs channels-last if it lies so. Any other is copied unless it is contiguous."""
-    first, last = x.packed(x.shape), x.packed(x.shape, (0, *range(2, len(x.shape)), 1))
-    return (
-        ("NHWC", last) if x.has_layout_of(last) and not x.has_layout_of(first) else ("NCHW", first)
-    )
+def _in_layout(x: TensorMeta, norm: object) -> tuple[str, TensorMeta]:
+    """Images run channels-last if they lie so. Any other tensor is copied unless contiguous."""
+    first = x.packed(x.shape)
+    if norm in _OVER_ROWS or x.has_layout_of(first):
+        return "NCHW", first
+    last = x.packed(x.shape, (0, *range(2, len(x.shape)), 1))
+    return ("NHWC", last) if x.has_layout_of(last) else ("NCHW", first)
 
 
 def _fields(x: TensorMeta, gamma: TensorMeta, options: Sequence[object]) -> dict[str, object]:
-    n, c, *spatial = x.shape
+    n, c, *spatial = (prod(x.shape[:-1]), x.shape[-1]) if options[0] in _OVER_ROWS else x.shape
     return {
         "dtype": x.type_name(),
         "n": n,
         "c": c,
         "input": tuple(spatial),
-        "layout": _in_layout(x)[0],
+        "layout": _in_layout(x, options[0])[0],
         **dict(zip(("norm", "groups", "affine", "training"), options, strict=True)),
-        "parameter_type": "fp32" if gamma.dtype == torch.float32 else "native",
+        "parameter_type": _type_of(gamma),
     }
+
+
+def _type_of(small: TensorMeta) -> str:
+    return "fp32" if small.dtype == torch.float32 else "native"
 
 
 def _binding(problem: NormProblem, x: TensorMeta) -> Binding:
     """Tensors of x's shape get the strides that PyTorch would give them, also on unit axes."""
-    large = _in_layout(x)[1]
+    large = _in_layout(x, problem.norm)[1]
 
     def metas(tensors: Mapping[str, Described]) -> dict[str, TensorMeta]:
         return {
@@ -80,8 +89,15 @@ def _bind(given: Sequence[TensorMeta], *options: object) -> Binding:
     """`given` describes x, and those of gamma, beta and the running statistics that exist."""
     *shared, momentum, epsilon = options
     fields = _fields(given[0], given[min(1, len(given) - 1)], shared)
-    problem = validated(NormForwardProblem, fields | {"momentum": momentum, "epsilon": epsilon})
-    return _binding(problem, given[0])
+    fields |= {"momentum": momentum, "epsilon": epsilon, "running_type": _type_of(given[-1])}
+    return _binding(validated(NormForwardProblem, fields), given[0])
+
+
+def _bind_in_place(given: Sequence[TensorMeta], *options: object) -> Binding:
+    """The same, but new running statistics overwrite the old ones."""
+    problem, inputs, outputs, _ = _bind(given, *options)
+    fresh = {name: it for name, it in outputs.items() if name not in _UPDATES}
+    return Binding(problem, inputs, fresh, _UPDATES if fresh != outputs else {})
 
 
 def _bind_backward(given: Sequence[TensorMeta], *options: object) -> Binding:
@@ -101,36 +117,39 @@ def _forward(x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     return y, *statistics, *(x.new_empty(0, dtype=torch.float32) for _ in range(missing))
 
 
-def _fake_forward(x: Tensor, *arguments: object) -> tuple[Tensor, ...]:
-    norm, groups, _, training, momentum, *_ = arguments[4:]
-    shapes = {"batch": (x.shape[1],), "group": (x.shape[0], groups)}
-    exist = (training and norm != "rms", training, momentum is not None, momentum is not None)
-    statistics = (
-        x.new_empty(shapes.get(str(norm), x.shape[:1]) if it else 0, dtype=torch.float32)
-        for it in exist
-    )
-    return _in_layout(TensorMeta.of(x))[1].empty(), *statistics
+def _fake_forward(x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
+    running, (norm, groups, _, training, momentum, *_) = arguments[2:4], arguments[4:]
+    shape: tuple[int, ...] = (prod(x.shape[:-1]),)
+    if norm not in _OVER_ROWS:
+        shape = (x.shape[1],) if norm == "batch" else (x.shape[0], groups)
+    exist = training and norm != "rms", training, *[False] * 2 * (momentum is None)
+    statistics = [x.new_empty(shape if it else 0, dtype=torch.float32) for it in exist]
+    updated = [] if momentum is None else [it.new_empty(shape) for it in running]
+    return _in_layout(TensorMeta.of(x), norm)[1].empty(), *statistics, *updated
+
+
+def _read_backward(
+    norm: str, gradients: str, mean: _Small | None, rstd: _Small, gamma: _Small | None
+) -> list[_Small]:
+    """The small tensors that the backward kernel reads."""
+    found = mean if norm != "rms" else None, rstd, None if gradients == "parameters" else gamma
+    return [each for each in found if each is not None]
 
 
 def _gradients(
     x: Tensor, dy: Tensor, mean: Tensor, rstd: Tensor, gamma: Tensor | None, *options: Any
 ) -> list[Tensor]:
     *shared, gradients, policy = options
-    needed = (
-        mean if shared[0] != "rms" else None,
-        rstd,
-        None if gradients == "parameters" else gamma,
-    )
     parameter_type = x.dtype if gamma is None else gamma.dtype
-    tensors = present(x, dy, *needed)
+    tensors = x, dy, *_read_backward(shared[0], gradients, mean, rstd, gamma)
     return run(_bind_backward, tensors, *shared, gradients, parameter_type, policy=policy)
 
 
 def _fake_gradients(
     x: Tensor, dy: Tensor, mean: Tensor, rstd: Tensor, gamma: Tensor | None, *options: object
 ) -> list[Tensor]:
-    _, _, affine, _, gradients, _ = options
-    data = [_in_layout(TensorMeta.of(x))[1].empty()] * (gradients != "parameters")
+    norm, _, affine, _, gradients, _ = options
+    data = [_in_layout(TensorMeta.of(x), norm)[1].empty()] * (gradients != "parameters")
     if gamma is None or gradients == "data":
         return data
     return [*data, *(gamma.new_empty(gamma.shape) for _ in str(affine).split("_"))]
@@ -140,12 +159,17 @@ def _which(of_data: bool, of_parameters: bool) -> str:
     return "all" if of_data and of_parameters else "data" if of_data else "parameters"
 
 
+def _fixed_statistics(mean: Tensor, variance: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """The mean is copied, since a later call in training may change the running statistics."""
+    return mean.to(torch.float32, copy=True), (variance.float() + epsilon).rsqrt()
+
+
 def _save(ctx: FunctionCtx, inputs: Sequence[Tensor], output: Sequence[Tensor]) -> None:
-    x, gamma, _, running_mean, running_var, *ctx.options, _, ctx.epsilon, ctx.policy = inputs
-    mean, rstd = output[1:3]
-    if not ctx.options[-1]:  # A later call in training may change the running statistics.
-        mean, rstd = running_mean.clone(), (running_var + ctx.epsilon).rsqrt()
-    ctx.save_for_backward(x, mean, rstd, gamma)
+    x, gamma, _, running_mean, running_var, *options, ctx.policy = inputs
+    ctx.options, statistics = _Options(*options), output[1:3]
+    if not ctx.options.training:
+        statistics = _fixed_statistics(running_mean, running_var, ctx.options.epsilon)
+    ctx.save_for_backward(x, *statistics, gamma)
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
 
@@ -153,21 +177,13 @@ def _save(ctx: FunctionCtx, inputs: Sequence[Tensor], output: Sequence[Tensor]) 
 def _backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
     (x, *saved), needed = ctx.saved_tensors, ctx.needs_input_grad
     gradients = _which(needed[0], needed[1] or needed[2])
-    found = _NORM_GRADIENTS(x, dy, *saved, *ctx.options, gradients, ctx.policy)
+    found = _NORM_GRADIENTS(x, dy, *saved, *ctx.options[:4], gradients, ctx.policy)
     return *[None] * (gradients == "parameters"), *found
 
 
 def _their_backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor]:
-    """No gradient depends on the value of beta, so zeros stand in for it."""
-    x, mean, rstd, gamma = ctx.saved_tensors
-    options = _Options._make([*ctx.options, None, ctx.epsilon])
-    beta = torch.zeros_like(gamma, requires_grad=True) if options.affine == "gamma_beta" else None
-    running = () if options.training else (mean, rstd**-2 - options.epsilon)
-
-    def normalised(*tensors: Tensor) -> Tensor:
-        return options.theirs(*(each.float() for each in tensors), *running).to(x.dtype)
-
-    return recomputed_gradients(normalised, present(x, gamma, beta), ctx.needs_input_grad, dy)
+    options: _Options = ctx.options
+    return options.their_backward(ctx.needs_input_grad, dy, *ctx.saved_tensors)
 
 
 _NORM = define(
@@ -202,12 +218,38 @@ class _Options(NamedTuple):
         return [*tensors[:count], *[None] * (2 - count), *(tensors[count:] or (None, None))]
 
     def ours(self, policy: Policy, x: Tensor, *tensors: Tensor) -> Tensor:
-        gamma, beta, *running = self._spread(tensors)
-        wide = [each if each is None else each.float() for each in running]
-        y, _, _, *updated = _NORM(x, gamma, beta, *wide, *self, policy)
+        parameters_and_running = self._spread(tensors)
+        y, _, _, *updated = _NORM(x, *parameters_and_running, *self, policy)
         if self.momentum is not None:
-            copy_each(running, updated)
+            for old, new in zip(parameters_and_running[2:], updated, strict=True):
+                old.copy_(new)
         return y
+
+    def eager(self, policy: Policy, *tensors: Tensor) -> Callable[..., Tensor]:
+        (x, *others), needed = map(TensorMeta.of, tensors), list(map(needs_gradient, tensors))
+        has_gamma, gradients = self.affine != "none", _which(needed[0], any(needed[1:]))
+        absent = [None] * (gradients == "parameters")
+
+        def saved(operands: Sequence[Tensor], outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+            if self.training:
+                statistics = outputs[1:] if self.norm != "rms" else (None, outputs[1])
+            else:
+                statistics = _fixed_statistics(operands[-2], operands[-1], self.epsilon)
+            return operands[0], *statistics, operands[1] if has_gamma else None
+
+        def backward_for(dy: TensorMeta) -> Backward:
+            gamma = others[0] if has_gamma else None
+            options = *self[:4], gradients, (gamma or x).dtype
+            rstd = _bind_backward([x], *options).inputs["rstd"]
+            given = x, dy, *_read_backward(self.norm, gradients, rstd, rstd, gamma)
+            kernel = kernel_for(_bind_backward, given, *options, policy=policy)
+            small = partial(_read_backward, self.norm, gradients)
+            return lambda dy, x, *rest: absent + kernel(x, dy, *small(*rest))
+
+        forward = kernel_for(_bind_in_place, (x, *others), *self, policy=policy)
+        theirs = partial(self.their_backward, needed)
+        passes = Passes(forward, _in_layout(x, self.norm)[1], saved, backward_for, theirs)
+        return function_of(passes, any(needed))
 
     def theirs(self, x: Tensor, *tensors: Tensor) -> Tensor:
         gamma, beta, *running = self._spread(tensors)
@@ -217,12 +259,25 @@ class _Options(NamedTuple):
         if self.norm == "group":
             return functional.group_norm(x, self.groups, gamma, beta, self.epsilon)
         if self.norm == "rms":
-            return functional.rms_norm(x, x.shape[1:], gamma, self.epsilon)
-        return functional.layer_norm(x, x.shape[1:], gamma, beta, self.epsilon)
+            return functional.rms_norm(x, x.shape[-1:], gamma, self.epsilon)
+        return functional.layer_norm(x, x.shape[-1:], gamma, beta, self.epsilon)
+
+    def their_backward(
+        self, needed: Sequence[bool], dy: Tensor, x: Tensor, *saved: Tensor
+    ) -> Sequence[Tensor]:
+        """No gradient depends on the value of beta, so zeros stand in for it."""
+        mean, rstd, gamma = saved
+        beta = torch.zeros_like(gamma, requires_grad=True) if self.affine == "gamma_beta" else None
+        running = () if self.training else (mean, rstd**-2 - self.epsilon)
+
+        def normalised(*tensors: Tensor) -> Tensor:
+            return self.theirs(*(each.float() for each in tensors), *running).to(x.dtype)
+
+        return recomputed_gradients(normalised, present(x, gamma, beta), needed, dy)
 
 
 class Normalisation:
-    """A call of one of PyTorch's norms. `x` is its input as [n, c], with up to three more axes."""
+    """A call of one of PyTorch's norms. `x` is its input in the shape that the operator takes."""
 
     directions: tuple[str, ...] = JOINT_DIRECTIONS
 
@@ -232,9 +287,11 @@ class Normalisation:
         x: Tensor,
         parameters: Sequence[Tensor | None],
         options: _Options,
+        cast: Sequence[Tensor | None] = (),
         running: Sequence[Tensor] = (),
     ) -> None:
-        weight, bias = parameters
+        """`cast` has the weight and the bias of `parameters`, in the types that autocast gives."""
+        weight, bias = cast or parameters
         given = present(
             torch.ones_like(bias) if weight is None and bias is not None else weight, bias
         )
@@ -243,21 +300,32 @@ class Normalisation:
         affine = ("none", "gamma", "gamma_beta")[len(given)]
         epsilon = options.epsilon or LEAST_EPSILON
         self._options = options._replace(affine=affine, epsilon=float(epsilon))
-        self._shape = input.shape
+        self._shape = None if x.dim() == input.dim() else input.shape
+        self.arguments: tuple[Tensor | None, ...] = input, *parameters[: len(given)], *running
         self.tensors = x, *(each.flatten() for each in given), *running
+
+    @property
+    def _has_no_problem(self) -> bool:
+        """No problem has empty images or rows, and PyTorch launches nothing for them."""
+        shape = self.tensors[0].shape
+        return not prod(shape[-1:] if self._options.norm in _OVER_ROWS else shape[1:])
 
     def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
         options = self._options
-        # No problem has empty images, and PyTorch launches nothing.
-        is_empty = not prod(self.tensors[0].shape[1:])
-        return reshaped(options.theirs if is_empty else partial(options.ours, policy), self._shape)
+        function = options.theirs if self._has_no_problem else partial(options.ours, policy)
+        return reshaped(function, self._shape)
+
+    def eager(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        if self._has_no_problem:
+            return self.operator(served, policy)
+        return reshaped(self._options.eager(policy, *self.tensors), self._shape)
 
     def later_problems(self) -> list[Problem]:
         (x, *others), options = map(TensorMeta.of, self.tensors), self._options
         if options.momentum is not None:
             return [_bind([x, *others], *options._replace(training=False, momentum=None)).problem]
-        if options.norm in ("layer", "rms") and not needs_gradient(*self.tensors):
-            return [_bind([x.packed((1, x.shape[1])), *others], *options).problem]
+        if options.norm in _OVER_ROWS and not needs_gradient(*self.tensors):
+            return [_bind([x.packed((1, x.shape[-1])), *others], *options).problem]
         return []
 
     def steps(self) -> list[Step]:
@@ -268,7 +336,7 @@ class Normalisation:
             gradients = _which(needs_gradient(given[0]), needs_gradient(*given[1:]))
             parameter_type = (metas or [x])[0].dtype
             problems.append(_bind_backward([x], *options[:4], gradients, parameter_type).problem)
-        return [joint_step(problems, given, partial(options.ours, "loaded"), options.theirs)]
+        return [joint_step(problems, given, options.eager, options.theirs)]
 
 
 def _require_shape(shape: Sequence[int], **tensors: Tensor | None) -> None:
@@ -284,9 +352,9 @@ def _over_rows(
     if not shape or tuple(input.shape[-len(shape) :]) != shape:
         raise InputError(f"normalized_shape is {shape}, but input has {tuple(input.shape)}")
     _require_shape(shape, weight=weight, bias=bias)
-    x, *parameters = autocast_to_fp32(f"{norm}_norm", input, weight, bias)
-    rows = x.reshape(prod(x.shape[: -len(shape)]), prod(shape))
-    return Normalisation(input, rows, parameters, _Options(norm, 1, "", True, None, eps))
+    x, *cast = autocast_to_fp32(f"{norm}_norm", input, weight, bias)
+    options = _Options(norm, 1, "", True, None, eps)
+    return Normalisation(input, x.flatten(-len(shape)), (weight, bias), options, cast)
 
 
 def layer_norm(
@@ -325,9 +393,9 @@ def group_norm(
     eps: float = 1e-5,
     cudnn_enabled: bool = True,
 ) -> Normalisation:
-    x, *parameters = autocast_to_fp32("group_norm", input, weight, bias)
+    x, *cast = autocast_to_fp32("group_norm", input, weight, bias)
     options = _Options("group", int(num_groups), "", True, None, eps)
-    return Normalisation(input, _images(x, weight=weight, bias=bias), parameters, options)
+    return Normalisation(input, _images(x, weight=weight, bias=bias), (weight, bias), options, cast)
 
 
 def batch_norm(
@@ -354,4 +422,4 @@ def batch_norm(
     )
     updates = training and len(running) > 0  # PyTorch 2.11 cannot trace `bool` of a tuple.
     options = _Options("batch", 1, "", bool(training), float(momentum) if updates else None, eps)
-    return Normalisation(input, x, (weight, bias), options, running)
+    return Normalisation(input, x, (weight, bias), options, running=running)

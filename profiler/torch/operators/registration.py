@@ -7,13 +7,15 @@ from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 from torch.autograd.function import FunctionCtx
 
-from ckprof.profiler.torch.operators.internals import in_dispatch_mode, in_func_transform
-from ckprof.profiler.torch.operators.kernels import NotLoadedError, Policy
+from ckprof.profiler.torch.operators.interception import (
+    LIBRARY,
+    have_tangents,
+    is_ordinary_backward,
+)
+from ckprof.profiler.torch.operators.kernels import Policy
 from ckprof.profiler.torch.operators.metadata import TensorMeta
-from ckprof.profiler.torch.operators.settings import needs_gradient
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import UnsupportedError
 
@@ -21,9 +23,7 @@ Served = tuple[bool, ...]
 """For each of a call's directions, whether our kernel serves it."""
 
 JOINT_DIRECTIONS = ("forward", "forward and backward")
-
-_LIBRARY = torch.library.Library("ckprof", "DEF")
-_PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter, type(None)}
+NO_FORWARD_MODE = "ckprof.torch has no forward-mode derivatives"
 
 
 class Step(NamedTuple):
@@ -43,6 +43,8 @@ class Call(Protocol):
     directions: tuple[str, ...]
     tensors: tuple[Tensor, ...]
     """The operands. Each comes from one argument, by steps such as casts, which take no other."""
+    arguments: tuple[Tensor | None, ...]
+    """For each operand, the argument that it comes from, or None if there is none."""
 
     def steps(self) -> list[Step]:
         """The forward step, and those of the gradients that are needed."""
@@ -51,7 +53,10 @@ class Call(Protocol):
         """What the same layer is likely to meet later, in inference or when it decodes a token."""
 
     def operator(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
-        """A function that gives the result, for any operands with the metadata of `tensors`."""
+        """A function of the operands that calls `torch.ops.ckprof`, so that it can be traced."""
+
+    def eager(self, served: Served, policy: Policy) -> Callable[..., Tensor]:
+        """The same without the dispatcher, for any operands with the metadata of `tensors`."""
 
 
 def present(*tensors: Tensor | None) -> tuple[Tensor, ...]:
@@ -59,23 +64,25 @@ def present(*tensors: Tensor | None) -> tuple[Tensor, ...]:
     return tuple([each for each in tensors if each is not None])
 
 
-def reshaped(function: Callable[..., Tensor], shape: Sequence[int]) -> Callable[..., Tensor]:
-    """Give a function's result the shape that the caller expects."""
-
-    def call(*tensors: Tensor) -> Tensor:
-        result = function(*tensors)
-        return result if result.shape == shape else result.view(shape)
-
-    return call
+def reshaped(function: Callable[..., Tensor], shape: Sequence[int] | None) -> Callable[..., Tensor]:
+    """Give a function's result the shape that the caller expects, if one is given."""
+    return function if shape is None else lambda *tensors: function(*tensors).view(shape)
 
 
 def joint_step(
     problems: Sequence[Problem],
     given: Sequence[Tensor],
-    ours: Callable[..., Tensor],
+    prepare: Callable[..., Callable[..., Tensor]],
     theirs: Callable[..., Tensor],
 ) -> Step:
-    """The one step of a call whose backward pass, if it has one, reads what its forward saved."""
+    """The one step of a call whose backward pass, if it has one, reads what its forward saved.
+
+    `prepare` takes a policy and operands, and gives our eager function for them.
+    """
+
+    def ours(*tensors: Tensor) -> Tensor:
+        return prepare("loaded", *tensors)(*tensors)
+
     trains = len(problems) > 1
     requires_grad = [trains and each.requires_grad for each in given]
     pair = (partial(_with_gradients, it, requires_grad) for it in (ours, theirs))
@@ -121,35 +128,8 @@ class Derivative(NamedTuple):
     def backward(self, ctx: FunctionCtx, dy: Tensor | None, *_: Tensor) -> Sequence[Tensor]:
         found: Sequence[Tensor] = ()
         if dy is not None:
-            try:
-                found = self.ours(ctx, dy) if _is_ordinary(dy) else self.theirs(ctx, dy)
-            except NotLoadedError:  # A setting such as tf32 has changed since the forward pass.
-                found = self.theirs(ctx, dy)
+            found = self.ours(ctx, dy) if is_ordinary_backward(dy) else self.theirs(ctx, dy)
         return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
-
-
-def _is_ordinary(dy: Tensor) -> bool:
-    """False if the backward pass is itself differentiated, or runs on a batch of gradients."""
-    if torch.is_grad_enabled() or in_func_transform():
-        return False
-    if type(dy) is not torch.Tensor:
-        return True
-    try:
-        dy.data_ptr()
-    except RuntimeError:
-        return False
-    return not _have_tangents([dy])
-
-
-def register(
-    schema: str, compute: Callable[..., object], fake: Callable[..., object], *tags: torch.Tag
-) -> Any:
-    """Register an operator in `torch.ops.ckprof`."""
-    name = _LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag, *tags])
-    _LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
-    operator = getattr(torch.ops.ckprof, name).default
-    torch.library.register_fake(operator, fake, lib=_LIBRARY)
-    return operator
 
 
 def define(
@@ -158,60 +138,26 @@ def define(
     fake: Callable[..., object],
     derivative: Derivative | None = None,
 ) -> Callable[..., Any]:
-    """Register an operator, and return a function that calls it.
+    """Register an operator in `torch.ops.ckprof`, and return a function that calls it.
 
-    The schema must list its tensors first. A round trip through the dispatcher to an operator in
-    Python takes longer than most kernels run, so calls that nothing traces or intercepts bypass it.
-    An operator without a derivative serves only in backward passes that are not differentiated.
+    The schema must list its tensors first. An operator without a derivative serves only in backward
+    passes that are not differentiated.
     """
-    operator = register(schema, compute, fake)
+    name = LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag])
+    LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
+    operator: Callable[..., Any] = getattr(torch.ops.ckprof, name).default
+    torch.library.register_fake(operator, fake, lib=LIBRARY)
+    if not derivative:
+        return operator
+    torch.library.register_autograd(
+        operator, derivative.backward, setup_context=derivative.save, lib=LIBRARY
+    )
     tensor_count = schema.partition("->")[0].count("Tensor")
-    differentiable = _with_autograd(operator, compute, derivative) if derivative else compute
 
     def call(*arguments: Any) -> object:
-        if torch.compiler.is_compiling():
-            return operator(*arguments)
-        tensors = arguments[:tensor_count]
         # Without a forward-mode formula, PyTorch would silently use a derivative of zero.
-        if derivative and _have_tangents(tensors):
-            raise UnsupportedError("ckprof.torch has no forward-mode derivatives")
-        if _is_intercepted(tensors):
-            return operator(*arguments)
-        return (differentiable if needs_gradient(*tensors) else compute)(*arguments)
+        if not torch.compiler.is_compiling() and have_tangents(arguments[:tensor_count]):
+            raise UnsupportedError(NO_FORWARD_MODE)
+        return operator(*arguments)
 
     return call
-
-
-def _with_autograd(
-    operator: Any, compute: Callable[..., object], derivative: Derivative
-) -> Callable[..., object]:
-    """Register the derivative, and return `compute` with it, for calls that bypass the operator."""
-    save, backward = derivative.save, derivative.backward
-    torch.library.register_autograd(operator, backward, setup_context=save, lib=_LIBRARY)
-
-    def forward(ctx: FunctionCtx, *arguments: object) -> object:
-        output = compute(*arguments)
-        save(ctx, arguments, output)
-        return output
-
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    name = f"ckprof_{operator.overloadpacket.__name__}"
-    function: Any = type(name, (torch.autograd.Function,), methods)
-    apply: Callable[..., object] = function.apply
-    return apply
-
-
-def _have_tangents(tensors: Sequence[Tensor | None]) -> bool:
-    # Outside of forward-mode differentiation, a tensor is its own primal.
-    if unpack_dual(tensors[0]).primal is tensors[0]:
-        return False
-    return any(each is not None and unpack_dual(each).tangent is not None for each in tensors)
-
-
-def _is_intercepted(tensors: Sequence[Tensor]) -> bool:
-    return bool(
-        in_dispatch_mode()
-        or in_func_transform()
-        or torch.jit.is_tracing()
-        or not _PLAIN_TYPES.issuperset(map(type, tensors))
-    )

@@ -5,14 +5,19 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ckprof.profiler.torch.operators.internals import has_autocast_rule
-
 _CAST_TYPES = {torch.float16, torch.bfloat16, torch.float32}
+
+
+def _autocast_kernel(operator: str, kind: str) -> str:
+    return repr(torch.library.get_kernel(f"aten::{operator}", f"Autocast{kind.upper()}"))
+
+
+# This list varies by version. Operators that autocast leaves alone, such as relu, share a kernel.
 _IN_FP32 = {
     (operator, kind)
     for operator in ("layer_norm", "rms_norm", "group_norm", "softmax.int")
     for kind in ("cuda", "cpu")
-    if has_autocast_rule(operator, kind)
+    if _autocast_kernel(operator, kind) != _autocast_kernel("relu", kind)
 }
 
 
@@ -22,7 +27,7 @@ class PrecisionSettings(Protocol):
     fp32_precision: str
 
 
-def kernel_settings(dtype: torch.dtype) -> tuple[object, ...]:
+def kernel_settings(dtype: torch.dtype | None) -> tuple[object, ...]:
     """The settings that change which of our kernels serves a call."""
     deterministic = torch.are_deterministic_algorithms_enabled()
     if dtype != torch.float32:

@@ -46,6 +46,9 @@ class NormForwardProblem(NormProblem):
         default=None,
         description="If given, a batch norm moves its running statistics this far to the batch's.",
     )
+    running_type: Literal["fp32", "native"] = Field(
+        default="fp32", description="Type of a batch norm's running statistics: fp32, or x's."
+    )
     quantise: Literal["none", "int8", "fp8", "fp8_fnuz"] = Field(
         default="none", description="Store y in this type, with one scale for each mean."
     )
@@ -56,7 +59,18 @@ class NormForwardProblem(NormProblem):
             raise ValueError("momentum is for a batch norm in training")
         if self.is_quantised and (self.is_batch or self.activation == "relu"):
             raise ValueError("quantise is for layer, RMS and group norms, without relu")
+        if self.dtype == FP32 or not self.reads_running:
+            self._canonicalize(running_type="fp32")
         return self
+
+    @property
+    def reads_running(self) -> bool:
+        return self.momentum is not None or not self.training
+
+    @property
+    def running(self) -> Tensor:
+        """The tensor of each running statistic."""
+        return Tensor.packed((self.c,), FP32 if self.running_type == "fp32" else self.dtype)
 
     @property
     def is_quantised(self) -> bool:
@@ -73,8 +87,8 @@ class NormForwardProblem(NormProblem):
     @property
     def inputs(self) -> dict[str, Tensor]:
         found = {"x": self.x, **({"residual": self.x} if self.residual else {}), **self.parameters}
-        if self.momentum is not None or not self.training:
-            found |= dict.fromkeys(("running_mean", "running_var"), self.statistic)
+        if self.reads_running:
+            found |= dict.fromkeys(("running_mean", "running_var"), self.running)
         return found
 
     @property
@@ -88,13 +102,14 @@ class NormForwardProblem(NormProblem):
         if self.training:
             found |= self.statistics
         if self.momentum is not None:
-            found |= dict.fromkeys(("new_mean", "new_var"), self.statistic)
+            found |= dict.fromkeys(("new_mean", "new_var"), self.running)
         return found
 
     def describe(self) -> str:
         return self._description(
             f"epsilon={self.epsilon:g}" * (self.epsilon != 1e-5),
             "" if self.momentum is None else f"momentum={self.momentum:g}",
+            f"{self.dtype} running statistics" * (self.running_type == "native"),
             f"to {self.quantise}" * self.is_quantised,
         )
 

@@ -8,6 +8,8 @@ import ckprof
 from tests.judging import sample
 from tests.profiler.torch.support import assert_agrees, randoms, torch
 
+from ckprof.profiler.torch.operators import settings  # isort: skip
+
 functional = torch.nn.functional
 on_both = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
@@ -50,11 +52,27 @@ def test_a_batch_norm_trains_as_the_module_does_and_then_infers(device):
 
 
 @on_both
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_running_statistics_in_16_bits_take_one_update_for_each_call(device, layout):
+    [x] = randoms((64, 8, 56, 56) if device == "cuda" else (4, 8, 5, 4), device=device)
+    running, expected = (torch.full((2, 8), 4, dtype=it, device=device) for it in (x.dtype, float))
+    for _ in range(2):
+        ours("batch_norm")(x.to(memory_format=layout), *running, training=True, momentum=0.5)
+        functional.batch_norm(x.double(), *expected, training=True, momentum=0.5)
+    torch.testing.assert_close(running, expected.half())
+
+
+@on_both
 def test_types_follow_pytorchs_under_autocast(device):
     x, weight = randoms((4, 8), (8,), device=device)
     with torch.autocast(device, torch.float16):
         for name, arguments in (("layer_norm", ([8], weight.float())), ("softmax", (1,))):
             assert ours(name)(x, *arguments).dtype == getattr(functional, name)(x, *arguments).dtype
+
+
+def test_autocast_widens_layer_norm_on_gpus_alone():
+    """PyTorch's manual lists it for CUDA, and not for the CPU."""
+    assert {kind for name, kind in settings._IN_FP32 if name == "layer_norm"} == {"cuda"}
 
 
 @pytest.mark.parametrize("shape", [(0, 8, 3), (2, 8, 0)])

@@ -155,12 +155,19 @@ def test_a_swapped_model_can_be_captured(swapped):
     assert "forward" in vars(model.first)
 
 
-def test_a_swapped_llama_generates_without_a_compile(monkeypatch):
+@pytest.mark.parametrize(
+    ("device", "heads", "head", "layers"),
+    [("cpu", 2, 32, 1), pytest.param("cuda", 16, 128, 2, marks=pytest.mark.gpu)],
+)
+def test_a_swapped_llama_generates_without_a_compile(monkeypatch, device, heads, head, layers):
     transformers = pytest.importorskip("transformers")
-    sizes = {"hidden_size": 64, "intermediate_size": 64, "vocab_size": 64, "num_hidden_layers": 1}
-    config = transformers.LlamaConfig(**sizes, num_attention_heads=2, num_key_value_heads=1)
+    sizes = dict.fromkeys(("hidden_size", "intermediate_size", "vocab_size"), heads * head)
+    config = transformers.LlamaConfig(
+        **sizes, num_hidden_layers=layers, num_attention_heads=heads, num_key_value_heads=heads // 2
+    )
     torch.manual_seed(0)
-    model, prompt = transformers.LlamaForCausalLM(config).half().eval(), torch.arange(3, 12)[None]
+    model = transformers.LlamaForCausalLM(config).to(device, torch.float16).eval()
+    prompt = torch.arange(3, 12, device=device)[None]
     plain, swap = copy.deepcopy(model), ckprof.torch.swap(model, prompt, **FORCED)
     forbid_stalls(monkeypatch)
     options = {"output_logits": True, "return_dict_in_generate": True, "do_sample": False}

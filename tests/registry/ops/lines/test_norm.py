@@ -97,6 +97,7 @@ def test_each_norm_and_each_schedule(devices, line, fields):
             "--norm batch --n 37 --c 40 --input 9x11 --activation silu --momentum 1",
             "--norm batch --n 9 --c 5 --input 7x7 --layout NCHW --dtype fp32 --affine none",
             "--norm batch --n 300 --c 7 --dtype bf16",
+            "--norm batch --n 30 --c 9 --dtype bf16 --momentum 0.5 --running-type native",
             "--norm batch --n 1 --c 3 --input 1001 --layout NCHW",
             "--norm batch --n 3 --c 16 --input 5x5 --training false --activation relu",
             "--norm batch --n 3 --c 1 --input 6x6 --training false --layout NCHW --residual true",

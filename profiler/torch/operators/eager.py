@@ -1,0 +1,184 @@
+"""Serves eager calls without PyTorch's dispatcher, and without parsing their arguments again.
+
+A round trip through the dispatcher to an operator in Python takes longer than most kernels run. So
+the first call with a signature prepares a function that holds its kernels. Later calls with that
+signature only allocate their results and launch.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import FunctionCtx
+
+from ckprof.profiler.torch.operators.interception import (
+    have_tangents,
+    is_intercepted,
+    is_ordinary_backward,
+)
+from ckprof.profiler.torch.operators.kernels import NotLoadedError, Policy, prepared_calls
+from ckprof.profiler.torch.operators.metadata import TensorMeta
+from ckprof.profiler.torch.operators.registration import NO_FORWARD_MODE, Call, Served
+from ckprof.profiler.torch.operators.settings import kernel_settings
+from ckprof.registry.errors import UnsupportedError
+
+Args = Sequence[object]
+Kwargs = Mapping[str, object]
+Backward = Callable[..., Sequence[Tensor | None]]
+"""Takes dy and the saved tensors, and returns the gradients of the leading operands."""
+
+MOST_SIGNATURES = 4096
+
+_EVERY_DIRECTION = True, True, True
+_LISTS = list, np.ndarray
+_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
+_attributes = attrgetter("shape", "dtype", "device", "requires_grad", "layout")
+
+
+class Passes(NamedTuple):
+    """A call's forward and backward pass, for operands with fixed metadata."""
+
+    forward: Callable[..., Sequence[Tensor]]
+    """Takes the operands. The first of its outputs is the call's result."""
+    result: TensorMeta
+    saved: Callable[[Sequence[Tensor], Sequence[Tensor]], Sequence[Tensor | None]]
+    """Picks what the backward pass needs from the operands and the outputs."""
+    backward_for: Callable[[TensorMeta], Backward]
+    """It may raise `UnsupportedError` for a dy that does not have the result's layout."""
+    their_backward: Backward
+    """The same by PyTorch's operators, which can be differentiated again, or batched."""
+
+
+class _Backwards(dict[Hashable, Backward]):
+    """The backward passes of one call, for each layout of dy and each state of the settings."""
+
+    def __init__(self, passes: Passes) -> None:
+        self.passes = passes
+
+    def for_gradient(self, dy: Tensor) -> Backward:
+        is_seen = torch.compiler.is_compiling() or is_intercepted() or type(dy) is not Tensor
+        if is_seen or not is_ordinary_backward(dy):
+            return self.passes.their_backward
+        if (key := (dy.stride(), kernel_settings(dy.dtype))) not in self:
+            self[key] = self._prepared(TensorMeta.of(dy))
+        return self[key]
+
+    def _prepared(self, dy: TensorMeta) -> Backward:
+        result = self.passes.result
+        try:
+            return self.passes.backward_for(dy)
+        except UnsupportedError as error:
+            if not dy.has_layout_of(result):
+                backward = self._prepared(result)
+                return lambda given, *saved: backward(result.copy_of(given), *saved)
+            if isinstance(error, NotLoadedError):  # A setting such as tf32 has changed.
+                return self.passes.their_backward
+            raise
+
+
+class CkprofCall(torch.autograd.Function):  # type: ignore[misc]
+    """Its name is what users see as a result's `grad_fn`."""
+
+    @staticmethod
+    def forward(ctx: FunctionCtx, *arguments: Tensor) -> Tensor:
+        """The operands are followed by the call's `_Backwards`."""
+        *operands, ctx.backwards = arguments
+        passes = ctx.backwards.passes
+        outputs = passes.forward(*operands)
+        ctx.save_for_backward(*passes.saved(operands, outputs))
+        return outputs[0]
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor | None]:
+        found = ctx.backwards.for_gradient(dy)(dy, *ctx.saved_tensors)
+        return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
+
+
+def function_of(passes: Passes, trains: bool) -> Callable[..., Tensor]:
+    """A function of the operands, which autograd can differentiate if the call `trains`."""
+    forward, backwards = passes.forward, _Backwards(passes)
+
+    def call(*operands: Tensor) -> Tensor:
+        if have_tangents(operands):
+            raise UnsupportedError(NO_FORWARD_MODE)
+        return CkprofCall.apply(*operands, backwards) if trains else forward(*operands)[0]
+
+    return call
+
+
+def signature_of(function: object, args: Args, kwargs: Kwargs) -> Hashable:
+    """A key that calls with the same kernels share, or None if the dispatcher must see the call."""
+    if is_intercepted():
+        return None
+    parts = [function, torch.is_grad_enabled(), *kwargs]
+    for kind in ("cuda", "cpu"):
+        parts.append(torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind))
+    dtype = None
+    for it in (*args, *kwargs.values()) if kwargs else args:
+        if type(it) in _PLAIN_TYPES:
+            try:
+                parts += _attributes(it), it.stride()  # type: ignore[attr-defined]
+            except RuntimeError:  # It is nested or sparse.
+                return None
+            dtype = dtype or it.dtype  # type: ignore[attr-defined]
+        elif isinstance(it, Tensor):
+            return None
+        else:
+            parts.append(tuple(it) if isinstance(it, _LISTS) else it)
+    return *parts, kernel_settings(dtype)
+
+
+def prepared(
+    make: Callable[..., Call],
+    args: Args,
+    kwargs: Kwargs,
+    served_of: Callable[[Call], Served],
+    policy: Policy,
+) -> Callable[[Args], Tensor]:
+    """A function for all calls with this one's signature. It takes their arguments in one list."""
+    count, names = len(args), list(kwargs)
+
+    def parsed(values: Args) -> Call:
+        return make(*values[:count], **dict(zip(names, values[count:], strict=True)))
+
+    # A tensor that is given twice gets two views, so that the arguments can be told apart.
+    values = [it[...] if isinstance(it, Tensor) else it for it in (*args, *kwargs.values())]
+    places = {id(it): place for place, it in enumerate(values) if isinstance(it, Tensor)}
+    call = parsed(values)
+    served = served_of(call)
+    if places.keys() - map(id, call.arguments):  # The signature lacks an option that is a tensor.
+        return lambda values: (it := parsed(values)).eager(served, policy)(*it.tensors)
+    function = call.eager(served, policy)
+    pairs = list(zip(call.arguments, call.tensors, strict=True))
+    if not all(it is not None and _is_cast_of(it, operand) for it, operand in pairs):
+        return lambda values: function(*parsed(values).tensors)
+    picks = [(places[id(it)], it is not operand and operand.dtype) for it, operand in pairs]
+
+    def run(values: Sequence[Tensor]) -> Tensor:
+        return function(*[values[i].to(dtype) if dtype else values[i] for i, dtype in picks])
+
+    return run
+
+
+def _is_cast_of(argument: Tensor, operand: Tensor) -> bool:
+    """Whether the operand is the argument, or differs from it in nothing but its type."""
+    is_cast = argument.dtype != operand.dtype
+    return argument is operand or (
+        is_cast and TensorMeta.of(argument)[:2] == TensorMeta.of(operand)[:2]
+    )
+
+
+def call(make: Callable[..., Call], check: bool, *args: object) -> Tensor:
+    """Serve every direction of `make(*args)` with our kernels, selecting them if need be."""
+    policy: Policy = "checked" if check else "unchecked"
+    if torch.compiler.is_compiling() or not (key := signature_of((make, policy), args, {})):
+        traced = make(*args)
+        return traced.operator(_EVERY_DIRECTION, policy)(*traced.tensors)
+    if not (run := prepared_calls.get(key)):
+        if len(prepared_calls) >= MOST_SIGNATURES:
+            prepared_calls.clear()
+        run = prepared_calls[key] = prepared(make, args, {}, lambda _: _EVERY_DIRECTION, policy)
+    return run(args)
