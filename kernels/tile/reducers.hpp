@@ -66,14 +66,15 @@ struct LargestMagnitude {
 struct Moments {
   float count = 0, mean = 0, squares = 0;
 
-  // Measuring from the first term makes the result exact if all terms are equal.
+  // Measuring from the first term makes the result exact if all terms are equal. That term is
+  // measured from itself too, so that a lone infinity gives NaN, as it does among other terms.
   template <int loads, int width>
   static DEVICE Moments of(const Terms<float, loads, width>& terms) {
     const float pivot = terms.values[0][0];
     float count = 0, sum = 0, squares = 0;
     UNROLL for (int load = 0; load < loads; ++load) {
       float new_sum = sum, new_squares = squares;
-      UNROLL for (int i = load == 0; i < width; ++i) {
+      UNROLL for (int i = 0; i < width; ++i) {
         const float deviation = terms.values[load][i] - pivot;
         new_sum += deviation;
         new_squares += deviation * deviation;

@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 
 import ckprof
+from ckprof.profiler.select.plan import Plan
+from ckprof.registry.catalog import catalog
 from tests.judging import sample
-from tests.registry.ops.lines.support import assert_gives, drawn, exact, plans, problem_of
+from tests.registry.ops.lines.support import (
+    EMULATORS,
+    assert_gives,
+    drawn,
+    exact,
+    plans,
+    problem_of,
+)
 
 torch = pytest.importorskip("torch")
 functional = torch.nn.functional
@@ -142,6 +151,15 @@ def test_equal_elements_give_exactly_beta(devices, c):
         got = plan(**inputs)
         assert (got["y"] == inputs["beta"]).all()
         assert (got["mean"] == np.float32(300.1)).all()
+
+
+def test_a_lone_infinity_has_no_variance():
+    """Here some threads hold just one element of a line, and have nothing to compare it with."""
+    problem = problem_of("bnorm_fwd --dtype bf16 --n 8 --c 32 --input 98")
+    inputs = drawn(problem)
+    np.fill_diagonal(inputs["x"][-1, :, -32:], np.inf)
+    plan = Plan(problem, catalog().lookup("6267ada56d22a283"), EMULATORS[0])
+    assert np.isnan(plan(**inputs)["rstd"]).all()
 
 
 @pytest.mark.parametrize("n", sample([40, 1], 1))
