@@ -18,6 +18,7 @@ from ckprof.profiler.torch.operators.convolution import (
     WEIGHT,
     Geometry,
     general_convolution,
+    is_channels_last,
 )
 from ckprof.profiler.torch.operators.matmul import Matmul
 from ckprof.profiler.torch.operators.metadata import TensorMeta
@@ -35,10 +36,13 @@ class _Offer(NamedTuple):
     arguments: tuple[Any, ...]
     question: Question
 
+    def fake_arguments(self) -> tuple[Any, ...]:
+        """They hold the values that the compiler keeps for nodes, in place of real results."""
+        return tuple(map_arg(self.arguments, lambda it: it.meta["val"]))
+
     def fake_result(self) -> Tensor:
-        """The value that the compiler keeps for a node, in place of its real result."""
         with self.replaced.meta["val"].fake_mode:
-            return self.operator(*map_arg(self.arguments, lambda it: it.meta["val"]))
+            return self.operator(*self.fake_arguments())
 
     def keeps_layout(self) -> bool:
         """Otherwise the graph would need a copy."""
@@ -46,10 +50,13 @@ class _Offer(NamedTuple):
         return ours.meta.has_layout_of(theirs.meta)
 
 
-def replace_products(judge: Judge, graph: Graph) -> None:
+def replace_products(judge: Judge, graph: Graph, converts_layouts: bool) -> None:
+    """`converts_layouts` says that Inductor makes the convolutions of images channels-last."""
     offers: list[_Offer] = []
     for node in graph.nodes:
         with suppress(InputError, UnsupportedError):
+            if converts_layouts and not judge.force and _is_channels_first_convolution(node):
+                continue  # A race in this layout would not meet the kernel that Inductor runs.
             offers += filter(_Offer.keeps_layout, _offers(node))
     answers = judge.answers([each.question for each in offers])
     replacements: dict[Node, Node] = {}
@@ -61,9 +68,18 @@ def replace_products(judge: Judge, graph: Graph) -> None:
         with graph.inserting_before(old):
             replacements[old] = new = graph.call_function(offer.operator, arguments)
         new.meta["val"] = offer.fake_result()
+        # Without this, Inductor could pass the operands in any layout.
+        new.meta["eager_input_vals"] = offer.fake_arguments(), {}
         old.replace_all_uses_with(new)
     for old in replacements:
         _erase(old)
+
+
+def _is_channels_first_convolution(node: Node) -> bool:
+    if node.target is not aten.convolution.default:
+        return False
+    x, w = (Example.of(it.meta["val"]).meta for it in node.args[:2])
+    return len(x.shape) == 4 and not is_channels_last(x, w)
 
 
 def _erase(node: Node) -> None:

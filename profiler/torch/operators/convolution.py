@@ -63,7 +63,7 @@ class Geometry(NamedTuple):
         return cls(tuple(stride), tuple(padding), tuple(dilation), transposed, tuple(extra), groups)
 
 
-def _is_channels_last(x: TensorMeta, w: TensorMeta) -> bool:
+def is_channels_last(x: TensorMeta, w: TensorMeta) -> bool:
     """As in PyTorch, the result is channels last if either tensor is, except in one dimension."""
     return len(x.shape) > 3 and any(0 < it.strides[1] < it.strides[2] for it in (x, w))
 
@@ -82,7 +82,7 @@ def _results(
             else (size - reach) // stride[axis] + 1
         )
     y_shape = x.shape[0], w.shape[1] * groups if transposed else w.shape[0], *extents
-    order = (0, *range(2, len(x.shape)), 1) if _is_channels_last(x, w) else ()
+    order = (0, *range(2, len(x.shape)), 1) if is_channels_last(x, w) else ()
     return x.packed(y_shape, order), x.packed(x.shape, order), x.packed(w.shape, order)
 
 
@@ -102,7 +102,7 @@ def _bind(given: Sequence[TensorMeta], direction: int, geometry: Geometry, **mor
     kind = _KINDS[DATA - direction if transposed and direction != WEIGHT else direction]
     fields = {
         "dtype": x.type_name(convolution_settings()),
-        "layout": "NHWGC" if _is_channels_last(x, w) else "NGCHW",
+        "layout": "NHWGC" if is_channels_last(x, w) else "NGCHW",
         "g": groups,
         "n": x.shape[0],
         "k": w.shape[0] // groups,

@@ -1,4 +1,7 @@
-"""Every use of PyTorch's private interfaces, each with the reason for it."""
+"""Every use of PyTorch's internals, each with the reason for it.
+
+Only the back end of `torch.compile` needs private interfaces.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
@@ -30,14 +33,28 @@ def compile_with_inductor(
     inputs: Sequence[object],
     options: Mapping[str, Any],
     stage: str,
-    rewrite: Callable[[torch.fx.Graph], None],
+    rewrite: Callable[[torch.fx.Graph, bool], None],
 ) -> Callable[..., object]:
-    """Inductor's interface for other back ends, and for their passes, lies in its own package."""
+    """Inductor's interface for other back ends, and for their passes, lies in its own package.
+
+    `rewrite` also learns whether Inductor is going to make the graph's convolutions channels-last.
+    """
     from torch import _inductor
     from torch._inductor.custom_graph_pass import CustomGraphPass
+    from torch._inductor.graph import GraphLowering
 
+    trains = torch.is_grad_enabled() and any(getattr(it, "requires_grad", False) for it in inputs)
+
+    def run(own: torch.fx.Graph) -> None:
+        converts = GraphLowering.decide_layout_opt(own.owning_module, is_inference=not trains)
+        # Otherwise Inductor would decide again, by the convolutions that are left to it.
+        _inductor.config.layout_optimization = converts
+        rewrite(own, converts)
+
+    # Inductor restores the options that it is given.
+    options = {"layout_optimization": _inductor.config.layout_optimization, **options}
     # Without a uuid Inductor caches no graph, which would outlive the decisions that it holds.
-    methods = {"__call__": staticmethod(rewrite), "uuid": lambda _: None}
+    methods = {"__call__": staticmethod(run), "uuid": lambda _: None}
     custom = type("CkprofPass", (CustomGraphPass,), methods)()
     compiled: Callable[..., object] = _inductor.compile(graph, inputs, {**options, stage: custom})
     return compiled

@@ -3,7 +3,9 @@
 import copy
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from math import gcd
+from operator import call
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -133,7 +135,7 @@ class Kernel:
             meta.require(name, wanted)
         self._given, self._wanted = given, list(binding.inputs.values())
         self._all_fit = all(map(TensorMeta.has_layout_of, given, self._wanted))
-        self._outputs = list(binding.outputs.values())
+        self._allocations = list(map(_allocation, binding.outputs.values()))
         self._overwritten = list(map(list(binding.inputs).index, binding.in_place.values()))
         self._names = (*binding.inputs, *binding.outputs, *binding.in_place)
         self._problem, self._torch_device = binding.problem, given[0].device
@@ -157,14 +159,14 @@ class Kernel:
     def giving(self, result: TensorMeta) -> Self:
         """A twin whose first output has another shape, over the same memory."""
         twin = copy.copy(self)
-        twin._outputs = [result, *self._outputs[1:]]
+        twin._allocations = [_allocation(result), *self._allocations[1:]]
         return twin
 
     def __call__(self, *given: Tensor) -> list[Tensor]:
         global _launches
-        is_usual = self._all_fit and all(map(_is_in_memory, given))
+        is_usual = self._all_fit and _are_in_memory(given)
         inputs = given if is_usual else list(map(_readable, given, self._given, self._wanted))
-        outputs = list(map(TensorMeta.empty, self._outputs))
+        outputs = list(map(call, self._allocations))
         self._run([*inputs, *outputs, *map(inputs.__getitem__, self._overwritten)])
         for index in () if is_usual else self._overwritten:
             given[index].copy_(inputs[index])
@@ -190,18 +192,23 @@ class Kernel:
         self._plan(**arrays)
 
 
-def _is_in_memory(tensor: Tensor) -> bool:
-    """Whether its values lie in aligned memory.
+def _allocation(meta: TensorMeta) -> Callable[[], Tensor]:
+    return partial(torch.empty_strided, *meta[:2], dtype=meta.dtype, device=meta.device)
+
+
+def _are_in_memory(tensors: Sequence[Tensor]) -> bool:
+    """Whether their values lie in aligned memory.
 
     PyTorch may mark a tensor as negated without changing its memory, or as all zeros without giving
     it any.
     """
-    address = tensor.data_ptr()
-    return bool(address and not address % ALIGNMENT and not tensor.is_neg())
+    addresses = list(map(Tensor.data_ptr, tensors))
+    is_aligned = all(addresses) and not gcd(*addresses) % ALIGNMENT
+    return is_aligned and not any(map(Tensor.is_neg, tensors))
 
 
 def _readable(tensor: Tensor, given: TensorMeta, wanted: TensorMeta) -> Tensor:
-    if given.has_layout_of(wanted) and _is_in_memory(tensor):
+    if given.has_layout_of(wanted) and _are_in_memory([tensor]):
         return tensor
     return wanted.copy_of(given.view_of(tensor))
 

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from importlib.metadata import entry_points
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,7 +13,9 @@ import ckprof.torch  # isort: skip
 from ckprof.profiler.measure.results import Timing
 from ckprof.profiler.torch.models import deciding, racing
 from ckprof.profiler.torch.models.backend import backend
+from ckprof.profiler.torch.models.graph_judge import Judge, Question
 from ckprof.profiler.torch.operators import kernels
+from ckprof.profiler.torch.operators.metadata import TensorMeta
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
 FORCE = {"backend": backend, "options": {"force": True}, "fullgraph": True}
@@ -82,6 +85,28 @@ def test_each_gradient_is_decided_by_its_race_which_the_store_remembers(launched
         assert_same_step(step(compiled, x), step(layers, x))
     assert launched == ["grouped_conv_bwd_weight"] * 4
     assert sorted(raced) == ["backward data", "backward weight", "forward"]
+
+
+def test_no_operand_is_copied(monkeypatch):
+    """Left to itself, Inductor would store what it computes for our operators channels-first."""
+    model, x = block_and_input()
+    layers = torch.nn.Sequential(model.first, torch.nn.AvgPool2d(2))
+    expected = step(layers, x)
+    monkeypatch.setattr(TensorMeta, "copy_of", Mock(side_effect=AssertionError("copied")))
+    with torch._inductor.config.patch(layout_optimization=False):
+        assert_same_step(step(torch.compile(layers, **FORCE), x), expected)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_no_race_is_run_in_a_layout_that_inductor_would_change(monkeypatch, device):
+    asked = []
+    monkeypatch.setattr(Judge, "_decide", lambda _, it: asked.extend(it) or [False] * len(it))
+    layer = torch.nn.Conv2d(8, 128, 3, bias=False).to(device, torch.float16)
+    [x] = randoms((2, 8, 6, 5), device=device)
+    assert_same_step(step(torch.compile(layer, backend=backend), x), step(layer, x))
+    found = [(it.direction, it.problems[0].layout) for it in map(Question.step, asked)]
+    assert found == [("backward weight", "NHWGC")]
+    assert torch._inductor.config.layout_optimization
 
 
 def test_what_we_cannot_serve_stays_with_inductor(launched):
