@@ -29,7 +29,7 @@ _QWEN2_05B = {
 }
 # With the usual scale of 1 at the end of each residual branch, a fresh network amplifies rounding
 # until its gradients have little to do with fp32's, and no comparison could fail.
-_BRANCH_ENDS, _BRANCH_SCALE = (".bn3", ".f.c.1"), 0.1
+_BRANCH_ENDS, _BRANCH_SCALE = (".bn3", ".f.c.1", ".conv2.1"), 0.1
 
 
 @dataclass(frozen=True)
@@ -94,15 +94,21 @@ def vision(
     model, classes, label_shape = _vision_model(name), 1000, shape[:1]
     if name.startswith("deeplab"):
         model, classes, label_shape = _Logits(model, "out"), 21, (shape[0], *shape[2:])
-    for layer_name, layer in model.named_modules():
-        if layer_name.endswith(_BRANCH_ENDS):
-            torch.nn.init.constant_(layer.weight, _BRANCH_SCALE)
+    damp_branches(model)
     layout = torch.channels_last if channels_last else torch.contiguous_format
     if len(shape) == 5:
         layout, classes = torch.channels_last_3d, 400
     images = torch.randn(shape).to(dtype, memory_format=layout)
     labels = torch.randint(classes, label_shape) if trains else None
     return Subject(model.to(dtype, memory_format=layout).train(trains), (images,), labels)
+
+
+def damp_branches(model: Any) -> None:
+    """Scale down the norm that ends each residual branch."""
+    for name, layer in model.named_modules():
+        if name.endswith(_BRANCH_ENDS) or getattr(layer, "use_res_connect", False):
+            *_, last = (it for it in layer.modules() if hasattr(it, "running_mean"))
+            torch.nn.init.constant_(last.weight, _BRANCH_SCALE)
 
 
 def _vision_model(name: str) -> Any:

@@ -22,6 +22,7 @@ import torch
 import ckprof.torch
 from benchmarks.gradients import Step, compared
 from benchmarks.layers import run
+from benchmarks.models import damp_branches
 from ckprof.registry.errors import InputError
 
 MODELS = ("resnext50_32x4d", "regnet_y_8gf")
@@ -29,10 +30,6 @@ SCOPES: dict[str, Callable[[Any], bool]] = {
     "grouped": lambda layer: layer.groups > 1,
     "all": lambda layer: True,
 }
-# With the usual scale of 1, a fresh network amplifies rounding until fp16's gradients have little
-# to do with fp32's, and no comparison could fail. With a scale of 0, the branches would get no
-# gradients.
-_BRANCH_ENDS, _BRANCH_SCALE = (".bn3", ".f.c.1"), 0.1
 _MARK_KERNEL = "spin_kernel"
 _ROUNDS = 3
 _STEPS = 3
@@ -88,9 +85,7 @@ def prepared(name: str, batch: int) -> tuple[Any, Step]:
     torch.manual_seed(0)
     with torch.device("cuda"):
         model = torchvision.models.get_model(name).to(memory_format=torch.channels_last)
-        for layer_name, layer in model.named_modules():
-            if layer_name.endswith(_BRANCH_ENDS):
-                torch.nn.init.constant_(layer.weight, _BRANCH_SCALE)
+        damp_branches(model)
         images = torch.randn(batch, 3, 224, 224).to(memory_format=torch.channels_last)
         return model, Step(images, torch.randint(1000, (batch,)))
 

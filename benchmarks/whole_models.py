@@ -62,8 +62,26 @@ def _results(subject: Subject) -> list[Any]:
     return [output, *([torch.cat(gradients).float()] if gradients else [])]
 
 
+class _DropoutAsIn(torch.overrides.TorchFunctionMode):
+    """On a GPU, the elements that dropout keeps depend on the tensor's type as well as the seed."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype = dtype
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None):
+        if function is not torch.nn.functional.dropout or not kwargs["training"]:
+            return function(*args, **(kwargs or {}))
+        [x] = args
+        kept = function(torch.ones_like(x, dtype=self.dtype), **kwargs) != 0
+        return x * kept / (1 - kwargs["p"])
+
+
 def compared(subject: Subject, theirs: Subject, ours: Subject, rounds: int) -> dict[str, Any]:
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
+    with (
+        torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False),
+        _DropoutAsIn(next(subject.model.parameters()).dtype),
+    ):
         exact = _results(subject.copied(torch.float32))
     their_errors, our_errors = (
         [
