@@ -52,31 +52,47 @@ class Passes(NamedTuple):
     """The same by PyTorch's operators, which can be differentiated again, or batched."""
 
 
-class _Backwards(dict[Hashable, Backward]):
-    """The backward passes of one call, for each layout of dy and each state of the settings."""
+class _Backwards:
+    """The backward passes of one call, for each layout of its tensors and each global setting."""
 
     def __init__(self, passes: Passes) -> None:
         self.passes = passes
+        self.saved: list[TensorMeta | None] = []
+        """The layouts in which the forward pass saves its tensors."""
+        self._known: dict[Hashable, Backward] = {}
 
-    def for_gradient(self, dy: Tensor) -> Backward:
+    def __call__(self, dy: Tensor, saved: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
         is_seen = torch.compiler.is_compiling() or is_intercepted() or type(dy) is not Tensor
         if is_seen or not is_ordinary_backward(dy):
-            return self.passes.their_backward
-        if (key := (dy.stride(), kernel_settings(dy.dtype))) not in self:
-            self[key] = self._prepared(TensorMeta.of(dy))
-        return self[key]
+            return self.passes.their_backward(dy, *saved)
+        key = kernel_settings(dy.dtype), dy.stride(), *[it is None or it.stride() for it in saved]
+        if not (backward := self._known.get(key)):
+            backward = self._known[key] = self._prepared(TensorMeta.of(dy), _metas_of(saved))
+        return backward(dy, *saved)
 
-    def _prepared(self, dy: TensorMeta) -> Backward:
+    def _prepared(self, dy: TensorMeta, saved: list[TensorMeta | None]) -> Backward:
         result = self.passes.result
+        if saved != self.saved:  # A hook such as `save_on_cpu` has brought them back otherwise.
+            return _in_layouts(self._prepared(dy, self.saved), [None, *self.saved])
         try:
             return self.passes.backward_for(dy)
         except UnsupportedError as error:
             if not dy.has_layout_of(result):
-                backward = self._prepared(result)
-                return lambda given, *saved: backward(result.copy_of(given), *saved)
+                return _in_layouts(self._prepared(result, saved), [result, *[None] * len(saved)])
             if isinstance(error, NotLoadedError):  # A setting such as tf32 has changed.
                 return self.passes.their_backward
             raise
+
+
+def _metas_of(tensors: Sequence[Tensor | None]) -> list[TensorMeta | None]:
+    return [None if each is None else TensorMeta.of(each) for each in tensors]
+
+
+def _in_layouts(backward: Backward, metas: Sequence[TensorMeta | None]) -> Backward:
+    """Copy each argument that has an entry in `metas` into that layout first."""
+    return lambda *tensors: backward(
+        *(meta.copy_of(it) if meta else it for meta, it in zip(metas, tensors, strict=True))
+    )
 
 
 class CkprofCall(torch.autograd.Function):  # type: ignore[misc]
@@ -85,15 +101,17 @@ class CkprofCall(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: FunctionCtx, *arguments: Tensor) -> Tensor:
         """The operands are followed by the call's `_Backwards`."""
-        *operands, ctx.backwards = arguments
-        passes = ctx.backwards.passes
-        outputs = passes.forward(*operands)
-        ctx.save_for_backward(*passes.saved(operands, outputs))
+        *operands, backwards = arguments
+        outputs = backwards.passes.forward(*operands)
+        saved = backwards.passes.saved(operands, outputs)
+        backwards.saved = backwards.saved or _metas_of(saved)
+        ctx.backwards = backwards
+        ctx.save_for_backward(*saved)
         return outputs[0]
 
     @staticmethod
     def backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor | None]:
-        found = ctx.backwards.for_gradient(dy)(dy, *ctx.saved_tensors)
+        found = ctx.backwards(dy, ctx.saved_tensors)
         return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
 
 

@@ -78,6 +78,24 @@ def test_a_setting_that_changes_before_the_backward_pass_is_followed(monkeypatch
         torch.use_deterministic_algorithms(False)
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs", "shapes"),
+    [
+        (ckprof.torch.matmul, torch.matmul, [(8, 8), (8, 8)]),
+        (ckprof.torch.convolution, F.conv1d, [(2, 4, 4), (4, 4, 4)]),
+        (ckprof.torch.attention, F.scaled_dot_product_attention, [(1, 2, 8, 8)] * 3),
+    ],
+)
+def test_a_hook_may_bring_saved_tensors_back_in_another_layout(ours, theirs, shapes):
+    def hooked(*tensors):
+        hooks = torch.detach, lambda it: it.mT.contiguous().mT
+        with torch.autograd.graph.saved_tensors_hooks(*hooks):
+            return ours(*tensors)
+
+    for each in (ours, hooked):
+        assert_agrees(each, theirs, randoms(*shapes), 4)
+
+
 def test_a_tracer_sees_a_call_that_was_prepared_before():
     a, b = randoms((4, 8), (8, 4))
     ckprof.torch.matmul(a, b)
