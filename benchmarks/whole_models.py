@@ -7,6 +7,7 @@ gradients of a model are much further from fp32's than its baseline's are.
 import argparse
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -33,7 +34,7 @@ COMPILED: dict[str, Callable[[], Subject]] = {
     },
     **{name: MODELS[name] for name in ("vit_b train bf16", "llama train")},
 }
-_LEAST_ROUND_S, _MOST_REPEATS = 0.08, 20
+_LEAST_ROUND_S, _MOST_REPEATS = 0.02, 5
 _MOST_ERROR_RATIO = 2
 _LEAST_ERROR = 2**-9
 """tf32 differs from fp32 by about this much, and our kernels may use it where PyTorch's do not."""
@@ -41,7 +42,7 @@ _LEAST_ERROR = 2**-9
 
 def _swapped(subject: Subject) -> tuple[Subject, Subject]:
     ours = subject.copied()
-    ckprof.torch.swap(ours.model, ours.inputs)
+    print(ckprof.torch.swap(ours.model, ours.inputs), file=sys.stderr)
     return subject, ours
 
 
@@ -154,7 +155,7 @@ def main() -> int:
     parser, parts = argparse.ArgumentParser(description=__doc__), ["host", "swap", "compile"]
     parser.add_argument("--parts", choices=parts, nargs="+", default=parts)
     parser.add_argument("--name", nargs="+", default=[""], help="only models that contain these")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=60)
     parser.add_argument("--device", default="cuda")
     arguments, passed = parser.parse_args(), True
     torch.backends.cudnn.benchmark = True

@@ -6,16 +6,19 @@ the host more than PyTorch's. So the calls that gain least are the first to go.
 
 import statistics
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from math import sqrt
 from typing import Generic, NamedTuple, TypeVar
 
 from ckprof.profiler.torch.models.effort import Effort
 
 _Key = TypeVar("_Key", bound=Hashable)
 
-_GAINS_US = (0, 10, 30, 100)
+_GAINS_US = (0, 10, 30, 100, 300)
 _LEAST_ROUNDS, _MOST_ROUNDS, _ENOUGH_S = 5, 200, 0.5
 _LEAST_SPEEDUP = 1.01
 _SHARE_OF_WINS = 0.75
+_PATIENT_S, _DEVIATIONS = 4.0, 2.5
+"""A gain that is not steady is timed for this long, and must then pass a sign test by this much."""
 
 
 class Offer(NamedTuple):
@@ -50,21 +53,34 @@ def kept(
     best = fastest([best, *(frozenset(k for k in best if offers[k].group != it) for it in groups)])
     # The fastest of several may have been lucky, so it meets PyTorch in rounds of their own.
     times = _in_turn([nothing, best], seconds, effort)
-    speedups = [theirs / ours for theirs, ours in zip(times[nothing], times[best], strict=True)]
-    is_steady = sum(each > 1 for each in speedups) >= _SHARE_OF_WINS * len(speedups)
-    helps = is_steady and statistics.median(speedups) >= _LEAST_SPEEDUP
+    speedup, wins, rounds = _outcome(times[nothing], times[best])
+    is_steady = wins >= _SHARE_OF_WINS * rounds
+    if speedup >= _LEAST_SPEEDUP and not (is_steady or effort.is_spent):
+        times = _in_turn([nothing, best], seconds, effort, _PATIENT_S)
+        speedup, wins, rounds = _outcome(times[nothing], times[best])
+        is_steady = 2 * wins - rounds >= _DEVIATIONS * sqrt(rounds)
+    helps = is_steady and speedup >= _LEAST_SPEEDUP
     return Kept(
         best if helps else nothing, *(statistics.median(times[it]) for it in (best, nothing))
     )
 
 
+def _outcome(theirs_s: Sequence[float], ours_s: Sequence[float]) -> tuple[float, int, int]:
+    """The median speed-up of the rounds, how many of them we won, and how many there were."""
+    speedups = [theirs / ours for theirs, ours in zip(theirs_s, ours_s, strict=True)]
+    return statistics.median(speedups), sum(each > 1 for each in speedups), len(speedups)
+
+
 def _in_turn(
-    choices: Sequence[frozenset[_Key]], seconds: Callable[[frozenset[_Key]], float], effort: Effort
+    choices: Sequence[frozenset[_Key]],
+    seconds: Callable[[frozenset[_Key]], float],
+    effort: Effort,
+    enough_s: float = _ENOUGH_S,
 ) -> dict[frozenset[_Key], list[float]]:
     """Every other round runs backwards, so that a drifting clock favours no choice."""
     for each in choices:
         seconds(each)  # The first step fills the caches, and lets PyTorch search for its kernels.
-    rounds = round(_ENOUGH_S / max(seconds(choices[0]), _ENOUGH_S / _MOST_ROUNDS))
+    rounds = round(enough_s / max(seconds(choices[0]), enough_s / _MOST_ROUNDS))
     times: dict[frozenset[_Key], list[float]] = {each: [] for each in choices}
     for number in effort.through("timing the step", range(max(rounds, _LEAST_ROUNDS))):
         if number >= _LEAST_ROUNDS and effort.is_spent:

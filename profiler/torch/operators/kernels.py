@@ -3,9 +3,9 @@
 import copy
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from math import gcd
-from operator import call
+from operator import methodcaller
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -138,11 +138,11 @@ class Kernel:
         self._allocations = list(map(_allocation, binding.outputs.values()))
         self._overwritten = list(map(list(binding.inputs).index, binding.in_place.values()))
         self._names = (*binding.inputs, *binding.outputs, *binding.in_place)
-        self._problem, self._torch_device = binding.problem, given[0].device
+        self._problem, torch_device = binding.problem, given[0].device
         self._run: Callable[[list[Tensor]], None] = lambda tensors: None
         if self._problem.is_empty:
             return
-        device = device_of(self._torch_device)
+        device = device_of(torch_device)
         if not (built := _built(self._problem, device, policy)):
             raise NotLoadedError("no kernel that is loaded takes this call")
         if device.emulated:
@@ -153,7 +153,7 @@ class Kernel:
             self._bound = Loaded(open_device(device), built.executable).bound
             self._workspace_bytes = built.executable.program.workspace_bytes
             self._names += (WORKSPACE,) * bool(self._workspace_bytes)
-            self._index = self._torch_device.index
+            self._index = torch_device.index
             self._run = self._launch
 
     def giving(self, result: TensorMeta) -> Self:
@@ -166,7 +166,7 @@ class Kernel:
         global _launches
         is_usual = self._all_fit and _are_in_memory(given)
         inputs = given if is_usual else list(map(_readable, given, self._given, self._wanted))
-        outputs = list(map(call, self._allocations))
+        outputs = [allocate(given[0]) for allocate in self._allocations]
         self._run([*inputs, *outputs, *map(inputs.__getitem__, self._overwritten)])
         for index in () if is_usual else self._overwritten:
             given[index].copy_(inputs[index])
@@ -176,7 +176,7 @@ class Kernel:
     def _launch(self, tensors: list[Tensor]) -> None:
         if size := self._workspace_bytes:
             # After it is freed, the allocator reuses it only for later work on this stream.
-            tensors.append(torch.empty(size, dtype=torch.uint8, device=self._torch_device))
+            tensors.append(tensors[0].new_empty(size, dtype=torch.uint8))
         stream = _current_stream(self._index)
         for launch in self._bound(self._names, *map(Tensor.data_ptr, tensors)):
             launch(stream)
@@ -192,8 +192,9 @@ class Kernel:
         self._plan(**arrays)
 
 
-def _allocation(meta: TensorMeta) -> Callable[[], Tensor]:
-    return partial(torch.empty_strided, *meta[:2], dtype=meta.dtype, device=meta.device)
+def _allocation(meta: TensorMeta) -> Callable[[Tensor], Tensor]:
+    """Taking the device from another tensor costs half as much time as naming it."""
+    return methodcaller("new_empty_strided", meta.shape, meta.strides, dtype=meta.dtype)
 
 
 def _are_in_memory(tensors: Sequence[Tensor]) -> bool:

@@ -55,6 +55,12 @@ def test_noise_is_not_taken_for_a_gain():
     assert not any(kept(OFFERS, seconds, Effort(False)).calls for _ in range(20))
 
 
+def test_a_gain_that_noise_hides_in_a_few_rounds_is_found_in_many():
+    """The step gains 7%, and each time is off by 10%, so ours wins only two rounds of three."""
+    seconds, offers = clock(0, 6000, {"large": 0}, noise=0.1), {"large": OFFERS["large"]}
+    assert all(kept(offers, seconds, Effort(False)).calls for _ in range(10))
+
+
 def test_a_spent_budget_still_compares_with_pytorch():
     asked = []
     found = kept(OFFERS, lambda calls: asked.append(calls) or 1 + len(calls), Effort(False, 0))
