@@ -31,6 +31,9 @@ def _default_device():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and _default_device().emulated:
         pytest.skip(_default_device().fallback_reason or "needs a GPU")
+    wants_slow = "slow" in item.config.option.markexpr or os.environ.get("CKPROF_TEST_ALL")
+    if item.get_closest_marker("slow") and not wants_slow:
+        pytest.skip("is slow; pass `-m slow`")
 
 
 @pytest.fixture(autouse=True)

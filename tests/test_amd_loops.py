@@ -19,6 +19,7 @@ STALE = "run: python -m benchmarks.amd_loops"
 each_comparison = pytest.mark.parametrize("comparison", COMPARISONS, ids=lambda it: it.name)
 
 
+@pytest.mark.slow
 @each_comparison
 def test_our_best_estimate_meets_every_bound(comparison):
     recorded = committed()[comparison.name]

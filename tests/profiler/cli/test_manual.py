@@ -95,6 +95,7 @@ def run_console_blocks(page, folder):
     return printed
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     printed = run_console_blocks((DOCS / "guide" / "tutorial.md").read_text(), tmp_path)
@@ -104,6 +105,7 @@ def test_the_tutorial(tmp_path):
     assert [plan["source"] for plan in plans] == ["store"] * 3
 
 
+@pytest.mark.slow
 def test_the_developer_guides_operation_needs_only_its_four_files(tmp_path, monkeypatch):
     for name in ("ckprof", "instances", "kernels", "profiler", "registry", "schemas", "tests"):
         shutil.copytree(ROOT / name, tmp_path / name, symlinks=True)

@@ -46,6 +46,7 @@ def tune(cluster, folder, *options):
     return Tune(folder, PROBLEMS, "--ray", cluster.address, *options, environment=variables)
 
 
+@pytest.mark.slow
 def test_a_sweep_outlives_ctrl_c_a_killed_worker_and_a_dead_node(cluster, tmp_path):
     for name in ("first", "second"):  # Compiling the emulator once more would prove nothing.
         (cluster.folder / name).mkdir()
@@ -83,6 +84,7 @@ def test_a_sweep_outlives_ctrl_c_a_killed_worker_and_a_dead_node(cluster, tmp_pa
     assert not list(cluster.folder.glob("*/store.sqlite"))
 
 
+@pytest.mark.slow
 def test_a_node_with_other_kernels_is_left_out(cluster, installed, tmp_path):
     edited = tmp_path / "edited" / "ckprof"
     shutil.copytree(installed, edited)

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.usefixtures("installed")
 DEVICE = "--device", "emu:gfx942"
 
 
+@pytest.mark.slow
 def test_eight_runs_share_an_empty_home_while_some_are_killed(tmp_path, monkeypatch):
     monkeypatch.setenv("CKPROF_HOME", str(empty := tmp_path / "empty"))
     runs = [Tune(tmp_path, 4, *DEVICE) for _ in range(8)]

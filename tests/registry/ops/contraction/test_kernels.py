@@ -48,6 +48,7 @@ def test_a_sample_of_the_instances(arch):
         assert_agrees(shape_for(instance), instance, device)
 
 
+@pytest.mark.slow
 def test_every_problem_of_hiptensors_files(shared_data):
     device = emulator("gfx942")
     problems = hiptensor_problems(shared_data)

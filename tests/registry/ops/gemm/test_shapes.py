@@ -21,6 +21,7 @@ def test_case(kind, arch):
     assert_all_pass(device, kind(device.target))
 
 
+@pytest.mark.slow
 def test_shapes_of_cks_tests(shared_data):
     rng = random.Random(0)
     for problem, split_k in ck_problems(shared_data, rng, dtypes=("fp16",)):
