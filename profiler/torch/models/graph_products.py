@@ -12,12 +12,12 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from ckprof.profiler.torch.models.graph_judge import POLICY, Example, Judge, Question
-from ckprof.profiler.torch.operators.convolution import (
+from ckprof.profiler.torch.operators.convolution import general_convolution
+from ckprof.profiler.torch.operators.convolution_problems import (
     DATA,
     FORWARD,
     WEIGHT,
     Geometry,
-    general_convolution,
     is_channels_last,
 )
 from ckprof.profiler.torch.operators.matmul import Matmul

@@ -3,14 +3,27 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
+from ckprof.profiler.torch.operators.convolution_problems import (
+    DATA,
+    FORWARD,
+    WEIGHT,
+    Geometry,
+    bind,
+    bind_forward,
+    bind_gradient,
+    bind_widened,
+    forward_problem,
+    results_of,
+    widened,
+)
 from ckprof.profiler.torch.operators.eager import Backward, Passes, function_of
-from ckprof.profiler.torch.operators.kernels import Binding, Policy, kernel_for, run
+from ckprof.profiler.torch.operators.kernels import Policy, kernel_for, run
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import (
     Derivative,
@@ -22,139 +35,18 @@ from ckprof.profiler.torch.operators.registration import (
 )
 from ckprof.profiler.torch.operators.settings import (
     autocast,
-    convolution_settings,
     needs_gradient,
 )
 from ckprof.registry.core.problem import Problem
 from ckprof.registry.errors import InputError, refuse_unless
-from ckprof.registry.ops.conv.problem import (
-    ConvBwdDataProblem,
-    ConvBwdWeightProblem,
-    ConvFwdProblem,
-    ConvProblem,
-)
-from ckprof.registry.reading import validated
 
-FORWARD, DATA, WEIGHT = range(3)
 PerAxis = int | Sequence[int]
 _Gradient = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Takes x, w and dy."""
 
-_KINDS: tuple[type[ConvProblem], ...] = (ConvFwdProblem, ConvBwdDataProblem, ConvBwdWeightProblem)
 _GEOMETRY = (
     "int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, int groups"
 )
-
-
-class Geometry(NamedTuple):
-    """In the order of `aten.convolution`'s arguments."""
-
-    stride: Sequence[int]
-    padding: Sequence[int]
-    dilation: Sequence[int]
-    transposed: bool
-    output_padding: Sequence[int]
-    groups: int
-
-    @classmethod
-    def of(cls, fields: Sequence[Any]) -> Self:
-        """Convert the dispatcher's lists to tuples, so that the result is hashable."""
-        stride, padding, dilation, transposed, extra, groups = fields
-        return cls(tuple(stride), tuple(padding), tuple(dilation), transposed, tuple(extra), groups)
-
-
-def is_channels_last(x: TensorMeta, w: TensorMeta) -> bool:
-    """As in PyTorch, the result is channels last if either tensor is, except in one dimension."""
-    return len(x.shape) > 3 and any(0 < it.strides[1] < it.strides[2] for it in (x, w))
-
-
-def _results(
-    x: TensorMeta, w: TensorMeta, geometry: Geometry
-) -> tuple[TensorMeta, TensorMeta, TensorMeta]:
-    """Describe y, dx and dw. The gradients have the layouts in which the kernels need x and w."""
-    stride, padding, dilation, transposed, output_padding, groups = geometry
-    extents = []
-    for axis, size in enumerate(x.shape[2:]):
-        reach = dilation[axis] * (w.shape[axis + 2] - 1) + 1 - 2 * padding[axis]
-        extents.append(
-            (size - 1) * stride[axis] + reach + output_padding[axis]
-            if transposed
-            else (size - reach) // stride[axis] + 1
-        )
-    y_shape = x.shape[0], w.shape[1] * groups if transposed else w.shape[0], *extents
-    order = (0, *range(2, len(x.shape)), 1) if is_channels_last(x, w) else ()
-    return x.packed(y_shape, order), x.packed(x.shape, order), x.packed(w.shape, order)
-
-
-def _bind(given: Sequence[TensorMeta], direction: int, geometry: Geometry, **more: str) -> Binding:
-    """`given` starts with x and w. `more` adds or overrides fields of the problem."""
-    x, w, *_ = given
-    groups, transposed = geometry.groups, geometry.transposed
-    if groups < 1 or w.shape[0] % groups:
-        raise InputError(f"groups is {groups}, but must divide the weight's {w.shape[0]} filters")
-    if min(geometry.stride) < 1:
-        raise InputError(f"stride is {geometry.stride}, but must be 1 or more")
-    if x.shape[1] != (channels := w.shape[0] if transposed else w.shape[1] * groups):
-        raise InputError(f"the input has {x.shape[1]} channels, but the weight needs {channels}")
-    y, dx, dw = _results(x, w, geometry)
-    # A transposed convolution is the data gradient of a convolution from its output to its input.
-    source, target = (y, dx) if transposed else (dx, y)
-    kind = _KINDS[DATA - direction if transposed and direction != WEIGHT else direction]
-    fields = {
-        "dtype": x.type_name(convolution_settings()),
-        "layout": "NHWGC" if is_channels_last(x, w) else "NGCHW",
-        "g": groups,
-        "n": x.shape[0],
-        "k": w.shape[0] // groups,
-        "c": w.shape[1],
-        "filter": w.shape[2:],
-        "input": source.shape[2:],
-        "strides": geometry.stride,
-        "dilations": geometry.dilation,
-        "left_pads": geometry.padding,
-    }
-    problem = validated(kind, fields | more)
-    refuse_unless(problem.output == target.shape[2:], "output_padding is not under the stride")
-    named = {name.removeprefix("d"): name for name in (*problem.inputs, *problem.outputs)}
-    roles = {"y" if transposed else "x": dx, "w": dw, "x" if transposed else "y": y}
-    inputs = {named[role]: meta for role, meta in roles.items() if named[role] in problem.inputs}
-    [output] = problem.outputs
-    return Binding(problem, inputs, {output: (y, dx, dw)[direction]})
-
-
-def _bind_with_bias(given: Sequence[TensorMeta], geometry: Geometry) -> Binding:
-    """`given` describes x, w and the bias of a convolution that is not transposed."""
-    problem, inputs, outputs, _ = _bind(given, FORWARD, geometry, fusion="bias")
-    bias = given[0].packed(given[1].shape[:1])
-    return Binding(problem, inputs | {"bias": bias}, outputs)
-
-
-def _bind_widened(given: Sequence[TensorMeta], geometry: Geometry) -> Binding:
-    """Bind 16-bit x and w that were widened to fp32. tf32 holds all their bits, and is faster."""
-    return _bind(given, FORWARD, geometry, dtype="tf32" if given[0].is_on_nvidia else "fp32")
-
-
-def _widened(x: TensorMeta, w: TensorMeta, geometry: Geometry) -> list[TensorMeta]:
-    """Describe fp32 copies of x and w in the layouts that the kernels need."""
-    return [it._replace(dtype=torch.float32) for it in _results(x, w, geometry)[1:]]
-
-
-def _forward_problem(given: Sequence[TensorMeta], geometry: Geometry) -> Problem:
-    """The problem that `_forward` runs for x, w and an optional bias."""
-    x, w, *bias = given
-    if bias and not geometry.transposed:
-        return _bind_with_bias(given, geometry).problem
-    if bias and x.dtype != torch.float32:
-        return _bind_widened(_widened(x, w, geometry), geometry).problem
-    return _bind(given, FORWARD, geometry).problem
-
-
-def _bind_gradient(
-    given: Sequence[TensorMeta], direction: int, unread: TensorMeta, geometry: Geometry
-) -> Binding:
-    """`unread` describes the tensor whose gradient is asked for."""
-    known = given[0]
-    return _bind((unread, known) if direction == DATA else (known, unread), direction, geometry)
 
 
 def _in_layout(result: Tensor, wanted: TensorMeta) -> Tensor:
@@ -165,13 +57,11 @@ def _in_layout(result: Tensor, wanted: TensorMeta) -> Tensor:
 def _forward(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
     geometry, (served, policy) = Geometry.of(rest[:-2]), rest[-2:]
     if not served[FORWARD]:
-        wanted = _results(TensorMeta.of(x), TensorMeta.of(w), geometry)[FORWARD]
+        wanted = results_of(TensorMeta.of(x), TensorMeta.of(w), geometry)[FORWARD]
         return _in_layout(torch.convolution(x, w, bias, *geometry), wanted)
-    if bias is None:
-        return run(_bind, (x, w), FORWARD, geometry, policy=policy)[0]
-    if not geometry.transposed:
-        return run(_bind_with_bias, (x, w, bias), geometry, policy=policy)[0]
-    return _transposed_with_bias(x, w, bias, geometry, policy)
+    if bias is not None and geometry.transposed:
+        return _transposed_with_bias(x, w, bias, geometry, policy)
+    return run(bind_forward, present(x, w, bias), geometry, policy=policy)[0]
 
 
 def _transposed_with_bias(
@@ -179,13 +69,13 @@ def _transposed_with_bias(
 ) -> Tensor:
     """Backward data has no epilogue for a bias, so its sums stay in fp32 until that is added."""
     if x.dtype == torch.float32:
-        [sums] = run(_bind, (x, w), FORWARD, geometry, policy=policy)
+        [sums] = run(bind_forward, (x, w), geometry, policy=policy)
         y = sums
     else:
         metas = TensorMeta.of(x), TensorMeta.of(w)
-        wide_x, wide_w = _widened(*metas, geometry)
-        [sums] = run(_bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), geometry, policy=policy)
-        y = _results(*metas, geometry)[FORWARD].empty()
+        wide_x, wide_w = widened(*metas, geometry)
+        [sums] = run(bind_widened, (wide_x.copy_of(x), wide_w.copy_of(w)), geometry, policy=policy)
+        y = results_of(*metas, geometry)[FORWARD].empty()
     return torch.add(sums, bias.view(-1, *[1] * (y.dim() - 2)), out=y)
 
 
@@ -193,7 +83,7 @@ def _gradient_function(
     x: TensorMeta, w: TensorMeta, dy: TensorMeta, geometry: Geometry, direction: int, policy: Policy
 ) -> _Gradient:
     known, unread = (w, x) if direction == DATA else (x, w)
-    kernel = kernel_for(_bind_gradient, (known, dy), direction, unread, geometry, policy=policy)
+    kernel = kernel_for(bind_gradient, (known, dy), direction, unread, geometry, policy=policy)
     return lambda x, w, dy: kernel(w if direction == DATA else x, dy)[0]
 
 
@@ -203,12 +93,12 @@ def _gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
 
 
 def _fake_forward(x: Tensor, w: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
-    return _results(TensorMeta.of(x), TensorMeta.of(w), Geometry(*rest[:-2]))[FORWARD].empty()
+    return results_of(TensorMeta.of(x), TensorMeta.of(w), Geometry(*rest[:-2]))[FORWARD].empty()
 
 
 def _fake_gradient(x: Tensor, w: Tensor, dy: Tensor, *rest: Any) -> Tensor:
     *geometry, direction, _ = rest
-    return _results(TensorMeta.of(x), TensorMeta.of(w), Geometry(*geometry))[direction].empty()
+    return results_of(TensorMeta.of(x), TensorMeta.of(w), Geometry(*geometry))[direction].empty()
 
 
 def _save(ctx: FunctionCtx, inputs: Sequence[object], output: Tensor) -> None:
@@ -256,7 +146,7 @@ def _passes(
     tensors: Sequence[Tensor], geometry: Geometry, served: Served, policy: Policy
 ) -> Passes:
     x, w, *bias = given = list(map(TensorMeta.of, tensors))
-    needed, y = list(map(needs_gradient, tensors)), _results(x, w, geometry)[FORWARD]
+    needed, y = list(map(needs_gradient, tensors)), results_of(x, w, geometry)[FORWARD]
 
     def in_parts(x: Tensor, w: Tensor, bias: Tensor | None = None) -> list[Tensor]:
         if served[FORWARD]:
@@ -270,10 +160,8 @@ def _passes(
         return partial(_gradients, ours, geometry, needed)
 
     forward: Callable[..., list[Tensor]] = in_parts
-    if served[FORWARD] and not bias:
-        forward = kernel_for(_bind, given, FORWARD, geometry, policy=policy)
-    elif served[FORWARD] and not geometry.transposed:
-        forward = kernel_for(_bind_with_bias, given, geometry, policy=policy)
+    if served[FORWARD] and not (bias and geometry.transposed):
+        forward = kernel_for(bind_forward, given, geometry, policy=policy)
     theirs = partial(_gradients, {}, geometry, needed)
     return Passes(forward, y, lambda operands, _: operands[:2], backward_for, theirs)
 
@@ -401,9 +289,9 @@ class Convolution:
         """The operands are x, w and the optional bias forward, and x, w and dy backward."""
         with_bias, geometry = tuple(map(TensorMeta.of, self.tensors)), self._geometry
         metas = with_bias[0], with_bias[1]
-        problems = [_bind(metas, direction, geometry).problem for direction in (DATA, WEIGHT)]
-        problems.insert(FORWARD, _forward_problem(with_bias, geometry))
-        with_dy = (*metas, _results(*metas, geometry)[FORWARD])
+        problems = [bind(metas, direction, geometry).problem for direction in (DATA, WEIGHT)]
+        problems.insert(FORWARD, forward_problem(with_bias, geometry))
+        with_dy = (*metas, results_of(*metas, geometry)[FORWARD])
         operands = with_bias, with_dy, with_dy
 
         def ours(direction: int, x: Tensor, w: Tensor, last: Tensor | None = None) -> object:

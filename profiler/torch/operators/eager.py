@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.autograd.function import FunctionCtx
 
 from ckprof.profiler.torch.operators.interception import (
+    PLAIN_TYPES,
     have_tangents,
     is_intercepted,
     is_ordinary_backward,
@@ -34,7 +35,6 @@ MOST_SIGNATURES = 4096
 
 _EVERY_DIRECTION = True, True, True
 _LISTS = list, np.ndarray
-_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
 _attributes = attrgetter("shape", "dtype", "device", "requires_grad", "layout")
 
 
@@ -136,7 +136,7 @@ def signature_of(function: object, args: Args, kwargs: Kwargs) -> Hashable:
         parts.append(torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind))
     dtype = None
     for it in (*args, *kwargs.values()) if kwargs else args:
-        if type(it) in _PLAIN_TYPES:
+        if type(it) in PLAIN_TYPES:
             try:
                 parts += _attributes(it), it.stride()  # type: ignore[attr-defined]
             except RuntimeError:  # It is nested or sparse.

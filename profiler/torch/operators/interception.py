@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 LIBRARY = torch.library.Library("ckprof", "DEF")
 """It holds the operators of `torch.ops.ckprof`."""
 
@@ -22,7 +23,7 @@ is_intercepted: Callable[[], bool] = torch.ops.ckprof.is_intercepted.default.op
 def is_plain(tensor: Tensor) -> bool:
     """Subclasses, such as sharded or quantised tensors, have their own meaning of a call."""
     is_dense = tensor.layout is torch.strided and not tensor.is_nested
-    return is_dense and type(tensor) in (Tensor, torch.nn.Parameter)
+    return is_dense and type(tensor) in PLAIN_TYPES
 
 
 def have_tangents(tensors: Sequence[Tensor | None]) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from tests.profiler.torch.support import assert_agrees, randoms, torch, unchecked, with_gradients
 
 import ckprof.torch  # isort: skip
-from ckprof.profiler.torch.operators import convolution
+from ckprof.profiler.torch.operators.convolution_problems import Geometry, forward_problem
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 
 F = torch.nn.functional
@@ -150,11 +150,11 @@ def test_a_forward_mode_derivative_is_refused_and_not_zero():
 def test_without_cudnn_a_convolution_follows_the_tf32_setting_of_products(monkeypatch):
     """By default PyTorch lets cuDNN multiply fp32 as tf32, but not cuBLAS."""
     meta = TensorMeta((8, 8, 1), (8, 1, 1), FP32, torch.device("cuda", 0))
-    geometry = convolution.Geometry((1,), (0,), (1,), False, (0,), 1)
+    geometry = Geometry((1,), (0,), (1,), False, (0,), 1)
     monkeypatch.setattr(torch.version, "hip", None)
     # The tests of peers change these in this process.
     torch.backends.cudnn.allow_tf32 = True
     torch.backends.cuda.matmul.allow_tf32 = False
     for enabled, expected in ((True, "tf32"), (False, "fp32")):
         monkeypatch.setattr(torch.backends.cudnn, "enabled", enabled)
-        assert convolution._forward_problem([meta, meta], geometry).dtype.name == expected
+        assert forward_problem([meta, meta], geometry).dtype.name == expected
