@@ -7,7 +7,7 @@ and the names in ckprof's own tables reach the text.
 import ctypes
 import struct
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, TypeAlias, overload
 
 from ckprof.registry.core.launch import (
@@ -36,11 +36,13 @@ _SCALARS = {
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }
-_MAP_BYTES, _MAP_ALIGNMENT = 128, 64
+MAP_BYTES, _MAP_ALIGNMENT = 128, 64
 
 Source: TypeAlias = str | Unit
 MapEncoder = Callable[[TensorMap, int], bytes]
 """Gives the driver's encoding of a map whose tensor starts at an address."""
+write_address = struct.Struct("Q").pack_into
+"""Takes a kernel's argument, an offset in it, and the address to put there."""
 
 
 class _Global(ctypes.Structure):
@@ -98,33 +100,15 @@ def argument_of(
     launch: AnyLaunch, addresses: Mapping[str, int], encode: MapEncoder | None = None
 ) -> bytes:
     """The arguments as the kernel receives them, given where each named buffer starts."""
-    return packer_of(launch, encode)(addresses)
-
-
-def packer_of(
-    launch: AnyLaunch, encode: MapEncoder | None = None
-) -> Callable[[Mapping[str, int]], bytes]:
-    """A reusable `argument_of`, which fills in only the addresses at each call."""
     blank, places = blank_argument(launch)
-    maps = {offset: value for offset, value in places if isinstance(value, TensorMap)}
-
-    # Encoding is slow, and a tensor such as a weight stays in place while the others move.
-    @lru_cache(maxsize=512)
-    def encoded(offset: int, start: int) -> bytes:
-        assert encode is not None, "only a device can encode a tensor map"
-        return encode(maps[offset], start)
-
-    def pack(addresses: Mapping[str, int]) -> bytes:
-        argument = bytearray(blank)
-        for offset, value in places:
-            if isinstance(value, Buffer):
-                struct.pack_into("Q", argument, offset, _start(value, addresses))
-            else:
-                start = _start(value.buffer, addresses)
-                argument[offset : offset + _MAP_BYTES] = encoded(offset, start)
-        return bytes(argument)
-
-    return pack
+    argument = bytearray(blank)
+    for offset, value in places:
+        if isinstance(value, Buffer):
+            write_address(argument, offset, _start(value, addresses))
+        else:
+            assert encode is not None, "only a device can encode a tensor map"
+            argument[offset : offset + MAP_BYTES] = encode(value, _start(value.buffer, addresses))
+    return bytes(argument)
 
 
 def blank_argument(launch: AnyLaunch) -> tuple[bytes, list[tuple[int, Buffer | TensorMap]]]:
@@ -222,7 +206,7 @@ def _structure(config: Config) -> Any:
         elif isinstance(value, Runtime):
             fields.append((key, _SCALARS[value.kind]))
         elif isinstance(value, TensorMap):
-            fields.append((key, ctypes.c_uint8 * _MAP_BYTES))
+            fields.append((key, ctypes.c_uint8 * MAP_BYTES))
         elif isinstance(value, Mapping):
             fields.append((key, _structure(value)))
         elif isinstance(value, tuple):

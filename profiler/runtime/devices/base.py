@@ -1,10 +1,10 @@
 """What a back end provides. Devices know nothing of operations; failures raise `DeviceError`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ckprof.profiler.runtime.compilers.base import Binary, Compiler
 from ckprof.profiler.runtime.devices.presence import Vendor
@@ -53,6 +53,14 @@ class Counts:
     """The work that was issued to the matrix unit, padding included."""
 
 
+class Bound(NamedTuple):
+    """A loaded launch, with the memory in which its caller keeps the arguments."""
+
+    function: Any
+    launch: AnyLaunch
+    argument: bytearray
+
+
 class Device(ABC):
     """Memory and kernels. Addresses and streams are plain integers; stream 0 is the default."""
 
@@ -88,9 +96,14 @@ class Device(ABC):
         self, function: Any, launch: AnyLaunch, argument: bytes, stream: int = 0
     ) -> None: ...
 
-    def bound(self, function: Any, launch: AnyLaunch, argument: bytes) -> Callable[[int], None]:
-        """A launch that lacks only its stream, for callers that repeat it."""
-        return partial(self.launch, function, launch, argument)
+    def bound(self, launches: Sequence[Bound]) -> Callable[[int], None]:
+        """A function that makes these launches on a stream, with their latest arguments."""
+
+        def enqueue(stream: int) -> None:
+            for function, launch, argument in launches:
+                self.launch(function, launch, bytes(argument), stream)
+
+        return enqueue
 
     @abstractmethod
     def synchronize(self, stream: int = 0) -> None:
@@ -103,6 +116,10 @@ class Device(ABC):
     def encode_map(self, tensor_map: TensorMap, address: int) -> bytes:
         """The bytes of a TMA descriptor. Only targets with `has_tensor_copy` support this."""
         raise DeviceError(f"{self.info.spec} has no TMA")
+
+    def map_encoder(self, tensor_map: TensorMap) -> Callable[[int], bytes]:
+        """`encode_map` for one map at many addresses. Only one thread may call it at a time."""
+        return partial(self.encode_map, tensor_map)
 
 
 class Gpu(Device):

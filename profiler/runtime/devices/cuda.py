@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -10,8 +10,8 @@ from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import Binary
 from ckprof.profiler.runtime.compilers.nvrtc import Nvrtc, nvrtc_release
-from ckprof.profiler.runtime.compilers.source import parameter_offsets, symbol_of
-from ckprof.profiler.runtime.devices.base import Backend, DeviceInfo, Gpu, UnusableGpuError
+from ckprof.profiler.runtime.compilers.source import MAP_BYTES, parameter_offsets, symbol_of
+from ckprof.profiler.runtime.devices.base import Backend, Bound, DeviceInfo, Gpu, UnusableGpuError
 from ckprof.profiler.runtime.devices.presence import Vendor
 from ckprof.registry.core.launch import AnyLaunch, Launch, TensorMap
 from ckprof.registry.core.problem import Array
@@ -155,6 +155,12 @@ def _dynamic_shared_bytes(launch: AnyLaunch) -> int:
     return launch.shared_bytes if isinstance(launch, Launch) else launch.dynamic_shared_bytes
 
 
+def _pointers_into(argument: bytearray, offsets: Sequence[int]) -> Any:
+    """The driver takes an array with a pointer to each parameter. It keeps `argument` alive."""
+    each = [ctypes.pointer(ctypes.c_char.from_buffer(argument, offset)) for offset in offsets]
+    return (ctypes.POINTER(ctypes.c_char) * len(each))(*each)
+
+
 class CudaDevice(Gpu):
     """Any thread may call it, and finds its own current context unchanged afterwards."""
 
@@ -216,24 +222,26 @@ class CudaDevice(Gpu):
     def launch(
         self, function: _Function, launch: AnyLaunch, argument: bytes, stream: int = 0
     ) -> None:
-        self.bound(function, launch, argument)(stream)
+        self.bound([Bound(function, launch, bytearray(argument))])(stream)
 
-    def bound(
-        self, function: _Function, launch: AnyLaunch, argument: bytes
-    ) -> Callable[[int], None]:
-        # The driver takes the address of an array of pointers, one to each argument.
-        each = [argument[offset:] for offset in function.offsets]
-        pointers = (ctypes.c_char_p * len(each))(*each)
-        shape = (*launch.grid, *launch.block, _dynamic_shared_bytes(launch))
-        start = partial(_driver().cuLaunchKernel, function.handle, *shape)
-        push, pop = _driver().cuCtxPushCurrent, _driver().cuCtxPopCurrent
+    def bound(self, launches: Sequence[Bound]) -> Callable[[int], None]:
+        driver, context = _driver(), self._context
+        push, pop = driver.cuCtxPushCurrent, driver.cuCtxPopCurrent
+        starts = []
+        for function, launch, argument in launches:
+            shape = (*launch.grid, *launch.block, _dynamic_shared_bytes(launch))
+            start = partial(driver.cuLaunchKernel, function.handle, *shape)
+            starts.append((start, _pointers_into(argument, function.offsets)))
 
         def enqueue(stream: int) -> None:
-            """This is `_call` written out, since its layers would cost as much as the launch."""
-            [status] = push(self._context)
+            """This is `_call` written out, since its layers would cost as much as a launch."""
+            [status] = push(context)
             if not status:
                 try:
-                    [status] = start(stream, ctypes.addressof(pointers), 0)
+                    for start, pointers in starts:
+                        [status] = start(stream, ctypes.addressof(pointers), 0)
+                        if status:
+                            break
                 finally:
                     pop()
             if status:
@@ -245,6 +253,23 @@ class CudaDevice(Gpu):
         self._call("cuStreamSynchronize", stream)
 
     def encode_map(self, tensor_map: TensorMap, address: int) -> bytes:
+        return self.map_encoder(tensor_map)(address)
+
+    def map_encoder(self, tensor_map: TensorMap) -> Callable[[int], bytes]:
+        """Giving a map another address takes a tenth of the time of encoding it again."""
+        encoded = None
+
+        def at(address: int) -> bytes:
+            nonlocal encoded
+            if encoded is None:
+                encoded = self._encoded(tensor_map, address)
+            else:
+                self._call("cuTensorMapReplaceAddress", encoded, address)
+            return ctypes.string_at(encoded.getPtr(), MAP_BYTES)
+
+        return at
+
+    def _encoded(self, tensor_map: TensorMap, address: int) -> Any:
         driver, window, box = _driver(), tensor_map.window, tensor_map.box
         size, rank = tensor_map.buffer.dtype.bytes, len(tensor_map.sizes)
         tensor = (
@@ -263,11 +288,9 @@ class CudaDevice(Gpu):
         )
         if window:
             corners = list(window.lower), list(window.upper)
-            encoded = self._call("cuTensorMapEncodeIm2col", *tensor, *corners, *box, *options)
-        else:
-            extents = [driver.cuuint32_t(extent) for extent in box]
-            encoded = self._call("cuTensorMapEncodeTiled", *tensor, extents, *options)
-        return ctypes.string_at(encoded.getPtr(), 128)
+            return self._call("cuTensorMapEncodeIm2col", *tensor, *corners, *box, *options)
+        extents = [driver.cuuint32_t(extent) for extent in box]
+        return self._call("cuTensorMapEncodeTiled", *tensor, extents, *options)
 
     def create_stream(self) -> int:
         return int(

@@ -18,7 +18,8 @@ from ckprof.profiler.torch.models.calls import CALLS, Function, InterceptingMode
 from ckprof.profiler.torch.models.routing import Router
 from ckprof.profiler.torch.operators.eager import Args, Kwargs
 
-Described = tuple[Function, Args]
+Described = tuple[Function, Args] | None
+"""A layer's call, or None if its settings make it do more than that call."""
 
 
 def _linear(it: Any, x: Tensor) -> Described:
@@ -27,6 +28,8 @@ def _linear(it: Any, x: Tensor) -> Described:
 
 def _convolution(it: Any, x: Tensor) -> Described:
     """All three functions of convolution are served alike."""
+    if it.padding_mode != "zeros":
+        return None
     return torch.conv2d, (x, it.weight, it.bias, it.stride, it.padding, it.dilation, it.groups)
 
 
@@ -43,6 +46,8 @@ def _group_norm(it: Any, x: Tensor) -> Described:
 
 
 def _batch_norm(it: Any, x: Tensor) -> Described:
+    if not it.track_running_stats or it.momentum is None:
+        return None
     tensors = x, it.weight, it.bias, it.running_mean, it.running_var
     return torch.batch_norm, (*tensors, it.training, it.momentum, it.eps)
 
@@ -57,20 +62,14 @@ _CALL_OF: dict[type, Callable[[Any, Tensor], Described]] = {
 }
 
 
-def _makes_its_usual_call(layer: Any, describe: Function) -> bool:
-    if describe is _batch_norm:
-        return bool(layer.track_running_stats and layer.momentum is not None)
-    return describe is not _convolution or layer.padding_mode == "zeros"
-
-
 def _direct(
     router: Router, own: Function | None, layer: Any, /, *args: Any, **kwargs: object
 ) -> object:
     describe = _CALL_OF.get(type(layer))  # A parametrisation changes a layer's class.
     is_usual = len(args) == 1 and not kwargs and type(args[0]) is Tensor
-    if not (describe and is_usual and _makes_its_usual_call(layer, describe)):
+    if not (describe and is_usual and (call := describe(layer, args[0]))):
         return _under_mode(router, own, layer, *args, **kwargs)
-    result = _served(router, *describe(layer, args[0]))
+    result = _served(router, *call)
     if result is None:
         return type(layer).forward(layer, *args)
     if describe is _batch_norm and layer.training:
@@ -80,7 +79,7 @@ def _direct(
 
 def _served(router: Router, function: Function, args: Args) -> Tensor | None:
     """A mode would slow down every step of the operator, so this is one call to it."""
-    if not torch.compiler.is_compiling() and has_torch_function_unary(args[0]):
+    if has_torch_function_unary(args[0]) and not torch.compiler.is_compiling():
         return handle_torch_function(_served, args[:1], router, function, args)
     return router.serve(function, args, {})
 

@@ -1,6 +1,5 @@
 """Decides, for each call of a swapped module, whether our kernels or PyTorch's serve it."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -33,44 +32,57 @@ class Route(NamedTuple):
     """The directions that our kernels serve."""
 
 
+Prepared = tuple[int | None, Callable[[Args], Tensor] | None]
+"""The index of a call's route, and the function that serves it. Either may be lacking."""
+
+
 class Router:
     """The routes of one module. It never compiles or checks: without a loaded kernel, a call is
     left to PyTorch, and counts as a miss.
     """
 
-    def __init__(self, routes: Sequence[Route]) -> None:
+    def __init__(
+        self, routes: Sequence[Route], known: dict[Hashable, Prepared] | None = None
+    ) -> None:
+        """Routers with equal routes may share `known`, which has an entry for each signature."""
         self.routes = tuple(routes)
-        self.hits: Counter[Outline] = Counter()
-        self.misses: Counter[Outline] = Counter()
-        self._known: dict[Hashable, tuple[Route | None, Callable[..., Tensor] | None]] = {}
+        self._hits, self._misses = [0] * len(routes), [0] * len(routes)
+        self._known = {} if known is None else known
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of a model has the same routes, and counts its own calls."""
         return Router, (self.routes,)
+
+    def counts(self, outline: Outline | None) -> tuple[int, int]:
+        """The hits and the misses of a route."""
+        for route, hits, misses in zip(self.routes, self._hits, self._misses, strict=True):
+            if route.outline == outline:
+                return hits, misses
+        return 0, 0
 
     def serve(self, function: Function, args: Args, kwargs: Kwargs) -> Tensor | None:
         """The result of a call of one of `CALLS`, or None if PyTorch must compute it."""
         if torch.compiler.is_compiling():
             return self._compiled(function, args, kwargs)
         if (key := signature_of(function, args, kwargs)) is None:
-            route, run = self._nearest(function, args, kwargs), None
+            index, run = self._nearest(function, args, kwargs), None
         else:
-            route, run = self._known.get(key) or self._learn(key, function, args, kwargs)
-        if route is None:
+            index, run = self._known.get(key) or self._learn(key, function, args, kwargs)
+        if index is None:
             return None
         if run is not None:
             try:
-                result = run((*args, *kwargs.values()))
+                result = run((*args, *kwargs.values()) if kwargs else args)
             except UnsupportedError:  # This is forward-mode differentiation.
                 pass
             else:
-                self.hits[route.outline] += 1
+                self._hits[index] += 1
                 return result
-        self.misses[route.outline] += 1
+        self._misses[index] += 1
         return None
 
-    def _nearest(self, function: Function, args: Args, kwargs: Kwargs) -> Route | None:
-        """The call's route, unless it leaves every direction to PyTorch."""
+    def _nearest(self, function: Function, args: Args, kwargs: Kwargs) -> int | None:
+        """The index of the call's route, unless that leaves every direction to PyTorch."""
         if any(isinstance(it, Tensor) and it.is_nested for it in (*args, *kwargs.values())):
             return None
         kind, sizes = outline_of(function, args, kwargs)
@@ -80,20 +92,19 @@ class Router:
             key=lambda it: (it.outline.kind != kind, distance(it.outline.sizes, sizes)),
             default=None,
         )
-        return route if route and route.won else None
+        return self.routes.index(route) if route and route.won else None
 
-    def _learn(
-        self, key: Hashable, function: Function, args: Args, kwargs: Kwargs
-    ) -> tuple[Route | None, Callable[..., Tensor] | None]:
+    def _learn(self, key: Hashable, function: Function, args: Args, kwargs: Kwargs) -> Prepared:
         if len(self._known) >= MOST_SIGNATURES:
             self._known.clear()
-        route, run = self._nearest(function, args, kwargs), None
+        index, run = self._nearest(function, args, kwargs), None
         # PyTorch knows more arguments than we do, and has its own message for a wrong one.
         with suppress(InputError, UnsupportedError, TypeError):
-            if route:
-                run = prepared(CALLS[function], args, kwargs, partial(_loaded, route.won), "loaded")
-        self._known[key] = route, run
-        return route, run
+            if index is not None:
+                served_of = partial(_loaded, self.routes[index].won)
+                run = prepared(CALLS[function], args, kwargs, served_of, "loaded")
+        self._known[key] = index, run
+        return index, run
 
     def _compiled(self, function: Function, args: Args, kwargs: Kwargs) -> Tensor | None:
         """Sizes are compared only where routes differ, since a graph then holds for those alone."""

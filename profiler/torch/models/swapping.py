@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -24,7 +24,7 @@ from ckprof.profiler.torch.models.forwards import (
     router_of,
     uninstall,
 )
-from ckprof.profiler.torch.models.routing import Route, Router
+from ckprof.profiler.torch.models.routing import Prepared, Route, Router
 from ckprof.profiler.torch.models.steps import ModelStep
 from ckprof.profiler.torch.models.tracing import TracedCall, trace
 from ckprof.profiler.torch.operators.kernels import device_of, forget_kernels, load
@@ -71,9 +71,8 @@ class Swap:
         return +found
 
     def _counts(self, site: Site) -> tuple[int, int]:
-        if not (site.outline and (router := self._routers.get(site.module))):
-            return 0, 0
-        return router.hits[site.outline], router.misses[site.outline]
+        router = self._routers.get(site.module)
+        return router.counts(site.outline) if router else (0, 0)
 
     def undo(self) -> None:
         for module, router in self._routers.items():
@@ -206,7 +205,10 @@ class _Choice:
                     if JOINT_DIRECTIONS[1] in directions:
                         directions = frozenset(JOINT_DIRECTIONS)
                     routes[module][call.outline] = directions
-        return {it: Router(list(map(Route._make, own.items()))) for it, own in routes.items()}
+        # Layers that are alike then prepare a new size once, and run the same cached code.
+        known: dict[Hashable, dict[Hashable, Prepared]] = defaultdict(dict)
+        listed = {it: tuple(map(Route._make, own.items())) for it, own in routes.items()}
+        return {it: Router(own, known[own]) for it, own in listed.items()}
 
 
 def _site_of(call: TracedCall) -> Site:
@@ -229,7 +231,7 @@ def _reached(step: ModelStep, choice: _Choice) -> frozenset[Site]:
         return sites
     with installed(routers):
         step.seconds()
-    return frozenset(it for it in sites if it.outline in routers[it.module].hits)
+    return frozenset(it for it in sites if routers[it.module].counts(it.outline)[0])
 
 
 def _load_later_problems(

@@ -6,8 +6,8 @@ signature only allocate their results and launch.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from operator import attrgetter
-from typing import NamedTuple
+from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from ckprof.profiler.torch.operators.interception import (
 from ckprof.profiler.torch.operators.kernels import NotLoadedError, Policy, prepared_calls
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.profiler.torch.operators.registration import NO_FORWARD_MODE, Call, Served
-from ckprof.profiler.torch.operators.settings import kernel_settings
+from ckprof.profiler.torch.operators.settings import autocast_type, kernel_settings
 from ckprof.registry.errors import UnsupportedError
 
 Args = Sequence[object]
@@ -35,7 +35,10 @@ MOST_SIGNATURES = 4096
 
 _EVERY_DIRECTION = True, True, True
 _LISTS = list, np.ndarray
-_attributes = attrgetter("shape", "dtype", "device", "requires_grad", "layout")
+_OPTION_TYPES = frozenset({NoneType, bool, int, float, str, tuple})
+"""Most arguments have one of these types, which is quicker to see than that they are no tensors."""
+_NO_GRADIENTS = (None,) * 5
+"""No call has more operands. Autograd ignores any None that it does not need."""
 
 
 class Passes(NamedTuple):
@@ -61,14 +64,14 @@ class _Backwards:
         """The layouts in which the forward pass saves its tensors."""
         self._known: dict[Hashable, Backward] = {}
 
-    def __call__(self, dy: Tensor, saved: Sequence[Tensor | None]) -> Sequence[Tensor | None]:
+    def pass_for(self, dy: Tensor, saved: Sequence[Tensor | None]) -> Backward:
         is_seen = torch.compiler.is_compiling() or is_intercepted() or type(dy) is not Tensor
         if is_seen or not is_ordinary_backward(dy):
-            return self.passes.their_backward(dy, *saved)
+            return self.passes.their_backward
         key = kernel_settings(dy.dtype), dy.stride(), *[it is None or it.stride() for it in saved]
         if not (backward := self._known.get(key)):
             backward = self._known[key] = self._prepared(TensorMeta.of(dy), _metas_of(saved))
-        return backward(dy, *saved)
+        return backward
 
     def _prepared(self, dy: TensorMeta, saved: list[TensorMeta | None]) -> Backward:
         result = self.passes.result
@@ -99,30 +102,30 @@ class CkprofCall(torch.autograd.Function):  # type: ignore[misc]
     """Its name is what users see as a result's `grad_fn`."""
 
     @staticmethod
-    def forward(ctx: FunctionCtx, *arguments: Tensor) -> Tensor:
-        """The operands are followed by the call's `_Backwards`."""
-        *operands, backwards = arguments
-        outputs = backwards.passes.forward(*operands)
-        saved = backwards.passes.saved(operands, outputs)
-        backwards.saved = backwards.saved or _metas_of(saved)
+    def forward(ctx: FunctionCtx, backwards: _Backwards, *operands: Tensor) -> Tensor:
+        passes = backwards.passes
+        outputs = passes.forward(*operands)
+        saved = passes.saved(operands, outputs)
+        if not backwards.saved:
+            backwards.saved = _metas_of(saved)
         ctx.backwards = backwards
         ctx.save_for_backward(*saved)
         return outputs[0]
 
     @staticmethod
     def backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor | None]:
-        found = ctx.backwards(dy, ctx.saved_tensors)
-        return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
+        saved = ctx.saved_tensors
+        return None, *ctx.backwards.pass_for(dy, saved)(dy, *saved), *_NO_GRADIENTS
 
 
 def function_of(passes: Passes, trains: bool) -> Callable[..., Tensor]:
     """A function of the operands, which autograd can differentiate if the call `trains`."""
-    forward, backwards = passes.forward, _Backwards(passes)
+    forward, apply, backwards = passes.forward, CkprofCall.apply, _Backwards(passes)
 
     def call(*operands: Tensor) -> Tensor:
         if have_tangents(operands):
             raise UnsupportedError(NO_FORWARD_MODE)
-        return CkprofCall.apply(*operands, backwards) if trains else forward(*operands)[0]
+        return apply(backwards, *operands) if trains else forward(*operands)[0]
 
     return call
 
@@ -131,22 +134,26 @@ def signature_of(function: object, args: Args, kwargs: Kwargs) -> Hashable:
     """A key that calls with the same kernels share, or None if the dispatcher must see the call."""
     if is_intercepted():
         return None
-    parts = [function, torch.is_grad_enabled(), *kwargs]
-    for kind in ("cuda", "cpu"):
-        parts.append(torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind))
-    dtype = None
+    parts, first = [function, torch.is_grad_enabled(), *kwargs], None
+    it: Any
     for it in (*args, *kwargs.values()) if kwargs else args:
-        if type(it) in PLAIN_TYPES:
+        kind = type(it)
+        if kind in PLAIN_TYPES:
             try:
-                parts += _attributes(it), it.stride()  # type: ignore[attr-defined]
+                parts += it.shape, it.stride(), it.dtype, it.device, it.requires_grad, it.layout
             except RuntimeError:  # It is nested or sparse.
                 return None
-            dtype = dtype or it.dtype  # type: ignore[attr-defined]
+            if first is None:
+                first = it
+        elif kind in _OPTION_TYPES:
+            parts.append(it)
         elif isinstance(it, Tensor):
             return None
         else:
             parts.append(tuple(it) if isinstance(it, _LISTS) else it)
-    return *parts, kernel_settings(dtype)
+    if first is not None:
+        parts += autocast_type(first), kernel_settings(first.dtype)
+    return tuple(parts)
 
 
 def prepared(
@@ -174,6 +181,9 @@ def prepared(
     if not all(it is not None and _is_cast_of(it, operand) for it, operand in pairs):
         return lambda values: function(*parsed(values).tensors)
     picks = [(places[id(it)], it is not operand and operand.dtype) for it, operand in pairs]
+    if picks == [(place, False) for place in range(len(picks))]:
+        leading = slice(len(picks))
+        return lambda values: function(*values[leading])
 
     def run(values: Sequence[Tensor]) -> Tensor:
         return function(*[values[i].to(dtype) if dtype else values[i] for i, dtype in picks])

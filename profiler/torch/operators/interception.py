@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
 LIBRARY = torch.library.Library("ckprof", "DEF")
 """It holds the operators of `torch.ops.ckprof`."""
 

@@ -36,6 +36,7 @@ Policy = Literal["checked", "unchecked", "nearby", "loaded"]
 another size. "loaded" takes only such a kernel, so it never compiles or checks.
 """
 
+_address, _is_negated = Tensor.data_ptr, Tensor.is_neg
 _neighbours = Neighbours()
 _streams: dict[tuple[int, int], int] = {}
 _launches = 0
@@ -136,10 +137,13 @@ class Kernel:
         self._given, self._wanted = given, list(binding.inputs.values())
         self._all_fit = all(map(TensorMeta.has_layout_of, given, self._wanted))
         self._allocations = list(map(_allocation, binding.outputs.values()))
-        self._overwritten = list(map(list(binding.inputs).index, binding.in_place.values()))
-        self._names = (*binding.inputs, *binding.outputs, *binding.in_place)
+        names = *binding.inputs, *binding.outputs, WORKSPACE
+        self._indices = {name: index for index, name in enumerate(names)}
+        self._overwritten = {name: names.index(it) for name, it in binding.in_place.items()}
+        self._indices |= self._overwritten
         self._problem, torch_device = binding.problem, given[0].device
-        self._run: Callable[[list[Tensor]], None] = lambda tensors: None
+        self._plan: Plan | None = None
+        self._enqueue: Callable[[list[int], int], None] | None = None
         if self._problem.is_empty:
             return
         device = device_of(torch_device)
@@ -148,13 +152,10 @@ class Kernel:
         if device.emulated:
             best = built.candidate
             self._plan = Plan(self._problem, best.instance, device, best.split_k)
-            self._run = self._emulate
         else:
-            self._bound = Loaded(open_device(device), built.executable).bound
+            self._enqueue = Loaded(open_device(device), built.executable, self._indices).enqueue
             self._workspace_bytes = built.executable.program.workspace_bytes
-            self._names += (WORKSPACE,) * bool(self._workspace_bytes)
             self._index = torch_device.index
-            self._run = self._launch
 
     def giving(self, result: TensorMeta) -> Self:
         """A twin whose first output has another shape, over the same memory."""
@@ -163,33 +164,39 @@ class Kernel:
         return twin
 
     def __call__(self, *given: Tensor) -> list[Tensor]:
-        global _launches
-        is_usual = self._all_fit and _are_in_memory(given)
-        inputs = given if is_usual else list(map(_readable, given, self._given, self._wanted))
-        outputs = [allocate(given[0]) for allocate in self._allocations]
-        self._run([*inputs, *outputs, *map(inputs.__getitem__, self._overwritten)])
-        for index in () if is_usual else self._overwritten:
+        addresses = [*map(_address, given)]
+        if self._all_fit and _are_in_memory(given, addresses):
+            return self._outputs(given, addresses)
+        inputs = list(map(_readable, given, self._given, self._wanted))
+        outputs = self._outputs(inputs, list(map(_address, inputs)))
+        for index in self._overwritten.values():
             given[index].copy_(inputs[index])
+        return outputs
+
+    def _outputs(self, inputs: Sequence[Tensor], addresses: list[int]) -> list[Tensor]:
+        global _launches
+        first = inputs[0]
+        outputs = [allocate(first) for allocate in self._allocations]
+        if self._enqueue:
+            addresses += map(_address, outputs)
+            if self._workspace_bytes:
+                # After it is freed, the allocator reuses it only for later work on this stream.
+                workspace = first.new_empty(self._workspace_bytes, dtype=torch.uint8)
+                addresses.append(_address(workspace))
+            self._enqueue(addresses, _current_stream(self._index))
+        elif self._plan:
+            self._emulate(self._plan, [*inputs, *outputs])
         _launches += 1
         return outputs
 
-    def _launch(self, tensors: list[Tensor]) -> None:
-        if size := self._workspace_bytes:
-            # After it is freed, the allocator reuses it only for later work on this stream.
-            tensors.append(tensors[0].new_empty(size, dtype=torch.uint8))
-        stream = _current_stream(self._index)
-        for launch in self._bound(self._names, *map(Tensor.data_ptr, tensors)):
-            launch(stream)
-
-    def _emulate(self, given: list[Tensor]) -> None:
+    def _emulate(self, plan: Plan, tensors: list[Tensor]) -> None:
         """Read memory by the problem's strides, as a GPU would, instead of the tensors' own."""
         arrays: dict[str, Any] = {}
-        tensors = dict(zip(self._names, given, strict=True))
         for name, tensor in self._problem.tensors.items():
-            flat = tensors[name].detach().as_strided((tensor.span,), (1,))
+            flat = tensors[self._indices[name]].detach().as_strided((tensor.span,), (1,))
             memory = flat.view(torch.uint8).numpy() if tensor.span else np.empty(0, np.uint8)
             arrays[name] = logical_view(memory.view(tensor.dtype), tensor)
-        self._plan(**arrays)
+        plan(**arrays)
 
 
 def _allocation(meta: TensorMeta) -> Callable[[Tensor], Tensor]:
@@ -197,19 +204,18 @@ def _allocation(meta: TensorMeta) -> Callable[[Tensor], Tensor]:
     return methodcaller("new_empty_strided", meta.shape, meta.strides, dtype=meta.dtype)
 
 
-def _are_in_memory(tensors: Sequence[Tensor]) -> bool:
+def _are_in_memory(tensors: Sequence[Tensor], addresses: Sequence[int]) -> bool:
     """Whether their values lie in aligned memory.
 
     PyTorch may mark a tensor as negated without changing its memory, or as all zeros without giving
     it any.
     """
-    addresses = list(map(Tensor.data_ptr, tensors))
     is_aligned = all(addresses) and not gcd(*addresses) % ALIGNMENT
-    return is_aligned and not any(map(Tensor.is_neg, tensors))
+    return is_aligned and not any(map(_is_negated, tensors))
 
 
 def _readable(tensor: Tensor, given: TensorMeta, wanted: TensorMeta) -> Tensor:
-    if given.has_layout_of(wanted) and _are_in_memory([tensor]):
+    if given.has_layout_of(wanted) and _are_in_memory([tensor], [_address(tensor)]):
         return tensor
     return wanted.copy_of(given.view_of(tensor))
 

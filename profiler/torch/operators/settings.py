@@ -27,20 +27,21 @@ class PrecisionSettings(Protocol):
     fp32_precision: str
 
 
+_CONVOLUTIONS: PrecisionSettings = torch.backends.cudnn.conv
+_PRODUCTS: PrecisionSettings = torch.backends.cuda.matmul
+
+
 def kernel_settings(dtype: torch.dtype | None) -> tuple[object, ...]:
     """The settings that change which of our kernels serves a call."""
     deterministic = torch.are_deterministic_algorithms_enabled()
-    if dtype != torch.float32:
+    if dtype is not torch.float32:
         return (deterministic,)
-    matmul = torch.backends.cuda.matmul
-    return deterministic, convolution_settings().fp32_precision, matmul.fp32_precision
+    return deterministic, convolution_settings().fp32_precision, _PRODUCTS.fp32_precision
 
 
 def convolution_settings() -> PrecisionSettings:
     """Without cuDNN, PyTorch convolves by matrix products, and so follows their settings."""
-    cudnn = torch.backends.cudnn
-    settings: PrecisionSettings = cudnn.conv if cudnn.enabled else torch.backends.cuda.matmul
-    return settings
+    return _CONVOLUTIONS if torch.backends.cudnn.enabled else _PRODUCTS
 
 
 def autocast_type(tensor: Tensor) -> torch.dtype | None:

@@ -179,3 +179,16 @@ def test_a_swapped_llama_generates_without_a_compile(monkeypatch, device, heads,
     assert all(swap.hits[it] >= 0.9 * (swap.hits[it] + swap.misses[it]) > 0 for it in kept), str(
         swap
     )
+
+
+def test_layers_that_are_alike_keep_their_own_weights_and_counts():
+    def twins():
+        torch.manual_seed(0)
+        return torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.Linear(32, 32)).half()
+
+    model, [x] = twins(), randoms((6, 32))
+    swap = ckprof.torch.swap(model, x.requires_grad_(), **FORCED)
+    found, hits, _ = counted(swap, lambda: [step(model, x), step(model[1], x)])
+    assert_same_step(found[0], step(twins(), x))
+    assert_same_step(found[1], step(twins()[1], x))
+    assert hits == {"0": 1, "1": 2}
