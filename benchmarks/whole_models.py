@@ -5,6 +5,7 @@ gradients of a model are much further from fp32's than its baseline's are.
 """
 
 import argparse
+import copy
 import json
 import statistics
 import sys
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -33,6 +34,12 @@ COMPILED: dict[str, Callable[[], Subject]] = {
         )
     },
     **{name: MODELS[name] for name in ("vit_b train bf16", "llama train")},
+}
+SMALL_LAYERS: dict[str, Callable[[], Any]] = {
+    "convolution": partial(torch.nn.Conv2d, 64, 64, 3, padding=1, bias=False),
+    "batch norm": partial(torch.nn.BatchNorm2d, 64),
+    "layer norm": partial(torch.nn.LayerNorm, 64),
+    "linear": partial(torch.nn.Linear, 64, 64),
 }
 _LEAST_ROUND_S, _MOST_REPEATS = 0.02, 5
 _MOST_ERROR_RATIO = 2
@@ -92,33 +99,41 @@ def compared(subject: Subject, theirs: Subject, ours: Subject, rounds: int) -> d
         for found in map(_results, (theirs, ours))
     )
     bounds = [_MOST_ERROR_RATIO * max(each, _LEAST_ERROR) for each in their_errors]
-    their_s, our_s = _in_turn([partial(Subject.step, it) for it in (theirs, ours)], rounds)
+    their, our = _in_turn([partial(Subject.step, it) for it in (theirs, ours)], rounds)
     return {
-        "torch_ms": round(1e3 * their_s, 3),
-        "ours_ms": round(1e3 * our_s, 3),
-        "speedup": round(their_s / our_s, 3),
+        "torch_ms": round(1e3 * their.step_s, 3),
+        "ours_ms": round(1e3 * our.step_s, 3),
+        "speedup": round(their.step_s / our.step_s, 3),
+        "torch_host_ms": round(1e3 * their.host_s, 3),
+        "host_ms": round(1e3 * our.host_s, 3),
         "errors": our_errors,
         "torch_errors": their_errors,
         "passed": all(it <= bound for it, bound in zip(our_errors, bounds, strict=True)),
     }
 
 
-def _in_turn(steps: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+class _Times(NamedTuple):
+    host_s: float
+    """The time until the host has queued the step's last kernel."""
+    step_s: float
+
+
+def _in_turn(steps: Sequence[Callable[[], object]], rounds: int) -> list[_Times]:
     """Medians by the wall clock. A short step gets more rounds, as its times are noisier."""
 
-    def seconds(step: Callable[[], object]) -> float:
+    def timed(step: Callable[[], object]) -> _Times:
         torch.compiler.cudagraph_mark_step_begin()
         started_s = _when_idle()
         step()
-        return _when_idle() - started_s
+        return _Times(time.perf_counter() - started_s, _when_idle() - started_s)
 
     # These rounds record the CUDA graphs, and do not count.
-    *_, round_s = (sum(map(seconds, steps)) for _ in range(4))
-    times: dict[Callable[[], object], list[float]] = {step: [] for step in steps}
+    *_, round_s = (sum(timed(step).step_s for step in steps) for _ in range(4))
+    times: dict[Callable[[], object], list[_Times]] = {step: [] for step in steps}
     for number in range(rounds * min(ceil(_LEAST_ROUND_S / round_s), _MOST_REPEATS)):
         for step in steps[:: -1 if number % 2 else 1]:
-            times[step].append(seconds(step))
-    return [statistics.median(times[step]) for step in steps]
+            times[step].append(timed(step))
+    return [_Times(*map(statistics.median, zip(*times[step], strict=True))) for step in steps]
 
 
 def _when_idle() -> float:
@@ -127,22 +142,33 @@ def _when_idle() -> float:
     return time.perf_counter()
 
 
-def _host_time(device: str) -> dict[str, Any]:
-    """The product is so small that the card waits for the host."""
-    a, calls = torch.randn(64, 64, dtype=BF16, device=device), 200
+def _host_times(device: str, calls: int = 100) -> Iterator[dict[str, Any]]:
+    """The calls are so small that the card waits for the host."""
+    x = torch.randn(2, 64, 2, 64, dtype=BF16, device=device, requires_grad=True)
+    a = torch.randn(64, 64, dtype=BF16, device=device)
 
-    def repeated(function: Callable[..., object]) -> None:
+    def repeat(function: Callable[..., object]) -> None:
         for _ in range(calls):
             function(a, a)
 
-    times_s = _in_turn([partial(repeated, it) for it in (torch.matmul, ckprof.torch.matmul)], 20)
-    torch_us, ours_us = (round(1e6 * each / calls, 2) for each in times_s)
-    return {"torch_us": torch_us, "ours_us": ours_us, "passed": True}
+    def train(model: Any) -> None:
+        model.zero_grad()
+        model(x).backward(x.detach())
+
+    steps = {"matmul": [partial(repeat, it) for it in (torch.matmul, ckprof.torch.matmul)]}
+    for name, make in SMALL_LAYERS.items():
+        theirs = torch.nn.Sequential(*(make() for _ in range(calls)))
+        ours = copy.deepcopy(theirs.to(device, BF16))
+        ckprof.torch.swap(ours, x, top=1, min_gain_us=None, progress=False)
+        steps[name] = [partial(train, it) for it in (theirs, ours)]
+    for name, pair in steps.items():
+        torch_us, ours_us = (round(1e6 * it.step_s / calls, 2) for it in _in_turn(pair, 20))
+        yield {"call": name, "torch_us": torch_us, "ours_us": ours_us, "passed": True}
 
 
 def _findings(arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
     if "host" in arguments.parts:
-        yield {"part": "host", **_host_time(arguments.device)}
+        yield from ({"part": "host", **it} for it in _host_times(arguments.device))
     for part, models, pair_of in (("swap", MODELS, _swapped), ("compile", COMPILED, _compiled)):
         for name, make in models.items():
             if part in arguments.parts and any(it in name for it in arguments.name):
