@@ -7,6 +7,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod, sqrt
 from typing import Any, Self
 
 import torch
@@ -39,6 +40,8 @@ class Subject:
     model: Any
     inputs: tuple[Any, ...]
     labels: Any = None
+    loss_scale: float = 1
+    """With a label for each pixel, the gradients of the mean loss would vanish in fp16."""
 
     def step(self) -> Any:
         """Run forward, and in training also the loss and backward. There is no optimiser."""
@@ -47,7 +50,8 @@ class Subject:
                 return self.model(*self.inputs)
         self.model.zero_grad()
         logits = self.model(*self.inputs)
-        torch.nn.functional.cross_entropy(logits, self.labels).backward()
+        loss = torch.nn.functional.cross_entropy(logits, self.labels)
+        loss.backward(torch.full_like(loss, self.loss_scale))
         return logits.detach()
 
     def copied(self, dtype: torch.dtype | None = None) -> Self:
@@ -98,9 +102,14 @@ def vision(
     layout = torch.channels_last if channels_last else torch.contiguous_format
     if len(shape) == 5:
         layout, classes = torch.channels_last_3d, 400
-    images = torch.randn(shape).to(dtype, memory_format=layout)
+    images = torch.randn(shape)
+    if not (trains or images.is_meta):
+        # With fresh running statistics, the activations would shrink until fp16 holds only zeros.
+        torch.optim.swa_utils.update_bn([images], model)
     labels = torch.randint(classes, label_shape) if trains else None
-    return Subject(model.to(dtype, memory_format=layout).train(trains), (images,), labels)
+    model.to(dtype, memory_format=layout).train(trains)
+    loss_scale = sqrt(prod(label_shape[1:]))
+    return Subject(model, (images.to(dtype, memory_format=layout),), labels, loss_scale)
 
 
 def damp_branches(model: Any) -> None:

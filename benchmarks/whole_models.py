@@ -1,7 +1,8 @@
 """Whole steps by the wall clock, under `swap` and under the back end of `torch.compile`.
 
 Each side takes turns with its baseline in one process. The exit status is 1 if the outputs or the
-gradients of a model are much further from fp32's than its baseline's are.
+gradients of a model are much further from fp32's than its baseline's are, or if the baseline's are
+so far off that zeros would pass.
 """
 
 import argparse
@@ -108,7 +109,7 @@ def compared(subject: Subject, theirs: Subject, ours: Subject, rounds: int) -> d
         "host_ms": round(1e3 * our.host_s, 3),
         "errors": our_errors,
         "torch_errors": their_errors,
-        "passed": all(it <= bound for it, bound in zip(our_errors, bounds, strict=True)),
+        "passed": all(it <= bound < 1 for it, bound in zip(our_errors, bounds, strict=True)),
     }
 
 

@@ -18,3 +18,10 @@ def test_a_wrong_gradient_fails(gain):
     found = compared(subject, subject, ours, rounds=1)
     assert found["passed"] == (gain == 1)
     assert found["speedup"] > 0
+
+
+def test_a_baseline_whose_gradients_vanish_judges_nothing():
+    torch.manual_seed(0)
+    model, labels = torch.nn.Linear(32, 8).half(), torch.arange(16) % 8
+    subject = Subject(model, tuple(randoms((16, 32))), labels, loss_scale=2**-24)
+    assert not compared(subject, subject, subject.copied(), rounds=1)["passed"]
