@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from math import prod
 from typing import Any, NamedTuple
 
@@ -84,6 +84,34 @@ def from_dlpack(array: Any, stream: int) -> DeviceArray:
     strides = tuple(found.strides[: found.ndim]) if found.strides else packed_strides(shape)
     address, device = (found.data or 0) + found.byte_offset, (found.device_type, found.device_id)
     return DeviceArray(address, capsule, device, found.code, found.bits, shape, strides)
+
+
+class _ExchangeApi(ctypes.Structure):
+    """DLPack's table of a library's C functions."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("older_table", ctypes.c_void_p),
+        ("conversions", ctypes.c_void_p * 4),
+        ("current_work_stream", ctypes.c_void_p),
+    )
+
+
+def stream_reader(array_type: Any, spec: str) -> Callable[[], int]:
+    """A function that gives a library's current stream on a GPU, such as `cuda:0`.
+
+    It takes a fraction of the time of `torch.cuda.current_stream`, which is as slow as a launch.
+    """
+    table = _capsule_pointer(array_type.__dlpack_c_exchange_api__, b"dlpack_exchange_api")
+    ask = ctypes.PYFUNCTYPE(ctypes.c_int)(_ExchangeApi.from_address(table).current_work_stream)
+    kind, _, number = spec.partition(":")
+    device_type, index, one_pointer = DLPACK_KINDS[kind], int(number), ctypes.c_uint64 * 1
+
+    def current() -> int:
+        ask(device_type, index, stream := one_pointer())
+        return int(stream[0])
+
+    return current
 
 
 def pending_operation(array: Any) -> str | None:

@@ -97,7 +97,10 @@ class Device(ABC):
     ) -> None: ...
 
     def bound(self, launches: Sequence[Bound]) -> Callable[[int], None]:
-        """A function that makes these launches on a stream, with their latest arguments."""
+        """A function that makes these launches on a stream, with their latest arguments.
+
+        Only one thread may call it at a time.
+        """
 
         def enqueue(stream: int) -> None:
             for function, launch, argument in launches:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from ckprof.profiler.runtime.compilers.base import Binary
@@ -49,12 +49,17 @@ def _driver() -> Any:
     return driver
 
 
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
 def _require_driver_for_nvrtc() -> None:
     """A driver loads the code of every NVRTC of its own major release, but not of a later one."""
     version = ctypes.c_int()
     try:
         # The bindings cannot ask a driver that is much older than they are.
-        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+        _library().cuDriverGetVersion(ctypes.byref(version))
         needed = nvrtc_release()
     except OSError as error:
         raise DeviceError("no NVIDIA driver is installed (libcuda was not found)") from error
@@ -144,7 +149,7 @@ def _relaxed() -> Iterator[None]:
 
 @dataclass
 class _Function:
-    handle: object
+    handle: Any
     offsets: list[int]
     """Where each parameter starts."""
     most_shared_bytes: int = 0
@@ -153,6 +158,19 @@ class _Function:
 def _dynamic_shared_bytes(launch: AnyLaunch) -> int:
     """All shared memory of our own kernels is dynamic."""
     return launch.shared_bytes if isinstance(launch, Launch) else launch.dynamic_shared_bytes
+
+
+class _LaunchConfig(ctypes.Structure):
+    """The driver's `CUlaunchConfig`."""
+
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_uint),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
 
 
 def _pointers_into(argument: bytearray, offsets: Sequence[int]) -> Any:
@@ -225,27 +243,27 @@ class CudaDevice(Gpu):
         self.bound([Bound(function, launch, bytearray(argument))])(stream)
 
     def bound(self, launches: Sequence[Bound]) -> Callable[[int], None]:
-        driver, context = _driver(), self._context
-        push, pop = driver.cuCtxPushCurrent, driver.cuCtxPopCurrent
-        starts = []
+        """It calls the driver's library directly, since the bindings cost as much as a launch."""
+        library, context = _library(), ctypes.c_void_p(int(self._context))
+        push, pop = library.cuCtxPushCurrent_v2, library.cuCtxPopCurrent_v2
+        start, starts = library.cuLaunchKernelEx, []
         for function, launch, argument in launches:
-            shape = (*launch.grid, *launch.block, _dynamic_shared_bytes(launch))
-            start = partial(driver.cuLaunchKernel, function.handle, *shape)
-            starts.append((start, _pointers_into(argument, function.offsets)))
+            config = _LaunchConfig(launch.grid, launch.block, _dynamic_shared_bytes(launch))
+            handle = ctypes.c_void_p(int(function.handle))
+            pointers = _pointers_into(argument, function.offsets)
+            starts.append((config, (ctypes.byref(config), handle, pointers, None)))
 
         def enqueue(stream: int) -> None:
-            """This is `_call` written out, since its layers would cost as much as a launch."""
-            [status] = push(context)
-            if not status:
+            if not (status := push(context)):
                 try:
-                    for start, pointers in starts:
-                        [status] = start(stream, ctypes.addressof(pointers), 0)
-                        if status:
+                    for config, arguments in starts:
+                        config.stream = stream
+                        if status := start(*arguments):
                             break
                 finally:
-                    pop()
+                    pop(None)
             if status:
-                raise _error("cuLaunchKernel", status)
+                raise _error("cuLaunchKernelEx", _driver().CUresult(status))
 
         return enqueue
 

@@ -13,7 +13,7 @@ from ckprof.profiler.torch.models.effort import Effort
 
 _Key = TypeVar("_Key", bound=Hashable)
 
-_GAINS_US = (0, 10, 30, 100, 300)
+_GAINS_US = (0, 25, 50, 100, 200, 400)
 _LEAST_ROUNDS, _MOST_ROUNDS, _ENOUGH_S = 5, 200, 0.5
 _LEAST_SPEEDUP = 1.01
 _SHARE_OF_WINS = 0.75

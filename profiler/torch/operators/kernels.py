@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ckprof.profiler.runtime.arrays import ALIGNMENT, logical_view
+from ckprof.profiler.runtime.arrays import ALIGNMENT, logical_view, stream_reader
 from ckprof.profiler.runtime.devices.base import DeviceInfo
 from ckprof.profiler.runtime.devices.discovery import open_device
 from ckprof.profiler.runtime.executable import Loaded
@@ -38,7 +38,6 @@ another size. "loaded" takes only such a kernel, so it never compiles or checks.
 
 _address, _is_negated = Tensor.data_ptr, Tensor.is_neg
 _neighbours = Neighbours()
-_streams: dict[tuple[int, int], int] = {}
 _launches = 0
 prepared_calls: dict[Hashable, Callable[..., Tensor]] = {}
 """The eager functions of `ckprof.torch`'s operators, by signature. Each holds its kernels."""
@@ -116,14 +115,6 @@ def launches() -> int:
     return _launches
 
 
-def _current_stream(index: int) -> int:
-    """`torch.cuda.current_stream` takes as long as a launch, so each stream is asked for once."""
-    key = index, torch.accelerator.current_stream(index).stream_id
-    if key not in _streams:
-        _streams[key] = torch.cuda.current_stream(index).cuda_stream
-    return _streams[key]
-
-
 class Kernel:
     """A kernel that is selected and loaded once, for all tensors with the given metadata.
 
@@ -141,12 +132,12 @@ class Kernel:
         self._indices = {name: index for index, name in enumerate(names)}
         self._overwritten = {name: names.index(it) for name, it in binding.in_place.items()}
         self._indices |= self._overwritten
-        self._problem, torch_device = binding.problem, given[0].device
+        self._problem = binding.problem
         self._plan: Plan | None = None
         self._enqueue: Callable[[list[int], int], None] | None = None
         if self._problem.is_empty:
             return
-        device = device_of(torch_device)
+        device = device_of(given[0].device)
         if not (built := _built(self._problem, device, policy)):
             raise NotLoadedError("no kernel that is loaded takes this call")
         if device.emulated:
@@ -155,7 +146,7 @@ class Kernel:
         else:
             self._enqueue = Loaded(open_device(device), built.executable, self._indices).enqueue
             self._workspace_bytes = built.executable.program.workspace_bytes
-            self._index = torch_device.index
+            self._stream = stream_reader(Tensor, device.spec)
 
     def giving(self, result: TensorMeta) -> Self:
         """A twin whose first output has another shape, over the same memory."""
@@ -183,7 +174,7 @@ class Kernel:
                 # After it is freed, the allocator reuses it only for later work on this stream.
                 workspace = first.new_empty(self._workspace_bytes, dtype=torch.uint8)
                 addresses.append(_address(workspace))
-            self._enqueue(addresses, _current_stream(self._index))
+            self._enqueue(addresses, self._stream())
         elif self._plan:
             self._emulate(self._plan, [*inputs, *outputs])
         _launches += 1

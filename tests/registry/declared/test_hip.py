@@ -212,23 +212,28 @@ def test_a_cubin_gives_the_resources_that_ptxas_reports(arch):
 
 
 def test_the_cuda_driver_gets_a_pointer_to_each_parameter(scale, monkeypatch):
-    seen = []
+    """NVIDIA's bindings say how the driver reads the configuration."""
+    bindings, seen = pytest.importorskip("cuda.bindings.driver"), []
 
-    def launch(*arguments):
-        pointers = (ctypes.c_void_p * 6).from_address(arguments[-2])
+    def launch(config, function, pointers, extra):
         for letter, pointer in zip("Q?QhdQ", pointers, strict=True):
             seen.extend(struct.unpack(letter, ctypes.string_at(pointer, struct.calcsize(letter))))
-        seen.append(arguments[1:8])
-        return (0,)
+        it = bindings.CUlaunchConfig(_ptr=ctypes.cast(config, ctypes.c_void_p).value)
+        seen.append(
+            [getattr(it, f"{part}Dim{axis}") for part in ("grid", "block") for axis in "XYZ"]
+        )
+        seen.append([it.sharedMemBytes, int(it.hStream), it.numAttrs])
 
-    driver = MagicMock(cuLaunchKernel=launch, cuCtxPushCurrent=lambda context: (0,))
-    monkeypatch.setattr(cuda, "_call", lambda *_: None)
-    monkeypatch.setattr(cuda, "_driver", lambda: driver)
+    library = MagicMock(cuLaunchKernelEx=launch, cuCtxPushCurrent_v2=lambda context: 0)
+    monkeypatch.setattr(cuda, "_call", lambda *_: 1)
+    monkeypatch.setattr(cuda, "_driver", MagicMock)
+    monkeypatch.setattr(cuda, "_library", lambda: library)
     target = TARGETS["sm_80"]
     program = ckprof.instances("scale", dtype="fp32")[0].program(scale(), target)
     device = cuda.CudaDevice(DeviceInfo("cuda:0", "a stand-in", target, 0))
-    Loaded(device, Executable.build(Nvrtc(target), program)).enqueue({"x": 2**40, "y": 2**41})
-    assert seen == [2**40, True, 2**41, -2, 0.75, 300, (3, 1, 1, 128, 1, 1, 0)]
+    loaded = Loaded(device, Executable.build(Nvrtc(target), program))
+    loaded.enqueue({"x": 2**40, "y": 2**41}, stream=2**42)
+    assert seen == [2**40, True, 2**41, -2, 0.75, 300, [3, 1, 1, 128, 1, 1], [0, 2**42, 0]]
 
 
 def test_an_error_in_an_inline_source_names_the_python_file(copy):
