@@ -50,8 +50,9 @@ class Subject:
                 return self.model(*self.inputs)
         self.model.zero_grad()
         logits = self.model(*self.inputs)
-        loss = torch.nn.functional.cross_entropy(logits, self.labels)
-        loss.backward(torch.full_like(loss, self.loss_scale))
+        # For a mean, PyTorch would count the labels in the logits' type, and fp16 ends at 65504.
+        loss = torch.nn.functional.cross_entropy(logits, self.labels, reduction="sum")
+        loss.backward(torch.full_like(loss, self.loss_scale / self.labels.numel()))
         return logits.detach()
 
     def copied(self, dtype: torch.dtype | None = None) -> Self:

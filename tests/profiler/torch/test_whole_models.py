@@ -20,6 +20,13 @@ def test_a_wrong_gradient_fails(gain):
     assert found["speedup"] > 0
 
 
+def test_more_labels_than_fp16_can_count_still_have_gradients():
+    torch.manual_seed(0)
+    model, labels = torch.nn.Conv2d(4, 3, 1).half(), torch.randint(3, (1, 300, 300))
+    subject = Subject(model, tuple(randoms((1, 4, 300, 300))), labels, loss_scale=300)
+    assert compared(subject, subject, subject.copied(), rounds=1)["passed"]
+
+
 def test_a_baseline_whose_gradients_vanish_judges_nothing():
     torch.manual_seed(0)
     model, labels = torch.nn.Linear(32, 8).half(), torch.arange(16) % 8
