@@ -4,15 +4,18 @@ PyTorch's own layers make one known call, which is handed over directly. Any oth
 a mode, which costs a few microseconds for each call of PyTorch that it or its children make.
 """
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import Module
 from torch.overrides import handle_torch_function, has_torch_function_unary
+from torch.utils import checkpoint
 
 from ckprof.profiler.torch.models.calls import CALLS, Function, InterceptingMode
 from ckprof.profiler.torch.models.routing import Router
@@ -46,7 +49,7 @@ def _group_norm(it: Any, x: Tensor) -> Described:
 
 
 def _batch_norm(it: Any, x: Tensor) -> Described:
-    if not it.track_running_stats or it.momentum is None:
+    if not it.track_running_stats or it.momentum is None or it.num_batches_tracked is None:
         return None
     tensors = x, it.weight, it.bias, it.running_mean, it.running_var
     return torch.batch_norm, (*tensors, it.training, it.momentum, it.eps)
@@ -90,8 +93,24 @@ class _RoutingMode(InterceptingMode):
         self.router = router
 
     def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> object:
-        result = self.router.serve(function, args, kwargs) if function in CALLS else None
-        return function(*args, **kwargs) if result is None else result
+        if function in CALLS:
+            if not torch.compiler.is_compiling() and self._is_checkpointed():
+                self.router.decline(function, args, kwargs)
+            elif (result := self.router.serve(function, args, kwargs)) is not None:
+                return result
+        return function(*args, **kwargs)
+
+    def _is_checkpointed(self) -> bool:
+        """Whether a checkpoint began inside the module's `forward`.
+
+        The backward pass then repeats the call without this mode, so both runs must be PyTorch's.
+        """
+        frame = inspect.currentframe()
+        while frame and frame.f_globals is not vars(checkpoint):
+            if frame.f_code is _under_mode.__code__ and frame.f_locals["router"] is self.router:
+                return False
+            frame = frame.f_back
+        return frame is not None
 
 
 def _under_mode(
@@ -102,20 +121,25 @@ def _under_mode(
         return own(*args, **kwargs) if own else type(module).forward(module, *args, **kwargs)
 
 
-def needs_mode(module: Module) -> bool:
-    return type(module) not in _CALL_OF
+class _Forward(partial[object]):
+    """Unlike a closure, a partial follows its module through `deepcopy` and `pickle`."""
+
+    @property
+    def __wrapped__(self) -> object:
+        """It supplies the signature, by which libraries such as transformers choose arguments."""
+        _, own, module = self.args
+        return own or MethodType(type(module).forward, module)
 
 
 def install(module: Module, router: Router) -> None:
     own = vars(module).get("forward")
-    forward = _under_mode if own or needs_mode(module) else _direct
-    # Unlike a closure, a partial follows its module through `deepcopy` and `pickle`.
-    module.forward = partial(forward, router, own, module)
+    is_direct = not own and type(module) in _CALL_OF
+    module.forward = _Forward(_direct if is_direct else _under_mode, router, own, module)
 
 
 def router_of(module: Module) -> Router | None:
-    forward: Any = vars(module).get("forward")
-    return forward.args[0] if getattr(forward, "func", None) in (_direct, _under_mode) else None
+    forward = vars(module).get("forward")
+    return forward.args[0] if isinstance(forward, _Forward) else None
 
 
 def uninstall(module: Module) -> None:

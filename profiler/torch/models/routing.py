@@ -81,6 +81,11 @@ class Router:
         self._misses[index] += 1
         return None
 
+    def decline(self, function: Function, args: Args, kwargs: Kwargs) -> None:
+        """Count a call that PyTorch must compute as a miss."""
+        if (index := self._nearest(function, args, kwargs)) is not None:
+            self._misses[index] += 1
+
     def _nearest(self, function: Function, args: Args, kwargs: Kwargs) -> int | None:
         """The index of the call's route, unless that leaves every direction to PyTorch."""
         if any(isinstance(it, Tensor) and it.is_nested for it in (*args, *kwargs.values())):

@@ -11,19 +11,12 @@ from math import inf
 from typing import NamedTuple, Self
 
 from torch.nn import Module
-from torch.utils.checkpoint import CheckpointError
 
 from ckprof.profiler.torch.models import wall_clock
 from ckprof.profiler.torch.models.calls import Outline
 from ckprof.profiler.torch.models.deciding import Decision, decide, key_of
 from ckprof.profiler.torch.models.effort import Effort
-from ckprof.profiler.torch.models.forwards import (
-    install,
-    installed,
-    needs_mode,
-    router_of,
-    uninstall,
-)
+from ckprof.profiler.torch.models.forwards import install, installed, router_of, uninstall
 from ckprof.profiler.torch.models.routing import Prepared, Route, Router
 from ckprof.profiler.torch.models.steps import ModelStep
 from ckprof.profiler.torch.models.tracing import TracedCall, trace
@@ -131,14 +124,7 @@ def swap(step: ModelStep, settings: Settings) -> Swap:
             raise InputError(f"{name or 'the model'} is swapped already; undo that first")
     calls = trace(step)
     choice = _Choice(calls, settings, effort.share(_SHARE_OF_RACES))
-    try:
-        reached = _reached(step, choice)
-    except CheckpointError:
-        # A part of a module's forward is repeated in the backward pass, where no mode is active.
-        direct = frozenset(it for it in choice.won if not needs_mode(it.module))
-        choice.keep(direct, "a checkpoint would repeat it with PyTorch's kernel")
-        reached = _reached(step, choice)
-    choice.keep(reached, "the model does not call it, but takes a fused path")
+    _keep_what_runs(step, choice)
     times_ms: list[float | None] = [None, None]
     if choice.won and settings.wall_clock and settings.min_gain_us is not None:
         routers_for = cache(choice.routers)
@@ -225,13 +211,17 @@ def _chosen(calls: Sequence[TracedCall], layers: Iterable[str] | None) -> Sequen
     return [call for call in calls if any(fnmatchcase(call.layer, it) for it in patterns)]
 
 
-def _reached(step: ModelStep, choice: _Choice) -> frozenset[Site]:
+def _keep_what_runs(step: ModelStep, choice: _Choice) -> None:
     """Some of PyTorch's modules bypass their children, but never while they are being traced."""
-    if not (routers := choice.routers(sites := frozenset(choice.won))):
-        return sites
+    if not (routers := choice.routers(frozenset(choice.won))):
+        return
     with installed(routers):
         step.seconds()
-    return frozenset(it for it in sites if routers[it.module].counts(it.outline)[0])
+    counts = {site: routers[site.module].counts(site.outline) for site in choice.won}
+    called = frozenset(site for site in counts if any(counts[site]))
+    choice.keep(called, "the model does not call it, but takes a fused path")
+    served = frozenset(site for site, (hits, _) in counts.items() if hits)
+    choice.keep(served, "a checkpoint, a transform or a dispatch mode needs PyTorch's kernel")
 
 
 def _load_later_problems(

@@ -40,6 +40,12 @@ _OPTION_TYPES = frozenset({NoneType, bool, int, float, str, tuple})
 _NO_GRADIENTS = (None,) * 5
 """No call has more operands. Autograd ignores any None that it does not need."""
 
+with torch.inference_mode(False):
+    _MARK = torch.empty(0, dtype=torch.uint8, device="cpu")
+"""Every call saves this first. A checkpoint compares only the shapes and types of what its two runs
+save, so without it, PyTorch's tensors could pass for ours, which have another order.
+"""
+
 
 class Passes(NamedTuple):
     """A call's forward and backward pass, for operands with fixed metadata."""
@@ -109,12 +115,12 @@ class CkprofCall(torch.autograd.Function):  # type: ignore[misc]
         if not backwards.saved:
             backwards.saved = _metas_of(saved)
         ctx.backwards = backwards
-        ctx.save_for_backward(*saved)
+        ctx.save_for_backward(_MARK, *saved)
         return outputs[0]
 
     @staticmethod
     def backward(ctx: FunctionCtx, dy: Tensor) -> Sequence[Tensor | None]:
-        saved = ctx.saved_tensors
+        saved = ctx.saved_tensors[1:]
         return None, *ctx.backwards.pass_for(dy, saved)(dy, *saved), *_NO_GRADIENTS
 
 

@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from ctypes import c_char
 from functools import lru_cache
 from math import gcd
 from operator import methodcaller
@@ -185,9 +186,14 @@ class Kernel:
         arrays: dict[str, Any] = {}
         for name, tensor in self._problem.tensors.items():
             flat = tensors[self._indices[name]].detach().as_strided((tensor.span,), (1,))
-            memory = flat.view(torch.uint8).numpy() if tensor.span else np.empty(0, np.uint8)
+            memory = _bytes_of(flat)
             arrays[name] = logical_view(memory.view(tensor.dtype), tensor)
         plan(**arrays)
+
+
+def _bytes_of(flat: Tensor) -> np.ndarray:
+    """`Tensor.numpy` would forbid resizing the storage for good, and FSDP resizes its weights'."""
+    return np.frombuffer((c_char * flat.nbytes).from_address(flat.data_ptr()), np.uint8)
 
 
 def _allocation(meta: TensorMeta) -> Callable[[Tensor], Tensor]:

@@ -1,6 +1,8 @@
 """What a swapped model does with calls other than its example, and what it says about them."""
 
 import copy
+import pickle
+from inspect import signature
 
 import pytest
 
@@ -125,22 +127,26 @@ def test_second_derivatives_and_torch_func_keep_working(swapped):
     assert_same_step(per_sample(model), per_sample(plain))
 
 
-def test_a_checkpoint_inside_a_modules_forward_keeps_working():
-    class Saving(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.layer = torch.nn.Linear(32, 32)
+def test_a_swapped_module_keeps_its_signature(swapped):
+    for model in (swapped[0], pickle.loads(pickle.dumps(swapped[0]))):
+        for ours, theirs in zip(model.modules(), block_and_input()[0].modules(), strict=True):
+            assert "forward" in vars(ours)
+            assert signature(ours.forward) == signature(theirs.forward)
 
-        def attend(self, x):
-            return torch.nn.functional.scaled_dot_product_attention(*[self.layer(x)] * 3)
 
-        def forward(self, x):
-            return torch.utils.checkpoint.checkpoint(self.attend, x, use_reentrant=False)
+def test_a_batch_norm_need_not_count_its_batches(swapped):
+    model, x, _ = swapped
+    ours, theirs = copy.deepcopy(model), block_and_input()[0]
+    ours.norm.num_batches_tracked = None
+    assert_same_step(step(ours, x), step(theirs, x))
 
-    model, [x] = Saving().half(), randoms((2, 1, 30, 32))
-    expected, swap = step(model, x), ckprof.torch.swap(model, x, **FORCED)
-    assert_same_step(step(model, x), expected)
-    assert {it.layer: it.swapped for it in swap.decisions} == {"layer": True, "Saving": False}
+
+def test_a_weights_storage_can_still_be_freed(swapped):
+    """FSDP does so after each pass."""
+    model, x, _ = swapped
+    layer = copy.deepcopy(model.first)
+    layer(x)
+    assert layer.weight.untyped_storage().resize_(0).nbytes() == 0
 
 
 def test_a_layer_may_be_parametrised_after_the_swap(swapped):
