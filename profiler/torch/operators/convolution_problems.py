@@ -1,6 +1,7 @@
 """Describes each direction of one of PyTorch's convolutions as a problem, from metadata alone."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -44,7 +45,18 @@ class Geometry(NamedTuple):
 
 def is_channels_last(x: TensorMeta, w: TensorMeta) -> bool:
     """As in PyTorch, the result is channels last if either tensor is, except in one dimension."""
-    return len(x.shape) > 3 and any(0 < it.strides[1] < it.strides[2] for it in (x, w))
+    return len(x.shape) > 3 and (_lies_channels_last(x) or _lies_channels_last(w))
+
+
+def _lies_channels_last(tensor: TensorMeta) -> bool:
+    """Each axis must step over all inner ones, even if its length is 1.
+
+    An image that was permuted from HWC and then given a batch axis thus does not count.
+    """
+    shape, strides, *_ = tensor
+    axes = 0, *range(2, len(shape)), 1
+    is_nested = all(strides[outer] >= strides[it] * shape[it] for outer, it in pairwise(axes))
+    return is_nested and 0 < strides[1] < strides[2]
 
 
 def results_of(

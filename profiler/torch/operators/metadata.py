@@ -53,7 +53,8 @@ class TensorMeta(NamedTuple):
         """Copy `tensor` into this layout. An axis of stride 0 is written only once."""
         once = tuple(slice(None if stride else 1) for stride in self.strides)
         copy = self.empty()
-        copy[once] = tensor[once]
+        # On the CPU, PyTorch's copy from fp16 to fp32 ignores the negative bit.
+        copy[once] = tensor[once].resolve_neg()
         return copy
 
     def random(self, generator: torch.Generator) -> Tensor:

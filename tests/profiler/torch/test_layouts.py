@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from itertools import permutations
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -72,6 +73,21 @@ def test_convolution():
         ours = partial(ckprof.torch.convolution, transposed=transposed)
         ways = (partial(it, **options, groups=groups) for it in (ours, theirs))
         assert_agrees(*ways, [x, w, *bias], 1)
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 3, 5), (1, 4, 3, 5)])
+def test_a_convolutions_result_has_pytorchs_layout(shape):
+    """The caller may go on to view it."""
+    [w] = randoms((6, 4, 1, 2), dtype=torch.float32)
+    for order in permutations(range(4)):
+        x = torch.empty_permuted(shape, order).normal_()
+        assert ckprof.torch.convolution(x, w).stride() == torch.conv2d(x, w).stride(), order
+
+
+def test_a_negated_view_keeps_its_sign_when_it_is_widened():
+    x, w, bias = randoms((2, 4, 3, 5), (4, 2, 2, 2), (2,))
+    ours = partial(ckprof.torch.convolution, transposed=True)
+    assert torch.equal(ours(torch._neg_view(x), w, bias), ours(-x, w, bias))
 
 
 def test_the_calls_inside_multi_head_attention_are_served_when_compiled(monkeypatch):

@@ -71,7 +71,8 @@ class Paced(Clock):
     def __getattr__(self, name):
         return lambda *arguments: 2**40
 
-    def bound(self, function, launch, argument):
+    def bound(self, launches):
+        [(_, launch, argument)] = launches
         return lambda _: self.graph.append((launch.blocks, struct.unpack_from("Q", argument)[0]))
 
     def capture(self, stream, enqueue):
