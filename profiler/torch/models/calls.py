@@ -1,6 +1,7 @@
 """The PyTorch functions that we can serve, and the mode that intercepts them inside a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from typing import NamedTuple
 
 import torch
@@ -85,6 +86,16 @@ def outline_of(function: Function, args: Args, kwargs: Kwargs) -> Outline:
     tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
     sizes = tuple([size for each in tensors for size in each.shape])
     return Outline((CALLS[function].__name__, tensors[0].dim()), sizes)
+
+
+def tensors_in(value: object) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from tensors_in(each)
+    elif is_dataclass(value):
+        yield from tensors_in([getattr(value, each.name) for each in fields(value)])
 
 
 class InterceptingMode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

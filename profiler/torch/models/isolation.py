@@ -2,6 +2,7 @@
 
 import copy
 import random
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,21 +16,25 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from ckprof.profiler.torch.models.weights import Weights
 from ckprof.registry.errors import InputError
 
 _MOST_LEVELS = 5
 """A cache keeps its tensors within a few levels. What lies deeper is shared, and not copied."""
-_SHARED = {name for name in vars(Module()) if "buffers" not in name} | {"forward"}
-"""These attributes hold a module's weights, children and hooks."""
+_SHARED = {it for it in vars(Module()) if not re.search("buffers|parameters", it)} | {"forward"}
+"""These attributes hold a module's children and hooks."""
+_COPIED_WHOLE = {np.ndarray, np.random.Generator, np.random.RandomState, torch.Generator}
 
 
 class Copies:
-    """Copies tensors, and the containers and objects that may hold them. Weights are shared.
+    """Copies tensors, and the containers and objects that may hold them.
 
     `copy.deepcopy` would refuse a tensor that is part of a graph, and copy any model that it meets.
+    Weights are not copied, but handed to `weights`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
         self._made: dict[int, tuple[object, object]] = {}
 
     def of(self, value: Any, levels: int = _MOST_LEVELS) -> Any:
@@ -39,8 +44,13 @@ class Copies:
         return self._made[id(value)][1]
 
     def _copy(self, value: Any, levels: int) -> Any:
+        if isinstance(value, Parameter):
+            self.weights.add(value)
+            return value
         if isinstance(value, Tensor):
-            return value if isinstance(value, Parameter) else _twin_of(value)
+            return _twin_of(value)
+        if type(value) in _COPIED_WHOLE:
+            return copy.deepcopy(value)
         if isinstance(value, list | tuple):
             items = [self.of(each, levels) for each in value]
             if type(value) in (list, tuple):
@@ -77,12 +87,14 @@ def _is_record(value: object) -> bool:
 
 
 @contextmanager
-def isolated(model: Module) -> Iterator[Copies]:
-    """Afterwards the model's gradients, buffers and attributes, and the random state, are as they
-    were. The result copies the inputs.
+def isolated(model: Module, written: set[Parameter]) -> Iterator[Copies]:
+    """Afterwards the model's weights, gradients, buffers and attributes, and the random state, are
+    as they were. `written` has the weights that are written in place. The result copies the inputs.
     """
-    copies = Copies()
     with ExitStack() as cleanup:
+        copies = Copies(Weights(written, cleanup))
+        for parameter in model.parameters():
+            copies.of(parameter)
         for module in model.modules():
             if isinstance(module, torch.jit.ScriptModule):
                 for name, buffer in list(module.named_buffers(recurse=False)):
@@ -92,9 +104,6 @@ def isolated(model: Module) -> Iterator[Copies]:
                 cleanup.callback(_restore, module, dict(vars(module)))
                 own = {name: it for name, it in vars(module).items() if name not in _SHARED}
                 vars(module).update({name: copies.of(it) for name, it in own.items()})
-        for parameter in model.parameters():
-            cleanup.callback(setattr, parameter, "grad", parameter.grad)
-            parameter.grad = None
         cleanup.callback(random.setstate, random.getstate())
         cleanup.callback(np.random.set_state, np.random.get_state())
         cleanup.enter_context(torch.random.fork_rng(gpus_of(model)))

@@ -1,15 +1,18 @@
 """One step of a user's model, which `capture` and `swap` may run as often as they need."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 
 import torch
-from torch import Tensor
-from torch.nn import Module
+from torch.nn import Module, Parameter
+from torch.nn.parameter import is_lazy
 
+from ckprof.profiler.torch.models.calls import tensors_in
 from ckprof.profiler.torch.models.isolation import gpus_of, isolated
+from ckprof.profiler.torch.models.weights import WatchingMode
 from ckprof.registry.errors import InputError
 
 
@@ -21,6 +24,7 @@ class ModelStep:
     inputs: object
     own: Callable[[], object] | None = None
     """The user's own step."""
+    _written: set[Parameter] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Module):
@@ -31,13 +35,30 @@ class ModelStep:
             )
         if not (self.own is None or callable(self.own)):
             raise InputError(f"step must be a function without arguments; found {self.own!r}")
+        for name, tensor in (*self.model.named_parameters(), *self.model.named_buffers()):
+            if is_lazy(tensor):
+                raise InputError(f"{name} is lazy, and has no shape yet; run the model once first")
 
-    def seconds(self, *, backward: bool = True) -> float:
+    def rehearse(self) -> None:
+        """Find out which weights the step writes. The default step omits its backward pass.
+
+        This must come before the first timing, for those weights to be restored after it.
+        """
+        self._seconds(is_rehearsal=True)
+
+    def seconds(self) -> float:
         """Run the step without a trace, and return its time by the wall clock."""
-        with isolated(self.model) as copies, torch.compiler.set_stance("force_eager"):
-            run = self.own or partial(self._run, *self._copied(copies.of), backward)
+        return self._seconds(is_rehearsal=False)
+
+    def _seconds(self, is_rehearsal: bool) -> float:
+        with (
+            isolated(self.model, self._written) as copies,
+            torch.compiler.set_stance("force_eager"),
+        ):
+            run = self.own or partial(self._run, *self._copied(copies.of), not is_rehearsal)
             started_s = _when_idle(gpus := gpus_of(self.model))
-            run()
+            with WatchingMode(copies.weights) if is_rehearsal else nullcontext():
+                run()
             return _when_idle(gpus) - started_s
 
     def _copied(self, copy: Callable[[object], object]) -> tuple[list[object], dict[str, object]]:
@@ -47,7 +68,7 @@ class ModelStep:
 
     def _run(self, args: list[object], kwargs: dict[str, object], backward: bool) -> None:
         with torch.set_grad_enabled(self.model.training and torch.is_grad_enabled()):
-            results = [it for it in _tensors_in(self.model(*args, **kwargs)) if it.requires_grad]
+            results = [it for it in tensors_in(self.model(*args, **kwargs)) if it.requires_grad]
         if backward and results:
             # These gradients have the right layout, and are too small to overflow.
             gradients = [each.detach() * max(each.numel(), 1) ** -0.5 for each in results]
@@ -58,13 +79,3 @@ def _when_idle(gpus: list[torch.device]) -> float:
     for each in gpus:
         torch.cuda.synchronize(each)
     return time.perf_counter()
-
-
-def _tensors_in(value: object) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _tensors_in(each)
-    elif is_dataclass(value):
-        yield from _tensors_in([getattr(value, each.name) for each in fields(value)])

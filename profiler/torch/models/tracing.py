@@ -116,7 +116,7 @@ def trace(step: ModelStep) -> list[TracedCall]:
             cleanup.enter_context(torch.autograd.graph.saved_tensors_hooks(_dropped, _dropped))
         cleanup.enter_context(patch.object(CheckpointFunction, "apply", _without_checkpoint))
         with recording:
-            step.seconds(backward=False)
+            step.rehearse()
     return recording.calls
 
 

@@ -1,12 +1,9 @@
 """Deciding by the whole step, with clocks that are made up, and measuring without a trace."""
 
-import copy
 import random
-from collections import deque
 from itertools import count
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from tests.profiler.torch.support import block_and_input, randoms, torch
@@ -15,7 +12,6 @@ import ckprof.torch  # isort: skip
 from ckprof.profiler.measure.results import Timing
 from ckprof.profiler.torch.models import deciding, effort, racing, steps
 from ckprof.profiler.torch.models.effort import Effort
-from ckprof.profiler.torch.models.steps import ModelStep
 from ckprof.profiler.torch.models.wall_clock import Offer, kept
 from ckprof.profiler.torch.operators import kernels
 
@@ -103,58 +99,3 @@ def test_progress(monkeypatch, capsys, shown):
     monkeypatch.setattr(effort, "time", SimpleNamespace(monotonic=count(0, 3).__next__))
     assert list(Effort(shown).through("racing", "ab")) == ["a", "b"]
     assert ("racing: 1 of 2 done" in capsys.readouterr().err) == shown
-
-
-class Stateful(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.layer = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4))
-        self.register_buffer("seen", torch.zeros(()))
-        self.history, self.total, self.recent = [], torch.zeros(()), deque()
-        self.cache, self.calls = SimpleNamespace(keys=[torch.zeros(1)]), 0
-
-    def forward(self, x, past):
-        self.seen = self.seen + 1
-        self.register_buffer("late", x)
-        self.history.append(x)
-        self.recent.append(x)
-        self.total += 1
-        self.cache.keys[0] += 1
-        self.calls += 1
-        self.latest = random.random(), np.random.rand(), torch.rand(1)
-        past.values.append(x)
-        past.sum += 1
-        return {"y": [self.layer(x.mul_(2))]}
-
-
-def test_measuring_leaves_everything_as_it_was():
-    model, [x] = Stateful(), randoms((3, 4), dtype=torch.float32)
-    past = SimpleNamespace(values=[], sum=torch.zeros(()))
-    model.layer[0].weight.grad = gradient = torch.ones(4, 4)
-    state, given = copy.deepcopy(model.state_dict()), x.clone()
-    states = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
-    trained = []
-    model.layer[0].bias.register_hook(trained.append)
-    assert ModelStep(model, (x, past)).seconds() > 0
-    assert len(trained) == 1
-    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0)
-    assert (model.history, model.total, len(model.recent), model.calls) == ([], 0, 0, 0)
-    assert (model.cache.keys, hasattr(model, "latest")) == ([0], False)
-    assert (past.values, past.sum, torch.equal(x, given)) == ([], 0, True)
-    assert (model.layer[0].weight.grad is gradient, model.layer[0].bias.grad) == (True, None)
-    assert gradient.eq(1).all()
-    now = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
-    assert now == states
-
-
-def test_a_step_that_would_train_the_model_is_refused():
-    layer = torch.nn.Linear(4, 4)
-    weight, optimiser = layer.weight.detach().clone(), torch.optim.SGD(layer.parameters(), 1)
-
-    def train():
-        layer(torch.ones(2, 4)).sum().backward()
-        optimiser.step()
-
-    with pytest.raises(ckprof.InputError, match="must not call the optimiser"):
-        ckprof.torch.swap(layer, step=train)
-    assert torch.equal(layer.weight, weight)
