@@ -41,9 +41,10 @@ _NO_GRADIENTS = (None,) * 5
 """No call has more operands. Autograd ignores any None that it does not need."""
 
 with torch.inference_mode(False):
-    _MARK = torch.empty(0, dtype=torch.uint8, device="cpu")
+    _MARK = torch.zeros(1, 1, dtype=torch.uint8, device="cpu")
 """Every call saves this first. A checkpoint compares only the shapes and types of what its two runs
-save, so without it, PyTorch's tensors could pass for ours, which have another order.
+save, so without it, PyTorch's tensors could pass for ours, which have another order. It is a matrix
+with an element, so that it does not surprise a hook that compresses saved tensors.
 """
 
 
