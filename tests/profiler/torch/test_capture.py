@@ -45,6 +45,7 @@ def test_pooling(function, line):
     assert [(it.op, it.layout) for it in trained] == [("pool_fwd", "NHWC"), ("pool_bwd", "NHWC")]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="2.11 has no row scales on the CPU")
 def test_products_of_8_bit_types():
     a, b = randoms((32, 64), (16, 64))
     assert problems_of(torch._int_mm, a.char(), b.char().t()) == ckprof.parse(
