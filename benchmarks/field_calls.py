@@ -15,6 +15,7 @@ import torch
 
 from benchmarks.layers import run
 from benchmarks.models import MODELS, built
+from ckprof.profiler.torch.operators.convolution_problems import is_channels_last
 from ckprof.profiler.torch.operators.metadata import TensorMeta
 from ckprof.registry.errors import InputError
 
@@ -107,7 +108,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
             return result
         named = {key: _described(value) for key, value in kwargs.items()}
         self.calls.append(FieldCall(self.model, name, 1, list(map(_described, args)), named))
-        if name.startswith("conv") and any(0 < it.stride(1) < it.stride(2) for it in args[:2]):
+        if name.startswith("conv") and is_channels_last(*map(TensorMeta.of, args[:2])):
             return result.movedim(1, -1).contiguous().movedim(-1, 1)
         if name.endswith("attention") and args[0].stride(1) < args[0].stride(2):
             return result.transpose(1, 2).contiguous().transpose(1, 2)

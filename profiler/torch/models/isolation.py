@@ -93,6 +93,7 @@ def isolated(model: Module, written: set[Parameter]) -> Iterator[Copies]:
     """
     with ExitStack() as cleanup:
         copies = Copies(Weights(written, cleanup))
+        # Copying the attributes would miss the weights of a TorchScript module.
         for parameter in model.parameters():
             copies.of(parameter)
         for module in model.modules():

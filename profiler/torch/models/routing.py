@@ -65,9 +65,9 @@ class Router:
         if torch.compiler.is_compiling():
             return self._compiled(function, args, kwargs)
         if (key := signature_of(function, args, kwargs)) is None:
-            index, run = self._nearest(function, args, kwargs), None
-        else:
-            index, run = self._known.get(key) or self._learn(key, function, args, kwargs)
+            self.decline(function, args, kwargs)
+            return None
+        index, run = self._known.get(key) or self._learn(key, function, args, kwargs)
         if index is None:
             return None
         if run is not None:

@@ -5,14 +5,12 @@ A copy of all weights might not fit, so one run is watched to find those that ar
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from torch import Tensor
 from torch.nn import Parameter
-from torch.overrides import TorchFunctionMode
 
-from ckprof.profiler.torch.models.calls import tensors_in
+from ckprof.profiler.torch.models.calls import Function, InterceptingMode, tensors_in
 from ckprof.profiler.torch.operators.eager import Args, Kwargs
 from ckprof.profiler.torch.operators.interception import is_plain
 
@@ -58,21 +56,14 @@ def _rebind(weight: Parameter, data: Tensor) -> None:
         weight.data = data
 
 
-class WatchingMode(TorchFunctionMode):  # type: ignore[misc]
+class WatchingMode(InterceptingMode):
     """Tells `weights` of each tensor that a call is about to write."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         self.weights = weights
 
-    def __torch_function__(
-        self,
-        function: Callable[..., object],
-        types: Sequence[type],
-        args: Args = (),
-        kwargs: Kwargs | None = None,
-    ) -> object:
-        kwargs = kwargs or {}
+    def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> object:
         for target in tensors_in(_targets(getattr(function, "__name__", ""), args, kwargs)):
             self.weights.before_writing(target)
         return function(*args, **kwargs)

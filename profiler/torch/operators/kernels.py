@@ -186,8 +186,7 @@ class Kernel:
         arrays: dict[str, Any] = {}
         for name, tensor in self._problem.tensors.items():
             flat = tensors[self._indices[name]].detach().as_strided((tensor.span,), (1,))
-            memory = _bytes_of(flat)
-            arrays[name] = logical_view(memory.view(tensor.dtype), tensor)
+            arrays[name] = logical_view(_bytes_of(flat).view(tensor.dtype), tensor)
         plan(**arrays)
 
 

@@ -9,6 +9,8 @@ torch = pytest.importorskip("torch")
 
 import ckprof.torch  # noqa: E402  # isort: skip
 
+FORCED = {"top": 1, "min_gain_us": None}
+
 # Tests that judge the result themselves save the seconds that each kernel's check would take.
 unchecked = SimpleNamespace(
     **{

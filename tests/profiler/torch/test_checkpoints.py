@@ -5,13 +5,11 @@ All matrices are square, so a checkpoint's own comparison cannot tell them apart
 
 import pytest
 
-from tests.profiler.torch.support import assert_same_step, randoms, step, torch
+from tests.profiler.torch.support import FORCED, assert_same_step, randoms, step, torch
 
 import ckprof.torch  # isort: skip
 from torch.utils.checkpoint import CheckpointError, checkpoint
 from torch.utils.flop_counter import FlopCounterMode
-
-FORCED = {"top": 1, "min_gain_us": None}
 
 
 class Saving(torch.nn.Module):

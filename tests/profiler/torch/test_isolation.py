@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.profiler.torch.support import randoms, torch
+from tests.profiler.torch.support import FORCED, randoms, torch
 
 import ckprof.torch  # isort: skip
 from ckprof.profiler.torch.models.steps import ModelStep
@@ -122,7 +122,7 @@ def test_a_weight_that_the_forward_pass_changes_is_restored(write):
     model, [x] = Following(write), randoms((6, 32))
     weight, address = model.key.weight, model.key.weight.data_ptr()
     ckprof.torch.capture(model, x)
-    swap = ckprof.torch.swap(model, x, top=1, min_gain_us=None)
+    swap = ckprof.torch.swap(model, x, **FORCED)
     assert any(each.swapped for each in swap.decisions)
     assert (model.key.weight is weight, weight.data_ptr()) == (True, address)
     torch.testing.assert_close(model.state_dict(), Following(write).state_dict(), rtol=0, atol=0)

@@ -6,13 +6,18 @@ from inspect import signature
 
 import pytest
 
-from tests.profiler.torch.support import assert_same_step, block_and_input, randoms, step, torch
+from tests.profiler.torch.support import (
+    FORCED,
+    assert_same_step,
+    block_and_input,
+    randoms,
+    step,
+    torch,
+)
 
 import ckprof.torch  # isort: skip
 from ckprof.profiler.runtime.compilers import cache
 from ckprof.profiler.select.selection import Selector
-
-FORCED = {"top": 1, "min_gain_us": None}
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +130,24 @@ def test_second_derivatives_and_torch_func_keep_working(swapped):
     for found, expected in zip(penalty(model), penalty(plain), strict=True):
         assert (found - expected).float().norm() <= 20 * 2**-11 * expected.float().norm()
     assert_same_step(per_sample(model), per_sample(plain))
+
+
+def test_a_checkpoint_inside_a_modules_forward_keeps_working():
+    class Saving(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(32, 32)
+
+        def attend(self, x):
+            return torch.nn.functional.scaled_dot_product_attention(*[self.layer(x)] * 3)
+
+        def forward(self, x):
+            return torch.utils.checkpoint.checkpoint(self.attend, x, use_reentrant=False)
+
+    model, [x] = Saving().half(), randoms((2, 1, 30, 32))
+    expected, swap = step(model, x), ckprof.torch.swap(model, x, **FORCED)
+    assert_same_step(step(model, x), expected)
+    assert {it.layer: it.swapped for it in swap.decisions} == {"layer": True, "Saving": False}
 
 
 def test_a_swapped_module_keeps_its_signature(swapped):

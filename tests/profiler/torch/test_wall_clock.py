@@ -1,4 +1,4 @@
-"""Deciding by the whole step, with clocks that are made up, and measuring without a trace."""
+"""Deciding by the whole step, with clocks that are made up."""
 
 import random
 from itertools import count
