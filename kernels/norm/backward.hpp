@@ -4,7 +4,8 @@
 //
 // The averages run over the elements that share a mean, and the sums over those that share
 // a gamma. So all four are totals of the same two terms, along different lines. The inputs are x,
-// dy, then y for a ReLU, and last the gradient of `sum`.
+// dy, and with a residual either y or the gradient of `sum`. Without y, the activation's input is
+// computed again, which is quicker than reading it.
 #pragma once
 
 #include "norm/activation.hpp"
@@ -112,17 +113,14 @@ class NormBackward {
   template <class Location, class Vectors>
   DEVICE auto factors(const Location& location, const Vectors& vectors) const {
     Factors<Location::width> found{widen(vectors.of[0]), widen(vectors.of[1]), gamma_.at(location)};
-    const auto mean = mean_.at(location), rstd = rstd_.at(location);
+    const auto mean = mean_.at(location), rstd = rstd_.at(location), beta = beta_.at(location);
     UNROLL for (int i = 0; i < Location::width; ++i) {
-      found.z.set(i, (found.z.get(i) - mean.get(i)) * rstd.get(i));
-      if constexpr (Config::relu) {
-        if (to_float(vectors.of[2].get(i)) <= 0) found.dy.set(i, 0);
-      }
-    }
-    if constexpr (Config::silu) {
-      const auto beta = beta_.at(location);
-      UNROLL for (int i = 0; i < Location::width; ++i) {
-        found.dy.words[i] *= silu_slope(found.z.get(i) * found.gamma.get(i) + beta.get(i));
+      const float z = (found.z.get(i) - mean.get(i)) * rstd.get(i), dy = found.dy.get(i);
+      found.z.set(i, z);
+      if constexpr (Config::reads_y) {
+        found.dy.set(i, to_float(vectors.of[2].get(i)) <= 0 ? 0 : dy);
+      } else {
+        found.dy.set(i, activation_gradient<Config>(dy, z * found.gamma.get(i), beta.get(i)));
       }
     }
     return found;

@@ -30,7 +30,8 @@ DEVICE void reference_norm_forward(const Config& config) {
                  read_exact(config.beta, at.channel);
       if constexpr (Config::adds_after) y += read_exact(config.residual, at.data);
       if constexpr (Config::silu) y /= 1 + exact_exponential(smaller(-y, 80.0));
-      return Config::relu && y < 0 ? 0 : y;
+      if (Config::relu6 && y > 6) return 6.0;
+      return (Config::relu || Config::relu6) && y < 0 ? 0 : y;
     };
     double scale = 1;
     if constexpr (present<decltype(config.scale)>) {
@@ -66,7 +67,15 @@ DEVICE void reference_norm_backward(const Config& config) {
       const double sigmoid = 1 / (1 + exact_exponential(smaller(-y, 80.0)));
       return given * (sigmoid + y * sigmoid * (1 - sigmoid));
     }
-    return read_exact(config.y, at.data, 1) <= 0 ? 0 : given;
+    if constexpr (present<decltype(config.y)>) {
+      return read_exact(config.y, at.data) <= 0 ? 0 : given;
+    }
+    // The side of a ReLU's corner on which an element lies is defined in fp32.
+    const float centred = read_exact(config.x, at.data) - read_exact(config.mean, at.result);
+    const float scaled = centred * float(rstd(at)) * float(gamma(at));
+    const float beta = read_exact(config.beta, at.channel);
+    if (Config::relu6 && scaled >= 6 - beta) return 0.0;
+    return (Config::relu || Config::relu6) && scaled <= -beta ? 0 : given;
   };
   for_each_reference_line(config, [&](const auto& line) {
     const auto g = [&](Offsets at) {

@@ -53,12 +53,13 @@ class NormBackwardProblem(NormProblem):
     @property
     def inputs(self) -> dict[str, Tensor]:
         """If a residual was added before the norm, x is the forward pass's `sum`."""
-        large = (True, True, self.activation == "relu", self.adds_before and self.of_data)
+        reads_y = self.adds_after and self.activation == "relu"
+        large = (True, True, reads_y, self.adds_before and self.of_data)
         found = {
             name: self.x for name, is_read in zip(_LARGE_INPUTS, large, strict=True) if is_read
         }
-        silu = self.activation == "silu"
-        needed = {"gamma": silu or self.of_data, "beta": silu}
+        recomputes = self.activation != "none" and not reads_y
+        needed = {"gamma": recomputes or self.of_data, "beta": recomputes}
         parameters = {name: it for name, it in self.parameters.items() if needed[name]}
         return found | self.statistics | parameters
 
@@ -172,7 +173,7 @@ def _task(
         name for name in _LARGE_INPUTS if name in inputs and (name != "dsum" or "dx" in written)
     ]
     total_count = 2 if problem.centred else 1
-    factors = 4 + 2 * ("y" in inputs) + 10 * (problem.activation == "silu")
+    factors = 4 + {"none": 0, "relu": 3, "relu6": 4, "silu": 10}[problem.activation]
     # If a vector crosses groups, each of its elements loads a mean and an rstd of its own.
     factors += 8 * (view.columns and view.varies("result") and problem.groups > 1)
     return LineTask(
@@ -186,12 +187,13 @@ def _task(
             "total_count": total_count,
             "gamma_in_terms": gamma_in == "terms",
             "gamma_in_merge": gamma_in == "merge",
+            "reads_y": "y" in large,
             "adds_dsum": "dsum" in large,
         },
         words=total_count,
         reduce_instructions=factors + 4,
         apply_instructions=factors + 7,
         written_bytes=problem.dtype.bytes * sum(name in _OF_DATA for name in written),
-        line_registers=5 if "dx" in written else 2,
+        line_registers=(5 if "dx" in written else 2) + ("beta" in inputs),
         element_registers=3 + 2 * (problem.activation == "silu"),
     )

@@ -57,8 +57,8 @@ class NormForwardProblem(NormProblem):
     def _options_suit_norm(self) -> Self:
         if self.momentum is not None and not (self.is_batch and self.training):
             raise ValueError("momentum is for a batch norm in training")
-        if self.is_quantised and (self.is_batch or self.activation == "relu"):
-            raise ValueError("quantise is for layer, RMS and group norms, without relu")
+        if self.is_quantised and (self.is_batch or self.activation in ("relu", "relu6")):
+            raise ValueError("quantise is for layer, RMS and group norms, without relu or relu6")
         if self.dtype == FP32 or not self.reads_running:
             self._canonicalize(running_type="fp32")
         return self
@@ -114,7 +114,7 @@ class NormForwardProblem(NormProblem):
         )
 
     def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
-        drawn = {}
+        drawn = super().drawn_inputs(random, exact)
         if "running_var" in self.inputs:
             drawn["running_var"] = random.uniform(1 / 4, 2, self.c)
         if self.is_quantised and "beta" in self.inputs:

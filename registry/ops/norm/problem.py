@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from math import prod
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from ckprof.registry.arithmetic import halved
 from ckprof.registry.core.launch import Config, Runtime
-from ckprof.registry.core.problem import Changes, Problem, Tensor, packed_strides
+from ckprof.registry.core.problem import Array, Changes, Problem, Tensor, packed_strides
 from ckprof.registry.hardware.dtypes import FP32, DType
 from ckprof.registry.mainloops.lines.problem import (
     EMULATED_FLOP,
@@ -20,6 +20,9 @@ from ckprof.registry.mainloops.lines.problem import (
 from ckprof.registry.mainloops.lines.view import LineView, mode
 from ckprof.registry.model import derived
 from ckprof.registry.parts.modes import Mode
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _LAYOUTS = {"NDHWC": "NHWC", "NWC": "NHWC", "NCDHW": "NCHW", "NCW": "NCHW"}
 _PERIOD = 8
@@ -53,8 +56,8 @@ class NormProblem(Problem):
         default=False,
         description="Add a residual: to the result of a batch norm, or to x for the other norms.",
     )
-    activation: Literal["none", "relu", "silu"] = Field(
-        default="none", description="Applied last: none, relu or silu."
+    activation: Literal["none", "relu", "relu6", "silu"] = Field(
+        default="none", description="Applied last: none, relu, relu6 or silu."
     )
     training: bool = Field(
         default=True, description="If false, a batch norm uses fixed statistics, as in inference."
@@ -70,7 +73,7 @@ class NormProblem(Problem):
             raise ValueError(f"c is {self.c}, which {self.groups} groups do not divide")
         if not (self.training or self.is_batch):
             raise ValueError("training can be false only for a batch norm")
-        if self.adds_after and self.activation == "silu":
+        if self.adds_after and self.activation not in ("none", "relu"):
             raise ValueError("a batch norm with a residual takes the activation relu or none")
         require_size(self.n * self.c * self.pixels)
         if self.norm == "rms" and self.affine == "gamma_beta":
@@ -161,10 +164,17 @@ class NormProblem(Problem):
         return {
             "centred": self.centred,
             "training": self.training,
-            "relu": self.activation == "relu",
-            "silu": self.activation == "silu",
+            **{name: self.activation == name for name in ("relu", "relu6", "silu")},
             "inverse_count": Runtime(1 / max(self.count, 1), "float"),
         }
+
+    def drawn_inputs(self, random: "np.random.Generator", exact: bool) -> dict[str, Array]:
+        """Every other channel lies around a ReLU6's upper corner, so that a check sees both."""
+        if self.activation != "relu6" or "beta" not in self.inputs:
+            return {}
+        beta = random.integers(-1, 2, self.c) if exact else random.uniform(-1, 1, self.c)
+        beta[::2] += 6
+        return {"beta": beta}
 
     @property
     def flop(self) -> int:

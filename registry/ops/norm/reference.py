@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from ckprof.registry.ops.norm.forward import NormForwardProblem
     from ckprof.registry.ops.norm.problem import NormProblem
 
+_CEILINGS = {"relu": np.inf, "relu6": 6}
+
 
 class _Arrays(dict[str, Array]):
     """The inputs in fp64, shaped to broadcast against [n, groups, channels of a group, pixels]."""
@@ -42,6 +44,14 @@ def _sigmoid(values: Array) -> Array:
     return np.asarray(np.exp(-np.logaddexp(0, -values)))
 
 
+def _is_clamped(given: _Arrays, ceiling: float) -> Array:
+    """The side of a ReLU's corner on which an element lies is defined in fp32."""
+    single = {name: it.astype(np.float32) for name, it in given.items()}
+    scaled = (single["x"] - single.get("mean", 0)) * single["rstd"] * single.get("gamma", 1)
+    beta = single.get("beta", 0)
+    return np.asarray((scaled <= -beta) | (scaled >= ceiling - beta))
+
+
 def forward(
     problem: "NormForwardProblem", inputs: Mapping[str, Array], quantised_range: int | None
 ) -> dict[str, Array]:
@@ -61,8 +71,10 @@ def forward(
         mean, variance = given["running_mean"], given["running_var"]
     rstd = 1 / np.sqrt(variance + problem.epsilon)
     y = given.affine((x - mean) * rstd) + (given["residual"] if problem.adds_after else 0)
-    if problem.activation != "none":
-        y = np.maximum(y, 0) if problem.activation == "relu" else y * _sigmoid(y)
+    if problem.activation in _CEILINGS:
+        y = np.clip(y, 0, _CEILINGS[problem.activation])
+    elif problem.activation == "silu":
+        y = y * _sigmoid(y)
     if quantised_range:
         found["scale"] = np.abs(y).max(given.axes, keepdims=True) / quantised_range
         y = y / np.where(found["scale"], found["scale"], 1)
@@ -77,8 +89,10 @@ def forward(
 def backward(problem: "NormBackwardProblem", inputs: Mapping[str, Array]) -> dict[str, Array]:
     given = _Arrays(problem, inputs)
     z, dy = (given["x"] - given.get("mean", 0)) * given["rstd"], given["dy"]
-    if problem.activation == "relu":
+    if "y" in given:
         dy = np.where(given["y"] <= 0, 0, dy)
+    elif problem.activation in _CEILINGS:
+        dy = np.where(_is_clamped(given, _CEILINGS[problem.activation]), 0, dy)
     elif problem.activation == "silu":
         sigmoid = _sigmoid(y := given.affine(z))
         dy = dy * (sigmoid + y * sigmoid * (1 - sigmoid))

@@ -23,6 +23,9 @@ OPTIONS = [
     "rmsnorm_bwd --n 30 --c 16",
     "bnorm_bwd --n 5 --c 16 --input 9x3 --residual true --activation relu --parameter-type fp32",
     "bnorm_bwd --n 5 --c 16 --training false",
+    "bnorm_fwd --n 5 --c 16 --input 9x3 --activation relu6",
+    "bnorm_bwd --n 5 --c 6 --input 9x4 --layout NCHW --activation relu6 --dtype fp32",
+    "groupnorm_bwd_gamma_beta --n 3 --c 12 --groups 3 --input 5x4 --activation relu",
     "softmax --lengths 5,9,8 --axes 1 --alpha 3 --beta 2",
     "softmax_bwd --lengths 5,301 --strides 303,1 --dtype bf16",
     "reduce --lengths 9,5,40 --axes 0,2 --reduce-op amax --return-index true",
@@ -55,7 +58,7 @@ def test_the_two_references_agree(line):
     assert_references_agree(problem_of(line))
 
 
-@pytest.mark.parametrize("line", sample([*OPTIONS[3:4], *OPTIONS[6:8], *OPTIONS[10:12]], 1))
+@pytest.mark.parametrize("line", sample([*OPTIONS[3:4], *OPTIONS[6:8], *OPTIONS[13:15]], 1))
 def test_the_check_finds_a_line_that_lacks_its_last_element(monkeypatch, line):
     config = LineLaunch.config
 

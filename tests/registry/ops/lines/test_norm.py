@@ -51,6 +51,8 @@ def assert_both_directions(line, devices, mean=0, error=2e-6, gradients="all", *
     inputs = drawn(forward, mean)
     if "running_var" in inputs:
         inputs["running_var"] = abs(inputs["running_var"])
+    if forward.activation == "relu6":
+        inputs["gamma"] *= 8
     given = {name: exact(it).requires_grad_("running" not in name) for name, it in inputs.items()}
     results = by_pytorch(forward, given)
     assert_gives(plans(forward, devices, **fields), inputs, results, error)
@@ -104,6 +106,8 @@ def test_each_norm_and_each_schedule(devices, line, fields):
             "--norm group --n 3 --c 8 --groups 8 --input 50 --activation relu",
             "--norm group --n 3 --c 6 --input 50 --layout NCHW",
             "--norm batch --n 37 --c 40 --input 9x11 --activation silu --momentum 1",
+            "--norm batch --n 9 --c 24 --input 7x7 --layout NCHW --activation relu6",
+            "--norm rms --n 9 --c 200 --activation relu6 --residual true",
             "--norm batch --n 9 --c 5 --input 7x7 --layout NCHW --dtype fp32 --affine none",
             "--norm batch --n 300 --c 7 --dtype bf16",
             "--norm batch --n 30 --c 9 --dtype bf16 --momentum 0.5 --running-type native",
