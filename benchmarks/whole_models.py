@@ -39,6 +39,7 @@ COMPILED: dict[str, Callable[[], Subject]] = {
 SMALL_LAYERS: dict[str, Callable[[], Any]] = {
     "convolution": partial(torch.nn.Conv2d, 64, 64, 3, padding=1, bias=False),
     "batch norm": partial(torch.nn.BatchNorm2d, 64),
+    "batch norm and SiLU": lambda: torch.nn.Sequential(torch.nn.BatchNorm2d(64), torch.nn.SiLU()),
     "layer norm": partial(torch.nn.LayerNorm, 64),
     "linear": partial(torch.nn.Linear, 64, 64),
 }

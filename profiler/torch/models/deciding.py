@@ -33,6 +33,8 @@ class Decision:
     uids: tuple[str, ...] = ()
     time_us: float | None = None
     torch_us: float | None = None
+    activation: str | None = None
+    """For a norm, the activation after it that our kernels apply too. Both times include it."""
 
     @property
     def gain_us(self) -> float:

@@ -2,12 +2,14 @@
 
 PyTorch's own layers make one known call, which is handed over directly. Any other module runs under
 a mode, which costs a few microseconds for each call of PyTorch that it or its children make.
+A `Sequential` hands over a norm and the activation that follows it as one call.
 """
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from types import MethodType
 from typing import Any
 
@@ -18,6 +20,7 @@ from torch.overrides import handle_torch_function, has_torch_function_unary
 from torch.utils import checkpoint
 
 from ckprof.profiler.torch.models.calls import CALLS, Function, InterceptingMode
+from ckprof.profiler.torch.models.hooks import has_hooks
 from ckprof.profiler.torch.models.routing import Router
 from ckprof.profiler.torch.operators.eager import Args, Kwargs
 
@@ -55,14 +58,18 @@ def _batch_norm(it: Any, x: Tensor) -> Described:
     return torch.batch_norm, (*tensors, it.training, it.momentum, it.eps)
 
 
-_CALL_OF: dict[type, Callable[[Any, Tensor], Described]] = {
-    nn.Linear: _linear,
-    **dict.fromkeys((nn.Conv1d, nn.Conv2d, nn.Conv3d), _convolution),
+_NORMS: dict[type, Callable[[Any, Tensor], Described]] = {
     nn.LayerNorm: _layer_norm,
     nn.RMSNorm: _rms_norm,
     nn.GroupNorm: _group_norm,
     **dict.fromkeys((nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d), _batch_norm),
 }
+_CALL_OF: dict[type, Callable[[Any, Tensor], Described]] = {
+    nn.Linear: _linear,
+    **dict.fromkeys((nn.Conv1d, nn.Conv2d, nn.Conv3d), _convolution),
+    **_NORMS,
+}
+_ACTIVATIONS = {nn.ReLU: "relu", nn.ReLU6: "relu6", nn.SiLU: "silu"}
 
 
 def _direct(
@@ -72,19 +79,61 @@ def _direct(
     is_usual = len(args) == 1 and not kwargs and type(args[0]) is Tensor
     if not (describe and is_usual and (call := describe(layer, args[0]))):
         return _under_mode(router, own, layer, *args, **kwargs)
-    result = _served(router, *call)
-    if result is None:
-        return type(layer).forward(layer, *args)
-    if describe is _batch_norm and layer.training:
+    result = _served(router, layer, *call, {})
+    return type(layer).forward(layer, *args) if result is None else result
+
+
+def _served(
+    router: Router, layer: Any, function: Function, args: Args, kwargs: Kwargs
+) -> Tensor | None:
+    """A mode would slow down every step of the operator, so this is one call to it."""
+    if has_torch_function_unary(args[0]) and not torch.compiler.is_compiling():
+        return handle_torch_function(_served, args[:1], router, layer, function, args, kwargs)
+    result = router.serve(function, args, kwargs)
+    if result is not None and function is torch.batch_norm and layer.training:
         layer.num_batches_tracked.add_(1)
     return result
 
 
-def _served(router: Router, function: Function, args: Args) -> Tensor | None:
-    """A mode would slow down every step of the operator, so this is one call to it."""
-    if has_torch_function_unary(args[0]) and not torch.compiler.is_compiling():
-        return handle_torch_function(_served, args[:1], router, function, args)
-    return router.serve(function, args, {})
+def _activation_between(norm: Module, following: Any) -> str | None:
+    """The name of the activation, if these layers are a pair whose calls nothing else must see."""
+    if type(norm) not in _NORMS or not (name := _ACTIVATIONS.get(type(following))):
+        return None
+    if name == "relu6" and (following.min_val, following.max_val) != (0, 6):
+        return None
+    is_watched = has_hooks(norm) or has_hooks(following)
+    return None if is_watched or _own_forward(norm) or _own_forward(following) else name
+
+
+def _is_sequence(module: Module) -> bool:
+    return type(module).forward is nn.Sequential.forward and not _own_forward(module)
+
+
+def fused_activations(model: Module) -> dict[tuple[Module, ...], str]:
+    """For each `Sequential` and norm in it, the activation that the norm's kernels can apply."""
+    return {
+        (sequence, norm): name
+        for sequence in filter(_is_sequence, model.modules())
+        for norm, following in pairwise(sequence)
+        if (name := _activation_between(norm, following)) and _NORMS[type(norm)](norm, Tensor())
+    }
+
+
+def _in_sequence(_: Router, own: None, sequence: nn.Sequential, /, input: Any) -> object:
+    if torch.compiler.is_compiling():  # The compiler has its own ways to fuse an activation.
+        return nn.Sequential.forward(sequence, input)
+    pairs: Iterator[tuple[Any, Any]] = pairwise((*sequence, None))
+    for layer, following in pairs:
+        name = _activation_between(layer, following) if type(input) is Tensor else None
+        router = router_of(layer) if name else None
+        if not (router and (call := _NORMS[type(layer)](layer, input))):
+            input = layer(input)
+        elif (result := _served(router, layer, *call, {"activation": name})) is None:
+            input = type(layer).forward(layer, input)
+        else:
+            input = result
+            next(pairs)
+    return input
 
 
 class _RoutingMode(InterceptingMode):
@@ -132,9 +181,16 @@ class _Forward(partial[object]):
 
 
 def install(module: Module, router: Router) -> None:
+    """A router without routes is for a `Sequential`, whose norms have routers of their own."""
     own = vars(module).get("forward")
-    is_direct = not own and type(module) in _CALL_OF
-    module.forward = _Forward(_direct if is_direct else _under_mode, router, own, module)
+    forward: Function = _direct if type(module) in _CALL_OF and not own else _under_mode
+    module.forward = _Forward(forward if router.routes else _in_sequence, router, own, module)
+
+
+def _own_forward(module: Module) -> object:
+    """The `forward` that the user has given the module as an attribute, if any."""
+    forward = vars(module).get("forward")
+    return forward.args[1] if isinstance(forward, _Forward) else forward
 
 
 def router_of(module: Module) -> Router | None:

@@ -83,7 +83,8 @@ class Swap:
         for (each, site), count in Counter(zip(self.decisions, self._sites, strict=True)).items():
             times = (f"{it:.1f}" if it else "" for it in (each.time_us, each.torch_us))
             counts = (str(it) * each.swapped for it in self._counts(site))
-            server = " ".join(each.uids) if each.swapped else f"PyTorch: {each.reason}"
+            ours = " ".join(each.uids) + f" with {each.activation}" * bool(each.activation)
+            server = ours if each.swapped else f"PyTorch: {each.reason}"
             rows.append([each.layer, each.direction, str(count), *times, *counts, server])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         formats = [side + str(width) for side, width in zip("<<>>>>><", widths, strict=True)]
@@ -122,7 +123,7 @@ def swap(step: ModelStep, settings: Settings) -> Swap:
     for name, module in step.model.named_modules():
         if router_of(module):
             raise InputError(f"{name or 'the model'} is swapped already; undo that first")
-    calls = trace(step)
+    calls = trace(step, fuses=True)
     choice = _Choice(calls, settings, effort.share(_SHARE_OF_RACES))
     _keep_what_runs(step, choice)
     times_ms: list[float | None] = [None, None]
@@ -156,7 +157,7 @@ class _Choice:
         for call in chosen:
             found = [replace(verdicts[key_of(it)], direction=it.direction) for it in call.steps]
             for each in found or [Decision(reason=call.reason)]:
-                self.decisions.append(replace(each, layer=call.layer))
+                self.decisions.append(replace(each, layer=call.layer, activation=call.activation))
                 self.sites.append(_site_of(call))
 
     @property
@@ -174,8 +175,11 @@ class _Choice:
                 self.decisions[index] = replace(each, swapped=False, reason=reason)
 
     def offers(self) -> dict[Site, wall_clock.Offer]:
+        groups = {
+            _site_of(it): (it.outline.kind[0], it.activation) for it in self._calls if it.outline
+        }
         return {
-            site: wall_clock.Offer(site.outline and site.outline.kind[0], sum(gains.values()))
+            site: wall_clock.Offer(groups[site], sum(gains.values()))
             for site, gains in self.won.items()
         }
 
@@ -191,6 +195,9 @@ class _Choice:
                     if JOINT_DIRECTIONS[1] in directions:
                         directions = frozenset(JOINT_DIRECTIONS)
                     routes[module][call.outline] = directions
+        for call in self._calls:
+            if call.activation and _site_of(call) in won:
+                routes[call.modules[-2]] = {}
         # Layers that are alike then prepare a new size once, and run the same cached code.
         known: dict[Hashable, dict[Hashable, Prepared]] = defaultdict(dict)
         listed = {it: tuple(map(Route._make, own.items())) for it, own in routes.items()}

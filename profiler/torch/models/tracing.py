@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from inspect import signature
@@ -23,7 +23,7 @@ from ckprof.profiler.torch.models.calls import (
     Outline,
     outline_of,
 )
-from ckprof.profiler.torch.models.forwards import installed
+from ckprof.profiler.torch.models.forwards import fused_activations, installed
 from ckprof.profiler.torch.models.other_calls import is_heavy, name_of, reader_of
 from ckprof.profiler.torch.models.steps import ModelStep
 from ckprof.profiler.torch.operators.eager import Args, Kwargs
@@ -50,18 +50,24 @@ class TracedCall:
     later_problems: Sequence[Problem] = ()
     reason: str | None = None
     """Why it has no steps."""
+    activation: str | None = None
+    """That of the next layer, if the call's steps include it."""
 
 
 class _RecordingMode(InterceptingMode):
-    def __init__(self) -> None:
+    def __init__(self, activations: Mapping[tuple[Module, ...], str]) -> None:
         super().__init__()
+        self.activations = activations
         self.running: list[tuple[str, Module]] = []
         self.calls: list[TracedCall] = []
 
     def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> object:
         result = function(*args, **kwargs)  # PyTorch is the judge of what is a valid call.
         if self.running and (function in CALLS or is_heavy(function)):
-            found = TracedCall(self.running[-1][0], tuple(it for _, it in self.running))
+            modules = tuple(it for _, it in self.running)
+            if activation := self.activations.get(modules[-2:]):
+                kwargs = {**kwargs, "activation": activation}
+            found = TracedCall(self.running[-1][0], modules, activation=activation)
             try:
                 self.calls.append(_described(found, function, args, kwargs, result))
             except (InputError, UnsupportedError) as error:
@@ -98,9 +104,13 @@ def _called(make: Function, args: Args, kwargs: Kwargs) -> Any:
     return make(*args, **kwargs)
 
 
-def trace(step: ModelStep) -> list[TracedCall]:
-    """Unless the step is the user's own, no backward pass is run."""
-    recording, model = _RecordingMode(), step.model
+def trace(step: ModelStep, *, fuses: bool = False) -> list[TracedCall]:
+    """Unless the step is the user's own, no backward pass is run.
+
+    If it `fuses`, a norm's steps include the activation that follows it in a `Sequential`.
+    """
+    model = step.model
+    recording = _RecordingMode(fused_activations(model) if fuses else {})
     with ExitStack() as cleanup:
         scripted: list[str] = []
         for name, module in model.named_modules():

@@ -17,8 +17,15 @@ def without_override(function: FunctionType) -> Callable[..., object]:
     that, `redispatch_function`, is missing from the oldest PyTorch that ckprof supports.
     """
     tests = (f"has_torch_function{ending}" for ending in ("", "_unary", "_variadic"))
-    names = {**function.__globals__, **dict.fromkeys(tests, lambda *tensors: False)}
-    return FunctionType(function.__code__, names, function.__name__, function.__defaults__)
+    return with_own_globals(function, **dict.fromkeys(tests, lambda *tensors: False))
+
+
+def with_own_globals(function: FunctionType, **changed: object) -> Callable[..., Any]:
+    """A copy of a function, whose global names are a copy of its module's."""
+    names = {**function.__globals__, **changed}
+    twin = FunctionType(function.__code__, names, function.__name__, function.__defaults__)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return twin
 
 
 def inductor_options(mode: str | None) -> dict[str, Any]:

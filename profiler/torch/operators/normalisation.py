@@ -1,13 +1,15 @@
 """Layer, RMS, group and batch norm. One operator serves them all.
 
 A layer or RMS norm works along the last axis, and the others take tensors [n, c, ...].
-The four functions at the end have the signatures of `torch.layer_norm` and its siblings.
+The four functions at the end have the signatures of `torch.layer_norm` and its siblings. They
+also take the activation that follows, which an eager call fuses into its kernels.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple, TypeVar
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -37,10 +39,13 @@ from ckprof.registry.ops.norm.forward import LEAST_EPSILON, NormForwardProblem
 from ckprof.registry.ops.norm.problem import NormProblem
 from ckprof.registry.reading import validated
 
-_Small = TypeVar("_Small", Tensor, TensorMeta)
 _RESULTS = ("y", "mean", "rstd", "new_mean", "new_var")
 _OPTIONS = "str norm, int groups, str affine, bool training"
+_SHARED_FIELDS = ("norm", "groups", "affine", "training")
 _OVER_ROWS = ("layer", "rms")
+_PARAMETER_COUNTS = {"none": 0, "gamma": 1, "gamma_beta": 2}
+_OF_BACKWARD = ("dy", "x", "mean", "rstd", "gamma", "beta")
+"""What an eager backward pass is given. Its kernel reads some of them, in another order."""
 _UPDATES = {"new_mean": "running_mean", "new_var": "running_var"}
 
 
@@ -53,15 +58,16 @@ def _in_layout(x: TensorMeta, norm: object) -> tuple[str, TensorMeta]:
     return ("NHWC", last) if x.has_layout_of(last) else ("NCHW", first)
 
 
-def _fields(x: TensorMeta, gamma: TensorMeta, options: Sequence[object]) -> dict[str, object]:
-    n, c, *spatial = (prod(x.shape[:-1]), x.shape[-1]) if options[0] in _OVER_ROWS else x.shape
+def _fields(x: TensorMeta, gamma: TensorMeta, options: Mapping[str, object]) -> dict[str, object]:
+    norm = options["norm"]
+    n, c, *spatial = (prod(x.shape[:-1]), x.shape[-1]) if norm in _OVER_ROWS else x.shape
     return {
         "dtype": x.type_name(),
         "n": n,
         "c": c,
         "input": tuple(spatial),
-        "layout": _in_layout(x, options[0])[0],
-        **dict(zip(("norm", "groups", "affine", "training"), options, strict=True)),
+        "layout": _in_layout(x, norm)[0],
+        **options,
         "parameter_type": _type_of(gamma),
     }
 
@@ -85,11 +91,10 @@ def _binding(problem: NormProblem, x: TensorMeta) -> Binding:
     return Binding(problem, metas(problem.inputs), metas(problem.outputs))
 
 
-def _bind(given: Sequence[TensorMeta], *options: object) -> Binding:
+def _bind(given: Sequence[TensorMeta], *options: Any) -> Binding:
     """`given` describes x, and those of gamma, beta and the running statistics that exist."""
-    *shared, momentum, epsilon = options
-    fields = _fields(given[0], given[min(1, len(given) - 1)], shared)
-    fields |= {"momentum": momentum, "epsilon": epsilon, "running_type": _type_of(given[-1])}
+    fields = _fields(given[0], given[min(1, len(given) - 1)], _Options(*options)._asdict())
+    fields["running_type"] = _type_of(given[-1])
     return _binding(validated(NormForwardProblem, fields), given[0])
 
 
@@ -101,10 +106,11 @@ def _bind_in_place(given: Sequence[TensorMeta], *options: object) -> Binding:
 
 
 def _bind_backward(given: Sequence[TensorMeta], *options: object) -> Binding:
-    """`given` describes x, dy, the statistics, and gamma if the gradient of x needs it."""
-    *shared, gradients, parameter_type = options
-    fields = _fields(given[0], given[0]._replace(dtype=parameter_type), shared)
-    return _binding(validated(NormBackwardProblem, fields | {"gradients": gradients}), given[0])
+    """`given` describes x, dy, the statistics, and the parameters that the kernel reads."""
+    *named, parameter_type = options
+    fields = dict(zip((*_SHARED_FIELDS, "activation", "gradients"), named, strict=True))
+    fields = _fields(given[0], given[0]._replace(dtype=parameter_type), fields)
+    return _binding(validated(NormBackwardProblem, fields), given[0])
 
 
 def _forward(x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
@@ -128,21 +134,13 @@ def _fake_forward(x: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     return _in_layout(TensorMeta.of(x), norm)[1].empty(), *statistics, *updated
 
 
-def _read_backward(
-    norm: str, gradients: str, mean: _Small | None, rstd: _Small, gamma: _Small | None
-) -> list[_Small]:
-    """The small tensors that the backward kernel reads."""
-    found = mean if norm != "rms" else None, rstd, None if gradients == "parameters" else gamma
-    return [each for each in found if each is not None]
-
-
 def _gradients(
     x: Tensor, dy: Tensor, mean: Tensor, rstd: Tensor, gamma: Tensor | None, *options: Any
 ) -> list[Tensor]:
     *shared, gradients, policy = options
-    parameter_type = x.dtype if gamma is None else gamma.dtype
-    tensors = x, dy, *_read_backward(shared[0], gradients, mean, rstd, gamma)
-    return run(_bind_backward, tensors, *shared, gradients, parameter_type, policy=policy)
+    bound = *shared, "none", gradients, x.dtype if gamma is None else gamma.dtype
+    small = None if shared[0] == "rms" else mean, rstd, None if gradients == "parameters" else gamma
+    return run(_bind_backward, present(x, dy, *small), *bound, policy=policy)
 
 
 def _fake_gradients(
@@ -211,40 +209,48 @@ class _Options(NamedTuple):
     training: bool
     momentum: float | None
     epsilon: float
+    activation: str = "none"
 
     def _spread(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Gamma, beta and the running statistics, as None where the call lacks them."""
-        count = {"none": 0, "gamma": 1, "gamma_beta": 2}[self.affine]
+        count = _PARAMETER_COUNTS[self.affine]
         return [*tensors[:count], *[None] * (2 - count), *(tensors[count:] or (None, None))]
 
     def ours(self, policy: Policy, x: Tensor, *tensors: Tensor) -> Tensor:
         parameters_and_running = self._spread(tensors)
-        y, _, _, *updated = _NORM(x, *parameters_and_running, *self, policy)
+        y, _, _, *updated = _NORM(x, *parameters_and_running, *self[:-1], policy)
         if self.momentum is not None:
             for old, new in zip(parameters_and_running[2:], updated, strict=True):
                 old.copy_(new)
-        return y
+        return self._activated(y)
+
+    def _activated(self, y: Tensor) -> Tensor:
+        return y if self.activation == "none" else getattr(functional, self.activation)(y)
+
+    def of_backward(self, given: Sequence[Tensor]) -> tuple[object, ...]:
+        """The options of `_bind_backward`, for a call with these operands."""
+        gradients = _which(needs_gradient(given[0]), needs_gradient(*given[1:]))
+        return *self[:4], self.activation, gradients, given[int(self.affine != "none")].dtype
 
     def eager(self, policy: Policy, *tensors: Tensor) -> Callable[..., Tensor]:
         (x, *others), needed = map(TensorMeta.of, tensors), list(map(needs_gradient, tensors))
-        has_gamma, gradients = self.affine != "none", _which(needed[0], any(needed[1:]))
-        absent = [None] * (gradients == "parameters")
+        options, absent = self.of_backward(tensors), [None] * (not needed[0])
+        # Only the gradient of an activation needs beta.
+        end = 1 + min(_PARAMETER_COUNTS[self.affine], 1 if self.activation == "none" else 2)
 
         def saved(operands: Sequence[Tensor], outputs: Sequence[Tensor]) -> Sequence[Tensor]:
             if self.training:
                 statistics = outputs[1:] if self.norm != "rms" else (None, outputs[1])
             else:
                 statistics = _fixed_statistics(operands[-2], operands[-1], self.epsilon)
-            return operands[0], *statistics, operands[1] if has_gamma else None
+            return operands[0], *statistics, *operands[1:end]
 
         def backward_for(dy: TensorMeta) -> Backward:
-            gamma = others[0] if has_gamma else None
-            options = *self[:4], gradients, (gamma or x).dtype
-            rstd = _bind_backward([x], *options).inputs["rstd"]
-            given = x, dy, *_read_backward(self.norm, gradients, rstd, rstd, gamma)
+            wanted = _bind_backward([x], *options).inputs
+            read = itemgetter(*map(_OF_BACKWARD.index, wanted))
+            given = read((dy, x, wanted["rstd"], wanted["rstd"], *others))
             kernel = kernel_for(_bind_backward, given, *options, policy=policy)
-            small = partial(_read_backward, self.norm, gradients)
-            return lambda dy, x, *rest: absent + kernel(x, dy, *small(*rest))
+            return lambda *tensors: absent + kernel(*read(tensors))
 
         forward = kernel_for(_bind_in_place, (x, *others), *self, policy=policy)
         theirs = partial(self.their_backward, needed)
@@ -252,6 +258,9 @@ class _Options(NamedTuple):
         return function_of(passes, any(needed))
 
     def theirs(self, x: Tensor, *tensors: Tensor) -> Tensor:
+        return self._activated(self._their_norm(x, *tensors))
+
+    def _their_norm(self, x: Tensor, *tensors: Tensor) -> Tensor:
         gamma, beta, *running = self._spread(tensors)
         if self.norm == "batch":
             options = self.training, self.momentum or 0, self.epsilon
@@ -265,15 +274,16 @@ class _Options(NamedTuple):
     def their_backward(
         self, needed: Sequence[bool], dy: Tensor, x: Tensor, *saved: Tensor
     ) -> Sequence[Tensor]:
-        """No gradient depends on the value of beta, so zeros stand in for it."""
-        mean, rstd, gamma = saved
-        beta = torch.zeros_like(gamma, requires_grad=True) if self.affine == "gamma_beta" else None
+        """Beta is saved only if a gradient depends on its value. Otherwise zeros stand in."""
+        mean, rstd, parameters = *saved[:2], list(present(*saved[2:]))
+        if len(parameters) < _PARAMETER_COUNTS[self.affine]:
+            parameters.append(torch.zeros_like(parameters[0], requires_grad=True))
         running = () if self.training else (mean, rstd**-2 - self.epsilon)
 
         def normalised(*tensors: Tensor) -> Tensor:
             return self.theirs(*(each.float() for each in tensors), *running).to(x.dtype)
 
-        return recomputed_gradients(normalised, present(x, gamma, beta), needed, dy)
+        return recomputed_gradients(normalised, [x, *parameters], needed, dy)
 
 
 class Normalisation:
@@ -297,7 +307,7 @@ class Normalisation:
         )
         if any(each.dtype != x.dtype for each in given):
             given = tuple(each.float() for each in given)
-        affine = ("none", "gamma", "gamma_beta")[len(given)]
+        affine = list(_PARAMETER_COUNTS)[len(given)]
         epsilon = options.epsilon or LEAST_EPSILON
         self._options = options._replace(affine=affine, epsilon=float(epsilon))
         self._shape = None if x.dim() == input.dim() else input.shape
@@ -333,9 +343,7 @@ class Normalisation:
         x, *metas = map(TensorMeta.of, given)
         problems = [_bind([x, *metas], *options).problem]
         if needs_gradient(*given):
-            gradients = _which(needs_gradient(given[0]), needs_gradient(*given[1:]))
-            parameter_type = (metas or [x])[0].dtype
-            problems.append(_bind_backward([x], *options[:4], gradients, parameter_type).problem)
+            problems.append(_bind_backward([x], *options.of_backward(given)).problem)
         return [joint_step(problems, given, options.eager, options.theirs)]
 
 
@@ -346,14 +354,13 @@ def _require_shape(shape: Sequence[int], **tensors: Tensor | None) -> None:
 
 
 def _over_rows(
-    norm: str, input: Tensor, shape: Sequence[int], weight: Tensor, bias: Tensor, eps: float
+    input: Tensor, shape: Sequence[int], weight: Tensor, bias: Tensor, options: _Options
 ) -> Normalisation:
     shape = tuple(shape) if isinstance(shape, Sequence) else (shape,)
     if not shape or tuple(input.shape[-len(shape) :]) != shape:
         raise InputError(f"normalized_shape is {shape}, but input has {tuple(input.shape)}")
     _require_shape(shape, weight=weight, bias=bias)
-    x, *cast = autocast_to_fp32(f"{norm}_norm", input, weight, bias)
-    options = _Options(norm, 1, "", True, None, eps)
+    x, *cast = autocast_to_fp32(f"{options.norm}_norm", input, weight, bias)
     return Normalisation(input, x.flatten(-len(shape)), (weight, bias), options, cast)
 
 
@@ -364,8 +371,11 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
     cudnn_enable: bool = True,
+    *,
+    activation: str = "none",
 ) -> Normalisation:
-    return _over_rows("layer", input, normalized_shape, weight, bias, eps)
+    options = _Options("layer", 1, "", True, None, eps, activation)
+    return _over_rows(input, normalized_shape, weight, bias, options)
 
 
 def rms_norm(
@@ -373,9 +383,12 @@ def rms_norm(
     normalized_shape: Sequence[int],
     weight: Tensor | None = None,
     eps: float | None = None,
+    *,
+    activation: str = "none",
 ) -> Normalisation:
     eps = torch.finfo(torch.float32).eps if eps is None else eps
-    return _over_rows("rms", input, normalized_shape, weight, None, eps)
+    options = _Options("rms", 1, "", True, None, eps, activation)
+    return _over_rows(input, normalized_shape, weight, None, options)
 
 
 def _images(x: Tensor, **per_channel: Tensor | None) -> Tensor:
@@ -392,9 +405,11 @@ def group_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
     cudnn_enabled: bool = True,
+    *,
+    activation: str = "none",
 ) -> Normalisation:
     x, *cast = autocast_to_fp32("group_norm", input, weight, bias)
-    options = _Options("group", int(num_groups), "", True, None, eps)
+    options = _Options("group", int(num_groups), "", True, None, eps, activation)
     return Normalisation(input, _images(x, weight=weight, bias=bias), (weight, bias), options, cast)
 
 
@@ -408,6 +423,8 @@ def batch_norm(
     momentum: float,
     eps: float,
     cudnn_enabled: bool = True,
+    *,
+    activation: str = "none",
 ) -> Normalisation:
     x = _images(input, weight=weight, bias=bias, running_mean=running_mean, running_var=running_var)
     running = present(running_mean, running_var)
@@ -421,5 +438,6 @@ def batch_norm(
         not any(it.requires_grad for it in running), "running statistics have no gradient"
     )
     updates = training and len(running) > 0  # PyTorch 2.11 cannot trace `bool` of a tuple.
-    options = _Options("batch", 1, "", bool(training), float(momentum) if updates else None, eps)
+    share = float(momentum) if updates else None
+    options = _Options("batch", 1, "", bool(training), share, eps, activation)
     return Normalisation(input, x, (weight, bias), options, running=running)
