@@ -1,7 +1,8 @@
 """Chooses, by the wall clock of the whole step, which of the calls that won their races to keep.
 
-A kernel's gain counts only while the card is what the step waits for, and each of our calls costs
-the host more than PyTorch's. So the calls that gain least are the first to go.
+A kernel's gain counts only while the card is what the step waits for, and most of our calls cost
+the host more than PyTorch's. So the calls that gain least are the first to go. Since that cost
+depends on the kind of call, each kind is then left out as a whole, and taken as a whole.
 """
 
 import statistics
@@ -23,7 +24,7 @@ _PATIENT_S, _DEVIATIONS = 4.0, 2.5
 
 class Offer(NamedTuple):
     group: Hashable
-    """Calls of one group, such as all convolutions, may be left out together."""
+    """Calls of one group, such as all convolutions, cost the host about the same."""
     gain_us: float
 
 
@@ -49,8 +50,11 @@ def kept(
     best = fastest(
         [frozenset(key for key in offers if offers[key].gain_us >= it) for it in _GAINS_US]
     )
-    groups = dict.fromkeys(offers[key].group for key in offers if key in best)
-    best = fastest([best, *(frozenset(k for k in best if offers[k].group != it) for it in groups)])
+    groups = [
+        frozenset(key for key in offers if offers[key].group == name)
+        for name in dict.fromkeys(each.group for each in offers.values())
+    ]
+    best = fastest([best, *(best - it for it in groups), *(best | it for it in groups), *groups])
     # The fastest of several may have been lucky, so it meets PyTorch in rounds of their own.
     times = _in_turn([nothing, best], seconds, effort)
     speedup, wins, rounds = _outcome(times[nothing], times[best])

@@ -19,6 +19,7 @@ OFFERS = {
     "large": Offer("convolution", 400),
     "small": Offer("convolution", 5),
     "norm": Offer("norm", 200),
+    "fused": Offer("norm with activation", 3),
 }
 
 
@@ -37,9 +38,11 @@ def clock(host_us, card_us, costs_us, noise=0.002):
 @pytest.mark.parametrize(
     ("host_us", "costs_us", "expected"),
     [
-        (3900, {"large": 20, "small": 300, "norm": 20}, {"large", "norm"}),
-        (3900, {"large": 20, "small": 300, "norm": 900}, {"large"}),
-        (5000, {"large": 20, "small": 20, "norm": 20}, set()),
+        (3900, {"large": 20, "small": 300, "norm": 20, "fused": 90}, {"large", "norm"}),
+        (3900, {"large": 20, "small": 300, "norm": 900, "fused": 300}, {"large"}),
+        (3980, {"large": 20, "small": 300, "norm": 20, "fused": -90}, {"large", "norm", "fused"}),
+        (5000, {"large": 300, "small": 300, "norm": 300, "fused": -200}, {"fused"}),
+        (5000, dict.fromkeys(OFFERS, 20), set()),
     ],
 )
 def test_only_what_helps_is_kept(host_us, costs_us, expected):
@@ -60,7 +63,7 @@ def test_a_gain_that_noise_hides_in_a_few_rounds_is_found_in_many():
 def test_a_spent_budget_still_compares_with_pytorch():
     asked = []
     found = kept(OFFERS, lambda calls: asked.append(calls) or 1 + len(calls), Effort(False, 0))
-    assert (found.calls, found.step_s, found.torch_step_s) == (set(), 4, 1)
+    assert (found.calls, found.step_s, found.torch_step_s) == (set(), 5, 1)
     assert len(asked) < 15
 
 
