@@ -75,6 +75,15 @@ def test_the_check_finds_a_line_that_lacks_its_last_element(monkeypatch, line):
         assert_all_pass(EMULATORS[1], [(problem, split, 1)])
 
 
+@pytest.mark.parametrize("line", sample(OPTIONS[10:12], 1))
+def test_the_check_finds_a_relu6_without_its_ceiling(monkeypatch, line):
+    problem = problem_of(line)
+    wrong = {**problem.options_config, "relu": True, "relu6": False}
+    monkeypatch.setattr(type(problem), "options_config", wrong)
+    with pytest.raises(AssertionError, match="expected"):
+        assert_all_pass(EMULATORS[1], [(problem, one_of_each_kind(problem, EMULATORS[1])[:1], 1)])
+
+
 @pytest.mark.parametrize("line", HUGE)
 @pytest.mark.parametrize("arch", ["sm_90a", "gfx942"])
 def test_only_64_bit_instances_take_a_tensor_past_2_to_the_31(line, arch):
