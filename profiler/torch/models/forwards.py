@@ -106,7 +106,8 @@ def _activation_between(norm: Module, following: Any) -> str | None:
 
 
 def _is_sequence(module: Module) -> bool:
-    return type(module).forward is nn.Sequential.forward and not _own_forward(module)
+    inherits = isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward
+    return inherits and not _own_forward(module)
 
 
 def fused_activations(model: Module) -> dict[tuple[Module, ...], str]:

@@ -123,7 +123,7 @@ def swap(step: ModelStep, settings: Settings) -> Swap:
     for name, module in step.model.named_modules():
         if router_of(module):
             raise InputError(f"{name or 'the model'} is swapped already; undo that first")
-    calls = trace(step, fuses=True)
+    calls = trace(step)
     choice = _Choice(calls, settings, effort.share(_SHARE_OF_RACES))
     _keep_what_runs(step, choice)
     times_ms: list[float | None] = [None, None]

@@ -104,13 +104,10 @@ def _called(make: Function, args: Args, kwargs: Kwargs) -> Any:
     return make(*args, **kwargs)
 
 
-def trace(step: ModelStep, *, fuses: bool = False) -> list[TracedCall]:
-    """Unless the step is the user's own, no backward pass is run.
-
-    If it `fuses`, a norm's steps include the activation that follows it in a `Sequential`.
-    """
+def trace(step: ModelStep) -> list[TracedCall]:
+    """Unless the step is the user's own, no backward pass is run."""
     model = step.model
-    recording = _RecordingMode(fused_activations(model) if fuses else {})
+    recording = _RecordingMode(fused_activations(model))
     with ExitStack() as cleanup:
         scripted: list[str] = []
         for name, module in model.named_modules():

@@ -108,6 +108,13 @@ def test_hooks_see_what_they_see_in_pytorch(pair):
     assert swap.hits.total() == hits + 1
 
 
+def test_capture_records_the_problems_that_swap_needs(pair):
+    model, plain, x, _ = pair
+    sizes = "--n 6 --c 8 --input 5x8 --layout NCHW --dtype fp32 --activation relu6"
+    expected = ckprof.parse(f"bnorm_fwd {sizes} --momentum 0.1\nbnorm_bwd {sizes}")
+    assert [ckprof.parse(ckprof.torch.capture(it, x)) for it in (model, plain)] == [expected] * 2
+
+
 def test_a_norm_with_a_hook_is_swapped_alone():
     model = sequence_of(nn.BatchNorm2d(8), nn.ReLU6())
     model[1].register_forward_hook(lambda *_: None)
