@@ -63,3 +63,12 @@ def test_inductor_compiles_a_swapped_model(swapped):
     model, x = swapped
     compiled = torch.compile(model, fullgraph=True)
     assert_same_step(step(compiled, x), step(*block_and_input("cuda")))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_model_on_the_second_gpu_while_the_first_is_current():
+    model, x = block_and_input("cuda:1")
+    with torch.cuda.device(0), ckprof.torch.swap(model, x, top=1, min_gain_us=None) as swap:
+        assert_same_step(step(model, x), step(*block_and_input("cuda:1")))
+        assert (swap.hits.total(), swap.misses) == (5, {})
+        assert torch.cuda.current_device() == 0
