@@ -5,7 +5,7 @@
 // The averages run over the elements that share a mean, and the sums over those that share
 // a gamma. So all four are totals of the same two terms, along different lines. The inputs are x,
 // dy, and with a residual either y or the gradient of `sum`. Without y, the activation's input is
-// computed again, which is quicker than reading it.
+// computed again, which saves reading a third tensor.
 #pragma once
 
 #include "norm/activation.hpp"

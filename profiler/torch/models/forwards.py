@@ -183,7 +183,7 @@ class _Forward(partial[object]):
 
 def install(module: Module, router: Router) -> None:
     """A router without routes is for a `Sequential`, whose norms have routers of their own."""
-    own = vars(module).get("forward")
+    own = _own_forward(module)
     forward: Function = _direct if type(module) in _CALL_OF and not own else _under_mode
     module.forward = _Forward(forward if router.routes else _in_sequence, router, own, module)
 

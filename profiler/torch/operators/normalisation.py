@@ -41,7 +41,6 @@ from ckprof.registry.reading import validated
 
 _RESULTS = ("y", "mean", "rstd", "new_mean", "new_var")
 _OPTIONS = "str norm, int groups, str affine, bool training"
-_SHARED_FIELDS = ("norm", "groups", "affine", "training")
 _OVER_ROWS = ("layer", "rms")
 _PARAMETER_COUNTS = {"none": 0, "gamma": 1, "gamma_beta": 2}
 _OF_BACKWARD = ("dy", "x", "mean", "rstd", "gamma", "beta")
@@ -108,7 +107,7 @@ def _bind_in_place(given: Sequence[TensorMeta], *options: object) -> Binding:
 def _bind_backward(given: Sequence[TensorMeta], *options: object) -> Binding:
     """`given` describes x, dy, the statistics, and the parameters that the kernel reads."""
     *named, parameter_type = options
-    fields = dict(zip((*_SHARED_FIELDS, "activation", "gradients"), named, strict=True))
+    fields = dict(zip((*_Options._fields[:4], "activation", "gradients"), named, strict=True))
     fields = _fields(given[0], given[0]._replace(dtype=parameter_type), fields)
     return _binding(validated(NormBackwardProblem, fields), given[0])
 

@@ -27,13 +27,9 @@ def sequence_of(*layers, device="cpu"):
 def results(model, x, dtype=torch.float32):
     """The output, the gradients of the input and of the parameters, and the buffers."""
     x = x.detach().to(dtype).requires_grad_()
-    [dy] = randoms(x.shape[::-1], dtype=dtype, device=x.device)
+    [dy] = randoms(x.shape, dtype=dtype, device=x.device)
     y = model(x)
-    return [
-        y,
-        *torch.autograd.grad(y, [x, *model.parameters()], dy.view(x.shape)),
-        *model.buffers(),
-    ]
+    return [y, *torch.autograd.grad(y, [x, *model.parameters()], dy), *model.buffers()]
 
 
 def operators_of(action):
